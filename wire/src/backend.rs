@@ -1,0 +1,281 @@
+//! Decodes the messages that a server sends: headers first, then as much body as is safe. No I/O.
+
+#[cfg(test)]
+mod tests;
+
+use bytes::{Buf, BytesMut};
+
+use crate::{Error, ServerError};
+
+const HEADER: usize = 5;
+/// What is kept of errors, notices and settings, whose length SQL controls.
+const PREFIX: usize = 8 * 1024;
+/// Holds the description of 1664 columns or of 65535 parameters.
+const MAX_DESCRIPTION: usize = 512 * 1024;
+const MALFORMED: Error = Error::Protocol("a message is malformed");
+
+/// One message from the server, under its name in the protocol.
+#[derive(Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Message {
+    Authentication(Authentication),
+    BackendKeyData {
+        pid: i32,
+        key: Vec<u8>,
+    },
+    NegotiateProtocolVersion,
+    ParameterStatus {
+        name: String,
+        value: String,
+    },
+    ReadyForQuery,
+    ParseComplete,
+    BindComplete,
+    /// The type OID of each parameter.
+    ParameterDescription(Vec<u32>),
+    RowDescription(Vec<Column>),
+    NoData,
+    /// The start of a row. Its fields are read one by one; those left unread are skipped.
+    DataRow {
+        fields: usize,
+    },
+    /// The command tag, such as `UPDATE 3`.
+    CommandComplete(String),
+    PortalSuspended,
+    EmptyQueryResponse,
+    /// Any message of the `COPY` subprotocol. Its body is skipped.
+    Copy,
+    /// Its body is skipped.
+    NotificationResponse,
+    NoticeResponse(Box<ServerError>),
+    ErrorResponse(Box<ServerError>),
+}
+
+/// A step of authentication.
+#[derive(Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Authentication {
+    Ok,
+    CleartextPassword,
+    Md5Password {
+        salt: [u8; 4],
+    },
+    Sasl {
+        mechanisms: Vec<String>,
+    },
+    SaslContinue(Vec<u8>),
+    SaslFinal(Vec<u8>),
+    /// GSSAPI, SSPI or another method, by its code.
+    Other(u32),
+}
+
+/// A column of a result.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Column {
+    /// Its name, which another column may share.
+    pub name: String,
+    /// The OID of its type; for a domain, of the base type.
+    pub type_oid: u32,
+}
+
+/// A field of a row.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Field<'a> {
+    /// SQL NULL.
+    Null,
+    /// The value, as the server printed it.
+    Value(&'a [u8]),
+    /// The announced length of a value over the limit. The value is skipped, never buffered.
+    TooLarge(usize),
+}
+
+/// Turns bytes into messages, however they are chunked.
+///
+/// Call [`Decoder::message`], and after a `DataRow` [`Decoder::field`] once per field. When either
+/// returns `None`, append more bytes to [`Decoder::input`] and call it again.
+#[derive(Debug, Default)]
+pub struct Decoder {
+    input: BytesMut,
+    /// Bytes of the input that are read or passed over. They need not have arrived yet.
+    skip: usize,
+    /// What is left of the current row, after `skip`.
+    row_bytes: usize,
+    row_fields: usize,
+}
+
+/// A field whose value, if it has one within the limit, is the last that was read.
+#[derive(Clone, Copy)]
+pub(crate) enum Arrived {
+    Null,
+    Value(usize),
+    TooLarge(usize),
+}
+
+impl Decoder {
+    /// The buffer to append received bytes to.
+    pub fn input(&mut self) -> &mut BytesMut {
+        let dropped = self.skip.min(self.input.len());
+        self.input.advance(dropped);
+        self.skip -= dropped;
+        &mut self.input
+    }
+
+    /// The next message, or `None` until more bytes arrive.
+    #[inline]
+    pub fn message(&mut self) -> Result<Option<Message>, Error> {
+        self.skip += std::mem::take(&mut self.row_bytes);
+        self.row_fields = 0;
+        let Some(&[tag, a, b, c, d]) = self.unread().first_chunk::<HEADER>() else {
+            return Ok(None);
+        };
+        let length = usize::try_from(i32::from_be_bytes([a, b, c, d]))
+            .ok()
+            .and_then(|length| length.checked_sub(4))
+            .ok_or(MALFORMED)?;
+        if tag == b'D' {
+            return self.start_row(length);
+        }
+        let Some(body) = self.unread().get(HEADER..HEADER + kept(tag, length)?) else {
+            return Ok(None);
+        };
+        let message = parse(tag, body).ok_or(MALFORMED)?;
+        self.skip += HEADER + length;
+        Ok(Some(message))
+    }
+
+    /// The next field of the current row, or `None` until more bytes arrive.
+    /// A value longer than `limit` is not waited for.
+    pub fn field(&mut self, limit: usize) -> Result<Option<Field<'_>>, Error> {
+        Ok(self.advance_field(limit)?.map(|arrived| self.view(arrived)))
+    }
+
+    #[inline]
+    pub(crate) fn advance_field(&mut self, limit: usize) -> Result<Option<Arrived>, Error> {
+        if self.row_fields == 0 || self.row_bytes < 4 {
+            return Err(Error::Protocol("a row has too few fields"));
+        }
+        let Some(&announced) = self.unread().first_chunk::<4>() else {
+            return Ok(None);
+        };
+        let (arrived, length) = match i32::from_be_bytes(announced) {
+            -1 => (Arrived::Null, 0),
+            length => match usize::try_from(length) {
+                Ok(length) if length > self.row_bytes - 4 => return Err(MALFORMED),
+                Ok(length) if length > limit => (Arrived::TooLarge(length), length),
+                Ok(length) if self.unread().len() < 4 + length => return Ok(None),
+                Ok(length) => (Arrived::Value(length), length),
+                Err(_) => return Err(MALFORMED),
+            },
+        };
+        self.skip += 4 + length;
+        self.row_bytes -= 4 + length;
+        self.row_fields -= 1;
+        Ok(Some(arrived))
+    }
+
+    #[inline]
+    pub(crate) fn view(&self, arrived: Arrived) -> Field<'_> {
+        match arrived {
+            Arrived::Null => Field::Null,
+            Arrived::Value(length) => Field::Value(&self.input[self.skip - length..self.skip]),
+            Arrived::TooLarge(length) => Field::TooLarge(length),
+        }
+    }
+
+    #[inline]
+    fn start_row(&mut self, length: usize) -> Result<Option<Message>, Error> {
+        let row_bytes = length.checked_sub(2).ok_or(MALFORMED)?;
+        let Some(&[high, low]) = self.unread().get(HEADER..HEADER + 2) else {
+            return Ok(None);
+        };
+        self.skip += HEADER + 2;
+        self.row_bytes = row_bytes;
+        self.row_fields = u16::from_be_bytes([high, low]).into();
+        Ok(Some(Message::DataRow { fields: self.row_fields }))
+    }
+
+    /// Empty if some of the skipped bytes are still to come.
+    #[inline(always)]
+    fn unread(&self) -> &[u8] {
+        self.input.get(self.skip..).unwrap_or_default()
+    }
+}
+
+/// How much of a body is buffered, decided from its header alone.
+fn kept(tag: u8, length: usize) -> Result<usize, Error> {
+    let most = match tag {
+        b'E' | b'N' | b'S' => return Ok(length.min(PREFIX)),
+        b'A' | b'G' | b'H' | b'W' | b'd' | b'c' => return Ok(0),
+        b'T' | b't' => MAX_DESCRIPTION,
+        b'R' | b'K' | b'C' | b'v' => 2048,
+        b'Z' => 1,
+        b'1' | b'2' | b'n' | b's' | b'I' => 0,
+        _ => return Err(Error::Protocol("a message has an unknown type")),
+    };
+    if length > most {
+        return Err(Error::Protocol("a message is too long for its type"));
+    }
+    Ok(length)
+}
+
+fn parse(tag: u8, mut body: &[u8]) -> Option<Message> {
+    let body = &mut body;
+    Some(match tag {
+        b'R' => Message::Authentication(authentication(body)?),
+        b'K' => Message::BackendKeyData { pid: body.try_get_i32().ok()?, key: body.to_vec() },
+        b'v' => Message::NegotiateProtocolVersion,
+        b'S' => Message::ParameterStatus {
+            name: string(body)?,
+            value: string(body).unwrap_or_else(|| String::from_utf8_lossy(body).into_owned()),
+        },
+        b'Z' => Message::ReadyForQuery,
+        b'1' => Message::ParseComplete,
+        b'2' => Message::BindComplete,
+        b't' => Message::ParameterDescription(list(body, |body| body.try_get_u32().ok())?),
+        b'T' => Message::RowDescription(list(body, column)?),
+        b'n' => Message::NoData,
+        b'C' => Message::CommandComplete(string(body)?),
+        b's' => Message::PortalSuspended,
+        b'I' => Message::EmptyQueryResponse,
+        b'G' | b'H' | b'W' | b'd' | b'c' => Message::Copy,
+        b'A' => Message::NotificationResponse,
+        b'N' => Message::NoticeResponse(Box::new(ServerError::parse(body))),
+        b'E' => Message::ErrorResponse(Box::new(ServerError::parse(body))),
+        _ => return None,
+    })
+}
+
+fn authentication(body: &mut &[u8]) -> Option<Authentication> {
+    Some(match body.try_get_u32().ok()? {
+        0 => Authentication::Ok,
+        3 => Authentication::CleartextPassword,
+        5 => Authentication::Md5Password { salt: *body.first_chunk()? },
+        10 => Authentication::Sasl {
+            mechanisms: std::iter::from_fn(|| string(body))
+                .take_while(|name| !name.is_empty())
+                .collect(),
+        },
+        11 => Authentication::SaslContinue(body.to_vec()),
+        12 => Authentication::SaslFinal(body.to_vec()),
+        code => Authentication::Other(code),
+    })
+}
+
+fn column(body: &mut &[u8]) -> Option<Column> {
+    let name = string(body)?;
+    // Table OID and column number before the type; size, modifier and format after it.
+    let (fixed, rest) = body.split_at_checked(18)?;
+    *body = rest;
+    Some(Column { name, type_oid: (&fixed[6..]).get_u32() })
+}
+
+fn list<T>(body: &mut &[u8], item: impl Fn(&mut &[u8]) -> Option<T>) -> Option<Vec<T>> {
+    (0..body.try_get_u16().ok()?).map(|_| item(body)).collect()
+}
+
+fn string(body: &mut &[u8]) -> Option<String> {
+    let end = body.iter().position(|&byte| byte == 0)?;
+    let text = String::from_utf8_lossy(&body[..end]).into_owned();
+    body.advance(end + 1);
+    Some(text)
+}

@@ -1,0 +1,133 @@
+//! A connection string's settings, checked and typed.
+
+mod hosts;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::auth::Policy;
+use crate::dsn::Settings;
+use crate::environment::{Environment, UserFile};
+use crate::route::Host;
+use crate::tls::TlsOptions;
+use crate::{DsnError, Secret};
+
+const DEFAULT_TIMEOUT_SECONDS: i32 = 10;
+const DEFAULT_APPLICATION: &str = "adaptive-pg-mcp";
+/// Session settings that libpq takes from variables alone.
+const SESSION_VARIABLES: [(&str, &str); 3] =
+    [("datestyle", "PGDATESTYLE"), ("timezone", "PGTZ"), ("geqo", "PGGEQO")];
+
+/// Where and how to connect, with the meaning that libpq gives a connection string.
+#[derive(Clone, Debug)]
+pub struct Config {
+    user: String,
+    database: String,
+    /// What the startup message carries besides the user and the database.
+    parameters: Vec<(&'static str, String)>,
+    pub(crate) hosts: Vec<Host>,
+    pub(crate) password: Option<Secret>,
+    pub(crate) passfile: Option<PathBuf>,
+    pub(crate) policy: Policy,
+    pub(crate) tls: TlsOptions,
+    /// `target_session_attrs`: the hosts are searched once for each, in order.
+    pub(crate) targets: &'static [Target],
+    /// For each address.
+    pub(crate) timeout: Duration,
+    pub(crate) keepalive: bool,
+}
+
+/// A kind of session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Target {
+    Any,
+    ReadOnly(bool),
+    Standby(bool),
+}
+
+const TARGETS: &[(&str, &[Target])] = &[
+    ("any", &[Target::Any]),
+    ("read-write", &[Target::ReadOnly(false)]),
+    ("read-only", &[Target::ReadOnly(true)]),
+    ("primary", &[Target::Standby(false)]),
+    ("standby", &[Target::Standby(true)]),
+    ("prefer-standby", &[Target::Standby(true), Target::Any]),
+];
+
+impl Config {
+    /// Reads a URL or `keyword=value` pairs. What they leave out comes from the service file, then
+    /// the `PG*` variables, then the defaults.
+    pub fn parse(dsn: &str) -> Result<Self, DsnError> {
+        Self::parse_with(dsn, |name| std::env::var(name).ok())
+    }
+
+    /// As [`Config::parse`], with `variable` in place of the process's environment.
+    pub fn parse_with(
+        dsn: &str,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, DsnError> {
+        let environment = &Environment(&variable);
+        let settings = &Settings::gather(dsn, environment)?;
+        let owned = |keyword| settings.get(keyword).map(str::to_owned);
+        let user = owned("user").or_else(|| environment.user()).ok_or_else(|| {
+            DsnError::new("the connection string names no user; add one or set PGUSER")
+        })?;
+        let seconds = settings.integer("connect_timeout")?.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        Ok(Self {
+            database: owned("dbname").unwrap_or_else(|| user.clone()),
+            user,
+            parameters: parameters(settings, environment),
+            hosts: hosts::parse(settings)?,
+            password: owned("password").map(Secret::new),
+            passfile: owned("passfile")
+                .map(PathBuf::from)
+                .or_else(|| environment.user_file(UserFile::Passwords)),
+            policy: Policy::parse(settings)?,
+            tls: TlsOptions::parse(settings, environment)?,
+            targets: settings.choice("target_session_attrs", TARGETS)?.unwrap_or(&[Target::Any]),
+            timeout: match seconds {
+                1.. => Duration::from_secs(seconds.unsigned_abs().into()),
+                _ => Duration::MAX,
+            },
+            keepalive: settings.integer("keepalives")? != Some(0),
+        })
+    }
+
+    /// The database's name in Postgres.
+    pub fn database(&self) -> &str {
+        &self.database
+    }
+
+    /// The role that logs in.
+    pub fn user(&self) -> &str {
+        &self.user
+    }
+
+    /// Whether some host is reached over the network with no check of its certificate assured.
+    pub fn is_remote_and_unverified(&self) -> bool {
+        self.hosts.iter().any(Host::is_remote) && !self.tls.always_verifies()
+    }
+
+    /// The contents of the startup message. Poolers refuse most other parameters.
+    pub(crate) fn startup_parameters(&self) -> impl Iterator<Item = (&str, &str)> {
+        [("user", self.user()), ("database", self.database()), ("client_encoding", "UTF8")]
+            .into_iter()
+            .chain(self.parameters.iter().map(|(name, value)| (*name, value.as_str())))
+    }
+}
+
+fn parameters(settings: &Settings, environment: &Environment) -> Vec<(&'static str, String)> {
+    let application = (settings.get("application_name"))
+        .or(settings.get("fallback_application_name"))
+        .unwrap_or(DEFAULT_APPLICATION);
+    let mut parameters = vec![("application_name", application.to_owned())];
+    parameters.extend(settings.get("options").map(|options| ("options", options.to_owned())));
+    for (name, variable) in SESSION_VARIABLES {
+        let value = environment.variable(variable);
+        let value = value.filter(|value| !value.eq_ignore_ascii_case("default"));
+        parameters.extend(value.map(|value| (name, value)));
+    }
+    parameters
+}

@@ -1,0 +1,130 @@
+//! Drives the codec over a socket.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker};
+
+use bytes::Buf;
+use tokio::io::{AsyncReadExt, AsyncWrite};
+
+use crate::route::Stream;
+use crate::tls::Tls;
+use crate::{Canceller, Decoder, Error, Field, Message, Outbox, Route};
+
+/// The free space offered to each read.
+const READ_SIZE: usize = 32 * 1024;
+
+/// A session with one backend.
+///
+/// Queue any number of messages in [`Connection::outbox`], then read the replies. Queued messages
+/// are sent while replies are awaited, so a long pipeline cannot deadlock. Reading is cancel safe.
+pub struct Connection {
+    stream: Box<dyn Stream>,
+    outbox: Outbox,
+    decoder: Decoder,
+    unflushed: bool,
+    left_utf8: bool,
+    pub(crate) canceller: Canceller,
+}
+
+impl Connection {
+    pub(crate) fn new(stream: Box<dyn Stream>, route: Route, tls: Option<Tls>) -> Self {
+        Self {
+            stream,
+            outbox: Outbox::default(),
+            decoder: Decoder::default(),
+            unflushed: false,
+            left_utf8: false,
+            canceller: Canceller { route, tls, pid: 0, key: Vec::new() },
+        }
+    }
+
+    /// The address that was reached.
+    pub fn route(&self) -> &Route {
+        &self.canceller.route
+    }
+
+    /// The process id from BackendKeyData, or 0 if none came. A pooler invents one.
+    pub fn pid(&self) -> i32 {
+        self.canceller.pid
+    }
+
+    /// A handle that cancels this session's running statement.
+    pub fn canceller(&self) -> Canceller {
+        self.canceller.clone()
+    }
+
+    /// The messages to send.
+    pub fn outbox(&mut self) -> &mut Outbox {
+        &mut self.outbox
+    }
+
+    /// The next reply. Notices, notifications and setting reports, which come at any time, are
+    /// passed over.
+    #[inline]
+    pub async fn message(&mut self) -> Result<Message, Error> {
+        loop {
+            match self.decoder.message()? {
+                None => self.receive().await?,
+                Some(Message::NoticeResponse(_) | Message::NotificationResponse) => {}
+                Some(Message::ParameterStatus { name, value }) => {
+                    self.left_utf8 |= name == "client_encoding" && value != "UTF8";
+                }
+                Some(message) => return Ok(message),
+            }
+        }
+    }
+
+    /// The next field of the current row. A value longer than `limit` is never buffered.
+    #[inline]
+    pub async fn field(&mut self, limit: usize) -> Result<Field<'_>, Error> {
+        loop {
+            match self.decoder.advance_field(limit)? {
+                Some(arrived) => return Ok(self.decoder.view(arrived)),
+                None => self.receive().await?,
+            }
+        }
+    }
+
+    /// Whether the server has ever reported a `client_encoding` other than UTF8.
+    pub fn left_utf8(&self) -> bool {
+        self.left_utf8
+    }
+
+    /// Whether an idle session has stayed quiet. A server that ends one sends an error or hangs up.
+    pub fn is_quiet(&mut self) -> bool {
+        pin!(self.message()).poll(&mut Context::from_waker(Waker::noop())).is_pending()
+    }
+
+    /// Ends an idle session, and waits until the backend has exited and so freed its slot.
+    pub async fn close(mut self) {
+        self.outbox.terminate();
+        while self.message().await.is_ok() {}
+    }
+
+    async fn receive(&mut self) -> Result<(), Error> {
+        self.decoder.input().reserve(READ_SIZE);
+        let received = poll_fn(|cx| {
+            self.poll_send(cx);
+            pin!(self.stream.read_buf(self.decoder.input())).poll(cx)
+        });
+        match received.await? {
+            0 => Err(Error::Closed),
+            _ => Ok(()),
+        }
+    }
+
+    /// A failed write is left for the read to report, which may find the server's reason first.
+    fn poll_send(&mut self, cx: &mut Context<'_>) {
+        let unsent = &mut self.outbox.bytes;
+        while !unsent.is_empty() {
+            match Pin::new(&mut self.stream).poll_write(cx, unsent) {
+                Poll::Ready(Ok(sent @ 1..)) => unsent.advance(sent),
+                Poll::Ready(_) => unsent.clear(),
+                Poll::Pending => return,
+            }
+            self.unflushed = true;
+        }
+        self.unflushed = self.unflushed && Pin::new(&mut self.stream).poll_flush(cx).is_pending();
+    }
+}

@@ -1,0 +1,219 @@
+//! Searches the hosts for one that gives a session, in libpq's order.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::{Instant, timeout};
+
+use crate::auth::{KeyCache, Link, Login};
+use crate::config::Target;
+use crate::failure::{Cause, Failure, Step};
+use crate::route::{Address, Stream};
+use crate::tls::{self, SetupCache, SslMode, Tls};
+use crate::{Config, ConnectError, Connection, Error, Route, Secret, passfile, startup};
+
+/// Opens connections with one [`Config`].
+///
+/// It keeps the TLS settings and SCRAM's derived key, so share one among all connections of a login.
+pub struct Connector {
+    config: Config,
+    tls: SetupCache,
+    keys: KeyCache,
+}
+
+impl Connector {
+    /// Does no I/O. Certificates and the password file are read when a connection needs them.
+    pub fn new(config: Config) -> Self {
+        Self { config, tls: SetupCache::default(), keys: KeyCache::default() }
+    }
+
+    /// The settings it was made with.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// Connects to the first host that is up and fits `target_session_attrs`.
+    /// A `password` replaces the connection string's and the password file's.
+    pub async fn connect(&self, password: Option<&Secret>) -> Result<Connection, Error> {
+        let mut search = Search::new(self, password);
+        for &target in self.config.targets {
+            for host in &self.config.hosts {
+                let routes = timeout(self.config.timeout, host.routes()).await;
+                let routes = routes.unwrap_or_else(|_| Err(Step::Lookup.timed_out()));
+                let routes = routes.unwrap_or_else(|failure| {
+                    search.failures.record(&host.name, failure);
+                    Vec::new()
+                });
+                for route in &routes {
+                    match search.reach(route, target).await {
+                        Ok(connection) => return Ok(connection),
+                        Err(Cause::Unavailable) => {}
+                        Err(_) => return Err(search.failures.into()),
+                    }
+                }
+            }
+        }
+        Err(search.failures.into())
+    }
+
+    /// Connects to the server behind an earlier connection, whatever its role is by now.
+    pub async fn connect_to(
+        &self,
+        route: &Route,
+        password: Option<&Secret>,
+    ) -> Result<Connection, Error> {
+        let mut search = Search::new(self, password);
+        search.reach(route, Target::Any).await.map_err(|_| search.failures.into())
+    }
+
+    /// Runs startup and authentication over the caller's stream, such as a tunnel or a test's pipe.
+    ///
+    /// The stream is trusted as a Unix socket is: no TLS is added. There is no timeout, and the
+    /// connection's route and canceller lead nowhere.
+    pub async fn connect_over(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Send + Sync + Unpin + 'static,
+        password: Option<&Secret>,
+    ) -> Result<Connection, Error> {
+        let route = Route { host: self.config.hosts[0].clone(), address: Address::Supplied };
+        let search = Search::new(self, password);
+        let started = search.log_in(Box::new(stream), &route, None, Link::Plain).await;
+        started.map_err(|failure| ConnectError::single(&route, failure).into())
+    }
+}
+
+/// One call's attempts.
+struct Search<'a> {
+    connector: &'a Connector,
+    config: &'a Config,
+    password: Option<&'a Secret>,
+    failures: ConnectError,
+}
+
+/// How far an attempt came.
+struct Progress {
+    step: Step,
+    /// The server agreed to TLS.
+    encrypted: bool,
+}
+
+impl<'a> Search<'a> {
+    fn new(connector: &'a Connector, password: Option<&'a Secret>) -> Self {
+        let config = &connector.config;
+        let password = password.or(config.password.as_ref()).filter(|it| !it.expose().is_empty());
+        Self { connector, config, password, failures: ConnectError::default() }
+    }
+
+    /// Tries one address: under `allow` and `prefer` both with and without TLS.
+    async fn reach(&mut self, route: &Route, target: Target) -> Result<Connection, Cause> {
+        let mode = if route.ip().is_some() { self.config.tls.mode } else { SslMode::Disable };
+        let started = Instant::now();
+        let mut ask_for_tls = mode >= SslMode::Prefer;
+        loop {
+            let mut progress = Progress { step: route.dial_step(), encrypted: false };
+            let left = self.config.timeout.saturating_sub(started.elapsed());
+            let attempt = self.attempt(route, target, ask_for_tls, &mut progress);
+            let failure = match timeout(left, attempt).await {
+                Ok(Ok(connection)) => return Ok(connection),
+                Ok(Err(failure)) => failure,
+                Err(_) => progress.step.timed_out(),
+            };
+            let cause = failure.cause;
+            self.failures.record(route, failure);
+            ask_for_tls = match (mode, cause) {
+                (SslMode::Prefer, Cause::Handshake | Cause::Login) if progress.encrypted => false,
+                (SslMode::Allow, Cause::Login) if !ask_for_tls => true,
+                _ => return Err(cause),
+            };
+        }
+    }
+
+    async fn attempt(
+        &self,
+        route: &Route,
+        target: Target,
+        ask_for_tls: bool,
+        progress: &mut Progress,
+    ) -> Result<Connection, Failure> {
+        let options = &self.config.tls;
+        let mut stream = route.dial(self.config.keepalive).await?;
+        progress.step = Step::Startup;
+        progress.encrypted = ask_for_tls && (options.direct || tls::request(&mut stream).await?);
+        let (stream, tls, link) = if progress.encrypted {
+            progress.step = Step::Tls;
+            let tls = self.connector.tls.current(options)?;
+            let (stream, hash) = tls.handshake(stream, route).await?;
+            (stream, Some(tls), Link::Tls(hash))
+        } else if ask_for_tls && options.mode >= SslMode::Require {
+            return Err(tls::not_offered());
+        } else {
+            (stream, None, plain_link(route, options.mode))
+        };
+        progress.step = Step::Startup;
+        let mut connection = self.log_in(stream, route, tls, link).await?;
+        if let Err(failure) = startup::check_target(&mut connection, target).await {
+            connection.close().await;
+            return Err(failure);
+        }
+        Ok(connection)
+    }
+
+    async fn log_in(
+        &self,
+        stream: Box<dyn Stream>,
+        route: &Route,
+        tls: Option<Tls>,
+        link: Link,
+    ) -> Result<Connection, Failure> {
+        let Self { config, .. } = *self;
+        let password = self.password.cloned().map(Ok).unwrap_or_else(|| {
+            let (host, port) = (route.host.passfile_name(), route.host.port.to_string());
+            let wanted = [&*host, &port, config.database(), config.user()];
+            passfile::find(config.passfile.as_deref(), wanted)
+        });
+        let login = Login {
+            user: config.user(),
+            password: password.as_ref().map_err(|reason| *reason),
+            policy: &config.policy,
+            link,
+            keys: &self.connector.keys,
+            nonce: nonce()?,
+        };
+        let mut connection = Connection::new(stream, route.clone(), tls);
+        startup::start(&mut connection, config, &login).await?;
+        Ok(connection)
+    }
+}
+
+fn plain_link(route: &Route, mode: SslMode) -> Link {
+    if route.is_remote() && mode != SslMode::Disable { Link::Exposed } else { Link::Plain }
+}
+
+fn nonce() -> Result<String, Failure> {
+    let mut bytes = [0; 18];
+    getrandom::getrandom(&mut bytes).map_err(|error| {
+        Step::Authentication.failed(Cause::Other, format!("no random numbers: {error}"))
+    })?;
+    Ok(BASE64_STANDARD.encode(bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_network_that_nobody_chose_to_trust_is_exposed() {
+        for (address, mode, exposed) in [
+            ("192.0.2.1:5432", SslMode::Prefer, true),
+            ("[2001:db8::1]:5432", SslMode::Allow, true),
+            ("192.0.2.1:5432", SslMode::Disable, false),
+            ("127.0.0.9:5432", SslMode::Prefer, false),
+            ("[::ffff:127.0.0.1]:5432", SslMode::Prefer, false),
+        ] {
+            // The address decides, whatever the name.
+            let config = Config::parse_with("host=localhost user=app", |_| None).unwrap();
+            let host = config.hosts[0].clone();
+            let route = Route { host, address: Address::Tcp(address.parse().unwrap()) };
+            assert_eq!(matches!(plain_link(&route, mode), Link::Exposed), exposed, "{address}");
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The `postgres://user:password@host:port,host:port/database?keyword=value` form.
+
+use super::{DsnError, Place, Settings};
+
+const ADVICE: &str = "inside a name or password write @ as %40, / as %2F, ? as %3F, & as %26, \
+                      = as %3D and % as %25";
+
+/// `text` is what follows the scheme.
+pub(super) fn parse(text: &str, settings: &mut Settings) -> Result<(), DsnError> {
+    let (login, rest) =
+        text.split_once('@').filter(|(login, _)| !login.contains('/')).unwrap_or(("", text));
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
+    // An unescaped @ or / in a password would put its tail into a name that errors show.
+    if location.contains('@') && (login.contains(':') || location.contains(':')) {
+        return Err(malformed("has an @ after its host begins"));
+    }
+    let (authority, database) = location.split_once('/').unwrap_or((location, ""));
+    let (hosts, ports): (Vec<_>, Vec<_>) =
+        authority.split(',').map(host_and_port).collect::<Result<_, _>>()?;
+    for (keyword, value) in [
+        ("user", user),
+        ("password", password),
+        ("host", &hosts.join(",")),
+        ("port", &ports.join(",")),
+        ("dbname", database),
+    ] {
+        if !value.is_empty() {
+            settings.0.insert(keyword, decode(value)?);
+        }
+    }
+    parameters(query, settings)
+}
+
+fn host_and_port(text: &str) -> Result<(&str, &str), DsnError> {
+    let Some(bracketed) = text.strip_prefix('[') else {
+        return Ok(text.split_once(':').unwrap_or((text, "")));
+    };
+    bracketed
+        .split_once("]:")
+        .or_else(|| Some((bracketed.strip_suffix(']')?, "")))
+        .filter(|(address, _)| !address.is_empty())
+        .ok_or_else(|| DsnError::new("an IPv6 address in a URL is written as in [::1]:5432"))
+}
+
+fn parameters(query: &str, settings: &mut Settings) -> Result<(), DsnError> {
+    let mut place = Place { position: 0, may_be_password: query.contains('@'), advice: ADVICE };
+    for parameter in query.split_terminator('&') {
+        place.position += 1;
+        let (name, value) = parameter
+            .split_once('=')
+            .filter(|(_, value)| !value.contains('='))
+            .ok_or_else(|| DsnError(format!("{place} needs exactly one \"=\"; {ADVICE}")))?;
+        let (name, value) = (decode(name)?, decode(value)?);
+        match (name.as_str(), value.as_str()) {
+            // JDBC's spelling, which libpq takes.
+            ("ssl", "true") => settings.set("sslmode", "require".into(), place)?,
+            _ => settings.set(&name, value, place)?,
+        }
+        place.may_be_password |= name.contains("password");
+    }
+    Ok(())
+}
+
+fn decode(text: &str) -> Result<String, DsnError> {
+    let mut pieces = text.split('%');
+    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let (byte, rest) = piece
+            .split_at_checked(2)
+            .filter(|(digits, _)| !digits.starts_with('+'))
+            .and_then(|(digits, rest)| Some((u8::from_str_radix(digits, 16).ok()?, rest)))
+            .ok_or_else(|| malformed("has a % without two hex digits"))?;
+        bytes.push(byte);
+        bytes.extend(rest.bytes());
+    }
+    String::from_utf8(bytes).map_err(|_| malformed("has percent escapes that are not UTF-8"))
+}
+
+fn malformed(fault: &str) -> DsnError {
+    DsnError(format!("the URL {fault}; {ADVICE}"))
+}

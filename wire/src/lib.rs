@@ -1,0 +1,32 @@
+#![doc = include_str!("../README.md")]
+#![warn(missing_docs)]
+
+mod auth;
+mod backend;
+mod cancel;
+mod config;
+mod connection;
+mod connector;
+mod dsn;
+mod environment;
+mod error;
+mod failure;
+mod frontend;
+mod passfile;
+mod route;
+mod secret;
+mod startup;
+mod tls;
+
+pub use backend::{Authentication, Column, Decoder, Field, Message};
+pub use cancel::Canceller;
+pub use config::Config;
+pub use connection::Connection;
+pub use connector::Connector;
+pub use dsn::DsnError;
+pub use error::{Error, ServerError};
+pub use failure::ConnectError;
+pub use frontend::Outbox;
+pub use route::Route;
+pub use secret::Secret;
+pub use tls::certificate_expiry;
