@@ -1,0 +1,212 @@
+//! Who is calling, and what they may use.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use adaptive_pg_wire::Secret;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
+
+use crate::builtin::Builtin;
+use crate::config::{self, Mode, TokenHash};
+use crate::error::{Result, ToolError, quoted};
+use crate::nearest::nearest;
+
+pub const MAX_IN_FLIGHT: usize = 256;
+const MINUTE: Duration = Duration::from_secs(60);
+
+pub fn hash(token: &Secret) -> TokenHash {
+    TokenHash(Sha256::digest(token.expose()).into())
+}
+
+pub struct Access(Vec<Arc<Caller>>);
+
+impl Access {
+    pub fn new(mode: &Mode) -> Self {
+        let callers = match mode {
+            Mode::Standalone { callers } => callers.iter().map(Caller::configured).collect(),
+            Mode::Straza { gateway_tokens, listing_tokens } => {
+                let tools = Some(vec![Builtin::ListDatabases.name().into()]);
+                let listing = Caller { tools, ..Caller::open("straza-listing", listing_tokens) };
+                let callers = [Caller::open("straza", gateway_tokens), listing].into_iter();
+                callers.filter(|caller| !caller.tokens.is_empty()).collect::<Vec<_>>()
+            }
+        };
+        let numbered = |(number, caller)| Arc::new(Caller { number, ..caller });
+        Self(callers.into_iter().enumerate().map(numbered).collect())
+    }
+
+    /// One caller with no token, for a server without files.
+    pub fn local() -> Self {
+        Self(vec![Arc::new(Caller::open("local", &[]))])
+    }
+
+    pub fn callers(&self) -> &[Arc<Caller>] {
+        &self.0
+    }
+
+    /// Compares with every hash, in constant time.
+    pub fn authenticate(&self, token: &Secret) -> Option<Arc<Caller>> {
+        let presented = hash(token);
+        let mut found = None;
+        for caller in &self.0 {
+            for known in &caller.tokens {
+                if bool::from(known.0.ct_eq(&presented.0)) {
+                    found = Some(caller);
+                }
+            }
+        }
+        found.cloned()
+    }
+}
+
+pub struct Caller {
+    pub number: usize,
+    pub name: String,
+    pub approve_writes: bool,
+    tokens: Vec<TokenHash>,
+    /// For these three, `None` is all.
+    tools: Option<Vec<String>>,
+    databases: Option<Vec<String>>,
+    tables: Option<Vec<(String, String)>>,
+    calls_per_minute: Option<u32>,
+    /// When each call of the last minute came.
+    recent: Mutex<VecDeque<Instant>>,
+    in_flight: Arc<Semaphore>,
+}
+
+/// Why a call has to come again later.
+pub struct Busy {
+    pub retry_after_seconds: u64,
+    pub message: String,
+}
+
+impl Caller {
+    fn open(name: &str, tokens: &[TokenHash]) -> Self {
+        Self {
+            number: 0,
+            name: name.into(),
+            approve_writes: false,
+            tokens: tokens.to_vec(),
+            tools: None,
+            databases: None,
+            tables: None,
+            calls_per_minute: None,
+            recent: Mutex::default(),
+            in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
+        }
+    }
+
+    fn configured(caller: &config::Caller) -> Self {
+        Self {
+            approve_writes: caller.approve_writes,
+            tools: Some(caller.tools.clone()),
+            databases: Some(caller.databases.clone()),
+            tables: caller.tables.clone(),
+            calls_per_minute: caller.calls_per_minute,
+            ..Self::open(&caller.name, &[caller.token])
+        }
+    }
+
+    pub fn has_tool(&self, name: &str) -> bool {
+        self.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == name))
+    }
+
+    pub fn has_database(&self, name: &str) -> bool {
+        self.databases.as_ref().is_none_or(|names| names.iter().any(|known| known == name))
+    }
+
+    /// Counts a call against the caller's limits. It is in flight until the result is dropped.
+    pub fn admit(&self) -> Result<OwnedSemaphorePermit, Busy> {
+        let busy = |retry_after_seconds, why| Busy {
+            retry_after_seconds,
+            message: format!("{why}. Retry in {retry_after_seconds} s."),
+        };
+        let permit = self.in_flight.clone().try_acquire_owned();
+        let permit = permit.map_err(|_| busy(1, format!("{MAX_IN_FLIGHT} calls are in flight")))?;
+        if let Some(limit) = self.calls_per_minute {
+            let mut recent = self.recent.lock().unwrap();
+            while recent.pop_front_if(|call| call.elapsed() >= MINUTE).is_some() {}
+            if recent.len() >= limit as usize {
+                let wait = MINUTE.saturating_sub(recent[0].elapsed()).as_secs_f32().ceil() as u64;
+                return Err(busy(wait, format!("the rate limit is {limit} calls per minute")));
+            }
+            recent.push_back(Instant::now());
+        }
+        Ok(permit)
+    }
+
+    /// Lets the caller use `database`, if it is among those that a tool `offers`.
+    /// A forbidden database reads the same as a missing one.
+    pub fn permit<'a>(&'a self, database: &str, offers: &'a [String]) -> Result<Permit<'a>> {
+        let mut usable = offers.iter().filter(|name| self.has_database(name));
+        match usable.clone().find(|name| *name == database) {
+            Some(database) => Ok(Permit { caller: self, database }),
+            None => Err(ToolError::invalid(format!(
+                "this tool has no database {}. Choose from: {}.",
+                quoted(database),
+                usable.by_ref().take(25).map(String::as_str).collect::<Vec<_>>().join(", ")
+            ))),
+        }
+    }
+}
+
+/// Proof that a caller may use a database. No tool runs without one.
+#[derive(Clone, Copy)]
+pub struct Permit<'a> {
+    caller: &'a Caller,
+    database: &'a str,
+}
+
+impl<'a> Permit<'a> {
+    pub fn database(self) -> &'a str {
+        self.database
+    }
+
+    pub fn caller_number(self) -> usize {
+        self.caller.number
+    }
+
+    /// The only tables that the caller may see, if it is narrowed to some.
+    pub fn tables(self) -> Option<&'a [(String, String)]> {
+        self.caller.tables.as_deref()
+    }
+
+    /// Answers alike for a table that exists and one that does not.
+    pub fn check_table(self, schema: &str, name: &str) -> Result<()> {
+        let Some(tables) = self.tables() else { return Ok(()) };
+        if tables.iter().any(|table| table.0 == schema && table.1 == name) {
+            return Ok(());
+        }
+        let near = nearest(name, tables.iter().map(|table| table.1.as_str()));
+        let shown = tables.iter().filter(|table| near.is_empty() || near.contains(&&*table.1));
+        let shown: Vec<_> =
+            shown.take(10).map(|(schema, name)| format!("{schema}.{name}")).collect();
+        Err(ToolError::rejected(format!(
+            "{} in schema {} is not among your tables, which include: {}.",
+            quoted(name),
+            quoted(schema),
+            shown.join(", ")
+        )))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::advance;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_rate_limit_counts_the_admitted_calls_of_the_last_minute() {
+        let caller = Caller { calls_per_minute: Some(2), ..Caller::open("caller", &[]) };
+        let steps = [(0, None), (20, None), (0, Some(40)), (39, Some(1)), (1, None), (0, Some(20))];
+        for (seconds, retry_after) in steps {
+            advance(Duration::from_secs(seconds)).await;
+            assert_eq!(caller.admit().err().map(|busy| busy.retry_after_seconds), retry_after);
+        }
+    }
+}

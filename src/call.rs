@@ -1,0 +1,283 @@
+//! One tool call, from its arguments to its line in the audit log.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::task::Poll;
+use std::time::Instant;
+
+use sha2::{Digest, Sha256};
+
+use crate::access::{Caller, Permit};
+use crate::audit::{self, COMMITTING, Entry};
+use crate::db::{self, Cancel, Deadline, Effect, Settled, Sql, Target};
+use crate::error::{Category, Result, ToolError};
+use crate::json::Object;
+use crate::server::Server;
+use crate::tools::arguments::{self, Arguments};
+use crate::tools::{self, Answer, Context, Output, Tool, WritePlan};
+use crate::{calendar, log, random};
+
+pub struct Call<'a> {
+    server: &'a Server,
+    pub caller: &'a Caller,
+    pub tool: &'a Tool,
+    /// Or what is wrong with them.
+    arguments: Result<Arguments<'a>>,
+    /// The id that the database must have.
+    object_id: Option<String>,
+    pub cancel: Cancel,
+    started: Instant,
+    entry: Entry,
+}
+
+/// A write that was tried and rolled back, for a person to approve.
+pub struct Proposal {
+    pub database: String,
+    pub statements: Vec<Sql>,
+    pub effect: Effect,
+}
+
+/// A digest of the effect that a person approved.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Approved(pub [u8; 32]);
+
+impl Approved {
+    /// Estimates are left out, since they move by themselves.
+    pub fn of(effect: &Effect) -> Self {
+        let replaced = effect.replaced.iter().flatten();
+        let replaced: Vec<_> =
+            replaced.map(|table| (&table.schema, &table.table, table.effect)).collect();
+        let json = serde_json::json!([effect.rows_affected, effect.changes, replaced]);
+        Self(Sha256::digest(json.to_string()).into())
+    }
+}
+
+impl<'a> Call<'a> {
+    pub fn new(
+        server: &'a Server,
+        caller: &'a Caller,
+        tool: &'a Tool,
+        arguments: Option<Object<'a>>,
+        object_id: Option<String>,
+        cancel: Cancel,
+    ) -> Self {
+        let arguments = arguments.ok_or_else(|| ToolError::invalid("an argument is given twice."));
+        let arguments = arguments.and_then(|object| tool.read_arguments(object));
+        let (started, entry) = (Instant::now(), Entry::default());
+        Self { server, caller, tool, arguments, object_id, cancel, started, entry }
+    }
+
+    /// A dry run changes nothing, and faulty arguments fail before anything runs.
+    pub fn needs_approval(&self) -> bool {
+        let is_real = |arguments| is_dry_run(arguments).is_ok_and(|is_dry| !is_dry);
+        self.caller.approve_writes && self.tool.writes && self.arguments.as_ref().is_ok_and(is_real)
+    }
+
+    /// Runs the call. A write that [`Call::needs_approval`] commits only with the approved effect.
+    pub async fn run(&mut self, approved: Option<Approved>) -> Result<Answer> {
+        let arguments = self.arguments.clone()?;
+        let deadline = Deadline::start(self.tool.limits.timeout, self.cancel.clone());
+        if !self.tool.takes_database() {
+            let (databases, limits) = (&self.server.databases, self.tool.limits);
+            let list = tools::list_databases(databases, self.caller, &arguments, limits, &deadline);
+            return Box::pin(list).await;
+        }
+        let object_id = self.object_id.clone();
+        let context = self.context(&arguments, &deadline, object_id.as_deref()).await?;
+        let output = match self.tool.writes {
+            true => Box::pin(self.write(&context, &arguments, approved)).await?,
+            false => self.tool.read(&context, &arguments).await?,
+        };
+        self.entry.row_count = output.row_count;
+        Ok(Answer::Rows(Box::new(output)))
+    }
+
+    /// Dry-runs the write.
+    pub async fn propose(&mut self) -> Result<Proposal> {
+        let (arguments, object_id) = (self.arguments.clone()?, self.object_id.clone());
+        let deadline = Deadline::start(self.tool.limits.timeout, self.cancel.clone());
+        let context = self.context(&arguments, &deadline, object_id.as_deref()).await?;
+        self.entry.dry_run = true;
+        let (plan, settled) = self.settle(&context, &arguments).await?;
+        let effect = settled.effect.clone();
+        settled.end().await;
+        Ok(Proposal {
+            database: context.permit.database().into(),
+            statements: plan.statements,
+            effect,
+        })
+    }
+
+    /// Logs the call, and moves the detail of an internal error to the log. Returns the duration.
+    pub async fn finish(mut self, error: Option<&mut ToolError>) -> u64 {
+        let mut outcome = "ok";
+        if let Some(error) = error {
+            outcome = error.category.name();
+            // They stay where the write may have been applied.
+            if error.category != Category::ConnectionFailed {
+                (self.entry.changes, self.entry.replaced) = Default::default();
+            }
+            if error.category == Category::InternalError {
+                let id = self.id().to_owned();
+                log::error(format_args!("call {id} to {}: {}", self.tool.name, error.message));
+                let fate =
+                    if error.message.ends_with(db::NOT_APPLIED) { db::NOT_APPLIED } else { "" };
+                let message =
+                    format!("the server failed; its log has the detail under call {id}. {fate}");
+                error.message = message.trim_end().into();
+            }
+        }
+        if let Err(error) = self.audit(outcome).await {
+            log::error(format_args!("call {}: cannot write the audit log: {error}", self.id()));
+        }
+        self.started.elapsed().as_millis() as u64
+    }
+
+    /// Finds the database, checks that the caller may use it, and that it has passed its checks.
+    async fn context<'c>(
+        &self,
+        arguments: &Arguments<'_>,
+        deadline: &'c Deadline,
+        object_id: Option<&'c str>,
+    ) -> Result<Context<'c>>
+    where
+        'a: 'c,
+    {
+        let (server, tool) = (self.server, self.tool);
+        let permit = self.permit(arguments)?;
+        let name = permit.database();
+        let database = server.databases.iter().find(|database| database.name() == name);
+        let Some((database, pool)) =
+            database.and_then(|found| Some((found, found.pool(&tool.login)?)))
+        else {
+            return Err(ToolError::internal(format!("{name} has no login {}", tool.login)));
+        };
+        let identity = |id: &'c str| id.strip_suffix(name)?.strip_suffix(':');
+        let target = Target {
+            pool,
+            caller: Some(permit.caller_number()),
+            limits: tool.limits,
+            deadline,
+            identity: object_id
+                .map(|id| identity(id).ok_or_else(db::other_database))
+                .transpose()?,
+            tables: permit.tables(),
+        };
+        let verified = match database.verified.get() {
+            Some(verified) => verified,
+            None => match Box::pin(target.in_time(server.verify(database))).await {
+                Err(error) if tool.writes => return Err(error.and(db::NOT_APPLIED)),
+                verified => verified?,
+            },
+        };
+        match &verified.free_sql_refusal {
+            Some(why) if tool.needs_free_sql() => Err(ToolError::rejected(why)),
+            _ => Ok(Context { permit, target, verified }),
+        }
+    }
+
+    fn permit(&self, arguments: &Arguments) -> Result<Permit<'a>> {
+        let (caller, offers) = (self.caller, &self.tool.databases);
+        if let Some(name) = arguments.optional("database", arguments::text)? {
+            return caller.permit(&name, offers);
+        }
+        let mut own =
+            self.server.databases.iter().filter(|known| caller.has_database(known.name()));
+        match (own.next(), own.next()) {
+            (Some(only), None) if !self.server.is_straza => caller.permit(only.name(), offers),
+            _ => Err(ToolError::invalid(
+                "database is required. The tool's schema lists the choices.",
+            )),
+        }
+    }
+
+    /// The one path to a commit.
+    async fn write(
+        &mut self,
+        context: &Context<'_>,
+        arguments: &Arguments<'_>,
+        approved: Option<Approved>,
+    ) -> Result<Output> {
+        let dry_run = is_dry_run(arguments)?;
+        self.entry.dry_run = dry_run;
+        let (_, settled) = self.settle(context, arguments).await?;
+        let effect = settled.effect.clone();
+        let rows = if dry_run {
+            settled.end().await
+        } else if self.caller.approve_writes && approved != Some(Approved::of(&effect)) {
+            let why =
+                "the counts have moved since they were approved. Call again for a new approval.";
+            return Err(settled.refuse(ToolError::rejected(why)).await);
+        } else if let Err(error) = self.audit(COMMITTING).await {
+            let why = format!("cannot write the audit log: {error}");
+            return Err(settled.refuse(ToolError::internal(why)).await);
+        } else {
+            settled.commit().await?
+        };
+        if effect.replaced.is_some() {
+            self.server.pools().for_each(|pool| pool.forget_types());
+        }
+        let output = Output::of(&context.target, rows, "The write itself was not cut.").await;
+        Ok(output.of_write(effect, dry_run))
+    }
+
+    async fn settle<'c>(
+        &mut self,
+        context: &Context<'c>,
+        arguments: &Arguments<'_>,
+    ) -> Result<(WritePlan, Settled<'c>)> {
+        let expected = arguments.optional("expect_rows", arguments::count)?;
+        let plan = self.tool.plan(context, arguments)?;
+        let settled = match context.target.write(&plan.statements, plan.intent).await {
+            Ok(settled) => settled,
+            Err(error) => return Err(self.tool.advise(context, &plan, error).await),
+        };
+        let affected = settled.effect.rows_affected;
+        if let Some(expected) = expected.filter(|expected| *expected != affected) {
+            let why = format!("expect_rows is {expected}, but rowsAffected would be {affected}.");
+            return Err(settled.refuse(ToolError::rejected(why)).await);
+        }
+        self.entry.changes.clone_from(&settled.effect.changes);
+        self.entry.replaced.clone_from(&settled.effect.replaced);
+        Ok((plan, settled))
+    }
+
+    async fn audit(&mut self, outcome: &'static str) -> std::io::Result<()> {
+        let Some(log) = &self.server.audit else { return Ok(()) };
+        self.id();
+        let permit = self.arguments.as_ref().ok().filter(|_| self.tool.takes_database());
+        let permit = permit.and_then(|arguments| self.permit(arguments).ok());
+        let entry = &mut self.entry;
+        entry.database = permit.map(|permit| permit.database().into());
+        (entry.time, entry.outcome) = (calendar::now(), outcome);
+        (entry.caller, entry.tool) = (self.caller.name.clone(), self.tool.name.clone());
+        entry.duration_ms = self.started.elapsed().as_millis() as u64;
+        if let Ok(arguments) = &self.arguments {
+            (entry.table, entry.sql) = self.tool.subject(arguments);
+        }
+        audit::append(log, entry).await
+    }
+
+    /// Made on first use, as most calls never need one.
+    fn id(&mut self) -> &str {
+        if self.entry.call_id.is_empty() {
+            self.entry.call_id = random::id::<8>();
+        }
+        &self.entry.call_id
+    }
+}
+
+fn is_dry_run(arguments: &Arguments) -> Result<bool> {
+    Ok(arguments.optional("dry_run", arguments::flag)?.unwrap_or(false))
+}
+
+/// Turns a panic into an internal error. Unwinding closes the call's connection.
+pub async fn catching<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut work = pin!(work);
+    std::future::poll_fn(|context| {
+        catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(context))).unwrap_or_else(|_| {
+            Poll::Ready(Err(ToolError::internal("it panicked; see the line above")))
+        })
+    })
+    .await
+}

@@ -1,0 +1,80 @@
+//! The start checks of a database: what refuses to serve it, and what its owner should know.
+
+mod catalog;
+mod files;
+mod login;
+
+use std::fmt;
+
+use crate::builtin::FreeSql;
+use crate::config::{CatalogTool, Limits};
+use crate::database::{Database, Verified};
+use crate::error::{Category, ToolError};
+
+pub use catalog::disagreements;
+pub use files::reports;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Finding {
+    Refusal(String),
+    Report(String),
+}
+
+impl Finding {
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Refusal(_))
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refusal(text) => write!(f, "refusal: {text}"),
+            Self::Report(text) => write!(f, "report: {text}"),
+        }
+    }
+}
+
+/// What the checks hold a database against.
+pub struct Rules {
+    pub free_sql: FreeSql,
+    pub limits: Limits,
+    pub catalog: Vec<CatalogTool>,
+    /// Without files, too much power refuses only the free SQL tools, and flags override.
+    pub has_files: bool,
+}
+
+#[derive(Default)]
+pub struct Checked {
+    pub findings: Vec<Finding>,
+    /// Each login that could not connect, and why.
+    pub unreachable: Vec<String>,
+    pub verified: Verified,
+}
+
+pub async fn database(database: &Database, rules: &Rules) -> Checked {
+    let mut checked = Checked::default();
+    let reached = login::check_all(database, rules, &mut checked).await;
+    catalog::check_all(database, rules, &reached, &mut checked).await;
+    checked
+}
+
+impl Checked {
+    fn refuse(&mut self, subject: &str, text: impl fmt::Display) {
+        self.findings.push(Finding::Refusal(format!("{subject}: {text}")));
+    }
+
+    fn report(&mut self, subject: &str, text: impl fmt::Display) {
+        self.findings.push(Finding::Report(format!("{subject}: {text}")));
+    }
+
+    /// Records that `what` could not be done.
+    fn fail(&mut self, subject: &str, what: &str, error: ToolError) {
+        match error.category {
+            Category::ConnectionFailed => {
+                self.unreachable.push(format!("{subject}: {}", error.message))
+            }
+            _ => self.refuse(subject, format!("{what}: {}", error.message)),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! `call`: one message through the same path as a client's.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use super::{print, table};
+use crate::json::{Json, Kind};
+use crate::log;
+use crate::mcp::{Client, Endpoint, Revision};
+
+/// A `tools/call` message.
+pub struct Request(String);
+
+impl Request {
+    pub fn new(tool: &str, arguments: &str) -> Result<Self, String> {
+        if !Json::parse(arguments.as_bytes()).is_ok_and(|json| json.kind() == Kind::Object) {
+            return Err(
+                r#"the arguments must be one JSON object, such as '{"table": "books"}'."#.into()
+            );
+        }
+        let params = format!(r#"{{"name":{},"arguments":{arguments}}}"#, json!(tool));
+        Ok(Self(format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#)))
+    }
+}
+
+pub async fn run(
+    endpoint: &Arc<Endpoint>,
+    mut client: Client,
+    request: &Request,
+    stop: impl Future<Output = ()>,
+) -> bool {
+    client.handshake.revision = Revision::November2025;
+    let (outlet, mut replies) = mpsc::channel(1);
+    endpoint.receive(&mut client, request.0.as_bytes(), &outlet).await;
+    let reply = tokio::select! {
+        reply = replies.recv() => reply,
+        () = stop => None,
+    };
+    drop(replies);
+    endpoint.shut_down().await;
+    // Not `Json::parse`: that limits the nesting of what clients send.
+    let reply =
+        reply.as_ref().and_then(|reply| serde_json::from_slice(&reply.json).ok()).map(Json::borrow);
+    let result = reply.and_then(|reply| reply.get("result"));
+    match result.and_then(|result| result.get("structuredContent")) {
+        Some(answer) if io::stdout().is_terminal() => print(&table::render(answer)),
+        Some(answer) => print(answer.text()),
+        None => {
+            let text =
+                result.and_then(|result| result.get("content")?.list()?.first()?.get("text"));
+            let text = text.or_else(|| reply?.get("error")?.get("message")).and_then(Json::string);
+            let _ = writeln!(
+                io::stderr(),
+                "{}",
+                log::printable(text.as_deref().unwrap_or("interrupted"))
+            );
+            false
+        }
+    }
+}

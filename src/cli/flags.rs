@@ -1,0 +1,190 @@
+//! Reads the command line. No message repeats a value, which may be a connection string.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use adaptive_pg_wire::{self as wire, Secret};
+use pico_args::Arguments;
+
+use super::call::Request;
+use crate::config::{Limits, parse_duration};
+use crate::server::{DirectOptions, dsn_in};
+
+pub const USAGE: &str = "\
+A PostgreSQL server for AI agents (MCP).
+
+Usage:
+  adaptive-pg-mcp serve [FLAGS]             Run the start checks, then serve
+  adaptive-pg-mcp check [FLAGS]             Run the start checks only
+  adaptive-pg-mcp call [FLAGS] TOOL [JSON]  Make one call and print its result
+  adaptive-pg-mcp token                     Print a new token and its hash
+  adaptive-pg-mcp -version | -help
+
+With files:
+  -config FILE           Default ./server.yaml. On stdio, and for call, the
+                         token is in ADAPTIVE_PG_MCP_TOKEN
+
+Without files, one database on stdio:
+  -dsn STRING            A connection string, as for psql
+  -dsn-env VARIABLE      The variable that holds it, which keeps it out of ps
+  -write                 Add the tools that change rows
+  -ddl                   Add those and execute_ddl
+  -rows N                Rows per result (1000)
+  -bytes N               Bytes of rows per result (40000)
+  -timeout DURATION      Per call (30s)
+  -write-rows N          Rows that one call may change (100)
+  -allow-superuser       Allow free SQL on a superuser's login
+  -allow-cross-database  Allow free SQL beside dblink or postgres_fdw
+  -reuse-connections     Reuse reset backends for free SQL
+
+Flags take one dash or two, and -flag value or -flag=value.";
+
+/// Clients keep only about this many bytes of a result.
+const DEFAULT_LIMITS: Limits =
+    Limits { rows: 1000, bytes: 40_000, timeout: Duration::from_secs(30), write_rows: 100 };
+
+pub enum Command {
+    Help,
+    Version,
+    Token,
+    Serve(Source),
+    Check(Source),
+    Call(Source, Request),
+}
+
+pub enum Source {
+    File(PathBuf),
+    Direct(Dsn, DirectOptions),
+}
+
+pub enum Dsn {
+    Text(Secret),
+    Variable(String),
+}
+
+impl Dsn {
+    pub fn parse(&self) -> Result<wire::Config, String> {
+        match self {
+            Self::Variable(name) => dsn_in(name),
+            Self::Text(text) => wire::Config::parse(text.expose())
+                .map_err(|error| format!("the connection string in -dsn is not usable: {error}")),
+        }
+    }
+}
+
+pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command, String> {
+    let words = arguments.map(|word| word.into_string().map_err(|_| "an argument is not UTF-8"));
+    let words: Vec<_> = words.collect::<Result<_, _>>()?;
+    let mut flags = Flags(Arguments::from_vec(words.iter().map(|word| normalised(word)).collect()));
+    if words.first().is_some_and(|word| word == "help")
+        || flags.switch("--help")?
+        || flags.switch("--h")?
+    {
+        return Ok(Command::Help);
+    }
+    if flags.switch("--version")? {
+        return Ok(Command::Version);
+    }
+    let source = source(&mut flags)?;
+    let rest: Vec<_> =
+        flags.0.finish().into_iter().filter_map(|word| word.into_string().ok()).collect();
+    if let Some(flag) = rest.iter().find_map(|word| word.strip_prefix("--")?.split('=').next()) {
+        let is_name = flag.bytes().all(|byte| byte.is_ascii_lowercase() || b"-_".contains(&byte));
+        return Err(format!(
+            "the flag {}is unknown or repeated.",
+            if is_name { format!("-{flag} ") } else { String::new() }
+        ));
+    }
+    let is_default = source.is_none();
+    let source = source.unwrap_or(Source::File("server.yaml".into()));
+    match Vec::from_iter(rest.iter().map(String::as_str))[..] {
+        ["token"] if is_default => Ok(Command::Token),
+        ["serve"] => Ok(Command::Serve(source)),
+        ["check"] => Ok(Command::Check(source)),
+        ["call", tool] => Ok(Command::Call(source, Request::new(tool, "{}")?)),
+        ["call", tool, arguments] => Ok(Command::Call(source, Request::new(tool, arguments)?)),
+        ["call", ..] => Err("call takes a tool and, in one quoted argument, its JSON.".into()),
+        ["token", ..] => Err("token takes no argument.".into()),
+        ["serve" | "check", ..] => {
+            Err("this command takes only flags, such as -dsn or -config. Quote a value that has spaces.".into())
+        }
+        _ => Err("name a command: serve, check, call or token.".into()),
+    }
+}
+
+/// pico-args knows long flags only by two dashes.
+fn normalised(word: &str) -> OsString {
+    let is_short = word.starts_with('-') && !word.starts_with("--");
+    if is_short { format!("-{word}").into() } else { word.into() }
+}
+
+fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
+    let file = flags.value("--config", "a file", |path| Some(PathBuf::from(path)))?;
+    let text =
+        flags.value("--dsn", "a connection string", |text| Some(Dsn::Text(Secret::new(text))))?;
+    let variable =
+        flags.value("--dsn-env", "the name of a variable, not a connection string", |name| {
+            crate::config::is_variable_name(name).then(|| Dsn::Variable(name.into()))
+        })?;
+    let before = flags.0.clone().finish();
+    let number = "a whole number";
+    let options = DirectOptions {
+        limits: Limits {
+            rows: flags.value("--rows", number, |n| n.parse().ok())?.unwrap_or(DEFAULT_LIMITS.rows),
+            bytes: flags
+                .value("--bytes", number, |n| n.parse().ok())?
+                .unwrap_or(DEFAULT_LIMITS.bytes),
+            timeout: flags
+                .value("--timeout", "a duration such as 500ms, 30s or 1m30s", parse_duration)?
+                .unwrap_or(DEFAULT_LIMITS.timeout),
+            write_rows: flags
+                .value("--write-rows", number, |n| n.parse().ok())?
+                .unwrap_or(DEFAULT_LIMITS.write_rows),
+        },
+        write: flags.switch("--write")?,
+        ddl: flags.switch("--ddl")?,
+        allow_superuser: flags.switch("--allow-superuser")?,
+        allow_cross_database: flags.switch("--allow-cross-database")?,
+        reuse_connections: flags.switch("--reuse-connections")?,
+    };
+    options.limits.validate().map_err(|(key, fix)| format!("-{}: {fix}", key.replace('_', "-")))?;
+    let after = flags.0.clone().finish();
+    // The first word that was taken is a flag of ours, not a value.
+    let option = before
+        .iter()
+        .filter(|word| !after.contains(word))
+        .find_map(|word| word.to_str()?.strip_prefix("--")?.split('=').next());
+    match (file, text, variable) {
+        (None, Some(dsn), None) | (None, None, Some(dsn)) => Ok(Some(Source::Direct(dsn, options))),
+        (file, None, None) => match option {
+            Some(flag) => {
+                Err(format!("-{flag} goes with -dsn or -dsn-env. With files, server.yaml decides."))
+            }
+            None => Ok(file.map(Source::File)),
+        },
+        _ => Err("give only one of -config, -dsn and -dsn-env.".into()),
+    }
+}
+
+struct Flags(Arguments);
+
+impl Flags {
+    fn value<T>(
+        &mut self,
+        flag: &'static str,
+        wanted: &str,
+        read: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>, String> {
+        let wrong = || format!("{} takes {wanted}.", &flag[1..]);
+        let text: Option<String> = self.0.opt_value_from_str(flag).map_err(|_| wrong())?;
+        text.map(|text| read(&text).filter(|_| !text.starts_with("--")).ok_or_else(wrong))
+            .transpose()
+    }
+
+    /// `-flag`, `-flag=true` or `-flag=false`.
+    fn switch(&mut self, flag: &'static str) -> Result<bool, String> {
+        Ok(self.0.contains(flag)
+            || self.value(flag, "true or false", |text| text.parse().ok())? == Some(true))
+    }
+}

@@ -1,0 +1,220 @@
+//! The commands: `serve`, `check`, `token` and `call`.
+
+mod call;
+mod flags;
+mod table;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use adaptive_pg_wire::Secret;
+use tokio::runtime::Builder;
+
+use self::flags::{Command, Source, USAGE};
+use crate::checks::Finding;
+use crate::config::{self, Config, Listen};
+use crate::http::{self, Tls};
+use crate::mcp::{Client, Endpoint};
+use crate::server::{Direct, Purpose, Server};
+use crate::{NAME, TOKEN_VARIABLE, VERSION, access, log, random, stdio};
+
+/// The handshake goes first. The checks follow, so that spares are ready for the first call.
+const CHECK_AFTER: Duration = Duration::from_millis(20);
+
+/// Where the server is, once its files are read.
+enum Setup {
+    Files(Config),
+    Direct(Direct),
+}
+
+pub fn main() -> ExitCode {
+    // A panic's message can quote the text that it was handling, which may be a secret.
+    std::panic::set_hook(Box::new(|panic| {
+        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        log::error(format_args!("panic at {place}"));
+    }));
+    let succeeded = match flags::parse(std::env::args_os().skip(1)) {
+        Ok(Command::Help) => print(USAGE),
+        Ok(Command::Version) => print(&format!("{NAME} {VERSION}")),
+        Ok(Command::Token) => token(),
+        Ok(Command::Check(source)) => check(source),
+        Ok(Command::Serve(source)) => start(source, Purpose::Serve, serve),
+        Ok(Command::Call(source, request)) => start(source, Purpose::Once, async |started| {
+            let Some(client) = started.client() else { return false };
+            call::run(&started.endpoint, client, &request, stop_signal()).await
+        }),
+        Err(why) => {
+            let _ = writeln!(io::stderr(), "{NAME}: {}\nSee {NAME} -help.", log::printable(&why));
+            return ExitCode::from(2);
+        }
+    };
+    if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn token() -> bool {
+    let token = Secret::new(format!("apm_{}", random::id::<32>()));
+    let hash = random::hex(&access::hash(&token).0);
+    print(&format!("token: {}\ntoken_sha256: {hash}", token.expose()))
+}
+
+fn check(source: Source) -> bool {
+    let findings = match load(source) {
+        Ok(setup) => block_on(false, async {
+            let (started, mut findings) = Started::new(setup, Purpose::Once).await;
+            if !started.has_files {
+                findings = started.endpoint.server.check_all().await;
+            }
+            started.endpoint.shut_down().await;
+            findings
+        }),
+        Err(refusals) => refusals,
+    };
+    let refusals = findings.iter().filter(|finding| finding.is_refusal()).count();
+    let verdict = if refusals == 0 { "passed" } else { "failed" };
+    let mut lines: Vec<_> =
+        findings.iter().map(|finding| log::printable(&finding.to_string())).collect();
+    lines.push(format!(
+        "check: {verdict}; refusals: {refusals}, reports: {}",
+        findings.len() - refusals
+    ));
+    print(&lines.join("\n")) && refusals == 0
+}
+
+/// Runs the start checks and, unless they refuse, `work`.
+fn start(source: Source, purpose: Purpose, work: impl AsyncFnOnce(Started) -> bool) -> bool {
+    let passes = |findings: &[Finding]| {
+        purpose.log(findings);
+        !findings.iter().any(Finding::is_refusal)
+    };
+    let setup = match load(source) {
+        Ok(setup) => setup,
+        Err(refusals) => return passes(&refusals),
+    };
+    let is_http = matches!(&setup, Setup::Files(Config { listen: Listen::Http(_), .. }));
+    block_on(is_http && purpose == Purpose::Serve, async {
+        let (started, findings) = Started::new(setup, purpose).await;
+        passes(&findings) && work(started).await
+    })
+}
+
+async fn serve(started: Started) -> bool {
+    let (endpoint, stop) = (started.endpoint.clone(), stop_signal());
+    if let Some((address, tls)) = started.http {
+        let served = http::serve(endpoint, &address, tls, stop).await;
+        return served
+            .inspect_err(|error| log::error(format_args!("cannot listen on {address}: {error}")))
+            .is_ok();
+    }
+    let Some(client) = started.client() else { return false };
+    log::info("serving on stdio");
+    let check_ahead = async {
+        tokio::time::sleep(CHECK_AFTER).await;
+        let server = &started.endpoint.server;
+        if !started.has_files
+            && let Err(error) = server.verify(&server.databases[0]).await
+        {
+            log::warn(error.message);
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = stdio::serve(endpoint, client, stop) => true,
+        never = check_ahead => never,
+    }
+}
+
+fn load(source: Source) -> Result<Setup, Vec<Finding>> {
+    let setup = match source {
+        Source::File(path) => config::load(&path).map(Setup::Files),
+        Source::Direct(dsn, options) => match dsn.parse() {
+            Ok(dsn) => Ok(Setup::Direct(Direct { dsn, options })),
+            Err(why) => Err(vec![why]),
+        },
+    };
+    setup.map_err(|refusals| refusals.into_iter().map(Finding::Refusal).collect())
+}
+
+struct Started {
+    endpoint: Arc<Endpoint>,
+    has_files: bool,
+    /// The address to listen on, and its certificate.
+    http: Option<(String, Option<Tls>)>,
+}
+
+impl Started {
+    /// With files, this runs the start checks.
+    async fn new(setup: Setup, purpose: Purpose) -> (Self, Vec<Finding>) {
+        let config = match setup {
+            Setup::Files(config) => config,
+            Setup::Direct(direct) => {
+                let endpoint = Endpoint::new(Server::direct(direct, purpose));
+                return (Self { endpoint, has_files: false, http: None }, Vec::new());
+            }
+        };
+        let listen = config.listen.clone();
+        let (server, mut findings) = Server::configured(config, purpose).await;
+        let http = match listen {
+            Listen::Stdio => None,
+            Listen::Http(config::Http { address, tls, .. }) => {
+                let tls = tls.and_then(|files| {
+                    Tls::load(files).map_err(|why| findings.push(Finding::Refusal(why))).ok()
+                });
+                Some((address, tls))
+            }
+        };
+        (Self { endpoint: Endpoint::new(server), has_files: true, http }, findings)
+    }
+
+    /// The one client of stdio or of `call`.
+    fn client(&self) -> Option<Client> {
+        if !self.has_files {
+            return Some(self.endpoint.local_client());
+        }
+        let token = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
+        let why = if token.is_some() { "matches no caller's token_sha256" } else { "is not set" };
+        let caller = token
+            .and_then(|token| self.endpoint.server.access.authenticate(&Secret::new(token.trim())));
+        if caller.is_none() {
+            log::error(format_args!("{TOKEN_VARIABLE} {why}. Put a caller's token in it."));
+        }
+        caller.map(Client::on_stdio)
+    }
+}
+
+/// One client needs one thread, which also starts fastest.
+fn block_on<T>(many_clients: bool, work: impl Future<Output = T>) -> T {
+    let mut builder =
+        if many_clients { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    let runtime = builder.enable_all().build().expect("the runtime starts");
+    let result = runtime.block_on(work);
+    // A name lookup that hangs must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}
+
+/// Listens from now on, not from the first poll.
+#[cfg(unix)]
+fn stop_signal() -> impl Future<Output = ()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let kinds = [SignalKind::terminate(), SignalKind::interrupt()];
+    let [mut terminate, mut interrupt] =
+        kinds.map(|kind| signal(kind).expect("these signals can be handled"));
+    async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+#[cfg(not(unix))]
+async fn stop_signal() {
+    let _ = tokio::signal::ctrl_c().await;
+}
+
+/// Unlike `println!`, does not panic when stdout is closed.
+fn print(text: &str) -> bool {
+    writeln!(io::stdout(), "{text}").is_ok()
+}

@@ -1,0 +1,65 @@
+//! A result as a table, for a person at a terminal.
+
+use crate::json::{Json, Kind};
+use crate::log::printable;
+
+/// A longer value sticks out, rather than widening every row.
+const WIDEST: usize = 100;
+
+pub fn render(answer: Json) -> String {
+    let mut members = answer.object().unwrap_or_default();
+    let mut take = |key| members.remove(key).and_then(Json::list).unwrap_or_default();
+    let names =
+        take("columns").into_iter().map(|column| column.get("name").map(cell).unwrap_or_default());
+    let mut table = vec![Vec::from_iter(names)];
+    table.extend(
+        take("rows").iter().map(|row| row.list().into_iter().flatten().map(cell).collect()),
+    );
+    for object in take("objects") {
+        let keys = ["value", "id", "description"];
+        table[0] = keys.map(String::from).into();
+        table.push(keys.map(|key| object.get(key).map(cell).unwrap_or_default()).into());
+    }
+    let mut lines = aligned(&table);
+    members.retain(|key, value| key != "truncated" || value.text() == "true");
+    lines.extend(members.into_iter().map(|(key, value)| format!("{key}: {}", cell(value))));
+    lines.join("\n")
+}
+
+/// The first row is the heading.
+fn aligned(table: &[Vec<String>]) -> Vec<String> {
+    let width =
+        |column: usize| table.iter().map(|row| row[column].chars().count().min(WIDEST)).max();
+    let widths: Vec<_> = (0..table[0].len()).filter_map(width).collect();
+    if widths.is_empty() {
+        return Vec::new();
+    }
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}"));
+        cells.collect::<Vec<_>>().join(" | ").trim_end().to_owned()
+    };
+    let mut lines: Vec<_> = table.iter().map(line).collect();
+    lines.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect::<Vec<_>>().join("-+-"));
+    lines
+}
+
+fn cell(value: Json) -> String {
+    match value.kind() {
+        Kind::Null => "NULL".into(),
+        _ => printable(value.string().as_deref().unwrap_or(value.text())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_and_values_cannot_steer_the_terminal() {
+        let answer = r#"{"rowCount":2,"truncated":false,"columns":[{"name":"id"},{"name":"t"}],
+            "rows":[[19.90,"é\u001b[2J"],[1,null]]}"#;
+        let expected =
+            "id    | t\n------+-----------\n19.90 | é\\u{1b}[2J\n1     | NULL\nrowCount: 2";
+        assert_eq!(render(Json::parse(answer.as_bytes()).unwrap()), expected);
+    }
+}

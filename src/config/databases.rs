@@ -1,0 +1,180 @@
+//! The `databases` of server.yaml, and references to them from the other files.
+
+use super::findings::{choices, is_credential, shown};
+use super::reader::{Field, Keys, NAME, is_name};
+
+#[derive(Clone, Debug)]
+pub struct Database {
+    pub name: String,
+    pub description: Option<String>,
+    /// Distinct: names with the same settings share one login.
+    pub logins: Vec<Login>,
+    pub allow_superuser: bool,
+    pub allow_cross_database: bool,
+    pub optional: bool,
+    /// Per login.
+    pub max_connections: usize,
+    pub reuse_connections: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Login {
+    /// `read`, `write` or extra ones.
+    pub names: Vec<String>,
+    pub dsn_env: String,
+    /// The program, then its arguments.
+    pub password_command: Option<Vec<String>>,
+}
+
+impl Database {
+    /// The index in `logins` of the login with this name.
+    pub fn login(&self, name: &str) -> Option<usize> {
+        self.logins.iter().position(|login| login.names.iter().any(|known| known == name))
+    }
+
+    pub fn has_login(&self, name: &str) -> bool {
+        self.login(name).is_some()
+    }
+}
+
+pub const DEFAULT_MAX_CONNECTIONS: usize = 10;
+const KEYS: [&str; 8] = [
+    "login",
+    "logins",
+    "description",
+    "allow_superuser",
+    "allow_cross_database",
+    "optional",
+    "max_connections",
+    "reuse_connections",
+];
+
+pub fn read(field: &Field, is_straza: bool) -> Option<Vec<Database>> {
+    let entries = field.entries()?;
+    if entries.is_empty() {
+        return field.refuse("is empty; add a database with its `login`");
+    }
+    let databases: Vec<_> =
+        entries.iter().map(|(name, field)| database(name, field, is_straza)).collect();
+    databases.into_iter().collect()
+}
+
+fn database(name: &str, field: &Field, is_straza: bool) -> Option<Database> {
+    check_key(name, field)?;
+    let keys = field.keys(&KEYS)?;
+    let reuse_connections = keys.flag("reuse_connections");
+    if reuse_connections && is_straza {
+        keys.optional("reuse_connections")?.fault(
+            "is refused in straza mode, where everyone behind the gateway is one caller; remove it",
+        );
+    }
+    let description = keys.optional("description").and_then(Field::text);
+    Some(Database {
+        name: name.to_owned(),
+        description: description.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()),
+        logins: logins(&keys).unwrap_or_default(),
+        allow_superuser: keys.flag("allow_superuser"),
+        allow_cross_database: keys.flag("allow_cross_database"),
+        optional: keys.flag("optional"),
+        max_connections: keys
+            .optional("max_connections")
+            .and_then(Field::positive)
+            .unwrap_or(DEFAULT_MAX_CONNECTIONS),
+        reuse_connections,
+    })
+}
+
+fn logins(keys: &Keys) -> Option<Vec<Login>> {
+    match keys.optional("logins") {
+        Some(field) if keys.optional("login").is_some() => {
+            field.refuse("cannot stand beside `login`; keep one of the two")
+        }
+        Some(field) => named_logins(field),
+        None if keys.is_misspelt("logins") => None,
+        None => {
+            let example = "`login: { dsn_env: VARIABLE }`, or `logins` with `read` and `write`";
+            Some(vec![login(&["read", "write"], keys.required("login", example)?)?])
+        }
+    }
+}
+
+fn named_logins(field: &Field) -> Option<Vec<Login>> {
+    let entries = field.entries()?;
+    if !entries.iter().any(|(name, _)| *name == "read") {
+        return field.refuse("has no `read` login; add `read: { dsn_env: VARIABLE }`");
+    }
+    let named: Vec<_> = entries
+        .iter()
+        .map(|(name, field)| check_key(name, field).and_then(|()| login(&[name], field)))
+        .collect();
+    let mut logins: Vec<Login> = Vec::new();
+    for login in named {
+        let login = login?;
+        let is_same = |other: &&mut Login| {
+            other.dsn_env == login.dsn_env && other.password_command == login.password_command
+        };
+        match logins.iter_mut().find(is_same) {
+            Some(same) => same.names.extend(login.names),
+            None => logins.push(login),
+        }
+    }
+    Some(logins)
+}
+
+/// Whether `name` is fit to name an environment variable, and to be shown in a message.
+pub fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && !is_credential(name)
+}
+
+fn login(names: &[&str], field: &Field) -> Option<Login> {
+    let keys = field.keys(&["dsn_env", "password_command"])?;
+    let password_command = keys.optional("password_command").and_then(password_command);
+    let what = "the name of the environment variable that holds the connection string, such as \
+                SHOP_DSN, with no `$`, and not the string itself";
+    let dsn_env = keys
+        .required("dsn_env", what)?
+        .parse(what, |name| is_variable_name(name).then(|| name.to_owned()))?;
+    Some(Login {
+        names: names.iter().map(|&name| name.into()).collect(),
+        dsn_env,
+        password_command,
+    })
+}
+
+fn password_command(field: &Field) -> Option<Vec<String>> {
+    let mut words = field.filled_list(Field::text)?;
+    let program = words.first_mut()?;
+    if program.is_empty() {
+        return field.refuse("must start with a program");
+    }
+    // A bare name is looked up in PATH.
+    if program.contains(std::path::is_separator) {
+        *program = field.resolve(program).to_string_lossy().into_owned();
+    }
+    Some(words)
+}
+
+fn check_key(name: &str, field: &Field) -> Option<()> {
+    if is_name(name) { Some(()) } else { field.refuse(format_args!("needs {NAME}")) }
+}
+
+/// Reads a list of database names. `known` is empty if server.yaml's did not load.
+pub fn references(field: &Field, known: &[Database]) -> Option<Vec<String>> {
+    let mut names = field.list(|item| {
+        let name = item.name()?;
+        if known.is_empty() || known.iter().any(|database| database.name == name) {
+            return Some(name);
+        }
+        let known: Vec<&str> = known.iter().map(|database| database.name.as_str()).collect();
+        field.refuse(format_args!(
+            "names `{}`, which is not among the databases of server.yaml; {}",
+            shown(&name),
+            choices(&name, &known)
+        ))
+    })?;
+    let mut seen = std::collections::HashSet::new();
+    names.retain(|name| seen.insert(name.clone()));
+    Some(names)
+}

@@ -1,0 +1,63 @@
+//! Collects what is wrong with the files, in words that are safe to print.
+
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::path::Path;
+
+use crate::nearest::nearest;
+
+const MAX_SHOWN_BYTES: usize = 300;
+
+#[derive(Default)]
+pub struct Findings(RefCell<Vec<String>>);
+
+impl Findings {
+    pub fn add(&self, file: &Path, problem: impl Display) {
+        self.0.borrow_mut().push(printable(&format!("{}: {problem}", shown_path(file))));
+    }
+
+    pub fn into_sentences(self) -> Vec<String> {
+        self.0.into_inner()
+    }
+}
+
+/// Escapes what would steer a terminal, break a line or not be seen.
+pub fn printable(text: &str) -> String {
+    let mut printable = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '"' | '\'' | '\\' => printable.push(character),
+            _ => printable.extend(character.escape_debug()),
+        }
+    }
+    printable
+}
+
+/// A key or name from a file, unless it may be a secret that was pasted in the wrong place.
+pub fn shown(name: &str) -> &str {
+    let is_random = name.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word.len() >= 32);
+    let is_unlike_a_name = name.len() > MAX_SHOWN_BYTES || name.contains(['=', '@']);
+    if is_random || is_unlike_a_name || is_credential(name) { "(not shown)" } else { name }
+}
+
+pub fn shown_path(path: &Path) -> String {
+    let path = path.display().to_string();
+    if is_credential(&path) { "(not shown)".into() } else { path }
+}
+
+/// Whether the text holds a connection string or one of our tokens.
+pub fn is_credential(text: &str) -> bool {
+    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c));
+    text.contains("://")
+        || text.split('=').rev().skip(1).any(|before| before.trim_end().ends_with("password"))
+        || words.any(|word| word.starts_with("apm_") && word.len() >= 44)
+}
+
+/// The fix for an unknown name: the nearest known one, else the list of them.
+pub fn choices(unknown: &str, known: &[&str]) -> String {
+    match nearest(unknown, known.iter().copied()).first() {
+        Some(name) => format!("did you mean `{name}`?"),
+        None if known.len() > 16 => format!("use one of {}, …", known[..16].join(", ")),
+        None => format!("use one of {}", known.join(", ")),
+    }
+}

@@ -1,0 +1,41 @@
+//! Loads server.yaml, access.yaml and the catalog into checked types. Touches no database.
+//!
+//! `text` and `yaml` turn a file into a tree, `reader` takes typed values out of the tree, and
+//! `server`, `databases`, `access` and `catalog` hold the rules of each format.
+//!
+//! Loading goes on after a fault, so that one run shows them all. A function here that returns
+//! `None` has recorded a finding, and any finding fails the load. So the stand-in that a caller
+//! uses for a faulty value never reaches a `Config`.
+
+mod access;
+mod catalog;
+mod databases;
+mod findings;
+mod folders;
+mod limits;
+mod reader;
+mod server;
+mod statements;
+#[cfg(test)]
+mod tests;
+mod text;
+mod yaml;
+
+use std::path::Path;
+
+pub use access::{Caller, TokenHash};
+pub use catalog::{Catalog, CatalogTool, Parameter};
+pub use databases::{DEFAULT_MAX_CONNECTIONS, Database, Login, is_variable_name};
+pub use limits::{Limits, parse_duration};
+pub use server::{Audit, Config, Http, Listen, Mode, TlsFiles};
+pub use statements::split_statements;
+
+/// Loads `server_yaml` and the files that it names.
+///
+/// The error holds every finding, each one sentence with the file, the key and the fix.
+pub fn load(server_yaml: &Path) -> Result<Config, Vec<String>> {
+    let findings = findings::Findings::default();
+    let config = server::load(server_yaml, &findings);
+    let findings = findings.into_sentences();
+    config.filter(|_| findings.is_empty()).ok_or(findings)
+}

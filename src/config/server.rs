@@ -1,0 +1,229 @@
+//! The top level of server.yaml.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use super::access::{self, Caller, TokenHash};
+use super::catalog::{self, Catalog};
+use super::databases::{self, Database};
+use super::findings::{Findings, shown_path};
+use super::limits::Limits;
+use super::reader::{Document, Field, Keys};
+use crate::builtin::FreeSql;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub mode: Mode,
+    pub listen: Listen,
+    pub free_sql: FreeSql,
+    pub limits: Limits,
+    /// In file order.
+    pub databases: Vec<Database>,
+    pub catalog: Catalog,
+    pub audit: Option<Audit>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Mode {
+    Standalone { callers: Vec<Caller> },
+    Straza { gateway_tokens: Vec<TokenHash>, listing_tokens: Vec<TokenHash> },
+}
+
+#[derive(Clone, Debug)]
+pub enum Listen {
+    Stdio,
+    Http(Http),
+}
+
+#[derive(Clone, Debug)]
+pub struct Http {
+    /// `host:port`
+    pub address: String,
+    pub is_loopback: bool,
+    pub tls: Option<TlsFiles>,
+}
+
+/// Resolved paths. The files are read by those who serve them.
+#[derive(Clone, Debug)]
+pub struct TlsFiles {
+    pub cert_file: PathBuf,
+    pub key_file: PathBuf,
+}
+
+#[derive(Clone, Debug)]
+pub enum Audit {
+    Stderr,
+    File(PathBuf),
+}
+
+const GATEWAY_TOKENS: &str = "gateway_tokens_sha256";
+const LISTING_TOKENS: &str = "listing_tokens_sha256";
+const KEYS: [&str; 13] = [
+    "version",
+    "mode",
+    "listen",
+    "tls",
+    "allow_plain_http",
+    "free_sql",
+    "limits",
+    "access",
+    GATEWAY_TOKENS,
+    LISTING_TOKENS,
+    "catalog",
+    "databases",
+    "audit",
+];
+const STDOUT: [&str; 3] = ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"];
+const MODE_IS_STRAZA: [(&str, bool); 2] = [("standalone", false), ("straza", true)];
+const FREE_SQL: [(&str, FreeSql); 3] =
+    [("off", FreeSql::Off), ("read", FreeSql::Read), ("read-write", FreeSql::ReadWrite)];
+
+pub fn load(path: &Path, findings: &Findings) -> Option<Config> {
+    let document = Document::open(path, findings)?;
+    let keys = document.keys(&KEYS)?;
+    let is_straza = keys
+        .required("mode", "`mode: standalone`, or `straza` behind that gateway")
+        .and_then(|field| field.choice(&MODE_IS_STRAZA));
+    let listen = listen(&keys, is_straza == Some(true));
+    let free_sql = keys
+        .required("free_sql", "it with `off`, `read` or `read-write`")
+        .and_then(|field| field.choice(&FREE_SQL));
+    let limits = keys
+        .required("limits", "it with `rows`, `bytes`, `timeout` and `write_rows`")
+        .and_then(Limits::read)
+        .unwrap_or(Limits::LEAST);
+    let databases = keys
+        .required("databases", "it with a name and a `login` for each database")
+        .and_then(|field| databases::read(field, is_straza == Some(true)))
+        .unwrap_or_default();
+    let audit = keys.optional("audit").and_then(|field| audit(field, listen.as_ref()));
+    let mode = is_straza.and_then(|is_straza| match is_straza {
+        true => straza(&keys),
+        false => standalone(&keys, &databases, findings),
+    });
+    let catalog = match keys.required("catalog", "it with a folder, or `catalog: none`")? {
+        field if field.is("none") => Catalog::default(),
+        field => {
+            catalog::load(&existing(field, "folder", Path::is_dir)?, &databases, limits, findings)
+        }
+    };
+    Some(Config {
+        mode: mode?,
+        listen: listen?,
+        free_sql: free_sql?,
+        limits,
+        databases,
+        catalog,
+        audit,
+    })
+}
+
+fn listen(keys: &Keys, is_straza: bool) -> Option<Listen> {
+    let allow_plain_http = keys.flag("allow_plain_http");
+    let tls = keys.optional("tls");
+    let field = keys.required("listen", "`listen: stdio`, or an address such as 127.0.0.1:8080")?;
+    if field.is("stdio") {
+        if is_straza {
+            field.fault(
+                "cannot be `stdio` in straza mode; give the host:port that the gateway calls",
+            );
+        }
+        if let Some(tls) = tls {
+            tls.fault("has no use with `listen: stdio`; remove it, or listen on a host:port");
+        }
+        return Some(Listen::Stdio);
+    }
+    let tls_files = tls.and_then(tls_files);
+    let what = "`stdio` or host:port, such as 127.0.0.1:8080, 0.0.0.0:8080 or \"[::1]:8080\"";
+    let (address, is_loopback) = field.parse(what, |address| {
+        let every_interface = if address.starts_with(':') { "0.0.0.0" } else { "" };
+        let address = format!("{every_interface}{address}");
+        is_loopback(&address).map(|is_loopback| (address, is_loopback))
+    })?;
+    if !is_loopback && tls.is_none() && !allow_plain_http {
+        field.fault(
+            "is not a loopback address, so tokens would cross the network in cleartext; add `tls`, \
+             or `allow_plain_http: true` if something else encrypts the traffic",
+        );
+    }
+    Some(Listen::Http(Http { address, is_loopback, tls: tls_files }))
+}
+
+/// `None` if the text is not host:port.
+fn is_loopback(address: &str) -> Option<bool> {
+    if let Ok(address) = address.parse::<SocketAddr>() {
+        return Some(IpAddr::to_canonical(&address.ip()).is_loopback());
+    }
+    let (host, port) = address.split_once(':')?;
+    let is_host = host.contains(|c: char| c.is_ascii_alphabetic())
+        && host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+    (is_host && port.parse::<u16>().is_ok()).then(|| host.eq_ignore_ascii_case("localhost"))
+}
+
+fn tls_files(field: &Field) -> Option<TlsFiles> {
+    let keys = field.keys(&["cert_file", "key_file"])?;
+    let [cert_file, key_file] =
+        ["cert_file", "key_file"].map(|key| keys.required(key, "the path of a PEM file")?.path());
+    Some(TlsFiles { cert_file: cert_file?, key_file: key_file? })
+}
+
+fn audit(field: &Field, listen: Option<&Listen>) -> Option<Audit> {
+    if field.is("stderr") {
+        Some(Audit::Stderr)
+    } else if ["stdout", "none", "off", "on", "true", "false"].iter().any(|word| field.is(word)) {
+        field.refuse("must be a file's path or `stderr`; remove the key for no audit log")
+    } else {
+        let path = field.path()?;
+        if matches!(listen, Some(Listen::Stdio))
+            && STDOUT.iter().any(|name| path == Path::new(name))
+        {
+            return field
+                .refuse("is stdout, where `listen: stdio` answers; use `stderr` or a file");
+        }
+        Some(Audit::File(path))
+    }
+}
+
+fn standalone(keys: &Keys, databases: &[Database], findings: &Findings) -> Option<Mode> {
+    for field in [GATEWAY_TOKENS, LISTING_TOKENS].into_iter().filter_map(|key| keys.optional(key)) {
+        field.fault("belongs to `mode: straza`; remove it, or change the mode");
+    }
+    let field = keys.required("access", "the path of access.yaml, which lists the callers")?;
+    let path = existing(field, "file", |path| !path.is_dir())?;
+    Some(Mode::Standalone { callers: access::load(&path, databases, findings)? })
+}
+
+fn straza(keys: &Keys) -> Option<Mode> {
+    if let Some(field) = keys.optional("access") {
+        field.fault("belongs to `mode: standalone`; remove it, since the gateway decides access");
+    }
+    let gateway_tokens = keys
+        .required(GATEWAY_TOKENS, "a list of hashes, as `adaptive-pg-mcp token` prints them")
+        .and_then(|field| field.filled_list(TokenHash::read))
+        .unwrap_or_default();
+    let listing_token = |field: &Field| match TokenHash::read(field)? {
+        token if gateway_tokens.contains(&token) => {
+            field.refuse(format_args!("is also in {GATEWAY_TOKENS}; keep it in one list"))
+        }
+        token => Some(token),
+    };
+    let listing_tokens = keys
+        .optional(LISTING_TOKENS)
+        .and_then(|field| field.list(listing_token))
+        .unwrap_or_default();
+    Some(Mode::Straza { gateway_tokens, listing_tokens })
+}
+
+/// A path that leads nowhere is a fault of the key that holds it.
+fn existing(field: &Field, kind: &str, is_kind: fn(&Path) -> bool) -> Option<PathBuf> {
+    let path = field.path()?;
+    let problem = match path.metadata() {
+        Ok(_) if is_kind(&path) => return Some(path),
+        Ok(_) => format!("is not a {kind}"),
+        Err(error) => format!("cannot be read: {error}"),
+    };
+    field.refuse(format_args!(
+        "names {}, which {problem}; give a {kind}, relative to the folder of this file",
+        shown_path(&path)
+    ))
+}

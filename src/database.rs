@@ -1,0 +1,40 @@
+//! A configured database: its logins' pools, and what the start checks learnt about it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tokio::sync::OnceCell;
+
+use crate::config::{self, Limits};
+use crate::db::{Deadline, Pool, Target};
+
+pub struct Database {
+    pub settings: config::Database,
+    /// One for each of `settings.logins`.
+    pub pools: Vec<Arc<Pool>>,
+    /// Empty until the checks have passed. No call runs before that.
+    pub verified: OnceCell<Verified>,
+}
+
+#[derive(Default)]
+pub struct Verified {
+    /// Why the free SQL tools are refused, in a server without files.
+    pub free_sql_refusal: Option<String>,
+    /// For each catalog tool, the base type of each parameter.
+    pub parameter_types: HashMap<String, Vec<String>>,
+}
+
+impl Database {
+    pub fn name(&self) -> &str {
+        &self.settings.name
+    }
+
+    pub fn pool(&self, login: &str) -> Option<&Arc<Pool>> {
+        self.pools.get(self.settings.login(login)?)
+    }
+}
+
+/// A target for the server's own statements.
+pub fn own_target<'a>(pool: &'a Arc<Pool>, limits: Limits, deadline: &'a Deadline) -> Target<'a> {
+    Target { pool, caller: None, limits, deadline, identity: None, tables: None }
+}

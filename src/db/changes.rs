@@ -1,0 +1,284 @@
+//! Counts what a write changed, and judges it.
+//!
+//! Command tags miss triggers, cascades, functions and `WITH`. The transaction's statistics see
+//! them all, and see a change of structure as changed rows in the system catalogs.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Target;
+use super::exchange::command;
+use super::fault::Fault;
+
+/// What the counters hold of the backend's earlier transactions; with `$1`, for every table.
+/// `$2` is the pid of a backend that has had none, which saves the scan. A pooler's never matches.
+pub const BASELINE: &str = "SELECT c.oid::int8, n.nspname, c.relname, c.relfilenode::int8,
+      nullif(c.reltuples, -1)::int8, json_build_array(i, u, d)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
+      LATERAL (SELECT pg_stat_get_xact_tuples_inserted(c.oid) i,
+        pg_stat_get_xact_tuples_updated(c.oid) u, pg_stat_get_xact_tuples_deleted(c.oid) d) counts
+    WHERE pg_backend_pid() <> $2 AND c.relkind IN ('r', 'm') AND ($1 OR i + u + d > 0)";
+
+/// A changed table stays locked, so the locks name the candidates, however many tables there
+/// are. The catalogs are always candidates, since their locks are released early.
+pub const COUNT: &str = "WITH l AS (SELECT relation, mode FROM pg_locks
+      WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode <> 'AccessShareLock')
+    SELECT c.oid::int8, c.relkind, (c.oid, 'RowExclusiveLock') IN (TABLE l), n.nspname, c.relname,
+      CASE WHEN c.relispartition THEN (SELECT json_build_array(s.nspname, r.relname)
+        FROM pg_class r JOIN pg_namespace s ON s.oid = r.relnamespace
+        WHERE r.oid = pg_partition_root(c.oid)) END, json_build_array(i, u, d)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
+      pg_stat_get_xact_tuples_inserted(c.oid) i,
+      pg_stat_get_xact_tuples_updated(c.oid) u, pg_stat_get_xact_tuples_deleted(c.oid) d
+    WHERE c.oid = ANY (ARRAY(SELECT relation FROM l
+        UNION SELECT oid FROM pg_class WHERE oid < 16384 AND relkind = 'r'))
+      AND (c.relkind IN ('r', 'm') AND i + u + d > 0
+        OR c.relkind = 'f' AND c.oid IN (
+          SELECT relation FROM l WHERE mode IN ('RowExclusiveLock', 'AccessExclusiveLock')))
+    ORDER BY c.oid";
+
+/// Dropping or rewriting a table takes its strongest lock. A dropped one has no file now.
+pub const FILES: &str = "SELECT l.relation::int8, c.relfilenode::int8
+    FROM pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation
+    WHERE l.pid = pg_backend_pid() AND l.locktype = 'relation' AND l.mode = 'AccessExclusiveLock'
+    ORDER BY l.relation";
+
+const FIRST_USER_OID: u32 = 16384;
+/// A login can change its own password and stored settings, which would reach every later call.
+const ROLE_CATALOGS: [&str; 3] = ["pg_authid", "pg_auth_members", "pg_db_role_setting"];
+/// Has one row per large object, so it counts like a user's table.
+const LARGE_OBJECTS: &str = "pg_largeobject_metadata";
+const NOT_STRUCTURE: [&str; 5] =
+    ["pg_shdepend", "pg_statistic", "pg_statistic_ext_data", "pg_largeobject", LARGE_OBJECTS];
+/// Stands for the tables that a caller may not see.
+const OTHER_TABLES: &str = "(other tables)";
+
+/// What a write may change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intent {
+    Rows,
+    Structure,
+}
+
+/// Rows inserted, updated and deleted.
+type Counts = [u64; 3];
+
+/// A row of [`BASELINE`].
+#[derive(Deserialize)]
+pub struct Before {
+    oid: u32,
+    schema: String,
+    table: String,
+    file: u32,
+    estimated_rows: Option<u64>,
+    counts: Counts,
+}
+
+/// A row of [`COUNT`].
+#[derive(Deserialize, PartialEq, Eq)]
+pub struct After {
+    oid: u32,
+    kind: char,
+    is_written: bool,
+    schema: String,
+    table: String,
+    partition_root: Option<(String, String)>,
+    counts: Counts,
+}
+
+/// What Postgres reported about a write.
+pub struct Evidence {
+    pub tags: Vec<String>,
+    pub before: Vec<Before>,
+    pub after: Vec<After>,
+    /// The rows of [`FILES`].
+    pub files: Vec<(u32, Option<u32>)>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Effect {
+    pub rows_affected: u64,
+    pub changes: Vec<Change>,
+    /// Present for a change of structure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaced: Option<Vec<Replaced>>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Change {
+    schema: String,
+    table: String,
+    inserted: u64,
+    updated: u64,
+    deleted: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Replaced {
+    pub schema: String,
+    pub table: String,
+    pub effect: &'static str,
+    pub estimated_rows: Option<u64>,
+}
+
+/// Whether a command changes structure. One that is neither row work nor DDL is refused.
+pub fn is_ddl(tag: &str) -> Result<bool, Fault> {
+    match command(tag) {
+        "INSERT" | "UPDATE" | "DELETE" | "MERGE" | "SELECT" | "CALL" | "DO" | "EXPLAIN" => {
+            Ok(false)
+        }
+        "CREATE" | "ALTER" | "DROP" | "TRUNCATE" | "COMMENT" | "GRANT" | "REVOKE" | "REFRESH"
+        | "REINDEX" | "CLUSTER" | "ANALYZE" | "SECURITY" | "REASSIGN" | "IMPORT" => Ok(true),
+        _ => Err(Fault::rejected(format!(
+            "a write tool takes no session command such as {tag}: nothing of a session outlives \
+             its call. Inside a statement, use set_config, pg_notify or FOR UPDATE."
+        ))),
+    }
+}
+
+impl Evidence {
+    pub fn judge(mut self, intent: Intent, target: &Target) -> Result<Effect, Fault> {
+        // Emptying a foreign table shows only as the lock that making or altering one takes too.
+        let defines = |tag: &String| matches!(command(tag), "CREATE" | "ALTER" | "IMPORT" | "DROP");
+        let is_definition = intent == Intent::Structure && self.tags.iter().all(defines);
+        let mut foreign = self.after.iter().filter(|table| table.kind == 'f');
+        if let Some(foreign) = foreign.find(|table| table.is_written || !is_definition) {
+            let (schema, table) = foreign.name_within(target);
+            return Err(Fault::rejected(format!(
+                "rows changed in a foreign table ({schema}.{table}) cannot be counted."
+            )));
+        }
+        let before: HashMap<_, _> = self.before.iter().map(|table| (table.oid, table)).collect();
+        self.after.retain_mut(|table| {
+            let earlier = before.get(&table.oid).map_or([0; 3], |before| before.counts);
+            table.counts = std::array::from_fn(|i| table.counts[i].saturating_sub(earlier[i]));
+            table.total() > 0
+        });
+        self.check_kind(intent)?;
+
+        self.after.retain(|table| !table.is_catalog() || table.table == LARGE_OBJECTS);
+        let changes = summarise(&self.after, target);
+        // DDL may fill the tables that it makes, and refresh a materialized view.
+        let capped = self.after.iter().filter(|table| {
+            intent == Intent::Rows || table.kind == 'r' && before.contains_key(&table.oid)
+        });
+        let (capped, cap) = (capped.map(After::total).sum::<u64>(), target.limits.write_rows);
+        if capped > cap {
+            return Err(Fault::rejected(format!(
+                "the write would change {capped} rows, over the write_rows limit of {cap} ({}). \
+                 Change fewer rows per call.",
+                changes.iter().map(Change::to_string).collect::<Vec<_>>().join("; ")
+            )));
+        }
+        let own_count = match self.tags.as_slice() {
+            [tag] if matches!(command(tag), "INSERT" | "UPDATE" | "DELETE" | "MERGE") => {
+                tag.rsplit(' ').next().and_then(|count| count.parse().ok())
+            }
+            _ => None,
+        };
+        Ok(Effect {
+            rows_affected: own_count.unwrap_or_else(|| self.after.iter().map(After::total).sum()),
+            changes,
+            replaced: (intent == Intent::Structure).then(|| replaced(&self.files, &before)),
+        })
+    }
+
+    /// Both signs are needed: `CREATE TABLE AS` has the tag `SELECT`, and `DROP TABLE IF EXISTS`
+    /// may change nothing.
+    fn check_kind(&self, intent: Intent) -> Result<(), Fault> {
+        let catalogs = || self.after.iter().filter(|table| table.is_catalog());
+        if catalogs().any(|catalog| ROLE_CATALOGS.contains(&catalog.table.as_str())) {
+            return Err(Fault::rejected(
+                "a role or its stored settings may not change, since that would reach later calls.",
+            ));
+        }
+        let mut structure = catalogs().any(|table| !NOT_STRUCTURE.contains(&table.table.as_str()));
+        for tag in &self.tags {
+            structure |= is_ddl(tag)?;
+        }
+        match (intent, structure) {
+            (Intent::Rows, true) => Err(Fault::rejected(
+                "the statement changes structure (TRUNCATE and temporary tables count), which \
+                 only execute_ddl may do.",
+            )),
+            (Intent::Structure, false) => Err(Fault::rejected(
+                "the statement changes no structure, so it is no DDL or had nothing to do. Use \
+                 execute_sql to change rows, and query_sql to read them.",
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl After {
+    fn total(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
+    fn is_catalog(&self) -> bool {
+        self.oid < FIRST_USER_OID
+    }
+
+    /// The name under which the caller may see the table.
+    fn name_within(&self, target: &Target) -> (String, String) {
+        let name = (self.schema.clone(), self.table.clone());
+        match (target.tables, &self.partition_root) {
+            (None, _) => name,
+            (Some(tables), _) if tables.contains(&name) => name,
+            (Some(tables), Some(root)) if tables.contains(root) => root.clone(),
+            _ => (String::new(), OTHER_TABLES.into()),
+        }
+    }
+}
+
+/// By name, so that two runs of one write compare equal even if they make new tables.
+fn summarise(tables: &[After], target: &Target) -> Vec<Change> {
+    let mut totals = BTreeMap::<_, Counts>::new();
+    for table in tables {
+        let total = totals.entry(table.name_within(target)).or_default();
+        *total = std::array::from_fn(|i| total[i] + table.counts[i]);
+    }
+    let change = |((schema, table), [inserted, updated, deleted]): (_, Counts)| Change {
+        schema,
+        table,
+        inserted,
+        updated,
+        deleted,
+    };
+    totals.into_iter().map(change).collect()
+}
+
+fn replaced(files: &[(u32, Option<u32>)], before: &HashMap<u32, &Before>) -> Vec<Replaced> {
+    let replaced = files.iter().filter_map(|(oid, file)| {
+        let old = before.get(oid).filter(|old| Some(old.file) != *file)?;
+        Some(Replaced {
+            schema: old.schema.clone(),
+            table: old.table.clone(),
+            effect: if file.is_some() { "rewritten" } else { "dropped" },
+            estimated_rows: old.estimated_rows,
+        })
+    });
+    replaced.collect()
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let counts =
+            [(self.inserted, "inserted"), (self.updated, "updated"), (self.deleted, "deleted")];
+        let counts = counts.iter().filter(|(count, _)| *count > 0);
+        let counts: Vec<_> = counts.map(|(count, verb)| format!("{count} {verb}")).collect();
+        let dot = if self.schema.is_empty() { "" } else { "." };
+        write!(f, "{}{dot}{}: {}", self.schema, self.table, counts.join(", "))
+    }
+}
+
+impl fmt::Display for Replaced {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}: {}", self.schema, self.table, self.effect)?;
+        self.estimated_rows.map_or(Ok(()), |rows| write!(f, ", about {rows} rows"))
+    }
+}

@@ -1,0 +1,208 @@
+//! One call's conversation with one backend: pipelined statements and their replies.
+
+use adaptive_pg_wire::{self as wire, Connection, Message, Outbox};
+use serde::de::DeserializeOwned;
+
+use super::fault::{Fault, TRANSACTION_CONTROL};
+use super::pipeline::{RESET, Values, borrowed, describe, queue_reset};
+use super::pool::Lease;
+use super::{Rows, Sql, Target};
+use crate::error::ToolError;
+
+const UNEXPECTED: Fault = Fault::Broken(wire::Error::Protocol("a reply is out of order"));
+
+/// What to do with rows past the caps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Overflow {
+    Stop,
+    /// A write has to run to its end.
+    Drain,
+}
+
+pub(super) struct Exchange<'a> {
+    pub target: Target<'a>,
+    pub lease: Lease,
+    /// The backend's pid and the start of its transaction, once known.
+    pub backend: Option<(i32, String)>,
+    pub tracks_counts: bool,
+    /// Whether the caller's statement may still be producing output that nobody wants.
+    pub is_running: bool,
+    /// Syncs that have not been answered.
+    owed: usize,
+    pub reset: Reset,
+}
+
+#[derive(PartialEq, Eq)]
+pub(super) enum Reset {
+    NotQueued,
+    Queued,
+    Done,
+}
+
+impl<'a> Exchange<'a> {
+    pub fn new(target: Target<'a>, lease: Lease) -> Self {
+        Self {
+            target,
+            lease,
+            backend: None,
+            tracks_counts: false,
+            is_running: false,
+            owed: 0,
+            reset: Reset::NotQueued,
+        }
+    }
+
+    pub fn connection(&mut self) -> &mut Connection {
+        &mut self.lease.backend.connection
+    }
+
+    pub fn outbox(&mut self) -> &mut Outbox {
+        self.connection().outbox()
+    }
+
+    pub fn sync(&mut self) {
+        self.outbox().sync();
+        self.owed += 1;
+    }
+
+    /// Queues the caller's statement.
+    pub fn queue(&mut self, sql: &Sql, values: &Values, max_rows: u32) -> Result<(), Fault> {
+        describe(self.outbox(), sql.as_str(), &borrowed(values), max_rows)?;
+        // After `COPY FROM STDIN` Postgres would ignore the Sync and wait.
+        self.outbox().copy_fail();
+        Ok(())
+    }
+
+    /// Queues the reset of the session, which has to follow the end of the transaction directly.
+    pub fn queue_reset(&mut self) {
+        let server = self.target.pool.login.server();
+        queue_reset(self.outbox(), server);
+        self.reset = Reset::Queued;
+    }
+
+    /// Reads the reply to the next statement that was described; others' replies are passed over.
+    /// Returns its command tag, or `None` if it was stopped at a cap.
+    pub async fn reply(
+        &mut self,
+        rows: &mut Rows,
+        overflow: Overflow,
+    ) -> Result<Option<String>, Fault> {
+        rows.columns = loop {
+            match self.next().await? {
+                Message::RowDescription(columns) => break columns,
+                Message::NoData => break Vec::new(),
+                _ => {}
+            }
+        };
+        loop {
+            match self.connection().message().await? {
+                Message::DataRow { fields } if fields == rows.columns.len() => {
+                    rows.read(self.connection()).await?;
+                    if rows.cut.is_some() && overflow == Overflow::Stop {
+                        self.is_running = true;
+                        return Ok(None);
+                    }
+                }
+                Message::CommandComplete(tag) => return Ok(Some(tag)),
+                Message::EmptyQueryResponse => {
+                    return Err(ToolError::invalid("the statement is empty.").into());
+                }
+                Message::Copy => {
+                    self.is_running = true;
+                    return Err(Fault::rejected(COPY));
+                }
+                Message::ErrorResponse(error) => return Err(raised(error)),
+                _ => return Err(UNEXPECTED),
+            }
+        }
+    }
+
+    /// The rows of the next described statement, which is one of our own.
+    pub async fn records<T: DeserializeOwned>(&mut self) -> Result<Vec<T>, Fault> {
+        let mut rows = Rows::uncapped();
+        self.reply(&mut rows, Overflow::Stop).await?;
+        self.check_encoding(&rows)?;
+        Ok(rows.records()?)
+    }
+
+    pub async fn record<T: DeserializeOwned>(&mut self) -> Result<T, Fault> {
+        self.records().await?.pop().ok_or(UNEXPECTED)
+    }
+
+    /// Asks for the types of a statement's parameters. It is parsed, and not run.
+    pub async fn parameter_types(&mut self, sql: &str) -> Result<Vec<u32>, Fault> {
+        self.outbox().parse(sql)?;
+        self.outbox().describe_statement();
+        self.sync();
+        self.opened().await?;
+        loop {
+            if let Message::ParameterDescription(types) = self.next().await? {
+                self.catch_up().await?;
+                return Ok(types);
+            }
+        }
+    }
+
+    /// Reads on until every Sync is answered.
+    pub async fn catch_up(&mut self) -> Result<(), Fault> {
+        while self.owed > 0 {
+            self.next().await?;
+        }
+        Ok(())
+    }
+
+    pub fn check_encoding(&mut self, rows: &Rows) -> Result<(), Fault> {
+        if self.connection().left_utf8() || !rows.is_utf8() {
+            return Err(not_utf8());
+        }
+        Ok(())
+    }
+
+    async fn next(&mut self) -> Result<Message, Fault> {
+        if self.owed == 0 {
+            return Err(UNEXPECTED);
+        }
+        let message = self.connection().message().await?;
+        match message {
+            Message::ErrorResponse(error) => {
+                // The cleanup goes on after the reset, and has to succeed whole.
+                if self.reset == Reset::Done {
+                    self.reset = Reset::Queued;
+                }
+                return Err(raised(error));
+            }
+            Message::ReadyForQuery => self.owed -= 1,
+            Message::CommandComplete(ref tag) if tag == RESET && self.reset == Reset::Queued => {
+                self.reset = Reset::Done;
+            }
+            _ => {}
+        }
+        Ok(message)
+    }
+}
+
+const COPY: &str = "COPY is not allowed. Read with SELECT, and write with INSERT.";
+
+/// Refuses, by its tag, a statement that no tool takes.
+pub(super) fn check_tag(tag: &str) -> Result<(), Fault> {
+    match command(tag) {
+        "BEGIN" | "START" | "COMMIT" | "ROLLBACK" | "SAVEPOINT" | "RELEASE" => {
+            Err(Fault::rejected(TRANSACTION_CONTROL))
+        }
+        "COPY" => Err(Fault::rejected(COPY)),
+        _ => Ok(()),
+    }
+}
+
+/// The first word of a command tag.
+pub(super) fn command(tag: &str) -> &str {
+    tag.split(' ').next().unwrap_or_default()
+}
+
+pub(super) fn not_utf8() -> Fault {
+    Fault::rejected("a statement may not move client_encoding off UTF8.")
+}
+
+fn raised(error: Box<wire::ServerError>) -> Fault {
+    if error.is_fatal() { Fault::Terminated(error) } else { Fault::Server(error) }
+}

@@ -1,0 +1,122 @@
+//! How a transaction can go wrong, and what the caller is told about each way.
+
+use std::io::ErrorKind;
+
+use adaptive_pg_wire::{self as wire, ServerError};
+
+use super::{Sql, Target};
+use crate::error::{Category, ToolError};
+
+/// What the cursor that guards a write fails with, when a `COMMIT` runs it.
+pub const GUARD: &str = "apm_guard";
+
+pub const READ_ONLY: &str = "25006";
+
+pub const TRANSACTION_CONTROL: &str = "transaction control is not allowed: every call is one \
+    transaction, which the server begins and ends. To group writes, use execute_batch.";
+
+#[derive(Debug)]
+pub enum Fault {
+    /// A rule of ours.
+    Refused(ToolError),
+    /// Postgres refused, and the session goes on.
+    Server(Box<ServerError>),
+    /// Postgres ended the session.
+    Terminated(Box<ServerError>),
+    Broken(wire::Error),
+    Cancelled,
+    TimedOut,
+    /// No reply came, and Postgres was not running the statement either.
+    Silent,
+}
+
+impl Fault {
+    pub fn rejected(message: impl Into<String>) -> Self {
+        Self::Refused(ToolError::rejected(message))
+    }
+
+    /// Whether, as the first thing that a connection answered, it shows that nothing was read:
+    /// Postgres's own farewell, or the reset of a link that had forgotten the connection.
+    pub fn was_unread(&self) -> bool {
+        match self {
+            Self::Broken(wire::Error::Io(error)) => error.kind() == ErrorKind::ConnectionReset,
+            fault => matches!(fault, Self::Terminated(_)),
+        }
+    }
+
+    /// Makes an error's position refer to the text that the author of `sql` wrote.
+    pub fn within(mut self, sql: &Sql) -> Self {
+        if let Self::Server(error) = &mut self {
+            error.position = sql.locate(error.position);
+        }
+        self
+    }
+
+    pub fn explain(self, target: &Target) -> ToolError {
+        match self {
+            Self::Refused(error) => error,
+            Self::Server(error) => {
+                ToolError { sqlstate: error.code.clone(), ..sort(&error, target) }
+            }
+            Self::Terminated(error) => {
+                ToolError::connection(format!("Postgres terminated the connection: {error}"))
+            }
+            Self::Broken(error) => ToolError::connection(error.to_string()),
+            Self::Cancelled => ToolError::rejected("the call was cancelled."),
+            Self::TimedOut => ToolError::rejected(format!(
+                "the call passed its timeout of {:?} and was stopped. Ask for less, or filter on \
+                 an indexed column.",
+                target.limits.timeout
+            )),
+            Self::Silent => ToolError::connection(format!(
+                "the database went silent: it did not answer within the timeout of {:?}.",
+                target.limits.timeout
+            )),
+        }
+    }
+}
+
+/// Tells our own rules, which Postgres enforces for us, from its refusals.
+fn sort(error: &ServerError, target: &Target) -> ToolError {
+    let rule = match (error.code.as_str(), error.routine.as_str()) {
+        ("57014", _) if target.deadline.left().is_zero() => {
+            return Fault::TimedOut.explain(target).and(&format!("({error})"));
+        }
+        ("22P02", _) if error.message.contains(GUARD) => {
+            return ToolError::rejected(TRANSACTION_CONTROL);
+        }
+        ("2D000" | "3B001", _) | ("0A000", "PreCommit_Portals") => TRANSACTION_CONTROL,
+        ("42601", "exec_parse_message") => {
+            "send one statement per call. To group writes, use execute_batch."
+        }
+        (READ_ONLY, _) => {
+            "this call is read-only. Change rows with execute_sql or a table tool, and structure \
+             with execute_ddl, where they are offered."
+        }
+        ("25001", _) => "every call is one transaction, and this statement cannot run in one.",
+        ("55P03", "ProcessInterrupts") => {
+            "the lock timeout passed while another transaction held a lock. Try again later."
+        }
+        _ => return failed(error),
+    };
+    ToolError::rejected(format!("{rule} ({error})"))
+}
+
+pub fn failed(error: &ServerError) -> ToolError {
+    ToolError::new(Category::QueryFailed, error.to_string())
+}
+
+impl From<wire::Error> for Fault {
+    fn from(error: wire::Error) -> Self {
+        match error {
+            wire::Error::Unsendable(why) => Self::Refused(ToolError::invalid(why)),
+            error => Self::Broken(error),
+        }
+    }
+}
+
+impl From<ToolError> for Fault {
+    fn from(error: ToolError) -> Self {
+        Self::Refused(error)
+    }
+}

@@ -1,0 +1,187 @@
+//! What comes before a caller's statement: a backend, a transaction, its settings and its values.
+
+use std::time::Duration;
+
+use adaptive_pg_wire::{self as wire, Connection, Message, Outbox};
+use serde::de::IgnoredAny;
+
+use super::deadline::GRACE;
+use super::exchange::Exchange;
+use super::fault::Fault;
+use super::login::ServerTraits;
+use super::pipeline::{PIN_PATH, Values, ask, queue_reset, send};
+use super::sql::array_text;
+use super::types::{LOOKUP, oid};
+use super::{Param, Sql, Target};
+use crate::error::{Result, ToolError};
+use crate::json::Json;
+
+/// The settings are local, since poolers refuse them at startup. As a query it also takes the
+/// snapshot, after which the transaction can no longer be made `READ WRITE`. `DateStyle = ISO`
+/// changes only the output, and `TimeZone` is left alone.
+const OPENING: &str = "SELECT pg_catalog.pg_backend_pid(),
+    pg_catalog.extract('epoch', pg_catalog.now())::pg_catalog.text,
+    pg_catalog.current_setting('track_counts'),
+    pg_catalog.set_config('statement_timeout', $1, true),
+    pg_catalog.set_config('idle_in_transaction_session_timeout', $1, true),
+    pg_catalog.set_config('client_connection_check_interval', $2, true),
+    pg_catalog.set_config('DateStyle', 'ISO', true),
+    pg_catalog.set_config('extra_float_digits', '3', true)";
+
+/// Makes `PREPARE TRANSACTION` fail, which would leave a transaction that outlives the connection.
+pub(super) const READ_GUARD: &str = "DECLARE apm_guard CURSOR WITH HOLD FOR SELECT";
+
+pub(super) const IDENTITY: &str = "SELECT pg_catalog.concat(s.system_identifier, ':', d.oid)
+    FROM pg_catalog.pg_control_system() s, pg_catalog.pg_database d
+    WHERE d.datname OPERATOR(pg_catalog.=) pg_catalog.current_database()";
+
+/// Arrays have at most this many in Postgres.
+const MAX_DIMENSIONS: u8 = 6;
+
+pub(super) const BEGIN_READ: &str = "BEGIN READ ONLY";
+
+impl Target<'_> {
+    /// Runs `work`, which mostly waits to connect, within the call's timeout.
+    pub async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.connecting(work).await.map_err(|fault| fault.explain(self))
+    }
+
+    async fn connecting<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T, Fault> {
+        let outcome = self.deadline.guard(GRACE, async { Ok(work.await?) }).await;
+        outcome.map_err(|fault| match fault {
+            Fault::TimedOut => ToolError::connection(self.late("cannot connect")).into(),
+            fault => fault,
+        })
+    }
+
+    fn late(&self, what: &str) -> String {
+        format!("{what} within the timeout of {:?}.", self.limits.timeout)
+    }
+}
+
+impl<'a> Exchange<'a> {
+    /// Waits for a backend, and queues `begin` and the opening. Nothing is sent yet.
+    pub async fn open(target: Target<'a>, verbatim: bool, begin: &str) -> Result<Self, Fault> {
+        let Target { pool, caller, deadline, .. } = target;
+        let turn = deadline.guard(Duration::ZERO, async { Ok(pool.wait_turn(caller).await) });
+        let turn = turn.await.map_err(|fault| match fault {
+            Fault::TimedOut => Fault::rejected(target.late("none of max_connections became free")),
+            fault => fault,
+        })?;
+        let lease = target.connecting(turn.lease(pool.reuse(verbatim, caller))).await?;
+        let mut exchange = Self::new(target, lease);
+        queue_opening(exchange.outbox(), begin, &deadline.statement_timeout(), pool.login.server());
+        Ok(exchange)
+    }
+
+    /// Reads the opening's reply, unless that is done. It tells whom to terminate if need be.
+    pub async fn opened(&mut self) -> Result<(), Fault> {
+        if self.backend.is_none() {
+            type Any = IgnoredAny;
+            let (pid, started, track_counts, ..): (_, _, String, Any, Any, Any, Any, Any) =
+                self.record().await?;
+            self.backend = Some((pid, started));
+            self.tracks_counts = track_counts == "on";
+        }
+        Ok(())
+    }
+
+    /// Whether `fault` shows only that the connection had died while it waited in the pool.
+    pub fn was_stale(&self, fault: &Fault) -> bool {
+        self.lease.was_waiting
+            && self.backend.is_none()
+            && matches!(fault, Fault::Broken(_) | Fault::Terminated(_))
+    }
+
+    /// Refuses another database than the call expects, at the cost of a round trip.
+    pub async fn check_identity(&mut self) -> Result<(), Fault> {
+        let Some(expected) = self.target.identity else { return Ok(()) };
+        ask(self.outbox(), IDENTITY, &[]);
+        self.sync();
+        self.opened().await?;
+        let (identity,): (String,) = self.record().await?;
+        if identity != expected {
+            return Err(other_database().into());
+        }
+        Ok(())
+    }
+
+    /// The text of each value. A list costs a round trip, to learn what Postgres expects there.
+    pub async fn values<'s>(&mut self, sql: &'s Sql) -> Result<Values<'s>, Fault> {
+        let is_list = |param: &Param| matches!(param, Param::List(_));
+        let types = &self.target.pool.types;
+        let mut expected = Vec::new();
+        if sql.params().iter().any(is_list) {
+            expected = self.parameter_types(sql.as_str()).await?;
+            let lists = expected.iter().zip(sql.params()).filter(|(_, param)| is_list(param));
+            if let Some(unknown) = types.unknown(lists.map(|(&oid, _)| oid)) {
+                ask(self.outbox(), LOOKUP, &[Some(&unknown)]);
+                self.sync();
+                types.learn(self.records().await?);
+            }
+        }
+        let text = |(index, param): (usize, &'s Param)| {
+            Ok(Some(match (param, expected.get(index).copied()) {
+                (Param::Null, _) => return Ok(None),
+                (Param::Text(text), _) => text.into(),
+                (Param::List(list), Some(oid::JSON_ARRAY | oid::JSONB_ARRAY)) => {
+                    array_text(Json::borrow(list), 1)?.into()
+                }
+                (Param::List(list), Some(oid)) if types.is_array(oid) => {
+                    array_text(Json::borrow(list), MAX_DIMENSIONS)?.into()
+                }
+                (Param::List(list), _) => list.get().into(),
+            }))
+        };
+        sql.params().iter().enumerate().map(text).collect()
+    }
+}
+
+pub fn other_database() -> ToolError {
+    ToolError::rejected(
+        "the object id is not that of this database, which may have been dropped and made again. \
+         List the databases again.",
+    )
+}
+
+/// A new backend first has to fill its catalog caches, so a spare does that before its call.
+pub(super) async fn warm(
+    connection: &mut Connection,
+    server: ServerTraits,
+) -> Result<(), wire::Error> {
+    let outbox = connection.outbox();
+    queue_opening(outbox, BEGIN_READ, "5000", server);
+    send(outbox, READ_GUARD);
+    send(outbox, PIN_PATH);
+    WARM_UP.iter().for_each(|sql| ask(outbox, sql, &[]));
+    outbox.sync();
+    send(outbox, "ROLLBACK");
+    // Only a pooler's backend has a past, and a reset would undo what a login trigger has set.
+    if server.is_pooler {
+        queue_reset(outbox, server);
+    }
+    outbox.sync();
+    for _ in 0..2 {
+        while connection.message().await? != Message::ReadyForQuery {}
+    }
+    Ok(())
+}
+
+/// Uses what most queries do: a scan with and without an index, statistics, a sort, and the
+/// comparison and printing of the common types. It reads only what every login may.
+const WARM_UP: [&str; 2] = [
+    "SELECT attnum::int4, attnum::int8, attnum::numeric, attname::text, attname::varchar,
+      attnotnull, now(), now()::timestamp, now()::date
+    FROM pg_catalog.pg_attribute WHERE attrelid = 1259 AND attnum = 1",
+    "SELECT * FROM (SELECT oid::int4 a, oid::int8 b, amname::text c FROM pg_catalog.pg_am) t
+    WHERE a = 403 AND b = 403 AND a <= 403 AND b > 0 AND c = 'btree' ORDER BY a LIMIT 1",
+];
+
+fn queue_opening(outbox: &mut Outbox, begin: &str, timeout: &str, server: ServerTraits) {
+    // A busy backend does not otherwise notice that we have gone.
+    let check_interval = if server.checks_connection { "250" } else { "0" };
+    send(outbox, begin);
+    ask(outbox, OPENING, &[Some(timeout), Some(check_interval)]);
+    // Replies wait for a Sync, so the pid would not arrive while the statement hangs.
+    outbox.flush();
+}

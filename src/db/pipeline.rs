@@ -1,0 +1,52 @@
+//! Puts statements into a connection's outbox. They leave together, when a reply is first awaited.
+
+use std::borrow::Cow;
+
+use adaptive_pg_wire::{self as wire, Outbox};
+
+use super::login::ServerTraits;
+
+pub const RESET: &str = "DISCARD ALL";
+/// With it, nothing of a user's can stand in for a name of the system's.
+pub const PIN_PATH: &str = "SET LOCAL search_path = pg_catalog, pg_temp";
+/// Compiling would take longer than any query of ours.
+pub const NO_JIT: &str = "SET LOCAL jit = off";
+
+/// The text of each bound value. `None` is NULL.
+pub type Values<'a> = Vec<Option<Cow<'a, str>>>;
+
+/// Queues a statement of our own whose reply does not matter unless it is an error.
+pub fn send(outbox: &mut Outbox, sql: &str) {
+    outbox.statement(sql, &[]).expect("our own statements can be sent");
+}
+
+/// Queues a statement of our own whose reply will be read.
+pub fn ask(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) {
+    describe(outbox, sql, params, 0).expect("our own statements can be sent");
+}
+
+/// Queues a statement with a Describe, which is how its reply is found among the others.
+pub fn describe(
+    outbox: &mut Outbox,
+    sql: &str,
+    params: &[Option<&str>],
+    max_rows: u32,
+) -> Result<(), wire::Error> {
+    outbox.parse(sql)?;
+    outbox.bind(params)?;
+    outbox.describe_portal();
+    outbox.execute(max_rows);
+    Ok(())
+}
+
+pub fn queue_reset(outbox: &mut Outbox, server: ServerTraits) {
+    send(outbox, RESET);
+    if server.is_pooler {
+        // A pooler applies our encoding with a SET, which the reset has just undone.
+        send(outbox, "SET client_encoding = 'UTF8'");
+    }
+}
+
+pub fn borrowed<'a>(values: &'a Values) -> Vec<Option<&'a str>> {
+    values.iter().map(Option::as_deref).collect()
+}

@@ -1,0 +1,205 @@
+//! Statements. Generated ones grow only from literals, quoted identifiers and bound values.
+
+use crate::error::{Result, ToolError, quoted};
+use crate::json::{Json, Kind};
+
+/// Postgres silently shortens a longer name, which could then be another object's.
+const MAX_NAME: usize = 63;
+
+/// A name that Postgres takes exactly as it is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ident(String);
+
+impl Ident {
+    pub fn new(name: String) -> Result<Self> {
+        if name.is_empty() || name.len() > MAX_NAME || name.contains('\0') {
+            return Err(ToolError::invalid(format!(
+                "{} cannot be a name: names have 1 to {MAX_NAME} bytes and no NUL.",
+                quoted(&name)
+            )));
+        }
+        Ok(Self(name))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A bound value.
+#[derive(Clone, Debug)]
+pub enum Param {
+    Null,
+    /// Postgres's input text.
+    Text(String),
+    /// A JSON list: an array where Postgres expects one, otherwise its JSON.
+    List(Box<serde_json::value::RawValue>),
+}
+
+impl Param {
+    pub fn from_json(value: Json) -> Result<Self> {
+        Ok(match value.kind() {
+            Kind::List => Self::List(value.to_raw()),
+            _ => input_text(value)?.into(),
+        })
+    }
+
+    /// A one-dimensional array.
+    pub fn array(items: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self::Text(braced(items.into_iter().map(|item| element(&item.to_string())).collect()))
+    }
+}
+
+impl<T: Into<String>> From<Option<T>> for Param {
+    fn from(text: Option<T>) -> Self {
+        text.map_or(Self::Null, |text| Self::Text(text.into()))
+    }
+}
+
+impl From<&str> for Param {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+/// A string's contents, or the JSON of any other value. `None` is NULL.
+fn input_text(value: Json) -> Result<Option<String>> {
+    match value.kind() {
+        Kind::Null => Ok(None),
+        Kind::String => value.string().map(Some).ok_or_else(|| {
+            ToolError::invalid("a string holds half of a surrogate pair, which is not text.")
+        }),
+        _ => Ok(Some(value.text().into())),
+    }
+}
+
+/// A list as an array of up to `dimensions`. Deeper lists stay JSON.
+pub(super) fn array_text(list: Json, dimensions: u8) -> Result<String> {
+    let items = list.list().unwrap_or_default().into_iter().map(|item| match item.kind() {
+        Kind::List if dimensions > 1 => array_text(item, dimensions - 1),
+        _ => Ok(input_text(item)?.map_or_else(|| "NULL".into(), |text| element(&text))),
+    });
+    Ok(braced(items.collect::<Result<_>>()?))
+}
+
+fn element(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
+}
+
+fn braced(elements: Vec<String>) -> String {
+    format!("{{{}}}", elements.join(","))
+}
+
+/// One statement and its values.
+#[derive(Clone, Debug)]
+pub struct Sql {
+    text: String,
+    params: Vec<Param>,
+    /// For free and reviewed SQL, how many characters of ours stand before it.
+    verbatim_at: Option<u32>,
+}
+
+impl Sql {
+    pub fn new(fixed: &'static str) -> Self {
+        Self::with(fixed, [])
+    }
+
+    /// Fixed text that refers to `params` as `$1`, `$2`, ….
+    pub fn with(fixed: &'static str, params: impl Into<Vec<Param>>) -> Self {
+        Self { text: fixed.into(), params: params.into(), verbatim_at: None }
+    }
+
+    /// Free or reviewed SQL, whole. It runs on a backend of its own.
+    pub fn verbatim(text: String, params: Vec<Param>) -> Self {
+        Self { text, params, verbatim_at: Some(0) }
+    }
+
+    /// Puts a command that takes a statement, such as `EXPLAIN`, before a verbatim one.
+    pub fn behind(self, command: &str) -> Self {
+        let verbatim_at = Some(command.chars().count() as u32);
+        Self { text: format!("{command}{}", self.text), verbatim_at, ..self }
+    }
+
+    /// Appends a generated statement to text that has bound no value.
+    pub(super) fn append(&mut self, inner: Self) {
+        self.text.push_str(&inner.text);
+        self.params = inner.params;
+    }
+
+    pub fn text(&mut self, fixed: &'static str) -> &mut Self {
+        self.text.push_str(fixed);
+        self
+    }
+
+    pub fn ident(&mut self, name: &Ident) -> &mut Self {
+        self.text.extend(["\"", &name.0.replace('"', "\"\""), "\""]);
+        self
+    }
+
+    pub fn number(&mut self, number: u64) -> &mut Self {
+        self.text.push_str(&number.to_string());
+        self
+    }
+
+    pub fn bind(&mut self, value: Param) -> &mut Self {
+        self.params.push(value);
+        let number = self.params.len() as u64;
+        self.text("$").number(number)
+    }
+
+    /// Appends each item, with `lead` before the first and `separator` before the others.
+    pub fn each<T>(
+        &mut self,
+        [lead, separator]: [&'static str; 2],
+        items: impl IntoIterator<Item = T>,
+        mut append: impl FnMut(&mut Self, T) -> &mut Self,
+    ) -> &mut Self {
+        for (index, item) in items.into_iter().enumerate() {
+            append(self.text(if index == 0 { lead } else { separator }), item);
+        }
+        self
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    pub fn params(&self) -> &[Param] {
+        &self.params
+    }
+
+    pub fn is_verbatim(&self) -> bool {
+        self.verbatim_at.is_some()
+    }
+
+    /// An error's position in the text that its author wrote.
+    pub(super) fn locate(&self, position: Option<u32>) -> Option<u32> {
+        position?.checked_sub(self.verbatim_at?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_quoted_and_values_bound() {
+        let name = Ident::new(r#"a"; --"#.into()).unwrap();
+        let mut sql = Sql::new("SELECT ");
+        sql.ident(&name).text(" = ").bind("'".into());
+        assert_eq!(sql.as_str(), r#"SELECT "a""; --" = $1"#);
+    }
+
+    #[test]
+    fn names_that_postgres_would_alter_are_refused() {
+        for name in [String::new(), "a\0b".into(), "é".repeat(32)] {
+            assert!(Ident::new(name).is_err());
+        }
+    }
+
+    #[test]
+    fn lists_become_arrays() {
+        let list = Json::parse(br#"[["NULL",null],["a\"\\",{"k":1}]]"#).unwrap();
+        assert_eq!(array_text(list, 6).unwrap(), r#"{{"NULL",NULL},{"a\"\\","{\"k\":1}"}}"#);
+    }
+}

@@ -1,0 +1,229 @@
+//! Writes: run, settle, judge, and only then commit, in a round trip of its own.
+
+use std::time::Duration;
+
+use adaptive_pg_wire::Outbox;
+use tokio::time::timeout;
+
+use super::changes::{After, BASELINE, COUNT, Evidence, FILES, is_ddl};
+use super::deadline::GRACE;
+use super::exchange::{Exchange, Overflow, check_tag};
+use super::fault::{Fault, GUARD, READ_ONLY, failed};
+use super::pipeline::{NO_JIT, PIN_PATH, ask, send};
+use super::{Effect, Intent, Rows, Sql, Target};
+use crate::error::{Result, ToolError};
+
+/// How often triggers may defer themselves again.
+const MAX_SETTLES: usize = 8;
+/// The least that a `COMMIT` gets to answer, however little of the timeout is left.
+const COMMIT_PATIENCE: Duration = Duration::from_secs(2);
+pub const NOT_APPLIED: &str = "The write was not applied.";
+
+/// A write whose every effect has happened, been counted and been allowed. Only this commits.
+pub struct Settled<'a> {
+    exchange: Exchange<'a>,
+    pub effect: Effect,
+    rows: Rows,
+}
+
+impl<'a> Target<'a> {
+    /// Runs `statements` in one transaction, which is left open only if it may commit.
+    pub async fn write(&self, statements: &[Sql], intent: Intent) -> Result<Settled<'a>> {
+        let verbatim = statements.iter().any(Sql::is_verbatim);
+        let mut running = None;
+        let fault = loop {
+            let mut exchange = match Exchange::open(*self, verbatim, "BEGIN").await {
+                Ok(exchange) => exchange,
+                Err(fault) => break fault,
+            };
+            let work = run(&mut exchange, statements, intent, &mut running);
+            match self.deadline.guard(GRACE, work).await {
+                Ok((effect, rows)) => return Ok(Settled { exchange, effect, rows }),
+                Err(fault) if exchange.was_stale(&fault) && fault.was_unread() => {}
+                Err(fault) => break exchange.fail(fault).await,
+            }
+        };
+        let mut error = match running {
+            // Here it is the login or a standby that is read-only, not a rule of ours.
+            _ if let Fault::Server(error) = &fault
+                && error.code == READ_ONLY =>
+            {
+                failed(error)
+            }
+            Some(index) => fault.within(&statements[index]).explain(self),
+            None => fault.explain(self),
+        };
+        if let (Some(index), 2..) = (running, statements.len()) {
+            error.message = format!("statement {}: {}", index + 1, error.message);
+        }
+        Err(error.and(NOT_APPLIED))
+    }
+}
+
+impl Settled<'_> {
+    /// Rolls back unless committed. Returns the rows that the write returned.
+    pub async fn end(self) -> Rows {
+        let _ = self.exchange.end(Ok(())).await;
+        self.rows
+    }
+
+    pub async fn refuse(self, error: ToolError) -> ToolError {
+        self.end().await;
+        error.and(NOT_APPLIED)
+    }
+
+    /// Once `COMMIT` is sent, no cancel stops it and it is never sent again.
+    pub async fn commit(mut self) -> Result<Rows> {
+        let target = self.exchange.target;
+        if let Err(fault) = target.deadline.check() {
+            return Err(self.refuse(fault.explain(&target)).await);
+        }
+        let exchange = &mut self.exchange;
+        // From Postgres 16 on, this fails any write still left for the commit itself.
+        send(exchange.outbox(), "SET TRANSACTION READ ONLY");
+        ask(exchange.outbox(), "COMMIT", &[]);
+        exchange.sync();
+        exchange.queue_reset();
+        exchange.sync();
+        let patience = (target.deadline.left() + GRACE).max(COMMIT_PATIENCE);
+        let reply = timeout(patience, exchange.reply(&mut Rows::new(0, 0), Overflow::Drain)).await;
+        match reply.unwrap_or(Err(Fault::Silent)) {
+            Ok(Some(tag)) if tag == "COMMIT" => Ok(self.end().await),
+            Ok(_) => Err(self.refuse(ToolError::internal("COMMIT rolled back")).await),
+            // Class 08 is how a pooler says that it lost the server.
+            Err(Fault::Server(error)) if !error.code.starts_with("08") => {
+                Err(self.refuse(Fault::Server(error).explain(&target)).await)
+            }
+            Err(fault) => Err(ToolError::connection(format!(
+                "outcome unknown: COMMIT got no answer ({}). Read the data to see what happened \
+                 before you try again.",
+                fault.explain(&target).message.trim_end_matches('.')
+            ))),
+        }
+    }
+}
+
+/// `running` is the index of the statement whose reply is awaited.
+async fn run(
+    exchange: &mut Exchange<'_>,
+    statements: &[Sql],
+    intent: Intent,
+    running: &mut Option<usize>,
+) -> Result<(Effect, Rows), Fault> {
+    exchange.check_identity().await?;
+    let limits = exchange.target.limits;
+    let (mut rows, mut tags, mut before) = (Rows::new(0, 0), Vec::new(), Vec::new());
+    // Each tag is read before the next statement is sent: after a ROLLBACK it would commit alone.
+    for (index, sql) in statements.iter().enumerate() {
+        *running = Some(index);
+        let values = exchange.values(sql).await?;
+        match index {
+            0 => queue_baseline(exchange, intent),
+            _ => queue_timeout(exchange),
+        }
+        if sql.is_verbatim() {
+            queue_guard(exchange.outbox(), index);
+        }
+        exchange.queue(sql, &values, 0)?;
+        if index + 1 == statements.len() {
+            rows = Rows::new(limits.rows, limits.bytes);
+            queue_settle(exchange);
+            queue_settle(exchange);
+        }
+        exchange.sync();
+
+        if index == 0 {
+            exchange.opened().await?;
+            before = exchange.records().await?;
+        }
+        let tag = exchange.reply(&mut rows, Overflow::Drain).await?.unwrap_or_default();
+        check_tag(&tag)?;
+        is_ddl(&tag)?;
+        tags.push(tag);
+    }
+    *running = None;
+    let after = settle(exchange).await?;
+    let mut files = Vec::new();
+    if intent == Intent::Structure {
+        queue_pinned(exchange.outbox(), FILES, &[]);
+        exchange.sync();
+        files = exchange.records().await?;
+    }
+    exchange.catch_up().await?;
+    exchange.check_encoding(&rows)?;
+    Ok((Evidence { tags, before, after, files }.judge(intent, &exchange.target)?, rows))
+}
+
+/// Counts until two counts agree. Queueing a trigger takes a row change, so then none is pending.
+async fn settle(exchange: &mut Exchange<'_>) -> Result<Vec<After>, Fault> {
+    let mut last = read_count(exchange).await?;
+    for settles in 2..=MAX_SETTLES {
+        if settles > 2 {
+            queue_settle(exchange);
+            exchange.sync();
+        }
+        let count = read_count(exchange).await?;
+        if count == last {
+            return Ok(count);
+        }
+        last = count;
+    }
+    Err(Fault::rejected("deferred triggers keep deferring more work, so it cannot be counted."))
+}
+
+async fn read_count(exchange: &mut Exchange<'_>) -> Result<Vec<After>, Fault> {
+    let count = exchange.records().await?;
+    let (track_counts,): (String,) = exchange.record().await?;
+    if !exchange.tracks_counts || track_counts != "on" {
+        return Err(Fault::rejected(
+            "track_counts is off, so changed rows cannot be counted. Turn it on in Postgres.",
+        ));
+    }
+    Ok(count)
+}
+
+fn queue_baseline(exchange: &mut Exchange, intent: Intent) {
+    let is_ddl = intent == Intent::Structure;
+    let fresh_pid =
+        if exchange.lease.is_fresh && !is_ddl { exchange.connection().pid() } else { 0 };
+    let params = [is_ddl.to_string(), fresh_pid.to_string()];
+    queue_pinned(exchange.outbox(), BASELINE, &params.each_ref().map(|text| Some(text.as_str())));
+    if is_ddl {
+        // A waiting ALTER stalls everyone behind it.
+        send(exchange.outbox(), "SET LOCAL lock_timeout = '2s'");
+    }
+}
+
+/// A cursor that fails when a `COMMIT` runs it, and makes `PREPARE TRANSACTION` fail too.
+/// Each statement gets a new one, since the last may have closed its own.
+fn queue_guard(outbox: &mut Outbox, index: usize) {
+    let fails = format!("pg_catalog.concat('{GUARD}', pg_catalog.random())::pg_catalog.int4");
+    send(outbox, &format!("DECLARE {GUARD}_{index} CURSOR WITH HOLD FOR SELECT {fails}"));
+}
+
+/// Brings forward all that would otherwise run during `COMMIT`, uncounted and untimed.
+fn queue_settle(exchange: &mut Exchange) {
+    queue_timeout(exchange);
+    let outbox = exchange.outbox();
+    send(outbox, "SET CONSTRAINTS ALL IMMEDIATE");
+    send(outbox, "CLOSE ALL");
+    queue_pinned(outbox, COUNT, &[]);
+    ask(outbox, "SHOW track_counts", &[]);
+}
+
+/// A statement cannot stop its own timer, but it can clear the setting for what follows.
+fn queue_timeout(exchange: &mut Exchange) {
+    let timeout = exchange.target.deadline.statement_timeout();
+    send(exchange.outbox(), &format!("SET LOCAL statement_timeout = {timeout}"));
+}
+
+/// Runs `sql` where the caller's `search_path` cannot put another `pg_class` or `>` first.
+/// The savepoint gives later triggers their path back.
+fn queue_pinned(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) {
+    send(outbox, "SAVEPOINT apm");
+    send(outbox, PIN_PATH);
+    send(outbox, NO_JIT);
+    ask(outbox, sql, params);
+    send(outbox, "ROLLBACK TO apm");
+    send(outbox, "RELEASE apm");
+}

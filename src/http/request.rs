@@ -1,0 +1,190 @@
+//! One HTTP request: its refusals in order, then its message to the MCP layer.
+
+use std::sync::Arc;
+
+use adaptive_pg_wire::Secret;
+use http_body_util::{BodyExt, Limited};
+use hyper::body::{Body, Incoming};
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
+use hyper::{Method, Request, Response, StatusCode};
+use serde_json::json;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use super::PATIENCE;
+use super::body::Content;
+use crate::access::Caller;
+use crate::mcp::{Client, Endpoint, Handshake, Headers, Kind, MAX_MESSAGE, Reply, Revision};
+use crate::random;
+
+pub const PATH: &str = "/mcp";
+const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
+
+/// A status, why, and a header that goes with it.
+struct Refusal(u16, &'static str, Option<(HeaderName, &'static str)>);
+
+pub async fn answer(endpoint: &Arc<Endpoint>, request: Request<Incoming>) -> Response<Content> {
+    let (head, mut body) = request.into_parts();
+    let received = async {
+        let caller = admit(endpoint, &head)?;
+        Ok((client(caller, &head.headers), read(&mut body).await?))
+    };
+    match received.await {
+        Ok((client, message)) => respond(endpoint, client, message).await,
+        Err(refusal) => {
+            tokio::spawn(timeout(PATIENCE, discard(body)));
+            refuse(refusal)
+        }
+    }
+}
+
+fn admit(endpoint: &Endpoint, head: &hyper::http::request::Parts) -> Result<Arc<Caller>, Refusal> {
+    // Only a browser sends one, and no page has business here.
+    if head.headers.contains_key(header::ORIGIN) {
+        return Err(Refusal(403, "requests with an Origin header are refused", None));
+    }
+    let unauthorized =
+        |why, challenge| Refusal(401, why, Some((header::WWW_AUTHENTICATE, challenge)));
+    let credentials = text(&head.headers, header::AUTHORIZATION).unwrap_or_default();
+    let token =
+        credentials.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Bearer"));
+    let (_, token) = token.ok_or(unauthorized("send Authorization: Bearer TOKEN", "Bearer"))?;
+    let caller = endpoint.server.access.authenticate(&Secret::new(token.trim()));
+    let caller =
+        caller.ok_or(unauthorized("the token is not known", r#"Bearer error="invalid_token""#))?;
+    if head.uri.path() != PATH {
+        return Err(Refusal(404, "the endpoint is /mcp", None));
+    }
+    if head.method != Method::POST {
+        return Err(Refusal(405, "only POST is served", Some((header::ALLOW, "POST"))));
+    }
+    let content_type = text(&head.headers, header::CONTENT_TYPE).unwrap_or_default();
+    if !content_type
+        .split(';')
+        .next()
+        .is_some_and(|it| it.trim().eq_ignore_ascii_case("application/json"))
+    {
+        return Err(Refusal(415, "Content-Type must be application/json", None));
+    }
+    Ok(caller)
+}
+
+async fn read(body: &mut Incoming) -> Result<Vec<u8>, Refusal> {
+    let too_large = Refusal(413, "the body is over 1 MiB", None);
+    if body.size_hint().lower() > MAX_MESSAGE as u64 {
+        return Err(too_large);
+    }
+    // Copied as it comes, since a list of tiny chunks would take many times their size.
+    let gather = async {
+        let mut message = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|_| Refusal(400, "the body broke off", None))?;
+            message.extend_from_slice(&frame.into_data().unwrap_or_default());
+            if message.len() > MAX_MESSAGE {
+                return Err(too_large);
+            }
+        }
+        Ok(message)
+    };
+    timeout(PATIENCE, gather).await.unwrap_or(Err(Refusal(408, "the body took over 10 s", None)))
+}
+
+/// Closing with the body unread would reset the connection, and the refusal could be lost.
+async fn discard(body: Incoming) {
+    let mut body = Limited::new(body, 16 * MAX_MESSAGE);
+    while let Some(Ok(_)) = body.frame().await {}
+}
+
+/// A session id is `REVISION.e.RANDOM`, with `n` for a client that cannot be asked. Nothing is
+/// stored under it and it grants nothing, so any replica can serve any request.
+fn client(caller: Arc<Caller>, headers: &HeaderMap) -> Client {
+    let session = text(headers, SESSION);
+    let mut parts = session.as_deref().unwrap_or_default().split('.');
+    let [version, method, name] =
+        ["mcp-protocol-version", "mcp-method", "mcp-name"].map(|name| text(headers, name));
+    let of_session = parts.next().and_then(Revision::legacy).unwrap_or_default();
+    let of_header =
+        version.as_deref().map(|name| Revision::legacy(name).unwrap_or(Revision::Modern));
+    let handshake = Handshake {
+        revision: of_header.unwrap_or(of_session),
+        can_be_asked: parts.next() == Some("e"),
+    };
+    Client {
+        caller,
+        handshake,
+        session: session.map(Into::into),
+        headers: Some(Headers { version, method, name }),
+    }
+}
+
+async fn respond(
+    endpoint: &Arc<Endpoint>,
+    mut client: Client,
+    message: Vec<u8>,
+) -> Response<Content> {
+    // If the client hangs up, hyper drops this future and with it `replies`, which cancels the call.
+    let (outlet, mut replies) = mpsc::channel(2);
+    let has_request = endpoint.receive(&mut client, &message, &outlet).await;
+    drop((outlet, message));
+    let Some(reply) = replies.recv().await else {
+        // A request that was cancelled ends as a stream with no events.
+        return if has_request {
+            stream(Content::default())
+        } else {
+            response(202, Content::default(), [])
+        };
+    };
+    let (status, extra) = match reply.kind {
+        Kind::Question => return stream(Content::events(reply, replies)),
+        Kind::Answer(status) => (status, None),
+        Kind::Busy(seconds) => (429, Some((header::RETRY_AFTER, seconds.to_string()))),
+        Kind::Welcome => {
+            let Handshake { revision, can_be_asked } = client.handshake;
+            let asks = if can_be_asked { 'e' } else { 'n' };
+            (200, Some((SESSION, format!("{}.{asks}.{}", revision.name(), random::id::<16>()))))
+        }
+    };
+    json_response(status, reply, extra)
+}
+
+/// The id is null rather than absent, or the Python client would hide the message.
+fn refuse(Refusal(status, why, extra): Refusal) -> Response<Content> {
+    let body = json!({"jsonrpc": "2.0", "id": null, "error": {"code": status, "message": why}});
+    let reply = Reply::new(body.to_string(), Kind::Answer(status));
+    json_response(status, reply, extra.map(|(name, value)| (name, value.into())))
+}
+
+fn json_response(
+    status: u16,
+    reply: Reply,
+    extra: Option<(HeaderName, String)>,
+) -> Response<Content> {
+    let headers = extra.into_iter().chain([(header::CONTENT_TYPE, "application/json".into())]);
+    response(status, Content::message(reply), headers)
+}
+
+fn stream(content: Content) -> Response<Content> {
+    let unbuffered = (HeaderName::from_static("x-accel-buffering"), "no".into());
+    response(200, content, [(header::CONTENT_TYPE, "text/event-stream".into()), unbuffered])
+}
+
+fn response(
+    status: u16,
+    content: Content,
+    headers: impl IntoIterator<Item = (HeaderName, String)>,
+) -> Response<Content> {
+    let mut response = Response::new(content);
+    *response.status_mut() = StatusCode::from_u16(status).expect("our statuses are valid");
+    let header =
+        |(name, value)| (name, HeaderValue::try_from(value).expect("our headers are ASCII"));
+    response.headers_mut().extend(headers.into_iter().map(header));
+    response
+}
+
+/// A repeated header is joined, so that it matches nothing: a gateway may have read either.
+fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<String> {
+    let values = headers.get_all(name).iter();
+    let values: Vec<_> =
+        values.map(|value| String::from_utf8_lossy(value.as_bytes().trim_ascii())).collect();
+    (!values.is_empty()).then(|| values.join(","))
+}

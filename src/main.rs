@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    adaptive_pg_mcp::cli::main()
+}

@@ -1,0 +1,86 @@
+//! Batches, which revision 2025-03-26 alone has.
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+
+use super::jsonrpc::{INVALID_REQUEST, Message, RpcError};
+use super::revision::is_modern;
+use super::{Client, Endpoint, Kind, Outlet, Reply, Revision};
+use crate::access::MAX_IN_FLIGHT;
+use crate::json::Json;
+
+impl Endpoint {
+    /// Returns whether any member is a request.
+    pub(super) async fn receive_batch(
+        self: &Arc<Self>,
+        client: &Client,
+        members: Vec<Json<'_>>,
+        outlet: &Outlet,
+    ) -> bool {
+        let messages = match read(client, members) {
+            Ok(messages) => messages,
+            Err(why) => {
+                let _ =
+                    outlet.send(RpcError::new(INVALID_REQUEST, why).status(400).reply(None)).await;
+                return true;
+            }
+        };
+        // Members have no headers or status of their own, and cannot be asked for approval.
+        let mut client = Client { headers: None, ..client.clone() };
+        client.handshake.can_be_asked = false;
+        let (inner, mut replies) = mpsc::channel(messages.len());
+        let mut has_request = false;
+        for message in messages {
+            has_request |= self.receive_one(&mut client, message, &inner).await;
+        }
+        drop(inner);
+        let replies_are_in = replies.is_closed();
+        let (outlet, task) = (outlet.clone(), self.running.task());
+        let collect = async move {
+            let (mut json, mut in_flight) = (Vec::new(), Vec::new());
+            while let Some(reply) = tokio::select! {
+                reply = replies.recv() => reply,
+                () = outlet.closed() => None,
+            } {
+                json.push(if json.is_empty() { b'[' } else { b',' });
+                json.extend(reply.json);
+                in_flight.extend(reply.in_flight);
+            }
+            if !json.is_empty() {
+                json.push(b']');
+                let _ =
+                    outlet.send(Reply { in_flight, ..Reply::new(json, Kind::Answer(200)) }).await;
+            }
+            drop(task);
+        };
+        // A batch without calls is answered before more is read, as a lone request is.
+        if replies_are_in {
+            collect.await
+        } else {
+            drop(tokio::spawn(collect))
+        }
+        has_request
+    }
+}
+
+fn read<'a>(
+    client: &Client,
+    members: Vec<Json<'a>>,
+) -> Result<Vec<Result<Message<'a>, Reply>>, String> {
+    if client.handshake.revision != Revision::March2025 {
+        return Err(format!("only revision {} has batches", Revision::March2025.name()));
+    }
+    if !(1..=MAX_IN_FLIGHT).contains(&members.len()) {
+        return Err(format!("a batch holds 1 to {MAX_IN_FLIGHT} messages"));
+    }
+    let messages: Vec<_> = members.into_iter().map(Message::read).collect();
+    let stands_alone = |message: &Message| {
+        matches!(message, Message::Request(request)
+            if request.method == "initialize" || is_modern(client, request, &request.meta().unwrap_or_default()))
+    };
+    if messages.iter().flatten().any(stands_alone) {
+        return Err("a batch cannot hold initialize or a request of a later revision".into());
+    }
+    Ok(messages)
+}

@@ -1,0 +1,142 @@
+//! Which revision of the protocol a request speaks. One process may see all of them.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::json;
+
+use super::Client;
+use super::jsonrpc::{HEADER_MISMATCH, Request, RpcError, UNSUPPORTED_REVISION};
+use crate::json::{Json, Kind, Object};
+
+const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
+const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Revision {
+    November2024,
+    /// Brought annotations, and alone has batches. Assumed when there is nothing to go on.
+    #[default]
+    March2025,
+    /// Brought structured results and elicitation.
+    June2025,
+    November2025,
+    /// Has no handshake and no session, and the server sends no request.
+    Modern,
+}
+
+impl Revision {
+    const LEGACY: [Self; 4] =
+        [Self::November2024, Self::March2025, Self::June2025, Self::November2025];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::November2024 => "2024-11-05",
+            Self::March2025 => "2025-03-26",
+            Self::June2025 => "2025-06-18",
+            Self::November2025 => "2025-11-25",
+            Self::Modern => "2026-07-28",
+        }
+    }
+
+    pub fn legacy(name: &str) -> Option<Self> {
+        Self::LEGACY.into_iter().find(|revision| revision.name() == name)
+    }
+}
+
+/// What a client has said about itself: in `initialize`, or in a modern request's `_meta`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Handshake {
+    pub revision: Revision,
+    pub can_be_asked: bool,
+}
+
+/// The HTTP headers that repeat parts of the message.
+#[derive(Clone, Debug, Default)]
+pub struct Headers {
+    pub version: Option<String>,
+    pub method: Option<String>,
+    pub name: Option<String>,
+}
+
+impl Handshake {
+    pub(super) fn of_initialize(params: &Object) -> Self {
+        let asked = params.get("protocolVersion").and_then(|version| version.string());
+        let revision =
+            asked.as_deref().and_then(Revision::legacy).unwrap_or(Revision::November2025);
+        let declares = params.get("capabilities").is_some_and(|&all| declares_forms(all));
+        Self { revision, can_be_asked: declares && revision >= Revision::June2025 }
+    }
+
+    /// The terms of one request, after the checks that the modern revision prescribes.
+    pub(super) fn of_request(
+        client: &Client,
+        request: &Request,
+        meta: &Object,
+    ) -> Result<Self, RpcError> {
+        if !is_modern(client, request, meta) {
+            // Only `initialize` gets here with a header that names a later revision.
+            let revision = client.handshake.revision.min(Revision::November2025);
+            return Ok(Self { revision, ..client.handshake });
+        }
+        let version = meta.get(VERSION_KEY).and_then(|version| version.string());
+        let capabilities = meta.get(CAPABILITIES_KEY).filter(|all| all.kind() == Kind::Object);
+        let (Some(version), Some(&capabilities)) = (version, capabilities) else {
+            let why =
+                format!("_meta needs the string {VERSION_KEY} and the object {CAPABILITIES_KEY}");
+            return Err(RpcError::params(why).status(400));
+        };
+        let headers = client.headers.as_ref();
+        let repeats = |header: &str, pick: fn(&Headers) -> Option<String>, body: Option<&str>| {
+            if headers.is_none_or(|headers| pick(headers).is_some_and(|sent| Some(&*sent) == body))
+            {
+                return Ok(());
+            }
+            let why = format!("the header {header} is missing, or differs from the body");
+            Err(RpcError::new(HEADER_MISMATCH, why).status(400))
+        };
+        repeats("MCP-Protocol-Version", |headers| headers.version.clone(), Some(&version))?;
+        if version != Revision::Modern.name() {
+            let data = json!({"supported": [Revision::Modern.name()], "requested": version});
+            return Err(RpcError::new(UNSUPPORTED_REVISION, "unsupported protocol version")
+                .status(400)
+                .data(data));
+        }
+        repeats("Mcp-Method", |headers| headers.method.clone(), Some(&request.method))?;
+        if request.method == "tools/call" {
+            let name = request.params.as_ref().and_then(|params| params.get("name")?.string());
+            repeats("Mcp-Name", |headers| decoded(headers.name.as_deref()?), name.as_deref())?;
+        }
+        Ok(Self { revision: Revision::Modern, can_be_asked: declares_forms(capabilities) })
+    }
+}
+
+impl<'a> Request<'a> {
+    /// One that cannot be read is refused, since it may hold an object id that has to be checked.
+    pub(super) fn meta(&self) -> Result<Object<'a>, RpcError> {
+        let meta = self.params.as_ref().and_then(|params| params.get("_meta").copied());
+        let meta = meta.filter(|meta| meta.kind() != Kind::Null);
+        meta.map_or(Some(Object::new()), Json::object).ok_or_else(|| {
+            RpcError::params("_meta must be an object whose keys do not repeat").status(400)
+        })
+    }
+}
+
+pub(super) fn is_modern(client: &Client, request: &Request, meta: &Object) -> bool {
+    let header = client.headers.as_ref().and_then(|headers| headers.version.as_deref());
+    meta.contains_key(VERSION_KEY)
+        || request.method == "server/discover"
+        || request.method != "initialize"
+            && header.is_some_and(|name| Revision::legacy(name).is_none())
+}
+
+fn declares_forms(capabilities: Json) -> bool {
+    let modes = capabilities.get("elicitation").and_then(Json::object);
+    modes.is_some_and(|modes| modes.is_empty() || modes.contains_key("form"))
+}
+
+fn decoded(header: &str) -> Option<String> {
+    match header.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
+        Some(encoded) => String::from_utf8(STANDARD.decode(encoded).ok()?).ok(),
+        None => Some(header.into()),
+    }
+}

@@ -1,0 +1,72 @@
+//! The calls that are running, so that they can be cancelled and waited for.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::Client;
+use super::jsonrpc::Id;
+use crate::db::Cancel;
+
+const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
+/// Enough to cancel a statement and, failing that, to terminate its backend.
+const TIME_TO_STOP: Duration = Duration::from_secs(2);
+
+/// Names a request. It includes the caller, so that nobody can refer to another's.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Key(usize, Arc<str>, Id);
+
+impl Key {
+    pub fn new(client: &Client, id: &Id) -> Option<Self> {
+        Some(Self(client.caller.number, client.session.clone()?, id.clone()))
+    }
+}
+
+/// What a client calls a call, and what cancels it.
+type Handle = (Option<Key>, watch::Sender<()>);
+
+#[derive(Default)]
+pub struct Running {
+    /// By serial number, since a client may use an id twice. Removing an entry cancels its call.
+    calls: Mutex<BTreeMap<u64, Handle>>,
+    serial: AtomicU64,
+    /// Each task that has yet to answer holds a receiver.
+    tasks: watch::Sender<()>,
+}
+
+impl Running {
+    pub fn begin(&self, key: Option<Key>) -> (u64, Cancel) {
+        let (sender, cancel) = Cancel::channel();
+        let serial = self.serial.fetch_add(1, Ordering::Relaxed);
+        self.calls.lock().unwrap().insert(serial, (key, sender));
+        (serial, cancel)
+    }
+
+    /// Returns whether the client still wants the answer.
+    pub fn end(&self, serial: u64) -> bool {
+        self.calls.lock().unwrap().remove(&serial).is_some()
+    }
+
+    pub fn cancel(&self, client: &Client, id: &Id) {
+        if let Some(key) = Key::new(client, id) {
+            self.calls.lock().unwrap().retain(|_, (known, _)| known.as_ref() != Some(&key));
+        }
+    }
+
+    /// [`Running::finish`] waits until the result is dropped.
+    pub fn task(&self) -> watch::Receiver<()> {
+        self.tasks.subscribe()
+    }
+
+    /// Calls cancelled here still answer, so that their clients learn what became of them.
+    pub async fn finish(&self) {
+        if timeout(TIME_TO_ANSWER, self.tasks.closed()).await.is_err() {
+            self.calls.lock().unwrap().values().for_each(|(_, sender)| sender.send_replace(()));
+            let _ = timeout(TIME_TO_STOP, self.tasks.closed()).await;
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! When the checks of a database run: at start, or else before its first call.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::{Purpose, Server};
+use crate::checks::{self, Checked, Finding, Rules};
+use crate::database::{Database, Verified};
+use crate::error::{Result, ToolError};
+
+impl Server {
+    /// Checks all databases at once, so that one that is down holds up no other.
+    pub(crate) async fn check_all(&self) -> Vec<Finding> {
+        let start = |database: &Arc<Database>| {
+            let (database, rules) = (database.clone(), self.rules.clone());
+            tokio::spawn(async move { checks::database(&database, &rules).await })
+        };
+        let mut all = Vec::new();
+        for task in self.databases.iter().map(start).collect::<Vec<_>>() {
+            all.push(task.await.expect("the checks do not panic"));
+        }
+        let pairs = self.databases.iter().zip(&all);
+        let pairs: Vec<_> = pairs.map(|(database, one)| (database.name(), &one.verified)).collect();
+        let disagreements = checks::disagreements(&self.rules.catalog, &pairs);
+        let mut all_findings = Vec::new();
+        for (database, Checked { findings, unreachable, verified }) in
+            self.databases.iter().zip(all)
+        {
+            if unreachable.is_empty() && !findings.iter().any(Finding::is_refusal) {
+                let _ = database.verified.set(verified);
+            }
+            all_findings.extend(findings);
+            all_findings.extend(unreachable.into_iter().map(|why| {
+                match database.settings.optional && self.rules.has_files {
+                    true => {
+                        Finding::Report(format!("{why} (optional: checked before its first call)"))
+                    }
+                    false => Finding::Refusal(why),
+                }
+            }));
+        }
+        all_findings.extend(disagreements);
+        all_findings
+    }
+
+    /// Runs a database's checks, unless they have passed. They go on if their caller gives up,
+    /// or checks that take longer than one call's timeout would never pass.
+    pub(crate) async fn verify<'a>(&self, database: &'a Arc<Database>) -> Result<&'a Verified> {
+        let (own, all, rules) = (database.clone(), self.databases.clone(), self.rules.clone());
+        let (purpose, (sender, outcome)) = (self.purpose, oneshot::channel());
+        tokio::spawn(async move {
+            let check = async || match sender.is_closed() {
+                true => Err(ToolError::internal("nobody waits for the checks")),
+                false => check_late(&own, &all, &rules, purpose).await,
+            };
+            let outcome = own.verified.get_or_try_init(check).await.map(drop);
+            let _ = sender.send(outcome);
+        });
+        outcome.await.unwrap_or(Ok(()))?;
+        database.verified.get().ok_or_else(|| ToolError::internal("the checks panicked"))
+    }
+}
+
+/// The checks of a database that was not reached at start.
+async fn check_late(
+    database: &Database,
+    all: &[Arc<Database>],
+    rules: &Rules,
+    purpose: Purpose,
+) -> Result<Verified> {
+    let Checked { mut findings, unreachable, verified } = checks::database(database, rules).await;
+    if !unreachable.is_empty() {
+        return Err(ToolError::connection(unreachable.join(" ")));
+    }
+    let others = all.iter().filter_map(|other| Some((other.name(), other.verified.get()?)));
+    let all: Vec<_> = others.chain([(database.name(), &verified)]).collect();
+    findings.extend(checks::disagreements(&rules.catalog, &all));
+    purpose.log(&findings);
+    match findings.iter().find(|finding| finding.is_refusal()) {
+        Some(refusal) => Err(ToolError::rejected(format!("a start check failed: {refusal}"))),
+        None => Ok(verified),
+    }
+}

@@ -1,0 +1,211 @@
+//! Everything that calls share, put together at start from files or from flags.
+
+mod checking;
+
+use std::sync::Arc;
+
+use adaptive_pg_wire as wire;
+
+use crate::access::{Access, Caller};
+use crate::audit;
+use crate::builtin::{Builtin, FreeSql};
+use crate::checks::{self, Finding, Rules};
+use crate::config::{self, Audit, Config, Limits, Listen, Mode};
+use crate::database::Database;
+use crate::db::{Login, Pool, PoolSettings};
+use crate::log;
+use crate::tools::Tool;
+
+pub struct Server {
+    pub(crate) databases: Vec<Arc<Database>>,
+    pub(crate) tools: Vec<Tool>,
+    pub(crate) access: Access,
+    pub(crate) audit: Option<Audit>,
+    pub(crate) is_straza: bool,
+    rules: Arc<Rules>,
+    purpose: Purpose,
+}
+
+/// A server without files: one database, and one caller.
+pub struct Direct {
+    pub dsn: wire::Config,
+    pub options: DirectOptions,
+}
+
+pub struct DirectOptions {
+    pub limits: Limits,
+    pub write: bool,
+    pub ddl: bool,
+    pub allow_superuser: bool,
+    pub allow_cross_database: bool,
+    pub reuse_connections: bool,
+}
+
+/// Whether more calls will follow, for which spares are worth opening.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Serve,
+    Once,
+}
+
+impl Purpose {
+    /// One call's output should not drown in the reports, which `check` is there to show.
+    pub(crate) fn log(self, findings: &[Finding]) {
+        for finding in findings {
+            match finding {
+                Finding::Refusal(_) => log::error(finding),
+                Finding::Report(_) if self == Self::Serve => log::warn(finding),
+                Finding::Report(_) => {}
+            }
+        }
+    }
+}
+
+impl Server {
+    /// Connects nowhere: the checks run before the first call.
+    pub fn direct(Direct { dsn, options }: Direct, purpose: Purpose) -> Self {
+        let DirectOptions { limits, write, ddl, .. } = options;
+        let names = vec!["read".into(), "write".into()];
+        let settings = config::Database {
+            name: dsn.database().into(),
+            description: None,
+            logins: vec![config::Login { names, dsn_env: String::new(), password_command: None }],
+            allow_superuser: options.allow_superuser,
+            allow_cross_database: options.allow_cross_database,
+            optional: true,
+            max_connections: config::DEFAULT_MAX_CONNECTIONS,
+            reuse_connections: options.reuse_connections,
+        };
+        let pool = PoolSettings::new(&settings, 1, false, purpose == Purpose::Serve);
+        let pools = vec![Pool::new(Login::new(dsn, None), pool)];
+        let databases = vec![Arc::new(Database { settings, pools, verified: Default::default() })];
+        let is_served = |tool: Builtin| match tool {
+            Builtin::ExecuteDdl => ddl,
+            _ => !tool.writes() || write || ddl,
+        };
+        let rules =
+            Rules { free_sql: FreeSql::Read, limits, catalog: Vec::new(), has_files: false };
+        Self {
+            tools: builtin_tools(is_served, limits, &databases),
+            databases,
+            access: Access::local(),
+            audit: None,
+            is_straza: false,
+            rules: Arc::new(rules),
+            purpose,
+        }
+    }
+
+    /// Runs every start check. The server must not serve if a finding is a refusal.
+    pub(crate) async fn configured(config: Config, purpose: Purpose) -> (Self, Vec<Finding>) {
+        let mut findings = checks::reports(&config);
+        if let Some(Audit::File(path)) = &config.audit
+            && let Err(error) = audit::open(path)
+        {
+            findings.push(Finding::Refusal(format!(
+                "audit: cannot append to {}: {error}.",
+                path.display()
+            )));
+        }
+        let access = Access::new(&config.mode);
+        let open = |settings| open(settings, &config, &access, purpose, &mut findings);
+        let databases: Vec<_> = config.databases.iter().map(open).map(Arc::new).collect();
+        let Config { free_sql, limits, catalog, audit, mode, .. } = config;
+        let mut server = Self {
+            tools: builtin_tools(|tool| tool.needs() <= free_sql, limits, &databases),
+            databases,
+            access,
+            audit,
+            purpose,
+            is_straza: matches!(mode, Mode::Straza { .. }),
+            rules: Arc::new(Rules { free_sql, limits, catalog: catalog.tools, has_files: true }),
+        };
+        findings.extend(server.check_all().await);
+        for tool in &server.rules.catalog {
+            let mut verified =
+                server.databases.iter().filter_map(|database| database.verified.get());
+            let types = verified.find_map(|verified| verified.parameter_types.get(&tool.name));
+            server.tools.push(Tool::reviewed(tool.clone(), types.map(Vec::as_slice)));
+        }
+        (server, findings)
+    }
+
+    pub(crate) fn tools_of<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a Tool> {
+        self.tools.iter().filter(|tool| tool.is_for(caller))
+    }
+
+    pub(crate) fn pools(&self) -> impl Iterator<Item = &Arc<Pool>> {
+        self.databases.iter().flat_map(|database| &database.pools)
+    }
+
+    /// Waits until no backend of ours is left.
+    pub(crate) async fn close(&self) {
+        for pool in self.pools() {
+            pool.close().await;
+        }
+    }
+}
+
+/// The connection string in a variable. The error never shows it.
+pub(crate) fn dsn_in(variable: &str) -> Result<wire::Config, String> {
+    let dsn = std::env::var(variable).ok().filter(|dsn| !dsn.trim().is_empty());
+    let dsn =
+        dsn.ok_or_else(|| format!("{variable} is not set. Put the connection string in it."))?;
+    // A secret made from a file ends with that file's line break.
+    wire::Config::parse(dsn.trim_end_matches(['\r', '\n']))
+        .map_err(|error| format!("the connection string in {variable} is not usable: {error}"))
+}
+
+/// A login without a usable connection string is refused and left out, so the rest get checked.
+fn open(
+    settings: &config::Database,
+    config: &Config,
+    access: &Access,
+    purpose: Purpose,
+    findings: &mut Vec<Finding>,
+) -> Database {
+    let (mut logins, mut pools) = (Vec::new(), Vec::new());
+    for login in &settings.logins {
+        let runs_verbatim = |name: &String| {
+            let mut catalog = config.catalog.tools.iter();
+            name == "read" && config.free_sql >= FreeSql::Read
+                || name == "write" && config.free_sql == FreeSql::ReadWrite
+                || catalog
+                    .any(|tool| tool.login == *name && tool.databases.contains(&settings.name))
+        };
+        let wants_spares = purpose == Purpose::Serve && login.names.iter().any(runs_verbatim);
+        let callers = access.callers();
+        let users = callers.iter().filter(|caller| caller.has_database(&settings.name));
+        let is_shared = matches!(config.listen, Listen::Http(_)) && users.count() > 1;
+        let pool = PoolSettings::new(settings, callers.len(), is_shared, wants_spares);
+        match dsn_in(&login.dsn_env) {
+            Ok(dsn) => {
+                logins.push(login.clone());
+                pools.push(Pool::new(Login::new(dsn, login.password_command.clone()), pool));
+            }
+            Err(why) => {
+                let names = login.names.join("/");
+                findings.push(Finding::Refusal(format!(
+                    "database {}, login {names}: {why}",
+                    settings.name
+                )));
+            }
+        }
+    }
+    let settings = config::Database { logins, ..settings.clone() };
+    Database { settings, pools, verified: Default::default() }
+}
+
+fn builtin_tools(
+    is_served: impl Fn(Builtin) -> bool,
+    limits: Limits,
+    databases: &[Arc<Database>],
+) -> Vec<Tool> {
+    let tool = |tool: Builtin| {
+        let offered = databases
+            .iter()
+            .filter(|database| !tool.writes() || database.settings.has_login("write"));
+        Tool::builtin(tool, limits, offered.map(|database| database.name().into()).collect())
+    };
+    Builtin::ALL.into_iter().filter(|&tool| is_served(tool)).map(tool).collect()
+}

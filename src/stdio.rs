@@ -1,0 +1,108 @@
+//! MCP on stdin and stdout, one message per line.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc;
+
+use crate::mcp::{Client, Endpoint, MAX_MESSAGE, Outlet, Reply};
+
+/// Replies that may wait for a slow client before we stop reading its requests.
+const BACKLOG: usize = 1024;
+/// How long the last replies get to leave.
+const TIME_TO_FLUSH: Duration = Duration::from_secs(2);
+
+type Input = Box<dyn AsyncRead + Unpin>;
+type Output = Box<dyn AsyncWrite + Send + Unpin>;
+
+/// Serves until the input ends, the output closes, or `stop` comes.
+pub async fn serve(endpoint: Arc<Endpoint>, client: Client, stop: impl Future<Output = ()>) {
+    let (input, output) = polled::streams();
+    let input = input.unwrap_or_else(|| Box::new(tokio::io::stdin()));
+    let output = output.unwrap_or_else(|| Box::new(tokio::io::stdout()));
+    let (outlet, replies) = mpsc::channel(BACKLOG);
+    let writer = tokio::spawn(write_lines(output, replies));
+    tokio::select! {
+        _ = read_lines(input, &endpoint, client, &outlet) => {}
+        () = outlet.closed() => {}
+        () = stop => {}
+    }
+    drop(outlet);
+    endpoint.shut_down().await;
+    let _ = tokio::time::timeout(TIME_TO_FLUSH, writer).await;
+}
+
+async fn read_lines(
+    input: Input,
+    endpoint: &Arc<Endpoint>,
+    mut client: Client,
+    outlet: &Outlet,
+) -> io::Result<()> {
+    let (mut input, mut is_rest) = (BufReader::new(input), false);
+    loop {
+        let (mut line, most) = (Vec::new(), MAX_MESSAGE + "\r\n".len());
+        if (&mut input).take(most as u64).read_until(b'\n', &mut line).await? == 0 {
+            return Ok(());
+        }
+        let has_ended = line.pop_if(|last| *last == b'\n').is_some();
+        line.pop_if(|last| *last == b'\r');
+        // Windows shells put a byte order mark before what they pipe.
+        let message = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        if std::mem::replace(&mut is_rest, !has_ended) {
+            // The rest of a line that was refused.
+        } else if line.len() > MAX_MESSAGE {
+            let _ = outlet.send(Reply::too_large()).await;
+        } else if !message.is_empty() {
+            endpoint.receive(&mut client, message, outlet).await;
+        }
+    }
+}
+
+async fn write_lines(mut output: Output, mut replies: mpsc::Receiver<Reply>) -> io::Result<()> {
+    while let Some(Reply { mut json, in_flight, .. }) = replies.recv().await {
+        // Before the write, so that a client that calls again at once finds its place free.
+        drop(in_flight);
+        json.push(b'\n');
+        output.write_all(&json).await?;
+        output.flush().await?;
+    }
+    Ok(())
+}
+
+/// Clients connect by pipes or, from Node, by sockets, and the runtime can poll both. Anything
+/// else goes through a thread, whose waking costs as much as a small query.
+#[cfg(unix)]
+mod polled {
+    use std::os::fd::{AsFd, OwnedFd};
+
+    use tokio::net::UnixStream;
+    use tokio::net::unix::pipe::{Receiver, Sender};
+
+    use super::{Input, Output, io};
+
+    pub fn streams() -> (Option<Input>, Option<Output>) {
+        let stdin = || io::stdin().as_fd().try_clone_to_owned();
+        let stdout = || io::stdout().as_fd().try_clone_to_owned();
+        let input = (stdin().and_then(Receiver::from_owned_fd).map(|pipe| Box::new(pipe) as _))
+            .or_else(|_| socket(stdin()?).map(|socket| Box::new(socket) as _));
+        let output = (stdout().and_then(Sender::from_owned_fd).map(|pipe| Box::new(pipe) as _))
+            .or_else(|_| socket(stdout()?).map(|socket| Box::new(socket) as _));
+        (input.ok(), output.ok())
+    }
+
+    fn socket(descriptor: OwnedFd) -> io::Result<UnixStream> {
+        let socket = std::os::unix::net::UnixStream::from(descriptor);
+        socket.local_addr()?;
+        socket.set_nonblocking(true)?;
+        UnixStream::from_std(socket)
+    }
+}
+
+#[cfg(not(unix))]
+mod polled {
+    pub fn streams() -> (Option<super::Input>, Option<super::Output>) {
+        (None, None)
+    }
+}

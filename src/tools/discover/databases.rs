@@ -1,0 +1,65 @@
+//! `list_databases`, the one tool that names no database.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::list::{cursor, next_cursor};
+use crate::access::Caller;
+use crate::config::Limits;
+use crate::database::{Database, own_target};
+use crate::db::{Deadline, Target};
+use crate::error::{Result, ToolError};
+use crate::tools::Answer;
+use crate::tools::arguments::Arguments;
+
+const PAGE: usize = 25;
+
+pub async fn list_databases(
+    databases: &[Arc<Database>],
+    caller: &Caller,
+    arguments: &Arguments<'_>,
+    limits: Limits,
+    deadline: &Deadline,
+) -> Result<Answer> {
+    let listed: usize = cursor(arguments)?;
+    let own = databases.iter().filter(|database| caller.has_database(database.name()));
+    let mut page: Vec<_> = own.collect();
+    page.sort_unstable_by_key(|database| database.name());
+    page.drain(..listed.min(page.len()));
+    let more = page.len() > PAGE;
+    page.truncate(PAGE);
+
+    // Read anew each time, since a database made again has another id; and all at once, so that
+    // one that is down holds up no other.
+    let identify = |database: &&Arc<Database>| {
+        let (pool, deadline, caller) =
+            (database.pool("read").cloned(), deadline.clone(), caller.number);
+        tokio::spawn(async move {
+            let pool = pool.ok_or_else(|| ToolError::internal("no read login"))?;
+            Target { caller: Some(caller), ..own_target(&pool, limits, &deadline) }
+                .read_identity()
+                .await
+        })
+    };
+    let identities: Vec<_> = page.iter().map(identify).collect();
+    let (mut objects, mut notes) = (Vec::new(), Vec::new());
+    for (database, identity) in page.iter().zip(identities) {
+        let name = database.name();
+        let mut object = json!({"value": name});
+        match identity.await.map_err(|_| ToolError::internal("reading an id panicked"))? {
+            Ok(identity) => object["id"] = format!("{identity}:{name}").into(),
+            Err(error) => notes.push(format!("{name} has no id now: {error}")),
+        }
+        object["description"] = database.settings.description.as_deref().unwrap_or_default().into();
+        objects.push(object);
+    }
+    let mut answer = json!({"objects": objects});
+    if more {
+        answer["nextCursor"] = next_cursor(listed + PAGE).into();
+    }
+    if !notes.is_empty() {
+        answer["note"] = notes.join(" ").into();
+    }
+    Ok(Answer::Objects(answer))
+}

@@ -1,0 +1,156 @@
+//! `health`. Each check is one query for rows of severity, finding and advice, worst first.
+
+use super::lookup::{NO_PRIVILEGE, extension_schema, scope};
+use crate::db::{Param, Rows, Sql};
+use crate::error::{Category, Result};
+use crate::tools::arguments::{self, Arguments};
+use crate::tools::{Context, Output};
+
+const SEVERITIES: [&str; 3] = ["critical", "warning", "info"];
+const MOST_FINDINGS: usize = 10;
+/// Reading a sequence locks it until the transaction ends, and all sessions share the lock table.
+const MOST_LOCKS: usize = 200;
+
+/// Each sequence that can end, and whether it can be read without waiting.
+const SEQUENCES: &str = "SELECT seqrelid::text,
+      has_sequence_privilege(seqrelid, 'SELECT, USAGE') IS TRUE AND seqrelid NOT IN (
+        SELECT relation FROM pg_locks WHERE locktype = 'relation'
+          AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+          AND mode IN ('ShareRowExclusiveLock', 'AccessExclusiveLock'))
+    FROM pg_sequence,
+      LATERAL (SELECT relpersistence, relnamespace FROM pg_class WHERE oid = seqrelid LIMIT 1) c
+    WHERE NOT seqcycle AND relpersistence <> 't' AND has_schema_privilege(relnamespace, 'USAGE')
+      AND (relpersistence = 'p' OR NOT pg_is_in_recovery())";
+
+/// Each is in `health/NAME.sql`, and may use `visible`.
+macro_rules! checks {
+    ($($name:literal),+) => {
+        [$(($name, with_visible!(include_str!(concat!("health/", $name, ".sql"))))),+]
+    };
+}
+
+/// The checks that look at tables, and so can miss some.
+const OF_TABLES: [&str; 5] =
+    ["vacuum", "invalid_indexes", "duplicate_indexes", "unused_indexes", "unindexed_foreign_keys"];
+const UNSEEN: &str = with_visible!(
+    "SELECT 'info', format('Not checked in full: %s tables that this login may not read whole.', n),
+      'Grant it SELECT on them.'
+    FROM (SELECT count(*) - (SELECT count(*) FROM visible
+        WHERE relkind IN ('r', 'p', 'm') AND NOT is_system AND NOT partial)
+      FROM pg_class WHERE relkind IN ('r', 'p', 'm') AND relpersistence <> 't'
+        AND relnamespace::regnamespace::text NOT IN ('pg_catalog', 'information_schema')) unseen (n)
+    WHERE n > 0"
+);
+
+const CHECKS: [(&str, &str); 12] = checks![
+    "blocked_transactions",
+    "long_transactions",
+    "connections",
+    "vacuum",
+    "wraparound",
+    "sequences",
+    "invalid_indexes",
+    "duplicate_indexes",
+    "unused_indexes",
+    "unindexed_foreign_keys",
+    "replication_slots",
+    "slow_statements"
+];
+
+type Finding = (String, String, String);
+
+pub fn names() -> [&'static str; 12] {
+    CHECKS.map(|(name, _)| name)
+}
+
+pub async fn check(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
+    let wanted = arguments.items("checks", |name| arguments::choice(name, &names()))?;
+    let (mut rows, mut of_tables) = (Vec::new(), false);
+    for (name, query) in
+        CHECKS.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(name))
+    {
+        let findings = match run(context, name, query).await {
+            Err(error) if error.category == Category::QueryFailed => {
+                let advice = match error.sqlstate.as_str() {
+                    NO_PRIVILEGE => "Grant this login what it lacks.",
+                    _ => "Fix that, and check again.",
+                };
+                vec![info(format!("Not checked: {}", error.message), advice)]
+            }
+            findings => findings?,
+        };
+        let mut findings: Vec<_> = worst_first(&findings, |finding| &finding.0).cloned().collect();
+        if findings.len() > MOST_FINDINGS {
+            let more = findings.drain(MOST_FINDINGS..).count();
+            findings.push(info(
+                format!("{more} more findings are not shown."),
+                "Fix these, and check again.",
+            ));
+        }
+        if !of_tables && OF_TABLES.contains(&name) {
+            of_tables = true;
+            findings.extend(context.target.fetch(scope(context, UNSEEN, [])).await?);
+        }
+        rows.extend(
+            findings
+                .into_iter()
+                .map(|(severity, finding, advice)| (name, severity, finding, advice)),
+        );
+    }
+    let rows = worst_first(&rows, |row| &row.1);
+    let limits = context.target.limits;
+    let columns = ["check", "severity", "finding", "advice"].map(|name| (name, "text"));
+    let output =
+        Output::made(&columns, Rows::new(limits.rows, limits.bytes), rows, "Ask for fewer checks.");
+    Ok(output.or_note("These checks found nothing to fix."))
+}
+
+async fn run(context: &Context<'_>, name: &str, query: &'static str) -> Result<Vec<Finding>> {
+    match name {
+        "sequences" => sequences(context, query).await,
+        "slow_statements" => slow_statements(context, scope(context, query, [])).await,
+        _ => context.target.fetch(scope(context, query, [])).await,
+    }
+}
+
+async fn sequences(context: &Context<'_>, query: &'static str) -> Result<Vec<Finding>> {
+    let all: Vec<(String, bool)> = context.target.fetch(Sql::new(SEQUENCES)).await?;
+    let (readable, others): (Vec<_>, Vec<_>) =
+        all.iter().partition(|(_, is_readable)| *is_readable);
+    let mut findings = Vec::new();
+    for some in readable.chunks(MOST_LOCKS) {
+        let oids = Param::array(some.iter().map(|(oid, _)| oid.as_str()));
+        findings.extend(context.target.fetch(scope(context, query, [oids])).await?);
+    }
+    if !others.is_empty() {
+        let count = others.len();
+        findings.push(info(
+            format!(
+                "Not checked: {count} sequences that are locked, or that this login may not read."
+            ),
+            "Grant it SELECT on the sequences.",
+        ));
+    }
+    Ok(findings)
+}
+
+async fn slow_statements(context: &Context<'_>, mut query: Sql) -> Result<Vec<Finding>> {
+    let Some(schema) = extension_schema(context, "pg_stat_statements").await? else {
+        return Ok(vec![info(
+            "Not checked: pg_stat_statements is not installed.".into(),
+            "Add it to shared_preload_libraries, and run CREATE EXTENSION pg_stat_statements.",
+        )]);
+    };
+    query.ident(&schema).text(".pg_stat_statements s ON s.dbid = d.oid AND s.queryid IS NOT NULL");
+    query.text(" ORDER BY s.total_exec_time DESC LIMIT 5");
+    context.target.fetch(query).await
+}
+
+fn info(finding: String, advice: &str) -> Finding {
+    ("info".into(), finding, advice.into())
+}
+
+fn worst_first<T>(items: &[T], severity: fn(&T) -> &str) -> impl Iterator<Item = &T> {
+    let having = move |wanted| items.iter().filter(move |item| severity(item) == wanted);
+    SEVERITIES.into_iter().flat_map(having)
+}

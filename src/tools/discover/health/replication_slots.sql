@@ -1,0 +1,9 @@
+SELECT CASE WHEN wal_status IN ('unreserved', 'lost') OR kept > 10e9 THEN 'critical' ELSE 'warning' END,
+  format('Replication slot %s is %s and keeps %s of WAL.', slot_name,
+    CASE WHEN wal_status = 'lost' THEN 'lost' WHEN active THEN 'behind' ELSE 'inactive' END, pg_size_pretty(kept)),
+  'Bring its consumer back, or drop it with pg_drop_replication_slot before the disk fills.'
+FROM pg_replication_slots, LATERAL (
+  SELECT coalesce(CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END
+    - restart_lsn, 0)) w (kept)
+WHERE NOT active OR kept > 1e9
+ORDER BY kept DESC

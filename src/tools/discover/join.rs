@@ -1,0 +1,231 @@
+//! `join_path`: the shortest ways over foreign keys, as clauses ready to run.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Deserialize;
+
+use super::connect::{Graph, MOST_TREES};
+use super::lookup::{no_table, scope};
+use crate::db::{Rows, Sql};
+use crate::error::{Result, ToolError, quoted};
+use crate::tools::arguments::{self, Arguments};
+use crate::tools::{Context, Output};
+
+const MOST_TABLES: usize = 14;
+
+const TABLES: &str = with_visible!(
+    "SELECT t.oid::int8, nspname, relname, quote_ident(nspname), quote_ident(relname),
+      CASE WHEN NOT has_table_privilege(t.oid, 'SELECT') THEN (
+        SELECT json_agg(quote_ident(a.attname)) FROM pg_attribute a WHERE",
+    usable_column!(),
+    "AND has_column_privilege(t.oid, a.attnum, 'SELECT')) END,
+      CASE WHEN relispartition THEN to_json(ARRAY(
+        SELECT relid::int8 FROM pg_partition_ancestors(t.oid) WHERE relid <> t.oid)) END,
+      relkind <> 'p' AND t.oid IN (SELECT inhparent FROM pg_inherits)
+    FROM visible t WHERE NOT is_system AND has_any_column_privilege(t.oid, 'SELECT')
+    ORDER BY nspname, relname"
+);
+
+/// Every key as it was declared, without its copies for partitions. [`Schema::new`] leaves out
+/// those that may not be used. The operator is the key's own, which for an extension's type may
+/// be off the login's path.
+const KEYS: &str = "SELECT conrelid::int8, confrelid::int8,
+      (SELECT json_agg(json_build_array(
+          (SELECT quote_ident(attname) FROM pg_attribute
+            WHERE attrelid = conrelid AND attnum = conkey[i]),
+          (SELECT CASE WHEN pg_operator_is_visible(o.oid)
+                OR NOT has_schema_privilege(oprnamespace, 'USAGE') THEN oprname::text
+              ELSE format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname) END
+            FROM pg_operator o WHERE o.oid = conppeqop[i]),
+          (SELECT quote_ident(attname) FROM pg_attribute
+            WHERE attrelid = confrelid AND attnum = confkey[i])))
+        FROM generate_subscripts(conkey, 1) i),
+      (SELECT true FROM pg_index WHERE indrelid = conrelid AND indisunique AND indisvalid
+        AND indpred IS NULL AND (indkey::int2[])[0:indnkeyatts - 1] <@ conkey LIMIT 1) IS NOT NULL
+    FROM pg_constraint WHERE contype = 'f' AND conparentid = 0 ORDER BY conname, oid";
+
+/// How a key with a `PERIOD` compares its last column. It can match many rows either way.
+const OVERLAPS: &str = "&&";
+
+#[derive(Deserialize)]
+struct Table {
+    oid: u32,
+    schema: String,
+    name: String,
+    quoted_schema: String,
+    quoted_name: String,
+    /// The columns that the login may read, unless it may read all.
+    readable: Option<Vec<String>>,
+    /// The tables that it is a partition of.
+    ancestors: Option<Vec<u32>>,
+    /// Other tables inherit from it, and no unique index covers their rows.
+    is_inherited: bool,
+}
+
+#[derive(Deserialize)]
+struct Key {
+    from: u32,
+    to: u32,
+    /// A referring column, an operator, and the column referred to.
+    comparisons: Vec<[String; 3]>,
+    /// At most one row refers to each row.
+    is_unique: bool,
+}
+
+pub async fn path(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
+    let names = arguments.some_items("tables", arguments::text)?;
+    if !(2..=MOST_TABLES).contains(&names.len()) {
+        return Err(ToolError::invalid(format!("tables: expected 2 to {MOST_TABLES} tables.")));
+    }
+    let tables: Vec<Table> = context.target.fetch(scope(context, TABLES, [])).await?;
+    let mut nodes: Vec<_> = tables.iter().collect();
+    let mut wanted = Vec::new();
+    for name in &names {
+        let mut node = resolve(context, &tables, name)?;
+        // A table named twice is joined to itself, so it stands in the graph twice.
+        if wanted.contains(&node) {
+            nodes.push(nodes[node]);
+            node = nodes.len() - 1;
+        }
+        wanted.push(node);
+    }
+    let keys: Vec<Key> = context.target.fetch(Sql::new(KEYS)).await?;
+
+    let schema = Schema::new(nodes, &wanted, &keys);
+    let mut trees = schema.graph.connect(wanted[0], &wanted[1..]).ok_or_else(|| {
+        ToolError::invalid("tables: too many for a schema of this size. Connect fewer per call.")
+    })?;
+    if !trees.iter().all(|tree| schema.is_idle(tree)) {
+        trees.retain(|tree| !schema.is_idle(tree));
+    }
+    let ways = trees.iter().map(|tree| schema.clause(wanted[0], tree));
+    let (repeating, mut ways): (Vec<_>, Vec<_>) = ways.partition(|(_, fans_out)| *fans_out);
+    ways.extend(repeating);
+    let limits = context.target.limits;
+    let rows = Rows::new(limits.rows.min(MOST_TREES as u32), limits.bytes);
+    let columns = [("from", "text"), ("fans_out", "bool")];
+    let output = Output::made(&columns, rows, ways, "Add a table that the way should pass.");
+    Ok(output.or_note("No foreign keys connect these tables. search_schema shows their columns."))
+}
+
+/// A bare name is the table in `public`, or else the only one of that name, in any case.
+fn resolve(context: &Context, tables: &[Table], wanted: &str) -> Result<usize> {
+    let find = |matches: &dyn Fn(&Table) -> bool| {
+        Vec::from_iter((0..tables.len()).filter(|&index| matches(&tables[index])))
+    };
+    let is_named = |table: &Table, name: &str| name == table.name || name == table.quoted_name;
+    let is_qualified = |table: &Table| {
+        [&table.schema, &table.quoted_schema].iter().any(|schema| {
+            let name = wanted.strip_prefix(*schema).and_then(|rest| rest.strip_prefix('.'));
+            name.is_some_and(|name| is_named(table, name))
+        })
+    };
+    let candidates = [
+        find(&is_qualified),
+        find(&|table| table.schema == "public" && is_named(table, wanted)),
+        find(&|table| is_named(table, wanted)),
+        find(&|table| table.name.eq_ignore_ascii_case(wanted)),
+    ];
+    match candidates.iter().find(|found| !found.is_empty()).map(Vec::as_slice) {
+        Some(&[only]) => Ok(only),
+        Some(several) => {
+            let several = several.iter().take(10).map(|&index| &tables[index]);
+            let names: Vec<_> = several.map(Table::qualified_name).collect();
+            Err(ToolError::invalid(format!(
+                "{} fits several tables. Write one of: {}.",
+                quoted(wanted),
+                names.join(", ")
+            )))
+        }
+        None => {
+            let (schema, name) = wanted.split_once('.').unwrap_or(("public", wanted));
+            context.permit.check_table(schema, name)?;
+            Err(no_table(wanted, tables.iter().map(|table| (&*table.schema, &*table.name))))
+        }
+    }
+}
+
+impl Table {
+    fn qualified_name(&self) -> String {
+        format!("{}.{}", self.quoted_schema, self.quoted_name)
+    }
+
+    fn may_read(&self, column: &String) -> bool {
+        self.readable.as_ref().is_none_or(|readable| readable.contains(column))
+    }
+}
+
+struct Schema<'a> {
+    nodes: Vec<&'a Table>,
+    /// The referring node, the node referred to, and their key.
+    edges: Vec<(usize, usize, &'a Key)>,
+    graph: Graph,
+}
+
+impl<'a> Schema<'a> {
+    /// A `wanted` partition has the keys of its ancestors. No other does, since a way through it
+    /// would lose the rows of its siblings.
+    fn new(nodes: Vec<&'a Table>, wanted: &[usize], keys: &'a [Key]) -> Self {
+        let mut by_oid = HashMap::<_, Vec<_>>::new();
+        for (node, table) in nodes.iter().enumerate() {
+            let ancestors = table.ancestors.iter().filter(|_| wanted.contains(&node)).flatten();
+            for oid in ancestors.chain([&table.oid]) {
+                by_oid.entry(*oid).or_default().push(node);
+            }
+        }
+        let of = |oid| by_oid.get(&oid).into_iter().flatten().copied();
+        let mut edges = Vec::new();
+        for key in keys {
+            for from in of(key.from) {
+                let is_usable = |&to: &usize| {
+                    let may_read =
+                        |[a, _, b]: &[_; 3]| nodes[from].may_read(a) && nodes[to].may_read(b);
+                    to != from && key.comparisons.iter().all(may_read)
+                };
+                edges.extend(of(key.to).filter(is_usable).map(|to| (from, to, key)));
+            }
+        }
+        let graph = Graph::new(nodes.len(), edges.iter().map(|&(from, to, _)| (from, to)));
+        Self { nodes, edges, graph }
+    }
+
+    /// Whether a tree follows one key of a table twice, which only pairs a row with itself.
+    fn is_idle(&self, tree: &[usize]) -> bool {
+        let mut followed = HashSet::new();
+        let mut edges = tree.iter().map(|&edge| self.edges[edge]);
+        edges.any(|(from, _, key)| !followed.insert((from, std::ptr::from_ref(key))))
+    }
+
+    /// The clause for a tree of edges, and whether it can repeat rows of `root`.
+    fn clause(&self, root: usize, tree: &[usize]) -> (String, bool) {
+        let (mut clause, mut fans_out) = (String::new(), false);
+        let (mut aliases, mut taken) = (HashMap::new(), HashSet::new());
+        let mut spare = (2..).map(|number| format!("t{number}"));
+        let mut stack = vec![(root, None)];
+        while let Some((node, by)) = stack.pop() {
+            let table = self.nodes[node];
+            clause += if node == root { "FROM " } else { " JOIN " };
+            clause += &table.qualified_name();
+            let mut names = std::iter::once(table.quoted_name.clone()).chain(&mut spare);
+            let alias = names.find(|name| taken.insert(name.clone()));
+            let alias = alias.expect("numbers do not run out");
+            if alias != table.quoted_name {
+                clause += &format!(" AS {alias}");
+            }
+            aliases.insert(node, alias);
+            if let Some((from, to, key)) = by.map(|edge: usize| self.edges[edge]) {
+                fans_out |= node == from && !key.is_unique || table.is_inherited;
+                for (index, [a, operator, b]) in key.comparisons.iter().enumerate() {
+                    clause += if index == 0 { " ON " } else { " AND " };
+                    clause += &format!("{}.{a} {operator} {}.{b}", aliases[&from], aliases[&to]);
+                    fans_out |= operator == OVERLAPS;
+                }
+            }
+            let onward = self.graph.neighbours(node).iter().rev();
+            let onward =
+                onward.filter(|(_, edge)| Some(*edge) != by && tree.binary_search(edge).is_ok());
+            stack.extend(onward.map(|&(next, edge)| (next, Some(edge))));
+        }
+        (clause, fans_out)
+    }
+}

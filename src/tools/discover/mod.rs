@@ -1,0 +1,97 @@
+//! The tools that find the way. They read `pg_catalog`, because `information_schema` hides keys
+//! from a login that may only `SELECT`, and show only what the login and the caller may use.
+//!
+//! The planner misjudges privilege checks, and the catalogs' statistics are often stale. So where
+//! a bad join order would be quadratic, a subquery with `LIMIT 1` forces one lookup per row.
+
+/// Opens a query with `visible`: the tables that the login has any privilege on, narrowed by the
+/// two parameters from [`lookup::scope`]. `partial` marks those where it lacks some columns.
+macro_rules! with_visible {
+    ($($query:expr),+) => {
+        concat!(
+            "WITH visible AS NOT MATERIALIZED (
+              SELECT c.oid, n.nspname, c.relname, c.relkind, c.relispartition, c.relrowsecurity,
+                n.nspname ~ '^pg_' OR n.nspname = 'information_schema' AS is_system,
+                NOT has_table_privilege(c.oid, 'SELECT, INSERT, UPDATE') AS partial,
+                CASE c.relkind WHEN 'r' THEN 'table' WHEN 'p' THEN 'partitioned table'
+                  WHEN 'v' THEN 'view' WHEN 'm' THEN 'materialized view' ELSE 'foreign table'
+                END AS kind,
+                CASE WHEN c.reltuples >= 0 THEN c.reltuples WHEN c.relkind = 'p' THEN (
+                  WITH RECURSIVE parts AS (SELECT c.oid, c.relkind, c.reltuples
+                    UNION ALL SELECT p.* FROM parts,
+                      unnest(ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = parts.oid)) i,
+                      LATERAL (SELECT oid, relkind, reltuples FROM pg_class WHERE oid = i LIMIT 1) p
+                    WHERE parts.relkind = 'p' AND parts.reltuples < 0)
+                  SELECT sum(reltuples::float8) FROM parts WHERE reltuples >= 0)
+                END::int8 AS estimated_rows
+              FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+              WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't'
+                AND has_schema_privilege(n.oid, 'USAGE')
+                AND (has_any_column_privilege(c.oid, 'SELECT, INSERT, UPDATE')
+                  OR has_table_privilege(c.oid, 'DELETE'))
+                AND ($1::name[] IS NULL OR (n.nspname, c.relname) IN (
+                  SELECT * FROM ROWS FROM (unnest($1::name[]), unnest($2::name[])))))
+            ",
+            $($query),+
+        )
+    };
+}
+
+/// Follows `with_visible!` with `listed`: those of the schema `$3`, or else of all but the
+/// system's, without the partitions of a table that is listed itself.
+macro_rules! and_listed {
+    () => {
+        ", candidates AS NOT MATERIALIZED (
+          SELECT * FROM visible WHERE nspname = $3::name OR $3::name IS NULL AND NOT is_system),
+        listed AS NOT MATERIALIZED (
+          SELECT * FROM candidates t WHERE NOT relispartition OR (
+            SELECT true FROM pg_partition_ancestors(t.oid) a
+            JOIN candidates p ON p.oid = a.relid WHERE p.oid <> t.oid LIMIT 1) IS NULL)
+        "
+    };
+}
+
+/// Whether the column `a` of the visible table `t` exists for the login.
+macro_rules! usable_column {
+    () => {
+        " a.attrelid = t.oid AND a.attnum > 0 AND NOT a.attisdropped AND (NOT t.partial
+          OR has_column_privilege(t.oid, a.attnum, 'SELECT, INSERT, UPDATE')) "
+    };
+}
+
+/// Follows `with_visible!` with `keys`: the foreign keys whose tables and columns are all visible.
+/// Postgres copies a key for each partition at either end. `copied_for` names that partition,
+/// which is the only table to show the copy.
+macro_rules! and_keys {
+    () => {
+        ", keys AS NOT MATERIALIZED (
+          SELECT k.conname, k.conrelid, k.confrelid, k.conkey, k.confdeltype,
+            f.nspname AS from_schema, f.relname AS from_table,
+            t.nspname AS to_schema, t.relname AS to_table,
+            ARRAY(SELECT (SELECT attname FROM pg_attribute WHERE attrelid = f.oid AND attnum = n)
+              FROM unnest(k.conkey) n) AS from_columns,
+            ARRAY(SELECT (SELECT attname FROM pg_attribute WHERE attrelid = t.oid AND attnum = n)
+              FROM unnest(k.confkey) n) AS to_columns,
+            CASE WHEN k.conparentid <> 0 THEN (
+              SELECT CASE p.conrelid WHEN k.conrelid THEN k.confrelid ELSE k.conrelid END
+              FROM pg_constraint p WHERE p.oid = k.conparentid) END AS copied_for
+          FROM pg_constraint k,
+            LATERAL (SELECT * FROM visible WHERE oid = k.conrelid LIMIT 1) f,
+            LATERAL (SELECT * FROM visible WHERE oid = k.confrelid LIMIT 1) t
+          WHERE k.contype = 'f' AND (NOT (f.partial OR t.partial) OR (
+            SELECT bool_and(has_column_privilege(f.oid, k.conkey[i], 'SELECT, INSERT, UPDATE')
+              AND has_column_privilege(t.oid, k.confkey[i], 'SELECT, INSERT, UPDATE'))
+            FROM generate_subscripts(k.conkey, 1) i)))
+        "
+    };
+}
+
+mod connect;
+pub mod databases;
+pub mod describe;
+pub mod health;
+pub mod join;
+pub mod list;
+pub mod lookup;
+mod rank;
+pub mod search;

@@ -1,0 +1,70 @@
+//! The `where` argument of the table tools.
+
+use super::arguments::{self, Arguments, expected};
+use crate::db::{Ident, Param, Sql};
+use crate::error::{Result, ToolError};
+use crate::json::{Json, Kind};
+
+pub const OPERATORS: [&str; 12] =
+    ["=", "<>", "<", "<=", ">", ">=", "in", "not in", "is null", "is not null", "like", "ilike"];
+
+pub struct Condition {
+    pub column: Ident,
+    operator: &'static str,
+    value: Option<Param>,
+}
+
+pub fn condition(value: Json) -> Result<Condition> {
+    arguments::record(value, &["column", "op", "value", "values"], |mut keys| {
+        let column = keys.required("column", arguments::name)?;
+        let operator = keys.required("op", |op| match op.string().as_deref() {
+            Some("!=") => Ok("<>"),
+            _ => arguments::choice(op, &OPERATORS),
+        })?;
+        let compares = !matches!(operator, "in" | "not in" | "is null" | "is not null");
+        keys.drop_empty(|key| key == "values" || !compares);
+        Ok(Condition { column, operator, value: operand(operator, &keys)? })
+    })
+}
+
+pub fn append(sql: &mut Sql, conditions: Vec<Condition>) {
+    sql.each([" WHERE ", " AND "], conditions, |sql, Condition { column, operator, value }| {
+        sql.ident(&column).text(" ");
+        match (operator, value) {
+            ("in", Some(list)) => sql.text("= ANY (").bind(list).text(")"),
+            ("not in", Some(list)) => sql.text("<> ALL (").bind(list).text(")"),
+            (_, Some(value)) => sql.text(operator).text(" ").bind(value),
+            (_, None) => sql.text(operator),
+        }
+    });
+}
+
+/// Whatever is unclear is refused, since a guess could widen a delete.
+fn operand(operator: &str, keys: &Arguments) -> Result<Option<Param>> {
+    let refuse = |why: &str| Err(ToolError::invalid(format!("{operator} {why}.")));
+    let mut values = keys.items("values", compared)?;
+    match (operator, keys.get("value")) {
+        ("is null" | "is not null", None) if values.is_empty() => Ok(None),
+        ("is null" | "is not null", _) => refuse("takes no value"),
+        ("in" | "not in", Some(_)) if !values.is_empty() => refuse("takes values, without value"),
+        ("in" | "not in", _) => {
+            values.extend(keys.items("value", compared)?);
+            if values.is_empty() {
+                return refuse("needs a list in values, with at least one item");
+            }
+            Ok(Some(Param::array(values)))
+        }
+        _ if !values.is_empty() => refuse("takes one value. For a list, use in"),
+        (_, Some(value)) => Ok(Some(Param::Text(compared(value)?))),
+        (_, None) => refuse("needs a value that is not null. To find nulls, use is null"),
+    }
+}
+
+fn compared(value: Json) -> Result<String> {
+    match value.kind() {
+        Kind::Null => Err(expected("no null, which matches nothing. To find nulls, use is null")),
+        Kind::List => Err(expected("one value. For a list use in; give an array as text: {1,2}")),
+        Kind::Object => Ok(value.text().into()),
+        _ => arguments::text(value),
+    }
+}
