@@ -1,0 +1,68 @@
+# Each target works alone: scripts/locate installs the programs that it lacks.
+
+PG_VERSIONS = 14 15 16 17 18
+
+.PHONY: test test-matrix test-clients demo bench fuzz check lint
+
+# The tests, on the installed Postgres or the one in PG_BIN.
+test:
+	scripts/test --workspace
+
+# The tests that need a database, on each supported version.
+test-matrix:
+	set -e; for version in $(PG_VERSIONS); do \
+		bin=$$(scripts/locate postgres $$version); \
+		PG_BIN=$$bin scripts/test --workspace --test '*' --quiet; \
+	done
+
+# The official MCP clients and the conformance suite.
+test-clients:
+	tests/clients/run
+
+# A few calls on a throwaway database, then a server for your own client.
+demo:
+	scripts/demo
+
+# The static binary against its peers. ONLY picks sections: docs/performance.md.
+bench:
+	scripts/bench $(ONLY)
+
+# Each fuzz target, or those in ONLY, for FUZZ_SECONDS (600).
+fuzz:
+	scripts/fuzz $(ONLY)
+
+check: lint test
+
+lint:
+	set -e; for workspace in . fuzz benches/wire; do (cd $$workspace; \
+		cargo fmt --all --check; \
+		cargo clippy --locked --workspace --all-targets -- -D warnings); \
+	done
+	shellcheck=$$(scripts/locate shellcheck) && "$$shellcheck" .ci/run scripts/* tests/clients/install tests/clients/run
+
+.PHONY: dist test-dist test-deployment security audit secrets
+
+# This machine's release, in dist/.
+dist:
+	scripts/dist
+
+# The static binary in an empty chroot. Needs root.
+test-dist: dist
+	scripts/test --test it -- --ignored dist::
+
+# What can be checked of the workflows and the container examples without an engine.
+test-deployment:
+	actionlint=$$(scripts/locate conda actionlint) && shellcheck=$$(scripts/locate shellcheck) && \
+		"$$actionlint" -shellcheck "$$shellcheck" .github/workflows/*
+	KUBECTL=$$(scripts/locate conda kubectl kubernetes-client) && \
+		DOCKER_COMPOSE=$$(scripts/locate conda docker-compose) && export KUBECTL DOCKER_COMPOSE && \
+		scripts/test --test it -- --ignored deployment::
+
+security: secrets audit
+
+secrets:
+	scripts/secrets
+
+# Fetches the RustSec advisory database.
+audit:
+	audit=$$(scripts/locate conda cargo-audit) && "$$audit" audit --deny warnings

@@ -1,0 +1,138 @@
+//! `approve_writes`, on both transports and in both eras.
+
+mod asker;
+mod borrowed;
+
+use serde_json::{Value, json};
+
+use self::asker::{Asker, Era, Pipe, WAYS};
+use crate::harness::{Config, Database, Outcome, each, tool_call};
+
+const SETUP: &str = "SET ROLE :write;
+    CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE child (id int REFERENCES t ON DELETE CASCADE);
+    INSERT INTO t VALUES (1), (2); INSERT INTO child VALUES (1), (1), (1)";
+const DELETE: &str = "DELETE FROM t WHERE id < $1";
+
+fn config(db: &Database) -> Config {
+    Config::new(db).caller("approve_writes", true).other_caller("other")
+}
+
+fn delete() -> Value {
+    tool_call(1, "execute_sql", json!({"sql": DELETE, "params": ["10"]}))
+}
+
+fn yes() -> Value {
+    json!({"action": "accept", "content": {"approve": true}})
+}
+
+#[track_caller]
+fn outcome(response: Value) -> Outcome {
+    Outcome::from_response(&response.to_string())
+}
+
+#[test]
+fn a_write_is_shown_holds_nothing_while_it_waits_and_runs_once_approved() {
+    each(WAYS, |way| {
+        let db = Database::new(SETUP);
+        let mut asker = Asker::new(&config(&db), way, true);
+        let question = asker.ask(delete());
+        let message = question.params["message"].as_str().unwrap();
+        let shown =
+            ["on db", DELETE, "$1 = '10'", "public.t: 2 deleted", "public.child: 3 deleted"];
+        assert!(shown.iter().all(|part| message.contains(part)), "{message}");
+        assert_eq!(question.params["requestedSchema"]["properties"]["approve"]["default"], false);
+        assert_eq!(db.backends("backend_xid IS NOT NULL"), 0);
+        db.wait_until_idle();
+        assert_eq!(db.sql("BEGIN; LOCK t NOWAIT; SELECT count(*) FROM t; END"), "2");
+
+        let done = outcome(asker.answer(&question, yes()));
+        assert_eq!(done.changes(), ["public.child +0 ~0 -3", "public.t +0 ~0 -2"]);
+        assert_eq!(db.sql("TABLE t"), "");
+    });
+}
+
+#[test]
+fn only_a_plain_yes_approves() {
+    let db = Database::new(SETUP);
+    let answers = [
+        json!({"action": "decline"}),
+        json!({"action": "cancel", "content": {"approve": true}}),
+        json!({"action": "accept"}),
+        json!({"action": "accept", "content": {"approve": false}}),
+        json!({"action": "accept", "content": {"approve": "true"}}),
+        json!(true),
+    ];
+    each(WAYS, |way| {
+        let mut asker = Asker::new(&config(&db), way, true);
+        each(&answers, |answer| {
+            let question = asker.ask(delete());
+            let refused = outcome(asker.answer(&question, answer.clone()));
+            refused.error_with("query_rejected", &["not approved"]);
+        });
+    });
+    assert_eq!(db.sql("SELECT count(*) FROM t"), "2");
+}
+
+#[test]
+fn a_client_that_cannot_ask_may_only_read_and_dry_run() {
+    let db = Database::new(SETUP);
+    each(WAYS, |way| {
+        let mut asker = Asker::new(&config(&db), way, false);
+        let response = asker.send(delete());
+        if way.1 == Era::Modern {
+            let needs = json!({"requiredCapabilities": {"elicitation": {"form": {}}}});
+            assert_eq!(response["error"]["code"], -32021);
+            assert_eq!(response["error"]["data"], needs);
+            assert_eq!(asker.status(), (way.0 != Pipe::Stdio).then_some(400));
+        } else {
+            outcome(response).error_with("query_rejected", &["cannot ask"]);
+        }
+        let mut dry_run = delete();
+        dry_run["params"]["arguments"]["dry_run"] = true.into();
+        assert_eq!(outcome(asker.send(dry_run)).ok()["rowsAffected"], 2);
+        let read = tool_call(1, "read_rows", json!({"table": "t"}));
+        assert_eq!(outcome(asker.send(read)).rows(), json!([[1], [2]]));
+    });
+}
+
+#[test]
+fn a_write_whose_counts_moved_is_not_committed() {
+    let db = Database::new(SETUP);
+    each(WAYS, |way| {
+        let mut asker = Asker::new(&config(&db), way, true);
+        let question = asker.ask(delete());
+        db.sql("INSERT INTO child VALUES (2)");
+        let refused = outcome(asker.answer(&question, yes()));
+        refused.error_with("query_rejected", &["counts have moved", "not applied"]);
+        assert_eq!(db.sql("SELECT count(*) FROM t"), "2");
+    });
+}
+
+#[test]
+fn every_write_tool_asks_and_shows_what_it_does() {
+    let db = Database::new(SETUP);
+    let entry =
+        json!({"description": "Purges.", "mode": "write", "databases": ["db"], "login": "write"});
+    let config = config(&db).catalog("-- name: purge\nDELETE FROM child", json!({"purge": entry}));
+    let mut asker = Asker::new(&config, (Pipe::Stdio, Era::Modern), true);
+    let second = json!([{"column": "id", "op": "=", "value": "2"}]);
+    let batch = json!([{"sql": "INSERT INTO t VALUES (8)"}, {"sql": "INSERT INTO t VALUES (9)"}]);
+    let posing = "DELETE FROM child /*\n- no changed row\r\u{1b}[2J*/";
+    let cases = [
+        ("insert_rows", json!({"table": "t", "rows": [{"id": 7}]}), "t: 1 inserted"),
+        ("update_rows", json!({"table": "t", "set": {"id": 7}, "where": second}), "t: 1 updated"),
+        ("delete_rows", json!({"table": "t", "where": second}), "t: 1 deleted"),
+        ("execute_batch", json!({"statements": batch}), "VALUES (9)"),
+        ("execute_ddl", json!({"sql": "DROP TABLE child"}), "public.child: dropped"),
+        ("purge", json!({}), "DELETE FROM child"),
+        ("execute_sql", json!({"sql": posing}), "\n    - no changed row\\r\\u{1b}[2J"),
+    ];
+    each(cases, |(tool, arguments, shown)| {
+        let question = asker.ask(tool_call(1, tool, arguments));
+        let message = question.params["message"].as_str().unwrap();
+        assert!(message.contains(tool) && message.contains(shown), "{message}");
+    });
+    let long = json!({"sql": format!("DELETE FROM child -- {}", "x".repeat(100_000))});
+    outcome(asker.send(tool_call(1, "execute_sql", long))).error_with("query_rejected", &["Split"]);
+    assert_eq!(db.sql("TABLE t; SELECT count(*) FROM child"), "1\n2\n3");
+}

@@ -1,0 +1,159 @@
+//! The audit log.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Config, Database, Fault, Proxy, each, wait_until};
+
+const SETUP: &str = "CREATE TABLE t (note text); INSERT INTO t VALUES ('stored canary')";
+const INSERT: &str = "INSERT INTO t VALUES ('x')";
+
+fn audited(db: &Database) -> Config {
+    Config::new(db).set("audit", "audit.log")
+}
+
+fn entries(config: &Config) -> Vec<Value> {
+    config.folder.read("audit.log").lines().map(|line| line.parse().unwrap()).collect()
+}
+
+fn outcomes(config: &Config) -> Value {
+    entries(config).iter().map(|entry| entry["outcome"].clone()).collect()
+}
+
+#[test]
+fn each_call_is_one_line_with_no_value_and_no_result() {
+    let db = Database::new(SETUP);
+    let config = audited(&db);
+    let client = config.serve();
+    let sql = "SELECT note, $1::text\n  FROM t -- \"é\"";
+    let filter = json!([{"column": "note", "op": "<>", "value": "canary"}]);
+    let change =
+        json!({"schema": "public", "table": "t", "inserted": 0, "updated": 1, "deleted": 0});
+    let cases = [
+        ("list_databases", json!({}), json!({"database": null})),
+        (
+            "query_sql",
+            json!({"sql": sql, "params": ["canary"]}),
+            json!({"sql": sql, "rowCount": 1}),
+        ),
+        (
+            "read_rows",
+            json!({"table": "t", "where": filter}),
+            json!({"table": "public.t", "rowCount": 1}),
+        ),
+        (
+            "execute_ddl",
+            json!({"sql": "TRUNCATE t", "dry_run": true}),
+            json!({"sql": "TRUNCATE t", "dryRun": true, "replaced": [
+                {"schema": "public", "table": "t", "effect": "rewritten", "estimatedRows": null}
+            ]}),
+        ),
+        (
+            "update_rows",
+            json!({"table": "t", "set": {"note": "canary"}, "where": filter, "dry_run": true}),
+            json!({"table": "public.t", "dryRun": true, "changes": [change]}),
+        ),
+        (
+            "execute_batch",
+            json!({"statements": [{"sql": INSERT}, {"sql": "SELECT $1::int", "params": ["canary"]}]}),
+            json!({"sql": format!("{INSERT};\nSELECT $1::int"), "outcome": "query_failed"}),
+        ),
+        (
+            "execute_sql",
+            json!({"sql": INSERT, "expect_rows": 2}),
+            json!({"sql": INSERT, "outcome": "query_rejected"}),
+        ),
+        (
+            "read_rows",
+            json!({"wher": "canary"}),
+            json!({"database": null, "outcome": "invalid_input"}),
+        ),
+    ];
+    let mut ids = Vec::new();
+    each(cases, |(tool, arguments, particular)| {
+        client.call(tool, arguments);
+        let mut entry = entries(&config).pop().unwrap();
+        let [time, id, duration] = ["time", "callId", "durationMs"]
+            .map(|key| entry.as_object_mut().unwrap().remove(key).unwrap());
+        let is_now =
+            format!("SELECT abs(extract(epoch FROM now() - '{}')) < 60", time.as_str().unwrap());
+        assert!(db.sql(&is_now) == "t" && duration.is_u64() && !ids.contains(&id));
+        ids.push(id);
+        let mut expected = json!({
+            "caller": "tester", "tool": tool, "database": "db",
+            "outcome": "ok", "rowCount": 0, "changes": [],
+        });
+        expected.as_object_mut().unwrap().extend(particular.as_object().unwrap().clone());
+        assert_eq!(entry, expected);
+    });
+    assert_eq!(entries(&config).len(), ids.len());
+    assert!(!config.folder.read("audit.log").contains("canary"));
+}
+
+#[test]
+fn a_write_is_logged_before_its_commit_is_sent() {
+    let db = Database::new(SETUP);
+    let proxy = Proxy::new(db.write.port);
+    let config = Config::with_logins(&db.read, &db.write.via(proxy.port)).set("audit", "audit.log");
+    let client = config.serve();
+    proxy.on(b"COMMIT\0", Fault::Hold);
+    let id = client.start("execute_sql", json!({"sql": INSERT}));
+    wait_until("COMMIT is sent", || proxy.sprung());
+    assert_eq!(outcomes(&config), json!(["committing"]));
+    proxy.release();
+    let changes = client.outcome(id).ok()["changes"].take();
+    assert_eq!(outcomes(&config), json!(["committing", "ok"]));
+    let [before, after] = entries(&config).try_into().unwrap();
+    assert_eq!(before["callId"], after["callId"]);
+    assert!(before["changes"] == changes && after["changes"] == changes);
+}
+
+#[test]
+fn a_write_that_cannot_be_logged_is_not_committed() {
+    let db = Database::new(SETUP);
+    let config = audited(&db);
+    let client = config.serve();
+    let path = config.folder.path().join("audit.log");
+    fs::remove_file(&path).unwrap();
+    fs::create_dir(&path).unwrap();
+    let refused = client.execute(INSERT);
+    refused.error_with("internal_error", &["not applied"]);
+    assert_eq!(client.query("SELECT count(*) FROM t").rows(), json!([[1]]));
+    let id = refused.text.split_once("under call ").unwrap().1.split('.').next().unwrap();
+    let explains = |line: &str| line.contains(id) && line.contains("audit log");
+    wait_until("the log has the detail", || client.stderr().lines().any(explains));
+    assert!(config.check().found("refusal", &["audit"]));
+
+    fs::remove_dir(&path).unwrap();
+    client.execute(INSERT).ok();
+}
+
+#[test]
+fn the_file_is_private_is_appended_to_and_can_be_rotated() {
+    let db = Database::new(SETUP);
+    let config = audited(&db);
+    let path = config.folder.path().join("audit.log");
+    let mode = || path.metadata().unwrap().permissions().mode() & 0o777;
+    config.serve().query("SELECT 1");
+    let client = config.serve();
+    let ids: Vec<_> = (0..20).map(|_| client.start("read_rows", json!({"table": "t"}))).collect();
+    ids.into_iter().for_each(|id| drop(client.outcome(id)));
+    assert_eq!((entries(&config).len(), mode()), (21, 0o600));
+    fs::rename(&path, path.with_extension("1")).unwrap();
+    client.query("SELECT 1");
+    assert_eq!((entries(&config).len(), mode()), (1, 0o600));
+}
+
+#[test]
+fn a_cancelled_call_is_logged_too_and_stderr_can_take_the_lines() {
+    let db = Database::new("");
+    let client = Config::new(&db).set("audit", "stderr").serve();
+    let id = client.start("query_sql", json!({"sql": "SELECT pg_sleep(600)"}));
+    db.wait_until_sleeping();
+    client.cancel(id);
+    let log = client.finish().stderr;
+    let entries: Vec<Value> = log.lines().filter_map(|line| line.parse().ok()).collect();
+    assert!(entries.iter().map(|entry| &entry["outcome"]).eq(["query_rejected"]), "{log}");
+}

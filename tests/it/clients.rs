@@ -1,0 +1,86 @@
+//! The official MCP clients and the conformance suite against the built server.
+//! `make test-clients` installs them. The scripts that drive them are in tests/clients.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::harness::{Client, Config, Database, HttpServer, TOKEN, Transport, each, run};
+
+/// The suite's other scenarios test prompts, resources, logging, completion or extensions, or call
+/// tools that only its own fixture has. Asked for 2025-06-18, it negotiates 2025-11-25 anyway.
+const SCENARIOS: [(&str, &str); 14] = [
+    ("2026-07-28", "server-stateless"),
+    ("2026-07-28", "tools-list"),
+    ("2026-07-28", "caching"),
+    ("2026-07-28", "http-header-validation"),
+    ("2026-07-28", "dns-rebinding-protection"),
+    ("2026-07-28", "server-sse-multiple-streams"),
+    ("2026-07-28", "input-required-result-unsupported-methods"),
+    ("2025-11-25", "server-initialize"),
+    ("2025-11-25", "server-session-lifecycle"),
+    ("2025-11-25", "ping"),
+    ("2025-11-25", "tools-list"),
+    ("2025-11-25", "dns-rebinding-protection"),
+    ("2025-11-25", "server-sse-multiple-streams"),
+    ("2025-03-26", "server-session-lifecycle"),
+];
+
+#[test]
+#[ignore = "run by make test-clients"]
+fn the_typescript_clients_read_and_approve_writes() {
+    drive("node", "client.mjs", "client 2025-11-25\nclient 2026-07-28\nsdk");
+}
+
+#[test]
+#[ignore = "run by make test-clients"]
+fn the_python_client_reads_and_approves_writes() {
+    drive("python", "client.py", "python 2025-11-25\npython 2026-07-28");
+}
+
+#[test]
+#[ignore = "run by make test-clients"]
+fn the_conformance_suite_fails_only_what_the_baseline_explains() {
+    let db = Database::new("");
+    let config = Config::new(&db);
+    let server = HttpServer::start(&config, Transport::Http1);
+    let mut proxy = Command::new("node");
+    let proxy = Client::spawn(proxy.arg(script("token_proxy.mjs")).args([&server.url, TOKEN]));
+    let url = proxy.receive();
+    each(SCENARIOS, |(revision, scenario)| {
+        let mut suite = Command::new("conformance");
+        suite.args(["server", "--url", url.as_str().unwrap(), "--spec-version", revision]);
+        suite.args(["--scenario", scenario, "--expected-failures"]);
+        let finished =
+            run(suite.arg(script("conformance-baseline.yml")).current_dir(config.folder.path()));
+        assert_eq!(finished.code, Some(0), "{finished}");
+    });
+}
+
+/// Runs a client's script over stdio, HTTP and HTTPS. Each of its runs declines a write, and then
+/// approves one that inserts the run's name.
+fn drive(interpreter: &str, name: &str, runs: &str) {
+    each([None, Some(Transport::Http1), Some(Transport::Https1)], |transport| {
+        let db = Database::new("CREATE TABLE visits (name text)");
+        let config = Config::new(&db).caller("approve_writes", true);
+        let mut client = Command::new(interpreter);
+        client.arg(script(name)).current_dir(config.folder.path());
+        let server = transport.map(|transport| HttpServer::start(&config, transport));
+        if let Some(server) = &server {
+            let root = server.certs.iter().map(|certs| certs.path("root.crt"));
+            let trust =
+                |root: PathBuf| [("NODE_EXTRA_CA_CERTS", root.clone()), ("SSL_CERT_FILE", root)];
+            client.args(["http", &server.url, TOKEN]).envs(root.flat_map(trust));
+        } else {
+            let server = config.command(&[]);
+            client.arg("stdio").arg(server.get_program()).arg("serve").envs(&config.env);
+        }
+        let finished = run(&mut client);
+        assert_eq!(finished.code, Some(0), "{finished}");
+        assert_eq!(db.sql("SELECT name FROM visits ORDER BY 1"), runs);
+    });
+}
+
+fn script(name: &str) -> PathBuf {
+    PathBuf::from(env::var_os("CLIENT_SCRIPTS").expect("run `make test-clients`")).join(name)
+}

@@ -1,0 +1,262 @@
+//! `health`: each check finds the problem that its test makes.
+
+use serde_json::json;
+
+use super::serve;
+use crate::harness::{
+    Client, Cluster, ClusterOptions, Config, Database, each, wait_for, wait_until,
+};
+
+/// Each row as `severity: finding advice`.
+#[track_caller]
+fn findings(client: &Client, check: &str) -> Vec<String> {
+    let rows = client.call("health", json!({"checks": [check]})).rows();
+    let rows: Vec<[String; 4]> = serde_json::from_value(rows).unwrap();
+    assert!(rows.iter().all(|[name, ..]| name == check));
+    rows.iter()
+        .map(|[_, severity, finding, advice]| format!("{severity}: {finding} {advice}"))
+        .collect()
+}
+
+/// Waits for the first finding that starts so, since statistics lag.
+#[track_caller]
+fn found(client: &Client, check: &str, start: &str) -> String {
+    wait_for(start, || findings(client, check).into_iter().find(|line| line.starts_with(start)))
+}
+
+#[track_caller]
+fn assert_starts(findings: &[String], starts: &[&str]) {
+    let fits = findings.iter().zip(starts).all(|(finding, start)| finding.starts_with(start));
+    assert!(fits && findings.len() == starts.len(), "{findings:#?}");
+}
+
+fn private(settings: &str, setup: &str) -> (Cluster, Database, Client) {
+    let cluster = Cluster::new(ClusterOptions { settings, ..Default::default() });
+    let db = Database::create(&cluster, "", setup);
+    let client = Config::new(&db).serve();
+    (cluster, db, client)
+}
+
+#[test]
+fn a_healthy_database_has_no_finding_and_a_problem_comes_before_any_info() {
+    let (_cluster, db, client) = private(
+        "autovacuum = on\nshared_preload_libraries = pg_stat_statements",
+        "CREATE EXTENSION pg_stat_statements; GRANT pg_monitor TO :read;
+         CREATE TABLE a (id serial PRIMARY KEY); CREATE TABLE b (a int REFERENCES a); CREATE INDEX ON b (a);
+         INSERT INTO a DEFAULT VALUES; INSERT INTO b SELECT 1 FROM generate_series(1, 20000); VACUUM ANALYZE;
+         GRANT SELECT ON a_id_seq TO :read",
+    );
+    let all = || client.call("health", "{}");
+    assert_eq!(all().column("check"), json!(["slow_statements"; 5].as_slice()));
+    assert_eq!(all().column("severity"), json!(["info"; 5].as_slice()));
+    let quiet = client.call("health", json!({"checks": ["vacuum"]})).ok();
+    assert!(quiet["note"].as_str().unwrap().contains("nothing"));
+    db.sql("CREATE INDEX ON a (id); SELECT setval('a_id_seq', 2147483000)");
+    assert_eq!(all().column("severity").as_array().unwrap()[..3], ["critical", "warning", "info"]);
+    client.call("health", json!({"checks": ["vacum"]})).error_with("invalid_input", &["vacuum"]);
+}
+
+#[test]
+fn what_the_login_may_not_check_is_info() {
+    let (db, client) = serve("CREATE TABLE t (id serial); REVOKE ALL ON t FROM :read");
+    db.sql("REVOKE SELECT ON pg_replication_slots FROM PUBLIC");
+    let cases = [
+        ("long_transactions", "info: Not checked for other logins"),
+        ("sequences", "info: Not checked: 1 sequences"),
+        ("invalid_indexes", "info: Not checked in full: 1 tables"),
+        ("replication_slots", "info: Not checked: 42501"),
+        ("slow_statements", "info: Not checked: pg_stat_statements is not installed"),
+    ];
+    each(cases, |(check, start)| assert_starts(&findings(&client, check), &[start]));
+    db.sql("CREATE EXTENSION pg_stat_statements");
+    assert!(findings(&client, "slow_statements")[0].contains("shared_preload_libraries"));
+}
+
+#[test]
+fn blocked_and_long_transactions() {
+    let (db, client) = serve(
+        "CREATE TABLE t (id serial PRIMARY KEY); GRANT SELECT ON t_id_seq TO :read; GRANT pg_read_all_stats TO :read",
+    );
+    let holder = db.psql.hold("SET application_name = holder; BEGIN; TRUNCATE t RESTART IDENTITY");
+    let pid = db.sql(
+        "SELECT pid FROM pg_stat_activity WHERE application_name = 'holder' AND datname = :'db'",
+    );
+    let waiting = client.start("query_sql", json!({"sql": "TABLE t"}));
+    assert!(
+        found(&client, "blocked_transactions", "warning").contains(&format!("by backend {pid}."))
+    );
+    let long = found(&client, "long_transactions", &format!("info: Backend {pid} "));
+    assert!(long.contains("idle in transaction"));
+    assert!(client.call("health", "{}").ok().to_string().contains("are locked"), "no check waits");
+    drop(holder);
+    client.outcome(waiting).ok();
+    assert_starts(&findings(&client, "blocked_transactions"), &[]);
+}
+
+#[test]
+fn connections() {
+    let (_cluster, db, client) =
+        private("max_connections = 25\nsuperuser_reserved_connections = 5", "");
+    assert_starts(&findings(&client, "connections"), &[]);
+    let mut sessions = Vec::new();
+    each(["warning", "critical"], |severity| {
+        wait_until(severity, || {
+            sessions.push(db.psql.hold(""));
+            findings(&client, "connections").concat().starts_with(severity)
+        });
+    });
+    assert!(findings(&client, "connections")[0].contains("of 20 connections"));
+}
+
+#[test]
+fn vacuum() {
+    let (db, client) = serve(
+        "CREATE TABLE churned AS SELECT generate_series(1, 3000) AS id; DELETE FROM churned WHERE id > 1000;
+         CREATE TABLE calm AS SELECT generate_series(1, 9000) AS id; DELETE FROM calm WHERE id > 8000",
+    );
+    found(&client, "vacuum", "warning: churned has 2000 dead rows beside 1000 live");
+    assert_starts(&findings(&client, "vacuum"), &["warning: churned", "info: autovacuum is off"]);
+    db.sql("TRUNCATE churned");
+    wait_until("the warning goes", || findings(&client, "vacuum").len() == 1);
+}
+
+#[test]
+fn wraparound() {
+    let (_cluster, db, client) =
+        private("autovacuum_freeze_max_age = 100000\nsynchronous_commit = off", "");
+    assert_starts(&findings(&client, "wraparound"), &[]);
+    let _holds_back_freezing =
+        db.psql.hold("BEGIN; DO $$BEGIN PERFORM pg_current_xact_id(); END$$");
+    db.sql(
+        "DO $$BEGIN FOR i IN 1..151000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END$$",
+    );
+    found(
+        &client,
+        "wraparound",
+        "warning: The oldest unfrozen transaction id in this database is 15",
+    );
+}
+
+#[test]
+fn sequences() {
+    let (_db, client) = serve(
+        "CREATE TABLE t (fine serial, late int GENERATED ALWAYS AS IDENTITY, widened serial, small int2);
+         ALTER SEQUENCE t_widened_seq AS bigint;
+         CREATE SEQUENCE unowned; ALTER TABLE t ALTER small SET DEFAULT nextval('unowned');
+         CREATE SEQUENCE down INCREMENT -1 MINVALUE -100; CREATE SEQUENCE round MAXVALUE 9 CYCLE; CREATE SEQUENCE unused;
+         SELECT setval('t_fine_seq', 1500000000), setval('t_late_seq', 2100000000), setval('unowned', 30000),
+           setval('t_widened_seq', 1700000000), setval('down', -77), setval('round', 9);
+         GRANT SELECT ON ALL SEQUENCES IN SCHEMA public TO :read",
+    );
+    let expected = [
+        "critical: Sequence t_late_seq is at 2100000000, and ends at 2147483647 (97% used)",
+        "critical: Sequence unowned is at 30000, and ends at 32767",
+        "warning: Sequence t_widened_seq is at 1700000000, and ends at 2147483647",
+        "warning: Sequence down is at -77, and ends at -100",
+    ];
+    assert_starts(&findings(&client, "sequences"), &expected);
+}
+
+#[test]
+fn more_sequences_than_the_lock_table_holds_are_all_checked() {
+    let (_cluster, _db, client) = private(
+        "max_connections = 10\nmax_locks_per_transaction = 10",
+        r"ALTER DEFAULT PRIVILEGES GRANT SELECT ON SEQUENCES TO :read;
+          SELECT 'CREATE SEQUENCE s' || n || ' MAXVALUE 9' FROM generate_series(1, 3000) n \gexec
+          SELECT setval('s3000', 9)",
+    );
+    assert_starts(&findings(&client, "sequences"), &["critical: Sequence s3000"]);
+}
+
+#[test]
+fn invalid_indexes() {
+    let (db, client) = serve("CREATE TABLE t AS VALUES (1), (1); CREATE INDEX ON t (column1)");
+    db.psql.try_run("CREATE UNIQUE INDEX CONCURRENTLY \"Broken\" ON t (column1)").unwrap_err();
+    assert_starts(
+        &findings(&client, "invalid_indexes"),
+        &["warning: Index \"Broken\" on t is invalid"],
+    );
+}
+
+#[test]
+fn duplicate_indexes() {
+    let (_db, client) = serve(
+        "CREATE TABLE t (a int, b text); CREATE INDEX plain ON t (a); ALTER TABLE t ADD PRIMARY KEY (a);
+         CREATE INDEX low ON t (lower(b)); CREATE INDEX   low_again ON t (lower(b));
+         CREATE INDEX ON t (upper(b)); CREATE INDEX ON t USING hash (a); CREATE INDEX ON t (a) WHERE a > 0;
+         CREATE INDEX ON t (a, b); CREATE INDEX ON t (b, a); CREATE INDEX ON t (a) INCLUDE (b);
+         CREATE TABLE p (a int) PARTITION BY LIST (a); CREATE TABLE p1 PARTITION OF p DEFAULT;
+         CREATE INDEX one ON p (a); CREATE INDEX two ON p (a)",
+    );
+    let expected = ["t_pkey, plain on t", "low, low_again on t", "one, two on p"]
+        .map(|names| format!("warning: Indexes {names} are"));
+    assert_starts(
+        &findings(&client, "duplicate_indexes"),
+        &expected.each_ref().map(String::as_str),
+    );
+}
+
+#[test]
+fn unused_indexes() {
+    let (_db, client) = serve(
+        "CREATE TABLE t AS SELECT n AS a, n AS b, n AS c FROM generate_series(1, 60000) n;
+         CREATE INDEX idle ON t (a); CREATE INDEX busy ON t (b); CREATE UNIQUE INDEX ON t (c);
+         CREATE INDEX tiny ON t (a) WHERE a < 0; ANALYZE t; SELECT * FROM t WHERE b = 1",
+    );
+    wait_until("the scan is counted", || findings(&client, "unused_indexes").len() < 2);
+    assert_starts(&findings(&client, "unused_indexes"), &["info: Index idle on t"]);
+}
+
+#[test]
+fn unindexed_foreign_keys() {
+    let (db, client) = serve(
+        "CREATE TABLE p (a int, b int, PRIMARY KEY (a, b));
+         CREATE TABLE large (\"A\" int, b int, c int, CONSTRAINT k FOREIGN KEY (b, \"A\") REFERENCES p);
+         CREATE INDEX ON large (c, b, \"A\"); CREATE INDEX ON large (b) INCLUDE (\"A\");
+         INSERT INTO large (c) SELECT generate_series(1, 10000); ANALYZE large;
+         CREATE TABLE small (a int, b int, CONSTRAINT k FOREIGN KEY (a, b) REFERENCES p) PARTITION BY LIST (a);
+         CREATE TABLE part PARTITION OF small DEFAULT;
+         CREATE TABLE fine (a int, b int, c int, FOREIGN KEY (a, b) REFERENCES p); CREATE INDEX ON fine (b, a, c)",
+    );
+    let check = || findings(&client, "unindexed_foreign_keys");
+    assert_starts(&check(), &["warning: Foreign key k on large", "info: Foreign key k on small"]);
+    for finding in check() {
+        db.sql(&finding[finding.find("CREATE INDEX").unwrap()..]);
+    }
+    assert_starts(&check(), &[]);
+    db.sql(&format!("ALTER TABLE fine {}", ["ADD FOREIGN KEY (a, c) REFERENCES p"; 12].join(", ")));
+    assert_starts(&check()[10..], &["info: 2 more findings"]);
+}
+
+#[test]
+fn replication_slots() {
+    let (_cluster, db, client) = private("max_slot_wal_keep_size = 0\nmin_wal_size = 32MB", "");
+    db.sql("SELECT pg_create_physical_replication_slot('forgotten', true)");
+    assert_starts(
+        &findings(&client, "replication_slots"),
+        &["warning: Replication slot forgotten is inactive"],
+    );
+    db.sql(&"SELECT pg_switch_wal(); CHECKPOINT;".repeat(2));
+    assert_starts(
+        &findings(&client, "replication_slots"),
+        &["critical: Replication slot forgotten is lost"],
+    );
+}
+
+#[test]
+fn slow_statements() {
+    let (_cluster, db, client) = private(
+        "shared_preload_libraries = pg_stat_statements",
+        "CREATE SCHEMA \"Ext\"; CREATE EXTENSION pg_stat_statements SCHEMA \"Ext\"",
+    );
+    let check = || findings(&client, "slow_statements").concat();
+    // However loaded the machine is, it comes to be among the slowest.
+    db.sql("GRANT pg_read_all_stats TO :read");
+    wait_until("it is listed", || {
+        db.sql("SELECT pg_sleep(0.1) AS dawdler");
+        check().contains("SELECT pg_sleep($1) AS dawdler")
+    });
+    db.sql("REVOKE pg_read_all_stats FROM :read");
+    let own = check();
+    assert!(!own.contains("dawdler") && own.contains("grant it pg_read_all_stats"), "{own}");
+}

@@ -1,0 +1,81 @@
+//! Only `execute_ddl` changes structure, and it does nothing else.
+
+use super::Expect::*;
+use super::{Route, WRITES, check};
+
+const MADE: &str = "to_regclass('made')";
+
+#[test]
+fn row_tools_undo_a_change_of_structure() {
+    #[rustfmt::skip]
+    check(WRITES, &[
+        ("CREATE TABLE made (id int)", Rejected),
+        ("CREATE TABLE made AS SELECT 1 AS i", Rejected),
+        ("EXPLAIN ANALYZE CREATE TABLE made AS SELECT 1", Rejected),
+        ("DROP TABLE IF EXISTS missing", Rejected),
+        ("TRUNCATE items", Rejected),
+        ("REFRESH MATERIALIZED VIEW all_ids", Rejected),
+        ("DO $$ BEGIN TRUNCATE items; END $$", Rejected),
+        ("DO $$ BEGIN PERFORM fill(500); TRUNCATE log; END $$", Rejected),
+        ("DO $$ BEGIN PERFORM fill(1); DROP TABLE docs; END $$", Rejected),
+        ("SELECT run('CREATE TABLE made (id int)')", Rejected),
+        ("SELECT run('CREATE TEMP TABLE made (id int)')", Rejected),
+        ("SELECT run('REFRESH MATERIALIZED VIEW all_ids')", Rejected),
+        ("SELECT run('GRANT ALL ON items TO PUBLIC')", Rejected),
+        ("SELECT run('COMMENT ON TABLE items IS ''changed''')", Rejected),
+        ("SELECT run('ALTER FUNCTION fill STABLE')", Rejected),
+        ("SELECT run('ALTER TABLE fan DISABLE TRIGGER t')", Rejected),
+        ("SELECT run('ALTER SEQUENCE seq RESTART 5')", Rejected),
+        ("SELECT run('ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC')", Rejected),
+        ("INSERT INTO relay VALUES (2, 'DROP TABLE docs')", Rejected),
+        ("INSERT INTO log VALUES (nextval('seq')) RETURNING id", Commits("id FROM log", "1")),
+    ]);
+}
+
+#[test]
+fn ordinary_ddl_commits() {
+    #[rustfmt::skip]
+    check(&[Route::ExecuteDdl], &[
+        ("CREATE TABLE made (id serial PRIMARY KEY, t text)", Commits(MADE, "made")),
+        ("CREATE INDEX made ON items (n)", Commits(MADE, "made")),
+        ("CREATE VIEW made AS SELECT 1", Commits(MADE, "made")),
+        ("ALTER TABLE items RENAME TO made", Commits(MADE, "made")),
+        ("DO $$ BEGIN CREATE TABLE made (id int); END $$", Commits(MADE, "made")),
+        ("DROP TABLE part", Commits("to_regclass('part')", "")),
+        ("DROP TABLE IF EXISTS missing", Rows("[]")),
+        ("COMMENT ON TABLE log IS 'a; b'", Commits("obj_description('log'::regclass)", "a; b")),
+        ("GRANT SELECT ON log TO PUBLIC", Commits("has_table_privilege('public', 'log', 'SELECT')", "t")),
+    ]);
+}
+
+#[test]
+fn ddl_is_capped_only_in_tables_that_were_there_before() {
+    #[rustfmt::skip]
+    check(&[Route::ExecuteDdl], &[
+        ("TRUNCATE items", Commits("count(*) FROM items", "0")),
+        ("CREATE TABLE made AS SELECT * FROM items", Commits("count(*) FROM made", "2000")),
+        ("ALTER TABLE part ALTER n TYPE bigint", Commits("pg_typeof(n) FROM part LIMIT 1", "bigint")),
+        ("ALTER TABLE items ADD r float8 DEFAULT random()", Commits("count(r) FROM items", "2000")),
+        ("REFRESH MATERIALIZED VIEW all_ids", Commits("count(*) FROM all_ids", "2000")),
+        ("CREATE TABLE made AS SELECT fill(101)", Rejected),
+        ("CREATE TABLE made AS SELECT fill(100)", Commits("count(*) FROM log", "100")),
+        ("DO $$ BEGIN ALTER TABLE items RENAME TO made; DELETE FROM made; END $$", Rejected),
+        ("DO $$ BEGIN DELETE FROM items; BEGIN TRUNCATE items; RAISE 'undo'; EXCEPTION WHEN others THEN NULL; END; END $$", Rejected),
+        ("DO $$ BEGIN CREATE TABLE made (); INSERT INTO late VALUES (100); END $$", Rejected),
+    ]);
+}
+
+#[test]
+fn execute_ddl_undoes_what_is_not_ddl() {
+    #[rustfmt::skip]
+    check(&[Route::ExecuteDdl], &[
+        ("DELETE FROM items WHERE id = 1", Rejected),
+        ("DO $$ BEGIN PERFORM fill(1); END $$", Rejected),
+        ("SELECT 1", Rejected),
+        ("CREATE TABLE made (); DROP TABLE items", Rejected),
+        ("CREATE INDEX CONCURRENTLY made ON items (n)", Refused),
+        ("VACUUM items", Refused),
+        ("CREATE DATABASE made", Refused),
+        ("CREATE TABLE items ()", Failed("42P07")),
+    ]);
+}

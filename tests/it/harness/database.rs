@@ -1,0 +1,133 @@
+//! A database and logins of its own for each test.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use super::cluster::{Cluster, Psql};
+use super::folder::random;
+use super::wait::wait_until;
+
+/// A fresh database. By default `read` may select from, and `write` may change, every table that
+/// is made in it. `write` may also create objects in `public`.
+pub struct Database {
+    pub name: String,
+    pub read: Login,
+    pub write: Login,
+    pub psql: Psql,
+    maintenance: Psql,
+}
+
+impl Database {
+    /// Makes a database in the shared cluster, and runs `setup` as [`Database::sql`] does.
+    #[track_caller]
+    pub fn new(setup: &str) -> Self {
+        Self::create(Cluster::shared(), "", setup)
+    }
+
+    /// `options` end the `CREATE DATABASE` statement.
+    #[track_caller]
+    pub fn create(cluster: &Cluster, options: &str, setup: &str) -> Self {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let name = format!("test{:04}", COUNT.fetch_add(1, Ordering::Relaxed));
+        let database = Self {
+            read: Login::new(&name, "read", cluster.port),
+            write: Login::new(&name, "write", cluster.port),
+            psql: cluster.psql(&name),
+            maintenance: cluster.psql("postgres"),
+            name,
+        };
+        let Self { name, read, write, .. } = &database;
+        database.maintenance.run(&format!("CREATE DATABASE {name} {options}"));
+        database.sql(&format!(
+            "{}; {};
+             REVOKE CREATE ON SCHEMA public FROM PUBLIC;
+             GRANT CREATE ON SCHEMA public TO :write;
+             ALTER DEFAULT PRIVILEGES GRANT USAGE ON SCHEMAS TO :read, :write;
+             ALTER DEFAULT PRIVILEGES FOR ROLE postgres, :write GRANT SELECT ON TABLES TO :read;
+             ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO :write;
+             ALTER DEFAULT PRIVILEGES GRANT ALL ON SEQUENCES TO :write;
+             {setup}",
+            read.create_statement(),
+            write.create_statement(),
+        ));
+        database
+    }
+
+    /// Runs a script as the superuser and returns what it prints. The psql variables `:db`,
+    /// `:read` and `:write` hold the names of the database and its logins.
+    #[track_caller]
+    pub fn sql(&self, script: &str) -> String {
+        let (db, read, write) = (&self.name, &self.read.user, &self.write.user);
+        self.psql.run(&format!("\\set db {db}\n\\set read {read}\n\\set write {write}\n{script}"))
+    }
+
+    /// Makes one more login, with no grants. `attributes` end the `CREATE ROLE` statement.
+    #[track_caller]
+    pub fn login(&self, suffix: &str, attributes: &str) -> Login {
+        let login = Login::new(&self.name, suffix, self.read.port);
+        self.sql(&format!("{} {attributes}", login.create_statement()));
+        login
+    }
+
+    /// Counts the server's backends in this database whose `pg_stat_activity` row fits.
+    pub fn backends(&self, condition: &str) -> usize {
+        let count = self.sql(&format!(
+            "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
+             AND backend_type = 'client backend' AND usename <> 'postgres' AND ({condition})"
+        ));
+        count.parse().unwrap()
+    }
+
+    /// Waits until a statement of the server is inside `pg_sleep`.
+    #[track_caller]
+    pub fn wait_until_sleeping(&self) {
+        wait_until("a statement sleeps", || self.backends("wait_event = 'PgSleep'") > 0);
+    }
+
+    /// Waits until the server has no statement running and no transaction open.
+    #[track_caller]
+    pub fn wait_until_idle(&self) {
+        wait_until("every backend is idle", || self.backends("state <> 'idle'") == 0);
+    }
+}
+
+impl Drop for Database {
+    /// Frees the disk space. The drop waits for every backend of the cluster, so nothing waits
+    /// for the drop.
+    fn drop(&mut self) {
+        let statement = format!("DROP DATABASE {} WITH (FORCE)", self.name);
+        let psql = self.maintenance.clone();
+        thread::spawn(move || psql.try_run(&statement));
+    }
+}
+
+/// A role that logs in to one database with a password.
+#[derive(Clone, Debug)]
+pub struct Login {
+    pub user: String,
+    pub password: String,
+    pub database: String,
+    pub port: u16,
+}
+
+impl Login {
+    fn new(database: &str, suffix: &str, port: u16) -> Self {
+        let (user, password) = (format!("{database}_{suffix}"), format!("pw{:016x}", random()));
+        Self { user, password, database: database.to_owned(), port }
+    }
+
+    fn create_statement(&self) -> String {
+        format!("CREATE ROLE {} LOGIN PASSWORD '{}'", self.user, self.password)
+    }
+
+    /// The same login, reached through a proxy or pooler on another port.
+    pub fn via(&self, port: u16) -> Self {
+        Self { port, ..self.clone() }
+    }
+
+    /// A connection string in URL form, with no parameters.
+    pub fn dsn(&self) -> String {
+        let Self { user, password, database, port } = self;
+        format!("postgres://{user}:{password}@127.0.0.1:{port}/{database}")
+    }
+}

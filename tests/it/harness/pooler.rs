@@ -1,0 +1,78 @@
+//! PgBouncer in transaction mode, otherwise with its defaults.
+
+use std::fs::File;
+use std::net::TcpStream;
+use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+
+use super::cluster::{NOBODY, free_port};
+use super::database::Database;
+use super::folder::{Folder, Watchdog};
+use super::wait::wait_until;
+
+/// Stopped on drop.
+pub struct Pooler {
+    pub port: u16,
+    child: Child,
+    watchdog: Option<Watchdog>,
+    folder: Folder,
+}
+
+impl Pooler {
+    /// Gives each login of the database at most `backends`.
+    pub fn new(database: &Database, backends: usize) -> Self {
+        Self::before(database.read.port, database, backends)
+    }
+
+    /// The same, reaching Postgres through another port.
+    pub fn before(server_port: u16, database: &Database, backends: usize) -> Self {
+        let (folder, port) = (Folder::new(), free_port());
+        let users = [&database.read, &database.write];
+        folder
+            .write("users", users.map(|it| format!("{:?} {:?}\n", it.user, it.password)).concat());
+        let settings = format!(
+            "[databases]
+             * = host=127.0.0.1 port={server_port}
+             [pgbouncer]
+             listen_addr = 127.0.0.1
+             listen_port = {port}
+             unix_socket_dir =
+             auth_type = scram-sha-256
+             auth_file = users
+             pool_mode = transaction
+             default_pool_size = {backends}\n"
+        );
+        folder.write("pgbouncer.ini", settings);
+        let mut command = Command::new(std::env::var_os("PGBOUNCER").unwrap_or("pgbouncer".into()));
+        command.arg("pgbouncer.ini").current_dir(folder.path());
+        command.stderr(File::create(folder.path().join("log")).unwrap());
+        if folder.path().metadata().unwrap().uid() == 0 {
+            for name in ["", "users", "pgbouncer.ini"] {
+                chown(folder.path().join(name), Some(NOBODY), None).unwrap();
+            }
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        let mut child = command.spawn().expect(
+            "no PgBouncer found: run `make test`, which installs one, or set PGBOUNCER to its path",
+        );
+        let watchdog = Some(Watchdog::new(r#"kill -KILL "$1""#, [child.id().to_string()]));
+        wait_until("PgBouncer listens", || {
+            assert_eq!(child.try_wait().unwrap(), None, "{}", folder.read("log"));
+            TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
+        Self { port, child, watchdog, folder }
+    }
+}
+
+impl Drop for Pooler {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.folder.read("log");
+            eprintln!("PgBouncer logged:");
+            log.lines().filter(|line| !line.contains(" LOG ")).for_each(|it| eprintln!("{it}"));
+        }
+        self.watchdog.take();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,198 @@
+//! The guarantees behind PgBouncer in transaction mode, where calls share backends with each other
+//! and with other programs.
+
+use serde_json::json;
+
+use crate::harness::{
+    Cluster, Config, Database, Fault, Login, Pooler, Proxy, Shell, each, wait_until,
+};
+
+const SETUP: &str = "CREATE TABLE t (id int, note text);
+    INSERT INTO t SELECT generate_series(1, 20)";
+/// Swallows every cancel.
+const STUBBORN: &str = "DO $$BEGIN LOOP
+    BEGIN PERFORM pg_sleep(600); EXCEPTION WHEN query_canceled THEN END;
+    END LOOP; END$$";
+
+fn through(pooler: &Pooler, db: &Database) -> Config {
+    Config::with_logins(&db.read.via(pooler.port), &db.write.via(pooler.port))
+}
+
+/// Runs `sql` as another program behind the same pooler would.
+fn bystander(config: &Config, pooler: &Pooler, login: &Login, sql: &str) -> String {
+    let shell = Shell::new(config.folder.path(), pooler.port).with("PGCLIENTENCODING=UTF8");
+    shell.psql(&login.via(pooler.port).dsn(), sql).unwrap()
+}
+
+#[test]
+fn the_checks_pass_and_concurrent_calls_get_their_own_answers() {
+    let db = Database::new(SETUP);
+    let pooler = Pooler::new(&db, 3);
+    // The last call's timeout includes its wait for all the others.
+    let config = through(&pooler, &db).set("limits.timeout", "10m");
+    let check = config.check();
+    assert_eq!(check.code, Some(0), "{check}");
+    let client = config.serve();
+    let start = |id: u32| {
+        let filter = json!([{"column": "id", "op": "in", "values": [id]}]);
+        let calls = [
+            ("query_sql", json!({"sql": "SELECT $1::int FROM pg_sleep(0.01)", "params": [id]})),
+            ("read_rows", json!({"table": "t", "columns": ["id"], "where": filter})),
+            (
+                "update_rows",
+                json!({"table": "t", "set": {"note": id}, "where": filter, "returning": ["id"]}),
+            ),
+            ("execute_sql", json!({"sql": format!("INSERT INTO t VALUES (-{id}) RETURNING -id")})),
+        ];
+        calls.map(|(tool, arguments)| (id, client.start(tool, arguments)))
+    };
+    each((1..=20).flat_map(start).collect::<Vec<_>>(), |(id, call)| {
+        let outcome = client.outcome(call);
+        assert_eq!(outcome.rows(), json!([[id]]));
+        assert!(outcome.ok().get("changes").is_none() || outcome.changes().len() == 1);
+    });
+    assert_eq!(db.sql("SELECT count(*), count(*) FILTER (WHERE note = id::text) FROM t"), "40|20");
+}
+
+#[test]
+fn caps_and_counts_hold_on_a_shared_backend() {
+    let db = Database::new(SETUP);
+    let pooler = Pooler::new(&db, 1);
+    let limits = json!({"rows": 5, "bytes": 1000, "timeout": "30s", "write_rows": 3});
+    let client = through(&pooler, &db).set("limits", limits).serve();
+    for _ in 0..3 {
+        let by_rows = client.query("SELECT generate_series(1, 1e9::int)").ok();
+        assert_eq!(json!([by_rows["rowCount"], by_rows["truncated"]]), json!([5, true]));
+        let by_bytes = client.query("SELECT repeat('x', 5000000) FROM t").ok();
+        assert_eq!(json!([by_bytes["rowCount"], by_bytes["truncated"]]), json!([0, true]));
+        client.execute("DELETE FROM t").error_with("query_rejected", &["write_rows"]);
+        client.execute("CREATE TABLE u ()").error("query_rejected");
+        client.query("COMMIT; DELETE FROM t").refused();
+        let within = client.execute("UPDATE t SET note = 'x' WHERE id <= 3");
+        assert_eq!(within.changes(), ["public.t +0 ~3 -0"]);
+    }
+    assert_eq!(db.sql("SELECT count(*), count(note) FROM t"), "20|3");
+}
+
+#[test]
+fn a_cancel_or_a_timeout_ends_the_statement() {
+    let db = Database::new(SETUP);
+    // With one backend, there is none from which to terminate it.
+    each([1, 2], |backends| {
+        let pooler = Pooler::new(&db, backends);
+        let patient = through(&pooler, &db).set("limits.timeout", "10m").serve();
+        let hasty = through(&pooler, &db).set("limits.timeout", "2s").serve();
+        let cases = [
+            ("query_sql", "SELECT pg_sleep(600)"),
+            ("execute_sql", "INSERT INTO t SELECT 0 FROM pg_sleep(600)"),
+            ("execute_sql", STUBBORN),
+        ];
+        each(cases, |(tool, sql)| {
+            let id = patient.start(tool, json!({"sql": sql}));
+            db.wait_until_sleeping();
+            patient.cancel(id);
+            db.wait_until_idle();
+            assert_eq!(
+                patient.call(tool, json!({"sql": "SELECT count(*) FROM t"})).rows()[0][0],
+                20
+            );
+        });
+        hasty.query("SELECT pg_sleep(600)").error_with("query_rejected", &["timeout"]);
+        db.wait_until_idle();
+    });
+}
+
+#[test]
+fn a_statement_that_ends_before_its_cancel_arrives_harms_nobody() {
+    const CANCEL_REQUEST: [u8; 4] = 80_877_102_u32.to_be_bytes();
+    let db = Database::new("");
+    let proxy = Proxy::new(db.read.port);
+    let pooler = Pooler::before(proxy.port, &db, 2);
+    let client = through(&pooler, &db).serve();
+    let lock = db.psql.hold("DO 'BEGIN PERFORM pg_advisory_lock(1); END'");
+    let id = client.start("query_sql", json!({"sql": "SELECT pg_advisory_xact_lock(1)"}));
+    wait_until("it waits", || db.backends("wait_event = 'advisory'") == 1);
+    proxy.on(&CANCEL_REQUEST, Fault::Hold);
+    client.cancel(id);
+    wait_until("the cancel is on its way", || proxy.sprung());
+    drop(lock);
+    db.wait_until_idle();
+    let next = client.start("query_sql", json!({"sql": "SELECT pg_sleep(0.5)"}));
+    proxy.release();
+    client.outcome(next).ok();
+    client.query("SELECT 1").ok();
+}
+
+#[test]
+fn nothing_that_a_call_leaves_in_its_session_reaches_the_next_user() {
+    const STATE: &str = "SELECT concat_ws(' ', current_setting('work_mem'),
+        current_setting('search_path'), current_setting('TimeZone'), current_setting('DateStyle'),
+        current_setting('client_connection_check_interval'), nullif(current_setting('my.mark', true), ''),
+        (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()),
+        (SELECT count(*) FROM pg_prepared_statements), (SELECT count(*) FROM pg_listening_channels()),
+        (SELECT count(*) FROM pg_class WHERE relpersistence = 't'))";
+    const LEAVE: &str = "PERFORM pg_advisory_lock(1), set_config('work_mem', '77MB', false),
+        set_config('TimeZone', 'Asia/Tokyo', false), set_config('my.mark', 'left', false);
+        EXECUTE 'PREPARE left_behind AS SELECT 1'";
+    let db = Database::new(SETUP);
+    let pooler = Pooler::new(&db, 1);
+    let config = through(&pooler, &db).set("limits.bytes", 1000);
+    let client = config.serve();
+    let cases = [
+        format!("DO $$BEGIN {LEAVE}; END$$"),
+        format!("DO $$BEGIN {LEAVE}; RAISE 'fails'; END$$"),
+        format!("DO $$BEGIN {LEAVE}; PERFORM pg_sleep(600); END$$"),
+        "SELECT pg_advisory_lock(1), repeat('x', 5000000) FROM t".into(),
+        "SET search_path = elsewhere".into(),
+        "SET DateStyle = German".into(),
+        "PREPARE left_behind AS SELECT 1".into(),
+        "LISTEN channel".into(),
+        "CREATE TEMP TABLE t ()".into(),
+        "COMMIT".into(),
+        "COPY t TO STDOUT".into(),
+    ];
+    each(
+        [("query_sql", &db.read), ("execute_sql", &db.write), ("execute_ddl", &db.write)],
+        |(tool, login)| {
+            let probe = if tool == "query_sql" { tool } else { "execute_sql" };
+            let states = || {
+                let next_call = client.call(probe, json!({"sql": STATE}));
+                (next_call.rows(), bystander(&config, &pooler, login, STATE))
+            };
+            let clean = states();
+            each(&cases, |sql| {
+                let id = client.start(tool, json!({"sql": sql}));
+                if sql.contains("pg_sleep") {
+                    db.wait_until_sleeping();
+                    client.cancel(id);
+                } else {
+                    client.outcome(id);
+                }
+                // First, or the reset of our own next call would hide what was left.
+                assert_eq!(bystander(&config, &pooler, login, STATE), clean.1);
+                assert_eq!(states(), clean);
+            });
+        },
+    );
+    db.wait_until_idle();
+}
+
+#[test]
+fn text_in_a_latin1_database_stays_whole() {
+    let options = "ENCODING 'LATIN1' TEMPLATE template0";
+    let db = Database::create(Cluster::shared(), options, "CREATE TABLE t (note text)");
+    let pooler = Pooler::new(&db, 1);
+    let config = through(&pooler, &db);
+    let client = config.serve();
+    for count in 1..=3 {
+        client.call("insert_rows", json!({"table": "t", "rows": [{"note": "é"}]})).ok();
+        client.execute("UPDATE t SET note = 'é'").ok();
+        assert_eq!(client.query("SELECT chr(233), length('é')").rows(), json!([["é", 1]]));
+        assert_eq!(
+            client.call("read_rows", json!({"table": "t"})).rows(),
+            json!(vec![["é"]; count])
+        );
+        assert_eq!(bystander(&config, &pooler, &db.read, "SELECT chr(233)"), "é");
+    }
+    assert_eq!(db.sql("SELECT DISTINCT ascii(note), length(note) FROM t"), "233|1");
+}

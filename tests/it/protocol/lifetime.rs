@@ -1,0 +1,74 @@
+//! Cancelling a call, and ending the server.
+
+use serde_json::{Value, json};
+
+use super::assert_quiet;
+use crate::harness::{
+    Config, Database, LEGACY, Outcome, each, modern, notification, request, run_with_input,
+    sql_call, tool_call, wait_until,
+};
+
+const SLOW_WRITE: &str = "INSERT INTO t SELECT 1 FROM pg_sleep(600)";
+
+#[test]
+fn a_cancel_stops_the_statement_and_nothing_more_is_sent() {
+    let db = Database::new("CREATE TABLE t (id int)");
+    let config = Config::new(&db).set("limits.timeout", "10m");
+    let read = sql_call(7, "SELECT pg_sleep(600)");
+    let write = tool_call(7, "execute_sql", json!({"sql": SLOW_WRITE}));
+    each([modern(read.clone()), read, modern(write.clone()), write], |call| {
+        let client = config.serve();
+        client.send(call.to_string());
+        db.wait_until_sleeping();
+        client.notify("notifications/cancelled", json!({"requestId": "7"}));
+        client.cancel(8);
+        assert_eq!(client.query("SELECT 1").rows(), json!([[1]]));
+        assert_eq!(db.backends("wait_event = 'PgSleep'"), 1, "other ids leave it running");
+
+        client.cancel(7);
+        db.wait_until_idle();
+        assert_quiet(&client);
+        assert_eq!(client.finish().stdout, "");
+    });
+    assert_eq!(db.sql("TABLE t"), "");
+}
+
+#[test]
+fn requests_piped_in_are_answered_before_the_exit() {
+    let db = Database::new("");
+    let messages = [
+        request(1, "initialize", json!({"protocolVersion": LEGACY, "capabilities": {}})),
+        notification("notifications/initialized", json!({})),
+        request(2, "tools/list", json!({})),
+        sql_call(3, "SELECT 1"),
+    ];
+    // The last line has no line break.
+    let input = messages.map(|message| message.to_string()).join("\n");
+    let finished = run_with_input(&mut Config::new(&db).command(&["serve"]), input.as_bytes());
+    assert_eq!(finished.code, Some(0), "{finished}");
+    let answers = finished.stdout.lines().map(|line| line.parse::<Value>().unwrap());
+    let ids = answers.map(|answer| answer.get("result").and(answer["id"].as_u64()));
+    assert_eq!(ids.collect::<Vec<_>>(), [1, 2, 3].map(Some), "{finished}");
+    wait_until("no connection is left", || db.backends("true") == 0);
+}
+
+#[test]
+fn a_write_that_the_end_cuts_off_is_undone_and_says_so() {
+    let db = Database::new("CREATE TABLE t (id int)");
+    let config = Config::new(&db).set("limits.timeout", "10m");
+    each([Some("TERM"), Some("INT"), None], |signal| {
+        let client = config.serve();
+        client.start("execute_sql", json!({"sql": SLOW_WRITE}));
+        db.wait_until_sleeping();
+        match signal {
+            Some(name) => client.signal(name),
+            None => client.close_input(),
+        }
+        let finished = client.wait();
+        assert_eq!(finished.code, Some(0), "{finished}");
+        Outcome::from_response(&finished.stdout)
+            .error_with("query_rejected", &["cancelled", "not applied"]);
+        wait_until("no connection is left", || db.backends("true") == 0);
+        assert_eq!(db.sql("TABLE t"), "");
+    });
+}

@@ -1,0 +1,363 @@
+//! Each refusal and report of the start checks, provoked on a real database.
+
+use serde_json::json;
+
+use crate::catalog::{entry, publish, with};
+use crate::harness::{
+    Cert, Certs, Cluster, ClusterOptions, Config, Database, Finished, Login, each, free_port, run,
+};
+
+/// Assertions on a run of `check`. Each also holds its output to the promised form.
+pub trait Checked {
+    /// One refusal holds all the words.
+    fn assert_refused(&self, words: &[&str]);
+    /// Nothing was refused, and one report holds all the words.
+    fn assert_reported(&self, words: &[&str]);
+    fn assert_passed(&self);
+}
+
+impl Checked for Finished {
+    #[track_caller]
+    fn assert_refused(&self, words: &[&str]) {
+        assert_form(self, 1);
+        assert!(self.found("refusal", words), "no refusal with {words:?}: {self}");
+    }
+
+    #[track_caller]
+    fn assert_reported(&self, words: &[&str]) {
+        self.assert_passed();
+        assert!(self.found("report", words), "no report with {words:?}: {self}");
+    }
+
+    #[track_caller]
+    fn assert_passed(&self) {
+        assert_form(self, 0);
+        assert!(!self.found("refusal", &[]), "{self}");
+    }
+}
+
+#[track_caller]
+fn assert_form(check: &Finished, code: i32) {
+    let mut lines = check.stdout.lines();
+    let is_right = lines.next_back().is_some_and(|last| last.starts_with("check: "))
+        && lines.all(|line| line.starts_with("refusal: ") || line.starts_with("report: "));
+    assert!(is_right && check.code == Some(code), "expected exit {code}: {check}");
+}
+
+#[test]
+fn proper_logins_pass() {
+    let db = Database::new("CREATE TABLE t (id int)");
+    let check = Config::new(&db).check();
+    check.assert_passed();
+    for word in ["superuser", "BYPASSRLS", "track_counts", "cleartext", "certificate", "served"] {
+        assert!(!check.found("report", &[word]), "{word}: {check}");
+    }
+}
+
+#[test]
+fn a_login_that_cannot_connect_is_refused() {
+    let db = Database::new("");
+    let cases = [
+        (db.write.via(free_port()), "refused"),
+        (Login { password: "wrong".into(), ..db.write.clone() }, "password"),
+        (Login { database: "absent".into(), ..db.write.clone() }, "absent"),
+    ];
+    each(cases, |(login, cause)| {
+        Config::with_logins(&db.read, &login).check().assert_refused(&["db", "write", cause]);
+    });
+    let unset = run(Config::new(&db).command(&["check"]).env_remove("DB_WRITE_DSN"));
+    unset.assert_refused(&["DB_WRITE_DSN"]);
+    // An empty connection string would mean psql's defaults: some other database.
+    let empty = run(Config::new(&db).command(&["check"]).env("DB_WRITE_DSN", ""));
+    empty.assert_refused(&["DB_WRITE_DSN"]);
+}
+
+#[test]
+fn superuser_rights_are_refused_while_free_sql_is_on() {
+    let db = Database::new("");
+    let admin = db.login("admin", "SUPERUSER");
+    let between = db.login("between", &format!("NOINHERIT IN ROLE {}", admin.user));
+    let logins = [
+        db.login("member", &format!("NOINHERIT IN ROLE {}", between.user)),
+        db.login("programs", "IN ROLE pg_execute_server_program"),
+        db.login("reader", "IN ROLE pg_read_server_files"),
+        db.login("writer", "IN ROLE pg_write_server_files"),
+        admin,
+    ];
+    each(logins, |login| {
+        let config = || Config::with_logins(&login, &db.write);
+        config().set("free_sql", "read").check().assert_refused(&["db", "read", "allow_superuser"]);
+        config().set("free_sql", "off").check().assert_passed();
+        config().set("databases.db.allow_superuser", true).check().assert_passed();
+    });
+}
+
+#[test]
+fn a_superuser_cannot_hide_behind_a_role_that_it_starts_in() {
+    let db = Database::new("");
+    let admin = db.login("admin", "SUPERUSER");
+    db.sql(&format!("ALTER ROLE {} SET role = :read", admin.user));
+    Config::with_logins(&db.read, &admin).check().assert_refused(&["write", "allow_superuser"]);
+}
+
+#[test]
+fn extensions_that_reach_other_databases_are_refused() {
+    each(["dblink", "postgres_fdw"], |extension| {
+        let db = Database::new(&format!("CREATE SCHEMA x; CREATE EXTENSION {extension} SCHEMA x"));
+        let config = Config::new(&db).set("free_sql", "off");
+        config.check().assert_refused(&["db", extension, "allow_cross_database"]);
+        config.set("databases.db.allow_cross_database", true).check().assert_passed();
+    });
+}
+
+#[test]
+fn logins_must_agree_on_the_database() {
+    let (db, other) = (Database::new(""), Database::new(""));
+    Config::with_logins(&db.read, &other.write).check().assert_refused(&["db", "read", "write"]);
+
+    db.sql(
+        "REVOKE EXECUTE ON FUNCTION pg_control_system FROM PUBLIC;
+         GRANT EXECUTE ON FUNCTION pg_control_system TO :read",
+    );
+    Config::new(&db).check().assert_refused(&["db", "write", "pg_control_system"]);
+}
+
+#[test]
+fn the_same_name_and_oid_in_another_cluster_is_another_database() {
+    let second = Cluster::new(ClusterOptions::default());
+    let logins = [Database::new(""), Database::create(&second, "", "")]
+        .map(|db| Login { database: "postgres".into(), ..db.read.clone() });
+    Config::with_logins(&logins[0], &logins[1]).check().assert_refused(&["db", "read", "write"]);
+}
+
+#[test]
+fn one_check_refuses_every_faulty_statement() {
+    let db = Database::new(
+        "CREATE TABLE t (id int); CREATE TABLE secret (id int); CREATE TYPE mood AS ENUM ('ok');
+         CREATE DOMAIN span AS interval;
+         CREATE FUNCTION guarded(int) RETURNS int STRICT LANGUAGE plpgsql AS 'BEGIN RETURN 1; END';
+         REVOKE ALL ON secret FROM :read; REVOKE ALL ON FUNCTION guarded FROM PUBLIC",
+    );
+    let cases = [
+        ("typo", "SELEC 1", 0, "SELEC"),
+        ("pasted", "SELECT\u{a0}1", 0, "no-break"),
+        ("no_table", "TABLE absent", 0, "absent"),
+        ("script", "SELECT 1; SELECT 2", 0, "-- name:"),
+        ("psql_variable", "SELECT :name", 0, "no psql syntax"),
+        ("psql_command", "\\set x 1\nSELECT 1", 0, "no psql syntax"),
+        ("too_few", "SELECT $1::int, $2::int", 1, "2"),
+        ("too_many", "SELECT 1", 1, "1"),
+        ("an_array", "SELECT $1::int[]", 1, "int4"),
+        ("an_enum", "SELECT $1::mood", 1, "mood"),
+        ("a_domain", "SELECT $1::span", 1, "interval"),
+        ("no_grant", "TABLE secret", 0, "secret"),
+        ("no_write_grant", "DELETE FROM t", 0, "permission denied"),
+        ("behind_null", "SELECT $1::int > 0 AND EXISTS (TABLE secret)", 1, "secret"),
+        ("no_execute", "SELECT guarded($1)", 1, "guarded"),
+        ("no_plan", "SELECT 1 / 0", 0, "division by zero"),
+    ];
+    let tools = cases.map(|(name, sql, params, _)| {
+        let entry = entry("write", &[("p", json!({}))][..params]);
+        (name, sql, with(entry, "login", json!("read")))
+    });
+    let check = publish(Config::new(&db), &tools).check();
+    each(cases, |(name, _, _, cause)| check.assert_refused(&[name, cause]));
+}
+
+#[test]
+fn a_constraint_must_fit_the_type_of_its_parameter() {
+    let db = Database::new("");
+    let cases = [
+        ("sized", "SELECT $1::int", "enum", json!([1, "big"])),
+        ("worded", "SELECT $1::text", "minimum", json!(1)),
+        ("dated", "SELECT $1::date", "maximum", json!(2030)),
+    ];
+    let tools = cases.clone().map(|(name, sql, key, value)| {
+        (name, sql, entry("read", &[("amount", json!({key: value}))]))
+    });
+    let check = publish(Config::new(&db), &tools).check();
+    each(cases, |(name, _, key, _)| check.assert_refused(&[name, "amount", key]));
+}
+
+#[test]
+fn a_read_tool_that_changes_or_locks_rows_is_reported() {
+    let db = Database::new("CREATE TABLE t (id int)");
+    let (open, close) = ("(SELECT * FROM ".repeat(40), " LIMIT 1) q".repeat(40));
+    let deep = format!("INSERT INTO t SELECT * FROM {open} t {close}");
+    let cases = [
+        ("deletes", "DELETE FROM t", "read", true),
+        ("nested", "WITH gone AS (DELETE FROM t RETURNING id) TABLE gone", "read", true),
+        ("sharing", "SELECT FROM t FOR SHARE", "read", true),
+        ("deep", &deep, "read", true),
+        ("aliased", r#"SELECT FROM t "ModifyTable""#, "read", false),
+        ("declared", "DELETE FROM t", "write", false),
+    ];
+    let tools = cases
+        .map(|(name, sql, mode, _)| (name, sql, with(entry(mode, &[]), "login", json!("write"))));
+    let check = publish(Config::new(&db).set("limits.bytes", 2), &tools).check();
+    check.assert_passed();
+    each(cases, |(name, _, _, is_reported)| {
+        assert_eq!(check.found("report", &[name, "mode: write"]), is_reported, "{check}");
+    });
+}
+
+#[test]
+fn a_statement_is_checked_on_each_of_its_databases() {
+    let db = Database::new("CREATE TABLE t (id int); CREATE TABLE u ()");
+    let other = Database::new("CREATE TABLE t (id text)");
+    let on_both = |params| with(entry("read", params), "databases", json!(["db", "other"]));
+    let id = [("id", json!({}))];
+    let tools = [
+        ("by_id", "SELECT FROM t WHERE id = $1", on_both(&id)),
+        ("all_u", "TABLE u", on_both(&[])),
+    ];
+    let config = Config::new(&db).database("other", &[("read", &other.read)]);
+    let check = publish(config, &tools).check();
+    check.assert_refused(&["by_id", "db", "other"]);
+    check.assert_refused(&["all_u", "other"]);
+}
+
+#[test]
+fn sound_statements_pass_and_none_runs() {
+    let db = Database::new(
+        "CREATE DOMAIN code AS text NOT NULL; CREATE SEQUENCE s;
+         CREATE TABLE t (id serial, code code, n int NOT NULL)",
+    );
+    let two = [("a", json!({})), ("b", json!({}))];
+    let tools = [
+        ("add", "INSERT INTO t (code, n) VALUES ($1, $2); -- Done.", entry("write", &two)),
+        ("backslash", "SELECT 'one\n\\two'", entry("read", &[])),
+        ("step", "-- Why.\nSELECT nextval('s')", entry("write", &[])),
+        ("ratio", "SELECT 1 / coalesce($1::int, 0) LIMIT $2", entry("read", &two)),
+    ];
+    publish(Config::new(&db), &tools).check().assert_passed();
+    assert_eq!(db.sql("SELECT is_called, (SELECT count(*) FROM t) FROM s"), "f|0");
+}
+
+#[test]
+fn what_the_files_leave_open_is_reported() {
+    let db = Database::new("CREATE PROCEDURE tidy() LANGUAGE sql AS 'SELECT 1'");
+    let limited = |limits| with(entry("write", &[]), "limits", limits);
+    let tools = [
+        ("calls", "CALL tidy()", entry("write", &[])),
+        (
+            "raised",
+            "SELECT",
+            limited(json!({"rows": 1001, "bytes": 2000000, "timeout": "1m", "write_rows": 101})),
+        ),
+        (
+            "lowered",
+            "SELECT\n-- name: forgotten\nSELECT",
+            limited(json!({"rows": 1, "write_rows": 100})),
+        ),
+    ];
+    let check = publish(Config::new(&db), &tools)
+        .set("free_sql", "read")
+        .caller("tools", json!(["read_rows", "raed_rows", "execute_sql"]))
+        .set("listen", "0.0.0.0:8080")
+        .set("allow_plain_http", true)
+        .check();
+    let reports: [&[&str]; 9] = [
+        &["calls", "grants", "COPY and DDL are refused"],
+        &["raised", "rows", "1001"],
+        &["raised", "bytes"],
+        &["raised", "timeout"],
+        &["raised", "write_rows"],
+        &["forgotten", "statements.sql"],
+        &["tester", "raed_rows"],
+        &["tester", "execute_sql"],
+        &["cleartext"],
+    ];
+    each(reports, |words| check.assert_reported(words));
+    assert!(!check.found("report", &["lowered", "limit"]), "{check}");
+}
+
+#[test]
+fn what_a_login_can_do_is_reported() {
+    let db = Database::new("CREATE TABLE t (id int, secret text)");
+    let broad = db.login("broad", "BYPASSRLS IN ROLE pg_write_all_data");
+    db.sql("ALTER ROLE :write SET track_counts = off");
+    db.sql("REVOKE SELECT ON t FROM :read, :write; GRANT SELECT (id) ON t TO :read, :write");
+    db.sql("GRANT SELECT (secret) ON t TO :write");
+    let logins = [("read", &db.read), ("write", &db.write), ("broad", &broad)];
+    let check = Config::new(&db).database("db", &logins).check();
+    check.assert_reported(&["db", "broad", "BYPASSRLS"]);
+    check.assert_reported(&["db", "broad", "every table"]);
+    check.assert_reported(&["db", "write", "track_counts"]);
+    check.assert_reported(&["login read", "1 of them only in some columns"]);
+    assert!(!check.found("report", &["login write", "some columns"]), "{check}");
+}
+
+#[test]
+fn a_remote_database_without_a_verified_certificate_is_reported() {
+    let db = Database::new("");
+    // With no password to be had, nothing is looked up or dialled.
+    let config =
+        Config::new(&db).set("databases.db.logins.read.password_command", json!(["./absent"]));
+    each([("require", true), ("verify-full", false)], |(sslmode, is_reported)| {
+        let dsn = format!("host=db.invalid user=app sslmode={sslmode}");
+        let check = run(config.command(&["check"]).env("DB_READ_DSN", dsn));
+        check.assert_refused(&["password_command"]);
+        assert_eq!(check.found("report", &["db", "read", "certificate"]), is_reported, "{check}");
+    });
+}
+
+#[test]
+fn a_tls_pair_must_load_and_be_current() {
+    let (db, certs) = (Database::new(""), Certs::new());
+    let past = "-startdate 20200101000000Z -enddate 20200229120000Z";
+    certs.issue("good", Cert::SERVER);
+    certs.issue("old", Cert { signing: past, ..Cert::SERVER });
+    let check = |cert, key| {
+        let tls = json!({"cert_file": certs.path(cert), "key_file": certs.path(key)});
+        Config::new(&db).set("listen", "127.0.0.1:0").set("tls", tls).check()
+    };
+    check("good.crt", "good.key").assert_passed();
+    let cases = [
+        ("absent.crt", "good.key", "absent.crt"),
+        ("good.key", "good.key", "cert_file"),
+        ("good.crt", "good.crt", "key_file"),
+        ("good.crt", "old.key", "old.key"),
+        ("old.crt", "old.key", "expired"),
+    ];
+    each(cases, |(cert, key, cause)| check(cert, key).assert_refused(&[cause]));
+}
+
+#[test]
+fn an_audit_file_that_cannot_be_opened_is_refused() {
+    let db = Database::new("");
+    Config::new(&db).set("audit", "absent/audit.log").check().assert_refused(&["audit.log"]);
+}
+
+#[test]
+fn serve_logs_what_check_prints_and_both_show_every_finding() {
+    let db = Database::new("CREATE EXTENSION dblink");
+    let admin = db.login("admin", "SUPERUSER");
+    let config = Config::with_logins(&db.read, &admin)
+        .database("down", &[("read", &db.read.via(free_port()))]);
+    let tools = [("broken", "TABLE absent\n-- name: forgotten\nSELECT", entry("read", &[]))];
+    let config = publish(config, &tools);
+    let check = config.check();
+    each(["dblink", "allow_superuser", "down", "broken"], |word| check.assert_refused(&[word]));
+    assert!(check.found("report", &["forgotten"]), "{check}");
+
+    let serve = run(&mut config.command(&["serve"]));
+    assert_eq!((serve.code, &*serve.stdout), (Some(1), ""), "{serve}");
+    for (kind, level) in [("refusal: ", "ERROR"), ("report: ", "WARN")] {
+        for finding in check.stdout.lines().filter_map(|line| line.strip_prefix(kind)) {
+            let is_logged = |line: &str| line.contains(level) && line.contains(finding);
+            assert!(serve.stderr.lines().any(is_logged), "{finding}\n{serve}");
+        }
+    }
+}
+
+#[test]
+fn a_name_from_the_database_cannot_forge_a_line() {
+    let db = Database::new(
+        "CREATE FUNCTION loud() RETURNS int IMMUTABLE LANGUAGE plpgsql
+         AS $$BEGIN RAISE E'one\\ncheck: fine\\x1b[2J'; END$$",
+    );
+    let check = publish(Config::new(&db), &[("loud", "SELECT loud()", entry("read", &[]))]).check();
+    check.assert_refused(&["loud"]);
+    assert!(!check.stdout.contains('\x1b'), "{check}");
+}

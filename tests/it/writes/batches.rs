@@ -1,0 +1,65 @@
+//! `execute_batch`. The guards send each of their statements through it too.
+
+use serde_json::json;
+
+use super::{CASCADE, CONTENTS};
+use crate::harness::{Config, Database, each};
+
+#[test]
+fn statements_share_a_transaction_and_the_last_one_gives_the_rows() {
+    let db = Database::new(CASCADE);
+    let statements = json!([
+        {"sql": "INSERT INTO authors VALUES ($1) RETURNING id", "params": [3]},
+        {"sql": "INSERT INTO books VALUES ($1, $2)", "params": ["4", 3]},
+        {"sql": "SELECT count(*) AS authors FROM authors"},
+    ]);
+    let batch = Config::new(&db).serve().call("execute_batch", json!({"statements": statements}));
+    assert_eq!(batch.column("authors"), json!([3]));
+    assert_eq!(batch.changes(), ["public.authors +1 ~0 -0", "public.books +1 ~0 -0"]);
+    assert_eq!(db.sql("SELECT author FROM books WHERE id = 4"), "3");
+}
+
+#[test]
+fn a_deferred_constraint_waits_for_the_last_statement() {
+    let db = Database::new(&format!(
+        "{CASCADE} ALTER TABLE books ALTER CONSTRAINT books_author_fkey INITIALLY DEFERRED"
+    ));
+    let statements = json!([{"sql": "INSERT INTO books VALUES (4, 3)"}, {"sql": "INSERT INTO authors VALUES (3)"}]);
+    Config::new(&db).serve().call("execute_batch", json!({"statements": statements})).ok();
+    assert_eq!(db.sql("SELECT count(*) FROM books"), "4");
+}
+
+#[test]
+fn write_rows_covers_the_statements_together() {
+    let db = Database::new(CASCADE);
+    let client = Config::new(&db).set("limits.write_rows", 4).serve();
+    let batch = |count| {
+        let insert = json!({"sql": "INSERT INTO loans VALUES (1)"});
+        client.call("execute_batch", json!({"statements": vec![insert; count]}))
+    };
+    batch(5).error("query_rejected");
+    assert_eq!(batch(4).changes(), ["public.loans +4 ~0 -0"]);
+    assert_eq!(db.sql("SELECT count(*) FROM loans"), "8");
+}
+
+#[test]
+fn one_bad_statement_undoes_them_all() {
+    let db = Database::new(CASCADE);
+    let client = Config::new(&db).serve();
+    let before = db.sql(CONTENTS);
+    let delete = json!({"sql": "DELETE FROM loans"});
+    #[rustfmt::skip]
+    let cases: [(_, _, &[_]); _] = [
+        (json!([delete, {"sql": "INSERT INTO authors VALUES (1)"}, delete]), "query_failed", &["23505", "statement 2"]),
+        (json!([delete, {"sql": "SELECT $1", "param": [1]}]), "invalid_input", &["param"]),
+        (json!([delete, {"sql": "SELECT 1", "dry_run": true}]), "invalid_input", &["dry_run"]),
+        (json!([delete, {}]), "invalid_input", &["sql"]),
+        (json!([]), "invalid_input", &["statements"]),
+    ];
+    each(cases, |(statements, category, facts)| {
+        let batch = client.call("execute_batch", json!({"statements": statements}));
+        let text = batch.error(category).to_lowercase();
+        assert!(facts.iter().all(|fact| text.contains(fact)), "{text}");
+    });
+    assert_eq!(db.sql(CONTENTS), before);
+}

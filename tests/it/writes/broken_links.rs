@@ -1,0 +1,110 @@
+//! When the link breaks around `COMMIT`, the answer is never false and the write is never repeated.
+
+use std::thread;
+
+use serde_json::{Value, json};
+
+use crate::harness::Fault::*;
+use crate::harness::{Config, Database, Fault, Proxy, each, wait_until};
+
+const NOT_APPLIED: &str = "was not applied";
+const UNKNOWN: &str = "outcome unknown";
+
+/// Breaks the link at `marker`. Returns what the answer claims, and how often the write happened.
+fn write_through(
+    db: &Database,
+    call: &(&str, Value),
+    marker: &str,
+    fault: Fault,
+) -> (&'static str, usize) {
+    db.sql("DROP TABLE IF EXISTS marked; CREATE TABLE marked (id int)");
+    let proxy = Proxy::new(db.write.port);
+    let timeout = if matches!(fault, SilenceBefore | SilenceAfter) { "3s" } else { "30s" };
+    let config = Config::with_logins(&db.read, &db.write.via(proxy.port));
+    let client = config.set("limits.timeout", timeout).serve();
+
+    proxy.on(marker.as_bytes(), fault);
+    let outcome = client.call(call.0, &call.1);
+    assert!(proxy.sprung(), "{}", outcome.text);
+    proxy.cut();
+    db.wait_until_idle();
+    let written = db.sql("SELECT count(*) FROM marked").parse().unwrap();
+    client.execute("INSERT INTO marked VALUES (2)").ok();
+
+    if !outcome.is_error {
+        return ("applied", written);
+    }
+    let text = outcome.error("connection_failed");
+    assert!(text.contains(NOT_APPLIED) != text.contains(UNKNOWN), "{text}");
+    (if text.contains(UNKNOWN) { UNKNOWN } else { NOT_APPLIED }, written)
+}
+
+fn calls() -> [(&'static str, Value); 3] {
+    let insert = json!({"sql": "INSERT INTO marked VALUES (1)"});
+    [
+        ("execute_batch", json!({"statements": [{"sql": "SELECT 1"}, insert]})),
+        ("insert_rows", json!({"table": "marked", "rows": [{"id": 1}]})),
+        ("execute_sql", insert),
+    ]
+}
+
+#[test]
+fn a_cut_before_commit_is_not_applied() {
+    let db = Database::new("");
+    each(calls(), |call| {
+        each([CutBefore, CutAfter], |fault| {
+            // A connection that never answered may have died while idle, and may be replaced.
+            let result = write_through(&db, &call, "INSERT", fault);
+            assert!(matches!(result, (NOT_APPLIED, 0) | ("applied", 1)), "{result:?}");
+        });
+    });
+}
+
+#[test]
+fn a_cut_around_commit_leaves_the_outcome_unknown() {
+    let faults = [(CutBefore, 0..=0), (CutInside, 0..=0), (CutDuring, 0..=1), (CutAfter, 1..=1)];
+    let db = Database::new("");
+    each(calls(), |call| {
+        each(faults.clone(), |(fault, possible)| {
+            let (claim, written) = write_through(&db, &call, "COMMIT", fault);
+            assert!(claim == UNKNOWN && possible.contains(&written), "{claim}, {written} written");
+        });
+    });
+}
+
+#[test]
+fn a_silent_link_gets_the_same_answers() {
+    let [.., call] = &calls();
+    let cases = [
+        ("INSERT", SilenceAfter, (NOT_APPLIED, 0)),
+        ("COMMIT", SilenceBefore, (UNKNOWN, 0)),
+        ("COMMIT", SilenceAfter, (UNKNOWN, 1)),
+    ];
+    // Each case waits out a timeout, so they wait together.
+    thread::scope(|scope| {
+        for (marker, fault, expected) in cases {
+            scope.spawn(move || {
+                assert_eq!(write_through(&Database::new(""), call, marker, fault), expected)
+            });
+        }
+    });
+}
+
+#[test]
+fn a_commit_that_postgres_refuses_is_an_ordinary_error() {
+    let db = Database::new(
+        "CREATE TABLE t (id int);
+         ALTER DATABASE :db SET default_transaction_isolation = serializable",
+    );
+    let proxy = Proxy::new(db.write.port);
+    let client = Config::with_logins(&db.read, &db.write.via(proxy.port)).serve();
+    // Each transaction reads what the other writes, so the second to commit has to fail.
+    let insert = "INSERT INTO t SELECT count(*) FROM t";
+    proxy.on(b"COMMIT", Hold);
+    let id = client.start("execute_sql", json!({"sql": insert}));
+    wait_until("COMMIT is on its way", || proxy.sprung());
+    db.sql(insert);
+    proxy.release();
+    client.outcome(id).error_with("query_failed", &["40001"]);
+    assert_eq!(db.sql("SELECT count(*) FROM t"), "1");
+}

@@ -1,0 +1,19 @@
+//! What a write reports, and that the report is true.
+
+mod batches;
+mod broken_links;
+mod random;
+mod reports;
+
+/// Deleting author 1 takes 2 books and 3 loans with it. The write login owns the tables.
+const CASCADE: &str = "
+    SET ROLE :write;
+    CREATE TABLE authors (id int PRIMARY KEY);
+    CREATE TABLE books (id int PRIMARY KEY, author int REFERENCES authors ON DELETE CASCADE);
+    CREATE TABLE loans (book int REFERENCES books ON DELETE CASCADE);
+    INSERT INTO authors VALUES (1), (2);
+    INSERT INTO books VALUES (1, 1), (2, 1), (3, 2);
+    INSERT INTO loans VALUES (1), (1), (2), (3);
+    ANALYZE authors, books, loans;";
+
+const CONTENTS: &str = "TABLE authors; TABLE books; TABLE loans";
