@@ -1,0 +1,35 @@
+//! One module per job. Each makes the data that it needs, so it can run alone.
+
+mod caps;
+mod discovery;
+mod http;
+mod large;
+mod latency;
+mod link;
+mod soak;
+mod start;
+mod wire;
+mod writes;
+
+use crate::report::Report;
+use crate::stage::Stage;
+
+type Section = fn(&Stage) -> Report;
+
+/// Those that leave the system much to write to disk come late.
+pub const SECTIONS: [(&str, Section); 11] = [
+    ("start", start::run),
+    ("one-row", latency::one_row),
+    ("many-rows", latency::many_rows),
+    ("link", link::run),
+    ("large", large::run),
+    ("wire", wire::run),
+    ("http", http::run),
+    ("soak", soak::run),
+    ("writes", writes::run),
+    ("discovery", discovery::run),
+    ("caps", caps::run),
+];
+
+/// Flags under which no result is cut.
+const UNCAPPED: &str = "-rows 2000000 -bytes 1000000000";

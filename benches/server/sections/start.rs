@@ -1,0 +1,50 @@
+//! What a server costs before it does any work: time to start, idle memory, and size.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::driver::Server;
+use crate::measure::{Contender, medians, names, warm};
+use crate::report::Unit::{Bytes, Seconds};
+use crate::report::{Report, fastest};
+use crate::stage::Stage;
+
+pub fn run(stage: &Stage) -> Report {
+    let mut report = Report::default();
+    let (login, read) = (&stage.items.database.read, stage.items.by_key());
+    let mut all = Vec::from_iter(
+        stage
+            .peers
+            .iter()
+            .map(|peer| Contender::new(peer.name, || time_to_list(peer.serve(login), peer.tool))),
+    );
+    all.push(Contender::new("ours", || time_to_list(stage.serve(login, ""), "query_sql")));
+    warm(&mut all, 1);
+    let times = medians(&mut all, 11, 1);
+    let work = "Start to the first `tools/list` answer";
+    report.ratio(work, Seconds, times[stage.peers.len()], fastest(&stage.peers, &times), 0.7);
+    report.medians(work, Seconds, &names(&all), &times);
+
+    let mut servers = Vec::new();
+    for peer in &stage.peers {
+        let server = servers.push_mut(peer.serve(login));
+        read.check_names(&server.call(peer.tool, &json!({"sql": read.sql})).line);
+    }
+    read.check_ours()(&servers.push_mut(stage.serve(login, "")).query(&read.sql));
+    sleep(Duration::from_secs(1));
+    let resident: Vec<_> = servers.iter().map(Server::resident_bytes).collect();
+    let work = "Idle memory, a second after one read";
+    report.limit(work, Bytes, resident[stage.peers.len()], 6e6);
+    report.medians(work, Bytes, &names(&all), &resident);
+    report.limit("The binary", Bytes, stage.binary.metadata().unwrap().len() as f64, 5e6);
+    report
+}
+
+fn time_to_list(mut server: Server, tool: &str) -> f64 {
+    let answer = server.request("tools/list", json!({}));
+    let seconds = server.started.elapsed().as_secs_f64();
+    assert!(answer.line.contains(&format!("\"{tool}\"")), "{:.500}", answer.line);
+    seconds
+}
