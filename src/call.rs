@@ -24,7 +24,7 @@ pub struct Call<'a> {
     /// Or what is wrong with them.
     arguments: Result<Arguments<'a>>,
     /// The id that the database must have.
-    object_id: Option<String>,
+    object_id: Option<&'a str>,
     pub cancel: Cancel,
     started: Instant,
     entry: Entry,
@@ -58,7 +58,7 @@ impl<'a> Call<'a> {
         caller: &'a Caller,
         tool: &'a Tool,
         arguments: Option<Object<'a>>,
-        object_id: Option<String>,
+        object_id: Option<&'a str>,
         cancel: Cancel,
     ) -> Self {
         let arguments = arguments.ok_or_else(|| ToolError::invalid("an argument is given twice."));
@@ -75,15 +75,15 @@ impl<'a> Call<'a> {
 
     /// Runs the call. A write that [`Call::needs_approval`] commits only with the approved effect.
     pub async fn run(&mut self, approved: Option<Approved>) -> Result<Answer> {
-        let arguments = self.arguments.clone()?;
-        let deadline = Deadline::start(self.tool.limits.timeout, self.cancel.clone());
+        let (arguments, deadline) = self.start()?;
         if !self.tool.takes_database() {
             let (databases, limits) = (&self.server.databases, self.tool.limits);
             let list = tools::list_databases(databases, self.caller, &arguments, limits, &deadline);
-            return Box::pin(list).await;
+            let page = Box::pin(list).await?;
+            self.entry.row_count = page["objects"].as_array().map_or(0, Vec::len) as u32;
+            return Ok(Answer::Objects(page));
         }
-        let object_id = self.object_id.clone();
-        let context = self.context(&arguments, &deadline, object_id.as_deref()).await?;
+        let context = self.context(&arguments, &deadline).await?;
         let output = match self.tool.writes {
             true => Box::pin(self.write(&context, &arguments, approved)).await?,
             false => self.tool.read(&context, &arguments).await?,
@@ -94,9 +94,8 @@ impl<'a> Call<'a> {
 
     /// Dry-runs the write.
     pub async fn propose(&mut self) -> Result<Proposal> {
-        let (arguments, object_id) = (self.arguments.clone()?, self.object_id.clone());
-        let deadline = Deadline::start(self.tool.limits.timeout, self.cancel.clone());
-        let context = self.context(&arguments, &deadline, object_id.as_deref()).await?;
+        let (arguments, deadline) = self.start()?;
+        let context = self.context(&arguments, &deadline).await?;
         self.entry.dry_run = true;
         let (plan, settled) = self.settle(&context, &arguments).await?;
         let effect = settled.effect.clone();
@@ -120,11 +119,8 @@ impl<'a> Call<'a> {
             if error.category == Category::InternalError {
                 let id = self.id().to_owned();
                 log::error(format_args!("call {id} to {}: {}", self.tool.name, error.message));
-                let fate =
-                    if error.message.ends_with(db::NOT_APPLIED) { db::NOT_APPLIED } else { "" };
-                let message =
-                    format!("the server failed; its log has the detail under call {id}. {fate}");
-                error.message = message.trim_end().into();
+                error.message =
+                    format!("the server failed; its log has the detail under call {id}.");
             }
         }
         if let Err(error) = self.audit(outcome).await {
@@ -133,12 +129,17 @@ impl<'a> Call<'a> {
         self.started.elapsed().as_millis() as u64
     }
 
+    /// Each run has the whole timeout, so the wait for an approval costs none of it.
+    fn start(&self) -> Result<(Arguments<'a>, Deadline)> {
+        let deadline = Deadline::start(self.tool.limits.timeout, self.cancel.clone());
+        Ok((self.arguments.clone()?, deadline))
+    }
+
     /// Finds the database, checks that the caller may use it, and that it has passed its checks.
     async fn context<'c>(
         &self,
         arguments: &Arguments<'_>,
         deadline: &'c Deadline,
-        object_id: Option<&'c str>,
     ) -> Result<Context<'c>>
     where
         'a: 'c,
@@ -158,7 +159,8 @@ impl<'a> Call<'a> {
             caller: Some(permit.caller_number()),
             limits: tool.limits,
             deadline,
-            identity: object_id
+            identity: self
+                .object_id
                 .map(|id| identity(id).ok_or_else(db::other_database))
                 .transpose()?,
             tables: permit.tables(),
@@ -166,7 +168,7 @@ impl<'a> Call<'a> {
         let verified = match database.verified.get() {
             Some(verified) => verified,
             None => match Box::pin(target.in_time(server.verify(database))).await {
-                Err(error) if tool.writes => return Err(error.and(db::NOT_APPLIED)),
+                Err(error) if tool.writes => return Err(error.unapplied()),
                 verified => verified?,
             },
         };

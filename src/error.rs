@@ -32,11 +32,13 @@ pub struct ToolError {
     pub message: String,
     /// Empty unless Postgres raised the error.
     pub sqlstate: String,
+    /// It ended a write, of which nothing remains.
+    pub is_unapplied: bool,
 }
 
 impl ToolError {
     pub fn new(category: Category, message: impl Into<String>) -> Self {
-        Self { category, message: message.into(), sqlstate: String::new() }
+        Self { category, message: message.into(), sqlstate: String::new(), is_unapplied: false }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -57,16 +59,27 @@ impl ToolError {
     }
 
     /// Appends a sentence.
-    pub fn and(mut self, sentence: &str) -> Self {
-        let stop = if self.message.ends_with(['.', '?']) { "" } else { "." };
-        self.message = format!("{}{stop} {sentence}", self.message);
-        self
+    pub fn and(self, sentence: &str) -> Self {
+        Self { message: format!("{}{} {sentence}", self.message, self.stop()), ..self }
+    }
+
+    pub fn unapplied(self) -> Self {
+        Self { is_unapplied: true, ..self }
+    }
+
+    /// Postgres's messages end without one.
+    fn stop(&self) -> &'static str {
+        if self.message.ends_with(['.', '?']) { "" } else { "." }
     }
 }
 
 impl fmt::Display for ToolError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.category.name(), self.message)
+        write!(f, "{}: {}", self.category.name(), self.message)?;
+        if self.is_unapplied {
+            write!(f, "{} The write was not applied.", self.stop())?;
+        }
+        Ok(())
     }
 }
 

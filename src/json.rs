@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::Range;
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
@@ -170,31 +169,25 @@ fn first_to_escape(text: &[u8]) -> Option<usize> {
     Some(at + rest?)
 }
 
-/// Appends compact JSON that `out` already holds, as the inside of a string. It runs after
-/// Postgres has finished, so the caller waits for all of it: hence eight bytes at a time.
-pub fn append_escaped(out: &mut Vec<u8>, json: Range<usize>) {
-    const PIECE: usize = 2048;
-    let (mut piece, mut escaped) = ([0; PIECE + 8], [0; 2 * PIECE + 8]);
-    out.reserve(json.len() / 4 * 5 + 64);
-    for start in json.clone().step_by(PIECE) {
-        let size = PIECE.min(json.end - start);
-        piece[..size].copy_from_slice(&out[start..start + size]);
-        piece[size..size + 8].fill(b' ');
-        let (mut read, mut written) = (0, 0);
-        while read < size
-            && let (Some(word), Some(copy)) =
-                (piece[read..].first_chunk(), escaped[written..].first_chunk_mut())
-        {
-            *copy = *word;
-            let plain = plain_bytes(word);
-            (read, written) = (read + plain, written + plain);
-            if plain < 8 {
-                (escaped[written], escaped[written + 1]) = (b'\\', piece[read]);
-                (read, written) = (read + 1, written + 2);
-            }
+/// [`escape`] for compact JSON. It runs after Postgres has finished, so the caller waits for it,
+/// and quotes are dense there: hence each step copies eight bytes, and keeps those before a quote.
+pub fn quote(json: &[u8], out: &mut Vec<u8>) {
+    let (mut read, mut written) = (0, out.len());
+    out.resize(written + 2 * json.len(), 0);
+    let room = &mut out[..];
+    while let Some(word) = json[read..].first_chunk()
+        && let Some(copy) = room[written..].first_chunk_mut()
+    {
+        *copy = *word;
+        let plain = plain_bytes(word);
+        (read, written) = (read + plain, written + plain);
+        if plain < 8 {
+            (room[written], room[written + 1]) = (b'\\', json[read]);
+            (read, written) = (read + 1, written + 2);
         }
-        out.extend_from_slice(&escaped[..written - (read - size)]);
     }
+    out.truncate(written);
+    escape(&json[read..], out);
 }
 
 /// How many of eight bytes come before the first that a JSON string must escape.
@@ -238,14 +231,5 @@ mod tests {
         escape(text.as_bytes(), &mut out);
         out.push(b'"');
         assert_eq!(serde_json::from_slice::<String>(&out).unwrap(), text);
-    }
-
-    #[test]
-    fn json_survives_being_quoted() {
-        let json = serde_json::to_string(&["\"".repeat(5000), "é\n".repeat(5000)]).unwrap();
-        let mut out = format!("{json}\"").into_bytes();
-        append_escaped(&mut out, 0..json.len());
-        out.push(b'"');
-        assert_eq!(serde_json::from_slice::<String>(&out[json.len()..]).unwrap(), json);
     }
 }

@@ -61,11 +61,13 @@ async fn read_lines(
 }
 
 async fn write_lines(mut output: Output, mut replies: mpsc::Receiver<Reply>) -> io::Result<()> {
-    while let Some(Reply { mut json, in_flight, .. }) = replies.recv().await {
+    while let Some(Reply { json, in_flight, .. }) = replies.recv().await {
         // Before the write, so that a client that calls again at once finds its place free.
         drop(in_flight);
-        json.push(b'\n');
-        output.write_all(&json).await?;
+        let mut line = json.with("\n");
+        while let Some(piece) = line.piece() {
+            output.write_all(&piece).await?;
+        }
         output.flush().await?;
     }
     Ok(())

@@ -61,7 +61,7 @@ async fn converse(input: &[u8]) {
             continue;
         };
         assert!(has_request && replies.recv().await.is_none(), "an answer too many");
-        let reply = str::from_utf8(&reply.json).unwrap();
+        let reply = &String::from_utf8(reply.json.into_vec()).unwrap();
         assert!(!reply.contains(['\n', '\r']));
         match serde_json::from_str::<Vec<&RawValue>>(reply) {
             Ok(batch) => batch.iter().for_each(|answer| drop(check(answer.get()))),

@@ -42,8 +42,8 @@ pub async fn run(
     drop(replies);
     endpoint.shut_down().await;
     // Not `Json::parse`: that limits the nesting of what clients send.
-    let reply =
-        reply.as_ref().and_then(|reply| serde_json::from_slice(&reply.json).ok()).map(Json::borrow);
+    let reply = reply.map(|reply| reply.json.into_vec()).unwrap_or_default();
+    let reply = serde_json::from_slice(&reply).ok().map(Json::borrow);
     let result = reply.and_then(|reply| reply.get("result"));
     match result.and_then(|result| result.get("structuredContent")) {
         Some(answer) if io::stdout().is_terminal() => print(&table::render(answer)),

@@ -30,7 +30,7 @@ pub use read::Read;
 pub use rows::{Cut, Rows};
 pub use sql::{Ident, Param, Sql};
 pub use types::{Heading, oid};
-pub use write::{NOT_APPLIED, Settled};
+pub use write::Settled;
 
 use crate::config::Limits;
 

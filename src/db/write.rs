@@ -17,7 +17,6 @@ use crate::error::{Result, ToolError};
 const MAX_SETTLES: usize = 8;
 /// The least that a `COMMIT` gets to answer, however little of the timeout is left.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(2);
-pub const NOT_APPLIED: &str = "The write was not applied.";
 
 /// A write whose every effect has happened, been counted and been allowed. Only this commits.
 pub struct Settled<'a> {
@@ -56,7 +55,7 @@ impl<'a> Target<'a> {
         if let (Some(index), 2..) = (running, statements.len()) {
             error.message = format!("statement {}: {}", index + 1, error.message);
         }
-        Err(error.and(NOT_APPLIED))
+        Err(error.unapplied())
     }
 }
 
@@ -69,7 +68,7 @@ impl Settled<'_> {
 
     pub async fn refuse(self, error: ToolError) -> ToolError {
         self.end().await;
-        error.and(NOT_APPLIED)
+        error.unapplied()
     }
 
     /// Once `COMMIT` is sent, no cancel stops it and it is never sent again.

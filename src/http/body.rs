@@ -9,14 +9,14 @@ use hyper::body::{Frame, SizeHint};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
 use super::activity::OpenRequest;
-use crate::mcp::Reply;
-
-/// A body is handed over in pieces, so that it counts as unfinished while the client is slow.
-const PIECE: usize = 64 * 1024;
+use crate::mcp::{Payload, Reply};
 
 #[derive(Default)]
 pub struct Content {
-    unsent: Bytes,
+    /// Handed over in pieces, so that it counts as unfinished while the client is slow.
+    unsent: Payload,
+    /// Of a lone message.
+    length: usize,
     /// Dropping it, as a client that hangs up does, cancels the call.
     events: Option<mpsc::Receiver<Reply>>,
     in_flight: Vec<OwnedSemaphorePermit>,
@@ -24,16 +24,17 @@ pub struct Content {
 
 impl Content {
     pub fn message(reply: Reply) -> Self {
-        Self { unsent: reply.json.into(), events: None, in_flight: reply.in_flight }
+        let Reply { json, in_flight, .. } = reply;
+        Self { length: json.measure(), unsent: json, events: None, in_flight }
     }
 
     pub fn events(first: Reply, rest: mpsc::Receiver<Reply>) -> Self {
-        Self { unsent: event(&first), events: Some(rest), ..Self::default() }
+        Self { unsent: event(first.json), events: Some(rest), ..Self::default() }
     }
 }
 
-fn event(reply: &Reply) -> Bytes {
-    [b"data: ", &reply.json[..], b"\n\n"].concat().into()
+fn event(json: Payload) -> Payload {
+    Payload::default().with("data: ").then(json).with("\n\n")
 }
 
 pub struct Body {
@@ -56,24 +57,23 @@ impl hyper::body::Body for Body {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        let Self { content: Content { unsent, events, in_flight }, request } = &mut *self;
+        let Self { content: Content { unsent, events, in_flight, .. }, request } = &mut *self;
         if unsent.is_empty()
             && let Some(events) = events
         {
             request.waits_for_client(false);
             if let Some(reply) = ready!(events.poll_recv(context)) {
-                (*unsent, *in_flight) = (event(&reply), reply.in_flight);
+                (*unsent, *in_flight) = (event(reply.json), reply.in_flight);
             }
         }
         request.waits_for_client(true);
-        let piece = unsent.split_to(unsent.len().min(PIECE));
-        Poll::Ready((!piece.is_empty()).then(|| Ok(Frame::data(piece))))
+        Poll::Ready(unsent.piece().map(|piece| Ok(Frame::data(piece.into()))))
     }
 
     fn size_hint(&self) -> SizeHint {
         match self.content.events {
             Some(_) => SizeHint::default(),
-            None => SizeHint::with_exact(self.content.unsent.len() as u64),
+            None => SizeHint::with_exact(self.content.length as u64),
         }
     }
 }

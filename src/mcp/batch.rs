@@ -6,7 +6,7 @@ use tokio::sync::mpsc;
 
 use super::jsonrpc::{INVALID_REQUEST, Message, RpcError};
 use super::revision::is_modern;
-use super::{Client, Endpoint, Kind, Outlet, Reply, Revision};
+use super::{Client, Endpoint, Outlet, Payload, Reply, Revision};
 use crate::access::MAX_IN_FLIGHT;
 use crate::json::Json;
 
@@ -38,19 +38,17 @@ impl Endpoint {
         let replies_are_in = replies.is_closed();
         let (outlet, task) = (outlet.clone(), self.running.task());
         let collect = async move {
-            let (mut json, mut in_flight) = (Vec::new(), Vec::new());
+            let (mut json, mut in_flight) = (Payload::default(), Vec::new());
             while let Some(reply) = tokio::select! {
                 reply = replies.recv() => reply,
                 () = outlet.closed() => None,
             } {
-                json.push(if json.is_empty() { b'[' } else { b',' });
-                json.extend(reply.json);
+                let separator = if json.is_empty() { "[" } else { "," };
+                json = json.with(separator).then(reply.json);
                 in_flight.extend(reply.in_flight);
             }
             if !json.is_empty() {
-                json.push(b']');
-                let _ =
-                    outlet.send(Reply { in_flight, ..Reply::new(json, Kind::Answer(200)) }).await;
+                let _ = outlet.send(Reply { in_flight, ..Reply::answer(json.with("]")) }).await;
             }
             drop(task);
         };

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::Payload;
 use crate::json::{self, Json, Object};
 
 pub const PARSE_ERROR: i32 = -32700;
@@ -90,7 +91,7 @@ impl<'a> Message<'a> {
 
 /// A message for the client.
 pub struct Reply {
-    pub json: Vec<u8>,
+    pub json: Payload,
     pub kind: Kind,
     /// Keeps the call in flight until its answer leaves, which bounds what a slow reader costs.
     pub(crate) in_flight: Vec<OwnedSemaphorePermit>,
@@ -110,8 +111,12 @@ pub enum Kind {
 }
 
 impl Reply {
-    pub fn new(json: impl Into<Vec<u8>>, kind: Kind) -> Self {
-        Self { json: json.into(), kind, in_flight: Vec::new() }
+    pub fn new(json: String, kind: Kind) -> Self {
+        Self { kind, ..Self::answer(Payload::default().with(json)) }
+    }
+
+    pub(super) fn answer(json: Payload) -> Self {
+        Self { json, kind: Kind::Answer(200), in_flight: Vec::new() }
     }
 
     pub(super) fn result(id: &Id, result: &Value) -> Self {

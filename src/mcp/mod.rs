@@ -6,6 +6,7 @@ mod batch;
 mod dispatch;
 mod jsonrpc;
 mod listing;
+mod payload;
 mod revision;
 mod running;
 mod ticket;
@@ -14,6 +15,7 @@ mod tool_call;
 use std::sync::Arc;
 
 pub use jsonrpc::{Kind, Reply};
+pub use payload::Payload;
 pub use revision::{Handshake, Headers, Revision};
 
 use self::approval::Approvals;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::approval::Retry;
 use super::jsonrpc::{Id, Request, RpcError};
 use super::running::Key;
-use super::{Client, Endpoint, Handshake, Kind, Outlet, Reply, Revision, listing};
+use super::{Client, Endpoint, Handshake, Kind, Outlet, Payload, Reply, Revision, listing};
 use crate::call::{Call, catching};
 use crate::db::Cancel;
 use crate::error::{ToolError, quoted};
@@ -112,7 +112,7 @@ impl Endpoint {
         let ToolCall { id, client, arguments, .. } = request;
         let arguments =
             arguments.as_deref().map_or(Some(Object::new()), |raw| Json::borrow(raw).object());
-        let (tool, object_id) = (&self.server.tools[request.tool], request.object_id.clone());
+        let (tool, object_id) = (&self.server.tools[request.tool], request.object_id.as_deref());
         let mut call = Call::new(&self.server, &client.caller, tool, arguments, object_id, cancel);
         let ending = catching(async {
             match call.needs_approval() {
@@ -144,23 +144,13 @@ fn failure(id: &Id, revision: Revision, error: &ToolError) -> Reply {
 
 /// The answer stands twice, as structure and as text, because clients show the model only one.
 fn success(id: &Id, revision: Revision, answer: Answer, duration_ms: u64) -> Reply {
-    let mut opening = id.opening("result");
-    opening += listing::complete(revision, json!({"isError": false}))
-        .to_string()
-        .strip_suffix('}')
-        .unwrap_or_default();
-    let is_structured = revision >= Revision::June2025;
-    if is_structured {
-        opening += r#","structuredContent":"#;
+    let mut rest = listing::complete(revision, json!({"isError": false})).to_string();
+    rest.pop();
+    let mut json = Payload::default().with(id.opening("result") + &rest);
+    let parts = answer.into_json(duration_ms);
+    if revision >= Revision::June2025 {
+        json = parts.iter().cloned().fold(json.with(r#","structuredContent":"#), Payload::with);
     }
-    let start = opening.len();
-    let mut out = answer.into_json(opening.into(), duration_ms);
-    let end = out.len();
-    out.extend_from_slice(br#","content":[{"type":"text","text":""#);
-    json::append_escaped(&mut out, start..end);
-    out.extend_from_slice(br#""}]}}"#);
-    if !is_structured {
-        out.drain(start..end);
-    }
-    Reply::new(out, Kind::Answer(200))
+    json = json.with(r#","content":[{"type":"text","text":""#);
+    Reply::answer(parts.into_iter().fold(json, Payload::with_quoted).with(r#""}]}}"#))
 }

@@ -1,5 +1,6 @@
 //! What a tool answers when it succeeds, and the schema of that.
 
+use bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -92,25 +93,17 @@ impl Output {
 }
 
 impl Answer {
-    /// Appends the answer's JSON to `before`, in the buffer that already holds the rows.
-    pub fn into_json(self, mut before: Vec<u8>, duration_ms: u64) -> Vec<u8> {
-        let written = match self {
-            Self::Objects(objects) => serde_json::to_writer(&mut before, &objects).map(|()| before),
+    /// The answer's JSON in parts, so that the rows stay where they are.
+    pub fn into_json(self, duration_ms: u64) -> Vec<Bytes> {
+        match self {
+            Self::Objects(objects) => vec![objects.to_string().into()],
             Self::Rows(mut output) => {
                 output.duration_ms = duration_ms;
-                serde_json::to_writer(&mut before, &output).map(|()| {
-                    before.pop();
-                    before.extend_from_slice(b",\"rows\":");
-                    let length = output.rows.len();
-                    output.rows.extend_from_slice(&before);
-                    output.rows.copy_within(..length, before.len());
-                    output.rows[..before.len()].copy_from_slice(&before);
-                    output.rows.push(b'}');
-                    output.rows
-                })
+                let mut head = serde_json::to_string(&output).expect("an answer serialises");
+                head.pop();
+                vec![(head + r#","rows":"#).into(), output.rows.into(), "}".into()]
             }
-        };
-        written.expect("an answer serialises")
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::list::{cursor, next_cursor};
 use crate::access::Caller;
@@ -10,7 +10,6 @@ use crate::config::Limits;
 use crate::database::{Database, own_target};
 use crate::db::{Deadline, Target};
 use crate::error::{Result, ToolError};
-use crate::tools::Answer;
 use crate::tools::arguments::Arguments;
 
 const PAGE: usize = 25;
@@ -21,7 +20,7 @@ pub async fn list_databases(
     arguments: &Arguments<'_>,
     limits: Limits,
     deadline: &Deadline,
-) -> Result<Answer> {
+) -> Result<Value> {
     let listed: usize = cursor(arguments)?;
     let own = databases.iter().filter(|database| caller.has_database(database.name()));
     let mut page: Vec<_> = own.collect();
@@ -61,5 +60,5 @@ pub async fn list_databases(
     if !notes.is_empty() {
         answer["note"] = notes.join(" ").into();
     }
-    Ok(Answer::Objects(answer))
+    Ok(answer)
 }
