@@ -1,13 +1,15 @@
 //! The audit log: one JSON line per call, with no bound value and no result.
 
-use std::fs::{File, OpenOptions};
-use std::io::{self, Write};
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
+use std::sync::Mutex;
 
 use serde::Serialize;
 
 use crate::config::Audit;
 use crate::db::{Change, Replaced};
+use crate::random;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,6 +36,8 @@ pub struct Entry {
 /// The line that a write logs before its `COMMIT`. It is on disk when [`append`] returns.
 pub const COMMITTING: &str = "committing";
 
+static WRITING: Mutex<()> = Mutex::new(());
+
 pub async fn append(audit: &Audit, entry: &Entry) -> io::Result<()> {
     let mut line = serde_json::to_vec(entry)?;
     line.push(b'\n');
@@ -41,12 +45,36 @@ pub async fn append(audit: &Audit, entry: &Entry) -> io::Result<()> {
     let write = move || match audit {
         Audit::Stderr => io::stderr().write_all(&line),
         Audit::File(path) => {
+            // Or the last byte could be one of a line that is being written.
+            let turn = WRITING.lock();
             let mut file = open(&path)?;
+            let is_file = file.metadata()?.is_file();
+            if is_file && last_byte(&path).is_ok_and(|byte| byte != b'\n') {
+                // A full disk has left half a line.
+                line.insert(0, b'\n');
+            }
             file.write_all(&line)?;
-            if durable && file.metadata()?.is_file() { file.sync_data() } else { Ok(()) }
+            drop(turn);
+            if durable && is_file { file.sync_data() } else { Ok(()) }
         }
     };
     tokio::task::spawn_blocking(write).await?
+}
+
+/// Whether lines could be appended. It leaves no new file, which would belong to whoever ran
+/// `check`, and lock out the server's user.
+pub fn probe(path: &Path) -> io::Result<()> {
+    if path.exists() {
+        return open(path).map(drop);
+    }
+    let beside = path.with_added_extension(random::id::<8>());
+    open(&beside).and_then(|_| fs::remove_file(beside))
+}
+
+fn last_byte(path: &Path) -> io::Result<u8> {
+    let (mut file, mut byte) = (File::open(path)?, [0]);
+    file.seek(SeekFrom::End(-1))?;
+    file.read_exact(&mut byte).map(|()| byte[0])
 }
 
 /// Opened for each line, so that the file can be rotated by renaming it.

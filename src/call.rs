@@ -21,8 +21,9 @@ pub struct Call<'a> {
     server: &'a Server,
     pub caller: &'a Caller,
     pub tool: &'a Tool,
-    /// Or what is wrong with them.
-    arguments: Result<Arguments<'a>>,
+    arguments: Arguments<'a>,
+    /// What is wrong with them. The audit log shows what they asked for all the same.
+    fault: Option<ToolError>,
     /// The id that the database must have.
     object_id: Option<&'a str>,
     pub cancel: Cancel,
@@ -61,16 +62,17 @@ impl<'a> Call<'a> {
         object_id: Option<&'a str>,
         cancel: Cancel,
     ) -> Self {
-        let arguments = arguments.ok_or_else(|| ToolError::invalid("an argument is given twice."));
-        let arguments = arguments.and_then(|object| tool.read_arguments(object));
-        let (started, entry) = (Instant::now(), Entry::default());
-        Self { server, caller, tool, arguments, object_id, cancel, started, entry }
+        let repeats =
+            arguments.is_none().then(|| ToolError::invalid("an argument is given twice."));
+        let (arguments, fault) = tool.read_arguments(arguments.unwrap_or_default());
+        let (fault, started, entry) = (repeats.or(fault), Instant::now(), Entry::default());
+        Self { server, caller, tool, arguments, fault, object_id, cancel, started, entry }
     }
 
     /// A dry run changes nothing, and faulty arguments fail before anything runs.
     pub fn needs_approval(&self) -> bool {
-        let is_real = |arguments| is_dry_run(arguments).is_ok_and(|is_dry| !is_dry);
-        self.caller.approve_writes && self.tool.writes && self.arguments.as_ref().is_ok_and(is_real)
+        let is_real = || is_dry_run(&self.arguments).is_ok_and(|is_dry| !is_dry);
+        self.caller.approve_writes && self.tool.writes && self.fault.is_none() && is_real()
     }
 
     /// Runs the call. A write that [`Call::needs_approval`] commits only with the approved effect.
@@ -132,7 +134,7 @@ impl<'a> Call<'a> {
     /// Each run has the whole timeout, so the wait for an approval costs none of it.
     fn start(&self) -> Result<(Arguments<'a>, Deadline)> {
         let deadline = Deadline::start(self.tool.limits.timeout, self.cancel.clone());
-        Ok((self.arguments.clone()?, deadline))
+        self.fault.clone().map_or(Ok((self.arguments.clone(), deadline)), Err)
     }
 
     /// Finds the database, checks that the caller may use it, and that it has passed its checks.
@@ -239,7 +241,7 @@ impl<'a> Call<'a> {
             let why = format!("expect_rows is {expected}, but rowsAffected would be {affected}.");
             return Err(settled.refuse(ToolError::rejected(why)).await);
         }
-        self.entry.changes.clone_from(&settled.effect.changes);
+        self.entry.changes.clone_from(&settled.effect.all_changes);
         self.entry.replaced.clone_from(&settled.effect.replaced);
         Ok((plan, settled))
     }
@@ -247,16 +249,13 @@ impl<'a> Call<'a> {
     async fn audit(&mut self, outcome: &'static str) -> std::io::Result<()> {
         let Some(log) = &self.server.audit else { return Ok(()) };
         self.id();
-        let permit = self.arguments.as_ref().ok().filter(|_| self.tool.takes_database());
-        let permit = permit.and_then(|arguments| self.permit(arguments).ok());
+        let permit = self.permit(&self.arguments).ok().filter(|_| self.tool.takes_database());
         let entry = &mut self.entry;
         entry.database = permit.map(|permit| permit.database().into());
         (entry.time, entry.outcome) = (calendar::now(), outcome);
         (entry.caller, entry.tool) = (self.caller.name.clone(), self.tool.name.clone());
         entry.duration_ms = self.started.elapsed().as_millis() as u64;
-        if let Ok(arguments) = &self.arguments {
-            (entry.table, entry.sql) = self.tool.subject(arguments);
-        }
+        (entry.table, entry.sql) = self.tool.subject(&self.arguments);
         audit::append(log, entry).await
     }
 

@@ -83,10 +83,15 @@ impl fmt::Display for ToolError {
     }
 }
 
+/// The first `most` characters.
+pub fn shortened(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}
+
 /// Quotes a caller's text in a message, cut so that a huge one does not come back whole.
 pub fn quoted(text: &str) -> String {
-    match text.char_indices().nth(80) {
-        Some((end, _)) => format!("{:?}…", &text[..end]),
-        None => format!("{text:?}"),
-    }
+    format!("{:?}", shortened(text, 80))
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
+use crate::log;
 use crate::mcp::{Client, Endpoint, MAX_MESSAGE, Outlet, Reply};
 
 /// Replies that may wait for a slow client before we stop reading its requests.
@@ -31,7 +32,10 @@ pub async fn serve(endpoint: Arc<Endpoint>, client: Client, stop: impl Future<Ou
     }
     drop(outlet);
     endpoint.shut_down().await;
-    let _ = tokio::time::timeout(TIME_TO_FLUSH, writer).await;
+    if tokio::time::timeout(TIME_TO_FLUSH, writer).await.is_err() {
+        log::warn("the client has stopped reading, so its last answers are cut off");
+    }
+    polled::restore();
 }
 
 async fn read_lines(
@@ -94,6 +98,14 @@ mod polled {
         (input.ok(), output.ok())
     }
 
+    /// Whoever shares the pipes, such as the next command of a shell, expects them to block.
+    pub fn restore() {
+        for stream in [io::stdin().as_fd(), io::stdout().as_fd()] {
+            let any = stream.try_clone_to_owned().map(std::os::unix::net::UnixStream::from);
+            let _ = any.and_then(|any| any.set_nonblocking(false));
+        }
+    }
+
     fn socket(descriptor: OwnedFd) -> io::Result<UnixStream> {
         let socket = std::os::unix::net::UnixStream::from(descriptor);
         socket.local_addr()?;
@@ -107,4 +119,6 @@ mod polled {
     pub fn streams() -> (Option<super::Input>, Option<super::Output>) {
         (None, None)
     }
+
+    pub fn restore() {}
 }

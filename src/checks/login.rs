@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::Deserialize;
+use tokio::time::timeout;
 
 use super::{Checked, Rules};
 use crate::builtin::FreeSql;
@@ -12,6 +13,7 @@ use crate::db::{Cancel, Deadline, Sql};
 
 /// The checks are no call: a timeout that suits an agent's query may not let them connect.
 const LEAST_TIMEOUT: Duration = Duration::from_secs(30);
+const FIRST_ANSWER: Duration = Duration::from_secs(5);
 
 /// `MEMBER` counts roles that the login could become with `SET ROLE`.
 const POWERS: &str = "WITH mine AS (SELECT * FROM pg_roles WHERE pg_has_role(session_user, oid, 'MEMBER'))
@@ -59,6 +61,14 @@ struct Powers {
 pub fn limits(rules: &Rules) -> (Limits, Deadline) {
     let limits = Limits { timeout: rules.limits.timeout.max(LEAST_TIMEOUT), ..rules.limits };
     (limits, Deadline::start(limits.timeout, Cancel::NEVER))
+}
+
+/// Says so if the database does not answer soon.
+pub async fn silence(database: &Database, rules: &Rules) -> Option<String> {
+    let (limits, deadline) = limits(rules);
+    let target = own_target(database.pools.first()?, limits, &deadline);
+    timeout(FIRST_ANSWER, target.read_identity()).await.err()?;
+    Some(format!("database {}: no answer within {FIRST_ANSWER:?}.", database.name()))
 }
 
 /// Returns the names of the logins that answered.

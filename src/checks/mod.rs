@@ -52,6 +52,17 @@ pub struct Checked {
     pub verified: Verified,
 }
 
+/// A silent `optional` database must not hold up the start: a client waits 10 s for its handshake.
+pub async fn at_start(database: &Database, rules: &Rules) -> Checked {
+    if database.settings.optional
+        && rules.has_files
+        && let Some(why) = login::silence(database, rules).await
+    {
+        return Checked { unreachable: vec![why], ..Checked::default() };
+    }
+    self::database(database, rules).await
+}
+
 pub async fn database(database: &Database, rules: &Rules) -> Checked {
     let mut checked = Checked::default();
     let reached = login::check_all(database, rules, &mut checked).await;

@@ -2,20 +2,28 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::json;
 use tokio::sync::mpsc;
+use tokio::time::timeout;
 
 use super::{print, table};
+use crate::config::is_credential;
 use crate::json::{Json, Kind};
 use crate::log;
 use crate::mcp::{Client, Endpoint, Revision};
+
+const LAST_ANSWER: Duration = Duration::from_secs(3);
 
 /// A `tools/call` message.
 pub struct Request(String);
 
 impl Request {
     pub fn new(tool: &str, arguments: &str) -> Result<Self, String> {
+        if is_credential(tool) {
+            return Err("call takes a tool's name. A connection string goes after -dsn.".into());
+        }
         if !Json::parse(arguments.as_bytes()).is_ok_and(|json| json.kind() == Kind::Object) {
             return Err(
                 r#"the arguments must be one JSON object, such as '{"table": "books"}'."#.into()
@@ -37,9 +45,12 @@ pub async fn run(
     endpoint.receive(&mut client, request.0.as_bytes(), &outlet).await;
     let reply = tokio::select! {
         reply = replies.recv() => reply,
-        () = stop => None,
+        () = stop => {
+            // The answer says what became of a write.
+            endpoint.interrupt();
+            timeout(LAST_ANSWER, replies.recv()).await.unwrap_or_default()
+        }
     };
-    drop(replies);
     endpoint.shut_down().await;
     // Not `Json::parse`: that limits the nesting of what clients send.
     let reply = reply.map(|reply| reply.json.into_vec()).unwrap_or_default();

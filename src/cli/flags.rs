@@ -76,7 +76,8 @@ impl Dsn {
 pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command, String> {
     let words = arguments.map(|word| word.into_string().map_err(|_| "an argument is not UTF-8"));
     let words: Vec<_> = words.collect::<Result<_, _>>()?;
-    let mut flags = Flags(Arguments::from_vec(words.iter().map(|word| normalised(word)).collect()));
+    let meant = words.iter().filter(|word| *word != "--").map(|word| normalised(word));
+    let mut flags = Flags(Arguments::from_vec(meant.collect()));
     if words.first().is_some_and(|word| word == "help")
         || flags.switch("--help")?
         || flags.switch("--h")?

@@ -5,6 +5,7 @@ mod flags;
 mod table;
 
 use std::io::{self, Write};
+use std::pin::Pin;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,6 +23,9 @@ use crate::{NAME, TOKEN_VARIABLE, VERSION, access, log, random, stdio};
 
 /// The handshake goes first. The checks follow, so that spares are ready for the first call.
 const CHECK_AFTER: Duration = Duration::from_millis(20);
+
+/// Ends on SIGTERM or SIGINT.
+type Stop = Pin<Box<dyn Future<Output = ()>>>;
 
 /// Where the server is, once its files are read.
 enum Setup {
@@ -41,10 +45,12 @@ pub fn main() -> ExitCode {
         Ok(Command::Token) => token(),
         Ok(Command::Check(source)) => check(source),
         Ok(Command::Serve(source)) => start(source, Purpose::Serve, serve),
-        Ok(Command::Call(source, request)) => start(source, Purpose::Once, async |started| {
-            let Some(client) = started.client() else { return false };
-            call::run(&started.endpoint, client, &request, stop_signal()).await
-        }),
+        Ok(Command::Call(source, request)) => {
+            start(source, Purpose::Once, async |started, stop| {
+                let Some(client) = started.client() else { return false };
+                call::run(&started.endpoint, client, &request, stop).await
+            })
+        }
         Err(why) => {
             let _ = writeln!(io::stderr(), "{NAME}: {}\nSee {NAME} -help.", log::printable(&why));
             return ExitCode::from(2);
@@ -83,7 +89,7 @@ fn check(source: Source) -> bool {
 }
 
 /// Runs the start checks and, unless they refuse, `work`.
-fn start(source: Source, purpose: Purpose, work: impl AsyncFnOnce(Started) -> bool) -> bool {
+fn start(source: Source, purpose: Purpose, work: impl AsyncFnOnce(Started, Stop) -> bool) -> bool {
     let passes = |findings: &[Finding]| {
         purpose.log(findings);
         !findings.iter().any(Finding::is_refusal)
@@ -94,13 +100,17 @@ fn start(source: Source, purpose: Purpose, work: impl AsyncFnOnce(Started) -> bo
     };
     let is_http = matches!(&setup, Setup::Files(Config { listen: Listen::Http(_), .. }));
     block_on(is_http && purpose == Purpose::Serve, async {
-        let (started, findings) = Started::new(setup, purpose).await;
-        passes(&findings) && work(started).await
+        let mut stop: Stop = Box::pin(stop_signal());
+        let (started, findings) = tokio::select! {
+            started = Started::new(setup, purpose) => started,
+            () = &mut stop => return purpose == Purpose::Serve,
+        };
+        passes(&findings) && work(started, stop).await
     })
 }
 
-async fn serve(started: Started) -> bool {
-    let (endpoint, stop) = (started.endpoint.clone(), stop_signal());
+async fn serve(started: Started, stop: Stop) -> bool {
+    let endpoint = started.endpoint.clone();
     if let Some((address, tls)) = started.http {
         let served = http::serve(endpoint, &address, tls, stop).await;
         return served

@@ -14,6 +14,7 @@ use super::reader::{Document, Field};
 use super::statements::{TOOL_NAME, is_tool_name, split_statements};
 use super::text;
 use crate::builtin::{Builtin, RESERVED_ARGUMENTS};
+use crate::decimal::Decimal;
 
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
@@ -209,10 +210,11 @@ fn parameter(field: &Field) -> Option<Parameter> {
     let allowed = keys.optional("enum").and_then(|field| field.filled_list(Field::text));
     let pattern = keys.optional("pattern").and_then(pattern);
     let [minimum, maximum] = ["minimum", "maximum"].map(|key| {
-        keys.optional(key)?.parse("a number, such as 24 or 0.5", |text| {
+        keys.optional(key)?.parse("a number of at most 15 digits, such as 24 or 0.5", |text| {
             // JSON's grammar keeps an integer exact, but lacks YAML's `.5` and `5.`.
-            let exact = text.trim_start_matches('+').parse::<Number>().ok();
-            exact.or_else(|| Number::from_f64(text.parse().ok()?))
+            let text = text.trim_start_matches('+');
+            let number = text.parse().ok().or_else(|| Number::from_f64(text.parse().ok()?))?;
+            (Decimal::parse(text) == Decimal::parse(&number.to_string())).then_some(number)
         })
     });
     if let (Some(minimum), Some(maximum)) = (&minimum, &maximum)

@@ -168,9 +168,14 @@ fn tls_files(field: &Field) -> Option<TlsFiles> {
 }
 
 fn audit(field: &Field, listen: Option<&Listen>) -> Option<Audit> {
+    // Each would otherwise become a file of that name.
+    let is_no_path = |text: &str| {
+        let words = ["stdout", "stderr", "none", "off", "on", "true", "false", "yes", "no", "-"];
+        text.starts_with('$') || words.iter().any(|word| text.eq_ignore_ascii_case(word))
+    };
     if field.is("stderr") {
         Some(Audit::Stderr)
-    } else if ["stdout", "none", "off", "on", "true", "false"].iter().any(|word| field.is(word)) {
+    } else if field.parse("a path", |text| Some(is_no_path(text)))? {
         field.refuse("must be a file's path or `stderr`; remove the key for no audit log")
     } else {
         let path = field.path()?;

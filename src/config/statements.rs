@@ -25,11 +25,11 @@ pub fn split_statements(sql_file: &str) -> Result<Vec<(String, String)>, String>
             continue;
         };
         // Taking a remark about a column for a new statement could cut off a WHERE clause.
-        let is_indented = line.starts_with(char::is_whitespace);
-        if is_indented && has_sql(&text) && !text.trim_end().ends_with(';') {
+        let is_plain = line.strip_prefix("--").is_some_and(|rest| rest.trim().starts_with("name"));
+        if !is_plain && has_sql(&text) && !text.trim_end().ends_with(';') {
             return Err(format!(
-                "line {number} is an indented `-- name:` inside a statement; start it at the \
-                 margin to open a new one, or reword the comment"
+                "line {number} is an indented or capitalised `-- name:` inside a statement; write \
+                 it in lowercase at the margin to open a new one, or reword the comment"
             ));
         }
         if !is_tool_name(next_name) {
@@ -82,7 +82,7 @@ mod tests {
 
     #[test]
     fn a_statement_lasts_until_the_next_name() {
-        let cases: [(&str, &[(&str, &str)]); 8] = [
+        let cases: [(&str, &[(&str, &str)]); _] = [
             ("-- name: a\nSELECT '\r\r\n\\d'", &[("a", "SELECT '\r\n\\d'")]),
             ("", &[]),
             ("-- Notes only.", &[]),
@@ -117,6 +117,7 @@ mod tests {
                 "-- name: a\nDELETE FROM t\n  -- name: exact\n  WHERE name = $1",
                 "line 3 is an indented",
             ),
+            ("-- name: a\nDELETE FROM t\n-- Name: exact\nWHERE name = $1", "line 3 is an"),
         ];
         for (file, expected) in cases {
             let problem = split_statements(file).unwrap_err();

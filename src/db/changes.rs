@@ -3,14 +3,17 @@
 //! Command tags miss triggers, cascades, functions and `WITH`. The transaction's statistics see
 //! them all, and see a change of structure as changed rows in the system catalogs.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
+use adaptive_pg_wire::ServerError;
 use serde::{Deserialize, Serialize};
 
 use super::Target;
 use super::exchange::command;
 use super::fault::Fault;
+use crate::error::shortened;
 
 /// What the counters hold of the backend's earlier transactions; with `$1`, for every table.
 /// `$2` is the pid of a backend that has had none, which saves the scan. A pooler's never matches.
@@ -22,28 +25,29 @@ pub const BASELINE: &str = "SELECT c.oid::int8, n.nspname, c.relname, c.relfilen
     WHERE pg_backend_pid() <> $2 AND c.relkind IN ('r', 'm') AND ($1 OR i + u + d > 0)";
 
 /// A changed table stays locked, so the locks name the candidates, however many tables there
-/// are. The catalogs are always candidates, since their locks are released early.
+/// are. The catalogs are always candidates, since their locks are released early. Functions
+/// describe them: under `REPEATABLE READ`, `pg_class` lacks a table that another has just made.
 pub const COUNT: &str = "WITH l AS (SELECT relation, mode FROM pg_locks
-      WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode <> 'AccessShareLock')
-    SELECT c.oid::int8, c.relkind, (c.oid, 'RowExclusiveLock') IN (TABLE l), n.nspname, c.relname,
-      CASE WHEN c.relispartition THEN (SELECT json_build_array(s.nspname, r.relname)
-        FROM pg_class r JOIN pg_namespace s ON s.oid = r.relnamespace
-        WHERE r.oid = pg_partition_root(c.oid)) END, json_build_array(i, u, d)
-    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
-      pg_stat_get_xact_tuples_inserted(c.oid) i,
-      pg_stat_get_xact_tuples_updated(c.oid) u, pg_stat_get_xact_tuples_deleted(c.oid) d
-    WHERE c.oid = ANY (ARRAY(SELECT relation FROM l
-        UNION SELECT oid FROM pg_class WHERE oid < 16384 AND relkind = 'r'))
-      AND (c.relkind IN ('r', 'm') AND i + u + d > 0
-        OR c.relkind = 'f' AND c.oid IN (
-          SELECT relation FROM l WHERE mode IN ('RowExclusiveLock', 'AccessExclusiveLock')))
-    ORDER BY c.oid";
+      WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode <> 'AccessShareLock'),
+    c AS MATERIALIZED (SELECT * FROM (
+        SELECT oid, pg_stat_get_xact_tuples_inserted(oid) i,
+          pg_stat_get_xact_tuples_updated(oid) u, pg_stat_get_xact_tuples_deleted(oid) d,
+          (oid, 'RowExclusiveLock') IN (TABLE l) AS written,
+          (oid, 'AccessExclusiveLock') IN (TABLE l) AS exclusive
+        FROM (SELECT relation FROM l
+          UNION SELECT oid FROM pg_class WHERE oid < 16384 AND relkind = 'r') candidates (oid)) c
+      WHERE i + u + d > 0 OR written OR exclusive)
+    SELECT oid::int8, type, written, exclusive, to_json(object_names),
+      to_json((pg_identify_object_as_address(1259, pg_partition_root(oid), 0)).object_names),
+      json_build_array(i, u, d)
+    FROM c, pg_identify_object_as_address(1259, oid, 0)
+    WHERE type IN ('table', 'materialized view') AND i + u + d > 0 OR type = 'foreign table'
+    ORDER BY oid";
 
 /// Dropping or rewriting a table takes its strongest lock. A dropped one has no file now.
-pub const FILES: &str = "SELECT l.relation::int8, c.relfilenode::int8
-    FROM pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation
-    WHERE l.pid = pg_backend_pid() AND l.locktype = 'relation' AND l.mode = 'AccessExclusiveLock'
-    ORDER BY l.relation";
+pub const FILES: &str = "SELECT relation::int8, pg_relation_filenode(relation)::int8 FROM pg_locks
+    WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'AccessExclusiveLock'
+    ORDER BY relation";
 
 const FIRST_USER_OID: u32 = 16384;
 /// A login can change its own password and stored settings, which would reach every later call.
@@ -54,6 +58,8 @@ const NOT_STRUCTURE: [&str; 5] =
     ["pg_shdepend", "pg_statistic", "pg_statistic_ext_data", "pg_largeobject", LARGE_OBJECTS];
 /// Stands for the tables that a caller may not see.
 const OTHER_TABLES: &str = "(other tables)";
+const MOST_NAMED: usize = 20;
+const LONGEST_NOTICE: usize = 500;
 
 /// What a write may change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +70,9 @@ pub enum Intent {
 
 /// Rows inserted, updated and deleted.
 type Counts = [u64; 3];
+
+/// A schema and a table.
+type Name = (String, String);
 
 /// A row of [`BASELINE`].
 #[derive(Deserialize)]
@@ -80,11 +89,12 @@ pub struct Before {
 #[derive(Deserialize, PartialEq, Eq)]
 pub struct After {
     oid: u32,
-    kind: char,
+    kind: String,
     is_written: bool,
-    schema: String,
-    table: String,
-    partition_root: Option<(String, String)>,
+    /// It has the strongest lock, as every table has that this write made.
+    is_exclusive: bool,
+    name: Name,
+    partition_root: Option<Name>,
     counts: Counts,
 }
 
@@ -95,13 +105,20 @@ pub struct Evidence {
     pub after: Vec<After>,
     /// The rows of [`FILES`].
     pub files: Vec<(u32, Option<u32>)>,
+    pub notices: Vec<ServerError>,
 }
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Effect {
     pub rows_affected: u64,
+    /// As the caller may see them.
     pub changes: Vec<Change>,
+    /// Under their real names, for the audit log.
+    #[serde(skip)]
+    pub all_changes: Vec<Change>,
+    #[serde(skip)]
+    pub notices: Vec<String>,
     /// Present for a change of structure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced: Option<Vec<Replaced>>,
@@ -145,9 +162,9 @@ impl Evidence {
         // Emptying a foreign table shows only as the lock that making or altering one takes too.
         let defines = |tag: &String| matches!(command(tag), "CREATE" | "ALTER" | "IMPORT" | "DROP");
         let is_definition = intent == Intent::Structure && self.tags.iter().all(defines);
-        let mut foreign = self.after.iter().filter(|table| table.kind == 'f');
+        let mut foreign = self.after.iter().filter(|table| table.kind == "foreign table");
         if let Some(foreign) = foreign.find(|table| table.is_written || !is_definition) {
-            let (schema, table) = foreign.name_within(target);
+            let (schema, table) = foreign.name_within(target.tables);
             return Err(Fault::rejected(format!(
                 "rows changed in a foreign table ({schema}.{table}) cannot be counted."
             )));
@@ -160,18 +177,19 @@ impl Evidence {
         });
         self.check_kind(intent)?;
 
-        self.after.retain(|table| !table.is_catalog() || table.table == LARGE_OBJECTS);
-        let changes = summarise(&self.after, target);
+        self.after.retain(|table| !table.is_catalog() || table.name.1 == LARGE_OBJECTS);
+        let changes = summarise(&self.after, target.tables);
         // DDL may fill the tables that it makes, and refresh a materialized view.
         let capped = self.after.iter().filter(|table| {
-            intent == Intent::Rows || table.kind == 'r' && before.contains_key(&table.oid)
+            let is_its_own = table.is_exclusive && !before.contains_key(&table.oid);
+            intent == Intent::Rows || table.kind == "table" && !is_its_own
         });
         let (capped, cap) = (capped.map(After::total).sum::<u64>(), target.limits.write_rows);
         if capped > cap {
             return Err(Fault::rejected(format!(
                 "the write would change {capped} rows, over the write_rows limit of {cap} ({}). \
                  Change fewer rows per call.",
-                changes.iter().map(Change::to_string).collect::<Vec<_>>().join("; ")
+                largest(changes)
             )));
         }
         let own_count = match self.tags.as_slice() {
@@ -183,6 +201,8 @@ impl Evidence {
         Ok(Effect {
             rows_affected: own_count.unwrap_or_else(|| self.after.iter().map(After::total).sum()),
             changes,
+            all_changes: summarise(&self.after, None),
+            notices: worth_telling(self.notices, intent, target),
             replaced: (intent == Intent::Structure).then(|| replaced(&self.files, &before)),
         })
     }
@@ -191,12 +211,12 @@ impl Evidence {
     /// may change nothing.
     fn check_kind(&self, intent: Intent) -> Result<(), Fault> {
         let catalogs = || self.after.iter().filter(|table| table.is_catalog());
-        if catalogs().any(|catalog| ROLE_CATALOGS.contains(&catalog.table.as_str())) {
+        if catalogs().any(|catalog| ROLE_CATALOGS.contains(&catalog.name.1.as_str())) {
             return Err(Fault::rejected(
                 "a role or its stored settings may not change, since that would reach later calls.",
             ));
         }
-        let mut structure = catalogs().any(|table| !NOT_STRUCTURE.contains(&table.table.as_str()));
+        let mut structure = catalogs().any(|table| !NOT_STRUCTURE.contains(&table.name.1.as_str()));
         for tag in &self.tags {
             structure |= is_ddl(tag)?;
         }
@@ -224,22 +244,18 @@ impl After {
     }
 
     /// The name under which the caller may see the table.
-    fn name_within(&self, target: &Target) -> (String, String) {
-        let name = (self.schema.clone(), self.table.clone());
-        match (target.tables, &self.partition_root) {
-            (None, _) => name,
-            (Some(tables), _) if tables.contains(&name) => name,
-            (Some(tables), Some(root)) if tables.contains(root) => root.clone(),
-            _ => (String::new(), OTHER_TABLES.into()),
-        }
+    fn name_within(&self, tables: Option<&[Name]>) -> Name {
+        let mut names = [&self.name].into_iter().chain(&self.partition_root);
+        let visible = names.find(|name| tables.is_none_or(|tables| tables.contains(name)));
+        visible.cloned().unwrap_or_else(|| (String::new(), OTHER_TABLES.into()))
     }
 }
 
 /// By name, so that two runs of one write compare equal even if they make new tables.
-fn summarise(tables: &[After], target: &Target) -> Vec<Change> {
+fn summarise(tables: &[After], visible: Option<&[Name]>) -> Vec<Change> {
     let mut totals = BTreeMap::<_, Counts>::new();
     for table in tables {
-        let total = totals.entry(table.name_within(target)).or_default();
+        let total = totals.entry(table.name_within(visible)).or_default();
         *total = std::array::from_fn(|i| total[i] + table.counts[i]);
     }
     let change = |((schema, table), [inserted, updated, deleted]): (_, Counts)| Change {
@@ -250,6 +266,31 @@ fn summarise(tables: &[After], target: &Target) -> Vec<Change> {
         deleted,
     };
     totals.into_iter().map(change).collect()
+}
+
+/// A write to a thousand partitions must not flood its refusal.
+fn largest(mut changes: Vec<Change>) -> String {
+    changes.sort_by_key(|change| Reverse(change.inserted + change.updated + change.deleted));
+    let mut shown: Vec<_> = changes.iter().take(MOST_NAMED).map(Change::to_string).collect();
+    if changes.len() > MOST_NAMED {
+        shown.push(format!("{} more tables", changes.len() - MOST_NAMED));
+    }
+    shown.join("; ")
+}
+
+/// Postgres passes over a `REVOKE` that it may not do with a mere warning, and names what DDL
+/// skips or cascades to in a notice. Either can speak of a table that a narrowed caller may not see.
+fn worth_telling(notices: Vec<ServerError>, intent: Intent, target: &Target) -> Vec<String> {
+    let is_told = |notice: &&ServerError| match notice.severity.as_str() {
+        "WARNING" => target.tables.is_none(),
+        "NOTICE" => intent == Intent::Structure,
+        _ => false,
+    };
+    let text = |ServerError { message, detail, .. }: &ServerError| match detail.is_empty() {
+        true => shortened(message, LONGEST_NOTICE),
+        false => shortened(&format!("{message} ({})", detail.replace('\n', ", ")), LONGEST_NOTICE),
+    };
+    notices.iter().filter(is_told).map(text).collect()
 }
 
 fn replaced(files: &[(u32, Option<u32>)], before: &HashMap<u32, &Before>) -> Vec<Replaced> {
@@ -278,7 +319,9 @@ impl fmt::Display for Change {
 
 impl fmt::Display for Replaced {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}: {}", self.schema, self.table, self.effect)?;
+        // Postgres shows both as a new file, and a person must not take one for the other.
+        let effect = if self.effect == "dropped" { self.effect } else { "emptied or rewritten" };
+        write!(f, "{}.{}: {effect}", self.schema, self.table)?;
         self.estimated_rows.map_or(Ok(()), |rows| write!(f, ", about {rows} rows"))
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::fault::Fault;
 
@@ -59,6 +59,11 @@ impl Deadline {
             () = sleep_until(self.started + self.timeout + grace) => Err(Fault::TimedOut),
             result = work => result,
         }
+    }
+
+    pub(super) async fn cancelled_for(&self, time: Duration) {
+        self.cancel.fired().await;
+        sleep(time).await;
     }
 
     pub(super) fn check(&self) -> Result<(), Fault> {

@@ -55,7 +55,14 @@ impl Fault {
     pub fn explain(self, target: &Target) -> ToolError {
         match self {
             Self::Refused(error) => error,
-            Self::Server(error) => {
+            Self::Server(mut error) => {
+                // A violated constraint quotes its row, which a trigger or cascade may have taken
+                // from a table that the caller may not see.
+                let table = (error.schema.clone(), error.table.clone());
+                let is_hidden = target.tables.is_some_and(|tables| !tables.contains(&table));
+                if is_hidden && error.code.starts_with("23") {
+                    error.detail.clear();
+                }
                 ToolError { sqlstate: error.code.clone(), ..sort(&error, target) }
             }
             Self::Terminated(error) => {

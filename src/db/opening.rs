@@ -11,7 +11,7 @@ use super::fault::Fault;
 use super::login::ServerTraits;
 use super::pipeline::{PIN_PATH, Values, ask, queue_reset, send};
 use super::sql::array_text;
-use super::types::{LOOKUP, oid};
+use super::types::LOOKUP;
 use super::{Param, Sql, Target};
 use crate::error::{Result, ToolError};
 use crate::json::Json;
@@ -35,15 +35,18 @@ pub(super) const IDENTITY: &str = "SELECT pg_catalog.concat(s.system_identifier,
     FROM pg_catalog.pg_control_system() s, pg_catalog.pg_database d
     WHERE d.datname OPERATOR(pg_catalog.=) pg_catalog.current_database()";
 
-/// Arrays have at most this many in Postgres.
-const MAX_DIMENSIONS: u8 = 6;
-
 pub(super) const BEGIN_READ: &str = "BEGIN READ ONLY";
 
 impl Target<'_> {
     /// Runs `work`, which mostly waits to connect, within the call's timeout.
     pub async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.connecting(work).await.map_err(|fault| fault.explain(self))
+    }
+
+    /// Runs `work`, which computes and yields, until the call is cancelled or its timeout passes.
+    pub async fn computing<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let outcome = self.deadline.guard(Duration::ZERO, async { Ok(work.await) }).await;
+        outcome.map_err(|fault| fault.explain(self))
     }
 
     async fn connecting<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T, Fault> {
@@ -121,16 +124,13 @@ impl<'a> Exchange<'a> {
             }
         }
         let text = |(index, param): (usize, &'s Param)| {
-            Ok(Some(match (param, expected.get(index).copied()) {
+            Ok(Some(match (param, expected.get(index).and_then(|&oid| types.array(oid))) {
                 (Param::Null, _) => return Ok(None),
                 (Param::Text(text), _) => text.into(),
-                (Param::List(list), Some(oid::JSON_ARRAY | oid::JSONB_ARRAY)) => {
-                    array_text(Json::borrow(list), 1)?.into()
+                (Param::List(list), Some(array)) => {
+                    array_text(Json::borrow(list), array, 1)?.into()
                 }
-                (Param::List(list), Some(oid)) if types.is_array(oid) => {
-                    array_text(Json::borrow(list), MAX_DIMENSIONS)?.into()
-                }
-                (Param::List(list), _) => list.get().into(),
+                (Param::List(list), None) => list.get().into(),
             }))
         };
         sql.params().iter().enumerate().map(text).collect()

@@ -1,10 +1,13 @@
 //! Statements. Generated ones grow only from literals, quoted identifiers and bound values.
 
+use super::types::Array;
 use crate::error::{Result, ToolError, quoted};
 use crate::json::{Json, Kind};
 
 /// Postgres silently shortens a longer name, which could then be another object's.
 const MAX_NAME: usize = 63;
+/// Arrays have at most this many in Postgres.
+const MAX_DIMENSIONS: u8 = 6;
 
 /// A name that Postgres takes exactly as it is.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,7 +49,7 @@ impl Param {
 
     /// A one-dimensional array.
     pub fn array(items: impl IntoIterator<Item = impl ToString>) -> Self {
-        Self::Text(braced(items.into_iter().map(|item| element(&item.to_string())).collect()))
+        Self::Text(braced(items.into_iter().map(|item| element(&item.to_string())).collect(), ','))
     }
 }
 
@@ -73,21 +76,22 @@ fn input_text(value: Json) -> Result<Option<String>> {
     }
 }
 
-/// A list as an array of up to `dimensions`. Deeper lists stay JSON.
-pub(super) fn array_text(list: Json, dimensions: u8) -> Result<String> {
+/// A list as one `dimension` of an array, counted from 1.
+pub(super) fn array_text(list: Json, array: Array, dimension: u8) -> Result<String> {
+    let nests = !array.holds_json && dimension < MAX_DIMENSIONS;
     let items = list.list().unwrap_or_default().into_iter().map(|item| match item.kind() {
-        Kind::List if dimensions > 1 => array_text(item, dimensions - 1),
+        Kind::List if nests => array_text(item, array, dimension + 1),
         _ => Ok(input_text(item)?.map_or_else(|| "NULL".into(), |text| element(&text))),
     });
-    Ok(braced(items.collect::<Result<_>>()?))
+    Ok(braced(items.collect::<Result<_>>()?, array.delimiter))
 }
 
 fn element(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
 }
 
-fn braced(elements: Vec<String>) -> String {
-    format!("{{{}}}", elements.join(","))
+fn braced(elements: Vec<String>, delimiter: char) -> String {
+    format!("{{{}}}", elements.join(&delimiter.to_string()))
 }
 
 /// One statement and its values.
@@ -200,6 +204,7 @@ mod tests {
     #[test]
     fn lists_become_arrays() {
         let list = Json::parse(br#"[["NULL",null],["a\"\\",{"k":1}]]"#).unwrap();
-        assert_eq!(array_text(list, 6).unwrap(), r#"{{"NULL",NULL},{"a\"\\","{\"k\":1}"}}"#);
+        let array = Array { delimiter: ',', holds_json: false };
+        assert_eq!(array_text(list, array, 1).unwrap(), r#"{{"NULL",NULL},{"a\"\\","{\"k\":1}"}}"#);
     }
 }

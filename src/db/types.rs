@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use adaptive_pg_wire::Column;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// How long a renamed type may show its old name.
 const REMEMBERED_FOR: Duration = Duration::from_secs(60);
@@ -17,14 +17,12 @@ pub mod oid {
     pub const INT2: u32 = 21;
     pub const INT4: u32 = 23;
     pub const JSON: u32 = 114;
-    pub const JSON_ARRAY: u32 = 199;
     pub const FLOAT4: u32 = 700;
     pub const FLOAT8: u32 = 701;
     pub const TIMESTAMP: u32 = 1114;
     pub const TIMESTAMPTZ: u32 = 1184;
     pub const NUMERIC: u32 = 1700;
     pub const JSONB: u32 = 3802;
-    pub const JSONB_ARRAY: u32 = 3807;
 }
 
 /// Each type's OID, that of its array, and the array's name, which is the type's behind `_`.
@@ -37,7 +35,7 @@ const BUILT_IN: [(u32, u32, &str); 21] = [
     (oid::INT4, 1007, "_int4"),
     (25, 1009, "_text"),
     (26, 1028, "_oid"),
-    (oid::JSON, oid::JSON_ARRAY, "_json"),
+    (oid::JSON, 199, "_json"),
     (oid::FLOAT4, 1021, "_float4"),
     (oid::FLOAT8, 1022, "_float8"),
     (1042, 1014, "_bpchar"),
@@ -49,14 +47,26 @@ const BUILT_IN: [(u32, u32, &str); 21] = [
     (1186, 1187, "_interval"),
     (oid::NUMERIC, 1231, "_numeric"),
     (2950, 2951, "_uuid"),
-    (oid::JSONB, oid::JSONB_ARRAY, "_jsonb"),
+    (oid::JSONB, 3807, "_jsonb"),
 ];
 
-pub const LOOKUP: &str = "SELECT oid::pg_catalog.int8, typname, typcategory = 'A'
-    FROM pg_catalog.pg_type WHERE oid OPERATOR(pg_catalog.=) ANY ($1::pg_catalog.oid[])";
+/// An array's items are found through any domains, around it or inside it.
+pub const LOOKUP: &str = "SELECT oid::pg_catalog.int8, typname, CASE typcategory WHEN 'A' THEN
+      pg_catalog.json_build_array(typdelim, (WITH RECURSIVE chain (oid) AS (SELECT t.oid UNION ALL
+          SELECT coalesce(nullif(typbasetype, 0), typelem) FROM chain JOIN pg_catalog.pg_type USING (oid))
+        SELECT EXISTS (SELECT FROM chain WHERE oid IN (114, 3802)))) END
+    FROM pg_catalog.pg_type t WHERE oid OPERATOR(pg_catalog.=) ANY ($1::pg_catalog.oid[])";
 
-/// A row of [`LOOKUP`]: OID, name, and whether it is an array.
-pub type Found = (u32, String, bool);
+/// A row of [`LOOKUP`].
+pub type Found = (u32, String, Option<Array>);
+
+/// How an array type writes its items.
+#[derive(Clone, Copy, Deserialize)]
+pub struct Array {
+    pub delimiter: char,
+    /// Then a list inside the list is an item, not a dimension.
+    pub holds_json: bool,
+}
 
 /// A column as a result shows it.
 #[derive(Debug, Serialize)]
@@ -65,8 +75,11 @@ pub struct Heading {
     pub r#type: String,
 }
 
+/// A type's name, how it is written if it is an array, and since when that is known.
+type Learnt = (String, Option<Array>, Instant);
+
 #[derive(Default)]
-pub struct Types(Mutex<HashMap<u32, (String, bool, Instant)>>);
+pub struct Types(Mutex<HashMap<u32, Learnt>>);
 
 impl Types {
     /// The argument for [`LOOKUP`], unless all of `oids` are known.
@@ -79,7 +92,7 @@ impl Types {
     }
 
     pub fn learn(&self, found: Vec<Found>) {
-        let entry = |(oid, name, is_array)| (oid, (name, is_array, Instant::now()));
+        let entry = |(oid, name, array)| (oid, (name, array, Instant::now()));
         self.0.lock().unwrap().extend(found.into_iter().map(entry));
     }
 
@@ -87,8 +100,8 @@ impl Types {
         self.0.lock().unwrap().clear();
     }
 
-    pub fn is_array(&self, oid: u32) -> bool {
-        self.find(oid).is_some_and(|(_, is_array)| is_array)
+    pub fn array(&self, oid: u32) -> Option<Array> {
+        self.find(oid)?.1
     }
 
     /// A type that could not be looked up shows its OID.
@@ -98,15 +111,16 @@ impl Types {
         Heading { name: column.name.clone(), r#type }
     }
 
-    fn find(&self, oid: u32) -> Option<(String, bool)> {
+    fn find(&self, oid: u32) -> Option<(String, Option<Array>)> {
         match built_in(oid) {
-            Some((name, is_array)) => Some((name.into(), is_array)),
+            Some((name, array)) => Some((name.into(), array)),
             None => self.0.lock().unwrap().get(&oid).map(|(name, array, _)| (name.clone(), *array)),
         }
     }
 }
 
-fn built_in(oid: u32) -> Option<(&'static str, bool)> {
-    let (_, array, name) = BUILT_IN.iter().find(|entry| entry.0 == oid || entry.1 == oid)?;
-    Some(if oid == *array { (name, true) } else { (&name[1..], false) })
+fn built_in(oid: u32) -> Option<(&'static str, Option<Array>)> {
+    let (item, _, name) = BUILT_IN.iter().find(|entry| entry.0 == oid || entry.1 == oid)?;
+    let array = Array { delimiter: ',', holds_json: matches!(*item, oid::JSON | oid::JSONB) };
+    Some(if oid == *item { (&name[1..], None) } else { (name, Some(array)) })
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use adaptive_pg_wire::Outbox;
-use tokio::time::timeout;
+use tokio::time::sleep;
 
 use super::changes::{After, BASELINE, COUNT, Evidence, FILES, is_ddl};
 use super::deadline::GRACE;
@@ -17,6 +17,8 @@ use crate::error::{Result, ToolError};
 const MAX_SETTLES: usize = 8;
 /// The least that a `COMMIT` gets to answer, however little of the timeout is left.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(2);
+/// What it gets once the call is cancelled. A server that is stopping still has to tell its caller.
+const LAST_CHANCE: Duration = Duration::from_millis(1500);
 
 /// A write whose every effect has happened, been counted and been allowed. Only this commits.
 pub struct Settled<'a> {
@@ -85,8 +87,13 @@ impl Settled<'_> {
         exchange.queue_reset();
         exchange.sync();
         let patience = (target.deadline.left() + GRACE).max(COMMIT_PATIENCE);
-        let reply = timeout(patience, exchange.reply(&mut Rows::new(0, 0), Overflow::Drain)).await;
-        match reply.unwrap_or(Err(Fault::Silent)) {
+        let mut no_rows = Rows::new(0, 0);
+        let reply = tokio::select! {
+            reply = exchange.reply(&mut no_rows, Overflow::Drain) => reply,
+            () = sleep(patience) => Err(Fault::Silent),
+            () = target.deadline.cancelled_for(LAST_CHANCE) => Err(Fault::Cancelled),
+        };
+        match reply {
             Ok(Some(tag)) if tag == "COMMIT" => Ok(self.end().await),
             Ok(_) => Err(self.refuse(ToolError::internal("COMMIT rolled back")).await),
             // Class 08 is how a pooler says that it lost the server.
@@ -110,6 +117,8 @@ async fn run(
     running: &mut Option<usize>,
 ) -> Result<(Effect, Rows), Fault> {
     exchange.check_identity().await?;
+    // Those of the login and of earlier calls.
+    exchange.connection().take_notices();
     let limits = exchange.target.limits;
     let (mut rows, mut tags, mut before) = (Rows::new(0, 0), Vec::new(), Vec::new());
     // Each tag is read before the next statement is sent: after a ROLLBACK it would commit alone.
@@ -150,7 +159,8 @@ async fn run(
     }
     exchange.catch_up().await?;
     exchange.check_encoding(&rows)?;
-    Ok((Evidence { tags, before, after, files }.judge(intent, &exchange.target)?, rows))
+    let notices = exchange.connection().take_notices();
+    Ok((Evidence { tags, before, after, files, notices }.judge(intent, &exchange.target)?, rows))
 }
 
 /// Counts until two counts agree. Queueing a trigger takes a row change, so then none is pending.

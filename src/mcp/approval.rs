@@ -140,7 +140,7 @@ fn is_approval(answer: Json) -> bool {
 }
 
 fn not_approved() -> ToolError {
-    ToolError::rejected("the write was not approved, so nothing changed.")
+    ToolError::rejected("the write was not approved.").unapplied()
 }
 
 /// The counts come first, and the agent's text is indented, so that it cannot pass for ours.
@@ -151,6 +151,10 @@ fn question(call: &Call, Proposal { database, statements, effect }: &Proposal) -
     if lines.len() == 1 {
         lines.push("- no changed row".into());
     }
+    if effect.replaced.is_some() {
+        lines.push("- a change of structure, which can drop data that no row count shows".into());
+    }
+    lines.extend(effect.notices.iter().map(|notice| format!("- Postgres said: {notice}")));
     for statement in statements {
         lines.push("Statement:".into());
         lines.extend(

@@ -57,6 +57,11 @@ impl Endpoint {
         Client::on_stdio(self.server.access.callers()[0].clone())
     }
 
+    /// Cancels every running call. Each still answers.
+    pub(crate) fn interrupt(&self) {
+        self.running.interrupt();
+    }
+
     /// Gives running calls two seconds to answer, cancels the rest, and closes the databases.
     pub(crate) async fn shut_down(&self) {
         self.running.finish().await;

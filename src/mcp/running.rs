@@ -63,9 +63,13 @@ impl Running {
     }
 
     /// Calls cancelled here still answer, so that their clients learn what became of them.
+    pub fn interrupt(&self) {
+        self.calls.lock().unwrap().values().for_each(|(_, sender)| sender.send_replace(()));
+    }
+
     pub async fn finish(&self) {
         if timeout(TIME_TO_ANSWER, self.tasks.closed()).await.is_err() {
-            self.calls.lock().unwrap().values().for_each(|(_, sender)| sender.send_replace(()));
+            self.interrupt();
             let _ = timeout(TIME_TO_STOP, self.tasks.closed()).await;
         }
     }

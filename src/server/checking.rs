@@ -14,7 +14,7 @@ impl Server {
     pub(crate) async fn check_all(&self) -> Vec<Finding> {
         let start = |database: &Arc<Database>| {
             let (database, rules) = (database.clone(), self.rules.clone());
-            tokio::spawn(async move { checks::database(&database, &rules).await })
+            tokio::spawn(async move { checks::at_start(&database, &rules).await })
         };
         let mut all = Vec::new();
         for task in self.databases.iter().map(start).collect::<Vec<_>>() {

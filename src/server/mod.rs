@@ -100,7 +100,10 @@ impl Server {
     pub(crate) async fn configured(config: Config, purpose: Purpose) -> (Self, Vec<Finding>) {
         let mut findings = checks::reports(&config);
         if let Some(Audit::File(path)) = &config.audit
-            && let Err(error) = audit::open(path)
+            && let Err(error) = match purpose {
+                Purpose::Serve => audit::open(path).map(drop),
+                Purpose::Once => audit::probe(path),
+            }
         {
             findings.push(Finding::Refusal(format!(
                 "audit: cannot append to {}: {error}.",

@@ -11,23 +11,24 @@ use crate::nearest::nearest;
 pub struct Arguments<'a>(Object<'a>);
 
 impl<'a> Arguments<'a> {
-    /// An unknown key is refused, since a misspelt `where` must never widen a call.
+    /// An unknown key is an error, since a misspelt `where` must never widen a call.
     /// `what` is the word for a key. Null means absent.
     pub fn new<'k>(
         mut object: Object<'a>,
         what: &str,
         known: impl Iterator<Item = &'k str> + Clone,
-    ) -> Result<Self> {
-        object.retain(|key, _| !IGNORED_ARGUMENTS.contains(&key.as_str()));
-        if let Some(key) = object.keys().find(|key| !known.clone().any(|name| name == *key)) {
+    ) -> (Self, Option<ToolError>) {
+        let is_known = |key: &str| known.clone().any(|name| name == key);
+        let is_ignored = |key: &str| IGNORED_ARGUMENTS.contains(&key);
+        let fault = object.keys().find(|key| !is_known(key) && !is_ignored(key)).map(|key| {
             let advice = match nearest(key, known.clone()).first() {
                 Some(near) => format!("Did you mean {near}?"),
-                None => format!("Known: {}.", known.collect::<Vec<_>>().join(", ")),
+                None => format!("Known: {}.", known.clone().collect::<Vec<_>>().join(", ")),
             };
-            return Err(ToolError::invalid(format!("unknown {what} {}. {advice}", quoted(key))));
-        }
-        object.retain(|_, value| value.kind() != Kind::Null);
-        Ok(Self(object))
+            ToolError::invalid(format!("unknown {what} {}. {advice}", quoted(key)))
+        });
+        object.retain(|key, value| is_known(key) && value.kind() != Kind::Null);
+        (Self(object), fault)
     }
 
     /// Some clients fill in every optional argument, with `""` for those they do not mean.
@@ -127,7 +128,8 @@ pub fn record<T>(
 ) -> Result<T> {
     let what = format!("an object with the keys {} (none twice)", known.join(", "));
     unpacked(value, &what, |value| {
-        Some(Arguments::new(value.object()?, "key", known.iter().copied()).and_then(read))
+        let (keys, fault) = Arguments::new(value.object()?, "key", known.iter().copied());
+        Some(fault.map_or_else(|| read(keys), Err))
     })
 }
 

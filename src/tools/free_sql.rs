@@ -4,7 +4,7 @@ use super::arguments::{self, Arguments};
 use super::discover::lookup::{extension_schema, nearest_tables};
 use super::{Context, Output};
 use crate::db::{Param, Read, Rows, Sql};
-use crate::error::{Result, ToolError};
+use crate::error::{Category, Result, ToolError};
 
 /// Each costs a round trip.
 const MAX_BATCH: usize = 1000;
@@ -128,7 +128,9 @@ pub async fn advise(context: &Context<'_>, binds: Binds, error: ToolError) -> To
         "22P02" if error.message.contains(NO_INDEX) => {
             ToolError::invalid("indexes: expected a CREATE INDEX statement in each item.")
         }
-        "22P02" if binds.list => error.and("To match a list in params, write = ANY($1), not IN."),
+        "22P02" if binds.list && error.category == Category::QueryFailed => {
+            error.and("To match a list in params, write = ANY($1), not IN.")
+        }
         _ => error,
     }
 }

@@ -126,10 +126,11 @@ impl Tool {
         }
     }
 
-    pub fn read_arguments<'a>(&self, object: Object<'a>) -> Result<Arguments<'a>> {
+    /// The arguments that it knows, and the error if there are others.
+    pub fn read_arguments<'a>(&self, object: Object<'a>) -> (Arguments<'a>, Option<ToolError>) {
         let own = self.arguments.iter().map(|(name, ..)| name.as_str());
         let known = self.takes_database().then_some("database").into_iter().chain(own);
-        let mut arguments = Arguments::new(object, "argument", known)?;
+        let (mut arguments, fault) = Arguments::new(object, "argument", known);
         arguments.drop_empty(|key| match self.action {
             _ if key == "database" => true,
             // An empty guard is more likely a slip than a wish to write unguarded.
@@ -138,7 +139,7 @@ impl Tool {
             }
             _ => false,
         });
-        Ok(arguments)
+        (arguments, fault)
     }
 
     /// The table or the SQL that a call is about, for the audit log.

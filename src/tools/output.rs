@@ -79,8 +79,16 @@ impl Output {
         }
     }
 
-    pub fn of_write(self, effect: Effect, dry_run: bool) -> Self {
+    pub fn of_write(mut self, effect: Effect, dry_run: bool) -> Self {
+        if !effect.notices.is_empty() {
+            let said = effect.notices.join("; ");
+            self.add_note(format!("Check that it did what you meant. Postgres said: {said}"));
+        }
         Self { effect: Some(effect), dry_run, ..self }
+    }
+
+    pub fn add_note(&mut self, note: String) {
+        self.note = Some(self.note.take().map_or(note.clone(), |first| format!("{first} {note}")));
     }
 
     /// Adds `note` if there is neither a row nor a note.

@@ -32,7 +32,7 @@ fn each_call_is_one_line_with_no_value_and_no_result() {
     let change =
         json!({"schema": "public", "table": "t", "inserted": 0, "updated": 1, "deleted": 0});
     let cases = [
-        ("list_databases", json!({}), json!({"database": null})),
+        ("list_databases", json!({}), json!({"database": null, "rowCount": 1})),
         (
             "query_sql",
             json!({"sql": sql, "params": ["canary"]}),
@@ -65,11 +65,7 @@ fn each_call_is_one_line_with_no_value_and_no_result() {
             json!({"sql": INSERT, "expect_rows": 2}),
             json!({"sql": INSERT, "outcome": "query_rejected"}),
         ),
-        (
-            "read_rows",
-            json!({"wher": "canary"}),
-            json!({"database": null, "outcome": "invalid_input"}),
-        ),
+        ("read_rows", json!({"wher": "canary"}), json!({"outcome": "invalid_input"})),
     ];
     let mut ids = Vec::new();
     each(cases, |(tool, arguments, particular)| {
@@ -156,4 +152,36 @@ fn a_cancelled_call_is_logged_too_and_stderr_can_take_the_lines() {
     let log = client.finish().stderr;
     let entries: Vec<Value> = log.lines().filter_map(|line| line.parse().ok()).collect();
     assert!(entries.iter().map(|entry| &entry["outcome"]).eq(["query_rejected"]), "{log}");
+}
+
+#[test]
+fn a_line_holds_what_its_caller_may_not_see_or_got_wrong() {
+    let db = Database::new(
+        "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (a int REFERENCES a ON DELETE CASCADE);
+         INSERT INTO a VALUES (1); INSERT INTO b VALUES (1)",
+    );
+    let config = audited(&db).caller("tools", json!(["delete_rows"]));
+    let config = config.caller("tables", json!(["public.a"]));
+    let client = config.serve();
+    let filter = json!([{"column": "id", "op": "=", "value": 1}]);
+    client.call("delete_rows", json!({"table": "a", "wher": filter})).error("invalid_input");
+    let deleted = client.call("delete_rows", json!({"table": "a", "where": filter}));
+    assert!(deleted.text.contains("(other tables)"));
+    let entries = entries(&config);
+    assert_eq!([&entries[0]["database"], &entries[0]["table"]], ["db", "public.a"]);
+    assert_eq!(entries[2]["changes"][1]["table"], "b");
+}
+
+#[test]
+fn check_leaves_no_file_and_half_a_line_spoils_no_other() {
+    let db = Database::new("");
+    let config = audited(&db);
+    assert_eq!(config.check().code, Some(0));
+    let names = fs::read_dir(config.folder.path()).unwrap().map(|file| file.unwrap().file_name());
+    assert_eq!(names.filter(|name| name.to_string_lossy().starts_with("audit")).count(), 0);
+
+    config.folder.write("audit.log", "{\"time\":");
+    config.serve().query("SELECT 1").ok();
+    let log = config.folder.read("audit.log");
+    assert_eq!(log.lines().nth(1).unwrap().parse::<Value>().unwrap()["outcome"], "ok");
 }

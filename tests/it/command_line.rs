@@ -38,7 +38,7 @@ fn version_and_help_take_one_dash_or_two() {
 #[test]
 fn a_wrong_command_line_exits_2_and_echoes_no_secret() {
     let dsn = &format!("postgres://app:canary77@127.0.0.1:{}/db", free_port());
-    let cases: [(&[&str], &str); 18] = [
+    let cases: [(&[&str], &str); _] = [
         (&[], "serve"),
         (&["sevre"], "serve"),
         (&[dsn], "serve"),
@@ -56,6 +56,7 @@ fn a_wrong_command_line_exits_2_and_echoes_no_secret() {
         (&["serve", "-write"], "-write"),
         (&["call", "-dsn", dsn], "call"),
         (&["call", "-dsn", dsn, "query_sql", "{sql"], "JSON"),
+        (&["call", "-dsn-env", "DSN", dsn], "-dsn"),
         (&["token", "extra"], ""),
     ];
     each(cases, |(arguments, expected)| {
@@ -106,10 +107,11 @@ fn call_prints_the_result_and_takes_flags_in_any_form() {
     let db = Database::new("");
     let dsn = &db.read.dsn();
     let sql = r#"{"sql": "SELECT generate_series(1, 3)"}"#;
-    let cases: [&[&str]; 4] = [
+    let cases: [&[&str]; _] = [
         &["call", "-dsn", dsn, "-rows", "2", "query_sql", sql],
         &["call", &format!("--dsn={dsn}"), "-rows=2", "query_sql", sql],
         &["call", "query_sql", sql, "--dsn-env", "DSN", "--rows", "2"],
+        &["call", "-dsn", dsn, "-rows", "2", "--", "query_sql", sql],
         &["call", "query_sql", "-dsn-env=DSN", "--bytes=10", sql],
     ];
     each(cases, |arguments| {

@@ -9,10 +9,12 @@ use tokio::io::{AsyncReadExt, AsyncWrite};
 
 use crate::route::Stream;
 use crate::tls::Tls;
-use crate::{Canceller, Decoder, Error, Field, Message, Outbox, Route};
+use crate::{Canceller, Decoder, Error, Field, Message, Outbox, Route, ServerError};
 
 /// The free space offered to each read.
 const READ_SIZE: usize = 32 * 1024;
+/// Warnings get as many again, so that a flood of lesser notices hides none.
+const KEPT_NOTICES: usize = 4;
 
 /// A session with one backend.
 ///
@@ -24,6 +26,7 @@ pub struct Connection {
     decoder: Decoder,
     unflushed: bool,
     left_utf8: bool,
+    notices: Vec<ServerError>,
     pub(crate) canceller: Canceller,
 }
 
@@ -35,6 +38,7 @@ impl Connection {
             decoder: Decoder::default(),
             unflushed: false,
             left_utf8: false,
+            notices: Vec::new(),
             canceller: Canceller { route, tls, pid: 0, key: Vec::new() },
         }
     }
@@ -66,7 +70,8 @@ impl Connection {
         loop {
             match self.decoder.message()? {
                 None => self.receive().await?,
-                Some(Message::NoticeResponse(_) | Message::NotificationResponse) => {}
+                Some(Message::NoticeResponse(notice)) => self.keep(*notice),
+                Some(Message::NotificationResponse) => {}
                 Some(Message::ParameterStatus { name, value }) => {
                     self.left_utf8 |= name == "client_encoding" && value != "UTF8";
                 }
@@ -91,6 +96,11 @@ impl Connection {
         self.left_utf8
     }
 
+    /// The first few notices and warnings since they were last taken.
+    pub fn take_notices(&mut self) -> Vec<ServerError> {
+        std::mem::take(&mut self.notices)
+    }
+
     /// Whether an idle session has stayed quiet. A server that ends one sends an error or hangs up.
     pub fn is_quiet(&mut self) -> bool {
         pin!(self.message()).poll(&mut Context::from_waker(Waker::noop())).is_pending()
@@ -100,6 +110,14 @@ impl Connection {
     pub async fn close(mut self) {
         self.outbox.terminate();
         while self.message().await.is_ok() {}
+    }
+
+    fn keep(&mut self, notice: ServerError) {
+        let is_warning = |notice: &ServerError| notice.severity == "WARNING";
+        let alike = self.notices.iter().filter(|kept| is_warning(kept) == is_warning(&notice));
+        if alike.count() < KEPT_NOTICES {
+            self.notices.push(notice);
+        }
     }
 
     async fn receive(&mut self) -> Result<(), Error> {

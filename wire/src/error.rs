@@ -74,6 +74,10 @@ pub struct ServerError {
     pub hint: String,
     /// The character of the statement at fault, counted from 1.
     pub position: Option<u32>,
+    /// The schema of `table`.
+    pub schema: String,
+    /// The table at fault, which comes with a violated constraint.
+    pub table: String,
     /// The server's C function that raised it, which tells apart errors with one SQLSTATE.
     pub routine: String,
 }
@@ -96,6 +100,8 @@ impl ServerError {
                 b'D' => error.detail = text,
                 b'H' => error.hint = text,
                 b'P' => error.position = text.parse().ok(),
+                b's' => error.schema = text,
+                b't' => error.table = text,
                 b'R' => error.routine = text,
                 _ => {}
             }

@@ -30,11 +30,11 @@ impl Graph {
 
     /// Trees from `root` to all of `others`, each as the numbers of its edges; one more than
     /// [`MOST_TREES`] at most. `None` if there are too many `others` to try.
-    pub fn connect(&self, root: usize, others: &[usize]) -> Option<BTreeSet<Vec<usize>>> {
+    pub async fn connect(&self, root: usize, others: &[usize]) -> Option<BTreeSet<Vec<usize>>> {
         if 3_f64.powi(others.len() as i32) * self.neighbours.len() as f64 > MOST_STEPS {
             return None;
         }
-        let sizes = self.sizes(others);
+        let sizes = self.sizes(others).await;
         let all = sizes.len() - 1;
         let (mut trees, mut derivations) = (BTreeSet::new(), 0);
         // Each entry is how many of `edges` it keeps, the edge that it adds, and the subtrees
@@ -70,7 +70,7 @@ impl Graph {
     }
 
     /// For each subset of `wanted`, as a bit set, and each node: the fewest edges that connect them.
-    fn sizes(&self, wanted: &[usize]) -> Vec<Vec<u32>> {
+    async fn sizes(&self, wanted: &[usize]) -> Vec<Vec<u32>> {
         let mut sizes: Vec<Vec<u32>> = vec![Vec::new()];
         for set in 1_usize..1 << wanted.len() {
             let mut best = vec![FAR; self.neighbours.len()];
@@ -99,6 +99,8 @@ impl Graph {
                 }
             }
             sizes.push(best);
+            // It can take seconds, in which other calls and the timeout need their turn.
+            tokio::task::yield_now().await;
         }
         sizes
     }
@@ -115,20 +117,20 @@ fn halves(set: usize) -> impl Iterator<Item = (usize, usize)> {
 mod tests {
     use super::*;
 
-    fn trees(edges: &[(usize, usize)], others: &[usize]) -> Vec<Vec<usize>> {
-        Graph::new(10, edges.iter().copied()).connect(0, others).unwrap().into_iter().collect()
+    async fn trees(edges: &[(usize, usize)], others: &[usize]) -> Vec<Vec<usize>> {
+        Vec::from_iter(Graph::new(10, edges.iter().copied()).connect(0, others).await.unwrap())
     }
 
-    #[test]
-    fn a_shared_hub_beats_the_shortest_paths_between_pairs() {
+    #[tokio::test]
+    async fn a_shared_hub_beats_the_shortest_paths_between_pairs() {
         let edges = [(0, 4), (4, 1), (1, 5), (5, 2), (0, 3), (1, 3), (2, 3)];
-        assert_eq!(trees(&edges, &[1, 2]), [[4, 5, 6]]);
+        assert_eq!(trees(&edges, &[1, 2]).await, [[4, 5, 6]]);
     }
 
-    #[test]
-    fn parallel_edges_are_separate_ways_and_islands_have_none() {
+    #[tokio::test]
+    async fn parallel_edges_are_separate_ways_and_islands_have_none() {
         let edges = [(0, 1), (0, 1), (1, 2), (8, 9)];
-        assert_eq!(trees(&edges, &[2]), [[0, 2], [1, 2]]);
-        assert!(trees(&edges, &[2, 9]).is_empty());
+        assert_eq!(trees(&edges, &[2]).await, [[0, 2], [1, 2]]);
+        assert!(trees(&edges, &[2, 9]).await.is_empty());
     }
 }

@@ -30,6 +30,8 @@ const TABLES: &str = with_visible!(
 /// those that may not be used. The operator is the key's own, which for an extension's type may
 /// be off the login's path.
 const KEYS: &str = "SELECT conrelid::int8, confrelid::int8,
+      CASE WHEN pg_partition_root(conrelid) <> conrelid THEN (
+        SELECT json_agg(relid::int8) FROM pg_partition_ancestors(conrelid)) END,
       (SELECT json_agg(json_build_array(
           (SELECT quote_ident(attname) FROM pg_attribute
             WHERE attrelid = conrelid AND attnum = conkey[i]),
@@ -66,6 +68,8 @@ struct Table {
 struct Key {
     from: u32,
     to: u32,
+    /// If `from` is a partition: it and its ancestors, upwards.
+    lineage: Option<Vec<u32>>,
     /// A referring column, an operator, and the column referred to.
     comparisons: Vec<[String; 3]>,
     /// At most one row refers to each row.
@@ -92,9 +96,14 @@ pub async fn path(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Ou
     let keys: Vec<Key> = context.target.fetch(Sql::new(KEYS)).await?;
 
     let schema = Schema::new(nodes, &wanted, &keys);
-    let mut trees = schema.graph.connect(wanted[0], &wanted[1..]).ok_or_else(|| {
-        ToolError::invalid("tables: too many for a schema of this size. Connect fewer per call.")
-    })?;
+    let mut trees =
+        context.target.computing(schema.graph.connect(wanted[0], &wanted[1..])).await?.ok_or_else(
+            || {
+                ToolError::invalid(
+                    "tables: too many for a schema of this size. Connect fewer per call.",
+                )
+            },
+        )?;
     if !trees.iter().all(|tree| schema.is_idle(tree)) {
         trees.retain(|tree| !schema.is_idle(tree));
     }
@@ -163,8 +172,8 @@ struct Schema<'a> {
 }
 
 impl<'a> Schema<'a> {
-    /// A `wanted` partition has the keys of its ancestors. No other does, since a way through it
-    /// would lose the rows of its siblings.
+    /// A partition is used only if it is `wanted`, since a way through it would lose the rows of
+    /// its siblings. Then it has its ancestors' keys. A key of its own serves the whole table too.
     fn new(nodes: Vec<&'a Table>, wanted: &[usize], keys: &'a [Key]) -> Self {
         let mut by_oid = HashMap::<_, Vec<_>>::new();
         for (node, table) in nodes.iter().enumerate() {
@@ -174,13 +183,17 @@ impl<'a> Schema<'a> {
             }
         }
         let of = |oid| by_oid.get(&oid).into_iter().flatten().copied();
-        let mut edges = Vec::new();
+        let (mut edges, mut seen) = (Vec::new(), HashSet::new());
         for key in keys {
-            for from in of(key.from) {
+            let is_visible = |oid: &&u32| of(**oid).any(|node| nodes[node].oid == **oid);
+            let whole = key.lineage.iter().flatten().rfind(is_visible).unwrap_or(&key.from);
+            for from in of(*whole).chain(of(key.from).filter(|node| wanted.contains(node))) {
                 let is_usable = |&to: &usize| {
                     let may_read =
                         |[a, _, b]: &[_; 3]| nodes[from].may_read(a) && nodes[to].may_read(b);
-                    to != from && key.comparisons.iter().all(may_read)
+                    to != from
+                        && key.comparisons.iter().all(may_read)
+                        && seen.insert((from, to, &key.comparisons))
                 };
                 edges.extend(of(key.to).filter(is_usable).map(|to| (from, to, key)));
             }
@@ -214,7 +227,8 @@ impl<'a> Schema<'a> {
             }
             aliases.insert(node, alias);
             if let Some((from, to, key)) = by.map(|edge: usize| self.edges[edge]) {
-                fans_out |= node == from && !key.is_unique || table.is_inherited;
+                let is_unique = key.is_unique && (key.lineage.is_none() || table.oid == key.from);
+                fans_out |= node == from && !is_unique || table.is_inherited;
                 for (index, [a, operator, b]) in key.comparisons.iter().enumerate() {
                     clause += if index == 0 { " ON " } else { " AND " };
                     clause += &format!("{}.{a} {operator} {}.{b}", aliases[&from], aliases[&to]);

@@ -16,8 +16,9 @@ const PAGE: u32 = 100;
 
 /// A caller with `tables` sees only the schemas of those.
 const SCHEMAS: &str = with_visible!(
-    "SELECT nspname, left(obj_description(oid, 'pg_namespace'), 1000)
-    FROM pg_namespace
+    "SELECT nspname,",
+    cut!("obj_description(oid, 'pg_namespace')", 1000),
+    "FROM pg_namespace
     WHERE nspname !~ '^pg_' AND nspname <> 'information_schema' AND nspname > $3
       AND has_schema_privilege(oid, 'USAGE')
       AND ($1::name[] IS NULL OR nspname IN (SELECT nspname FROM visible))
@@ -26,9 +27,9 @@ const SCHEMAS: &str = with_visible!(
 
 const TABLES: &str = with_visible!(
     and_listed!(),
-    "SELECT nspname, relname, kind, estimated_rows,
-      left(obj_description(oid, 'pg_class'), 1000)
-    FROM listed WHERE (nspname, relname) > ($4, $5) ORDER BY nspname, relname LIMIT 101"
+    "SELECT nspname, relname, kind, estimated_rows,",
+    cut!("obj_description(oid, 'pg_class')", 1000),
+    "FROM listed WHERE (nspname, relname) > ($4, $5) ORDER BY nspname, relname LIMIT 101"
 );
 
 pub async fn schemas(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {

@@ -159,6 +159,9 @@ impl Table {
 
     async fn missing_column(&self, context: &Context<'_>) -> Result<Option<ToolError>> {
         let columns = self.usable_columns(context).await?;
+        if columns.is_empty() {
+            return self.missing(context).await;
+        }
         let known: Vec<_> = columns.iter().map(|(name, _)| name.as_str()).collect();
         let mut mentioned = self.mentioned.iter().map(Ident::as_str);
         Ok(mentioned.find(|name| !known.contains(name)).map(|unknown| {

@@ -6,6 +6,7 @@
 
 /// Opens a query with `visible`: the tables that the login has any privilege on, narrowed by the
 /// two parameters from [`lookup::scope`]. `partial` marks those where it lacks some columns.
+/// A partitioned table's own estimate goes stale, since autovacuum analyses only its leaves.
 macro_rules! with_visible {
     ($($query:expr),+) => {
         concat!(
@@ -16,13 +17,13 @@ macro_rules! with_visible {
                 CASE c.relkind WHEN 'r' THEN 'table' WHEN 'p' THEN 'partitioned table'
                   WHEN 'v' THEN 'view' WHEN 'm' THEN 'materialized view' ELSE 'foreign table'
                 END AS kind,
-                CASE WHEN c.reltuples >= 0 THEN c.reltuples WHEN c.relkind = 'p' THEN (
+                CASE WHEN c.relkind <> 'p' THEN nullif(c.reltuples, -1) ELSE (
                   WITH RECURSIVE parts AS (SELECT c.oid, c.relkind, c.reltuples
                     UNION ALL SELECT p.* FROM parts,
                       unnest(ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = parts.oid)) i,
                       LATERAL (SELECT oid, relkind, reltuples FROM pg_class WHERE oid = i LIMIT 1) p
-                    WHERE parts.relkind = 'p' AND parts.reltuples < 0)
-                  SELECT sum(reltuples::float8) FROM parts WHERE reltuples >= 0)
+                    WHERE parts.relkind = 'p')
+                  SELECT sum(reltuples::float8) FROM parts WHERE reltuples >= 0 AND relkind <> 'p')
                 END::int8 AS estimated_rows
               FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
               WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't'
@@ -83,6 +84,18 @@ macro_rules! and_keys {
               AND has_column_privilege(t.oid, k.confkey[i], 'SELECT, INSERT, UPDATE'))
             FROM generate_subscripts(k.conkey, 1) i)))
         "
+    };
+}
+
+/// The first characters of a comment. In `SQL_ASCII` they are bytes, and the cut can leave the
+/// start of a character, which Postgres would refuse to send.
+macro_rules! cut {
+    ($text:literal, $length:literal) => {
+        concat!(
+            " CASE WHEN getdatabaseencoding() <> 'SQL_ASCII' THEN left(", $text, ", ", $length, ")
+              ELSE regexp_replace(left(", $text, ", ", $length, r"),
+                E'([\\xC0-\\xFF]|[\\xE0-\\xFF][\\x80-\\xBF]|[\\xF0-\\xFF][\\x80-\\xBF]{2})$', '') END "
+        )
     };
 }
 

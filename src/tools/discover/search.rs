@@ -31,7 +31,9 @@ const TABLES: &str = with_visible!(
     "SELECT t.oid::int8, nspname, relname, kind, estimated_rows,
       (SELECT string_agg(a.attname, ' ') FROM pg_attribute a WHERE $4 AND",
     usable_column!(),
-    "), (SELECT string_agg(left(description, 1000), ' ')
+    "), (SELECT string_agg(",
+    cut!("description", 1000),
+    ", ' ')
         FROM pg_description
         WHERE $4 AND objoid = t.oid AND classoid = 'pg_class'::regclass
           AND (objsubid = 0 OR NOT t.partial

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{SCHEMA, about, serve};
-use crate::harness::each;
+use crate::harness::{Cluster, Config, Database, each};
 
 #[test]
 fn it_shows_what_a_table_has_and_leaves_out_what_it_lacks() {
@@ -85,4 +85,51 @@ fn a_long_list_is_cut_with_a_note() {
     let result = client.call("describe_table", json!({"table": "hub"})).ok();
     assert_eq!(result["table"]["referencedBy"].as_array().unwrap().len(), 100);
     assert_eq!(result["note"], "referencedBy shows the first 100 of 101.");
+}
+
+#[test]
+fn a_domain_lends_its_default_and_not_null_but_not_through_an_array() {
+    let (_db, client) =
+        serve("CREATE DOMAIN d AS int NOT NULL DEFAULT 7; CREATE TABLE t (one d, many d[])");
+    let described = client.call("describe_table", json!({"table": "t"}));
+    assert_eq!(described.column("nullable"), json!([false, true]));
+    assert_eq!(described.column("default"), json!(["7", null]));
+}
+
+#[test]
+fn a_partitioned_table_is_as_large_as_its_leaves_are_now() {
+    let (_db, client) = serve(
+        "CREATE TABLE p (id int) PARTITION BY LIST (id); CREATE TABLE leaf PARTITION OF p DEFAULT;
+         INSERT INTO p VALUES (1); ANALYZE p; INSERT INTO p SELECT generate_series(2, 50); ANALYZE leaf",
+    );
+    assert_eq!(about(&client, "p")["estimatedRows"], 50);
+}
+
+#[test]
+fn a_long_comment_is_cut_between_characters_in_any_encoding() {
+    each(["SQL_ASCII", "UTF8"], |encoding| {
+        let db = Database::create(
+            Cluster::shared(),
+            &format!("TEMPLATE template0 LOCALE 'C' ENCODING '{encoding}'"),
+            &format!(
+                "CREATE TABLE t (id int); COMMENT ON TABLE t IS 'xx{0}';
+                 COMMENT ON COLUMN t.id IS 'x{0}'; COMMENT ON SCHEMA public IS 'xx{0}'",
+                "€".repeat(5000)
+            ),
+        );
+        let client = Config::new(&db).serve();
+        let calls = [
+            ("list_schemas", json!({})),
+            ("list_tables", json!({})),
+            ("describe_table", json!({"table": "t"})),
+        ];
+        each(calls, |(tool, arguments)| {
+            let comment = client.call(tool, arguments).column("comment")[0].take();
+            assert!((333..=1000).contains(&comment.as_str().unwrap().chars().count()));
+        });
+        assert_eq!(
+            client.call("search_schema", json!({"query": "xx"})).column("name"),
+            json!(["t"])
+        );
+    });
 }

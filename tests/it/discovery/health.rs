@@ -186,7 +186,12 @@ fn duplicate_indexes() {
          CREATE INDEX ON t (upper(b)); CREATE INDEX ON t USING hash (a); CREATE INDEX ON t (a) WHERE a > 0;
          CREATE INDEX ON t (a, b); CREATE INDEX ON t (b, a); CREATE INDEX ON t (a) INCLUDE (b);
          CREATE TABLE p (a int) PARTITION BY LIST (a); CREATE TABLE p1 PARTITION OF p DEFAULT;
-         CREATE INDEX one ON p (a); CREATE INDEX two ON p (a)",
+         CREATE INDEX one ON p (a); CREATE INDEX two ON p (a);
+         CREATE TABLE rules (a int PRIMARY KEY DEFERRABLE, b int UNIQUE, r int4range,
+           EXCLUDE USING gist (r WITH =), EXCLUDE USING gist (r WITH &&));
+         CREATE UNIQUE INDEX ON rules (a);
+         SELECT 'CREATE UNIQUE INDEX ON rules (b) NULLS NOT DISTINCT'
+         WHERE current_setting('server_version_num')::int >= 150000 \\gexec",
     );
     let expected = ["t_pkey, plain on t", "low, low_again on t", "one, two on p"]
         .map(|names| format!("warning: Indexes {names} are"));
@@ -259,4 +264,17 @@ fn slow_statements() {
     db.sql("REVOKE pg_read_all_stats FROM :read");
     let own = check();
     assert!(!own.contains("dawdler") && own.contains("grant it pg_read_all_stats"), "{own}");
+}
+
+#[test]
+fn an_index_that_leaves_out_only_nulls_serves_a_foreign_key() {
+    let (_db, client) = serve(
+        "CREATE TABLE a (id int PRIMARY KEY);
+         CREATE TABLE b (served int REFERENCES a, nulls int REFERENCES a, other int REFERENCES a);
+         CREATE INDEX ON b (served) WHERE served IS NOT NULL;
+         CREATE INDEX ON b (nulls) WHERE nulls IS NULL;
+         CREATE INDEX ON b (other) WHERE served IS NOT NULL",
+    );
+    let starts = ["info: Foreign key b_nulls_fkey", "info: Foreign key b_other_fkey"];
+    assert_starts(&findings(&client, "unindexed_foreign_keys"), &starts);
 }

@@ -169,3 +169,23 @@ fn fewest_joins(edges: &[(usize, usize)], wanted: &[usize]) -> Option<usize> {
     let sets = (0..1 << NODES).filter(|&set| wanted.iter().all(|&node| has(set, node)));
     sets.filter(is_connected).map(|set| set.count_ones() as usize - 1).min()
 }
+
+#[test]
+fn keys_declared_on_partitions_join_the_whole_table() {
+    let (db, client) = serve(
+        "CREATE TABLE staff (id int PRIMARY KEY); CREATE TABLE customer (id int PRIMARY KEY);
+         CREATE TABLE pay (year int, staff int, customer int) PARTITION BY LIST (year);
+         CREATE TABLE pay_1 PARTITION OF pay (staff REFERENCES staff, customer REFERENCES customer) FOR VALUES IN (1);
+         CREATE TABLE pay_2 PARTITION OF pay (staff REFERENCES staff, customer REFERENCES customer) FOR VALUES IN (2);
+         CREATE UNIQUE INDEX ON pay_1 (staff)",
+    );
+    let only = |tables: &[&str], clause: &str, fans_out| {
+        assert_eq!(ways(&client, tables), [(format!("FROM public.staff JOIN {clause}"), fans_out)]);
+    };
+    let whole = "public.pay ON pay.staff = staff.id";
+    let onward = format!("{whole} JOIN public.customer ON pay.customer = customer.id");
+    only(&["staff", "customer"], &onward, true);
+    only(&["staff", "pay_1"], "public.pay_1 ON pay_1.staff = staff.id", false);
+    db.sql("REVOKE ALL ON pay_1, pay_2 FROM :read");
+    only(&["staff", "pay"], whole, true);
+}

@@ -77,11 +77,16 @@ fn a_caller_with_all_its_calls_in_flight_starves_no_other() {
     let db = Database::new("");
     let config = patient(&db).set("databases.db.max_connections", 3);
     let server = HttpServer::start(&config, Transport::Http1);
-    let flood = server.connect().send(Post::bare(json!(vec![sql_call(1, SLEEP); 256])));
+    let send = |calls| server.connect().send(Post::bare(json!(vec![sql_call(1, SLEEP); calls])));
+    let mut flood = vec![send(256)];
     wait_until("the flood runs", || db.backends(SLEEPING) == 2);
     // It needs no connection, so it cannot queue behind the flood.
     let probe = || server.post(tool_call(1, "query_sql", json!({}))).status;
-    wait_until("the flood is in flight", || probe() == 429);
+    wait_until("the flood is in flight", || {
+        // A probe may have held the last place just when the flood asked for it.
+        flood.push(send(1));
+        probe() == 429
+    });
     for _ in 0..3 {
         server.post(Post::from(sql_call(1, "SELECT 1")).token("other")).outcome().ok();
     }

@@ -1,11 +1,16 @@
 //! Cancelling a call, and ending the server.
 
+use std::fs;
+use std::net::TcpListener;
+use std::os::fd::AsRawFd;
+use std::process::Stdio;
+
 use serde_json::{Value, json};
 
 use super::assert_quiet;
 use crate::harness::{
-    Config, Database, LEGACY, Outcome, each, modern, notification, request, run_with_input,
-    sql_call, tool_call, wait_until,
+    Client, Config, Database, LEGACY, Outcome, binary, each, modern, notification, request,
+    run_with_input, sql_call, tool_call, wait_until,
 };
 
 const SLOW_WRITE: &str = "INSERT INTO t SELECT 1 FROM pg_sleep(600)";
@@ -71,4 +76,31 @@ fn a_write_that_the_end_cuts_off_is_undone_and_says_so() {
         wait_until("no connection is left", || db.backends("true") == 0);
         assert_eq!(db.sql("TABLE t"), "");
     });
+}
+
+#[test]
+fn a_silent_database_holds_up_neither_a_stop_nor_an_optional_start() {
+    let db = Database::new("");
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let login = db.read.via(silent.local_addr().unwrap().port());
+    let config = Config::new(&db).database("silent", &[("read", &login), ("write", &login)]);
+
+    let starting = Client::spawn(&mut config.command(&["serve"]));
+    let _connection = silent.accept().unwrap();
+    starting.signal("TERM");
+    assert_eq!(starting.wait().code, Some(0));
+
+    let checked = config.set("databases.silent.optional", true).check();
+    assert!(checked.found("report", &["silent", "no answer within 5s"]), "{checked}");
+}
+
+#[test]
+fn the_pipes_block_again_for_the_next_command() {
+    let db = Database::new("");
+    let (_reader, writer) = std::io::pipe().unwrap();
+    let mut server = binary();
+    server.args(["serve", "-dsn", &db.read.dsn()]).stdin(Stdio::null()).stderr(Stdio::null());
+    assert!(server.stdout(writer.try_clone().unwrap()).status().unwrap().success());
+    let flags = fs::read_to_string(format!("/proc/self/fdinfo/{}", writer.as_raw_fd())).unwrap();
+    assert!(flags.contains("flags:\t02000001\n"), "{flags}");
 }

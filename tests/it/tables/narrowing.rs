@@ -81,3 +81,20 @@ fn nothing_lists_suggests_or_confirms_a_table_outside_them() {
         |table: &str| client.call("read_rows", json!({"table": table})).text.replace(table, "");
     assert_eq!(answer("books_secret"), answer("books_absent"));
 }
+
+#[test]
+fn a_violated_constraint_quotes_no_row_of_another_table() {
+    let (db, client) = serve_narrowed();
+    db.sql(
+        "CREATE TABLE pay (amount text CHECK (false));
+         CREATE FUNCTION copy() RETURNS trigger LANGUAGE plpgsql AS
+           $$ BEGIN RAISE WARNING 'secret'; INSERT INTO pay SELECT 'secret' WHERE NEW.id = 1; RETURN NULL; END $$;
+         CREATE TRIGGER t AFTER INSERT ON this_year FOR EACH ROW EXECUTE FUNCTION copy();
+         ALTER TABLE this_year ADD CHECK (id < 9)",
+    );
+    let insert =
+        |id| client.call("insert_rows", json!({"table": "this_year", "rows": [{"id": id}]}));
+    assert!(!insert(1).error("query_failed").contains("secret"));
+    assert_eq!(insert(2).ok().get("note"), None);
+    insert(9).error_with("query_failed", &["contains (9)"]);
+}

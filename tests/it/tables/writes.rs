@@ -142,3 +142,15 @@ fn a_login_that_may_only_insert_can_insert() {
     client.call("delete_rows", delete).error_with("query_failed", &["42501"]);
     assert_eq!(db.sql("TABLE t"), "{a}");
 }
+
+#[test]
+fn a_list_fits_any_kind_of_array() {
+    let db = Database::new(
+        "CREATE DOMAIN doc AS jsonb; CREATE DOMAIN docs AS doc[]; CREATE DOMAIN grid AS int[];
+         CREATE TABLE t (a doc[], b docs, c grid, d box[])",
+    );
+    let lists = json!([[1, 2], [3, 4]]);
+    let row = json!({"a": lists, "b": lists, "c": lists, "d": ["(1,1),(0,0)", "(2,2),(0,0)"]});
+    Config::new(&db).serve().call("insert_rows", json!({"table": "t", "rows": [row]})).ok();
+    assert_eq!(db.sql("SELECT a[2], b[2], c[2][1], d[2] FROM t"), "[3, 4]|[3, 4]|3|(2,2),(0,0)");
+}

@@ -5,7 +5,7 @@ use std::thread;
 use serde_json::{Value, json};
 
 use crate::harness::Fault::*;
-use crate::harness::{Config, Database, Fault, Proxy, each, wait_until};
+use crate::harness::{Client, Config, Database, Fault, Proxy, each, wait_until};
 
 const NOT_APPLIED: &str = "was not applied";
 const UNKNOWN: &str = "outcome unknown";
@@ -107,4 +107,27 @@ fn a_commit_that_postgres_refuses_is_an_ordinary_error() {
     proxy.release();
     client.outcome(id).error_with("query_failed", &["40001"]);
     assert_eq!(db.sql("SELECT count(*) FROM t"), "1");
+}
+
+#[test]
+fn a_stop_during_commit_says_that_the_outcome_is_unknown() {
+    let db = Database::new("CREATE TABLE marked (id int)");
+    let insert = json!({"sql": "INSERT INTO marked VALUES (1)"}).to_string();
+    each([true, false], |serves| {
+        let proxy = Proxy::new(db.write.port);
+        let config = Config::with_logins(&db.read, &db.write.via(proxy.port));
+        let config = config.set("limits.timeout", "10m");
+        proxy.on(b"COMMIT", SilenceAfter);
+        let client = match serves {
+            true => config.serve(),
+            false => Client::spawn(&mut config.command(&["call", "execute_sql", &insert])),
+        };
+        if serves {
+            client.start("execute_sql", &insert);
+        }
+        wait_until("COMMIT is sent", || proxy.sprung());
+        client.signal("TERM");
+        let finished = client.wait();
+        assert!(finished.to_string().contains(UNKNOWN), "{finished}");
+    });
 }

@@ -2,6 +2,7 @@
 
 mod batches;
 mod broken_links;
+mod races;
 mod random;
 mod reports;
 

@@ -103,3 +103,38 @@ fn ddl_shows_the_tables_that_it_replaces() {
         }
     });
 }
+
+#[test]
+fn a_refusal_names_only_the_tables_that_change_most() {
+    let db = Database::new(
+        "CREATE TABLE p (id int) PARTITION BY LIST (id);
+         SELECT format('CREATE TABLE p%s PARTITION OF p FOR VALUES IN (%1$s)', generate_series(1, 30)) \\gexec",
+    );
+    let insert = "INSERT INTO p SELECT id FROM generate_series(1, 30) id, generate_series(1, id)";
+    let outcome = Config::new(&db).serve().execute(insert);
+    outcome.error_with("query_rejected", &["465 rows", "(public.p30: 30", "10 more tables"]);
+    assert!(!outcome.text.contains("p10:"), "{}", outcome.text);
+}
+
+#[test]
+fn what_postgres_passes_over_or_cascades_to_is_noted() {
+    let db = Database::new(&format!("CREATE TABLE theirs (id int); {CASCADE}"));
+    let client = Config::new(&db).serve();
+    let raise = |level| format!("DO $$ BEGIN RAISE {level} '%', repeat('x', 5000); END $$");
+    let floods =
+        "DO $$ BEGIN FOR i IN 1..50 LOOP RAISE NOTICE 'x'; END LOOP; RAISE WARNING 'late'; END $$";
+    let cases = [
+        ("execute_ddl", "REVOKE SELECT ON theirs FROM PUBLIC".into(), Some("could be revoked")),
+        ("execute_ddl", "DROP TABLE authors CASCADE".into(), Some("cascades to constraint")),
+        ("execute_ddl", "CREATE TABLE made ()".into(), None),
+        ("execute_sql", raise("WARNING"), Some("xx…")),
+        ("execute_sql", raise("NOTICE"), None),
+        ("execute_sql", floods.into(), Some("said: late")),
+    ];
+    each(cases, |(tool, sql, said)| {
+        let result = client.call(tool, json!({"sql": sql})).ok();
+        let note = result["note"].as_str();
+        assert_eq!(note.is_some(), said.is_some(), "{note:?}");
+        assert!(note.zip(said).is_none_or(|(note, said)| note.contains(said)), "{note:?}");
+    });
+}

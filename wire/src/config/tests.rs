@@ -73,6 +73,7 @@ fn an_error_names_the_fault_and_nothing_of_the_password() {
         ("postgres://app:canary@127.0.0.1:abc/db", "port must be"),
         ("postgres://app:canary/db", "port must be"),
         ("postgres://app:x@canary@h/db", "%40"),
+        ("postgres://h:1?user=app&password=x@canary", "%40"),
         ("postgres://app:x@canary/y@h/db", "%40"),
         ("postgres://app:12/canary@h/db", "%2F"),
         ("postgres://app:12/x?canary=y@h/db", "setting 1 "),

@@ -15,6 +15,9 @@ pub(super) fn parse(text: &str, settings: &mut Settings) -> Result<(), DsnError>
     if location.contains('@') && (login.contains(':') || location.contains(':')) {
         return Err(malformed("has an @ after its host begins"));
     }
+    if login.split_once('?').is_some_and(|(_, parameters)| parameters.contains("password=")) {
+        return Err(malformed("has an @ among its parameters"));
+    }
     let (authority, database) = location.split_once('/').unwrap_or((location, ""));
     let (hosts, ports): (Vec<_>, Vec<_>) =
         authority.split(',').map(host_and_port).collect::<Result<_, _>>()?;

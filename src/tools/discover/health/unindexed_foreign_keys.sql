@@ -8,6 +8,10 @@ FROM pg_constraint k, LATERAL (SELECT * FROM visible WHERE oid = k.conrelid LIMI
 WHERE k.contype = 'f' AND k.conparentid = 0 AND NOT t.partial
   AND (SELECT true FROM visible WHERE oid = k.confrelid AND NOT partial) AND (
   SELECT true FROM pg_index
-  WHERE indrelid = t.oid AND indisvalid AND indpred IS NULL AND indnkeyatts >= cardinality(k.conkey)
+  WHERE indrelid = t.oid AND indisvalid AND indnkeyatts >= cardinality(k.conkey)
+    -- Postgres prints a predicate only after a lock on the table, so its tree is matched.
+    AND (indpred IS NULL
+      OR indpred::text ~ format('^.NULLTEST :arg .VAR :varno 1 :varattno (%s) [^{]* :nulltesttype 1 ',
+        array_to_string(k.conkey, '|')))
     AND (indkey::int2[])[0:cardinality(k.conkey) - 1] @> k.conkey LIMIT 1) IS NULL
 ORDER BY t.estimated_rows DESC NULLS LAST, k.conname

@@ -1,0 +1,40 @@
+//! A write that waits for a table which another session replaces is still counted.
+
+use serde_json::json;
+
+use crate::harness::{Config, Database, Outcome, each, wait_until};
+
+/// Runs a call that begins before the table `live` is made anew, and reaches it afterwards.
+fn across_a_swap(isolation: &str, tool: &str, sql: &str) -> (Outcome, String) {
+    let db = Database::new(&format!(
+        "CREATE TABLE live (id int); ALTER ROLE :write SET default_transaction_isolation = '{isolation}'"
+    ));
+    let client = Config::new(&db).serve();
+    let mut other = db.psql.hold("BEGIN; DROP TABLE live; CREATE TABLE live (id int);");
+    let call = client.start(tool, json!({"sql": sql}));
+    wait_until("the call waits for the table", || db.backends("wait_event_type = 'Lock'") > 0);
+    other.run("COMMIT;");
+    (client.outcome(call), db.sql("SELECT count(*) FROM live"))
+}
+
+#[test]
+fn a_table_that_is_newer_than_the_snapshot_is_counted() {
+    each(["read committed", "repeatable read", "serializable"], |isolation| {
+        let insert = |rows| format!("INSERT INTO live SELECT generate_series(1, {rows})");
+        let (outcome, rows) = across_a_swap(isolation, "execute_sql", &insert(101));
+        outcome.error_with("query_rejected", &["public.live: 101 inserted"]);
+        assert_eq!(rows, "0");
+        let (outcome, rows) = across_a_swap(isolation, "execute_sql", &insert(100));
+        assert_eq!(outcome.changes(), ["public.live +100 ~0 -0"]);
+        assert_eq!(rows, "100");
+    });
+}
+
+#[test]
+fn ddl_does_not_take_another_s_new_table_for_its_own() {
+    let sql = "DO $$ BEGIN SET LOCAL lock_timeout = 0; CREATE TABLE made ();
+        INSERT INTO live SELECT generate_series(1, 101); END $$";
+    let (outcome, rows) = across_a_swap("read committed", "execute_ddl", sql);
+    outcome.error_with("query_rejected", &["public.live: 101 inserted"]);
+    assert_eq!(rows, "0");
+}
