@@ -162,7 +162,7 @@ pub fn escape(mut text: &[u8], out: &mut Vec<u8>) {
 #[inline(always)]
 fn first_to_escape(text: &[u8]) -> Option<usize> {
     let mut at = 0;
-    while text[at..].first_chunk().is_some_and(|word| plain_bytes(word) == 8) {
+    while text[at..].first_chunk().is_some_and(|word| first_in_word(word).is_none()) {
         at += 8;
     }
     let rest = text[at..].iter().position(|&byte| byte < b' ' || byte == b'"' || byte == b'\\');
@@ -172,34 +172,33 @@ fn first_to_escape(text: &[u8]) -> Option<usize> {
 /// [`escape`] for compact JSON. It runs after Postgres has finished, so the caller waits for it,
 /// and quotes are dense there: hence each step copies eight bytes, and keeps those before a quote.
 pub fn quote(json: &[u8], out: &mut Vec<u8>) {
-    let (mut read, mut written) = (0, out.len());
-    out.resize(written + 2 * json.len(), 0);
-    let room = &mut out[..];
+    let (mut read, mut written, mut room) = (0, 0, vec![0; 2 * json.len()]);
     while let Some(word) = json[read..].first_chunk()
         && let Some(copy) = room[written..].first_chunk_mut()
     {
         *copy = *word;
-        let plain = plain_bytes(word);
-        (read, written) = (read + plain, written + plain);
-        if plain < 8 {
-            (room[written], room[written + 1]) = (b'\\', json[read]);
-            (read, written) = (read + 1, written + 2);
-        }
+        let Some(plain) = first_in_word(word) else {
+            (read, written) = (read + 8, written + 8);
+            continue;
+        };
+        (copy[plain], room[written + plain + 1]) = (b'\\', word[plain]);
+        (read, written) = (read + plain + 1, written + plain + 2);
     }
-    out.truncate(written);
+    out.extend_from_slice(&room[..written]);
     escape(&json[read..], out);
 }
 
-/// How many of eight bytes come before the first that a JSON string must escape.
+/// The first of eight bytes that a JSON string must escape.
 #[inline(always)]
-fn plain_bytes(word: &[u8; 8]) -> usize {
+fn first_in_word(word: &[u8; 8]) -> Option<usize> {
     const ONES: u64 = u64::MAX / 255;
     let word = u64::from_le_bytes(*word);
     // Subtracting borrows from a byte's high bit if the byte is smaller.
     let control = word.wrapping_sub(ONES * 0x20);
     let quote = (word ^ (ONES * b'"' as u64)).wrapping_sub(ONES);
     let backslash = (word ^ (ONES * b'\\' as u64)).wrapping_sub(ONES);
-    ((control | quote | backslash) & !word & (ONES << 7)).trailing_zeros() as usize / 8
+    let marks = (control | quote | backslash) & !word & (ONES << 7);
+    (marks != 0).then(|| marks.trailing_zeros() as usize / 8)
 }
 
 #[cfg(test)]

@@ -50,42 +50,57 @@ impl Rows {
         self.cut.is_none()
     }
 
-    /// Adds the row that has just begun on `connection`, if all of it fits.
-    #[inline]
+    /// Adds the row that has just begun on `connection` and those that have arrived behind it,
+    /// each if all of it fits.
     pub async fn read(&mut self, connection: &mut Connection) -> Result<(), wire::Error> {
-        let Some(start) = self.start_row() else {
-            return Ok(());
-        };
-        let (mut widest, mut whole) = (None, true);
-        self.json.push(b'[');
-        for index in 0..self.columns.len() {
-            if index > 0 {
-                self.json.push(b',');
-            }
-            let size = match connection.field(self.room()).await? {
-                Field::Null => {
-                    self.json.extend_from_slice(b"null");
-                    0
+        while let Some(start) = self.start_row() {
+            let (mut widest, mut whole) = ((0, 0), true);
+            self.json.push(b'[');
+            for index in 0..self.columns.len() {
+                let field = match connection.arrived_field(self.room()) {
+                    Some(field) => field,
+                    None => connection.field(self.room()).await?,
+                };
+                let size = self.add(index, &field);
+                if size > widest.1 {
+                    widest = (index, size);
                 }
-                Field::Value(text) => {
-                    value::write(self.columns[index].type_oid, text, &mut self.json);
-                    text.len()
-                }
-                Field::TooLarge(size) => {
+                if let Field::TooLarge(_) = field {
                     whole = false;
-                    size
+                    break;
                 }
-            };
-            if widest.is_none_or(|(_, most)| size > most) {
-                widest = Some((index, size));
             }
-            if !whole {
+            self.json.push(b']');
+            self.end_row(start, whole && self.room() > 0, Some(widest).filter(|it| it.1 > 0));
+            if self.cut.is_some() {
                 break;
             }
+            match connection.arrived_row() {
+                Some(fields) if fields == self.columns.len() => {}
+                Some(_) => return Err(wire::Error::Protocol("a row does not fit its columns")),
+                None => break,
+            }
         }
-        self.json.push(b']');
-        self.end_row(start, whole && self.room() > 0, widest);
         Ok(())
+    }
+
+    /// Returns the size of the value.
+    #[inline(always)]
+    fn add(&mut self, index: usize, field: &Field) -> usize {
+        if index > 0 {
+            self.json.push(b',');
+        }
+        match *field {
+            Field::Null => {
+                self.json.extend_from_slice(b"null");
+                0
+            }
+            Field::Value(text) => {
+                value::write(self.columns[index].type_oid, text, &mut self.json);
+                text.len()
+            }
+            Field::TooLarge(size) => size,
+        }
     }
 
     pub(super) fn is_utf8(&self) -> bool {

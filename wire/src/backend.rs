@@ -121,10 +121,10 @@ impl Decoder {
     }
 
     /// The next message, or `None` until more bytes arrive.
-    #[inline]
     pub fn message(&mut self) -> Result<Option<Message>, Error> {
-        self.skip += std::mem::take(&mut self.row_bytes);
-        self.row_fields = 0;
+        if let Some(fields) = self.row() {
+            return Ok(Some(Message::DataRow { fields }));
+        }
         let Some(&[tag, a, b, c, d]) = self.unread().first_chunk::<HEADER>() else {
             return Ok(None);
         };
@@ -133,7 +133,7 @@ impl Decoder {
             .and_then(|length| length.checked_sub(4))
             .ok_or(MALFORMED)?;
         if tag == b'D' {
-            return self.start_row(length);
+            return if length < 2 { Err(MALFORMED) } else { Ok(None) };
         }
         let Some(body) = self.unread().get(HEADER..HEADER + kept(tag, length)?) else {
             return Ok(None);
@@ -146,13 +146,14 @@ impl Decoder {
     /// The next field of the current row, or `None` until more bytes arrive.
     /// A value longer than `limit` is not waited for.
     pub fn field(&mut self, limit: usize) -> Result<Option<Field<'_>>, Error> {
-        Ok(self.advance_field(limit)?.map(|arrived| self.view(arrived)))
+        Ok(self.advance_field(limit).map_err(Error::Protocol)?.map(|arrived| self.view(arrived)))
     }
 
-    #[inline]
-    pub(crate) fn advance_field(&mut self, limit: usize) -> Result<Option<Arrived>, Error> {
+    /// The error is a plain text, which costs the usual case nothing to drop.
+    #[inline(always)]
+    pub(crate) fn advance_field(&mut self, limit: usize) -> Result<Option<Arrived>, &'static str> {
         if self.row_fields == 0 || self.row_bytes < 4 {
-            return Err(Error::Protocol("a row has too few fields"));
+            return Err("a row has too few fields");
         }
         let Some(&announced) = self.unread().first_chunk::<4>() else {
             return Ok(None);
@@ -160,11 +161,13 @@ impl Decoder {
         let (arrived, length) = match i32::from_be_bytes(announced) {
             -1 => (Arrived::Null, 0),
             length => match usize::try_from(length) {
-                Ok(length) if length > self.row_bytes - 4 => return Err(MALFORMED),
+                Ok(length) if length > self.row_bytes - 4 => {
+                    return Err("a value is longer than its row");
+                }
                 Ok(length) if length > limit => (Arrived::TooLarge(length), length),
                 Ok(length) if self.unread().len() < 4 + length => return Ok(None),
                 Ok(length) => (Arrived::Value(length), length),
-                Err(_) => return Err(MALFORMED),
+                Err(_) => return Err("a value has a negative length"),
             },
         };
         self.skip += 4 + length;
@@ -173,7 +176,7 @@ impl Decoder {
         Ok(Some(arrived))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn view(&self, arrived: Arrived) -> Field<'_> {
         match arrived {
             Arrived::Null => Field::Null,
@@ -182,16 +185,16 @@ impl Decoder {
         }
     }
 
-    #[inline]
-    fn start_row(&mut self, length: usize) -> Result<Option<Message>, Error> {
-        let row_bytes = length.checked_sub(2).ok_or(MALFORMED)?;
-        let Some(&[high, low]) = self.unread().get(HEADER..HEADER + 2) else {
-            return Ok(None);
-        };
-        self.skip += HEADER + 2;
-        self.row_bytes = row_bytes;
+    /// Leaves the current row, and starts the next message if it is a row.
+    #[inline(always)]
+    pub(crate) fn row(&mut self) -> Option<usize> {
+        self.skip += std::mem::take(&mut self.row_bytes);
+        self.row_fields = 0;
+        let &[b'D', a, b, c, d, high, low] = self.unread().first_chunk()? else { return None };
+        self.row_bytes = usize::try_from(i32::from_be_bytes([a, b, c, d])).ok()?.checked_sub(6)?;
         self.row_fields = u16::from_be_bytes([high, low]).into();
-        Ok(Some(Message::DataRow { fields: self.row_fields }))
+        self.skip += HEADER + 2;
+        Some(self.row_fields)
     }
 
     /// Empty if some of the skipped bytes are still to come.

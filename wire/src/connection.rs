@@ -65,7 +65,6 @@ impl Connection {
 
     /// The next reply. Notices, notifications and setting reports, which come at any time, are
     /// passed over.
-    #[inline]
     pub async fn message(&mut self) -> Result<Message, Error> {
         loop {
             match self.decoder.message()? {
@@ -81,14 +80,27 @@ impl Connection {
     }
 
     /// The next field of the current row. A value longer than `limit` is never buffered.
-    #[inline]
     pub async fn field(&mut self, limit: usize) -> Result<Field<'_>, Error> {
         loop {
-            match self.decoder.advance_field(limit)? {
+            match self.decoder.advance_field(limit).map_err(Error::Protocol)? {
                 Some(arrived) => return Ok(self.decoder.view(arrived)),
                 None => self.receive().await?,
             }
         }
+    }
+
+    /// The number of fields, if the next reply is a row that has begun to arrive. With
+    /// [`Connection::arrived_field`] it saves a large result the cost of a future per value.
+    #[inline(always)]
+    pub fn arrived_row(&mut self) -> Option<usize> {
+        self.decoder.row()
+    }
+
+    /// What [`Connection::field`] would give, if that needs no wait and is no error.
+    #[inline(always)]
+    pub fn arrived_field(&mut self, limit: usize) -> Option<Field<'_>> {
+        let arrived = self.decoder.advance_field(limit).ok()??;
+        Some(self.decoder.view(arrived))
     }
 
     /// Whether the server has ever reported a `client_encoding` other than UTF8.

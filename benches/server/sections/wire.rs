@@ -19,7 +19,7 @@ pub fn run(stage: &Stage) -> Report {
     assert!(build.current_dir(PACKAGE).status().unwrap().success());
 
     let mut report = Report::default();
-    let [small, large] = [(5_000_000, 3), (50_000_000, 1)].map(|(rows, turns)| {
+    let [small, large] = [(5_000_000, 9), (50_000_000, 3)].map(|(rows, turns)| {
         let samples: Vec<_> =
             (0..turns).map(|_| CLIENTS.map(|client| stream(stage, client, rows))).collect();
         let [_, cpu] = [(0, "wall time", 1.0), (1, "CPU time", 0.7)].map(|(clock, what, most)| {

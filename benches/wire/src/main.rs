@@ -40,23 +40,26 @@ async fn ours(mut connection: Connection, sql: &str) -> Result<u64> {
     connection.outbox().sync();
     let mut sum = 0;
     loop {
-        match connection.message().await? {
-            Message::DataRow { .. } => {
-                sum += text(connection.field(usize::MAX).await?)?.parse::<u64>()?;
-                sum += text(connection.field(usize::MAX).await?)?.len() as u64;
-                sum += u64::from(connection.field(usize::MAX).await? == Field::Value(b"t"));
+        if connection.arrived_row().is_none() {
+            match connection.message().await? {
+                Message::DataRow { .. } => {}
+                Message::ErrorResponse(error) => return Err(error),
+                Message::ReadyForQuery => return Ok(sum),
+                _ => continue,
             }
-            Message::ErrorResponse(error) => return Err(error),
-            Message::ReadyForQuery => return Ok(sum),
-            _ => {}
         }
-    }
-}
-
-fn text(field: Field<'_>) -> Result<&str> {
-    match field {
-        Field::Value(bytes) => Ok(str::from_utf8(bytes)?),
-        _ => Err("a value is missing".into()),
+        for column in 0..3 {
+            let field = match connection.arrived_field(usize::MAX) {
+                Some(field) => field,
+                None => connection.field(usize::MAX).await?,
+            };
+            let Field::Value(value) = field else { return Err("a value is missing".into()) };
+            sum += match column {
+                0 => str::from_utf8(value)?.parse()?,
+                1 => str::from_utf8(value)?.len() as u64,
+                _ => u64::from(value == b"t"),
+            };
+        }
     }
 }
 
