@@ -20,7 +20,7 @@ const TERMINATE_TIMEOUT: Duration = Duration::from_millis(1500);
 /// The start time is there because behind a pooler the pid may by now serve someone else.
 const TERMINATE: &str = "SELECT 1 FROM (
       SELECT state, pg_catalog.pg_terminate_backend(pid, 1000) FROM pg_catalog.pg_stat_activity
-      WHERE pid = $1 AND pg_catalog.extract('epoch', xact_start) = $2
+      WHERE pid = $1 AND xact_start = $2
     ) ended WHERE state = 'active'";
 
 impl Exchange<'_> {

@@ -24,7 +24,6 @@ pub(super) struct Exchange<'a> {
     pub lease: Lease,
     /// The backend's pid and the start of its transaction, once known.
     pub backend: Option<(i32, String)>,
-    pub tracks_counts: bool,
     /// Whether the caller's statement may still be producing output that nobody wants.
     pub is_running: bool,
     /// Syncs that have not been answered.
@@ -41,15 +40,7 @@ pub(super) enum Reset {
 
 impl<'a> Exchange<'a> {
     pub fn new(target: Target<'a>, lease: Lease) -> Self {
-        Self {
-            target,
-            lease,
-            backend: None,
-            tracks_counts: false,
-            is_running: false,
-            owed: 0,
-            reset: Reset::NotQueued,
-        }
+        Self { target, lease, backend: None, is_running: false, owed: 0, reset: Reset::NotQueued }
     }
 
     pub fn connection(&mut self) -> &mut Connection {

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use adaptive_pg_wire::{self as wire, Connection, Message, Outbox};
-use serde::de::IgnoredAny;
 
 use super::deadline::GRACE;
 use super::exchange::Exchange;
@@ -16,17 +15,15 @@ use super::{Param, Sql, Target};
 use crate::error::{Result, ToolError};
 use crate::json::Json;
 
-/// The settings are local, since poolers refuse them at startup. As a query it also takes the
-/// snapshot, after which the transaction can no longer be made `READ WRITE`. `DateStyle = ISO`
-/// changes only the output, and `TimeZone` is left alone.
-const OPENING: &str = "SELECT pg_catalog.pg_backend_pid(),
-    pg_catalog.extract('epoch', pg_catalog.now())::pg_catalog.text,
-    pg_catalog.current_setting('track_counts'),
-    pg_catalog.set_config('statement_timeout', $1, true),
-    pg_catalog.set_config('idle_in_transaction_session_timeout', $1, true),
-    pg_catalog.set_config('client_connection_check_interval', $2, true),
-    pg_catalog.set_config('DateStyle', 'ISO', true),
-    pg_catalog.set_config('extra_float_digits', '3', true)";
+/// Local, since poolers refuse them at startup. `DateStyle = ISO` changes only the output, and
+/// `TimeZone` is left alone.
+const SETTINGS: [&str; 2] = ["SET LOCAL DateStyle = ISO", "SET LOCAL extra_float_digits = 3"];
+/// A busy backend does not otherwise notice that we have gone.
+const CHECK_CONNECTION: &str = "SET LOCAL client_connection_check_interval = 250";
+
+/// As a query it also takes the snapshot, after which the transaction can no longer be made
+/// `READ WRITE`.
+const BACKEND: &str = "SELECT pg_catalog.pg_backend_pid(), pg_catalog.now()";
 
 /// Makes `PREPARE TRANSACTION` fail, which would leave a transaction that outlives the connection.
 pub(super) const READ_GUARD: &str = "DECLARE apm_guard CURSOR WITH HOLD FOR SELECT";
@@ -80,11 +77,7 @@ impl<'a> Exchange<'a> {
     /// Reads the opening's reply, unless that is done. It tells whom to terminate if need be.
     pub async fn opened(&mut self) -> Result<(), Fault> {
         if self.backend.is_none() {
-            type Any = IgnoredAny;
-            let (pid, started, track_counts, ..): (_, _, String, Any, Any, Any, Any, Any) =
-                self.record().await?;
-            self.backend = Some((pid, started));
-            self.tracks_counts = track_counts == "on";
+            self.backend = Some(self.record().await?);
         }
         Ok(())
     }
@@ -156,8 +149,8 @@ pub(super) async fn warm(
     WARM_UP.iter().for_each(|sql| ask(outbox, sql, &[]));
     outbox.sync();
     send(outbox, "ROLLBACK");
-    // Only a pooler's backend has a past, and a reset would undo what a login trigger has set.
-    if server.is_pooler {
+    // A reset would undo what a login trigger has set, but a pooler's backend has a past.
+    if server.is_pooler || !server.has_login_trigger {
         queue_reset(outbox, server);
     }
     outbox.sync();
@@ -178,10 +171,14 @@ const WARM_UP: [&str; 2] = [
 ];
 
 fn queue_opening(outbox: &mut Outbox, begin: &str, timeout: &str, server: ServerTraits) {
-    // A busy backend does not otherwise notice that we have gone.
-    let check_interval = if server.checks_connection { "250" } else { "0" };
     send(outbox, begin);
-    ask(outbox, OPENING, &[Some(timeout), Some(check_interval)]);
+    // Postgres runs these in less time than one query that calls `set_config` for each.
+    for name in ["statement_timeout", "idle_in_transaction_session_timeout"] {
+        send(outbox, &format!("SET LOCAL {name} = {timeout}"));
+    }
+    let watch = server.checks_connection.then_some(CHECK_CONNECTION);
+    SETTINGS.into_iter().chain(watch).for_each(|setting| send(outbox, setting));
+    ask(outbox, BACKEND, &[]);
     // Replies wait for a Sync, so the pid would not arrive while the statement hangs.
     outbox.flush();
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use adaptive_pg_wire::Outbox;
+use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 
 use super::changes::{After, BASELINE, COUNT, Evidence, FILES, is_ddl};
@@ -142,7 +143,7 @@ async fn run(
 
         if index == 0 {
             exchange.opened().await?;
-            before = exchange.records().await?;
+            before = read_count(exchange).await?;
         }
         let tag = exchange.reply(&mut rows, Overflow::Drain).await?.unwrap_or_default();
         check_tag(&tag)?;
@@ -180,10 +181,11 @@ async fn settle(exchange: &mut Exchange<'_>) -> Result<Vec<After>, Fault> {
     Err(Fault::rejected("deferred triggers keep deferring more work, so it cannot be counted."))
 }
 
-async fn read_count(exchange: &mut Exchange<'_>) -> Result<Vec<After>, Fault> {
+/// The reply to [`queue_count`].
+async fn read_count<T: DeserializeOwned>(exchange: &mut Exchange<'_>) -> Result<Vec<T>, Fault> {
     let count = exchange.records().await?;
     let (track_counts,): (String,) = exchange.record().await?;
-    if !exchange.tracks_counts || track_counts != "on" {
+    if track_counts != "on" {
         return Err(Fault::rejected(
             "track_counts is off, so changed rows cannot be counted. Turn it on in Postgres.",
         ));
@@ -196,7 +198,7 @@ fn queue_baseline(exchange: &mut Exchange, intent: Intent) {
     let fresh_pid =
         if exchange.lease.is_fresh && !is_ddl { exchange.connection().pid() } else { 0 };
     let params = [is_ddl.to_string(), fresh_pid.to_string()];
-    queue_pinned(exchange.outbox(), BASELINE, &params.each_ref().map(|text| Some(text.as_str())));
+    queue_count(exchange.outbox(), BASELINE, &params.each_ref().map(|text| Some(text.as_str())));
     if is_ddl {
         // A waiting ALTER stalls everyone behind it.
         send(exchange.outbox(), "SET LOCAL lock_timeout = '2s'");
@@ -216,7 +218,12 @@ fn queue_settle(exchange: &mut Exchange) {
     let outbox = exchange.outbox();
     send(outbox, "SET CONSTRAINTS ALL IMMEDIATE");
     send(outbox, "CLOSE ALL");
-    queue_pinned(outbox, COUNT, &[]);
+    queue_count(outbox, COUNT, &[]);
+}
+
+/// With `track_counts` off, every counter would read zero.
+fn queue_count(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) {
+    queue_pinned(outbox, sql, params);
     ask(outbox, "SHOW track_counts", &[]);
 }
 
