@@ -16,6 +16,7 @@ mod database;
 pub mod db;
 mod decimal;
 mod error;
+mod escape;
 mod http;
 pub mod json;
 mod log;

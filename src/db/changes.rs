@@ -3,17 +3,15 @@
 //! Command tags miss triggers, cascades, functions and `WITH`. The transaction's statistics see
 //! them all, and see a change of structure as changed rows in the system catalogs.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
-use std::fmt;
 
 use adaptive_pg_wire::ServerError;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::Target;
+use super::effect::{Change, Effect, Replaced, largest, worth_telling};
 use super::exchange::command;
 use super::fault::Fault;
-use crate::error::shortened;
 
 /// What the counters hold of the backend's earlier transactions; with `$1`, for every table.
 /// `$2` is the pid of a backend that has had none, which saves the scan. A pooler's never matches.
@@ -58,8 +56,6 @@ const NOT_STRUCTURE: [&str; 5] =
     ["pg_shdepend", "pg_statistic", "pg_statistic_ext_data", "pg_largeobject", LARGE_OBJECTS];
 /// Stands for the tables that a caller may not see.
 const OTHER_TABLES: &str = "(other tables)";
-const MOST_NAMED: usize = 20;
-const LONGEST_NOTICE: usize = 500;
 
 /// What a write may change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,40 +102,6 @@ pub struct Evidence {
     /// The rows of [`FILES`].
     pub files: Vec<(u32, Option<u32>)>,
     pub notices: Vec<ServerError>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Effect {
-    pub rows_affected: u64,
-    /// As the caller may see them.
-    pub changes: Vec<Change>,
-    /// Under their real names, for the audit log.
-    #[serde(skip)]
-    pub all_changes: Vec<Change>,
-    #[serde(skip)]
-    pub notices: Vec<String>,
-    /// Present for a change of structure.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub replaced: Option<Vec<Replaced>>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Change {
-    schema: String,
-    table: String,
-    inserted: u64,
-    updated: u64,
-    deleted: u64,
-}
-
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Replaced {
-    pub schema: String,
-    pub table: String,
-    pub effect: &'static str,
-    pub estimated_rows: Option<u64>,
 }
 
 /// Whether a command changes structure. One that is neither row work nor DDL is refused.
@@ -202,7 +164,11 @@ impl Evidence {
             rows_affected: own_count.unwrap_or_else(|| self.after.iter().map(After::total).sum()),
             changes,
             all_changes: summarise(&self.after, None),
-            notices: worth_telling(self.notices, intent, target),
+            notices: worth_telling(
+                &self.notices,
+                intent == Intent::Structure,
+                target.tables.is_some(),
+            ),
             replaced: (intent == Intent::Structure).then(|| replaced(&self.files, &before)),
         })
     }
@@ -268,31 +234,6 @@ fn summarise(tables: &[After], visible: Option<&[Name]>) -> Vec<Change> {
     totals.into_iter().map(change).collect()
 }
 
-/// A write to a thousand partitions must not flood its refusal.
-fn largest(mut changes: Vec<Change>) -> String {
-    changes.sort_by_key(|change| Reverse(change.inserted + change.updated + change.deleted));
-    let mut shown: Vec<_> = changes.iter().take(MOST_NAMED).map(Change::to_string).collect();
-    if changes.len() > MOST_NAMED {
-        shown.push(format!("{} more tables", changes.len() - MOST_NAMED));
-    }
-    shown.join("; ")
-}
-
-/// Postgres passes over a `REVOKE` that it may not do with a mere warning, and names what DDL
-/// skips or cascades to in a notice. Either can speak of a table that a narrowed caller may not see.
-fn worth_telling(notices: Vec<ServerError>, intent: Intent, target: &Target) -> Vec<String> {
-    let is_told = |notice: &&ServerError| match notice.severity.as_str() {
-        "WARNING" => target.tables.is_none(),
-        "NOTICE" => intent == Intent::Structure,
-        _ => false,
-    };
-    let text = |ServerError { message, detail, .. }: &ServerError| match detail.is_empty() {
-        true => shortened(message, LONGEST_NOTICE),
-        false => shortened(&format!("{message} ({})", detail.replace('\n', ", ")), LONGEST_NOTICE),
-    };
-    notices.iter().filter(is_told).map(text).collect()
-}
-
 fn replaced(files: &[(u32, Option<u32>)], before: &HashMap<u32, &Before>) -> Vec<Replaced> {
     let replaced = files.iter().filter_map(|(oid, file)| {
         let old = before.get(oid).filter(|old| Some(old.file) != *file)?;
@@ -304,24 +245,4 @@ fn replaced(files: &[(u32, Option<u32>)], before: &HashMap<u32, &Before>) -> Vec
         })
     });
     replaced.collect()
-}
-
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let counts =
-            [(self.inserted, "inserted"), (self.updated, "updated"), (self.deleted, "deleted")];
-        let counts = counts.iter().filter(|(count, _)| *count > 0);
-        let counts: Vec<_> = counts.map(|(count, verb)| format!("{count} {verb}")).collect();
-        let dot = if self.schema.is_empty() { "" } else { "." };
-        write!(f, "{}{dot}{}: {}", self.schema, self.table, counts.join(", "))
-    }
-}
-
-impl fmt::Display for Replaced {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Postgres shows both as a new file, and a person must not take one for the other.
-        let effect = if self.effect == "dropped" { self.effect } else { "emptied or rewritten" };
-        write!(f, "{}.{}: {effect}", self.schema, self.table)?;
-        self.estimated_rows.map_or(Ok(()), |rows| write!(f, ", about {rows} rows"))
-    }
 }

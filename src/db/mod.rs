@@ -5,6 +5,7 @@
 
 mod changes;
 mod deadline;
+mod effect;
 mod ending;
 mod exchange;
 mod fault;
@@ -21,8 +22,9 @@ mod write;
 
 use std::sync::Arc;
 
-pub use changes::{Change, Effect, Intent, Replaced};
+pub use changes::Intent;
 pub use deadline::{Cancel, Deadline};
+pub use effect::{Change, Effect, Replaced};
 pub use login::Login;
 pub use opening::other_database;
 pub use pool::{Pool, PoolSettings};

@@ -3,6 +3,7 @@
 use serde::de::IgnoredAny;
 
 use super::types::oid;
+use crate::escape::escape;
 use crate::{calendar, json};
 
 const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
@@ -34,7 +35,7 @@ pub fn write(type_oid: u32, text: &[u8], out: &mut Vec<u8>) {
         }
         _ => {
             out.push(b'"');
-            json::escape(text, out);
+            escape(text, out);
             out.push(b'"');
         }
     }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 
-use crate::json;
+use crate::escape::quote;
 
 /// Half of what a pipe holds, so that the writer and the reader work at the same time.
 const PIECE: usize = 32 * 1024;
@@ -58,7 +58,7 @@ impl Payload {
         {
             let next = json.split_to(json.len().min(PIECE - piece.len()));
             match is_quoted {
-                true => json::quote(&next, &mut piece),
+                true => quote(&next, &mut piece),
                 false => piece.extend_from_slice(&next),
             }
             self.0.pop_front_if(|part| part.json.is_empty());
