@@ -94,6 +94,13 @@ pub async fn check_all(database: &Database, rules: &Rules, checked: &mut Checked
             }
         };
         reached.extend_from_slice(&login.names);
+        if pool.login.resets_login_trigger() {
+            checked.report(
+                &subject,
+                "behind this pooler each call's reset undoes what the database's login trigger has \
+                 set, for the pool's other clients too. If anything relies on that, connect directly.",
+            );
+        }
         for powers in powers {
             judge(&powers, &subject, database, rules, checked);
             cross_database = cross_database.or(powers.cross_database);

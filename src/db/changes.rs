@@ -3,7 +3,7 @@
 //! Command tags miss triggers, cascades, functions and `WITH`. The transaction's statistics see
 //! them all, and see a change of structure as changed rows in the system catalogs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use adaptive_pg_wire::ServerError;
 use serde::Deserialize;
@@ -35,11 +35,12 @@ pub const COUNT: &str = "WITH l AS (SELECT relation, mode FROM pg_locks
         FROM (SELECT relation FROM l
           UNION SELECT oid FROM pg_class WHERE oid < 16384 AND relkind = 'r') candidates (oid)) c
       WHERE i + u + d > 0 OR written OR exclusive)
-    SELECT oid::int8, type, written, exclusive, to_json(object_names),
+    SELECT oid::int8, type, written, to_json(object_names),
       to_json((pg_identify_object_as_address(1259, pg_partition_root(oid), 0)).object_names),
       json_build_array(i, u, d)
     FROM c, pg_identify_object_as_address(1259, oid, 0)
-    WHERE type IN ('table', 'materialized view') AND i + u + d > 0 OR type = 'foreign table'
+    WHERE type = 'foreign table' OR type IN ('table', 'materialized view')
+      AND (i + u + d > 0 OR exclusive AND pg_relation_filenode(oid) IS NOT NULL)
     ORDER BY oid";
 
 /// Dropping or rewriting a table takes its strongest lock. A dropped one has no file now.
@@ -47,6 +48,14 @@ pub const FILES: &str = "SELECT relation::int8, pg_relation_filenode(relation)::
     WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'AccessExclusiveLock'
     ORDER BY relation";
 
+/// How many of the new tables `$1` this transaction made. Nothing but making a table writes its
+/// `ctid` column, and of the rows that we see, only our own are in progress. The sum widens `xmin`.
+pub const MADE: &str = "SELECT count(*) FROM pg_attribute,
+      CAST(pg_current_xact_id()::text AS int8) AS ours
+    WHERE attrelid = ANY ($1::oid[]) AND attnum = -1 AND CASE WHEN attrelid = ANY ($1::oid[]) THEN
+      pg_xact_status((ours + (xmin::text::int8 - ours)::bit(32)::int4)::text::xid8) = 'in progress' END";
+
+const FOREIGN: &str = "foreign table";
 const FIRST_USER_OID: u32 = 16384;
 /// A login can change its own password and stored settings, which would reach every later call.
 const ROLE_CATALOGS: [&str; 3] = ["pg_authid", "pg_auth_members", "pg_db_role_setting"];
@@ -87,8 +96,6 @@ pub struct After {
     oid: u32,
     kind: String,
     is_written: bool,
-    /// It has the strongest lock, as every table has that this write made.
-    is_exclusive: bool,
     name: Name,
     partition_root: Option<Name>,
     counts: Counts,
@@ -119,12 +126,19 @@ pub fn is_ddl(tag: &str) -> Result<bool, Fault> {
     }
 }
 
+/// The OIDs of the tables that were touched, and were not there at the start.
+pub fn new_tables(before: &[Before], after: &[After]) -> Vec<String> {
+    let old: HashSet<_> = before.iter().map(|table| table.oid).collect();
+    let new = after.iter().filter(|table| table.kind != FOREIGN && !old.contains(&table.oid));
+    new.map(|table| table.oid.to_string()).collect()
+}
+
 impl Evidence {
     pub fn judge(mut self, intent: Intent, target: &Target) -> Result<Effect, Fault> {
         // Emptying a foreign table shows only as the lock that making or altering one takes too.
         let defines = |tag: &String| matches!(command(tag), "CREATE" | "ALTER" | "IMPORT" | "DROP");
         let is_definition = intent == Intent::Structure && self.tags.iter().all(defines);
-        let mut foreign = self.after.iter().filter(|table| table.kind == "foreign table");
+        let mut foreign = self.after.iter().filter(|table| table.kind == FOREIGN);
         if let Some(foreign) = foreign.find(|table| table.is_written || !is_definition) {
             let (schema, table) = foreign.name_within(target.tables);
             return Err(Fault::rejected(format!(
@@ -138,13 +152,20 @@ impl Evidence {
             table.total() > 0
         });
         self.check_kind(intent)?;
+        let lists_foreign =
+            |table: &After| table.is_catalog() && table.name.1 == "pg_foreign_table";
+        if !is_definition && self.after.iter().any(lists_foreign) {
+            return Err(Fault::rejected(
+                "a foreign table that is gone may have had rows changed, which cannot be counted. \
+                 Make, alter or drop one with a plain statement.",
+            ));
+        }
 
         self.after.retain(|table| !table.is_catalog() || table.name.1 == LARGE_OBJECTS);
         let changes = summarise(&self.after, target.tables);
         // DDL may fill the tables that it makes, and refresh a materialized view.
         let capped = self.after.iter().filter(|table| {
-            let is_its_own = table.is_exclusive && !before.contains_key(&table.oid);
-            intent == Intent::Rows || table.kind == "table" && !is_its_own
+            intent == Intent::Rows || table.kind == "table" && before.contains_key(&table.oid)
         });
         let (capped, cap) = (capped.map(After::total).sum::<u64>(), target.limits.write_rows);
         if capped > cap {

@@ -150,9 +150,6 @@ impl<'a> Exchange<'a> {
     }
 
     async fn next(&mut self) -> Result<Message, Fault> {
-        if self.owed == 0 {
-            return Err(UNEXPECTED);
-        }
         let message = self.connection().message().await?;
         match message {
             Message::ErrorResponse(error) => {
@@ -162,7 +159,7 @@ impl<'a> Exchange<'a> {
                 }
                 return Err(raised(error));
             }
-            Message::ReadyForQuery => self.owed -= 1,
+            Message::ReadyForQuery => self.owed = self.owed.checked_sub(1).ok_or(UNEXPECTED)?,
             Message::CommandComplete(ref tag) if tag == RESET && self.reset == Reset::Queued => {
                 self.reset = Reset::Done;
             }

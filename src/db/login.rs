@@ -1,7 +1,7 @@
 //! Opens connections for one login, with its password command if it has one.
 
 use std::process::Stdio;
-use std::sync::OnceLock;
+use std::sync::RwLock;
 use std::time::{Duration, Instant};
 
 use adaptive_pg_wire::{self as wire, Connection, Connector, Field, Message, Route, Secret};
@@ -15,6 +15,8 @@ const PASSWORD_LIFETIME: Duration = Duration::from_secs(300);
 const PASSWORD_COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_PASSWORD: u64 = 64 * 1024;
 
+/// A login trigger can be made at any time, and a burst of connections should not each ask.
+const PROBE_LIFETIME: Duration = Duration::from_secs(1);
 const PROBE: &str = "SELECT pg_catalog.pg_backend_pid(), EXISTS (
     SELECT FROM pg_catalog.pg_event_trigger WHERE evtevent = 'login' AND evtenabled <> 'D')";
 
@@ -22,10 +24,10 @@ pub struct Login {
     connector: Connector,
     password_command: Option<Vec<String>>,
     password: Mutex<Option<(Secret, Instant)>>,
-    server: OnceLock<ServerTraits>,
+    server: RwLock<Option<(ServerTraits, Instant)>>,
 }
 
-/// What differs between servers, learnt on the first connection.
+/// What differs between servers, learnt on a new connection.
 #[derive(Clone, Copy, Default)]
 pub(super) struct ServerTraits {
     /// Windows servers, and 14 outside Linux, cannot watch the socket during a statement.
@@ -43,15 +45,20 @@ pub(super) enum ConnectError {
 impl Login {
     pub fn new(config: wire::Config, password_command: Option<Vec<String>>) -> Self {
         let connector = Connector::new(config);
-        Self { connector, password_command, password: Mutex::default(), server: OnceLock::new() }
+        Self { connector, password_command, password: Mutex::default(), server: RwLock::default() }
     }
 
     pub fn config(&self) -> &wire::Config {
         self.connector.config()
     }
 
+    /// Whether the reset that a pooler's backend needs would undo the work of a login trigger.
+    pub fn resets_login_trigger(&self) -> bool {
+        self.server().is_pooler && self.server().has_login_trigger
+    }
+
     pub(super) fn server(&self) -> ServerTraits {
-        self.server.get().copied().unwrap_or_default()
+        self.server.read().unwrap().map(|(traits, _)| traits).unwrap_or_default()
     }
 
     /// Connects by `route` if given, otherwise as the connection string says.
@@ -95,7 +102,7 @@ impl Login {
     }
 
     async fn probe(&self, mut connection: Connection) -> Result<Connection, wire::Error> {
-        if self.server.get().is_some() {
+        if self.server.read().unwrap().is_some_and(|(_, since)| since.elapsed() < PROBE_LIFETIME) {
             return Ok(connection);
         }
         let outbox = connection.outbox();
@@ -116,7 +123,7 @@ impl Login {
                 _ => {}
             }
         }
-        self.server.get_or_init(|| traits);
+        *self.server.write().unwrap() = Some((traits, Instant::now()));
         Ok(connection)
     }
 }

@@ -116,6 +116,14 @@ impl<'a> Exchange<'a> {
                 types.learn(self.records().await?);
             }
         }
+        if sql
+            .params()
+            .iter()
+            .any(|it| matches!(it, Param::List(list) if list.get().contains("null")))
+        {
+            // Where a login has turned it off, a null item would be stored as the text `NULL`.
+            send(self.outbox(), "SET LOCAL array_nulls = on");
+        }
         let text = |(index, param): (usize, &'s Param)| {
             Ok(Some(match (param, expected.get(index).and_then(|&oid| types.array(oid))) {
                 (Param::Null, _) => return Ok(None),
@@ -143,14 +151,15 @@ pub(super) async fn warm(
     server: ServerTraits,
 ) -> Result<(), wire::Error> {
     let outbox = connection.outbox();
-    queue_opening(outbox, BEGIN_READ, "5000", server);
+    // A deferrable one would wait for other sessions' writes.
+    queue_opening(outbox, "BEGIN READ ONLY, NOT DEFERRABLE", "5000", server);
     send(outbox, READ_GUARD);
     send(outbox, PIN_PATH);
     WARM_UP.iter().for_each(|sql| ask(outbox, sql, &[]));
     outbox.sync();
     send(outbox, "ROLLBACK");
-    // A reset would undo what a login trigger has set, but a pooler's backend has a past.
-    if server.is_pooler || !server.has_login_trigger {
+    // Only a pooler's backend has a past, and a reset would undo what a login trigger has set.
+    if server.is_pooler {
         queue_reset(outbox, server);
     }
     outbox.sync();

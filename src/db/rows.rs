@@ -45,7 +45,8 @@ impl Rows {
     pub fn push(&mut self, row: &impl Serialize) -> bool {
         if let Some(start) = self.start_row() {
             serde_json::to_writer(&mut self.json, row).expect("a row serialises");
-            self.end_row(start, self.room() > 0, None);
+            let fits = self.room() > 0;
+            self.end_row(start, fits, (!fits).then(|| widest(row)).flatten());
         }
         self.cut.is_none()
     }
@@ -146,6 +147,11 @@ impl Rows {
             self.cut = Some(Cut::Bytes { widest });
         }
     }
+}
+
+fn widest(row: &impl Serialize) -> Option<(usize, usize)> {
+    let row = serde_json::to_value(row).ok()?;
+    row.as_array()?.iter().map(|value| value.to_string().len()).enumerate().max_by_key(|it| it.1)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use adaptive_pg_wire::Outbox;
 use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 
-use super::changes::{After, BASELINE, COUNT, Evidence, FILES, is_ddl};
+use super::changes::{After, BASELINE, COUNT, Evidence, FILES, MADE, is_ddl, new_tables};
 use super::deadline::GRACE;
 use super::exchange::{Exchange, Overflow, check_tag};
 use super::fault::{Fault, GUARD, READ_ONLY, failed};
@@ -134,34 +134,65 @@ async fn run(
             queue_guard(exchange.outbox(), index);
         }
         exchange.queue(sql, &values, 0)?;
-        if index + 1 == statements.len() {
-            rows = Rows::new(limits.rows, limits.bytes);
-            queue_settle(exchange);
-            queue_settle(exchange);
+        let is_last = index + 1 == statements.len();
+        // At the Sync after a COMMIT or ROLLBACK, a pooler would hand on the backend with whatever
+        // the earlier statements left in it. So there the tag comes first.
+        let is_wary = index > 0 && exchange.target.pool.login.server().is_pooler;
+        match is_wary {
+            true => exchange.outbox().flush(),
+            false => conclude(exchange, is_last),
         }
-        exchange.sync();
 
         if index == 0 {
             exchange.opened().await?;
             before = read_count(exchange).await?;
         }
+        if is_last {
+            rows = Rows::new(limits.rows, limits.bytes);
+        }
         let tag = exchange.reply(&mut rows, Overflow::Drain).await?.unwrap_or_default();
         check_tag(&tag)?;
         is_ddl(&tag)?;
         tags.push(tag);
+        if is_wary {
+            conclude(exchange, is_last);
+        }
     }
     *running = None;
     let after = settle(exchange).await?;
-    let mut files = Vec::new();
-    if intent == Intent::Structure {
-        queue_pinned(exchange.outbox(), FILES, &[]);
-        exchange.sync();
-        files = exchange.records().await?;
-    }
+    let files = match intent {
+        Intent::Structure => files(exchange, &new_tables(&before, &after)).await?,
+        Intent::Rows => Vec::new(),
+    };
     exchange.catch_up().await?;
     exchange.check_encoding(&rows)?;
     let notices = exchange.connection().take_notices();
     Ok((Evidence { tags, before, after, files, notices }.judge(intent, &exchange.target)?, rows))
+}
+
+fn conclude(exchange: &mut Exchange, is_last: bool) {
+    if is_last {
+        queue_settle(exchange);
+        queue_settle(exchange);
+    }
+    exchange.sync();
+}
+
+/// The rows of [`FILES`]. DDL may fill the tables that are `new`, so they must be its own.
+async fn files(
+    exchange: &mut Exchange<'_>,
+    new: &[String],
+) -> Result<Vec<(u32, Option<u32>)>, Fault> {
+    queue_pinned(exchange.outbox(), MADE, &[Some(&format!("{{{}}}", new.join(",")))]);
+    queue_pinned(exchange.outbox(), FILES, &[]);
+    exchange.sync();
+    if exchange.record::<(usize,)>().await? != (new.len(),) {
+        return Err(Fault::rejected(
+            "another session made one of its tables while the statement waited. Look again, and \
+             repeat the call if it still fits.",
+        ));
+    }
+    exchange.records().await
 }
 
 /// Counts until two counts agree. Queueing a trigger takes a row change, so then none is pending.

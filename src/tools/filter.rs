@@ -8,10 +8,14 @@ use crate::json::{Json, Kind};
 pub const OPERATORS: [&str; 12] =
     ["=", "<>", "<", "<=", ">", ">=", "in", "not in", "is null", "is not null", "like", "ilike"];
 
+/// A longer list is bound as one array, since a statement takes only so many values. That cannot
+/// be the only way: there is no array of arrays.
+const LONG_LIST: usize = 1000;
+
 pub struct Condition {
     pub column: Ident,
     operator: &'static str,
-    value: Option<Param>,
+    values: Vec<String>,
 }
 
 pub fn condition(value: Json) -> Result<Condition> {
@@ -23,28 +27,34 @@ pub fn condition(value: Json) -> Result<Condition> {
         })?;
         let compares = !matches!(operator, "in" | "not in" | "is null" | "is not null");
         keys.drop_empty(|key| key == "values" || !compares);
-        Ok(Condition { column, operator, value: operand(operator, &keys)? })
+        Ok(Condition { column, operator, values: operands(operator, &keys)? })
     })
 }
 
 pub fn append(sql: &mut Sql, conditions: Vec<Condition>) {
-    sql.each([" WHERE ", " AND "], conditions, |sql, Condition { column, operator, value }| {
+    sql.each([" WHERE ", " AND "], conditions, |sql, Condition { column, operator, values }| {
         sql.ident(&column).text(" ");
-        match (operator, value) {
-            ("in", Some(list)) => sql.text("= ANY (").bind(list).text(")"),
-            ("not in", Some(list)) => sql.text("<> ALL (").bind(list).text(")"),
-            (_, Some(value)) => sql.text(operator).text(" ").bind(value),
-            (_, None) => sql.text(operator),
+        match (operator, values.len() > LONG_LIST) {
+            ("in", true) => sql.text("= ANY (").bind(Param::array(values)).text(")"),
+            ("not in", true) => sql.text("<> ALL (").bind(Param::array(values)).text(")"),
+            ("in" | "not in", false) => {
+                sql.text(operator).each([" (", ", "], values, bind).text(")")
+            }
+            _ => sql.text(operator).each([" ", ""], values, bind),
         }
     });
 }
 
+fn bind(sql: &mut Sql, text: String) -> &mut Sql {
+    sql.bind(Param::Text(text))
+}
+
 /// Whatever is unclear is refused, since a guess could widen a delete.
-fn operand(operator: &str, keys: &Arguments) -> Result<Option<Param>> {
+fn operands(operator: &str, keys: &Arguments) -> Result<Vec<String>> {
     let refuse = |why: &str| Err(ToolError::invalid(format!("{operator} {why}.")));
     let mut values = keys.items("values", compared)?;
     match (operator, keys.get("value")) {
-        ("is null" | "is not null", None) if values.is_empty() => Ok(None),
+        ("is null" | "is not null", None) if values.is_empty() => Ok(values),
         ("is null" | "is not null", _) => refuse("takes no value"),
         ("in" | "not in", Some(_)) if !values.is_empty() => refuse("takes values, without value"),
         ("in" | "not in", _) => {
@@ -52,10 +62,10 @@ fn operand(operator: &str, keys: &Arguments) -> Result<Option<Param>> {
             if values.is_empty() {
                 return refuse("needs a list in values, with at least one item");
             }
-            Ok(Some(Param::array(values)))
+            Ok(values)
         }
         _ if !values.is_empty() => refuse("takes one value. For a list, use in"),
-        (_, Some(value)) => Ok(Some(Param::Text(compared(value)?))),
+        (_, Some(value)) => Ok(vec![compared(value)?]),
         (_, None) => refuse("needs a value that is not null. To find nulls, use is null"),
     }
 }

@@ -38,7 +38,8 @@ pub struct Output {
 impl Output {
     /// Rows from Postgres. `advice` says how to get the rest of a result that was cut.
     pub async fn of(target: &Target<'_>, rows: Rows, advice: &str) -> Self {
-        Self::new(target.headings(&rows).await, rows, advice)
+        let shrink = "Ask for fewer columns, or for a part of the value, as with left().";
+        Self::new(target.headings(&rows).await, rows, advice, shrink)
     }
 
     /// Rows that the server makes itself, under columns given by name and type.
@@ -51,16 +52,17 @@ impl Output {
         let _ = items.into_iter().all(|item| rows.push(&item));
         let heading =
             |&(name, kind): &(&str, &str)| Heading { name: name.into(), r#type: kind.into() };
-        Self::new(columns.iter().map(heading).collect(), rows, advice)
+        Self::new(columns.iter().map(heading).collect(), rows, advice, advice)
     }
 
-    fn new(columns: Vec<Heading>, rows: Rows, advice: &str) -> Self {
+    /// `shrink` is the advice when not even one row fits.
+    fn new(columns: Vec<Heading>, rows: Rows, advice: &str, shrink: &str) -> Self {
         let Rows { max_rows, max_bytes, count, .. } = rows;
         let note = rows.cut.as_ref().map(|cut| match *cut {
             Cut::Rows => format!("Stopped at the limit of {max_rows} rows. {advice}"),
             Cut::Bytes { widest: Some((index, size)) } if count == 0 => format!(
                 "No row fits in the limit of {max_bytes} bytes: in the first, column {:?} has \
-                 {size} bytes. Ask for fewer columns, or for a part of the value, as with left().",
+                 {size} bytes. {shrink}",
                 columns[index].name
             ),
             Cut::Bytes { .. } => format!("Stopped at the limit of {max_bytes} bytes. {advice}"),

@@ -177,3 +177,16 @@ fn describe_table_shows_columns_as_psql_does_to_a_login_that_only_selects() {
     assert_eq!(result["rows"], expected);
     assert!(!described.text.contains("secret"), "{}", described.text);
 }
+
+#[test]
+fn a_row_that_fits_on_no_page_is_named_and_passed_over() {
+    let comment = "x".repeat(900);
+    let db = Database::new(&format!(
+        "CREATE TABLE a (); CREATE TABLE b (); COMMENT ON TABLE a IS '{comment}'"
+    ));
+    let client = Config::new(&db).set("limits.bytes", 500).serve();
+    let first = client.call("list_tables", "{}").ok();
+    assert!(first["note"].as_str().unwrap().contains("\"comment\" has 902 bytes"), "{first}");
+    let next = client.call("list_tables", json!({"cursor": first["nextCursor"]}));
+    assert_eq!(next.column("name"), json!(["b"]));
+}

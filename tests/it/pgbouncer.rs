@@ -1,10 +1,12 @@
 //! The guarantees behind PgBouncer in transaction mode, where calls share backends with each other
 //! and with other programs.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use crate::harness::{
-    Cluster, Config, Database, Fault, Login, Pooler, Proxy, Shell, each, wait_until,
+    Cluster, Config, Database, Fault, Login, Pooler, Proxy, Shell, each, pg_version, wait_until,
 };
 
 const SETUP: &str = "CREATE TABLE t (id int, note text);
@@ -175,6 +177,41 @@ fn nothing_that_a_call_leaves_in_its_session_reaches_the_next_user() {
         },
     );
     db.wait_until_idle();
+}
+
+#[test]
+fn a_batch_that_ends_its_transaction_keeps_the_backend_until_the_reset() {
+    let db = Database::new("");
+    let pooler = Pooler::new(&db, 1);
+    // The delay gives a client that waits for the backend the time to get it.
+    let proxy = Proxy::new(pooler.port);
+    let config = Config::with_logins(&db.read, &db.write.via(proxy.port));
+    let client = config.serve();
+    proxy.delay(Duration::from_millis(100));
+    each(["COMMIT", "ROLLBACK"], |end| {
+        let leave = json!({"sql": "SELECT pg_advisory_lock(1), pg_sleep(1)"});
+        let id = client.start("execute_batch", json!({"statements": [leave, {"sql": end}]}));
+        db.wait_until_sleeping();
+        let locks =
+            "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()";
+        assert_eq!(bystander(&config, &pooler, &db.write, locks), "0");
+        client.outcome(id).error_with("query_rejected", &["statement 2", "transaction control"]);
+    });
+    let both =
+        json!({"statements": [{"sql": "SELECT 1"}, {"sql": "SELECT 2"}, {"sql": "SELECT 3"}]});
+    assert_eq!(client.call("execute_batch", both).rows(), json!([[3]]));
+}
+
+#[test]
+fn a_login_trigger_whose_work_the_reset_undoes_is_reported() {
+    let db = Database::new(
+        "CREATE FUNCTION on_login() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN END';
+         SELECT 'CREATE EVENT TRIGGER on_login ON login EXECUTE FUNCTION on_login()'
+         WHERE current_setting('server_version_num')::int >= 170000 \\gexec",
+    );
+    let is_reported = |config: Config| config.check().found("report", &["login trigger"]);
+    assert_eq!(is_reported(through(&Pooler::new(&db, 1), &db)), pg_version() >= 17);
+    assert!(!is_reported(Config::new(&db)));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::{Canceller, Decoder, Error, Field, Message, Outbox, Route, ServerErro
 
 /// The free space offered to each read.
 const READ_SIZE: usize = 32 * 1024;
-/// Warnings get as many again, so that a flood of lesser notices hides none.
+/// Of each severity, so that a flood of notices hides no warning.
 const KEPT_NOTICES: usize = 4;
 
 /// A session with one backend.
@@ -125,9 +125,8 @@ impl Connection {
     }
 
     fn keep(&mut self, notice: ServerError) {
-        let is_warning = |notice: &ServerError| notice.severity == "WARNING";
-        let alike = self.notices.iter().filter(|kept| is_warning(kept) == is_warning(&notice));
-        if alike.count() < KEPT_NOTICES {
+        let alike = self.notices.iter().filter(|kept| kept.severity == notice.severity);
+        if matches!(&*notice.severity, "NOTICE" | "WARNING") && alike.count() < KEPT_NOTICES {
             self.notices.push(notice);
         }
     }

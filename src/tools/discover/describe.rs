@@ -95,7 +95,7 @@ pub async fn table(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<O
     };
     let rows = Rows::new(u32::MAX, context.target.limits.bytes);
     let mut output =
-        Output::made(&COLUMNS, rows, columns, "search_schema shows columns compactly.");
+        Output::made(&COLUMNS, rows, columns, "read_rows with limit 1 names every column.");
     for (key, value) in &mut about {
         if let Some(items) = value.as_array_mut().filter(|items| items.len() > MOST_ITEMS) {
             output.add_note(format!("{key} shows the first {MOST_ITEMS} of {}.", items.len()));

@@ -63,7 +63,8 @@ async fn page(
     let found: Vec<Vec<Value>> = context.target.fetch(query).await?;
     let rows = Rows::new(PAGE, context.target.limits.bytes);
     let mut output = Output::made(columns, rows, &found, "Pass nextCursor as cursor for more.");
-    let last = found[..output.row_count as usize].last().filter(|_| output.truncated);
+    // A row that fits on no page is passed over, or none after it could be reached.
+    let last = found.get(output.row_count.saturating_sub(1) as usize).filter(|_| output.truncated);
     output.next_cursor = last.map(|row| next_cursor(&row[..keys]));
     Ok(output)
 }

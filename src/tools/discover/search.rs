@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::lookup::{MOST_NAMES, NO_TABLES, schema_filter, scope};
 use super::rank::Query;
 use crate::db::{Param, Rows};
-use crate::error::Result;
+use crate::error::{Result, shortened};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::{Context, Output};
 
@@ -16,6 +16,7 @@ use crate::tools::{Context, Output};
 const MOST_MATCHES: u32 = 50;
 /// No row is shorter, which bounds how many tables are worth describing.
 const SHORTEST_ROW: usize = 25;
+const SHORTEST_CUT: usize = 1000;
 
 const COLUMNS: [(&str, &str); 5] = [
     ("schema", "text"),
@@ -113,7 +114,10 @@ pub async fn schema(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<
     let lines = scope(context, LINES, [Param::array(found.iter().map(|table| table.oid))]);
     let lines: HashMap<u32, String> = context.target.fetch(lines).await?.into_iter().collect();
     let rows = found.iter().map(|table| {
-        (&table.schema, &table.name, &table.kind, table.estimated_rows, lines.get(&table.oid))
+        // One very wide table must not crowd out the others, or itself.
+        let most = (limits.bytes / 4).max(SHORTEST_CUT);
+        let line = lines.get(&table.oid).map(|line| shortened(line, most));
+        (&table.schema, &table.name, &table.kind, table.estimated_rows, line)
     });
     let output = Output::made(
         &COLUMNS,

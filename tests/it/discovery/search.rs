@@ -79,3 +79,13 @@ fn without_a_query_the_largest_tables_come_first_up_to_the_caps() {
     let by_bytes = search("limits.bytes", three.raw_rows().len() as u32);
     assert_eq!((by_bytes.rows(), &by_bytes.ok()["truncated"]), (three.rows(), &json!(true)));
 }
+
+#[test]
+fn a_very_wide_table_is_cut_and_hides_no_other() {
+    let columns: Vec<_> =
+        (0..900).map(|n| format!("a_column_with_a_rather_long_and_telling_name_{n} int")).collect();
+    let db = Database::new(&format!("CREATE TABLE a ({}); CREATE TABLE b ()", columns.join(",")));
+    let found = Config::new(&db).set("limits.bytes", 40_000).serve().call("search_schema", "{}");
+    assert_eq!(found.column("name"), json!(["a", "b"]));
+    assert!(found.column("columns")[0].as_str().unwrap().ends_with('…'));
+}

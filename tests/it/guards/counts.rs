@@ -163,7 +163,10 @@ fn a_write_to_a_foreign_table_is_refused() {
     let ddl = |sql: &str| client.call("execute_ddl", serde_json::json!({"sql": sql}));
     ddl("TRUNCATE far").error_with("query_rejected", &["far"]);
     ddl("ALTER FOREIGN TABLE far ALTER id SET DEFAULT 1").ok();
+    let vanishes = "DO $$ BEGIN DELETE FROM far; DROP FOREIGN TABLE far; END $$";
+    ddl(vanishes).error_with("query_rejected", &["foreign table"]);
     assert_eq!(remote.sql("TABLE t"), "2");
     let copy = client.execute("INSERT INTO near SELECT count(*) FROM far");
     assert_eq!(copy.changes(), ["public.near +1 ~0 -0"]);
+    ddl("DROP FOREIGN TABLE far").ok();
 }

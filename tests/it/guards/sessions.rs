@@ -1,11 +1,16 @@
 //! No call ends its own transaction, or leaves anything behind for the next.
 
+use std::thread;
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::Expect::*;
 use super::Route::*;
 use super::{READS, SCHEMA, WRITES, check, config};
-use crate::harness::{Database, HttpServer, Post, TOKEN, Transport, each, pg_version, sql_call};
+use crate::harness::{
+    Database, HttpServer, Post, TOKEN, Transport, each, pg_version, sql_call, wait_until,
+};
 
 #[test]
 fn no_tool_takes_transaction_control_or_copy() {
@@ -142,6 +147,8 @@ fn repeats(pids: &[Value]) -> bool {
 #[test]
 fn what_a_login_starts_with_holds_in_every_call() {
     let db = Database::new("CREATE VIEW tenant AS SELECT current_setting('app.tenant', true)");
+    // The server is running already, and has learnt that there is no trigger.
+    let client = config(&db).serve();
     db.sql(match pg_version() {
         17.. => {
             "CREATE FUNCTION on_login() RETURNS event_trigger LANGUAGE plpgsql
@@ -150,7 +157,13 @@ fn what_a_login_starts_with_holds_in_every_call() {
         }
         _ => "ALTER DATABASE :db SET app.tenant = 7",
     });
-    let client = config(&db).serve();
+    wait_until("the older sessions are gone", || {
+        db.backends(
+            "CASE WHEN usename = current_database() || '_write' THEN pg_terminate_backend(pid) END",
+        ) == 0
+    });
+    // So long does it trust what it has learnt.
+    thread::sleep(Duration::from_secs(1));
     for _ in 0..4 {
         assert_eq!(client.query("TABLE tenant").rows(), json!([["7"]]));
         assert_eq!(client.call("read_rows", json!({"table": "tenant"})).rows(), json!([["7"]]));

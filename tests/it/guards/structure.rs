@@ -57,6 +57,8 @@ fn ddl_is_capped_only_in_tables_that_were_there_before() {
         ("ALTER TABLE part ALTER n TYPE bigint", Commits("pg_typeof(n) FROM part LIMIT 1", "bigint")),
         ("ALTER TABLE items ADD r float8 DEFAULT random()", Commits("count(r) FROM items", "2000")),
         ("REFRESH MATERIALIZED VIEW all_ids", Commits("count(*) FROM all_ids", "2000")),
+        ("DO $$ BEGIN CREATE TABLE made AS TABLE items; EXCEPTION WHEN others THEN NULL; END $$", Commits("count(*) FROM made", "2000")),
+        ("CREATE MATERIALIZED VIEW made AS TABLE items", Commits("count(*) FROM made", "2000")),
         ("CREATE TABLE made AS SELECT fill(101)", Rejected),
         ("CREATE TABLE made AS SELECT fill(100)", Commits("count(*) FROM log", "100")),
         ("DO $$ BEGIN ALTER TABLE items RENAME TO made; DELETE FROM made; END $$", Rejected),

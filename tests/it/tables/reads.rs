@@ -133,3 +133,17 @@ fn aggregate_groups_by_a_column_named_like_its_function() {
     let groups = json!({"table": "t", "function": "count", "group_by": ["count"]});
     assert_eq!(client.call("aggregate", groups).rows(), json!([[5, 2], [7, 1]]));
 }
+
+#[test]
+fn in_takes_arrays_and_lists_of_any_length() {
+    let (_db, client) =
+        serve("CREATE TABLE t AS SELECT id, ARRAY[id] a FROM generate_series(1, 3) id");
+    let many = json!(Vec::from_iter(2..70_000));
+    let cases = [("a", json!(["{2}", "{3}", "{}"])), ("id", many)];
+    each(cases, |(column, values)| {
+        for (op, ids) in [("in", json!([2, 3])), ("not in", json!([1]))] {
+            let arguments = json!({"table": "t", "where": filter(column, op, values.clone())});
+            assert_eq!(client.call("read_rows", arguments).column("id"), ids);
+        }
+    });
+}

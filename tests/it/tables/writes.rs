@@ -147,10 +147,14 @@ fn a_login_that_may_only_insert_can_insert() {
 fn a_list_fits_any_kind_of_array() {
     let db = Database::new(
         "CREATE DOMAIN doc AS jsonb; CREATE DOMAIN docs AS doc[]; CREATE DOMAIN grid AS int[];
-         CREATE TABLE t (a doc[], b docs, c grid, d box[])",
+         CREATE TABLE t (a doc[], b docs, c grid, d box[], e text[]);
+         ALTER ROLE :write SET array_nulls = off",
     );
     let lists = json!([[1, 2], [3, 4]]);
-    let row = json!({"a": lists, "b": lists, "c": lists, "d": ["(1,1),(0,0)", "(2,2),(0,0)"]});
+    let row = json!({"a": lists, "b": lists, "c": lists, "d": ["(1,1),(0,0)", "(2,2),(0,0)"], "e": [null]});
     Config::new(&db).serve().call("insert_rows", json!({"table": "t", "rows": [row]})).ok();
-    assert_eq!(db.sql("SELECT a[2], b[2], c[2][1], d[2] FROM t"), "[3, 4]|[3, 4]|3|(2,2),(0,0)");
+    assert_eq!(
+        db.sql("SELECT a[2], b[2], c[2][1], d[2], e[1] IS NULL FROM t"),
+        "[3, 4]|[3, 4]|3|(2,2),(0,0)|t"
+    );
 }

@@ -32,9 +32,16 @@ fn a_table_that_is_newer_than_the_snapshot_is_counted() {
 
 #[test]
 fn ddl_does_not_take_another_s_new_table_for_its_own() {
-    let sql = "DO $$ BEGIN SET LOCAL lock_timeout = 0; CREATE TABLE made ();
-        INSERT INTO live SELECT generate_series(1, 101); END $$";
-    let (outcome, rows) = across_a_swap("read committed", "execute_ddl", sql);
-    outcome.error_with("query_rejected", &["public.live: 101 inserted"]);
-    assert_eq!(rows, "0");
+    let fill = "INSERT INTO live SELECT generate_series(1, 101)";
+    let cases = [
+        ("read committed", format!("CREATE TABLE made (); {fill}")),
+        ("read committed", "TRUNCATE live".into()),
+        ("repeatable read", format!("LOCK live; CREATE TABLE made (); {fill}")),
+    ];
+    each(cases, |(isolation, work)| {
+        let sql = format!("DO $$ BEGIN SET LOCAL lock_timeout = 0; {work}; END $$");
+        let (outcome, rows) = across_a_swap(isolation, "execute_ddl", &sql);
+        outcome.error_with("query_rejected", &["another session made"]);
+        assert_eq!(rows, "0");
+    });
 }
