@@ -1,4 +1,4 @@
-//! Results that are large and wanted whole: time against the peers and psql, and peak memory.
+//! Results that are large and wanted whole: time against the peers, psql and pgbench, and memory.
 
 use super::UNCAPPED;
 use crate::measure::{Contender, medians, names, warm};
@@ -36,11 +36,12 @@ fn measure(
     let mut all: Vec<_> = each.map(|(peer, server)| Contender::peer(peer, server, &read)).collect();
     all.push(Contender::query_sql("ours", &mut ours, &read));
     all.push(Contender::psql(login, &read.sql, |output| read.check_names(output)));
+    all.push(Contender::pgbench("pgbench", login, &read.sql));
     warm(&mut all, 1);
     let (times, names) = (medians(&mut all, turns, 1), names(&all));
     drop(all);
 
-    let [.., time, psql] = times[..] else { unreachable!() };
+    let [.., time, psql, _] = times[..] else { unreachable!() };
     let (work, peer) = (format!("{} rows", grouped(rows)), fastest(peers, &times));
     report.ratio(&work, Seconds, time, peer, 0.33);
     report.ratio(&work, Seconds, time, Some(("psql", psql)), 1.5);
