@@ -36,8 +36,9 @@ pub const COUNT: &str = "WITH l AS (SELECT relation, mode FROM pg_locks
           UNION SELECT oid FROM pg_class WHERE oid < 16384 AND relkind = 'r') candidates (oid)) c
       WHERE i + u + d > 0 OR written OR exclusive)
     SELECT oid::int8, type, written, to_json(object_names),
-      to_json((pg_identify_object_as_address(1259, pg_partition_root(oid), 0)).object_names),
-      json_build_array(i, u, d)
+      (SELECT json_agg((pg_identify_object_as_address(1259, relid, 0)).object_names)
+        FROM pg_partition_ancestors(oid)),
+      json_build_array(i, u, d), CASE WHEN oid >= 16384 THEN pg_stat_get_xact_blocks_fetched(oid) END
     FROM c, pg_identify_object_as_address(1259, oid, 0)
     WHERE type = 'foreign table' OR type IN ('table', 'materialized view')
       AND (i + u + d > 0 OR exclusive AND pg_relation_filenode(oid) IS NOT NULL)
@@ -97,8 +98,11 @@ pub struct After {
     kind: String,
     is_written: bool,
     name: Name,
-    partition_root: Option<Name>,
+    /// For a partition: it and its ancestors, upwards.
+    lineage: Option<Vec<Name>>,
     counts: Counts,
+    /// Firing a trigger reads its row. So this moves even where `TRUNCATE` zeroes the counts.
+    blocks_read: Option<u64>,
 }
 
 /// What Postgres reported about a write.
@@ -121,7 +125,8 @@ pub fn is_ddl(tag: &str) -> Result<bool, Fault> {
         | "REINDEX" | "CLUSTER" | "ANALYZE" | "SECURITY" | "REASSIGN" | "IMPORT" => Ok(true),
         _ => Err(Fault::rejected(format!(
             "a write tool takes no session command such as {tag}: nothing of a session outlives \
-             its call. Inside a statement, use set_config, pg_notify or FOR UPDATE."
+             its call. Use set_config, pg_notify or FOR UPDATE inside a statement, and a DO \
+             block for SET CONSTRAINTS or LOCK."
         ))),
     }
 }
@@ -136,13 +141,16 @@ pub fn new_tables(before: &[Before], after: &[After]) -> Vec<String> {
 impl Evidence {
     pub fn judge(mut self, intent: Intent, target: &Target) -> Result<Effect, Fault> {
         // Emptying a foreign table shows only as the lock that making or altering one takes too.
-        let defines = |tag: &String| matches!(command(tag), "CREATE" | "ALTER" | "IMPORT" | "DROP");
+        let defines = |tag: &String| {
+            matches!(command(tag), "CREATE" | "ALTER" | "IMPORT" | "DROP" | "REASSIGN")
+        };
         let is_definition = intent == Intent::Structure && self.tags.iter().all(defines);
         let mut foreign = self.after.iter().filter(|table| table.kind == FOREIGN);
         if let Some(foreign) = foreign.find(|table| table.is_written || !is_definition) {
             let (schema, table) = foreign.name_within(target.tables);
             return Err(Fault::rejected(format!(
-                "rows changed in a foreign table ({schema}.{table}) cannot be counted."
+                "the statement may change rows in a foreign table ({schema}.{table}), where they \
+                 cannot be counted."
             )));
         }
         let before: HashMap<_, _> = self.before.iter().map(|table| (table.oid, table)).collect();
@@ -232,7 +240,7 @@ impl After {
 
     /// The name under which the caller may see the table.
     fn name_within(&self, tables: Option<&[Name]>) -> Name {
-        let mut names = [&self.name].into_iter().chain(&self.partition_root);
+        let mut names = [&self.name].into_iter().chain(self.lineage.iter().flatten());
         let visible = names.find(|name| tables.is_none_or(|tables| tables.contains(name)));
         visible.cloned().unwrap_or_else(|| (String::new(), OTHER_TABLES.into()))
     }

@@ -195,7 +195,7 @@ async fn files(
     exchange.records().await
 }
 
-/// Counts until two counts agree. Queueing a trigger takes a row change, so then none is pending.
+/// Counts until two counts agree. Then no trigger fired in between, so none is pending.
 async fn settle(exchange: &mut Exchange<'_>) -> Result<Vec<After>, Fault> {
     let mut last = read_count(exchange).await?;
     for settles in 2..=MAX_SETTLES {

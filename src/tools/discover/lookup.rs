@@ -13,6 +13,7 @@ const DEFAULT_SCHEMA: &str = "public";
 pub const MOST_NAMES: usize = 40;
 pub const NO_PRIVILEGE: &str = "42501";
 pub const NO_TABLES: &str = "No table that you may use is here. list_schemas shows the schemas.";
+const NAME_ALONE: &str = "table takes the name alone, and schema the schema.";
 
 const NAMES: &str = with_visible!(
     "SELECT nspname, relname FROM visible WHERE NOT is_system OR nspname = $3
@@ -90,7 +91,11 @@ pub struct Table {
 impl Table {
     pub fn new(permit: Permit, arguments: &Arguments) -> Result<Self> {
         let (schema, name) = Self::read(arguments)?;
-        permit.check_table(schema.as_str(), name.as_str())?;
+        let refuse = |error: ToolError| match name.as_str().contains('.') {
+            true => error.and(NAME_ALONE),
+            false => error,
+        };
+        permit.check_table(schema.as_str(), name.as_str()).map_err(refuse)?;
         Ok(Self { schema, name, mentioned: Vec::new() })
     }
 
@@ -152,7 +157,7 @@ impl Table {
         let known = known.iter().map(|(schema, name)| (schema.as_str(), name.as_str()));
         let exists = known.clone().any(|table| table == (schema, name));
         Ok((!exists).then(|| match name.contains('.') {
-            true => no_table(name, known).and("table takes the name alone, and schema the schema."),
+            true => no_table(name, known).and(NAME_ALONE),
             false => no_table(&format!("{schema}.{name}"), known),
         }))
     }

@@ -64,6 +64,24 @@ END $$;
 CREATE CONSTRAINT TRIGGER t AFTER INSERT ON relay INITIALLY DEFERRED
     FOR EACH ROW EXECUTE FUNCTION relay_on();
 
+-- Like a row of relay, but between two new tables, each emptied in turn so that their counts stay.
+CREATE FUNCTION bounce_on() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    IF current_setting('transaction_read_only')::bool THEN RESET transaction_read_only; END IF;
+    IF NEW.hops = 0 THEN EXECUTE NEW.statement; RETURN NULL; END IF;
+    SET CONSTRAINTS ALL DEFERRED;
+    EXECUTE format('TRUNCATE %1$I; INSERT INTO %1$I VALUES (%2$s, %3$L)', TG_ARGV[0], NEW.hops - 1, NEW.statement);
+    RETURN NULL;
+END $$;
+CREATE PROCEDURE bounce(hops int, statement text) LANGUAGE plpgsql AS $$ BEGIN
+    CREATE TABLE ping (LIKE relay);
+    CREATE TABLE pong (LIKE relay);
+    CREATE CONSTRAINT TRIGGER t AFTER INSERT ON ping INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION bounce_on('pong');
+    CREATE CONSTRAINT TRIGGER t AFTER INSERT ON pong INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION bounce_on('ping');
+    INSERT INTO ping VALUES (hops, statement);
+END $$;
+
 -- Names that hide the system's own when shadow comes first in search_path.
 CREATE VIEW shadow.pg_class AS
     SELECT oid, relname, relnamespace, relkind FROM pg_catalog.pg_class WHERE false;

@@ -68,6 +68,17 @@ fn ddl_is_capped_only_in_tables_that_were_there_before() {
 }
 
 #[test]
+fn counts_that_truncate_holds_still_do_not_hide_a_pending_trigger() {
+    #[rustfmt::skip]
+    check(&[Route::ExecuteDdl], &[
+        ("CALL bounce(4, 'SELECT fill(101)')", Rejected),
+        ("CALL bounce(4, 'ALTER ROLE current_user SET work_mem = 777')", Rejected),
+        ("CALL bounce(50, 'SELECT fill(1)')", Rejected),
+        ("CALL bounce(4, 'SELECT fill(100)')", Commits("count(*) FROM log", "100")),
+    ]);
+}
+
+#[test]
 fn execute_ddl_undoes_what_is_not_ddl() {
     #[rustfmt::skip]
     check(&[Route::ExecuteDdl], &[

@@ -98,3 +98,17 @@ fn a_violated_constraint_quotes_no_row_of_another_table() {
     assert_eq!(insert(2).ok().get("note"), None);
     insert(9).error_with("query_failed", &["contains (9)"]);
 }
+
+#[test]
+fn a_write_shows_under_the_nearest_partitioned_table_that_the_caller_has() {
+    let db = Database::new(
+        "CREATE TABLE top (id int) PARTITION BY LIST (id);
+         CREATE TABLE middle PARTITION OF top DEFAULT PARTITION BY LIST (id);
+         CREATE TABLE leaf PARTITION OF middle DEFAULT",
+    );
+    let config = Config::new(&db).caller("tools", json!(["insert_rows"]));
+    let client = config.caller("tables", json!(["public.middle"])).serve();
+    let insert = |table| client.call("insert_rows", json!({"table": table, "rows": [{"id": 1}]}));
+    assert_eq!(insert("middle").ok()["changes"][0]["table"], "middle");
+    insert("public.middle").error_with("query_rejected", &["the name alone"]);
+}
