@@ -72,7 +72,7 @@ impl Fault {
             Self::Cancelled => ToolError::rejected("the call was cancelled."),
             Self::TimedOut => ToolError::rejected(format!(
                 "the call passed its timeout of {:?} and was stopped. Ask for less, or filter on \
-                 an indexed column.",
+                 an indexed column. If it was little work, it may have waited for a lock.",
                 target.limits.timeout
             )),
             Self::Silent => ToolError::connection(format!(

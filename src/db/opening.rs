@@ -10,7 +10,7 @@ use super::fault::Fault;
 use super::login::ServerTraits;
 use super::pipeline::{PIN_PATH, Values, ask, queue_reset, send};
 use super::sql::array_text;
-use super::types::LOOKUP;
+use super::types::{Input, LOOKUP};
 use super::{Param, Sql, Target};
 use crate::error::{Result, ToolError};
 use crate::json::Json;
@@ -125,17 +125,28 @@ impl<'a> Exchange<'a> {
             send(self.outbox(), "SET LOCAL array_nulls = on");
         }
         let text = |(index, param): (usize, &'s Param)| {
-            Ok(Some(match (param, expected.get(index).and_then(|&oid| types.array(oid))) {
+            Ok(Some(match (param, expected.get(index).and_then(|&oid| types.input(oid))) {
                 (Param::Null, _) => return Ok(None),
                 (Param::Text(text), _) => text.into(),
-                (Param::List(list), Some(array)) => {
+                (Param::List(list), Some(Input::Array(array))) => {
                     array_text(Json::borrow(list), array, 1)?.into()
                 }
-                (Param::List(list), None) => list.get().into(),
+                // `NOT IN ($1)` would match every row.
+                (Param::List(_), Some(Input::AnyText)) if sql.is_verbatim() => {
+                    return Err(list_for_text(index + 1).into());
+                }
+                (Param::List(list), _) => list.get().into(),
             }))
         };
         sql.params().iter().enumerate().map(text).collect()
     }
+}
+
+fn list_for_text(number: usize) -> ToolError {
+    ToolError::invalid(format!(
+        "${number} is a list, where the statement takes one text. To match a list, write \
+         = ANY(${number}) or <> ALL(${number}), not IN. To store its JSON as text, send a string."
+    ))
 }
 
 pub fn other_database() -> ToolError {

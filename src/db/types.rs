@@ -51,14 +51,24 @@ const BUILT_IN: [(u32, u32, &str); 21] = [
 ];
 
 /// An array's items are found through any domains, around it or inside it.
-pub const LOOKUP: &str = "SELECT oid::pg_catalog.int8, typname, CASE typcategory WHEN 'A' THEN
-      pg_catalog.json_build_array(typdelim, (WITH RECURSIVE chain (oid) AS (SELECT t.oid UNION ALL
+pub const LOOKUP: &str = "SELECT oid::pg_catalog.int8, typname, CASE typcategory
+      WHEN 'A' THEN pg_catalog.json_build_object('Array', pg_catalog.json_build_array(typdelim, (
+        WITH RECURSIVE chain (oid) AS (SELECT t.oid UNION ALL
           SELECT coalesce(nullif(typbasetype, 0), typelem) FROM chain JOIN pg_catalog.pg_type USING (oid))
-        SELECT EXISTS (SELECT FROM chain WHERE oid IN (114, 3802)))) END
+        SELECT EXISTS (SELECT FROM chain WHERE oid IN (114, 3802)))))
+      WHEN 'S' THEN '\"AnyText\"' END
     FROM pg_catalog.pg_type t WHERE oid OPERATOR(pg_catalog.=) ANY ($1::pg_catalog.oid[])";
 
 /// A row of [`LOOKUP`].
-pub type Found = (u32, String, Option<Array>);
+pub type Found = (u32, String, Option<Input>);
+
+/// What a type takes, where that matters to a list.
+#[derive(Clone, Copy, Deserialize)]
+pub enum Input {
+    Array(Array),
+    /// It would take a list's JSON for one value.
+    AnyText,
+}
 
 /// How an array type writes its items.
 #[derive(Clone, Copy, Deserialize)]
@@ -75,8 +85,8 @@ pub struct Heading {
     pub r#type: String,
 }
 
-/// A type's name, how it is written if it is an array, and since when that is known.
-type Learnt = (String, Option<Array>, Instant);
+/// A type's name, what it takes, and since when that is known.
+type Learnt = (String, Option<Input>, Instant);
 
 #[derive(Default)]
 pub struct Types(Mutex<HashMap<u32, Learnt>>);
@@ -92,7 +102,7 @@ impl Types {
     }
 
     pub fn learn(&self, found: Vec<Found>) {
-        let entry = |(oid, name, array)| (oid, (name, array, Instant::now()));
+        let entry = |(oid, name, input)| (oid, (name, input, Instant::now()));
         self.0.lock().unwrap().extend(found.into_iter().map(entry));
     }
 
@@ -100,7 +110,7 @@ impl Types {
         self.0.lock().unwrap().clear();
     }
 
-    pub fn array(&self, oid: u32) -> Option<Array> {
+    pub fn input(&self, oid: u32) -> Option<Input> {
         self.find(oid)?.1
     }
 
@@ -111,16 +121,20 @@ impl Types {
         Heading { name: column.name.clone(), r#type }
     }
 
-    fn find(&self, oid: u32) -> Option<(String, Option<Array>)> {
+    fn find(&self, oid: u32) -> Option<(String, Option<Input>)> {
         match built_in(oid) {
-            Some((name, array)) => Some((name.into(), array)),
-            None => self.0.lock().unwrap().get(&oid).map(|(name, array, _)| (name.clone(), *array)),
+            Some((name, input)) => Some((name.into(), input)),
+            None => self.0.lock().unwrap().get(&oid).map(|(name, input, _)| (name.clone(), *input)),
         }
     }
 }
 
-fn built_in(oid: u32) -> Option<(&'static str, Option<Array>)> {
+fn built_in(oid: u32) -> Option<(&'static str, Option<Input>)> {
     let (item, _, name) = BUILT_IN.iter().find(|entry| entry.0 == oid || entry.1 == oid)?;
     let array = Array { delimiter: ',', holds_json: matches!(*item, oid::JSON | oid::JSONB) };
-    Some(if oid == *item { (&name[1..], None) } else { (name, Some(array)) })
+    let is_text = matches!(*name, "_bytea" | "_name" | "_text" | "_bpchar" | "_varchar");
+    Some(match oid == *item {
+        true => (&name[1..], is_text.then_some(Input::AnyText)),
+        false => (name, Some(Input::Array(array))),
+    })
 }

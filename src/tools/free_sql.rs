@@ -128,6 +128,9 @@ pub async fn advise(context: &Context<'_>, binds: Binds, error: ToolError) -> To
         "22P02" if error.message.contains(NO_INDEX) => {
             ToolError::invalid("indexes: expected a CREATE INDEX statement in each item.")
         }
+        "22P02" if binds.any && error.message.contains("array literal") => {
+            error.and(r#"Give an array as a list, or as text like {"a","b"}."#)
+        }
         "22P02" if binds.list && error.category == Category::QueryFailed => {
             error.and("To match a list in params, write = ANY($1), not IN.")
         }

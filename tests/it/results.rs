@@ -93,6 +93,25 @@ fn params_are_bound_as_text() {
 }
 
 #[test]
+fn a_list_is_not_taken_for_one_text() {
+    let db = Database::new(
+        "CREATE EXTENSION citext; CREATE DOMAIN label AS text;
+         CREATE TABLE t (a text, b varchar, c citext, d bytea, e label);
+         INSERT INTO t VALUES ('x', 'x', 'x', 'x', 'x')",
+    );
+    let client = Config::new(&db).serve();
+    each(["a", "b", "c", "d", "e"], |column| {
+        let call = |tool, sql: String| client.call(tool, json!({"sql": sql, "params": [["x"]]}));
+        for (tool, command) in [("query_sql", "SELECT"), ("execute_sql", "DELETE")] {
+            call(tool, format!("{command} FROM t WHERE {column} NOT IN ($1)"))
+                .error_with("invalid_input", &["<> ALL($1)"]);
+        }
+        let advised = call("query_sql", format!("SELECT 1 FROM t WHERE {column} = ANY($1)"));
+        assert_eq!(advised.rows(), json!([[1]]));
+    });
+}
+
+#[test]
 fn sql_that_cannot_be_sent_or_is_empty_is_refused() {
     let db = Database::new("");
     let client = Config::new(&db).serve();
