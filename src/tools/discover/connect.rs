@@ -1,10 +1,9 @@
 //! The smallest trees that connect some nodes of a graph, by Dreyfus and Wagner's method.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 
-pub const MOST_TREES: usize = 10;
 /// One tree can be derived in many ways, so the search for more has to stop somewhere.
-const MOST_DERIVATIONS: usize = 2000;
+const MOST_ATTEMPTS: usize = 2000;
 /// The work is three to the power of the wanted nodes, times the size of the graph.
 const MOST_STEPS: f64 = 1e9;
 const FAR: u32 = u32::MAX / 2;
@@ -12,6 +11,13 @@ const FAR: u32 = u32::MAX / 2;
 pub struct Graph {
     /// For each node, its neighbours and the numbers of the edges to them.
     neighbours: Vec<Vec<(usize, usize)>>,
+}
+
+/// The smallest trees from `root` to some other nodes.
+pub struct Trees<'a> {
+    graph: &'a Graph,
+    pub root: usize,
+    sizes: Vec<Vec<u32>>,
 }
 
 impl Graph {
@@ -28,45 +34,12 @@ impl Graph {
         &self.neighbours[node]
     }
 
-    /// Trees from `root` to all of `others`, each as the numbers of its edges; one more than
-    /// [`MOST_TREES`] at most. `None` if there are too many `others` to try.
-    pub async fn connect(&self, root: usize, others: &[usize]) -> Option<BTreeSet<Vec<usize>>> {
+    /// `None` if there are too many `others` to try.
+    pub async fn connect(&self, root: usize, others: &[usize]) -> Option<Trees<'_>> {
         if 3_f64.powi(others.len() as i32) * self.neighbours.len() as f64 > MOST_STEPS {
             return None;
         }
-        let sizes = self.sizes(others).await;
-        let all = sizes.len() - 1;
-        let (mut trees, mut derivations) = (BTreeSet::new(), 0);
-        // Each entry is how many of `edges` it keeps, the edge that it adds, and the subtrees
-        // (nodes to reach, from where) still owed.
-        let mut stack =
-            Vec::from_iter((sizes[all][root] < FAR).then(|| (0, None, vec![(all, root)])));
-        let mut edges = Vec::new();
-        while let Some((kept, added, mut owed)) = stack.pop()
-            && trees.len() <= MOST_TREES
-            && derivations < MOST_DERIVATIONS
-        {
-            edges.truncate(kept);
-            edges.extend(added);
-            owed.retain(|&(set, node)| sizes[set][node] > 0);
-            let Some((set, node)) = owed.pop() else {
-                let mut tree = edges.clone();
-                tree.sort_unstable();
-                trees.insert(tree);
-                derivations += 1;
-                continue;
-            };
-            let size = sizes[set][node];
-            let steps =
-                self.neighbours[node].iter().filter(|(next, _)| sizes[set][*next] + 1 == size);
-            for &(next, edge) in steps.take(MOST_TREES + 1) {
-                stack.push((edges.len(), Some(edge), [&owed[..], &[(set, next)]].concat()));
-            }
-            for (a, b) in halves(set).filter(|&(a, b)| sizes[a][node] + sizes[b][node] == size) {
-                stack.push((edges.len(), None, [&owed[..], &[(a, node), (b, node)]].concat()));
-            }
-        }
-        Some(trees)
+        Some(Trees { graph: self, root, sizes: self.sizes(others).await })
     }
 
     /// For each subset of `wanted`, as a bit set, and each node: the fewest edges that connect them.
@@ -106,6 +79,45 @@ impl Graph {
     }
 }
 
+impl Trees<'_> {
+    /// Those whose every step away from the root, as a node and the edge to it, is `allowed`.
+    /// Each is the sorted numbers of its edges, and can come more than once.
+    pub fn by(&self, allowed: impl Fn(usize, usize) -> bool) -> impl Iterator<Item = Vec<usize>> {
+        let Self { graph, root, sizes } = self;
+        let all = sizes.len() - 1;
+        // Each entry is how many of `edges` it keeps, the edge that it adds, and the subtrees
+        // (nodes to reach, from where) still owed.
+        let mut stack =
+            Vec::from_iter((sizes[all][*root] < FAR).then(|| (0, None, vec![(all, *root)])));
+        let mut edges = Vec::new();
+        // It goes down until it has a tree or meets a dead end.
+        let attempt = move || loop {
+            let (kept, added, mut owed) = stack.pop()?;
+            edges.truncate(kept);
+            edges.extend(added);
+            owed.retain(|&(set, node)| sizes[set][node] > 0);
+            let Some((set, node)) = owed.pop() else {
+                let mut tree = edges.clone();
+                tree.sort_unstable();
+                return Some(Some(tree));
+            };
+            let (size, untried) = (sizes[set][node], stack.len());
+            let steps = graph.neighbours[node].iter();
+            let steps = steps.filter(|&&(to, by)| sizes[set][to] + 1 == size && allowed(to, by));
+            for &(next, edge) in steps.rev() {
+                stack.push((edges.len(), Some(edge), [&owed[..], &[(set, next)]].concat()));
+            }
+            for (a, b) in halves(set).filter(|&(a, b)| sizes[a][node] + sizes[b][node] == size) {
+                stack.push((edges.len(), None, [&owed[..], &[(a, node), (b, node)]].concat()));
+            }
+            if stack.len() == untried {
+                return Some(None);
+            }
+        };
+        std::iter::from_fn(attempt).take(MOST_ATTEMPTS).flatten()
+    }
+}
+
 /// Each way to split a bit set in two.
 fn halves(set: usize) -> impl Iterator<Item = (usize, usize)> {
     let smaller = move |part: &usize| Some(part.checked_sub(1)? & set);
@@ -118,7 +130,9 @@ mod tests {
     use super::*;
 
     async fn trees(edges: &[(usize, usize)], others: &[usize]) -> Vec<Vec<usize>> {
-        Vec::from_iter(Graph::new(10, edges.iter().copied()).connect(0, others).await.unwrap())
+        let graph = Graph::new(10, edges.iter().copied());
+        let trees = graph.connect(0, others).await.unwrap();
+        Vec::from_iter(trees.by(|_, _| true).collect::<std::collections::BTreeSet<_>>())
     }
 
     #[tokio::test]

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 
-use super::connect::{Graph, MOST_TREES};
+use super::connect::{Graph, Trees};
 use super::lookup::{no_table, scope};
 use crate::db::{Rows, Sql};
 use crate::error::{Result, ToolError, quoted};
@@ -12,6 +12,7 @@ use crate::tools::arguments::{self, Arguments};
 use crate::tools::{Context, Output};
 
 const MOST_TABLES: usize = 14;
+const MOST_WAYS: usize = 10;
 
 const TABLES: &str = with_visible!(
     "SELECT t.oid::int8, nspname, relname, quote_ident(nspname), quote_ident(relname),
@@ -28,20 +29,24 @@ const TABLES: &str = with_visible!(
 
 /// Every key as it was declared, without its copies for partitions. [`Schema::new`] leaves out
 /// those that may not be used. The operator is the key's own, which for an extension's type may
-/// be off the login's path.
+/// be off the login's path. Between two collations other than the default, Postgres will not choose.
 const KEYS: &str = "SELECT conrelid::int8, confrelid::int8,
       CASE WHEN pg_partition_root(conrelid) <> conrelid THEN (
         SELECT json_agg(relid::int8) FROM pg_partition_ancestors(conrelid)) END,
       (SELECT json_agg(json_build_array(
-          (SELECT quote_ident(attname) FROM pg_attribute
-            WHERE attrelid = conrelid AND attnum = conkey[i]),
+          quote_ident(a.attname),
           (SELECT CASE WHEN pg_operator_is_visible(o.oid)
                 OR NOT has_schema_privilege(oprnamespace, 'USAGE') THEN oprname::text
               ELSE format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname) END
             FROM pg_operator o WHERE o.oid = conppeqop[i]),
-          (SELECT quote_ident(attname) FROM pg_attribute
-            WHERE attrelid = confrelid AND attnum = confkey[i])))
-        FROM generate_subscripts(conkey, 1) i),
+          quote_ident(b.attname),
+          CASE WHEN a.attcollation NOT IN (0, 100) AND b.attcollation NOT IN (0, 100, a.attcollation)
+            THEN ' COLLATE ' || b.attcollation::regcollation ELSE '' END))
+        FROM generate_subscripts(conkey, 1) i,
+          LATERAL (SELECT attname, attcollation FROM pg_attribute
+            WHERE attrelid = conrelid AND attnum = conkey[i] LIMIT 1) a,
+          LATERAL (SELECT attname, attcollation FROM pg_attribute
+            WHERE attrelid = confrelid AND attnum = confkey[i] LIMIT 1) b),
       (SELECT true FROM pg_index WHERE indrelid = conrelid AND indisunique AND indisvalid
         AND indpred IS NULL AND (indkey::int2[])[0:indnkeyatts - 1] <@ conkey LIMIT 1) IS NOT NULL
     FROM pg_constraint WHERE contype = 'f' AND conparentid = 0 ORDER BY conname, oid";
@@ -70,8 +75,8 @@ struct Key {
     to: u32,
     /// If `from` is a partition: it and its ancestors, upwards.
     lineage: Option<Vec<u32>>,
-    /// A referring column, an operator, and the column referred to.
-    comparisons: Vec<[String; 3]>,
+    /// A referring column, an operator, the column referred to, and any `COLLATE`.
+    comparisons: Vec<[String; 4]>,
     /// At most one row refers to each row.
     is_unique: bool,
 }
@@ -96,22 +101,16 @@ pub async fn path(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Ou
     let keys: Vec<Key> = context.target.fetch(Sql::new(KEYS)).await?;
 
     let schema = Schema::new(nodes, &wanted, &keys);
-    let mut trees =
-        context.target.computing(schema.graph.connect(wanted[0], &wanted[1..])).await?.ok_or_else(
-            || {
-                ToolError::invalid(
-                    "tables: too many for a schema of this size. Connect fewer per call.",
-                )
-            },
-        )?;
-    if !trees.iter().all(|tree| schema.is_idle(tree)) {
-        trees.retain(|tree| !schema.is_idle(tree));
+    let trees = context.target.computing(schema.graph.connect(wanted[0], &wanted[1..])).await?;
+    let trees = trees.ok_or_else(|| {
+        ToolError::invalid("tables: too many for a schema of this size. Connect fewer per call.")
+    })?;
+    let mut ways = schema.ways(&trees, &|tree| !schema.is_idle(tree));
+    if ways.is_empty() {
+        ways = schema.ways(&trees, &|_| true);
     }
-    let ways = trees.iter().map(|tree| schema.clause(wanted[0], tree));
-    let (repeating, mut ways): (Vec<_>, Vec<_>) = ways.partition(|(_, fans_out)| *fans_out);
-    ways.extend(repeating);
     let limits = context.target.limits;
-    let rows = Rows::new(limits.rows.min(MOST_TREES as u32), limits.bytes);
+    let rows = Rows::new(limits.rows.min(MOST_WAYS as u32), limits.bytes);
     let columns = [("from", "text"), ("fans_out", "bool")];
     let output = Output::made(&columns, rows, ways, "Add a table that the way should pass.");
     Ok(output.or_note("No foreign keys connect these tables. search_schema shows their columns."))
@@ -190,7 +189,7 @@ impl<'a> Schema<'a> {
             for from in of(*whole).chain(of(key.from).filter(|node| wanted.contains(node))) {
                 let is_usable = |&to: &usize| {
                     let may_read =
-                        |[a, _, b]: &[_; 3]| nodes[from].may_read(a) && nodes[to].may_read(b);
+                        |[a, _, b, _]: &[_; 4]| nodes[from].may_read(a) && nodes[to].may_read(b);
                     to != from
                         && key.comparisons.iter().all(may_read)
                         && seen.insert((from, to, &key.comparisons))
@@ -207,6 +206,33 @@ impl<'a> Schema<'a> {
         let mut followed = HashSet::new();
         let mut edges = tree.iter().map(|&edge| self.edges[edge]);
         edges.any(|(from, _, key)| !followed.insert((from, std::ptr::from_ref(key))))
+    }
+
+    /// Clauses, one more than are shown at most. Those that cannot fan out are sought first, or
+    /// the many ways through a hub such as `users` would crowd them out.
+    fn ways(&self, trees: &Trees, is_wanted: &dyn Fn(&[usize]) -> bool) -> Vec<(String, bool)> {
+        let (mut seen, mut ways) = (HashSet::new(), Vec::new());
+        for may_fan_out in [false, true] {
+            let mut found = trees.by(|node, edge| may_fan_out || !self.fans_out(node, edge));
+            while ways.len() <= MOST_WAYS
+                && let Some(tree) = found.find(|tree| is_wanted(tree) && seen.insert(tree.clone()))
+            {
+                // The copies of a table that is named again can swap places.
+                let way = self.clause(trees.root, &tree);
+                if !ways.contains(&way) {
+                    ways.push(way);
+                }
+            }
+        }
+        ways
+    }
+
+    /// Whether joining `node` by `edge` can repeat the rows joined so far.
+    fn fans_out(&self, node: usize, edge: usize) -> bool {
+        let (table, (from, _, key)) = (self.nodes[node], self.edges[edge]);
+        let is_unique = key.is_unique && (key.lineage.is_none() || table.oid == key.from);
+        let overlaps = key.comparisons.iter().any(|[_, operator, ..]| operator == OVERLAPS);
+        node == from && !is_unique || table.is_inherited || overlaps
     }
 
     /// The clause for a tree of edges, and whether it can repeat rows of `root`.
@@ -226,13 +252,13 @@ impl<'a> Schema<'a> {
                 clause += &format!(" AS {alias}");
             }
             aliases.insert(node, alias);
-            if let Some((from, to, key)) = by.map(|edge: usize| self.edges[edge]) {
-                let is_unique = key.is_unique && (key.lineage.is_none() || table.oid == key.from);
-                fans_out |= node == from && !is_unique || table.is_inherited;
-                for (index, [a, operator, b]) in key.comparisons.iter().enumerate() {
+            if let Some(edge) = by {
+                fans_out |= self.fans_out(node, edge);
+                let (from, to, key) = self.edges[edge];
+                let (from, to) = (&aliases[&from], &aliases[&to]);
+                for (index, [a, operator, b, collate]) in key.comparisons.iter().enumerate() {
                     clause += if index == 0 { " ON " } else { " AND " };
-                    clause += &format!("{}.{a} {operator} {}.{b}", aliases[&from], aliases[&to]);
-                    fans_out |= operator == OVERLAPS;
+                    clause += &format!("{from}.{a} {operator} {to}.{b}{collate}");
                 }
             }
             let onward = self.graph.neighbours(node).iter().rev();

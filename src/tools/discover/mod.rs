@@ -87,14 +87,16 @@ macro_rules! and_keys {
     };
 }
 
-/// The first characters of a comment. In `SQL_ASCII` they are bytes, and the cut can leave the
-/// start of a character, which Postgres would refuse to send.
+/// The first characters of a comment. In `SQL_ASCII` they are any bytes, and Postgres would refuse
+/// the whole answer for one that is not part of a UTF-8 character, so those are left out.
 macro_rules! cut {
     ($text:literal, $length:literal) => {
         concat!(
             " CASE WHEN getdatabaseencoding() <> 'SQL_ASCII' THEN left(", $text, ", ", $length, ")
               ELSE regexp_replace(left(", $text, ", ", $length, r"),
-                E'([\\xC0-\\xFF]|[\\xE0-\\xFF][\\x80-\\xBF]|[\\xF0-\\xFF][\\x80-\\xBF]{2})$', '') END "
+                E'((?:[\\xC2-\\xDF]|\\xE0[\\xA0-\\xBF]|\\xED[\\x80-\\x9F]|(?:[\\xE1-\\xEC\\xEE\\xEF]'
+                '|\\xF0[\\x90-\\xBF]|[\\xF1-\\xF3][\\x80-\\xBF]|\\xF4[\\x80-\\x8F])[\\x80-\\xBF])[\\x80-\\xBF])'
+                '|[\\x80-\\xFF]', E'\\1', 'g') END "
         )
     };
 }

@@ -109,6 +109,8 @@ fn stem(word: &mut String) {
     match word.as_str() {
         "people" => *word = "person".into(),
         "children" => *word = "child".into(),
+        "shelves" => *word = "shelf".into(),
+        "quizzes" => *word = "quiz".into(),
         _ => {}
     }
     // `statuses` loses all three and `status` the last; `address` keeps its double s.
@@ -140,6 +142,7 @@ mod tests {
             ("box", "boxes"),
             ("movie", "movies"),
             ("people", "person"),
+            ("shelf", "book_shelves"),
             ("order items", "OrderItem"),
             ("orderitems", "order_item"),
             ("invoice_line", "invoiceline"),

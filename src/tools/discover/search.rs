@@ -59,7 +59,9 @@ const LINES: &str = with_visible!(
         FROM pg_attribute a WHERE",
     usable_column!(),
     "), k.composite)
-    FROM visible t LEFT JOIN pg_constraint p ON p.conrelid = t.oid AND p.contype = 'p',
+    FROM visible t LEFT JOIN pg_constraint p ON p.conrelid = t.oid AND p.contype = 'p'
+      AND (NOT t.partial OR (SELECT bool_and(has_column_privilege(t.oid, n, 'SELECT, INSERT, UPDATE'))
+        FROM unnest(p.conkey) n)),
     LATERAL (
       SELECT jsonb_object_agg(conkey[1], arrow) FILTER (WHERE single) AS arrows,
         string_agg(concat('(',

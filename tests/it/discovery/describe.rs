@@ -88,9 +88,13 @@ fn a_long_list_is_cut_with_a_note() {
 }
 
 #[test]
-fn a_domain_lends_its_default_and_not_null_but_not_through_an_array() {
-    let (_db, client) =
-        serve("CREATE DOMAIN d AS int NOT NULL DEFAULT 7; CREATE TABLE t (one d, many d[])");
+fn a_domain_lends_its_default_and_not_null_but_not_through_an_array_or_a_view() {
+    let (_db, client) = serve(
+        "CREATE DOMAIN d AS int NOT NULL DEFAULT 7; CREATE TABLE t (one d, many d[]);
+         CREATE VIEW v AS SELECT one FROM (SELECT) other LEFT JOIN t ON true",
+    );
+    let view = client.call("describe_table", json!({"table": "v"}));
+    assert_eq!(view.column("nullable"), json!([true]));
     let described = client.call("describe_table", json!({"table": "t"}));
     assert_eq!(described.column("nullable"), json!([false, true]));
     assert_eq!(described.column("default"), json!(["7", null]));
@@ -132,4 +136,16 @@ fn a_long_comment_is_cut_between_characters_in_any_encoding() {
             json!(["t"])
         );
     });
+}
+
+#[test]
+fn a_stray_byte_in_a_comment_is_left_out() {
+    let db = Database::create(
+        Cluster::shared(),
+        "TEMPLATE template0 LOCALE 'C' ENCODING 'SQL_ASCII'",
+        r"CREATE TABLE t (); COMMENT ON TABLE t IS E'caf\xE9 é€😀\xED\xA0\x80\xC0\x80!'",
+    );
+    let client = Config::new(&db).serve();
+    assert_eq!(about(&client, "t")["comment"], "caf é€😀!");
+    assert_eq!(client.call("search_schema", json!({"query": "t"})).column("name"), json!(["t"]));
 }

@@ -118,6 +118,11 @@ fn vacuum() {
     assert_starts(&findings(&client, "vacuum"), &["warning: churned", "info: autovacuum is off"]);
     db.sql("TRUNCATE churned");
     wait_until("the warning goes", || findings(&client, "vacuum").len() == 1);
+
+    db.sql("ANALYZE calm; SELECT pg_stat_reset(); DELETE FROM calm WHERE id > 6900");
+    let dead = "SELECT pg_stat_get_dead_tuples('calm'::regclass) >= 1100";
+    wait_until("the delete is counted", || db.sql(dead) == "t");
+    assert_starts(&findings(&client, "vacuum"), &["info: autovacuum is off"]);
 }
 
 #[test]
@@ -154,6 +159,18 @@ fn sequences() {
         "warning: Sequence t_widened_seq is at 1700000000, and ends at 2147483647",
         "warning: Sequence down is at -77, and ends at -100",
     ];
+    assert_starts(&findings(&client, "sequences"), &expected);
+}
+
+#[test]
+fn a_sequence_is_measured_from_its_minimum_through_a_domain_and_after_a_restart() {
+    let (_db, client) = serve(
+        "CREATE SEQUENCE accounts MINVALUE 9000 MAXVALUE 9999; SELECT nextval('accounts');
+         CREATE DOMAIN id AS int2; CREATE SEQUENCE ids; CREATE TABLE t (id id DEFAULT nextval('ids'));
+         SELECT setval('ids', 32000); CREATE SEQUENCE \"Moved\" AS int; ALTER SEQUENCE \"Moved\" RESTART 2000000000;
+         GRANT USAGE ON accounts, ids TO :read; GRANT SELECT ON \"Moved\" TO :read",
+    );
+    let expected = ["critical: Sequence ids is at 32000", "critical: Sequence \"Moved\" is at 2"];
     assert_starts(&findings(&client, "sequences"), &expected);
 }
 
@@ -202,6 +219,15 @@ fn duplicate_indexes() {
 }
 
 #[test]
+fn a_duplicate_that_a_foreign_key_rests_on_is_not_simply_to_be_dropped() {
+    let (_db, client) = serve(
+        "CREATE TABLE t (a int UNIQUE); CREATE TABLE u (a int REFERENCES t (a));
+         ALTER TABLE t ADD PRIMARY KEY (a)",
+    );
+    assert!(findings(&client, "duplicate_indexes")[0].contains("A foreign key"));
+}
+
+#[test]
 fn unused_indexes() {
     let (_db, client) = serve(
         "CREATE TABLE t AS SELECT n AS a, n AS b, n AS c FROM generate_series(1, 60000) n;
@@ -221,6 +247,8 @@ fn unindexed_foreign_keys() {
          INSERT INTO large (c) SELECT generate_series(1, 10000); ANALYZE large;
          CREATE TABLE small (a int, b int, CONSTRAINT k FOREIGN KEY (a, b) REFERENCES p) PARTITION BY LIST (a);
          CREATE TABLE part PARTITION OF small DEFAULT;
+         CREATE TABLE split (a int, b int, FOREIGN KEY (a, b) REFERENCES p) PARTITION BY LIST (a);
+         CREATE TABLE own_index PARTITION OF split DEFAULT; CREATE INDEX ON own_index (a, b);
          CREATE TABLE fine (a int, b int, c int, FOREIGN KEY (a, b) REFERENCES p); CREATE INDEX ON fine (b, a, c)",
     );
     let check = || findings(&client, "unindexed_foreign_keys");
@@ -249,9 +277,19 @@ fn replication_slots() {
 }
 
 #[test]
+fn a_slot_that_is_in_use_can_be_losing_wal_too() {
+    let (_cluster, db, client) = private("max_slot_wal_keep_size = 0", "");
+    let mut consumer = db.psql.hold("");
+    consumer.run("SELECT pg_create_physical_replication_slot('slow', true, temporary => true)");
+    assert_starts(&findings(&client, "replication_slots"), &[]);
+    db.sql(&"SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal();".repeat(3));
+    found(&client, "replication_slots", "critical: Replication slot slow is behind");
+}
+
+#[test]
 fn slow_statements() {
     let (_cluster, db, client) = private(
-        "shared_preload_libraries = pg_stat_statements",
+        "shared_preload_libraries = pg_stat_statements\nstandard_conforming_strings = off",
         "CREATE SCHEMA \"Ext\"; CREATE EXTENSION pg_stat_statements SCHEMA \"Ext\"",
     );
     let check = || findings(&client, "slow_statements").concat();

@@ -123,3 +123,19 @@ fn a_function_or_operator_planted_in_public_is_never_called() {
     assert_eq!(answers(&client), before);
     assert!(!client.call("health", "{}").ok().to_string().contains("planted"));
 }
+
+#[test]
+fn the_visible_part_of_a_primary_key_is_not_shown_as_the_key() {
+    let (_db, client) = serve(
+        "CREATE TABLE pay (person int, year int, PRIMARY KEY (person, year));
+         CREATE TABLE whole (id int PRIMARY KEY, hidden int);
+         REVOKE ALL ON pay, whole FROM :read;
+         GRANT SELECT (year) ON pay TO :read; GRANT SELECT (id) ON whole TO :read",
+    );
+    each([("pay", false), ("whole", true)], |(table, is_key)| {
+        let described = client.call("describe_table", json!({"table": table}));
+        assert_eq!(described.column("primary_key"), json!([is_key]));
+    });
+    let lines = client.call("search_schema", json!({})).column("columns");
+    assert_eq!(lines, json!(["year integer", "id integer PK"]));
+}

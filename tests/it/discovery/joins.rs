@@ -70,8 +70,11 @@ fn a_clause_compares_as_its_key_does() {
     let (db, client) = serve(
         "CREATE SCHEMA off_path; CREATE EXTENSION citext SCHEMA off_path; CREATE EXTENSION btree_gist;
          CREATE TABLE tags (name off_path.citext PRIMARY KEY); INSERT INTO tags VALUES ('red');
-         CREATE TABLE uses (tag off_path.citext REFERENCES tags); INSERT INTO uses VALUES ('RED')",
+         CREATE TABLE uses (tag off_path.citext REFERENCES tags); INSERT INTO uses VALUES ('RED');
+         CREATE TABLE lands (code text COLLATE \"C\" PRIMARY KEY); INSERT INTO lands VALUES ('at');
+         CREATE TABLE towns (land text COLLATE \"POSIX\" REFERENCES lands); INSERT INTO towns VALUES ('at')",
     );
+    assert!(!repeats(&client, &ways(&client, &["towns", "lands"])[0].0));
     assert!(!repeats(&client, &ways(&client, &["uses", "tags"])[0].0));
     if pg_version() >= 18 {
         db.sql(
@@ -112,6 +115,28 @@ fn past_ten_ways_the_result_is_cut() {
         let result = client.call("join_path", json!({"tables": [table, "hub"]})).ok();
         assert_eq!((&result["rowCount"], &result["truncated"]), (&json!(10), &json!(is_cut)));
     });
+}
+
+#[test]
+fn a_way_that_cannot_fan_out_is_found_among_many_through_a_hub() {
+    let owners = Vec::from_iter((0..50).map(|at| format!("a{at} int REFERENCES users"))).join(",");
+    let (_db, client) = serve(&format!(
+        "CREATE TABLE users (id int PRIMARY KEY); CREATE TABLE accounts (id int PRIMARY KEY, {owners});
+         CREATE TABLE contacts (id int PRIMARY KEY, account int REFERENCES accounts);
+         CREATE TABLE deals ({owners}, contact int REFERENCES contacts)"
+    ));
+    let ways = ways(&client, &["deals", "accounts"]);
+    assert!(ways[0].0.contains("contacts") && !ways[0].1 && ways[1].1, "{ways:?}");
+}
+
+#[test]
+fn a_table_named_three_times_gives_each_way_once() {
+    let (_db, client) = serve("CREATE TABLE t (id int PRIMARY KEY, up int REFERENCES t)");
+    let ways = ways(&client, &["t"; 3]);
+    assert_eq!(std::collections::HashSet::<_>::from_iter(&ways).len(), ways.len());
+    let chain = "FROM public.t JOIN public.t AS t2 ON t.up = t2.id \
+        JOIN public.t AS t3 ON t2.up = t3.id";
+    assert_eq!(ways[0], (chain.into(), false));
 }
 
 const NODES: usize = 9;

@@ -5,5 +5,5 @@ SELECT CASE WHEN wal_status IN ('unreserved', 'lost') OR kept > 10e9 THEN 'criti
 FROM pg_replication_slots, LATERAL (
   SELECT coalesce(CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END
     - restart_lsn, 0)) w (kept)
-WHERE NOT active OR kept > 1e9
+WHERE NOT active OR kept > 1e9 OR wal_status = 'unreserved'
 ORDER BY kept DESC
