@@ -15,6 +15,7 @@ mod pipeline;
 mod pool;
 mod read;
 mod rows;
+mod screen;
 mod sql;
 mod types;
 pub mod value;

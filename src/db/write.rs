@@ -11,6 +11,7 @@ use super::deadline::GRACE;
 use super::exchange::{Exchange, Overflow, check_tag};
 use super::fault::{Fault, GUARD, READ_ONLY, failed};
 use super::pipeline::{NO_JIT, PIN_PATH, ask, send};
+use super::screen::screen;
 use super::{Effect, Intent, Rows, Sql, Target};
 use crate::error::{Result, ToolError};
 
@@ -81,6 +82,8 @@ impl Settled<'_> {
             return Err(self.refuse(fault.explain(&target)).await);
         }
         let exchange = &mut self.exchange;
+        // The statement may have set one for the session, which would cut the reset short.
+        send(exchange.outbox(), "RESET statement_timeout");
         // From Postgres 16 on, this fails any write still left for the commit itself.
         send(exchange.outbox(), "SET TRANSACTION READ ONLY");
         ask(exchange.outbox(), "COMMIT", &[]);
@@ -122,26 +125,26 @@ async fn run(
     exchange.connection().take_notices();
     let limits = exchange.target.limits;
     let (mut rows, mut tags, mut before) = (Rows::new(0, 0), Vec::new(), Vec::new());
-    // Each tag is read before the next statement is sent: after a ROLLBACK it would commit alone.
+    // Each tag is read before the next statement is sent, since the first may be a ROLLBACK.
     for (index, sql) in statements.iter().enumerate() {
         *running = Some(index);
         let values = exchange.values(sql).await?;
-        match index {
-            0 => queue_baseline(exchange, intent),
-            _ => queue_timeout(exchange),
-        }
-        if sql.is_verbatim() {
-            queue_guard(exchange.outbox(), index);
+        if index > 0 {
+            queue_timeout(exchange);
+            screen(exchange, sql).await?;
+        } else {
+            queue_baseline(exchange, intent);
+            if sql.is_verbatim() {
+                queue_guard(exchange.outbox());
+            }
         }
         exchange.queue(sql, &values, 0)?;
         let is_last = index + 1 == statements.len();
-        // At the Sync after a COMMIT or ROLLBACK, a pooler would hand on the backend with whatever
-        // the earlier statements left in it. So there the tag comes first.
-        let is_wary = index > 0 && exchange.target.pool.login.server().is_pooler;
-        match is_wary {
-            true => exchange.outbox().flush(),
-            false => conclude(exchange, is_last),
+        if is_last {
+            queue_settle(exchange);
+            queue_settle(exchange);
         }
+        exchange.sync();
 
         if index == 0 {
             exchange.opened().await?;
@@ -154,9 +157,6 @@ async fn run(
         check_tag(&tag)?;
         is_ddl(&tag)?;
         tags.push(tag);
-        if is_wary {
-            conclude(exchange, is_last);
-        }
     }
     *running = None;
     let after = settle(exchange).await?;
@@ -168,14 +168,6 @@ async fn run(
     exchange.check_encoding(&rows)?;
     let notices = exchange.connection().take_notices();
     Ok((Evidence { tags, before, after, files, notices }.judge(intent, &exchange.target)?, rows))
-}
-
-fn conclude(exchange: &mut Exchange, is_last: bool) {
-    if is_last {
-        queue_settle(exchange);
-        queue_settle(exchange);
-    }
-    exchange.sync();
 }
 
 /// The rows of [`FILES`]. DDL may fill the tables that are `new`, so they must be its own.
@@ -237,10 +229,9 @@ fn queue_baseline(exchange: &mut Exchange, intent: Intent) {
 }
 
 /// A cursor that fails when a `COMMIT` runs it, and makes `PREPARE TRANSACTION` fail too.
-/// Each statement gets a new one, since the last may have closed its own.
-fn queue_guard(outbox: &mut Outbox, index: usize) {
+fn queue_guard(outbox: &mut Outbox) {
     let fails = format!("pg_catalog.concat('{GUARD}', pg_catalog.random())::pg_catalog.int4");
-    send(outbox, &format!("DECLARE {GUARD}_{index} CURSOR WITH HOLD FOR SELECT {fails}"));
+    send(outbox, &format!("DECLARE {GUARD} CURSOR WITH HOLD FOR SELECT {fails}"));
 }
 
 /// Brings forward all that would otherwise run during `COMMIT`, uncounted and untimed.

@@ -203,6 +203,18 @@ fn a_batch_that_ends_its_transaction_keeps_the_backend_until_the_reset() {
 }
 
 #[test]
+fn a_timeout_that_a_call_sets_for_the_session_does_not_stop_the_reset() {
+    let db = Database::new("");
+    let pooler = Pooler::new(&db, 1);
+    let config = through(&pooler, &db);
+    let slow_to_reset = "DO $$ BEGIN
+        FOR i IN 1..200 LOOP EXECUTE format('CREATE TEMP TABLE t%s (t text)', i); END LOOP;
+        SET app.tenant = 7; SET statement_timeout = 1; END $$";
+    config.serve().call("execute_ddl", json!({"sql": slow_to_reset})).ok();
+    assert_eq!(bystander(&config, &pooler, &db.write, "SHOW app.tenant"), "");
+}
+
+#[test]
 fn a_login_trigger_whose_work_the_reset_undoes_is_reported() {
     let db = Database::new(
         "CREATE FUNCTION on_login() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN END';

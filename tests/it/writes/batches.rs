@@ -63,3 +63,46 @@ fn one_bad_statement_undoes_them_all() {
     });
     assert_eq!(db.sql(CONTENTS), before);
 }
+
+#[test]
+fn nothing_that_earlier_statements_leave_lets_a_later_one_commit() {
+    let db = Database::new(&format!(
+        "{CASCADE} CREATE TABLE bait (); GRANT INSERT ON bait TO :write;
+         CREATE FUNCTION close_all() RETURNS trigger LANGUAGE plpgsql AS
+             $$ BEGIN EXECUTE 'CLOSE ALL'; RETURN NULL; END $$;
+         CREATE CONSTRAINT TRIGGER t AFTER INSERT ON bait INITIALLY DEFERRED
+             FOR EACH ROW EXECUTE FUNCTION close_all()"
+    ));
+    let client = Config::new(&db).serve();
+    let before = db.sql(CONTENTS);
+    let batch = |last| {
+        let first = ["INSERT INTO bait DEFAULT VALUES", "DELETE FROM loans"];
+        let [bait, delete] = first.map(|sql| json!({"sql": sql}));
+        client.call("execute_batch", json!({"statements": [bait, delete, last]}))
+    };
+    let ends = ["COMMIT", "; /* */ end;", "COMMIT AND CHAIN", "PREPARE TRANSACTION 'z'", "ABORT"];
+    each(ends, |end| {
+        batch(json!({"sql": end})).error_with("query_rejected", &["transaction control"]);
+        batch(json!({"sql": end, "params": [null]})).error("query_failed");
+    });
+    batch(json!({"sql": "SELECT 1; COMMIT"})).error_with("query_rejected", &["one statement"]);
+    batch(json!({"sql": "-- COMMIT"})).error_with("invalid_input", &["empty"]);
+    assert_eq!(db.sql(CONTENTS), before);
+    assert_eq!(db.sql("SELECT count(*) FROM pg_prepared_xacts WHERE gid = 'z'"), "0");
+}
+
+#[test]
+fn a_later_statement_runs_and_fails_as_the_first_would() {
+    let db = Database::new(CASCADE);
+    let client = Config::new(&db).serve();
+    let batch = |sql: &[&str]| {
+        let statements = Vec::from_iter(sql.iter().map(|sql| json!({"sql": sql})));
+        client.call("execute_batch", json!({"statements": statements}))
+    };
+    each(["SELECT nothing", "SELECT FROM FROM", "CALL missing()", "SELECT $1"], |sql| {
+        let alone = batch(&[sql]).text;
+        assert_eq!(batch(&["SELECT 1", sql]).text.replace("statement 2: ", ""), alone);
+    });
+    let block = "DO $$ BEGIN INSERT INTO loans VALUES (1); END $$";
+    assert_eq!(batch(&[block; 3]).changes(), ["public.loans +3 ~0 -0"]);
+}
