@@ -62,8 +62,8 @@ const FIRST_USER_OID: u32 = 16384;
 const ROLE_CATALOGS: [&str; 3] = ["pg_authid", "pg_auth_members", "pg_db_role_setting"];
 /// Has one row per large object, so it counts like a user's table.
 const LARGE_OBJECTS: &str = "pg_largeobject_metadata";
-const NOT_STRUCTURE: [&str; 5] =
-    ["pg_shdepend", "pg_statistic", "pg_statistic_ext_data", "pg_largeobject", LARGE_OBJECTS];
+const NOT_STRUCTURE: [&str; 4] =
+    ["pg_shdepend", "pg_statistic", "pg_statistic_ext_data", "pg_largeobject"];
 /// Stands for the tables that a caller may not see.
 const OTHER_TABLES: &str = "(other tables)";
 
@@ -211,7 +211,11 @@ impl Evidence {
                 "a role or its stored settings may not change, since that would reach later calls.",
             ));
         }
-        let mut structure = catalogs().any(|table| !NOT_STRUCTURE.contains(&table.name.1.as_str()));
+        let mut structure = catalogs().any(|table| match table.name.1.as_str() {
+            // A large object's row is updated only for a new owner or grant.
+            LARGE_OBJECTS => table.counts[1] > 0,
+            name => !NOT_STRUCTURE.contains(&name),
+        });
         for tag in &self.tags {
             structure |= is_ddl(tag)?;
         }

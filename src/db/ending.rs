@@ -90,7 +90,11 @@ impl Exchange<'_> {
             Ok(other) => other,
             Err(error) => return error.is_too_many_connections(),
         };
+        // A role that the login starts in could neither see nor signal the login's backends.
+        send(other.outbox(), "BEGIN");
+        send(other.outbox(), "SET LOCAL ROLE NONE");
         ask(other.outbox(), TERMINATE, &[Some(&pid.to_string()), Some(&started)]);
+        send(other.outbox(), "ROLLBACK");
         other.outbox().sync();
         let mut was_running = false;
         while let Ok(message) = other.message().await

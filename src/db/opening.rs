@@ -132,8 +132,8 @@ impl<'a> Exchange<'a> {
                     array_text(Json::borrow(list), array, 1)?.into()
                 }
                 // `NOT IN ($1)` would match every row.
-                (Param::List(_), Some(Input::AnyText)) if sql.is_verbatim() => {
-                    return Err(list_for_text(index + 1).into());
+                (Param::List(_), Some(Input::Single)) if sql.is_verbatim() => {
+                    return Err(list_for_single(index + 1).into());
                 }
                 (Param::List(list), _) => list.get().into(),
             }))
@@ -142,9 +142,9 @@ impl<'a> Exchange<'a> {
     }
 }
 
-fn list_for_text(number: usize) -> ToolError {
+fn list_for_single(number: usize) -> ToolError {
     ToolError::invalid(format!(
-        "${number} is a list, where the statement takes one text. To match a list, write \
+        "${number} is a list, where the statement takes one value. To match a list, write \
          = ANY(${number}) or <> ALL(${number}), not IN. To store its JSON as text, send a string."
     ))
 }

@@ -50,13 +50,16 @@ const BUILT_IN: [(u32, u32, &str); 21] = [
     (oid::JSONB, 3807, "_jsonb"),
 ];
 
-/// An array's items are found through any domains, around it or inside it.
-pub const LOOKUP: &str = "SELECT oid::pg_catalog.int8, typname, CASE typcategory
-      WHEN 'A' THEN pg_catalog.json_build_object('Array', pg_catalog.json_build_array(typdelim, (
+/// An array's items are found through any domains, around it or inside it. A domain has its base
+/// type's output function. JSON and an extension's types, such as vectors, may take a list's text.
+pub const LOOKUP: &str = "SELECT oid::pg_catalog.int8, typname, CASE
+      WHEN typcategory = 'A' THEN pg_catalog.json_build_object('Array', pg_catalog.json_build_array(typdelim, (
         WITH RECURSIVE chain (oid) AS (SELECT t.oid UNION ALL
           SELECT coalesce(nullif(typbasetype, 0), typelem) FROM chain JOIN pg_catalog.pg_type USING (oid))
         SELECT EXISTS (SELECT FROM chain WHERE oid IN (114, 3802)))))
-      WHEN 'S' THEN '\"AnyText\"' END
+      WHEN typcategory <> 'U' OR typoutput < 16384 AND typoutput NOT IN (
+        'pg_catalog.json_out'::pg_catalog.regproc, 'pg_catalog.jsonb_out'::pg_catalog.regproc)
+      THEN '\"Single\"' END
     FROM pg_catalog.pg_type t WHERE oid OPERATOR(pg_catalog.=) ANY ($1::pg_catalog.oid[])";
 
 /// A row of [`LOOKUP`].
@@ -66,8 +69,8 @@ pub type Found = (u32, String, Option<Input>);
 #[derive(Clone, Copy, Deserialize)]
 pub enum Input {
     Array(Array),
-    /// It would take a list's JSON for one value.
-    AnyText,
+    /// One value, for which it might mistake a list's JSON.
+    Single,
 }
 
 /// How an array type writes its items.
@@ -132,9 +135,8 @@ impl Types {
 fn built_in(oid: u32) -> Option<(&'static str, Option<Input>)> {
     let (item, _, name) = BUILT_IN.iter().find(|entry| entry.0 == oid || entry.1 == oid)?;
     let array = Array { delimiter: ',', holds_json: matches!(*item, oid::JSON | oid::JSONB) };
-    let is_text = matches!(*name, "_bytea" | "_name" | "_text" | "_bpchar" | "_varchar");
     Some(match oid == *item {
-        true => (&name[1..], is_text.then_some(Input::AnyText)),
+        true => (&name[1..], (!array.holds_json).then_some(Input::Single)),
         false => (name, Some(Input::Array(array))),
     })
 }

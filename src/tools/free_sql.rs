@@ -4,7 +4,7 @@ use super::arguments::{self, Arguments};
 use super::discover::lookup::{extension_schema, nearest_tables};
 use super::{Context, Output};
 use crate::db::{Param, Read, Rows, Sql};
-use crate::error::{Category, Result, ToolError};
+use crate::error::{Result, ToolError};
 
 /// Each costs a round trip.
 const MAX_BATCH: usize = 1000;
@@ -63,10 +63,10 @@ async fn suppose(context: &Context<'_>, indexes: &[String], read: &mut Read) -> 
 }
 
 async fn run(context: &Context<'_>, read: Read) -> Result<Rows> {
-    let binds = Binds::of([&read.statement]);
+    let has_params = !read.statement.params().is_empty();
     match context.target.read(read).await {
         Ok(rows) => Ok(rows),
-        Err(error) => Err(advise(context, binds, error).await),
+        Err(error) => Err(advise(context, has_params, error).await),
     }
 }
 
@@ -98,21 +98,7 @@ pub fn text_in(arguments: &Arguments) -> Option<String> {
     }
 }
 
-/// What kinds of value a call's statements bind.
-pub struct Binds {
-    any: bool,
-    list: bool,
-}
-
-impl Binds {
-    pub fn of<'a>(statements: impl IntoIterator<Item = &'a Sql>) -> Self {
-        let mut params = statements.into_iter().flat_map(Sql::params).peekable();
-        let any = params.peek().is_some();
-        Self { any, list: params.any(|param| matches!(param, Param::List(_))) }
-    }
-}
-
-pub async fn advise(context: &Context<'_>, binds: Binds, error: ToolError) -> ToolError {
+pub async fn advise(context: &Context<'_>, has_params: bool, error: ToolError) -> ToolError {
     const SEARCH: &str = "search_schema finds tables and shows their columns.";
     match error.sqlstate.as_str() {
         "42P01" => {
@@ -124,15 +110,12 @@ pub async fn advise(context: &Context<'_>, binds: Binds, error: ToolError) -> To
         }
         "42703" => error.and(SEARCH),
         "08P01" => error.and("params needs one value for each of $1, $2, …"),
-        "42601" if binds.any => error.and("The placeholders for params are $1, $2, …"),
+        "42601" if has_params => error.and("The placeholders for params are $1, $2, …"),
         "22P02" if error.message.contains(NO_INDEX) => {
             ToolError::invalid("indexes: expected a CREATE INDEX statement in each item.")
         }
-        "22P02" if binds.any && error.message.contains("array literal") => {
+        "22P02" if has_params && error.message.contains("array literal") => {
             error.and(r#"Give an array as a list, or as text like {"a","b"}."#)
-        }
-        "22P02" if binds.list && error.category == Category::QueryFailed => {
-            error.and("To match a list in params, write = ANY($1), not IN.")
         }
         _ => error,
     }

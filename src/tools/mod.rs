@@ -202,7 +202,8 @@ impl Tool {
         match &plan.table {
             Some(table) => table.diagnose(context, error).await,
             None if self.needs_free_sql() => {
-                free_sql::advise(context, free_sql::Binds::of(&plan.statements), error).await
+                let has_params = plan.statements.iter().any(|sql| !sql.params().is_empty());
+                free_sql::advise(context, has_params, error).await
             }
             None => error,
         }

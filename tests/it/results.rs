@@ -93,15 +93,16 @@ fn params_are_bound_as_text() {
 }
 
 #[test]
-fn a_list_is_not_taken_for_one_text() {
+fn a_list_is_not_taken_for_one_value() {
     let db = Database::new(
         "CREATE EXTENSION citext; CREATE DOMAIN label AS text;
-         CREATE TABLE t (a text, b varchar, c citext, d bytea, e label);
-         INSERT INTO t VALUES ('x', 'x', 'x', 'x', 'x')",
+         CREATE TABLE t (a text, b varchar, c citext, d bytea, e label, f interval, g tsvector);
+         INSERT INTO t VALUES ('1 day', '1 day', '1 day', '1 day', '1 day', '1 day', '1 day')",
     );
     let client = Config::new(&db).serve();
-    each(["a", "b", "c", "d", "e"], |column| {
-        let call = |tool, sql: String| client.call(tool, json!({"sql": sql, "params": [["x"]]}));
+    each(["a", "b", "c", "d", "e", "f", "g"], |column| {
+        let call =
+            |tool, sql: String| client.call(tool, json!({"sql": sql, "params": [["1 day"]]}));
         for (tool, command) in [("query_sql", "SELECT"), ("execute_sql", "DELETE")] {
             call(tool, format!("{command} FROM t WHERE {column} NOT IN ($1)"))
                 .error_with("invalid_input", &["<> ALL($1)"]);

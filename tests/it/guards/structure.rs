@@ -27,6 +27,7 @@ fn row_tools_undo_a_change_of_structure() {
         ("SELECT run('ALTER TABLE fan DISABLE TRIGGER t')", Rejected),
         ("SELECT run('ALTER SEQUENCE seq RESTART 5')", Rejected),
         ("SELECT run('ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC')", Rejected),
+        ("SELECT run(format('GRANT ALL ON LARGE OBJECT %s TO PUBLIC', lo_create(0)))", Rejected),
         ("INSERT INTO relay VALUES (2, 'DROP TABLE docs')", Rejected),
         ("INSERT INTO log VALUES (nextval('seq')) RETURNING id", Commits("id FROM log", "1")),
     ]);

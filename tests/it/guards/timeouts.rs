@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{FINGERPRINT, SCHEMA, config};
-use crate::harness::{Client, Database, each, wait_until};
+use crate::harness::{Client, Config, Database, each, wait_until};
 
 const SLEEPY_VIEW: &str = "SET ROLE :write; CREATE VIEW sleepy AS SELECT pg_sleep(600)::text";
 
@@ -115,4 +115,12 @@ fn ddl_does_not_queue_for_a_lock() {
     let _reader = db.psql.hold("BEGIN; LOCK log IN ACCESS SHARE MODE");
     let alter = client.call("execute_ddl", json!({"sql": "ALTER TABLE log ADD note text"}));
     assert!(alter.refused().contains("lock"), "{}", alter.text);
+}
+
+#[test]
+fn a_login_that_starts_in_another_role_still_has_its_backend_terminated() {
+    let db = Database::new("GRANT :write TO :read; ALTER ROLE :read SET role = :write");
+    let client = Config::new(&db).set("limits.timeout", "3s").serve();
+    client.query(SWALLOWS_CANCELS).error("query_rejected");
+    db.wait_until_idle();
 }
