@@ -11,18 +11,22 @@ const MOST_FINDINGS: usize = 10;
 /// Reading a sequence locks it until the transaction ends, and all sessions share the lock table.
 const MOST_LOCKS: usize = 200;
 
-/// Each sequence that can end: its name if it may be selected from, and whether it can be read
-/// without waiting.
-const SEQUENCES: &str = "SELECT seqrelid::int8, CASE WHEN has_sequence_privilege(seqrelid, 'SELECT')
-        THEN json_build_array((SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relname) END,
+/// Each sequence that can end, and whether it can be read without waiting.
+const SEQUENCES: &str = "SELECT seqrelid::text,
       has_sequence_privilege(seqrelid, 'SELECT, USAGE') IS TRUE AND seqrelid NOT IN (
         SELECT relation FROM pg_locks WHERE locktype = 'relation'
           AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
           AND mode IN ('ShareRowExclusiveLock', 'AccessExclusiveLock'))
     FROM pg_sequence,
-      LATERAL (SELECT relname, relpersistence, relnamespace FROM pg_class WHERE oid = seqrelid LIMIT 1) c
+      LATERAL (SELECT relpersistence, relnamespace FROM pg_class WHERE oid = seqrelid LIMIT 1) c
     WHERE NOT seqcycle AND relpersistence <> 't' AND has_schema_privilege(relnamespace, 'USAGE')
       AND (relpersistence = 'p' OR NOT pg_is_in_recovery())";
+
+/// Those of `$1` that show no value, since they are new or restarted, and that may be selected from.
+const UNCALLED: &str =
+    "SELECT oid::int8, (SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relname
+    FROM pg_class WHERE oid = ANY (ARRAY(SELECT oid FROM unnest($1::oid[]) oid
+      WHERE has_sequence_privilege(oid, 'SELECT') AND pg_sequence_last_value(oid) IS NULL))";
 
 /// Each is in `health/NAME.sql`, and may use `visible`.
 macro_rules! checks {
@@ -60,8 +64,6 @@ const CHECKS: [(&str, &str); 12] = checks![
 ];
 
 type Finding = (String, String, String);
-/// A row of [`SEQUENCES`].
-type Sequence = (u32, Option<[String; 2]>, bool);
 
 pub fn names() -> [&'static str; 12] {
     CHECKS.map(|(name, _)| name)
@@ -118,15 +120,15 @@ async fn run(context: &Context<'_>, name: &str, query: &'static str) -> Result<V
 }
 
 async fn sequences(context: &Context<'_>, query: &'static str) -> Result<Vec<Finding>> {
-    let all: Vec<Sequence> = context.target.fetch(Sql::new(SEQUENCES)).await?;
+    let all: Vec<(String, bool)> = context.target.fetch(Sql::new(SEQUENCES)).await?;
     let (readable, others): (Vec<_>, Vec<_>) =
-        all.iter().partition(|(.., is_readable)| *is_readable);
+        all.iter().partition(|(_, is_readable)| *is_readable);
     let mut findings = Vec::new();
     for some in readable.chunks(MOST_LOCKS) {
-        let oids = Param::array(some.iter().map(|(oid, ..)| oid));
-        let values = context.target.fetch::<(String,)>(values(some)).await?.pop();
-        let params = [oids, values.map(|(array,)| array).into()];
-        findings.extend(context.target.fetch(scope(context, query, params)).await?);
+        let oids = Param::array(some.iter().map(|(oid, _)| oid.as_str()));
+        // Reading by name fails if one has just been dropped, which must not cost the others.
+        let starts = starts(context, oids.clone()).await.ok();
+        findings.extend(context.target.fetch(scope(context, query, [oids, starts.into()])).await?);
     }
     if !others.is_empty() {
         let count = others.len();
@@ -140,20 +142,18 @@ async fn sequences(context: &Context<'_>, query: &'static str) -> Result<Vec<Fin
     Ok(findings)
 }
 
-/// The function needs only `USAGE`, but shows nothing between a restart and the next `nextval`.
-fn values(sequences: &[&Sequence]) -> Sql {
-    let mut sql = Sql::new("SELECT ARRAY");
-    sql.each(["[", ", "], sequences, |sql, (oid, name, _)| {
-        match name.clone().map(|name| name.map(Ident::new)) {
-            Some([Ok(schema), Ok(name)]) => {
-                sql.text("(SELECT last_value FROM ").ident(&schema).text(".").ident(&name)
-            }
-            _ => sql.text("pg_sequence_last_value(").number((*oid).into()).text("::oid"),
-        }
-        .text(")")
-    });
-    sql.text("]");
-    sql
+/// Where the [`UNCALLED`] sequences will start, as a JSON object from OIDs to numbers.
+async fn starts(context: &Context<'_>, oids: Param) -> Result<String> {
+    let uncalled: Vec<(u32, String, String)> =
+        context.target.fetch(Sql::with(UNCALLED, [oids])).await?;
+    let mut sql = Sql::new("SELECT concat(json_object_agg(oid, value)) FROM (VALUES (0, 0)");
+    for (oid, schema, name) in uncalled {
+        sql.text(", (").number(oid.into()).text(", (SELECT last_value FROM ");
+        sql.ident(&Ident::new(schema)?).text(".").ident(&Ident::new(name)?).text("))");
+    }
+    sql.text(") starts (oid, value)");
+    let (starts,) = context.target.fetch(sql).await?.pop().unwrap_or_default();
+    Ok(starts)
 }
 
 async fn slow_statements(context: &Context<'_>, mut query: Sql) -> Result<Vec<Finding>> {

@@ -168,10 +168,27 @@ fn a_sequence_is_measured_from_its_minimum_through_a_domain_and_after_a_restart(
         "CREATE SEQUENCE accounts MINVALUE 9000 MAXVALUE 9999; SELECT nextval('accounts');
          CREATE DOMAIN id AS int2; CREATE SEQUENCE ids; CREATE TABLE t (id id DEFAULT nextval('ids'));
          SELECT setval('ids', 32000); CREATE SEQUENCE \"Moved\" AS int; ALTER SEQUENCE \"Moved\" RESTART 2000000000;
-         GRANT USAGE ON accounts, ids TO :read; GRANT SELECT ON \"Moved\" TO :read",
+         CREATE SEQUENCE beyond MINVALUE 40000 OWNED BY t.id; SELECT nextval('beyond');
+         GRANT USAGE ON accounts, ids, beyond TO :read; GRANT SELECT ON \"Moved\" TO :read",
     );
-    let expected = ["critical: Sequence ids is at 32000", "critical: Sequence \"Moved\" is at 2"];
+    let expected = [
+        "critical: Sequence beyond",
+        "critical: Sequence ids is at 32000",
+        "critical: Sequence \"Moved\" is at 2",
+    ];
     assert_starts(&findings(&client, "sequences"), &expected);
+}
+
+#[test]
+fn a_sequence_that_cannot_be_read_by_name_hides_no_other() {
+    let db = Database::create(
+        Cluster::shared(),
+        "TEMPLATE template0 LOCALE 'C' ENCODING 'SQL_ASCII'",
+        r#"CREATE SEQUENCE hot MAXVALUE 9; SELECT setval('hot', 9);
+           DO $$ BEGIN EXECUTE E'CREATE SEQUENCE "caf\xE9"'; END $$;
+           GRANT SELECT ON ALL SEQUENCES IN SCHEMA public TO :read"#,
+    );
+    assert_starts(&findings(&Config::new(&db).serve(), "sequences"), &["critical: Sequence hot"]);
 }
 
 #[test]

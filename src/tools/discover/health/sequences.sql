@@ -1,11 +1,12 @@
 , sequences AS MATERIALIZED (
-  -- A sequence also ends where a column that it fills does. health.rs has read those in $3.
-  SELECT s.seqrelid::regclass AS name, value,
+  -- A sequence also ends where a column that it fills does. health.rs chooses those in $3,
+  -- and has read the starts in $4.
+  SELECT s.seqrelid::regclass AS name,
+    coalesce(pg_sequence_last_value(s.seqrelid), ($4::jsonb ->> s.seqrelid::text)::int8) AS value,
     CASE WHEN s.seqincrement > 0 THEN least(s.seqmax, widest) ELSE greatest(s.seqmin, -widest) END AS last,
-    CASE WHEN s.seqincrement > 0 THEN greatest(s.seqmin, least(s.seqstart, 1))
-      ELSE least(s.seqmax, greatest(s.seqstart, -1)) END AS origin
-  FROM ROWS FROM (unnest($3::oid[]), unnest($4::int8[])) read (oid, value),
-  LATERAL (SELECT * FROM pg_sequence WHERE seqrelid = read.oid LIMIT 1) s, LATERAL (
+    CASE WHEN s.seqincrement > 0 THEN greatest(CASE WHEN s.seqmin >= widest THEN 1 ELSE s.seqmin END, least(s.seqstart, 1))
+      ELSE least(CASE WHEN s.seqmax <= -widest THEN -1 ELSE s.seqmax END, greatest(s.seqstart, -1)) END AS origin
+  FROM pg_sequence s, LATERAL (
     -- A domain has the output function of its base type.
     SELECT min((SELECT CASE (SELECT typoutput FROM pg_type WHERE oid = atttypid)
         WHEN 'int2out'::regproc THEN 32767 WHEN 'int4out'::regproc THEN 2147483647 END
@@ -19,6 +20,7 @@
       ) users, LATERAL (SELECT adrelid, adnum FROM pg_attrdef WHERE oid = objid LIMIT 1) defaults
       WHERE classid = 'pg_attrdef'::regclass
     ) filled (relation, number)) w (widest)
+  WHERE s.seqrelid = ANY ($3::oid[])
 )
 SELECT CASE WHEN used >= 0.9 THEN 'critical' ELSE 'warning' END,
   format('Sequence %s is at %s, and ends at %s (%s%% used).', name, value, last, floor(100 * used)),

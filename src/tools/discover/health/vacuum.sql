@@ -4,7 +4,7 @@
     format('Run VACUUM (ANALYZE) %s, and see whether autovacuum is off for it or held back by a long transaction.', oid::regclass)
   -- A reset of the statistics zeroes the live rows too, but not the estimate.
   FROM visible, pg_stat_get_dead_tuples(oid) dead,
-    LATERAL (SELECT greatest(pg_stat_get_live_tuples(oid), estimated_rows - dead)) l (live)
+    LATERAL (SELECT greatest(pg_stat_get_live_tuples(oid), estimated_rows - pg_stat_get_tuples_deleted(oid))) l (live)
   WHERE relkind IN ('r', 'm') AND NOT is_system AND dead >= 1000 AND dead > 0.3 * live
   ORDER BY dead DESC
 )
