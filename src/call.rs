@@ -104,7 +104,7 @@ impl<'a> Call<'a> {
         settled.end().await;
         Ok(Proposal {
             database: context.permit.database().into(),
-            statements: plan.statements,
+            statements: plan.write.statements,
             effect,
         })
     }
@@ -232,7 +232,7 @@ impl<'a> Call<'a> {
     ) -> Result<(WritePlan, Settled<'c>)> {
         let expected = arguments.optional("expect_rows", arguments::count)?;
         let plan = self.tool.plan(context, arguments)?;
-        let settled = match context.target.write(&plan.statements, plan.intent).await {
+        let settled = match context.target.write(&plan.write).await {
             Ok(settled) => settled,
             Err(error) => return Err(self.tool.advise(context, &plan, error).await),
         };

@@ -33,7 +33,7 @@ pub use read::Read;
 pub use rows::{Cut, Rows};
 pub use sql::{Ident, Param, Sql};
 pub use types::{Heading, oid};
-pub use write::Settled;
+pub use write::{Settled, Write};
 
 use crate::config::Limits;
 

@@ -10,7 +10,7 @@ use super::changes::{After, BASELINE, COUNT, Evidence, FILES, MADE, is_ddl, new_
 use super::deadline::GRACE;
 use super::exchange::{Exchange, Overflow, check_tag};
 use super::fault::{Fault, GUARD, READ_ONLY, failed};
-use super::pipeline::{NO_JIT, PIN_PATH, ask, send};
+use super::pipeline::{NO_JIT, PIN_PATH, ask, borrowed, send};
 use super::screen::screen;
 use super::{Effect, Intent, Rows, Sql, Target};
 use crate::error::{Result, ToolError};
@@ -22,6 +22,13 @@ const COMMIT_PATIENCE: Duration = Duration::from_secs(2);
 /// What it gets once the call is cancelled. A server that is stopping still has to tell its caller.
 const LAST_CHANCE: Duration = Duration::from_millis(1500);
 
+pub struct Write {
+    pub statements: Vec<Sql>,
+    pub intent: Intent,
+    /// A query of our own that travels with the first statement. A row is a reason to refuse.
+    pub objection: Option<Sql>,
+}
+
 /// A write whose every effect has happened, been counted and been allowed. Only this commits.
 pub struct Settled<'a> {
     exchange: Exchange<'a>,
@@ -30,8 +37,9 @@ pub struct Settled<'a> {
 }
 
 impl<'a> Target<'a> {
-    /// Runs `statements` in one transaction, which is left open only if it may commit.
-    pub async fn write(&self, statements: &[Sql], intent: Intent) -> Result<Settled<'a>> {
+    /// Runs a write in one transaction, which is left open only if it may commit.
+    pub async fn write(&self, write: &Write) -> Result<Settled<'a>> {
+        let statements = &write.statements;
         let verbatim = statements.iter().any(Sql::is_verbatim);
         let mut running = None;
         let fault = loop {
@@ -39,7 +47,7 @@ impl<'a> Target<'a> {
                 Ok(exchange) => exchange,
                 Err(fault) => break fault,
             };
-            let work = run(&mut exchange, statements, intent, &mut running);
+            let work = run(&mut exchange, write, &mut running);
             match self.deadline.guard(GRACE, work).await {
                 Ok((effect, rows)) => return Ok(Settled { exchange, effect, rows }),
                 Err(fault) if exchange.was_stale(&fault) && fault.was_unread() => {}
@@ -116,10 +124,10 @@ impl Settled<'_> {
 /// `running` is the index of the statement whose reply is awaited.
 async fn run(
     exchange: &mut Exchange<'_>,
-    statements: &[Sql],
-    intent: Intent,
+    write: &Write,
     running: &mut Option<usize>,
 ) -> Result<(Effect, Rows), Fault> {
+    let Write { ref statements, intent, ref objection } = *write;
     exchange.check_identity().await?;
     // Those of the login and of earlier calls.
     exchange.connection().take_notices();
@@ -134,6 +142,10 @@ async fn run(
             screen(exchange, sql).await?;
         } else {
             queue_baseline(exchange, intent);
+            if let Some(query) = objection {
+                let values = exchange.values(query).await?;
+                queue_pinned(exchange.outbox(), query.as_str(), &borrowed(&values));
+            }
             if sql.is_verbatim() {
                 queue_guard(exchange.outbox());
             }
@@ -149,6 +161,11 @@ async fn run(
         if index == 0 {
             exchange.opened().await?;
             before = read_count(exchange).await?;
+            if objection.is_some()
+                && let Some((why,)) = exchange.records::<(String,)>().await?.pop()
+            {
+                return Err(ToolError::invalid(why).into());
+            }
         }
         if is_last {
             rows = Rows::new(limits.rows, limits.bytes);

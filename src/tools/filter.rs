@@ -15,7 +15,13 @@ const LONG_LIST: usize = 1000;
 pub struct Condition {
     pub column: Ident,
     operator: &'static str,
-    values: Vec<String>,
+    values: Vec<Operand>,
+}
+
+struct Operand {
+    text: String,
+    /// It is bound as `jsonb`. As text it would differ from every row, and widen a `<>`.
+    is_object: bool,
 }
 
 pub fn condition(value: Json) -> Result<Condition> {
@@ -35,8 +41,8 @@ pub fn append(sql: &mut Sql, conditions: Vec<Condition>) {
     sql.each([" WHERE ", " AND "], conditions, |sql, Condition { column, operator, values }| {
         sql.ident(&column).text(" ");
         match (operator, values.len() > LONG_LIST) {
-            ("in", true) => sql.text("= ANY (").bind(Param::array(values)).text(")"),
-            ("not in", true) => sql.text("<> ALL (").bind(Param::array(values)).text(")"),
+            ("in", true) => bind_array(sql.text("= ANY ("), &values).text(")"),
+            ("not in", true) => bind_array(sql.text("<> ALL ("), &values).text(")"),
             ("in" | "not in", false) => {
                 sql.text(operator).each([" (", ", "], values, bind).text(")")
             }
@@ -45,12 +51,18 @@ pub fn append(sql: &mut Sql, conditions: Vec<Condition>) {
     });
 }
 
-fn bind(sql: &mut Sql, text: String) -> &mut Sql {
-    sql.bind(Param::Text(text))
+fn bind(sql: &mut Sql, value: Operand) -> &mut Sql {
+    sql.bind(Param::Text(value.text)).text(if value.is_object { "::pg_catalog.jsonb" } else { "" })
+}
+
+fn bind_array<'a>(sql: &'a mut Sql, values: &[Operand]) -> &'a mut Sql {
+    let has_object = values.iter().any(|value| value.is_object);
+    sql.bind(Param::array(values.iter().map(|value| value.text.as_str())));
+    sql.text(if has_object { "::pg_catalog.jsonb[]" } else { "" })
 }
 
 /// Whatever is unclear is refused, since a guess could widen a delete.
-fn operands(operator: &str, keys: &Arguments) -> Result<Vec<String>> {
+fn operands(operator: &str, keys: &Arguments) -> Result<Vec<Operand>> {
     let refuse = |why: &str| Err(ToolError::invalid(format!("{operator} {why}.")));
     let mut values = keys.items("values", compared)?;
     match (operator, keys.get("value")) {
@@ -70,11 +82,11 @@ fn operands(operator: &str, keys: &Arguments) -> Result<Vec<String>> {
     }
 }
 
-fn compared(value: Json) -> Result<String> {
+fn compared(value: Json) -> Result<Operand> {
     match value.kind() {
         Kind::Null => Err(expected("no null, which matches nothing. To find nulls, use is null")),
         Kind::List => Err(expected("one value. For a list use in; give an array as text: {1,2}")),
-        Kind::Object => Ok(value.text().into()),
-        _ => arguments::text(value),
+        Kind::Object => Ok(Operand { text: value.text().into(), is_object: true }),
+        _ => Ok(Operand { text: arguments::text(value)?, is_object: false }),
     }
 }

@@ -21,7 +21,7 @@ use crate::access::{Caller, Permit};
 use crate::builtin::{Builtin, FreeSql};
 use crate::config::{CatalogTool, Limits};
 use crate::database::Verified;
-use crate::db::{Intent, Sql, Target};
+use crate::db::{Intent, Sql, Target, Write};
 use crate::error::{Result, ToolError};
 use crate::json::Object;
 
@@ -51,8 +51,7 @@ pub struct Context<'a> {
 }
 
 pub struct WritePlan {
-    pub statements: Vec<Sql>,
-    pub intent: Intent,
+    pub write: Write,
     /// The table of a table tool.
     table: Option<Table>,
 }
@@ -185,11 +184,9 @@ impl Tool {
             Action::Builtin(_) => (vec![free_sql::statement(arguments)?], None),
         };
         let is_ddl = matches!(self.action, Action::Builtin(Builtin::ExecuteDdl));
-        Ok(WritePlan {
-            statements,
-            intent: if is_ddl { Intent::Structure } else { Intent::Rows },
-            table,
-        })
+        let intent = if is_ddl { Intent::Structure } else { Intent::Rows };
+        let objection = table.as_ref().and_then(table::misread_interval);
+        Ok(WritePlan { write: Write { statements, intent, objection }, table })
     }
 
     /// Adds what an agent needs to get the next call right after `plan` failed.
@@ -202,7 +199,7 @@ impl Tool {
         match &plan.table {
             Some(table) => table.diagnose(context, error).await,
             None if self.needs_free_sql() => {
-                let has_params = plan.statements.iter().any(|sql| !sql.params().is_empty());
+                let has_params = plan.write.statements.iter().any(|sql| !sql.params().is_empty());
                 free_sql::advise(context, has_params, error).await
             }
             None => error,

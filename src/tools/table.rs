@@ -7,13 +7,24 @@ use super::discover::lookup::{NO_PRIVILEGE, Table};
 use super::filter::{self, Condition};
 use super::{Context, Output};
 use crate::config::Limits;
-use crate::db::{Ident, Sql, Target};
+use crate::db::{Ident, Param, Sql, Target};
 use crate::error::{Result, ToolError};
 use crate::json::Json;
 
 pub const FUNCTIONS: [&str; 5] = ["count", "sum", "avg", "min", "max"];
 /// The protocol's limit on the values of one statement.
 const MAX_CELLS: usize = 65_535;
+
+/// Postgres reads a bound interval without its column's fields: for `interval month`, `6` would be
+/// six seconds, which round to nothing. As a literal it is six months.
+const MISREAD_INTERVAL: &str = "SELECT format('%I is an %s, so its value needs units, as in \"%s\".',
+      attname, format_type(atttypid, atttypmod), interval_in(value::cstring, 0, atttypmod))
+    FROM pg_attribute JOIN ROWS FROM (unnest($3::name[]), unnest($4::text[])) v (attname, value) USING (attname)
+    WHERE attrelid = (SELECT oid FROM pg_class WHERE relname = $2
+        AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1))
+      AND atttypid = 1186 AND atttypmod <> -1 AND CASE WHEN atttypid = 1186 THEN
+        interval_in(value::cstring, 0, atttypmod) <> \"interval\"(value::interval, atttypmod) END
+    LIMIT 1";
 
 pub async fn read_rows(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
     let mut table = Table::new(context.permit, arguments)?;
@@ -118,7 +129,7 @@ pub fn insert(table: &mut Table, arguments: &Arguments) -> Result<Sql> {
         let mut row = row.into_iter().peekable();
         sql.each(["(", ", "], &columns, |sql, column| {
             match row.next_if(|(next, _)| next == column) {
-                Some((_, value)) => sql.bind(value),
+                Some((_, value)) => sql.bind(table.assign(column, value)),
                 None => sql.text("DEFAULT"),
             }
         });
@@ -135,7 +146,7 @@ pub fn update(table: &mut Table, arguments: &Arguments) -> Result<Sql> {
     let mut sql = Sql::new("UPDATE ");
     table.append(&mut sql);
     sql.each([" SET ", ", "], set, |sql, (column, value)| {
-        sql.ident(table.mention(&column)).text(" = ").bind(value)
+        sql.ident(table.mention(&column)).text(" = ").bind(table.assign(&column, value))
     });
     append_where(&mut sql, table, arguments.some_items("where", filter::condition)?);
     returning(sql, table, arguments)
@@ -146,6 +157,15 @@ pub fn delete(table: &mut Table, arguments: &Arguments) -> Result<Sql> {
     table.append(&mut sql);
     append_where(&mut sql, table, arguments.some_items("where", filter::condition)?);
     returning(sql, table, arguments)
+}
+
+/// The objection to a write that would store another interval than psql would.
+pub fn misread_interval(table: &Table) -> Option<Sql> {
+    let [schema, name] = table.params();
+    let columns = Param::array(table.assigned.iter().map(|(column, _)| column.as_str()));
+    let values = Param::array(table.assigned.iter().map(|(_, value)| value.as_str()));
+    (!table.assigned.is_empty())
+        .then(|| Sql::with(MISREAD_INTERVAL, [schema, name, columns, values]))
 }
 
 fn append_where(sql: &mut Sql, table: &mut Table, conditions: Vec<Condition>) {

@@ -86,6 +86,8 @@ pub struct Table {
     schema: Ident,
     name: Ident,
     mentioned: Vec<Ident>,
+    /// Each text that it would store, with its column.
+    pub assigned: Vec<(Ident, String)>,
 }
 
 impl Table {
@@ -96,7 +98,7 @@ impl Table {
             false => error,
         };
         permit.check_table(schema.as_str(), name.as_str()).map_err(refuse)?;
-        Ok(Self { schema, name, mentioned: Vec::new() })
+        Ok(Self { schema, name, mentioned: Vec::new(), assigned: Vec::new() })
     }
 
     pub fn named_in(arguments: &Arguments) -> Option<String> {
@@ -123,6 +125,13 @@ impl Table {
     pub fn mention<'a>(&mut self, column: &'a Ident) -> &'a Ident {
         self.mentioned.push(column.clone());
         column
+    }
+
+    pub fn assign(&mut self, column: &Ident, value: Param) -> Param {
+        if let Param::Text(text) = &value {
+            self.assigned.push((column.clone(), text.clone()));
+        }
+        value
     }
 
     /// An argument that lists columns.

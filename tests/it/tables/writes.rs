@@ -158,3 +158,33 @@ fn a_list_fits_any_kind_of_array() {
         "[3, 4]|[3, 4]|3|(2,2),(0,0)|t"
     );
 }
+
+#[test]
+fn an_interval_is_stored_as_psql_would_store_it_or_refused() {
+    let (db, client) = serve(
+        "CREATE TABLE t (id int, note text, term interval month, lap interval minute to second,
+             plain interval(3))",
+    );
+    let insert = |row| client.call("insert_rows", json!({"table": "t", "rows": [{"id": 1}, row]}));
+    insert(json!({"note": "x", "term": 6})).error_with("invalid_input", &["term", "6 mons"]);
+    insert(json!({"lap": "3:45"})).error_with("invalid_input", &["lap", "00:03:45"]);
+    insert(json!({"term": "soon"})).error_with("query_failed", &["22007"]);
+    insert(json!({"id": 2, "note": "x", "term": "6 mons", "lap": "00:03:45", "plain": 1.23456}))
+        .ok();
+    let update = json!({"table": "t", "set": {"term": 12}, "where": filter("id", "=", 2)});
+    client.call("update_rows", update).error_with("invalid_input", &["1 year"]);
+    assert_eq!(db.sql("TABLE t"), "1||||\n2|x|6 mons|00:03:45|00:00:01.235");
+}
+
+#[test]
+fn an_object_in_a_condition_is_compared_only_with_json() {
+    let (_db, client) = serve(r#"CREATE TABLE t AS SELECT 'x' AS a, '{"k": 1}'::jsonb AS j"#);
+    let delete = |filter| client.call("delete_rows", json!({"table": "t", "where": filter}));
+    delete(filter("a", "<>", json!({}))).error_with("query_failed", &["42883"]);
+    each([1, 1001], |count| {
+        let objects = vec![json!({"k": 1}); count];
+        delete(filter("a", "not in", objects.clone())).error_with("query_failed", &["42883"]);
+        assert_eq!(delete(filter("j", "not in", objects)).ok()["rowsAffected"], 0);
+    });
+    assert_eq!(delete(filter("j", "=", json!({"k": 1}))).ok()["rowsAffected"], 1);
+}
