@@ -64,7 +64,7 @@ pub async fn append(audit: &Audit, entry: &Entry) -> io::Result<()> {
 /// Whether lines could be appended. It leaves no new file, which would belong to whoever ran
 /// `check`, and lock out the server's user.
 pub fn probe(path: &Path) -> io::Result<()> {
-    if path.exists() {
+    if path.symlink_metadata().is_ok() {
         return open(path).map(drop);
     }
     let beside = path.with_added_extension(random::id::<8>());

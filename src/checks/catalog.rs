@@ -118,7 +118,7 @@ async fn parameter_types(tool: &CatalogTool, target: &Target<'_>) -> Result<Vec<
         let problem = if kind.is_none() {
             format!("which is not allowed. Cast it from text, as in ${number}::text::{name}")
         } else if allowed.any(|item| enum_item(name, item).is_none()) {
-            "and a value in its enum has not. Correct the enum".into()
+            "and a value in its enum has not. Correct the enum, with numbers and booleans as in JSON".into()
         } else if is_bounded && !matches!(kind, Some("integer" | "number")) {
             "and minimum and maximum fit only a number. Remove them, or cast it".into()
         } else {
@@ -161,10 +161,13 @@ fn plan(tool: &CatalogTool, types: &[String]) -> Read {
         format!("EXPLAIN (ANALYZE false, FORMAT JSON) EXECUTE apm_check{nulls}"),
         Vec::new(),
     );
-    Read {
-        before: vec![Sql::new("SET LOCAL plan_cache_mode = force_generic_plan"), prepare],
-        ..explain.into()
+    let mut before = vec![Sql::new("SET LOCAL plan_cache_mode = force_generic_plan")];
+    if !types.is_empty() {
+        // Pruning would run functions on the NULLs, and drop every partition's part of the plan.
+        before.push(Sql::new("SET LOCAL enable_partition_pruning = off"));
     }
+    before.push(prepare);
+    Read { before, ..explain.into() }
 }
 
 fn changes_or_locks(plan: &Value) -> bool {

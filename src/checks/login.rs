@@ -25,7 +25,9 @@ const POWERS: &str = "WITH mine AS (SELECT * FROM pg_roles WHERE pg_has_role(ses
         CASE WHEN bool_or(rolcreaterole) THEN 'CREATEROLE' END, CASE WHEN bool_or(rolcreatedb) THEN 'CREATEDB' END,
         CASE WHEN bool_or(rolreplication) THEN 'REPLICATION' END,
         string_agg(rolname, ', ' ORDER BY rolname) FILTER (WHERE rolname IN
-          ('pg_read_all_data', 'pg_write_all_data', 'pg_signal_backend', 'pg_maintain'))) FROM mine),
+          ('pg_read_all_data', 'pg_write_all_data', 'pg_signal_backend', 'pg_maintain')),
+        'whatever SET ROLE adds as ' || string_agg(rolname, ' or ' ORDER BY rolname)
+          FILTER (WHERE NOT pg_has_role(oid, 'USAGE') AND rolname <> session_user)) FROM mine),
       (SELECT string_agg(extname, ' and ' ORDER BY extname) FROM pg_extension
         WHERE extname IN ('dblink', 'postgres_fdw')),
       current_setting('track_counts')::bool,
@@ -66,8 +68,12 @@ pub fn limits(rules: &Rules) -> (Limits, Deadline) {
 /// Says so if the database does not answer soon.
 pub async fn silence(database: &Database, rules: &Rules) -> Option<String> {
     let (limits, deadline) = limits(rules);
-    let target = own_target(database.pools.first()?, limits, &deadline);
-    timeout(FIRST_ANSWER, target.read_identity()).await.err()?;
+    let all_answer = async {
+        for pool in &database.pools {
+            let _ = own_target(pool, limits, &deadline).read_identity().await;
+        }
+    };
+    timeout(FIRST_ANSWER, all_answer).await.err()?;
     Some(format!("database {}: no answer within {FIRST_ANSWER:?}.", database.name()))
 }
 

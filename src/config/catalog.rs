@@ -237,6 +237,10 @@ fn parameter(field: &Field) -> Option<Parameter> {
 
 fn pattern(field: &Field) -> Option<Regex> {
     let text = field.parse("a regular expression in single quotes", Some)?;
+    // To the library they are word boundaries, and to a client that reads the schema, brackets.
+    if text.split(r"\\").any(|part| part.contains(r"\<") || part.contains(r"\>")) {
+        return field.refuse("must write < and > without a backslash");
+    }
     // The library's messages are fixed phrases, without the pattern.
     Regex::new(text)
         .map_err(|error| field.fault(format_args!("does not compile: {error}; correct it")))

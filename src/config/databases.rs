@@ -1,5 +1,7 @@
 //! The `databases` of server.yaml, and references to them from the other files.
 
+use std::path::PathBuf;
+
 use super::findings::{choices, is_credential, shown};
 use super::reader::{Field, Keys, NAME, is_name};
 
@@ -22,8 +24,15 @@ pub struct Login {
     /// `read`, `write` or extra ones.
     pub names: Vec<String>,
     pub dsn_env: String,
-    /// The program, then its arguments.
-    pub password_command: Option<Vec<String>>,
+    pub password_command: Option<PasswordCommand>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PasswordCommand {
+    pub program: PathBuf,
+    pub arguments: Vec<String>,
+    /// Where it runs, so that relative arguments start at the folder of server.yaml.
+    pub folder: PathBuf,
 }
 
 impl Database {
@@ -143,17 +152,19 @@ fn login(names: &[&str], field: &Field) -> Option<Login> {
     })
 }
 
-fn password_command(field: &Field) -> Option<Vec<String>> {
-    let mut words = field.filled_list(Field::text)?;
-    let program = words.first_mut()?;
+fn password_command(field: &Field) -> Option<PasswordCommand> {
+    let words = field.filled_list(Field::text)?;
+    let (program, arguments) = words.split_first()?;
     if program.is_empty() {
         return field.refuse("must start with a program");
     }
+    let Ok(folder) = std::path::absolute(field.resolve(".")) else {
+        return field.refuse("needs a working folder that exists");
+    };
     // A bare name is looked up in PATH.
-    if program.contains(std::path::is_separator) {
-        *program = field.resolve(program).to_string_lossy().into_owned();
-    }
-    Some(words)
+    let is_path = program.contains(std::path::is_separator);
+    let program = if is_path { folder.join(program) } else { program.into() };
+    Some(PasswordCommand { program, arguments: arguments.into(), folder })
 }
 
 fn check_key(name: &str, field: &Field) -> Option<()> {

@@ -37,7 +37,9 @@ pub fn printable(text: &str) -> String {
 pub fn shown(name: &str) -> &str {
     let is_random = name.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word.len() >= 32);
     let is_unlike_a_name = name.len() > MAX_SHOWN_BYTES || name.contains(['=', '@']);
-    if is_random || is_unlike_a_name || is_credential(name) { "(not shown)" } else { name }
+    // Without a space after the colon, YAML takes the value for a part of the key.
+    let key = name.split_inclusive(':').next().unwrap_or(name);
+    if is_random || is_unlike_a_name || is_credential(name) { "(not shown)" } else { key }
 }
 
 pub fn shown_path(path: &Path) -> String {

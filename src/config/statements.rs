@@ -63,7 +63,7 @@ fn close(name: Option<(&str, usize)>, text: &str) -> Result<Option<(String, Stri
 /// Whether anything follows the leading comments.
 fn has_sql(mut text: &str) -> bool {
     loop {
-        text = text.trim_start();
+        text = text.trim_start_matches(|next: char| next.is_whitespace() || next == ';');
         let after_comment = match text.split_at_checked(2) {
             Some(("--", comment)) => comment.split_once('\n'),
             Some(("/*", comment)) => comment.split_once("*/"),
@@ -110,6 +110,7 @@ mod tests {
         let cases = [
             ("SET search_path = app;\n-- name: a\nTABLE t", "has no name"),
             ("-- name: a\n-- Later.\n-- name: b\nTABLE t", "line 1 opens `a`"),
+            ("-- name: a\n-- Later.\n;", "line 1 opens `a`"),
             ("-- name: a\nTABLE t\n-- name: b", "line 3 opens `b`"),
             ("-- name:\nTABLE t", "line 1 must hold"),
             ("-- name: a :many\nTABLE t", "line 1 must hold"),

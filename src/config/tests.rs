@@ -140,8 +140,9 @@ fn valid_files_load() {
     let [shop, library] = &config.databases[..] else { panic!("two databases") };
     assert_eq!((&*shop.name, shop.max_connections), ("shop", 10));
     assert_eq!(shop.logins[0].names, ["read", "write"]);
-    let program = files.0.join("bin").join("token").display().to_string();
-    assert_eq!(library.logins[1].password_command.as_ref().unwrap(), &[&program, "--port", "5432"]);
+    let command = library.logins[1].password_command.as_ref().unwrap();
+    assert_eq!((&command.program, &command.folder), (&files.0.join("bin").join("token"), &files.0));
+    assert_eq!(command.arguments, ["--port", "5432"]);
 
     let desk = &callers(&config)[0];
     assert_eq!(desk.token.0[..3], [0x00, 0x11, 0x22]);
@@ -305,6 +306,8 @@ fn a_fault_gets_one_finding_with_its_file_and_key() {
         (TOOLS, "minimum: 24", "minimum: .nan", "minimum must be a number"),
         (TOOLS, "[a, 1.10, true]", "[a, null]", "enum[1] has no value"),
         (TOOLS, "'^a'", "'(a'", "pattern does not compile"),
+        (TOOLS, "'^a'", r"'\<a\>'", "without a backslash"),
+        (TOOLS, "maxLength: 9", "maxLength:9", "maxLength: is not a known key"),
         (TOOLS, "maxLength", "max_length", "did you mean `maxLength`?"),
         (TOOLS, "write_rows: 20", "timeout: 25h", "tools.expire.limits.timeout must be"),
         (SQL, "name: spare", "name: expire", "`expire` is used twice"),

@@ -1,7 +1,7 @@
 //! Opens connections for one login, with its password command if it has one.
 
 use std::process::Stdio;
-use std::sync::RwLock;
+use std::sync::{Arc, RwLock};
 use std::time::{Duration, Instant};
 
 use adaptive_pg_wire::{self as wire, Connection, Connector, Field, Message, Route, Secret};
@@ -9,6 +9,7 @@ use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::sync::Mutex;
 
+use crate::config::PasswordCommand;
 use crate::error::{Result, ToolError};
 
 const PASSWORD_LIFETIME: Duration = Duration::from_secs(300);
@@ -22,8 +23,8 @@ const PROBE: &str = "SELECT pg_catalog.pg_backend_pid(), EXISTS (
 
 pub struct Login {
     connector: Connector,
-    password_command: Option<Vec<String>>,
-    password: Mutex<Option<(Secret, Instant)>>,
+    password_command: Option<PasswordCommand>,
+    password: Arc<Mutex<Option<(Secret, Instant)>>>,
     server: RwLock<Option<(ServerTraits, Instant)>>,
 }
 
@@ -43,9 +44,9 @@ pub(super) enum ConnectError {
 }
 
 impl Login {
-    pub fn new(config: wire::Config, password_command: Option<Vec<String>>) -> Self {
+    pub fn new(config: wire::Config, password_command: Option<PasswordCommand>) -> Self {
         let connector = Connector::new(config);
-        Self { connector, password_command, password: Mutex::default(), server: RwLock::default() }
+        Self { connector, password_command, password: Arc::default(), server: RwLock::default() }
     }
 
     pub fn config(&self) -> &wire::Config {
@@ -84,21 +85,21 @@ impl Login {
 
     /// The command's output, and whether it is from an earlier run.
     async fn password(&self) -> Result<(Option<Secret>, bool), ConnectError> {
-        let Some([program, arguments @ ..]) = self.password_command.as_deref() else {
-            return Ok((None, false));
-        };
-        let mut kept = self.password.lock().await;
+        let Some(command) = self.password_command.clone() else { return Ok((None, false)) };
+        let mut kept = self.password.clone().lock_owned().await;
         if let Some((password, since)) = &*kept
             && since.elapsed() < PASSWORD_LIFETIME
         {
             return Ok((Some(password.clone()), true));
         }
-        let password = tokio::time::timeout(PASSWORD_COMMAND_TIMEOUT, run(program, arguments))
-            .await
-            .unwrap_or(Err("did not finish within 30s"))
-            .map_err(ConnectError::Password)?;
-        *kept = Some((password.clone(), Instant::now()));
-        Ok((Some(password), false))
+        // It goes on if the call gives up, or one that takes longer than a call would never finish.
+        let task = tokio::spawn(async move {
+            let password = tokio::time::timeout(PASSWORD_COMMAND_TIMEOUT, run(command)).await;
+            let password = password.unwrap_or(Err("did not finish within 30s"))?;
+            *kept = Some((password.clone(), Instant::now()));
+            Ok((Some(password), false))
+        });
+        task.await.unwrap_or(Err("was stopped")).map_err(ConnectError::Password)
     }
 
     async fn probe(&self, mut connection: Connection) -> Result<Connection, wire::Error> {
@@ -129,9 +130,10 @@ impl Login {
 }
 
 /// Nothing that the command prints is passed on, since any of it may be the password.
-async fn run(program: &str, arguments: &[String]) -> Result<Secret, &'static str> {
-    let mut command = Command::new(program);
-    command.args(arguments).env_remove(crate::TOKEN_VARIABLE).kill_on_drop(true);
+async fn run(settings: PasswordCommand) -> Result<Secret, &'static str> {
+    let mut command = Command::new(settings.program);
+    command.args(settings.arguments).current_dir(settings.folder);
+    command.env_remove(crate::TOKEN_VARIABLE).kill_on_drop(true);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.spawn().map_err(|_| "could not be started")?;
     let mut output = String::new();

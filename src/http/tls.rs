@@ -64,7 +64,8 @@ fn read(TlsFiles { cert_file, key_file }: &TlsFiles) -> Result<Arc<ServerConfig>
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
     let builder = ServerConfig::builder();
     let mut config = builder.with_no_client_auth().with_single_cert(chain, private_key).map_err(|error| {
-        format!("{key} does not fit {certificate}, which must start with its version 3 certificate: {error}.")
+        format!("{key} does not fit {certificate}, which must start with its version 3 certificate, or \
+            is not RSA of 2048 bits or more, P-256, P-384 or Ed25519: {error}.")
     })?;
     config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     Ok(Arc::new(config))

@@ -78,6 +78,10 @@ async fn check_late(
     findings.extend(checks::disagreements(&rules.catalog, &all));
     purpose.log(&findings);
     match findings.iter().find(|finding| finding.is_refusal()) {
+        // This caller may not be meant to know the tool, or its tables.
+        Some(Finding::Refusal(text)) if text.starts_with("tool ") => {
+            Err(ToolError::rejected("a start check of the catalog failed. The log has the detail."))
+        }
         Some(refusal) => Err(ToolError::rejected(format!("a start check failed: {refusal}"))),
         None => Ok(verified),
     }

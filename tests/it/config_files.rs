@@ -161,6 +161,21 @@ fn a_password_command_runs_without_a_shell_and_again_after_a_failed_login() {
 }
 
 #[test]
+fn a_password_command_may_take_longer_than_a_call() {
+    let db = Database::new("");
+    let config =
+        with_password_command(&db, "/bin/sleep 2; /bin/cat password").set("limits.timeout", "1s");
+    config.folder.write("password", &db.read.password);
+    let client = config.serve();
+    config.folder.write("password", "rotated77");
+    db.sql(
+        "ALTER ROLE :read PASSWORD 'rotated77';
+         SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE usename = :'read'",
+    );
+    wait_until("a call gets the new password", || !client.call("list_schemas", "{}").is_error);
+}
+
+#[test]
 fn a_failing_password_command_is_refused_without_its_output() {
     let db = Database::new("");
     let missing = with_password_command(&db, "");
@@ -199,10 +214,14 @@ fn an_optional_database_is_checked_before_its_first_call() {
     let config = Config::new(&db)
         .database("late", &[("read", &late.read)])
         .database("unsafe", &[("read", &admin)])
+        .database("unfit", &[("read", &late.read)])
+        .set("databases.unfit.optional", true)
         .set("databases.late.optional", true)
         .set("databases.unsafe.optional", true);
     let entry = with(entry("read", &[("id", json!({}))]), "databases", json!(["late"]));
-    let client = publish(config, &[("find", "SELECT id FROM t WHERE id = $1", entry)]).serve();
+    let unfit = with(entry.clone(), "databases", json!(["unfit"]));
+    let tools = [("find", "SELECT id FROM t WHERE id = $1", entry), ("hush", "TABLE hush", unfit)];
+    let client = publish(config, &tools).serve();
     let find = || client.call("find", json!({"database": "late", "id": 1}));
     find().error("connection_failed");
 
@@ -210,6 +229,9 @@ fn an_optional_database_is_checked_before_its_first_call() {
     assert_eq!(find().rows(), json!([[1]]));
     let refused = client.call("query_sql", json!({"database": "unsafe", "sql": "SELECT 1"}));
     refused.error_with("query_rejected", &["superuser"]);
+    let refused = client.call("list_tables", json!({"database": "unfit"}));
+    assert!(!refused.error("query_rejected").contains("hush"), "{}", refused.text);
+    wait_until("the log has the detail", || client.stderr().contains("hush"));
 }
 
 #[test]

@@ -135,6 +135,8 @@ fn one_check_refuses_every_faulty_statement() {
     let db = Database::new(
         "CREATE TABLE t (id int); CREATE TABLE secret (id int); CREATE TYPE mood AS ENUM ('ok');
          CREATE DOMAIN span AS interval;
+         CREATE TABLE parts (id int) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF parts FOR VALUES IN (1);
+         CREATE TABLE part_2 PARTITION OF parts FOR VALUES IN (2);
          CREATE FUNCTION guarded(int) RETURNS int STRICT LANGUAGE plpgsql AS 'BEGIN RETURN 1; END';
          REVOKE ALL ON secret FROM :read; REVOKE ALL ON FUNCTION guarded FROM PUBLIC",
     );
@@ -154,6 +156,7 @@ fn one_check_refuses_every_faulty_statement() {
         ("no_write_grant", "DELETE FROM t", 0, "permission denied"),
         ("behind_null", "SELECT $1::int > 0 AND EXISTS (TABLE secret)", 1, "secret"),
         ("no_execute", "SELECT guarded($1)", 1, "guarded"),
+        ("pruned", "SELECT guarded(id) FROM parts WHERE id = $1", 1, "guarded"),
         ("no_plan", "SELECT 1 / 0", 0, "division by zero"),
     ];
     let tools = cases.map(|(name, sql, params, _)| {
@@ -276,12 +279,16 @@ fn what_the_files_leave_open_is_reported() {
 fn what_a_login_can_do_is_reported() {
     let db = Database::new("CREATE TABLE t (id int, secret text)");
     let broad = db.login("broad", "BYPASSRLS IN ROLE pg_write_all_data");
+    let switcher = db.login("switcher", "NOINHERIT IN ROLE :write");
     db.sql("ALTER ROLE :write SET track_counts = off");
     db.sql("REVOKE SELECT ON t FROM :read, :write; GRANT SELECT (id) ON t TO :read, :write");
     db.sql("GRANT SELECT (secret) ON t TO :write");
-    let logins = [("read", &db.read), ("write", &db.write), ("broad", &broad)];
+    let logins =
+        [("read", &db.read), ("write", &db.write), ("broad", &broad), ("switcher", &switcher)];
     let check = Config::new(&db).database("db", &logins).check();
     check.assert_reported(&["db", "broad", "BYPASSRLS"]);
+    check.assert_reported(&["login switcher", "SET ROLE", &db.write.user]);
+    assert!(!check.found("report", &["login broad", "SET ROLE"]), "{check}");
     check.assert_reported(&["db", "broad", "every table"]);
     check.assert_reported(&["db", "write", "track_counts"]);
     check.assert_reported(&["login read", "1 of them only in some columns"]);

@@ -90,6 +90,7 @@ fn a_silent_database_holds_up_neither_a_stop_nor_an_optional_start() {
     starting.signal("TERM");
     assert_eq!(starting.wait().code, Some(0));
 
+    let config = Config::new(&db).database("silent", &[("read", &db.read), ("write", &login)]);
     let checked = config.set("databases.silent.optional", true).check();
     assert!(checked.found("report", &["silent", "no answer within 5s"]), "{checked}");
 }
