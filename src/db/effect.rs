@@ -1,6 +1,5 @@
 //! What a write did, as its caller, its approver and the audit log are told.
 
-use std::cmp::Reverse;
 use std::fmt;
 
 use adaptive_pg_wire::ServerError;
@@ -47,7 +46,10 @@ pub struct Replaced {
 
 /// A write to a thousand partitions must not flood its refusal.
 pub fn largest(mut changes: Vec<Change>) -> String {
-    changes.sort_by_key(|change| Reverse(change.inserted + change.updated + change.deleted));
+    let total = |change: &Change| change.inserted + change.updated + change.deleted;
+    changes.sort_unstable_by(|a, b| {
+        (total(b), &a.schema, &a.table).cmp(&(total(a), &b.schema, &b.table))
+    });
     let mut shown: Vec<_> = changes.iter().take(MOST_NAMED).map(Change::to_string).collect();
     if changes.len() > MOST_NAMED {
         shown.push(format!("{} more tables", changes.len() - MOST_NAMED));

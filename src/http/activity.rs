@@ -1,7 +1,7 @@
 //! Tells when a client has left its connection unused or an answer unread. The rules are the same
 //! for both versions of HTTP.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ const LINGER: Duration = Duration::from_millis(500);
 
 /// For each open request, since when its answer has waited for the client. `None` while the
 /// client waits for us.
-type Open = BTreeMap<u64, Option<Instant>>;
+type Open = HashMap<u64, Option<Instant>>;
 
 /// The requests of one connection.
 #[derive(Default)]

@@ -1,6 +1,6 @@
 //! The calls that are running, so that they can be cancelled and waited for.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -32,7 +32,7 @@ type Handle = (Option<Key>, watch::Sender<()>);
 #[derive(Default)]
 pub struct Running {
     /// By serial number, since a client may use an id twice. Removing an entry cancels its call.
-    calls: Mutex<BTreeMap<u64, Handle>>,
+    calls: Mutex<HashMap<u64, Handle>>,
     serial: AtomicU64,
     /// Each task that has yet to answer holds a receiver.
     tasks: watch::Sender<()>,

@@ -101,13 +101,13 @@ pub async fn schema(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<
     };
     let mut most = limits.rows;
     if let Some(query) = &query {
-        let score = |table: Found| {
+        let score = |(place, table): (usize, Found)| {
             let [columns, comments] =
                 [&table.columns, &table.comments].map(|text| text.as_deref().unwrap_or_default());
-            Some((query.score(&table.name, columns, comments)?, table))
+            Some(((Reverse(query.score(&table.name, columns, comments)?), place), table))
         };
-        let mut scored: Vec<_> = found.into_iter().filter_map(score).collect();
-        scored.sort_by_key(|(score, _)| Reverse(*score));
+        let mut scored: Vec<_> = found.into_iter().enumerate().filter_map(score).collect();
+        scored.sort_unstable_by_key(|(rank, _)| *rank);
         found = scored.into_iter().map(|(_, table)| table).collect();
         most = most.min(MOST_MATCHES);
     }
