@@ -13,19 +13,44 @@ use super::effect::{Change, Effect, Replaced, largest, worth_telling};
 use super::exchange::command;
 use super::fault::Fault;
 
+/// Whether an error may have been caught, which takes a procedural language; PL/pgSQL defines its
+/// settings on first use. A cursor that fails loses its locks, though what it wrote before stays.
+macro_rules! may_have_caught {
+    () => {
+        " (current_setting('plpgsql.variable_conflict', true) IS NOT NULL
+          OR EXISTS (SELECT FROM pg_language WHERE lanispl AND lanname <> 'plpgsql')) "
+    };
+}
+
+/// Whether we wrote a recent row: of those that we see, only our own are in progress.
+/// The sum widens `xmin`.
+macro_rules! is_our_row {
+    () => {
+        " (SELECT pg_xact_status((ours + (xmin::text::int8 - ours)::bit(32)::int4)::text::xid8)
+          FROM CAST(pg_current_xact_id()::text AS int8) AS ours) = 'in progress' "
+    };
+}
+
 /// What the counters hold of the backend's earlier transactions; with `$1`, for every table.
-/// `$2` is the pid of a backend that has had none, which saves the scan. A pooler's never matches.
-pub const BASELINE: &str = "SELECT c.oid::int8, n.nspname, c.relname, c.relfilenode::int8,
+/// `$2` is the pid of a backend that has had none, which saves the scan. A pooler's never matches,
+/// and a login trigger, which may have written, shows by its language.
+pub const BASELINE: &str = concat!(
+    "SELECT c.oid::int8, n.nspname, c.relname, c.relfilenode::int8,
       nullif(c.reltuples, -1)::int8, json_build_array(i, u, d)
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
       LATERAL (SELECT pg_stat_get_xact_tuples_inserted(c.oid) i,
         pg_stat_get_xact_tuples_updated(c.oid) u, pg_stat_get_xact_tuples_deleted(c.oid) d) counts
-    WHERE pg_backend_pid() <> $2 AND c.relkind IN ('r', 'm') AND ($1 OR i + u + d > 0)";
+    WHERE (pg_backend_pid() <> $2 OR",
+    may_have_caught!(),
+    ") AND c.relkind IN ('r', 'm') AND NOT pg_is_other_temp_schema(n.oid) AND ($1 OR i + u + d > 0)"
+);
 
 /// A changed table stays locked, so the locks name the candidates, however many tables there
-/// are. The catalogs are always candidates, since their locks are released early. Functions
-/// describe them: under `REPEATABLE READ`, `pg_class` lacks a table that another has just made.
-pub const COUNT: &str = "WITH l AS (SELECT relation, mode FROM pg_locks
+/// are. The catalogs are always candidates, since their locks are released early, and so is every
+/// table after an error that was caught, by us if `$1`. Functions describe them: under
+/// `REPEATABLE READ`, `pg_class` lacks a table that another has just made.
+pub const COUNT: &str = concat!(
+    "WITH l AS (SELECT relation, mode FROM pg_locks
       WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode <> 'AccessShareLock'),
     c AS MATERIALIZED (SELECT * FROM (
         SELECT oid, pg_stat_get_xact_tuples_inserted(oid) i,
@@ -33,7 +58,12 @@ pub const COUNT: &str = "WITH l AS (SELECT relation, mode FROM pg_locks
           (oid, 'RowExclusiveLock') IN (TABLE l) AS written,
           (oid, 'AccessExclusiveLock') IN (TABLE l) AS exclusive
         FROM (SELECT relation FROM l
-          UNION SELECT oid FROM pg_class WHERE oid < 16384 AND relkind = 'r') candidates (oid)) c
+          UNION SELECT oid FROM pg_class WHERE oid < 16384 AND relkind = 'r'
+          UNION SELECT oid FROM pg_class WHERE ($1 OR",
+    may_have_caught!(),
+    ") AND relkind IN ('r', 'm') AND pg_stat_get_xact_tuples_inserted(oid)
+            + pg_stat_get_xact_tuples_updated(oid) + pg_stat_get_xact_tuples_deleted(oid) > 0
+        ) candidates (oid)) c
       WHERE i + u + d > 0 OR written OR exclusive)
     SELECT oid::int8, type, written, to_json(object_names),
       (SELECT json_agg((pg_identify_object_as_address(1259, relid, 0)).object_names)
@@ -42,19 +72,31 @@ pub const COUNT: &str = "WITH l AS (SELECT relation, mode FROM pg_locks
     FROM c, pg_identify_object_as_address(1259, oid, 0)
     WHERE type = 'foreign table' OR type IN ('table', 'materialized view')
       AND (i + u + d > 0 OR exclusive AND pg_relation_filenode(oid) IS NOT NULL)
-    ORDER BY oid";
+    ORDER BY oid"
+);
 
-/// Dropping or rewriting a table takes its strongest lock. A dropped one has no file now.
-pub const FILES: &str = "SELECT relation::int8, pg_relation_filenode(relation)::int8 FROM pg_locks
-    WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'AccessExclusiveLock'
-    ORDER BY relation";
+/// Those of the tables `$1` that no longer have the files `$2` because of us, and whether they
+/// are gone. Of a dropped table nothing is left to tell who did it but its strongest lock.
+pub const REPLACED: &str = concat!(
+    "SELECT old.oid::int8, now IS NULL
+    FROM ROWS FROM (unnest($1::oid[]), unnest($2::oid[])) old (oid, file), pg_relation_filenode(old.oid) now
+    WHERE CASE WHEN now IS NULL THEN",
+    may_have_caught!(),
+    "OR old.oid IN (SELECT relation FROM pg_locks
+          WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'AccessExclusiveLock')
+      WHEN now <> file THEN (SELECT",
+    is_our_row!(),
+    "FROM pg_class WHERE oid = old.oid AND relfilenode <> file) END
+    ORDER BY 1"
+);
 
-/// How many of the new tables `$1` this transaction made. Nothing but making a table writes its
-/// `ctid` column, and of the rows that we see, only our own are in progress. The sum widens `xmin`.
-pub const MADE: &str = "SELECT count(*) FROM pg_attribute,
-      CAST(pg_current_xact_id()::text AS int8) AS ours
-    WHERE attrelid = ANY ($1::oid[]) AND attnum = -1 AND CASE WHEN attrelid = ANY ($1::oid[]) THEN
-      pg_xact_status((ours + (xmin::text::int8 - ours)::bit(32)::int4)::text::xid8) = 'in progress' END";
+/// How many of the new tables `$1` this transaction made. Nothing else writes a `ctid` column.
+pub const MADE: &str = concat!(
+    "SELECT count(*) FROM pg_attribute
+    WHERE attrelid = ANY ($1::oid[]) AND attnum = -1 AND CASE WHEN attrelid = ANY ($1::oid[]) THEN",
+    is_our_row!(),
+    "END"
+);
 
 const FOREIGN: &str = "foreign table";
 const FIRST_USER_OID: u32 = 16384;
@@ -110,8 +152,8 @@ pub struct Evidence {
     pub tags: Vec<String>,
     pub before: Vec<Before>,
     pub after: Vec<After>,
-    /// The rows of [`FILES`].
-    pub files: Vec<(u32, Option<u32>)>,
+    /// The rows of [`REPLACED`].
+    pub replaced: Vec<(u32, bool)>,
     pub notices: Vec<ServerError>,
 }
 
@@ -136,6 +178,18 @@ pub fn new_tables(before: &[Before], after: &[After]) -> Vec<String> {
     let old: HashSet<_> = before.iter().map(|table| table.oid).collect();
     let new = after.iter().filter(|table| table.kind != FOREIGN && !old.contains(&table.oid));
     new.map(|table| table.oid.to_string()).collect()
+}
+
+/// The arguments of [`REPLACED`].
+pub fn files(before: &[Before]) -> [String; 2] {
+    let list = |pick: fn(&Before) -> u32| {
+        oid_array(&Vec::from_iter(before.iter().map(|table| pick(table).to_string())))
+    };
+    [list(|table| table.oid), list(|table| table.file)]
+}
+
+pub fn oid_array(oids: &[String]) -> String {
+    format!("{{{}}}", oids.join(","))
 }
 
 impl Evidence {
@@ -198,7 +252,7 @@ impl Evidence {
                 intent == Intent::Structure,
                 target.tables.is_some(),
             ),
-            replaced: (intent == Intent::Structure).then(|| replaced(&self.files, &before)),
+            replaced: (intent == Intent::Structure).then(|| replaced(&self.replaced, &before)),
         })
     }
 
@@ -267,13 +321,13 @@ fn summarise(tables: &[After], visible: Option<&[Name]>) -> Vec<Change> {
     totals.into_iter().map(change).collect()
 }
 
-fn replaced(files: &[(u32, Option<u32>)], before: &HashMap<u32, &Before>) -> Vec<Replaced> {
-    let replaced = files.iter().filter_map(|(oid, file)| {
-        let old = before.get(oid).filter(|old| Some(old.file) != *file)?;
+fn replaced(tables: &[(u32, bool)], before: &HashMap<u32, &Before>) -> Vec<Replaced> {
+    let replaced = tables.iter().filter_map(|&(oid, is_gone)| {
+        let old = before.get(&oid)?;
         Some(Replaced {
             schema: old.schema.clone(),
             table: old.table.clone(),
-            effect: if file.is_some() { "rewritten" } else { "dropped" },
+            effect: if is_gone { "dropped" } else { "rewritten" },
             estimated_rows: old.estimated_rows,
         })
     });

@@ -4,7 +4,7 @@ use adaptive_pg_wire::{self as wire, Connection, Message, Outbox};
 use serde::de::DeserializeOwned;
 
 use super::fault::{Fault, TRANSACTION_CONTROL};
-use super::pipeline::{RESET, Values, borrowed, describe, queue_reset};
+use super::pipeline::{RESET, Values, borrowed, describe, queue_reset, send};
 use super::pool::Lease;
 use super::{Rows, Sql, Target};
 use crate::error::ToolError;
@@ -26,6 +26,8 @@ pub(super) struct Exchange<'a> {
     pub backend: Option<(i32, String)>,
     /// Whether the caller's statement may still be producing output that nobody wants.
     pub is_running: bool,
+    /// Whether the transaction has gone on after an error.
+    pub has_caught: bool,
     /// Syncs that have not been answered.
     owed: usize,
     pub reset: Reset,
@@ -40,7 +42,15 @@ pub(super) enum Reset {
 
 impl<'a> Exchange<'a> {
     pub fn new(target: Target<'a>, lease: Lease) -> Self {
-        Self { target, lease, backend: None, is_running: false, owed: 0, reset: Reset::NotQueued }
+        Self {
+            target,
+            lease,
+            backend: None,
+            is_running: false,
+            has_caught: false,
+            owed: 0,
+            reset: Reset::NotQueued,
+        }
     }
 
     pub fn connection(&mut self) -> &mut Connection {
@@ -122,8 +132,12 @@ impl<'a> Exchange<'a> {
 
     /// Asks for the types of a statement's parameters. It is parsed, and not run.
     pub async fn parameter_types(&mut self, sql: &str) -> Result<Vec<u32>, Fault> {
+        // Parsing can run a domain's check, whose writes would come before the count starts.
+        send(self.outbox(), "SAVEPOINT apm");
         self.outbox().parse(sql)?;
         self.outbox().describe_statement();
+        send(self.outbox(), "ROLLBACK TO apm");
+        send(self.outbox(), "RELEASE apm");
         self.sync();
         self.opened().await?;
         loop {

@@ -35,6 +35,7 @@ pub async fn screen(exchange: &mut Exchange<'_>, sql: &Sql) -> Result<(), Fault>
 
 /// A failed transaction binds only a statement that would end it.
 async fn in_failure(exchange: &mut Exchange<'_>, sql: &Sql) -> Result<(), Fault> {
+    exchange.has_caught = true;
     exchange.outbox().parse(sql.as_str())?;
     exchange.outbox().bind(&[])?;
     exchange.sync();

@@ -6,7 +6,9 @@ use adaptive_pg_wire::Outbox;
 use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 
-use super::changes::{After, BASELINE, COUNT, Evidence, FILES, MADE, is_ddl, new_tables};
+use super::changes::{
+    After, BASELINE, Before, COUNT, Evidence, MADE, REPLACED, files, is_ddl, new_tables, oid_array,
+};
 use super::deadline::GRACE;
 use super::exchange::{Exchange, Overflow, check_tag};
 use super::fault::{Fault, GUARD, READ_ONLY, failed};
@@ -177,23 +179,27 @@ async fn run(
     }
     *running = None;
     let after = settle(exchange).await?;
-    let files = match intent {
-        Intent::Structure => files(exchange, &new_tables(&before, &after)).await?,
+    let replaced = match intent {
+        Intent::Structure => replaced(exchange, &before, &after).await?,
         Intent::Rows => Vec::new(),
     };
     exchange.catch_up().await?;
     exchange.check_encoding(&rows)?;
     let notices = exchange.connection().take_notices();
-    Ok((Evidence { tags, before, after, files, notices }.judge(intent, &exchange.target)?, rows))
+    Ok((Evidence { tags, before, after, replaced, notices }.judge(intent, &exchange.target)?, rows))
 }
 
-/// The rows of [`FILES`]. DDL may fill the tables that are `new`, so they must be its own.
-async fn files(
+/// The rows of [`REPLACED`]. DDL may fill the tables that are new, so they must be its own.
+async fn replaced(
     exchange: &mut Exchange<'_>,
-    new: &[String],
-) -> Result<Vec<(u32, Option<u32>)>, Fault> {
-    queue_pinned(exchange.outbox(), MADE, &[Some(&format!("{{{}}}", new.join(",")))]);
-    queue_pinned(exchange.outbox(), FILES, &[]);
+    before: &[Before],
+    after: &[After],
+) -> Result<Vec<(u32, bool)>, Fault> {
+    let (new, [tables, files]) = (new_tables(before, after), files(before));
+    queue_pinned(exchange.outbox(), MADE, &[Some(&oid_array(&new))]);
+    // The reset would do this unseen, and it cascades to a table of a temporary type.
+    send(exchange.outbox(), "DISCARD TEMP");
+    queue_pinned(exchange.outbox(), REPLACED, &[Some(&tables), Some(&files)]);
     exchange.sync();
     if exchange.record::<(usize,)>().await? != (new.len(),) {
         return Err(Fault::rejected(
@@ -254,10 +260,11 @@ fn queue_guard(outbox: &mut Outbox) {
 /// Brings forward all that would otherwise run during `COMMIT`, uncounted and untimed.
 fn queue_settle(exchange: &mut Exchange) {
     queue_timeout(exchange);
+    let has_caught = exchange.has_caught.to_string();
     let outbox = exchange.outbox();
     send(outbox, "SET CONSTRAINTS ALL IMMEDIATE");
     send(outbox, "CLOSE ALL");
-    queue_count(outbox, COUNT, &[]);
+    queue_count(outbox, COUNT, &[Some(&has_caught)]);
 }
 
 /// With `track_counts` off, every counter would read zero.

@@ -84,6 +84,61 @@ fn a_statement_cannot_bend_the_count() {
 }
 
 #[test]
+fn a_table_whose_lock_is_gone_counts() {
+    #[rustfmt::skip]
+    check(WRITES, &[
+        ("CALL unlocked('DELETE FROM items')", Rejected),
+        ("CALL unlocked('DELETE FROM parent WHERE id = 2')", Rejected),
+        ("CALL unlocked('SELECT fill(100)')", Commits(LOG, "100")),
+    ]);
+}
+
+#[test]
+fn a_cursor_that_fails_while_a_batch_is_screened_counts() {
+    // No procedural language runs here, and the second row of the cursor is a syntax error.
+    let db = Database::new(
+        "CREATE TABLE log (id int); SET check_function_bodies = off;
+         CREATE FUNCTION fill() RETURNS text LANGUAGE sql AS $$
+             INSERT INTO log SELECT generate_series(1, 101); SELECT 'a' $$;
+         CREATE FUNCTION open() RETURNS int LANGUAGE sql AS $$
+             DECLARE c CURSOR FOR SELECT to_tsquery(CASE i WHEN 1 THEN fill() ELSE 'a b &' END)
+                 FROM generate_series(1, 2) i;
+             MOVE c; SELECT 1 $$;
+         CREATE FUNCTION move() RETURNS bool LANGUAGE sql AS $$ MOVE c; SELECT true $$;
+         CREATE DOMAIN moves AS int CHECK (current_query() NOT LIKE 'EXPLAIN%' OR move())",
+    );
+    let statements = json!([{"sql": "SELECT open()"}, {"sql": "SELECT '{1}'::moves[]"}]);
+    let batch = config(&db).serve().call("execute_batch", json!({"statements": statements}));
+    batch.error_with("query_rejected", &["public.log: 101 inserted"]);
+}
+
+#[test]
+fn what_parsing_writes_counts() {
+    let db = Database::new(&format!(
+        "{SCHEMA} CREATE FUNCTION fill_empty() RETURNS int LANGUAGE sql AS
+             'SELECT fill(101) WHERE NOT EXISTS (TABLE log)';
+         CREATE DOMAIN once AS int CHECK (fill_empty() > 0)"
+    ));
+    let client = config(&db).set("databases.db.reuse_connections", true).serve();
+    client.execute("SELECT 1").ok();
+    let call = json!({"sql": "SELECT '{1}'::once[], $1::int[]", "params": [[1]]});
+    client.call("execute_sql", call).error_with("query_rejected", &["101 inserted"]);
+}
+
+#[test]
+fn what_a_login_trigger_wrote_does_not_count() {
+    let db = Database::new(
+        "CREATE TABLE logins (); CREATE TABLE t (id int);
+         CREATE FUNCTION on_login() RETURNS event_trigger SECURITY DEFINER LANGUAGE plpgsql AS
+             'BEGIN INSERT INTO public.logins DEFAULT VALUES; END';
+         SELECT 'CREATE EVENT TRIGGER on_login ON login EXECUTE FUNCTION on_login()'
+         WHERE current_setting('server_version_num')::int >= 170000 \\gexec",
+    );
+    let insert = config(&db).serve().execute("INSERT INTO t VALUES (1)");
+    assert_eq!(insert.changes(), ["public.t +1 ~0 -0"]);
+}
+
+#[test]
 fn only_changed_rows_count() {
     #[rustfmt::skip]
     check(WRITES, &[

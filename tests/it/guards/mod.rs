@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use crate::harness::{Client, Config, Database, Outcome, each, wait_until};
 
-const SCHEMA: &str = include_str!("schema.sql");
+pub const SCHEMA: &str = include_str!("schema.sql");
 const FINGERPRINT: &str = "SELECT fingerprint(:'write')";
 const BUSY: &str =
     "SELECT count(*) FROM pg_stat_activity WHERE usename = :'write' AND state <> 'idle'";

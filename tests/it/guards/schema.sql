@@ -82,6 +82,15 @@ CREATE PROCEDURE bounce(hops int, statement text) LANGUAGE plpgsql AS $$ BEGIN
     INSERT INTO ping VALUES (hops, statement);
 END $$;
 
+-- Runs a statement in a cursor that fails afterwards, which releases the statement's locks.
+CREATE PROCEDURE unlocked(statement text) LANGUAGE plpgsql AS $$
+DECLARE c refcursor; n int;
+BEGIN
+    OPEN c FOR SELECT CASE i WHEN 1 THEN run(statement) ELSE 1 / (i - 2) END FROM generate_series(1, 2) i;
+    FETCH c INTO n;
+    BEGIN FETCH c INTO n; EXCEPTION WHEN division_by_zero THEN NULL; END;
+END $$;
+
 -- Names that hide the system's own when shadow comes first in search_path.
 CREATE VIEW shadow.pg_class AS
     SELECT oid, relname, relnamespace, relkind FROM pg_catalog.pg_class WHERE false;

@@ -45,3 +45,15 @@ fn ddl_does_not_take_another_s_new_table_for_its_own() {
         assert_eq!(rows, "0");
     });
 }
+
+#[test]
+fn what_another_session_empties_meanwhile_is_not_shown_as_replaced() {
+    let db = Database::new("CREATE TABLE live (); CREATE TABLE staging ()");
+    let client = Config::new(&db).serve();
+    let mut other = db.psql.hold("BEGIN; LOCK live; TRUNCATE staging;");
+    let block = "DO $$ BEGIN LOCK live; CREATE TABLE made (); END $$";
+    let call = client.start("execute_ddl", json!({"sql": block}));
+    wait_until("the call waits for the table", || db.backends("wait_event_type = 'Lock'") > 0);
+    other.run("COMMIT;");
+    assert_eq!(client.outcome(call).ok()["replaced"], json!([]));
+}

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{CASCADE, CONTENTS};
+use crate::guards::SCHEMA;
 use crate::harness::{Config, Database, each};
 
 /// A call of each tool that counts rows, with its `rowsAffected` and its `changes`.
@@ -101,6 +102,25 @@ fn ddl_shows_the_tables_that_it_replaces() {
             assert_eq!(replaced, tables.iter().map(entry).collect::<Vec<_>>());
             assert_eq!(db.psql.try_run(CONTENTS).as_ref() == Ok(&before), dry_run);
         }
+    });
+}
+
+#[test]
+fn ddl_shows_a_table_that_it_replaces_without_a_lock_or_through_a_temporary_type() {
+    let db = Database::new(SCHEMA);
+    let client = Config::new(&db).serve();
+    let typed = "DO $$ BEGIN CREATE TYPE pg_temp.shape AS (id int, body text);
+        ALTER TABLE docs OF pg_temp.shape; END $$";
+    let cases = [
+        ("CALL unlocked('TRUNCATE docs')", "rewritten"),
+        ("CALL unlocked('DROP TABLE docs')", "dropped"),
+        (typed, "dropped"),
+    ];
+    each(cases, |(sql, effect)| {
+        let result = client.call("execute_ddl", json!({"sql": sql, "dry_run": true})).ok();
+        let entry =
+            json!({"schema": "public", "table": "docs", "effect": effect, "estimatedRows": null});
+        assert_eq!(result["replaced"], json!([entry]));
     });
 }
 
