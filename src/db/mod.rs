@@ -4,6 +4,7 @@
 //! [`Settled`] result is the only thing that can commit.
 
 mod changes;
+mod counters;
 mod deadline;
 mod effect;
 mod ending;

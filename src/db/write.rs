@@ -6,9 +6,8 @@ use adaptive_pg_wire::Outbox;
 use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 
-use super::changes::{
-    After, BASELINE, Before, COUNT, Evidence, MADE, REPLACED, files, is_ddl, new_tables, oid_array,
-};
+use super::changes::{After, Before, Evidence, files, is_ddl, new_tables, oid_array};
+use super::counters::{BASELINE, COUNT, MADE, REPLACED};
 use super::deadline::GRACE;
 use super::exchange::{Exchange, Overflow, check_tag};
 use super::fault::{Fault, GUARD, READ_ONLY, failed};
