@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::access::{Caller, Permit};
 use crate::audit::{self, COMMITTING, Entry};
+use crate::config::Limits;
 use crate::db::{self, Cancel, Deadline, Effect, Settled, Sql, Target};
 use crate::error::{Category, Result, ToolError};
 use crate::json::Object;
@@ -21,6 +22,7 @@ pub struct Call<'a> {
     server: &'a Server,
     pub caller: &'a Caller,
     pub tool: &'a Tool,
+    pub limits: Limits,
     arguments: Arguments<'a>,
     /// What is wrong with them. The audit log shows what they asked for all the same.
     fault: Option<ToolError>,
@@ -66,7 +68,8 @@ impl<'a> Call<'a> {
             arguments.is_none().then(|| ToolError::invalid("an argument is given twice."));
         let (arguments, fault) = tool.read_arguments(arguments.unwrap_or_default());
         let (fault, started, entry) = (repeats.or(fault), Instant::now(), Entry::default());
-        Self { server, caller, tool, arguments, fault, object_id, cancel, started, entry }
+        let limits = tool.limits;
+        Self { server, caller, tool, limits, arguments, fault, object_id, cancel, started, entry }
     }
 
     /// A dry run changes nothing, and faulty arguments fail before anything runs.
@@ -79,7 +82,7 @@ impl<'a> Call<'a> {
     pub async fn run(&mut self, approved: Option<Approved>) -> Result<Answer> {
         let (arguments, deadline) = self.start()?;
         if !self.tool.takes_database() {
-            let (databases, limits) = (&self.server.databases, self.tool.limits);
+            let (databases, limits) = (&self.server.databases, self.limits);
             let list = tools::list_databases(databases, self.caller, &arguments, limits, &deadline);
             let page = Box::pin(list).await?;
             self.entry.row_count = page["objects"].as_array().map_or(0, Vec::len) as u32;
@@ -133,7 +136,7 @@ impl<'a> Call<'a> {
 
     /// Each run has the whole timeout, so the wait for an approval costs none of it.
     fn start(&self) -> Result<(Arguments<'a>, Deadline)> {
-        let deadline = Deadline::start(self.tool.limits.timeout, self.cancel.clone());
+        let deadline = Deadline::start(self.limits.timeout, self.cancel.clone());
         self.fault.clone().map_or(Ok((self.arguments.clone(), deadline)), Err)
     }
 
@@ -159,7 +162,7 @@ impl<'a> Call<'a> {
         let target = Target {
             pool,
             caller: Some(permit.caller_number()),
-            limits: tool.limits,
+            limits: self.limits,
             deadline,
             identity: self
                 .object_id

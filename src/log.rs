@@ -17,15 +17,19 @@ pub fn info(message: impl Display) {
     line("INFO", message);
 }
 
-/// Escapes what could start a line of its own, steer a terminal or reorder the text on it.
+/// Escapes what could start a line of its own, steer a terminal, reorder the text or hide in it.
 pub fn printable(text: &str) -> String {
     let mut printable = String::with_capacity(text.len());
     for character in text.chars() {
         match character {
             '\0'..='\x1f'
             | '\x7f'..='\u{9f}'
+            | '\u{200b}'
+            | '\u{200e}'
+            | '\u{200f}'
             | '\u{2028}'..='\u{202e}'
-            | '\u{2066}'..='\u{2069}' => printable.extend(character.escape_default()),
+            | '\u{2066}'..='\u{2069}'
+            | '\u{e0000}'..='\u{e007f}' => printable.extend(character.escape_default()),
             _ => printable.push(character),
         }
     }

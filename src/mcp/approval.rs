@@ -19,6 +19,8 @@ use crate::{log, random};
 
 /// A person cannot check more, and a question that hid a part would mislead.
 const LONGEST_QUESTION: usize = 100_000;
+/// Clients drop an event over 1 MiB, and would miss the commit. Rows stand twice, once quoted.
+const STREAMED_BYTES: usize = 300_000;
 const ASK: &str = "elicitation/create";
 
 #[derive(Default)]
@@ -36,8 +38,9 @@ pub struct Retry {
 
 impl Retry {
     pub fn read(params: &Object) -> Self {
+        let state = params.get("requestState").filter(|state| state.text() != "null");
         Self {
-            ticket: params.get("requestState").map(|state| state.string().unwrap_or_default()),
+            ticket: state.map(|state| state.string().unwrap_or_default()),
             is_approved: params
                 .get("inputResponses")
                 .and_then(|all| all.get("approval"))
@@ -127,6 +130,9 @@ impl Approvals {
         if !is_approved {
             return Err(not_approved());
         }
+        if request.is_on_http {
+            call.limits.bytes = call.limits.bytes.min(STREAMED_BYTES);
+        }
         call.run(Some(Approved::of(&proposal.effect))).await.map(Ending::Answer)
     }
 }
@@ -157,9 +163,9 @@ fn question(call: &Call, Proposal { database, statements, effect }: &Proposal) -
     lines.extend(effect.notices.iter().map(|notice| format!("- Postgres said: {notice}")));
     for statement in statements {
         lines.push("Statement:".into());
-        lines.extend(
-            statement.as_str().lines().map(|line| format!("    {}", line.replace('\t', "    "))),
-        );
+        // A carriage return alone ends a `--` comment too.
+        let text = statement.as_str().lines().flat_map(|line| line.split('\r'));
+        lines.extend(text.map(|line| format!("    {}", line.replace('\t', "    "))));
         lines.extend(statement.params().iter().zip(1..).map(|(param, number)| match param {
             Param::Null => format!("  ${number} = NULL"),
             Param::Text(text) => format!("  ${number} = '{}'", text.replace('\'', "''")),

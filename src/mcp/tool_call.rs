@@ -26,6 +26,7 @@ pub(super) struct ToolCall {
     pub outlet: Outlet,
     pub arguments: Option<Box<RawValue>>,
     pub retry: Retry,
+    pub is_on_http: bool,
     tool: usize,
     object_id: Option<String>,
 }
@@ -84,6 +85,7 @@ impl Endpoint {
             outlet: outlet.clone(),
             arguments: arguments.copied().map(Json::to_raw),
             retry: Retry::read(params),
+            is_on_http: client.headers.is_some(),
             tool,
             // An id that is no string matches no database.
             object_id: meta.get(OBJECT_ID).map(|id| id.string().unwrap_or_default()),

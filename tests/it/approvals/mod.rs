@@ -6,7 +6,7 @@ mod borrowed;
 use serde_json::{Value, json};
 
 use self::asker::{Asker, Era, Pipe, WAYS};
-use crate::harness::{Config, Database, Outcome, each, tool_call};
+use crate::harness::{Config, Database, Outcome, Transport, each, tool_call};
 
 const SETUP: &str = "SET ROLE :write;
     CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE child (id int REFERENCES t ON DELETE CASCADE);
@@ -49,6 +49,20 @@ fn a_write_is_shown_holds_nothing_while_it_waits_and_runs_once_approved() {
         assert_eq!(done.changes(), ["public.child +0 ~0 -3", "public.t +0 ~0 -2"]);
         assert_eq!(db.sql("TABLE t"), "");
     });
+}
+
+#[test]
+fn the_event_that_reports_an_approved_write_stays_under_a_mebibyte() {
+    let db = Database::new(
+        "CREATE TABLE t AS SELECT repeat('\"', 9000) AS a FROM generate_series(1, 80)",
+    );
+    let config = config(&db).set("limits.bytes", 1 << 20);
+    let mut asker = Asker::new(&config, (Pipe::Http(Transport::Http1), Era::Legacy), true);
+    let update = json!({"sql": "UPDATE t SET a = a RETURNING a"});
+    let question = asker.ask(tool_call(1, "execute_sql", update));
+    let response = asker.answer(&question, yes());
+    assert!(response.to_string().len() < 1 << 20);
+    assert_eq!(outcome(response).ok()["rowsAffected"], 80);
 }
 
 #[test]
@@ -125,7 +139,7 @@ fn every_write_tool_asks_and_shows_what_it_does() {
         ("execute_batch", json!({"statements": batch}), "VALUES (9)"),
         ("execute_ddl", json!({"sql": "DROP TABLE child"}), "public.child: dropped"),
         ("purge", json!({}), "DELETE FROM child"),
-        ("execute_sql", json!({"sql": posing}), "\n    - no changed row\\r\\u{1b}[2J"),
+        ("execute_sql", json!({"sql": posing}), "\n    - no changed row\n    \\u{1b}[2J"),
     ];
     each(cases, |(tool, arguments, shown)| {
         let question = asker.ask(tool_call(1, tool, arguments));
