@@ -48,8 +48,11 @@ impl Exchange<'_> {
             Ok(Ok(())) if self.reset == Reset::Done && !left_utf8 => self.lease.release(),
             Ok(_) => {}
             Err(_) => {
+                let pool = self.target.pool;
                 let answered = Box::pin(self.abandon()).await;
                 if !answered && matches!(outcome, Err(Fault::TimedOut)) {
+                    // After a failover the others are dead too, and would each fail a call.
+                    pool.close_unused();
                     return Err(Fault::Silent);
                 }
             }

@@ -4,8 +4,9 @@ use adaptive_pg_wire::{self as wire, Connection, Message, Outbox};
 use serde::de::DeserializeOwned;
 
 use super::fault::{Fault, TRANSACTION_CONTROL};
-use super::pipeline::{RESET, Values, borrowed, describe, queue_reset, send};
+use super::pipeline::{RESET, Values, borrowed, describe, queue_pinned, queue_reset, send};
 use super::pool::Lease;
+use super::types::LOOKUP;
 use super::{Rows, Sql, Target};
 use crate::error::ToolError;
 
@@ -146,6 +147,25 @@ impl<'a> Exchange<'a> {
                 return Ok(types);
             }
         }
+    }
+
+    /// Looks up the types that are not known yet, at the cost of a round trip if there are any.
+    pub async fn learn_types(&mut self, oids: Vec<u32>) -> Result<(), Fault> {
+        let types = &self.target.pool.types;
+        if let Some(unknown) = types.unknown(oids) {
+            self.catch_up().await?;
+            let has_ended = self.reset != Reset::NotQueued;
+            if has_ended {
+                send(self.outbox(), "BEGIN READ ONLY");
+            }
+            queue_pinned(self.outbox(), LOOKUP, &[Some(&unknown)]);
+            if has_ended {
+                send(self.outbox(), "ROLLBACK");
+            }
+            self.sync();
+            types.learn(self.records().await?);
+        }
+        Ok(())
     }
 
     /// Reads on until every Sync is answered.

@@ -10,7 +10,7 @@ use super::fault::Fault;
 use super::login::ServerTraits;
 use super::pipeline::{PIN_PATH, Values, ask, queue_reset, send};
 use super::sql::array_text;
-use super::types::{Input, LOOKUP};
+use super::types::Input;
 use super::{Param, Sql, Target};
 use crate::error::{Result, ToolError};
 use crate::json::Json;
@@ -110,11 +110,7 @@ impl<'a> Exchange<'a> {
         if sql.params().iter().any(is_list) {
             expected = self.parameter_types(sql.as_str()).await?;
             let lists = expected.iter().zip(sql.params()).filter(|(_, param)| is_list(param));
-            if let Some(unknown) = types.unknown(lists.map(|(&oid, _)| oid)) {
-                ask(self.outbox(), LOOKUP, &[Some(&unknown)]);
-                self.sync();
-                types.learn(self.records().await?);
-            }
+            self.learn_types(lists.map(|(&oid, _)| oid).collect()).await?;
         }
         if sql
             .params()

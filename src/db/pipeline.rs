@@ -39,6 +39,17 @@ pub fn describe(
     Ok(())
 }
 
+/// Runs `sql` where the caller's `search_path` cannot put another `pg_class` or `>` first.
+/// The savepoint gives later triggers their path back.
+pub fn queue_pinned(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) {
+    send(outbox, "SAVEPOINT apm");
+    send(outbox, PIN_PATH);
+    send(outbox, NO_JIT);
+    ask(outbox, sql, params);
+    send(outbox, "ROLLBACK TO apm");
+    send(outbox, "RELEASE apm");
+}
+
 pub fn queue_reset(outbox: &mut Outbox, server: ServerTraits) {
     send(outbox, RESET);
     if server.is_pooler {

@@ -11,7 +11,7 @@ use super::fault::Fault;
 use super::opening::{BEGIN_READ, IDENTITY, READ_GUARD};
 use super::pipeline::{NO_JIT, PIN_PATH, borrowed, send};
 use super::types::LOOKUP;
-use super::{Heading, Rows, Sql, Target};
+use super::{Cut, Heading, Rows, Sql, Target};
 use crate::error::{Result, ToolError};
 
 pub struct Read {
@@ -64,10 +64,11 @@ impl Target<'_> {
         types.await.map_err(|fault| fault.explain(self))
     }
 
-    /// Names the columns and their types. It cannot fail, as it also follows a commit.
+    /// Names the columns and their types, which the call's own backend has mostly told already.
+    /// It cannot fail, as it also follows a commit.
     pub async fn headings(&self, rows: &Rows) -> Vec<Heading> {
         let types = &self.pool.types;
-        if let Some(unknown) = types.unknown(rows.columns.iter().map(|column| column.type_oid)) {
+        if let Some(unknown) = types.unknown(rows.type_oids()) {
             let target = Target { identity: None, ..*self };
             let lookup = target.fetch(Sql::with(LOOKUP, [unknown.as_str().into()]));
             types.learn(Box::pin(lookup).await.unwrap_or_default());
@@ -120,5 +121,10 @@ async fn run(exchange: &mut Exchange<'_>, read: &Read, rows: &mut Rows) -> Resul
     if let Some(tag) = exchange.reply(rows, Overflow::Stop).await? {
         check_tag(&tag)?;
     }
-    exchange.check_encoding(rows)
+    exchange.check_encoding(rows)?;
+    // Another backend may be far off under load, but this one is busy if it was cut in mid-row.
+    if !rows.is_own() && !matches!(rows.cut, Some(Cut::Bytes { .. })) {
+        exchange.learn_types(rows.type_oids()).await?;
+    }
+    Ok(())
 }

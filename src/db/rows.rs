@@ -41,6 +41,10 @@ impl Rows {
         Self::new(u32::MAX, MAX_OWN_BYTES)
     }
 
+    pub(super) fn is_own(&self) -> bool {
+        (self.max_rows, self.max_bytes) == (u32::MAX, MAX_OWN_BYTES)
+    }
+
     /// Adds a row that the server made itself. False once a row has not fitted.
     pub fn push(&mut self, row: &impl Serialize) -> bool {
         if let Some(start) = self.start_row() {
@@ -102,6 +106,10 @@ impl Rows {
             }
             Field::TooLarge(size) => size,
         }
+    }
+
+    pub(super) fn type_oids(&self) -> Vec<u32> {
+        self.columns.iter().map(|column| column.type_oid).collect()
     }
 
     pub(super) fn is_utf8(&self) -> bool {

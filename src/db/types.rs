@@ -52,15 +52,15 @@ const BUILT_IN: [(u32, u32, &str); 21] = [
 
 /// An array's items are found through any domains, around it or inside it. A domain has its base
 /// type's output function. JSON and an extension's types, such as vectors, may take a list's text.
-pub const LOOKUP: &str = "SELECT oid::pg_catalog.int8, typname, CASE
-      WHEN typcategory = 'A' THEN pg_catalog.json_build_object('Array', pg_catalog.json_build_array(typdelim, (
+pub const LOOKUP: &str = "SELECT oid::int8, typname, CASE
+      WHEN typcategory = 'A' THEN json_build_object('Array', json_build_array(typdelim, (
         WITH RECURSIVE chain (oid) AS (SELECT t.oid UNION ALL
-          SELECT coalesce(nullif(typbasetype, 0), typelem) FROM chain JOIN pg_catalog.pg_type USING (oid))
+          SELECT coalesce(nullif(typbasetype, 0), typelem) FROM chain JOIN pg_type USING (oid))
         SELECT EXISTS (SELECT FROM chain WHERE oid IN (114, 3802)))))
       WHEN typcategory <> 'U' OR typoutput < 16384 AND typoutput NOT IN (
-        'pg_catalog.json_out'::pg_catalog.regproc, 'pg_catalog.jsonb_out'::pg_catalog.regproc)
+        'json_out'::regproc, 'jsonb_out'::regproc)
       THEN '\"Single\"' END
-    FROM pg_catalog.pg_type t WHERE oid OPERATOR(pg_catalog.=) ANY ($1::pg_catalog.oid[])";
+    FROM pg_type t WHERE oid = ANY ($1::oid[])";
 
 /// A row of [`LOOKUP`].
 pub type Found = (u32, String, Option<Input>);
@@ -96,10 +96,11 @@ pub struct Types(Mutex<HashMap<u32, Learnt>>);
 
 impl Types {
     /// The argument for [`LOOKUP`], unless all of `oids` are known.
-    pub fn unknown(&self, oids: impl Iterator<Item = u32>) -> Option<String> {
+    pub fn unknown(&self, oids: Vec<u32>) -> Option<String> {
         let mut learnt = self.0.lock().unwrap();
         learnt.retain(|_, (.., since)| since.elapsed() < REMEMBERED_FOR);
-        let unknown = oids.filter(|oid| built_in(*oid).is_none() && !learnt.contains_key(oid));
+        let unknown =
+            oids.into_iter().filter(|oid| built_in(*oid).is_none() && !learnt.contains_key(oid));
         let unknown: Vec<_> = unknown.map(|oid| oid.to_string()).collect();
         (!unknown.is_empty()).then(|| format!("{{{}}}", unknown.join(",")))
     }

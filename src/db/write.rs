@@ -11,7 +11,7 @@ use super::counters::{BASELINE, COUNT, MADE, REPLACED};
 use super::deadline::GRACE;
 use super::exchange::{Exchange, Overflow, check_tag};
 use super::fault::{Fault, GUARD, READ_ONLY, failed};
-use super::pipeline::{NO_JIT, PIN_PATH, ask, borrowed, send};
+use super::pipeline::{ask, borrowed, queue_pinned, send};
 use super::screen::screen;
 use super::{Effect, Intent, Rows, Sql, Target};
 use crate::error::{Result, ToolError};
@@ -182,6 +182,7 @@ async fn run(
         Intent::Structure => replaced(exchange, &before, &after).await?,
         Intent::Rows => Vec::new(),
     };
+    exchange.learn_types(rows.type_oids()).await?;
     exchange.catch_up().await?;
     exchange.check_encoding(&rows)?;
     let notices = exchange.connection().take_notices();
@@ -276,15 +277,4 @@ fn queue_count(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) {
 fn queue_timeout(exchange: &mut Exchange) {
     let timeout = exchange.target.deadline.statement_timeout();
     send(exchange.outbox(), &format!("SET LOCAL statement_timeout = {timeout}"));
-}
-
-/// Runs `sql` where the caller's `search_path` cannot put another `pg_class` or `>` first.
-/// The savepoint gives later triggers their path back.
-fn queue_pinned(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) {
-    send(outbox, "SAVEPOINT apm");
-    send(outbox, PIN_PATH);
-    send(outbox, NO_JIT);
-    ask(outbox, sql, params);
-    send(outbox, "ROLLBACK TO apm");
-    send(outbox, "RELEASE apm");
 }

@@ -127,6 +127,34 @@ fn a_link_that_goes_silent_fails_the_read_and_is_not_used_again() {
 }
 
 #[test]
+fn links_that_all_go_silent_fail_one_call() {
+    let db = Database::new(&format!("{TABLE}; CREATE VIEW slow AS SELECT pg_sleep(0.5)::text"));
+    let proxy = Proxy::new(db.read.port);
+    let config = Config::with_logins(&db.read.via(proxy.port), &db.write);
+    let client = config.set("limits.timeout", "4s").serve();
+    let burst = [(); 3].map(|()| client.start("read_rows", json!({"table": "slow"})));
+    each(burst, |id| drop(client.outcome(id).ok()));
+    proxy.silence();
+    client.call("read_rows", json!({"table": "t"})).error("connection_failed");
+    assert_serves(&client);
+}
+
+#[test]
+fn a_finished_call_does_not_queue_again_for_the_names_of_its_types() {
+    let db = Database::new("CREATE TYPE mood AS ENUM ('ok')");
+    each(["query_sql", "execute_sql"], |tool| {
+        let client = patient(&db).set("databases.db.max_connections", 1).serve();
+        let gate = db.psql.hold("DO $$ BEGIN PERFORM pg_advisory_lock(1); END $$;");
+        let first = json!({"sql": "SELECT 'ok'::mood FROM pg_advisory_lock(1)"});
+        let first = client.start(tool, first);
+        wait_until("the call waits", || db.backends("wait_event = 'advisory'") == 1);
+        client.start(tool, json!({"sql": "SELECT pg_sleep(600)"}));
+        drop(gate);
+        assert_eq!(client.outcome(first).ok()["columns"][0]["type"], "mood");
+    });
+}
+
+#[test]
 fn a_killed_server_commits_nothing() {
     let db = Database::new(TABLE);
     let client = patient(&db).serve();

@@ -107,8 +107,12 @@ impl Pool {
     /// Closes what waits, opens no more spares, and waits for the backends to exit.
     pub async fn close(&self) {
         self.waiting.lock().unwrap().closed = true;
-        self.close_unused_since(Instant::now());
+        self.close_unused();
         let _ = self.slots.acquire_many(self.settings.max_connections as u32).await;
+    }
+
+    pub(super) fn close_unused(&self) {
+        self.close_unused_since(Instant::now());
     }
 
     /// After DDL, which may have renamed one.
