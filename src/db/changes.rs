@@ -126,9 +126,13 @@ impl Evidence {
             table.total() > 0
         });
         self.check_kind(intent)?;
-        let lists_foreign =
-            |table: &After| table.is_catalog() && table.name.1 == "pg_foreign_table";
-        if !is_definition && self.after.iter().any(lists_foreign) {
+        // Only a `DROP` runs no code that could write to a foreign table before dropping it.
+        let is_drop = self.tags.iter().all(|tag| command(tag) == "DROP");
+        let hides_foreign = |table: &After| {
+            let is_listing = table.is_catalog() && table.name.1 == "pg_foreign_table";
+            is_listing && (!is_definition || table.counts[2] > 0 && !is_drop)
+        };
+        if self.after.iter().any(hides_foreign) {
             return Err(Fault::rejected(
                 "a foreign table that is gone may have had rows changed, which cannot be counted. \
                  Make, alter or drop one with a plain statement.",
@@ -235,7 +239,7 @@ fn summarise(tables: &[After], visible: Option<&[Name]>) -> Vec<Change> {
 
 fn replaced(tables: &[(u32, bool)], before: &HashMap<u32, &Before>) -> Vec<Replaced> {
     let replaced = tables.iter().filter_map(|&(oid, is_gone)| {
-        let old = before.get(&oid)?;
+        let old = before.get(&oid).filter(|old| !old.schema.starts_with("pg_temp_"))?;
         Some(Replaced {
             schema: old.schema.clone(),
             table: old.table.clone(),

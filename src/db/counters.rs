@@ -32,7 +32,7 @@ pub const BASELINE: &str = concat!(
         pg_stat_get_xact_tuples_updated(c.oid) u, pg_stat_get_xact_tuples_deleted(c.oid) d) counts
     WHERE (pg_backend_pid() <> $2 OR",
     may_have_caught!(),
-    ") AND c.relkind IN ('r', 'm') AND NOT pg_is_other_temp_schema(n.oid) AND ($1 OR i + u + d > 0)"
+    ") AND c.relkind IN ('r', 'm') AND ($1 OR i + u + d > 0)"
 );
 
 /// A changed table stays locked, so the locks name the candidates, however many tables there
@@ -80,10 +80,11 @@ pub const REPLACED: &str = concat!(
     ORDER BY 1"
 );
 
-/// How many of the new tables `$1` this transaction made. Nothing else writes a `ctid` column.
+/// How many of the new tables `$1` this transaction made. Nothing else writes the row that ties
+/// a table's row type to it.
 pub const MADE: &str = concat!(
-    "SELECT count(*) FROM pg_attribute
-    WHERE attrelid = ANY ($1::oid[]) AND attnum = -1 AND CASE WHEN attrelid = ANY ($1::oid[]) THEN",
+    "SELECT count(*) FROM pg_depend WHERE refclassid = 1259 AND refobjid = ANY ($1::oid[])
+      AND CASE WHEN refobjid = ANY ($1::oid[]) AND classid = 1247 AND deptype = 'i' THEN",
     is_our_row!(),
     "END"
 );

@@ -55,6 +55,10 @@ impl<'a> Target<'a> {
                 Err(fault) => break exchange.fail(fault).await,
             }
         };
+        if statements.len() > 1 {
+            // A list's type may have been looked up after a change that is now undone.
+            self.pool.forget_types();
+        }
         let mut error = match running {
             // Here it is the login or a standby that is read-only, not a rule of ours.
             _ if let Fault::Server(error) = &fault
@@ -182,11 +186,15 @@ async fn run(
         Intent::Structure => replaced(exchange, &before, &after).await?,
         Intent::Rows => Vec::new(),
     };
-    exchange.learn_types(rows.type_oids()).await?;
     exchange.catch_up().await?;
     exchange.check_encoding(&rows)?;
     let notices = exchange.connection().take_notices();
-    Ok((Evidence { tags, before, after, replaced, notices }.judge(intent, &exchange.target)?, rows))
+    let effect =
+        Evidence { tags, before, after, replaced, notices }.judge(intent, &exchange.target)?;
+    if intent == Intent::Rows {
+        exchange.learn_types(rows.type_oids()).await?;
+    }
+    Ok((effect, rows))
 }
 
 /// The rows of [`REPLACED`]. DDL may fill the tables that are new, so they must be its own.

@@ -218,6 +218,12 @@ fn a_write_to_a_foreign_table_is_refused() {
     let ddl = |sql: &str| client.call("execute_ddl", serde_json::json!({"sql": sql}));
     ddl("TRUNCATE far").error_with("query_rejected", &["far"]);
     ddl("ALTER FOREIGN TABLE far ALTER id SET DEFAULT 1").ok();
+    db.sql(
+        "ALTER TABLE near OWNER TO :write; INSERT INTO near VALUES (1);
+         CREATE FUNCTION hide() RETURNS int LANGUAGE plpgsql AS
+             'BEGIN INSERT INTO far VALUES (3); DROP FOREIGN TABLE far; RETURN 1; END'",
+    );
+    ddl("ALTER TABLE near ADD x int DEFAULT hide()").error_with("query_rejected", &["is gone"]);
     let vanishes = "DO $$ BEGIN DELETE FROM far; DROP FOREIGN TABLE far; END $$";
     ddl(vanishes).error_with("query_rejected", &["foreign table"]);
     assert_eq!(remote.sql("TABLE t"), "2");

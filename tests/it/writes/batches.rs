@@ -106,3 +106,14 @@ fn a_later_statement_runs_and_fails_as_the_first_would() {
     let block = "DO $$ BEGIN INSERT INTO loans VALUES (1); END $$";
     assert_eq!(batch(&[block; 3]).changes(), ["public.loans +3 ~0 -0"]);
 }
+
+#[test]
+fn a_refused_batch_leaves_no_name_of_a_type_behind() {
+    let db = Database::new("SET ROLE :write; CREATE TYPE mood AS ENUM ('ok')");
+    let client = Config::new(&db).serve();
+    let last = json!({"sql": "SELECT 'ok'::feeling, $1::feeling[]", "params": [["ok"]]});
+    let statements = json!([{"sql": "ALTER TYPE mood RENAME TO feeling"}, last]);
+    client.call("execute_batch", json!({"statements": statements})).error("query_rejected");
+    let columns = client.execute("SELECT 'ok'::mood, '{}'::mood[]").ok()["columns"].take();
+    assert_eq!([&columns[0]["type"], &columns[1]["type"]], ["mood", "_mood"]);
+}

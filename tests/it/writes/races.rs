@@ -10,7 +10,11 @@ fn across_a_swap(isolation: &str, tool: &str, sql: &str) -> (Outcome, String) {
         "CREATE TABLE live (id int); ALTER ROLE :write SET default_transaction_isolation = '{isolation}'"
     ));
     let client = Config::new(&db).serve();
-    let mut other = db.psql.hold("BEGIN; DROP TABLE live; CREATE TABLE live (id int);");
+    let swap = format!(
+        "BEGIN; DROP TABLE live; CREATE TABLE live (id int); ALTER TABLE live OWNER TO {};",
+        db.write.user
+    );
+    let mut other = db.psql.hold(&swap);
     let call = client.start(tool, json!({"sql": sql}));
     wait_until("the call waits for the table", || db.backends("wait_event_type = 'Lock'") > 0);
     other.run("COMMIT;");
@@ -35,6 +39,7 @@ fn ddl_does_not_take_another_s_new_table_for_its_own() {
     let fill = "INSERT INTO live SELECT generate_series(1, 101)";
     let cases = [
         ("read committed", format!("CREATE TABLE made (); {fill}")),
+        ("read committed", format!("LOCK live; GRANT SELECT (ctid) ON live TO PUBLIC; {fill}")),
         ("read committed", "TRUNCATE live".into()),
         ("repeatable read", format!("LOCK live; CREATE TABLE made (); {fill}")),
     ];
@@ -56,4 +61,17 @@ fn what_another_session_empties_meanwhile_is_not_shown_as_replaced() {
     wait_until("the call waits for the table", || db.backends("wait_event_type = 'Lock'") > 0);
     other.run("COMMIT;");
     assert_eq!(client.outcome(call).ok()["replaced"], json!([]));
+}
+
+#[test]
+fn another_session_s_temporary_table_neither_blocks_a_drop_nor_shows_in_it() {
+    let db = Database::new("SET ROLE :write; CREATE TABLE live (id serial)");
+    let _other = db.psql.hold(
+        "CREATE TEMP TABLE staging (LIKE live INCLUDING ALL); CREATE TEMP TABLE child () INHERITS (live);",
+    );
+    let dropped =
+        Config::new(&db).serve().call("execute_ddl", json!({"sql": "DROP TABLE live CASCADE"}));
+    let entry =
+        json!({"schema": "public", "table": "live", "effect": "dropped", "estimatedRows": null});
+    assert_eq!(dropped.ok()["replaced"], json!([entry]));
 }
