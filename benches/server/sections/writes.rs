@@ -8,6 +8,8 @@ use crate::report::Report;
 use crate::report::Unit::Seconds;
 use crate::stage::Stage;
 
+const UPDATE: &str = "UPDATE t1 SET n = n + 1 WHERE id = 1";
+
 pub fn run(stage: &Stage) -> Report {
     let databases = [10, 10_000].map(|tables| {
         stage.database(&format!(
@@ -18,20 +20,24 @@ pub fn run(stage: &Stage) -> Report {
         ))
     });
     let mut servers = databases.each_ref().map(|database| stage.serve(&database.write, "-write"));
-    let mut both = servers.each_mut().map(|server| {
-        let arguments = json!({"sql": "UPDATE t1 SET n = n + 1 WHERE id = 1"});
-        Contender::tool("", server, "execute_sql", arguments, |answer: &Answer| {
-            assert_eq!(answer.outcome().changes(), ["public.t1 +0 ~1 -0"]);
-        })
-    });
     let (warming, turns) = (5, 31);
-    warm(&mut both, warming);
-    let times = medians(&mut both, turns, 1);
+    let [plain, procedural] = [UPDATE.into(), format!("DO $$ BEGIN {UPDATE}; END $$")].map(|sql| {
+        let mut both = servers.each_mut().map(|server| {
+            Contender::tool("", server, "execute_sql", json!({"sql": sql}), |answer: &Answer| {
+                assert_eq!(answer.outcome().changes(), ["public.t1 +0 ~1 -0"]);
+            })
+        });
+        warm(&mut both, warming);
+        medians(&mut both, turns, 1)
+    });
     for database in &databases {
-        assert_eq!(database.sql("SELECT n FROM t1"), (warming + turns).to_string());
+        assert_eq!(database.sql("SELECT n FROM t1"), (2 * (warming + turns)).to_string());
     }
     let mut report = Report::default();
     let work = "One-row `execute_sql` among 10,000 tables, paced";
-    report.ratio(work, Seconds, times[1], Some(("10 tables", times[0])), 2.0);
+    report.ratio(work, Seconds, plain[1], Some(("10 tables", plain[0])), 2.0);
+    // After PL/pgSQL every table's counters are read.
+    let names = ["10 tables".into(), "10,000 tables".into()];
+    report.medians("The same inside `DO`", Seconds, &names, &procedural);
     report
 }
