@@ -17,10 +17,6 @@ const BASE_TYPES: &str = "WITH RECURSIVE chain (position, oid) AS (
     SELECT concat(nullif(typnamespace::regnamespace::text, 'pg_catalog') || '.', typname)
     FROM chain JOIN pg_type USING (oid) WHERE typbasetype = 0 ORDER BY position";
 
-/// What a NULL parameter can raise while a plan starts: null not allowed, a domain's
-/// constraints, and a function's own `RAISE` or `ASSERT`.
-const CAUSED_BY_NULL: [&str; 5] = ["22004", "23502", "23514", "P0001", "P0004"];
-
 /// A plan is one value, which the cap on an agent's results must not cut off.
 const PLAN_BYTES: usize = 16 << 20;
 
@@ -64,10 +60,6 @@ pub async fn check_all(
                 &subject,
                 "EXPLAIN cannot plan this kind of statement, so its grants show only on a real call. \
                  Transaction control, COPY and DDL are refused on every call.",
-            ),
-            Err(error) if !types.is_empty() && CAUSED_BY_NULL.contains(&error.sqlstate.as_str()) => checked.report(
-                &subject,
-                format!("EXPLAIN cannot plan it with NULL parameters, so its grants are unchecked: {}", error.message),
             ),
             Err(error) if error.sqlstate == "42501" => checked.fail(&subject, "a grant is missing", error),
             Err(error) => checked.fail(&subject, "its statement cannot be planned", error),

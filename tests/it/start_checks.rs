@@ -224,13 +224,17 @@ fn a_statement_is_checked_on_each_of_its_databases() {
 fn sound_statements_pass_and_none_runs() {
     let db = Database::new(
         "CREATE DOMAIN code AS text NOT NULL; CREATE SEQUENCE s;
-         CREATE TABLE t (id serial, code code, n int NOT NULL)",
+         CREATE TABLE t (id serial, code code, n int NOT NULL);
+         CREATE TABLE parts (id int) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF parts FOR VALUES IN (1);
+         CREATE FUNCTION known(id int) RETURNS int STABLE LANGUAGE plpgsql AS
+             'BEGIN ASSERT id > 0; RETURN id; END'",
     );
     let two = [("a", json!({})), ("b", json!({}))];
     let tools = [
         ("add", "INSERT INTO t (code, n) VALUES ($1, $2); -- Done.", entry("write", &two)),
         ("backslash", "SELECT 'one\n\\two'", entry("read", &[])),
         ("step", "-- Why.\nSELECT nextval('s')", entry("write", &[])),
+        ("pruned", "SELECT FROM parts WHERE id = known($1)", entry("read", &two[..1])),
         ("ratio", "SELECT 1 / coalesce($1::int, 0) LIMIT $2", entry("read", &two)),
     ];
     publish(Config::new(&db), &tools).check().assert_passed();
