@@ -9,6 +9,7 @@ use super::Target;
 use super::effect::{Change, Effect, Replaced, largest, worth_telling};
 use super::exchange::command;
 use super::fault::Fault;
+use super::pipeline::oid_array;
 
 const FOREIGN: &str = "foreign table";
 const FIRST_USER_OID: u32 = 16384;
@@ -86,22 +87,16 @@ pub fn is_ddl(tag: &str) -> Result<bool, Fault> {
 }
 
 /// The OIDs of the tables that were touched, and were not there at the start.
-pub fn new_tables(before: &[Before], after: &[After]) -> Vec<String> {
+pub fn new_tables(before: &[Before], after: &[After]) -> Vec<u32> {
     let old: HashSet<_> = before.iter().map(|table| table.oid).collect();
     let new = after.iter().filter(|table| table.kind != FOREIGN && !old.contains(&table.oid));
-    new.map(|table| table.oid.to_string()).collect()
+    new.map(|table| table.oid).collect()
 }
 
 /// The arguments of `REPLACED`.
 pub fn files(before: &[Before]) -> [String; 2] {
-    let list = |pick: fn(&Before) -> u32| {
-        oid_array(&Vec::from_iter(before.iter().map(|table| pick(table).to_string())))
-    };
+    let list = |pick: fn(&Before) -> u32| oid_array(&Vec::from_iter(before.iter().map(pick)));
     [list(|table| table.oid), list(|table| table.file)]
-}
-
-pub fn oid_array(oids: &[String]) -> String {
-    format!("{{{}}}", oids.join(","))
 }
 
 impl Evidence {

@@ -4,7 +4,10 @@ use adaptive_pg_wire::{self as wire, Connection, Message, Outbox};
 use serde::de::DeserializeOwned;
 
 use super::fault::{Fault, TRANSACTION_CONTROL};
-use super::pipeline::{RESET, Values, borrowed, describe, queue_pinned, queue_reset, send};
+use super::pipeline::{
+    BEGIN_READ, RESET, Values, borrowed, describe, queue_pinned, queue_reset, queue_savepoint,
+    queue_undo, send,
+};
 use super::pool::Lease;
 use super::types::LOOKUP;
 use super::{Rows, Sql, Target};
@@ -134,11 +137,10 @@ impl<'a> Exchange<'a> {
     /// Asks for the types of a statement's parameters. It is parsed, and not run.
     pub async fn parameter_types(&mut self, sql: &str) -> Result<Vec<u32>, Fault> {
         // Parsing can run a domain's check, whose writes would come before the count starts.
-        send(self.outbox(), "SAVEPOINT apm");
+        queue_savepoint(self.outbox());
         self.outbox().parse(sql)?;
         self.outbox().describe_statement();
-        send(self.outbox(), "ROLLBACK TO apm");
-        send(self.outbox(), "RELEASE apm");
+        queue_undo(self.outbox());
         self.sync();
         self.opened().await?;
         loop {
@@ -156,7 +158,7 @@ impl<'a> Exchange<'a> {
             self.catch_up().await?;
             let has_ended = self.reset != Reset::NotQueued;
             if has_ended {
-                send(self.outbox(), "BEGIN READ ONLY");
+                send(self.outbox(), BEGIN_READ);
             }
             queue_pinned(self.outbox(), LOOKUP, &[Some(&unknown)]);
             if has_ended {

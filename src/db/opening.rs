@@ -32,8 +32,6 @@ pub(super) const IDENTITY: &str = "SELECT pg_catalog.concat(s.system_identifier,
     FROM pg_catalog.pg_control_system() s, pg_catalog.pg_database d
     WHERE d.datname OPERATOR(pg_catalog.=) pg_catalog.current_database()";
 
-pub(super) const BEGIN_READ: &str = "BEGIN READ ONLY";
-
 impl Target<'_> {
     /// Runs `work`, which mostly waits to connect, within the call's timeout.
     pub async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {

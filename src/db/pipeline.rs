@@ -6,6 +6,7 @@ use adaptive_pg_wire::{self as wire, Outbox};
 
 use super::login::ServerTraits;
 
+pub const BEGIN_READ: &str = "BEGIN READ ONLY";
 pub const RESET: &str = "DISCARD ALL";
 /// With it, nothing of a user's can stand in for a name of the system's.
 pub const PIN_PATH: &str = "SET LOCAL search_path = pg_catalog, pg_temp";
@@ -42,10 +43,19 @@ pub fn describe(
 /// Runs `sql` where the caller's `search_path` cannot put another `pg_class` or `>` first.
 /// The savepoint gives later triggers their path back.
 pub fn queue_pinned(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) {
-    send(outbox, "SAVEPOINT apm");
+    queue_savepoint(outbox);
     send(outbox, PIN_PATH);
     send(outbox, NO_JIT);
     ask(outbox, sql, params);
+    queue_undo(outbox);
+}
+
+pub fn queue_savepoint(outbox: &mut Outbox) {
+    send(outbox, "SAVEPOINT apm");
+}
+
+/// Undoes all since [`queue_savepoint`], and leaves its subtransaction.
+pub fn queue_undo(outbox: &mut Outbox) {
     send(outbox, "ROLLBACK TO apm");
     send(outbox, "RELEASE apm");
 }
@@ -56,6 +66,10 @@ pub fn queue_reset(outbox: &mut Outbox, server: ServerTraits) {
         // A pooler applies our encoding with a SET, which the reset has just undone.
         send(outbox, "SET client_encoding = 'UTF8'");
     }
+}
+
+pub fn oid_array(oids: &[u32]) -> String {
+    format!("{{{}}}", Vec::from_iter(oids.iter().map(u32::to_string)).join(","))
 }
 
 pub fn borrowed<'a>(values: &'a Values) -> Vec<Option<&'a str>> {

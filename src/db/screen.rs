@@ -6,7 +6,7 @@
 use super::Sql;
 use super::exchange::Exchange;
 use super::fault::{Fault, TRANSACTION_CONTROL};
-use super::pipeline::send;
+use super::pipeline::{queue_savepoint, queue_undo};
 
 const SYNTAX_ERROR: &str = "42601";
 const IN_FAILED_TRANSACTION: &str = "25P02";
@@ -17,7 +17,7 @@ pub async fn screen(exchange: &mut Exchange<'_>, sql: &Sql) -> Result<(), Fault>
     if !sql.params().is_empty() {
         return Ok(());
     }
-    send(exchange.outbox(), "SAVEPOINT apm");
+    queue_savepoint(exchange.outbox());
     // This clears most statements without an error in Postgres's log.
     let explained = sql.clone().behind("EXPLAIN (COSTS) ");
     exchange.outbox().parse(explained.as_str())?;
@@ -28,8 +28,7 @@ pub async fn screen(exchange: &mut Exchange<'_>, sql: &Sql) -> Result<(), Fault>
         }
         parsed => parsed.map_err(|fault| fault.within(&explained))?,
     }
-    send(exchange.outbox(), "ROLLBACK TO apm");
-    send(exchange.outbox(), "RELEASE apm");
+    queue_undo(exchange.outbox());
     Ok(())
 }
 

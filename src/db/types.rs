@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use adaptive_pg_wire::Column;
 use serde::{Deserialize, Serialize};
 
+use super::pipeline::oid_array;
+
 /// How long a renamed type may show its old name.
 const REMEMBERED_FOR: Duration = Duration::from_secs(60);
 
@@ -96,13 +98,11 @@ pub struct Types(Mutex<HashMap<u32, Learnt>>);
 
 impl Types {
     /// The argument for [`LOOKUP`], unless all of `oids` are known.
-    pub fn unknown(&self, oids: Vec<u32>) -> Option<String> {
+    pub fn unknown(&self, mut oids: Vec<u32>) -> Option<String> {
         let mut learnt = self.0.lock().unwrap();
         learnt.retain(|_, (.., since)| since.elapsed() < REMEMBERED_FOR);
-        let unknown =
-            oids.into_iter().filter(|oid| built_in(*oid).is_none() && !learnt.contains_key(oid));
-        let unknown: Vec<_> = unknown.map(|oid| oid.to_string()).collect();
-        (!unknown.is_empty()).then(|| format!("{{{}}}", unknown.join(",")))
+        oids.retain(|oid| built_in(*oid).is_none() && !learnt.contains_key(oid));
+        (!oids.is_empty()).then(|| oid_array(&oids))
     }
 
     pub fn learn(&self, found: Vec<Found>) {

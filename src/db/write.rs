@@ -6,12 +6,12 @@ use adaptive_pg_wire::Outbox;
 use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 
-use super::changes::{After, Before, Evidence, files, is_ddl, new_tables, oid_array};
+use super::changes::{After, Before, Evidence, files, is_ddl, new_tables};
 use super::counters::{BASELINE, COUNT, MADE, REPLACED};
 use super::deadline::GRACE;
 use super::exchange::{Exchange, Overflow, check_tag};
 use super::fault::{Fault, GUARD, READ_ONLY, failed};
-use super::pipeline::{ask, borrowed, queue_pinned, send};
+use super::pipeline::{ask, borrowed, oid_array, queue_pinned, send};
 use super::screen::screen;
 use super::{Effect, Intent, Rows, Sql, Target};
 use crate::error::{Result, ToolError};
