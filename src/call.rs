@@ -234,7 +234,7 @@ impl<'a> Call<'a> {
         arguments: &Arguments<'_>,
     ) -> Result<(WritePlan, Settled<'c>)> {
         let expected = arguments.optional("expect_rows", arguments::count)?;
-        let plan = self.tool.plan(context, arguments)?;
+        let plan = self.tool.plan(context, arguments).await?;
         let settled = match context.target.write(&plan.write).await {
             Ok(settled) => settled,
             Err(error) => return Err(self.tool.advise(context, &plan, error).await),

@@ -20,6 +20,9 @@ pub struct Database {
 pub struct Verified {
     /// Why the free SQL tools are refused, in a server without files.
     pub free_sql_refusal: Option<String>,
+    /// A login has a superuser's reach that the operator has not allowed, so table tools do not
+    /// read the system's schemas, where it could find password hashes.
+    pub hides_system_schemas: bool,
     /// For each catalog tool, the base type of each parameter.
     pub parameter_types: HashMap<String, Vec<String>>,
 }

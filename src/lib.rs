@@ -12,7 +12,7 @@ mod call;
 mod checks;
 pub mod cli;
 pub mod config;
-mod database;
+pub mod database;
 pub mod db;
 mod decimal;
 mod error;

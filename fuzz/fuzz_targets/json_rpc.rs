@@ -28,7 +28,13 @@ static ENDPOINT: LazyLock<Arc<Endpoint>> = LazyLock::new(|| {
     std::fs::create_dir(&folder).unwrap();
     let dsn = format!("host='{}' user=app dbname=db", folder.display());
     let options = DirectOptions {
-        limits: Limits { rows: 10, bytes: 1000, timeout: Duration::from_secs(30), write_rows: 10 },
+        limits: Limits {
+            rows: 10,
+            bytes: 1000,
+            timeout: Duration::from_secs(30),
+            write_rows: 10,
+            drop_rows: None,
+        },
         write: true,
         ddl: true,
         allow_superuser: false,

@@ -34,6 +34,7 @@ Without files, one database on stdio:
   -bytes N               Bytes of rows per result (40000)
   -timeout DURATION      Per call (30s)
   -write-rows N          Rows that one call may change (100)
+  -drop-rows N           Rows whose data DDL may destroy (as -write-rows)
   -allow-superuser       Allow free SQL on a superuser's login
   -allow-cross-database  Allow free SQL beside dblink or postgres_fdw
   -reuse-connections     Reuse reset backends for free SQL
@@ -41,8 +42,13 @@ Without files, one database on stdio:
 Flags take one dash or two, and -flag value or -flag=value.";
 
 /// Clients keep only about this many bytes of a result.
-const DEFAULT_LIMITS: Limits =
-    Limits { rows: 1000, bytes: 40_000, timeout: Duration::from_secs(30), write_rows: 100 };
+const DEFAULT_LIMITS: Limits = Limits {
+    rows: 1000,
+    bytes: 40_000,
+    timeout: Duration::from_secs(30),
+    write_rows: 100,
+    drop_rows: None,
+};
 
 pub enum Command {
     Help,
@@ -142,6 +148,7 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
             write_rows: flags
                 .value("--write-rows", number, |n| n.parse().ok())?
                 .unwrap_or(DEFAULT_LIMITS.write_rows),
+            drop_rows: flags.value("--drop-rows", number, |n| n.parse().ok())?,
         },
         write: flags.switch("--write")?,
         ddl: flags.switch("--ddl")?,

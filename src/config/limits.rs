@@ -10,18 +10,30 @@ pub struct Limits {
     pub bytes: usize,
     pub timeout: Duration,
     pub write_rows: u64,
+    /// Unless it is set, it follows `write_rows`: see [`Limits::drop_rows`].
+    pub drop_rows: Option<u64>,
 }
 
 /// Postgres is asked for one row more than the cap, in a signed 32-bit field.
 const MAX_ROWS: u32 = i32::MAX as u32 - 1;
 const MAX_BYTES: usize = 1 << 30;
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
-const KEYS: [&str; 4] = ["rows", "bytes", "timeout", "write_rows"];
+const KEYS: [&str; 5] = ["rows", "bytes", "timeout", "write_rows", "drop_rows"];
 
 impl Limits {
     /// The least of each. Two bytes hold an empty `rows`.
-    pub(super) const LEAST: Self =
-        Self { rows: 1, bytes: 2, timeout: Duration::from_millis(1), write_rows: 0 };
+    pub(super) const LEAST: Self = Self {
+        rows: 1,
+        bytes: 2,
+        timeout: Duration::from_millis(1),
+        write_rows: 0,
+        drop_rows: None,
+    };
+
+    /// The most rows whose data a change of structure may destroy.
+    pub fn drop_rows(&self) -> u64 {
+        self.drop_rows.unwrap_or(self.write_rows)
+    }
 
     /// The error is the first key that is out of range, and what it must be.
     pub fn validate(&self) -> Result<(), (&'static str, String)> {
@@ -37,7 +49,7 @@ impl Limits {
         }
     }
 
-    /// Reads a mapping that must give all four.
+    /// Reads a mapping that must give the first four keys.
     pub(super) fn read(field: &Field) -> Option<Self> {
         let keys = field.keys(&KEYS)?;
         for (key, example) in KEYS.into_iter().zip(["1000", "1048576", "30s", "100"]) {
@@ -64,6 +76,7 @@ impl Limits {
             "rows" => self.rows = u32::try_from(count()?).unwrap_or(u32::MAX),
             "bytes" => self.bytes = usize::try_from(count()?).unwrap_or(usize::MAX),
             "write_rows" => self.write_rows = count()?,
+            "drop_rows" => self.drop_rows = Some(count()?),
             _ => {
                 let what = "a duration with its unit, such as 500ms, 30s or 1m30s";
                 self.timeout = field.parse(what, parse_duration)?;

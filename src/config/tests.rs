@@ -133,8 +133,13 @@ fn callers(config: &Config) -> &[Caller] {
 fn valid_files_load() {
     let files = Files::new();
     let config = files.load().unwrap();
-    let limits =
-        Limits { rows: 1000, bytes: 1 << 20, timeout: Duration::from_secs(30), write_rows: 100 };
+    let limits = Limits {
+        rows: 1000,
+        bytes: 1 << 20,
+        timeout: Duration::from_secs(30),
+        write_rows: 100,
+        drop_rows: None,
+    };
     assert_eq!((config.limits, config.free_sql), (limits, crate::builtin::FreeSql::Off));
 
     let [shop, library] = &config.databases[..] else { panic!("two databases") };

@@ -3,6 +3,7 @@
 //! A [`Target`] offers [`Target::read`], which can only roll back, and [`Target::write`], whose
 //! [`Settled`] result is the only thing that can commit.
 
+mod binding;
 mod changes;
 mod counters;
 mod deadline;
@@ -29,6 +30,7 @@ pub use deadline::{Cancel, Deadline};
 pub use effect::{Change, Effect, Replaced};
 pub use login::Login;
 pub use opening::other_database;
+pub use pipeline::SIGNATURE;
 pub use pool::{Pool, PoolSettings};
 pub use read::Read;
 pub use rows::{Cut, Rows};

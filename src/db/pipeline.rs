@@ -13,6 +13,9 @@ pub const PIN_PATH: &str = "SET LOCAL search_path = pg_catalog, pg_temp";
 /// Compiling would take longer than any query of ours.
 pub const NO_JIT: &str = "SET LOCAL jit = off";
 
+/// Ends each query of our own, so that `health` and a DBA can tell it from the application's.
+pub const SIGNATURE: &str = " /* adaptive-pg-mcp */";
+
 /// The text of each bound value. `None` is NULL.
 pub type Values<'a> = Vec<Option<Cow<'a, str>>>;
 
@@ -23,7 +26,8 @@ pub fn send(outbox: &mut Outbox, sql: &str) {
 
 /// Queues a statement of our own whose reply will be read.
 pub fn ask(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) {
-    describe(outbox, sql, params, 0).expect("our own statements can be sent");
+    describe(outbox, &format!("{sql}{SIGNATURE}"), params, 0)
+        .expect("our own statements can be sent");
 }
 
 /// Queues a statement with a Describe, which is how its reply is found among the others.

@@ -9,7 +9,7 @@ use super::deadline::GRACE;
 use super::exchange::{Exchange, Overflow, check_tag};
 use super::fault::Fault;
 use super::opening::{IDENTITY, READ_GUARD};
-use super::pipeline::{BEGIN_READ, NO_JIT, PIN_PATH, borrowed, send};
+use super::pipeline::{BEGIN_READ, NO_JIT, PIN_PATH, SIGNATURE, borrowed, send};
 use super::types::LOOKUP;
 use super::{Cut, Heading, Rows, Sql, Target};
 use crate::error::{Result, ToolError};
@@ -43,6 +43,7 @@ impl Target<'_> {
         let mut pinned = Sql::new("SELECT * FROM (");
         pinned.append(statement);
         pinned.text(") q WHERE (SELECT set_config('search_path', NULL, true)) IS NOT NULL");
+        pinned.text(SIGNATURE);
         let before = [PIN_PATH, NO_JIT];
         let read = Read { before: before.map(Sql::new).into(), ..pinned.into() };
         self.read_into(&read, Rows::uncapped()).await?.records()

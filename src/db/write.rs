@@ -11,7 +11,7 @@ use super::counters::{BASELINE, COUNT, MADE, REPLACED};
 use super::deadline::GRACE;
 use super::exchange::{Exchange, Overflow, check_tag};
 use super::fault::{Fault, GUARD, READ_ONLY, failed};
-use super::pipeline::{ask, borrowed, oid_array, queue_pinned, send};
+use super::pipeline::{ask, borrowed, describe, oid_array, queue_pinned, send};
 use super::screen::screen;
 use super::{Effect, Intent, Rows, Sql, Target};
 use crate::error::{Result, ToolError};
@@ -99,7 +99,7 @@ impl Settled<'_> {
         send(exchange.outbox(), "RESET statement_timeout");
         // From Postgres 16 on, this fails any write still left for the commit itself.
         send(exchange.outbox(), "SET TRANSACTION READ ONLY");
-        ask(exchange.outbox(), "COMMIT", &[]);
+        describe(exchange.outbox(), "COMMIT", &[], 0).expect("COMMIT can be sent");
         exchange.sync();
         exchange.queue_reset();
         exchange.sync();

@@ -58,7 +58,7 @@ pub fn description(tool: Builtin, limits: &Limits) -> String {
 }
 
 pub fn caps(limits: &Limits, by_rows: bool, writes: bool) -> String {
-    let Limits { rows, bytes, timeout, write_rows } = limits;
+    let Limits { rows, bytes, timeout, write_rows, .. } = limits;
     let rows = if by_rows { format!("{rows} rows, ") } else { String::new() };
     let mut caps = format!("Limits: {rows}{bytes} bytes, {timeout:?}.");
     if writes {

@@ -170,7 +170,11 @@ impl Tool {
         }
     }
 
-    pub fn plan(&self, context: &Context, arguments: &Arguments) -> Result<WritePlan> {
+    pub async fn plan(
+        &self,
+        context: &Context<'_>,
+        arguments: &Arguments<'_>,
+    ) -> Result<WritePlan> {
         let on_table = |build: fn(&mut Table, &Arguments) -> Result<Sql>| {
             let mut table = Table::new(context.permit, arguments)?;
             Result::<_>::Ok((vec![build(&mut table, arguments)?], Some(table)))

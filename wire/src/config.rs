@@ -27,6 +27,7 @@ pub struct Config {
     database: String,
     /// What the startup message carries besides the user and the database.
     parameters: Vec<(&'static str, String)>,
+    search_path: Option<String>,
     pub(crate) hosts: Vec<Host>,
     pub(crate) password: Option<Secret>,
     pub(crate) passfile: Option<PathBuf>,
@@ -79,6 +80,7 @@ impl Config {
             database: owned("dbname").unwrap_or_else(|| user.clone()),
             user,
             parameters: parameters(settings, environment),
+            search_path: owned("search_path"),
             hosts: hosts::parse(settings)?,
             password: owned("password").map(Secret::new),
             passfile: owned("passfile")
@@ -110,11 +112,21 @@ impl Config {
         self.hosts.iter().any(Host::is_remote) && !self.tls.always_verifies()
     }
 
+    /// The settings of the session that the startup message asks for, besides its encoding.
+    pub fn session_settings(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.parameters.iter().map(|(name, value)| (*name, value.as_str()))
+    }
+
+    /// A `search_path` that the client has to set itself, since poolers refuse it at startup.
+    pub fn search_path(&self) -> Option<&str> {
+        self.search_path.as_deref()
+    }
+
     /// The contents of the startup message. Poolers refuse most other parameters.
     pub(crate) fn startup_parameters(&self) -> impl Iterator<Item = (&str, &str)> {
         [("user", self.user()), ("database", self.database()), ("client_encoding", "UTF8")]
             .into_iter()
-            .chain(self.parameters.iter().map(|(name, value)| (*name, value.as_str())))
+            .chain(self.session_settings())
     }
 }
 
