@@ -176,7 +176,7 @@ fn judge(
 }
 
 fn too_powerful(subject: &str, text: &str, key: &str, rules: &Rules, checked: &mut Checked) {
-    if rules.has_files {
+    if rules.has_files() {
         return checked.refuse(subject, format!("{text}, or set {key}: true."));
     }
     let flag = key.replace('_', "-");

@@ -7,7 +7,7 @@ mod login;
 use std::fmt;
 
 use crate::builtin::FreeSql;
-use crate::config::{CatalogTool, Limits};
+use crate::config::{CatalogTool, Limits, Mode};
 use crate::database::{Database, Verified};
 use crate::error::{Category, ToolError};
 
@@ -40,8 +40,15 @@ pub struct Rules {
     pub free_sql: FreeSql,
     pub limits: Limits,
     pub catalog: Vec<CatalogTool>,
+    /// Who calls. A server without files has none.
+    pub mode: Option<Mode>,
+}
+
+impl Rules {
     /// Without files, too much power refuses only the free SQL tools, and flags override.
-    pub has_files: bool,
+    pub fn has_files(&self) -> bool {
+        self.mode.is_some()
+    }
 }
 
 #[derive(Default)]
@@ -55,7 +62,7 @@ pub struct Checked {
 /// A silent `optional` database must not hold up the start: a client waits 10 s for its handshake.
 pub async fn at_start(database: &Database, rules: &Rules) -> Checked {
     if database.settings.optional
-        && rules.has_files
+        && rules.has_files()
         && let Some(why) = login::silence(database, rules).await
     {
         return Checked { unreachable: vec![why], ..Checked::default() };

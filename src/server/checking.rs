@@ -32,7 +32,7 @@ impl Server {
             }
             all_findings.extend(findings);
             all_findings.extend(unreachable.into_iter().map(|why| {
-                match database.settings.optional && self.rules.has_files {
+                match database.settings.optional && self.rules.has_files() {
                     true => {
                         Finding::Report(format!("{why} (optional: checked before its first call)"))
                     }

@@ -83,8 +83,7 @@ impl Server {
             Builtin::ExecuteDdl => ddl,
             _ => !tool.writes() || write || ddl,
         };
-        let rules =
-            Rules { free_sql: FreeSql::Read, limits, catalog: Vec::new(), has_files: false };
+        let rules = Rules { free_sql: FreeSql::Read, limits, catalog: Vec::new(), mode: None };
         Self {
             tools: builtin_tools(is_served, limits, &databases),
             databases,
@@ -121,7 +120,7 @@ impl Server {
             audit,
             purpose,
             is_straza: matches!(mode, Mode::Straza { .. }),
-            rules: Arc::new(Rules { free_sql, limits, catalog: catalog.tools, has_files: true }),
+            rules: Arc::new(Rules { free_sql, limits, catalog: catalog.tools, mode: Some(mode) }),
         };
         findings.extend(server.check_all().await);
         for tool in &server.rules.catalog {
