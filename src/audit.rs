@@ -6,10 +6,11 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use serde::Serialize;
+use tokio::sync::Semaphore;
 
 use crate::config::Audit;
 use crate::db::{Change, Replaced};
-use crate::random;
+use crate::{log, random};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,11 +37,16 @@ pub struct Entry {
 /// The line that a write logs before its `COMMIT`. It is on disk when [`append`] returns.
 pub const COMMITTING: &str = "committing";
 
+/// How many lines may be on their way at once. Each holds the file open until it is synced.
+pub const MAX_WRITERS: usize = 16;
+
+static WRITERS: Semaphore = Semaphore::const_new(MAX_WRITERS);
 static WRITING: Mutex<()> = Mutex::new(());
 
 pub async fn append(audit: &Audit, entry: &Entry) -> io::Result<()> {
-    let mut line = serde_json::to_vec(entry)?;
+    let mut line = log::spell_out(&serde_json::to_string(entry)?, json_escape).into_bytes();
     line.push(b'\n');
+    let _writer = WRITERS.acquire().await;
     let (audit, durable) = (audit.clone(), entry.outcome == COMMITTING);
     let write = move || match audit {
         Audit::Stderr => io::stderr().write_all(&line),
@@ -59,6 +65,11 @@ pub async fn append(audit: &Audit, entry: &Entry) -> io::Result<()> {
         }
     };
     tokio::task::spawn_blocking(write).await?
+}
+
+/// A program reads the same text from the escape, and a person sees that something is there.
+fn json_escape(character: char, out: &mut String) {
+    out.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
 }
 
 /// Whether lines could be appended. It leaves no new file, which would belong to whoever ran

@@ -1,8 +1,11 @@
 //! The log: one line on stderr per event.
 
+mod hidden;
+
 use std::fmt::Display;
 use std::io::Write;
 
+pub use self::hidden::spell_out;
 use crate::calendar;
 
 pub fn error(message: impl Display) {
@@ -19,21 +22,7 @@ pub fn info(message: impl Display) {
 
 /// Escapes what could start a line of its own, steer a terminal, reorder the text or hide in it.
 pub fn printable(text: &str) -> String {
-    let mut printable = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '\0'..='\x1f'
-            | '\x7f'..='\u{9f}'
-            | '\u{200b}'
-            | '\u{200e}'
-            | '\u{200f}'
-            | '\u{2028}'..='\u{202e}'
-            | '\u{2066}'..='\u{2069}'
-            | '\u{e0000}'..='\u{e007f}' => printable.extend(character.escape_default()),
-            _ => printable.push(character),
-        }
-    }
-    printable
+    spell_out(text, |character, out| out.extend(character.escape_default()))
 }
 
 fn line(level: &str, message: impl Display) {

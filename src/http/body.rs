@@ -3,13 +3,18 @@
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::time::{Instant, Sleep, sleep};
 
 use super::activity::OpenRequest;
 use crate::mcp::{Payload, Reply};
+
+/// A person may think for minutes, and proxies and clients give up on a stream that stays silent.
+const KEEP_ALIVE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Content {
@@ -18,8 +23,13 @@ pub struct Content {
     /// Of a lone message.
     length: usize,
     /// Dropping it, as a client that hangs up does, cancels the call.
-    events: Option<mpsc::Receiver<Reply>>,
+    events: Option<Events>,
     in_flight: Vec<OwnedSemaphorePermit>,
+}
+
+struct Events {
+    replies: mpsc::Receiver<Reply>,
+    silence: Pin<Box<Sleep>>,
 }
 
 impl Content {
@@ -29,7 +39,8 @@ impl Content {
     }
 
     pub fn events(first: Reply, rest: mpsc::Receiver<Reply>) -> Self {
-        Self { unsent: event(first.json), events: Some(rest), ..Self::default() }
+        let events = Events { replies: rest, silence: Box::pin(sleep(KEEP_ALIVE)) };
+        Self { unsent: event(first.json), events: Some(events), ..Self::default() }
     }
 }
 
@@ -62,8 +73,17 @@ impl hyper::body::Body for Body {
             && let Some(events) = events
         {
             request.waits_for_client(false);
-            if let Some(reply) = ready!(events.poll_recv(context)) {
-                (*unsent, *in_flight) = (event(reply.json), reply.in_flight);
+            match events.replies.poll_recv(context) {
+                Poll::Ready(Some(reply)) => {
+                    (*unsent, *in_flight) = (event(reply.json), reply.in_flight);
+                }
+                Poll::Ready(None) => {}
+                Poll::Pending => {
+                    ready!(events.silence.as_mut().poll(context));
+                    events.silence.as_mut().reset(Instant::now() + KEEP_ALIVE);
+                    // A line that starts with a colon is a comment, which clients skip.
+                    *unsent = Payload::default().with(": keep-alive\n\n");
+                }
             }
         }
         request.waits_for_client(true);

@@ -2,25 +2,28 @@
 //! No connection is held while the question is open.
 
 use std::sync::Mutex;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
 
 use super::jsonrpc::{Id, MISSING_CAPABILITY, RpcError};
+use super::question::question;
 use super::running::Key;
 use super::ticket::{LIFETIME, Tickets, fingerprint};
 use super::tool_call::{Ending, ToolCall};
-use super::{Client, Kind, Reply, Revision};
-use crate::call::{Approved, Call, Proposal};
-use crate::db::Param;
+use super::{Client, Kind, Outlet, Reply, Revision};
+use crate::call::{Approved, Call};
+use crate::db::Cancel;
 use crate::error::{Result, ToolError};
 use crate::json::{Json, Object};
-use crate::{log, random};
+use crate::random;
 
-/// A person cannot check more, and a question that hid a part would mislead.
-const LONGEST_QUESTION: usize = 100_000;
 /// Clients drop an event over 1 MiB, and would miss the commit. Rows stand twice, once quoted.
 const STREAMED_BYTES: usize = 300_000;
+/// A client that has stopped reading must not keep a cancelled call from its line in the audit log.
+const TIME_TO_WITHDRAW: Duration = Duration::from_millis(500);
 const ASK: &str = "elicitation/create";
 
 #[derive(Default)]
@@ -100,7 +103,7 @@ impl Approvals {
         let proposal = call.propose().await?;
         Ok(Ending::InputRequired(json!({
             "resultType": "input_required",
-            "inputRequests": {"approval": {"method": ASK, "params": question(call, &proposal)?}},
+            "inputRequests": {"approval": {"method": ASK, "params": question(&call.tool.name, &proposal)?}},
             "requestState": self.tickets.issue(&subject, Approved::of(&proposal.effect)),
         })))
     }
@@ -114,18 +117,10 @@ impl Approvals {
         key: Key,
     ) -> Result<Ending> {
         let proposal = call.propose().await?;
-        let message =
-            format!(r#"{}"{ASK}","params":{}}}"#, id.opening("method"), question(call, &proposal)?);
+        let params = question(&call.tool.name, &proposal)?;
         let (sender, answer) = oneshot::channel();
         self.open.lock().unwrap().push((key.clone(), sender));
-        let is_approved = tokio::select! {
-            answer = async {
-                let _ = request.outlet.send(Reply::new(message, Kind::Question)).await;
-                answer.await
-            } => answer.unwrap_or(false),
-            () = tokio::time::sleep(LIFETIME) => false,
-            () = call.cancel.fired() => false,
-        };
+        let is_approved = ask(&request.outlet, &id, params, answer, &call.cancel).await;
         self.open.lock().unwrap().retain(|(asked, _)| *asked != key);
         if !is_approved {
             return Err(not_approved());
@@ -135,6 +130,32 @@ impl Approvals {
         }
         call.run(Some(Approved::of(&proposal.effect))).await.map(Ending::Answer)
     }
+}
+
+/// Sends a question and waits for its answer. One that ends without an answer is withdrawn, or the
+/// person would be left with a dialog whose yes does nothing.
+async fn ask(
+    outlet: &Outlet,
+    id: &Id,
+    params: Value,
+    answer: oneshot::Receiver<bool>,
+    cancel: &Cancel,
+) -> bool {
+    let message = format!(r#"{}"{ASK}","params":{params}}}"#, id.opening("method"));
+    let mut was_sent = false;
+    let reason = tokio::select! {
+        answer = async {
+            was_sent = outlet.send(Reply::new(message, Kind::Question)).await.is_ok();
+            answer.await
+        } => return answer.unwrap_or(false),
+        () = sleep(LIFETIME) => "the question has expired",
+        () = cancel.fired() => "the call was cancelled",
+    };
+    if was_sent {
+        let withdrawal = Reply::new(id.cancellation(reason), Kind::Question);
+        let _ = timeout(TIME_TO_WITHDRAW, outlet.send(withdrawal)).await;
+    }
+    false
 }
 
 fn is_approval(answer: Json) -> bool {
@@ -149,38 +170,20 @@ fn not_approved() -> ToolError {
     ToolError::rejected("the write was not approved.").unapplied()
 }
 
-/// The counts come first, and the agent's text is indented, so that it cannot pass for ours.
-fn question(call: &Call, Proposal { database, statements, effect }: &Proposal) -> Result<Value> {
-    let mut lines = vec![format!("Approve {} on {database}? A dry run gave:", call.tool.name)];
-    lines.extend(effect.changes.iter().map(|change| format!("- {change}")));
-    lines.extend(effect.replaced.iter().flatten().map(|replaced| format!("- {replaced}")));
-    if lines.len() == 1 {
-        lines.push("- no changed row".into());
+#[cfg(test)]
+mod tests {
+    use tokio::sync::mpsc;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_question_that_expires_is_withdrawn() {
+        let ((outlet, mut sent), (_silent, answer)) = (mpsc::channel(2), oneshot::channel());
+        assert!(!ask(&outlet, &Id::named("q"), json!({}), answer, &Cancel::NEVER).await);
+        let [asked, withdrawn] = [(); 2].map(|()| {
+            serde_json::from_slice::<Value>(&sent.try_recv().unwrap().json.into_vec()).unwrap()
+        });
+        assert_eq!(withdrawn["method"], "notifications/cancelled");
+        assert_eq!(withdrawn["params"]["requestId"], asked["id"]);
     }
-    if effect.replaced.is_some() {
-        lines.push("- a change of structure, which can drop data that no row count shows".into());
-    }
-    lines.extend(effect.notices.iter().map(|notice| format!("- Postgres said: {notice}")));
-    for statement in statements {
-        lines.push("Statement:".into());
-        // A carriage return alone ends a `--` comment too.
-        let text = statement.as_str().lines().flat_map(|line| line.split('\r'));
-        lines.extend(text.map(|line| format!("    {}", line.replace('\t', "    "))));
-        lines.extend(statement.params().iter().zip(1..).map(|(param, number)| match param {
-            Param::Null => format!("  ${number} = NULL"),
-            Param::Text(text) => format!("  ${number} = '{}'", text.replace('\'', "''")),
-            Param::List(list) => format!("  ${number} = {list}"),
-        }));
-    }
-    let message = lines.iter().map(|line| log::printable(line)).collect::<Vec<_>>().join("\n");
-    if message.len() > LONGEST_QUESTION {
-        let why = format!(
-            "the write takes over {LONGEST_QUESTION} bytes to show for approval. Split it."
-        );
-        return Err(ToolError::rejected(why));
-    }
-    let approve = json!({"type": "boolean", "title": "Approve", "default": false});
-    let schema =
-        json!({"type": "object", "properties": {"approve": approve}, "required": ["approve"]});
-    Ok(json!({"message": message, "requestedSchema": schema}))
 }

@@ -33,6 +33,12 @@ impl Id {
         Self(Value::from(text).to_string())
     }
 
+    /// The notification that takes back our request of this id.
+    pub fn cancellation(&self, reason: &str) -> String {
+        let params = format!(r#"{{"requestId":{},"reason":{}}}"#, self.0, json!(reason));
+        format!(r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{params}}}"#)
+    }
+
     /// The start of an answer, up to its `result` or `error`.
     pub fn opening(&self, member: &str) -> String {
         format!(r#"{{"jsonrpc":"2.0","id":{},"{member}":"#, self.0)
@@ -106,7 +112,7 @@ pub enum Kind {
     Welcome,
     /// With the seconds to wait.
     Busy(u64),
-    /// A request of ours. The answer to the client's own follows.
+    /// A request of ours, or its withdrawal. The answer to the client's own follows.
     Question,
 }
 

@@ -7,6 +7,7 @@ mod dispatch;
 mod jsonrpc;
 mod listing;
 mod payload;
+mod question;
 mod revision;
 mod running;
 mod ticket;

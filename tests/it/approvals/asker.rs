@@ -99,7 +99,7 @@ impl Asker {
         self.send(question.answered(answer))
     }
 
-    /// Sends a request or a response, and returns the next message that comes.
+    /// Sends a message, and returns the next message that comes.
     pub fn send(&mut self, message: Value) -> Value {
         let message = self.in_era(message);
         match &self.server {
@@ -107,7 +107,7 @@ impl Asker {
                 client.send(message.to_string());
                 return client.receive();
             }
-            Server::Http(server) if message.get("method").is_none() => {
+            Server::Http(server) if message.get("method").and(message.get("id")).is_none() => {
                 assert_eq!(server.post(self.post(message)).status, 202);
             }
             Server::Http(server) => {
@@ -119,6 +119,10 @@ impl Asker {
 
     pub fn next_on_http(&mut self) -> Option<Value> {
         self.response.as_mut().unwrap().next_message()
+    }
+
+    pub fn next_event(&mut self) -> Option<String> {
+        self.response.as_mut().unwrap().next_event()
     }
 
     pub fn status(&self) -> Option<u16> {

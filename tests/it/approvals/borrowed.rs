@@ -106,6 +106,7 @@ fn a_yes_comes_too_late_for_a_call_that_was_given_up() {
         } else {
             let cancel = notification("notifications/cancelled", json!({"requestId": 1}));
             asker.http().post(asker.post(cancel));
+            assert_eq!(asker.next_on_http().unwrap()["params"]["requestId"], approval["id"]);
             assert_eq!(asker.next_on_http(), None);
         }
         wait_until("the call ends", || config.folder.read("audit.log").contains("query_rejected"));

@@ -2,6 +2,8 @@
 
 mod asker;
 mod borrowed;
+mod waiting;
+mod wording;
 
 use serde_json::{Value, json};
 

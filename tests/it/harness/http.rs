@@ -1,11 +1,14 @@
 //! A server on HTTP, and a client that controls every header and when it reads or hangs up.
 
+use std::pin::Pin;
+use std::process::Command;
 use std::sync::{Arc, LazyLock};
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
+use hyper::body::{Frame, Incoming};
 use hyper::client::conn::{http1, http2};
 use hyper::{HeaderMap, Request};
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -55,7 +58,22 @@ pub struct HttpServer {
 impl HttpServer {
     /// Serves the configuration on a free port of 127.0.0.1.
     pub fn start(config: &Config, transport: Transport) -> Self {
-        let mut command = config.command(&["serve", "-config", "http.yaml"]);
+        Self::start_as(config, transport, |command| command)
+    }
+
+    /// As [`HttpServer::start`], with both the soft and the hard limit on open files lowered.
+    pub fn with_descriptors(config: &Config, transport: Transport, limit: usize) -> Self {
+        Self::start_as(config, transport, |server| {
+            let mut shell = Command::new("/bin/sh");
+            shell.args(["-c", &format!(r#"ulimit -n {limit} && exec "$0" "$@""#)]);
+            shell.arg(server.get_program()).args(server.get_args());
+            shell.env_clear().envs(&config.env).current_dir(config.folder.path());
+            shell
+        })
+    }
+
+    fn start_as(config: &Config, transport: Transport, wrap: impl Fn(Command) -> Command) -> Self {
+        let mut command = wrap(config.command(&["serve", "-config", "http.yaml"]));
         let mut settings = config.server.clone();
         settings["listen"] = "127.0.0.1:0".into();
         let certs = matches!(transport, Transport::Https1 | Transport::Https2).then(Certs::new);
@@ -122,6 +140,23 @@ pub struct Link {
 
 type Body = BoxBody<Bytes, std::convert::Infallible>;
 
+struct Endless(Body);
+
+impl hyper::body::Body for Endless {
+    type Data = Bytes;
+    type Error = std::convert::Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+        match Pin::new(&mut self.0).poll_frame(context) {
+            Poll::Ready(None) => Poll::Pending,
+            frame => frame,
+        }
+    }
+}
+
 enum Sender {
     One(http1::SendRequest<Body>),
     Two(http2::SendRequest<Body>, String),
@@ -129,7 +164,7 @@ enum Sender {
 
 impl Link {
     pub fn send(&mut self, post: impl Into<Post>) -> Pending {
-        let Post { method, path, headers, body, is_chunked } = post.into();
+        let Post { method, path, headers, body, is_chunked, never_ends } = post.into();
         let mut request = Request::builder().method(method);
         for (name, value) in headers {
             request = request.header(name, value);
@@ -137,6 +172,7 @@ impl Link {
         let body = Full::new(Bytes::from(body));
         // A mapped body has no known length.
         let body = if is_chunked { body.map_frame(|frame| frame).boxed() } else { body.boxed() };
+        let body = if never_ends { Endless(body).boxed() } else { body };
         let head = match &mut self.sender {
             Sender::One(sender) => {
                 block_on(sender.ready()).unwrap();
@@ -203,11 +239,25 @@ impl Response {
 
     /// The next message: an event of a stream, or else the whole body.
     pub fn next_message(&mut self) -> Option<Value> {
-        let is_stream = self.header("content-type") == Some("text/event-stream");
-        while !(is_stream && self.body.ends_with(b"\n\n")) && self.read().unwrap() {}
-        let text = String::from_utf8(std::mem::take(&mut self.body)).unwrap();
-        let json = if is_stream { text.strip_prefix("data: ")? } else { &text };
-        (!json.is_empty()).then(|| serde_json::from_str(json).unwrap())
+        if self.header("content-type") != Some("text/event-stream") {
+            while self.read().unwrap() {}
+            let json = std::mem::take(&mut self.body);
+            return (!json.is_empty()).then(|| serde_json::from_slice(&json).unwrap());
+        }
+        let event = std::iter::from_fn(|| self.next_event()).find(|it| !it.starts_with(':'))?;
+        Some(serde_json::from_str(event.strip_prefix("data: ").unwrap()).unwrap())
+    }
+
+    /// The text of a stream's next event or comment.
+    pub fn next_event(&mut self) -> Option<String> {
+        loop {
+            if let Some(end) = self.body.windows(2).position(|pair| pair == b"\n\n") {
+                return Some(String::from_utf8(self.body.drain(..end + 2).collect()).unwrap());
+            }
+            if !self.read().unwrap() {
+                return None;
+            }
+        }
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -238,13 +288,16 @@ pub struct Post {
     pub headers: Vec<(&'static str, String)>,
     pub body: String,
     pub is_chunked: bool,
+    /// The body is sent, but not its end.
+    pub never_ends: bool,
 }
 
 impl Post {
     /// With the tester's token, and no header of MCP.
     pub fn bare(body: impl ToString) -> Self {
         let (headers, body) = (vec![("content-type", "application/json".into())], body.to_string());
-        Self { method: "POST", path: "/mcp", headers, body, is_chunked: false }.token(TOKEN)
+        Self { method: "POST", path: "/mcp", headers, body, is_chunked: false, never_ends: false }
+            .token(TOKEN)
     }
 
     pub fn token(self, token: &str) -> Self {

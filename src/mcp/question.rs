@@ -1,0 +1,93 @@
+//! The wording of the question that asks a person to approve a write.
+//!
+//! Some clients show it as plain text and some render it as Markdown, and it has to read the same
+//! in both. So whatever the agent or the database wrote stands inside a code fence.
+
+use serde_json::{Value, json};
+
+use crate::call::Proposal;
+use crate::db::{Effect, Param, Sql};
+use crate::error::{Result, ToolError};
+use crate::log::printable;
+
+/// A person cannot check more, and a question that hid a part would mislead.
+const LONGEST_QUESTION: usize = 100_000;
+
+/// The `params` of the request that asks. The counts come first, where no statement can hide them.
+pub fn question(tool: &str, Proposal { database, statements, effect }: &Proposal) -> Result<Value> {
+    let mut parts = vec![
+        format!("Approve {} on {}? A dry run gave:", name(tool), name(database)),
+        fenced(findings(effect).iter().map(|finding| format!("- {finding}"))),
+    ];
+    for statement in statements {
+        parts.extend(["Statement:".into(), fenced(text(statement))]);
+        if !statement.params().is_empty() {
+            parts.extend(["Values:".into(), fenced(values(statement))]);
+        }
+    }
+    let message = parts.join("\n");
+    if message.len() > LONGEST_QUESTION {
+        let why = format!(
+            "the write takes over {LONGEST_QUESTION} bytes to show for approval. Split it."
+        );
+        return Err(ToolError::rejected(why));
+    }
+    let approve = json!({"type": "boolean", "title": "Approve", "default": false});
+    let schema =
+        json!({"type": "object", "properties": {"approve": approve}, "required": ["approve"]});
+    Ok(json!({"message": message, "requestedSchema": schema}))
+}
+
+/// What the dry run did, as one line for each thing. The lines need no escaping.
+fn findings(effect: &Effect) -> Vec<String> {
+    let mut lines: Vec<_> = effect.changes.iter().map(ToString::to_string).collect();
+    lines.extend(effect.replaced.iter().flatten().map(ToString::to_string));
+    if lines.is_empty() {
+        lines.push("no changed row".into());
+    }
+    if effect.replaced.is_some() {
+        lines.push("a change of structure, which can drop data that no row count shows".into());
+    }
+    lines.extend(effect.notices.iter().map(|notice| format!("Postgres said: {notice}")));
+    lines
+}
+
+/// The lines are indented, so that in plain text too a comment such as `- no changed row` cannot
+/// pass for a line of ours.
+fn text(statement: &Sql) -> impl Iterator<Item = String> {
+    // A carriage return alone ends a `--` comment too.
+    let lines = statement.as_str().lines().flat_map(|line| line.split('\r'));
+    lines.map(|line| format!("    {}", line.replace('\t', "    ")))
+}
+
+fn values(statement: &Sql) -> impl Iterator<Item = String> {
+    statement.params().iter().zip(1..).map(|(param, number)| match param {
+        Param::Null => format!("  ${number} = NULL"),
+        Param::Text(text) => format!("  ${number} = '{}'", text.replace('\'', "''")),
+        Param::List(list) => format!("  ${number} = {list}"),
+    })
+}
+
+/// A block that Markdown leaves as it is. Outside one, `id*2 + id*3` would lose its stars.
+fn fenced(lines: impl Iterator<Item = String>) -> String {
+    let text = lines.map(|line| printable(&line)).collect::<Vec<_>>().join("\n");
+    let fence = backticks_around(&text, 3);
+    format!("{fence}\n{text}\n{fence}")
+}
+
+/// A name within a sentence of ours. One that Markdown could change, such as `_shop_`, becomes code.
+fn name(name: &str) -> String {
+    let is_word =
+        |word: &str| !word.is_empty() && word.chars().all(|it| it.is_ascii_alphanumeric());
+    if name.split(['_', '-']).all(is_word) {
+        return name.into();
+    }
+    let marks = backticks_around(name, 1);
+    format!("{marks} {} {marks}", printable(name))
+}
+
+/// More backticks than any run of them in `text`, so that nothing in it can end the code early.
+fn backticks_around(text: &str, at_least: usize) -> String {
+    let longest = text.split(|it| it != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(at_least.max(longest + 1))
+}
