@@ -1,6 +1,7 @@
 //! MCP on stdin and stdout, one message per line.
 
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,13 +26,29 @@ pub async fn serve(endpoint: Arc<Endpoint>, client: Client, stop: impl Future<Ou
     let output = output.unwrap_or_else(|| Box::new(tokio::io::stdout()));
     let (outlet, replies) = mpsc::channel(BACKLOG);
     let writer = tokio::spawn(write_lines(output, replies));
-    tokio::select! {
-        _ = read_lines(input, &endpoint, client, &outlet) => {}
-        () = outlet.closed() => {}
-        () = stop => {}
+    {
+        let mut reading = pin!(read_lines(input, &endpoint, client, &outlet));
+        let is_still_reading = tokio::select! {
+            biased;
+            () = stop => true,
+            () = outlet.closed() => false,
+            _ = &mut reading => false,
+        };
+        endpoint.stop_admitting();
+        // A call that comes while the running ones finish is told that it was not run.
+        let refuse_calls = async {
+            if is_still_reading {
+                let _ = reading.await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            () = refuse_calls => {}
+            () = endpoint.shut_down() => {}
+        }
     }
     drop(outlet);
-    endpoint.shut_down().await;
     if tokio::time::timeout(TIME_TO_FLUSH, writer).await.is_err() {
         log::warn("the client has stopped reading, so its last answers are cut off");
     }
@@ -55,13 +72,29 @@ async fn read_lines(
         // Windows shells put a byte order mark before what they pipe.
         let message = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
         if std::mem::replace(&mut is_rest, !has_ended) {
-            // The rest of a line that was refused.
-        } else if line.len() > MAX_MESSAGE {
-            let _ = outlet.send(Reply::too_large()).await;
-        } else if !message.is_empty() {
-            endpoint.receive(&mut client, message, outlet).await;
+            // This is the rest of a line that was refused.
+            continue;
+        }
+        let handle = async {
+            if line.len() > MAX_MESSAGE {
+                let _ = outlet.send(Reply::too_large()).await;
+            } else if !message.is_empty() {
+                endpoint.receive(&mut client, message, outlet).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = handle => {}
+            () = abandoned() => return Ok(()),
         }
     }
+}
+
+/// A message waits only while the backlog is full, and then we do not read on to the end of the
+/// input. This ends if the client has taken no reply for a while, and has closed the input too.
+async fn abandoned() {
+    tokio::time::sleep(TIME_TO_FLUSH).await;
+    polled::input_closed().await;
 }
 
 async fn write_lines(mut output: Output, mut replies: mpsc::Receiver<Reply>) -> io::Result<()> {
@@ -81,21 +114,45 @@ async fn write_lines(mut output: Output, mut replies: mpsc::Receiver<Reply>) -> 
 /// else goes through a thread, whose waking costs as much as a small query.
 #[cfg(unix)]
 mod polled {
+    use std::io::IsTerminal;
     use std::os::fd::{AsFd, OwnedFd};
 
+    use tokio::io::{Interest, Ready};
     use tokio::net::UnixStream;
     use tokio::net::unix::pipe::{Receiver, Sender};
 
-    use super::{Input, Output, io};
+    use super::{Duration, Input, Output, io};
 
     pub fn streams() -> (Option<Input>, Option<Output>) {
-        let stdin = || io::stdin().as_fd().try_clone_to_owned();
         let stdout = || io::stdout().as_fd().try_clone_to_owned();
         let input = (stdin().and_then(Receiver::from_owned_fd).map(|pipe| Box::new(pipe) as _))
             .or_else(|_| socket(stdin()?).map(|socket| Box::new(socket) as _));
         let output = (stdout().and_then(Sender::from_owned_fd).map(|pipe| Box::new(pipe) as _))
             .or_else(|_| socket(stdout()?).map(|socket| Box::new(socket) as _));
         (input.ok(), output.ok())
+    }
+
+    /// Ends when nothing more can be added to the input, however much of it is unread. That is so
+    /// from the start for a file, and never known for a terminal.
+    pub async fn input_closed() {
+        let (pipe, socket) = (stdin().and_then(Receiver::from_owned_fd), stdin().and_then(socket));
+        loop {
+            let ready = match (&pipe, &socket) {
+                (Ok(pipe), _) => pipe.ready(Interest::READABLE).await,
+                (_, Ok(socket)) => socket.ready(Interest::READABLE).await,
+                _ if io::stdin().is_terminal() => std::future::pending().await,
+                _ => return,
+            };
+            if ready.is_ok_and(Ready::is_read_closed) {
+                return;
+            }
+            // The unread bytes keep it ready, so without a pause this would spin.
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    fn stdin() -> io::Result<OwnedFd> {
+        io::stdin().as_fd().try_clone_to_owned()
     }
 
     /// Whoever shares the pipes, such as the next command of a shell, expects them to block.
@@ -118,6 +175,10 @@ mod polled {
 mod polled {
     pub fn streams() -> (Option<super::Input>, Option<super::Output>) {
         (None, None)
+    }
+
+    pub async fn input_closed() {
+        std::future::pending().await
     }
 
     pub fn restore() {}

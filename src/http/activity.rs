@@ -41,6 +41,16 @@ impl Activity {
         .await
     }
 
+    /// Ends when no request has been open for `time`.
+    pub async fn idle_for(&self, time: Duration) {
+        self.until(|open| open.is_empty().then(|| Instant::now() + time)).await
+    }
+
+    /// Ends at the next change, such as the start of a request.
+    pub async fn stirred(&self) {
+        let _ = self.open.subscribe().changed().await;
+    }
+
     /// Ends when nothing is left but answers that the client does not read.
     pub async fn over(&self) {
         let latest = |end: Instant, &since: &Option<Instant>| Some(end.max(since? + PATIENCE));

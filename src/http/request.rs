@@ -3,18 +3,16 @@
 use std::sync::Arc;
 
 use adaptive_pg_wire::Secret;
-use http_body_util::{BodyExt, Limited};
-use hyper::body::{Body, Incoming};
+use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
 use serde_json::json;
 use tokio::sync::mpsc;
-use tokio::time::timeout;
 
-use super::PATIENCE;
 use super::body::Content;
+use super::uploads::{Unread, Uploads};
 use crate::access::Caller;
-use crate::mcp::{Client, Endpoint, Handshake, Headers, Kind, MAX_MESSAGE, Reply, Revision};
+use crate::mcp::{Client, Endpoint, Handshake, Headers, Kind, Reply, Revision};
 use crate::random;
 
 pub const PATH: &str = "/mcp";
@@ -23,17 +21,36 @@ const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 /// A status, why, and a header that goes with it.
 struct Refusal(u16, &'static str, Option<(HeaderName, &'static str)>);
 
-pub async fn answer(endpoint: &Arc<Endpoint>, request: Request<Incoming>) -> Response<Content> {
+pub async fn answer(
+    endpoint: &Arc<Endpoint>,
+    uploads: &Arc<Uploads>,
+    request: Request<Incoming>,
+) -> Response<Content> {
     let (head, mut body) = request.into_parts();
     let received = async {
-        let caller = admit(endpoint, &head)?;
-        Ok((client(caller, &head.headers), read(&mut body).await?))
+        let client = client(admit(endpoint, &head)?, &head.headers);
+        Ok((client, uploads.read(head, &mut body).await?))
     };
     match received.await {
         Ok((client, message)) => respond(endpoint, client, message).await,
         Err(refusal) => {
-            tokio::spawn(timeout(PATIENCE, discard(body)));
+            tokio::spawn(uploads.clone().discard(body));
             refuse(refusal)
+        }
+    }
+}
+
+impl From<Unread> for Refusal {
+    fn from(unread: Unread) -> Self {
+        match unread {
+            Unread::TooLarge => Self(413, "the body is over 1 MiB", None),
+            Unread::BrokeOff => Self(400, "the body broke off", None),
+            Unread::TooSlow => Self(408, "the body took over 10 s", None),
+            Unread::NoRoom => Self(
+                503,
+                "too many requests are unfinished, so this one was not run",
+                Some((header::RETRY_AFTER, "1")),
+            ),
         }
     }
 }
@@ -67,32 +84,6 @@ fn admit(endpoint: &Endpoint, head: &hyper::http::request::Parts) -> Result<Arc<
         return Err(Refusal(415, "Content-Type must be application/json", None));
     }
     Ok(caller)
-}
-
-async fn read(body: &mut Incoming) -> Result<Vec<u8>, Refusal> {
-    let too_large = Refusal(413, "the body is over 1 MiB", None);
-    if body.size_hint().lower() > MAX_MESSAGE as u64 {
-        return Err(too_large);
-    }
-    // Copied as it comes, since a list of tiny chunks would take many times their size.
-    let gather = async {
-        let mut message = Vec::new();
-        while let Some(frame) = body.frame().await {
-            let frame = frame.map_err(|_| Refusal(400, "the body broke off", None))?;
-            message.extend_from_slice(&frame.into_data().unwrap_or_default());
-            if message.len() > MAX_MESSAGE {
-                return Err(too_large);
-            }
-        }
-        Ok(message)
-    };
-    timeout(PATIENCE, gather).await.unwrap_or(Err(Refusal(408, "the body took over 10 s", None)))
-}
-
-/// Closing with the body unread would reset the connection, and the refusal could be lost.
-async fn discard(body: Incoming) {
-    let mut body = Limited::new(body, 16 * MAX_MESSAGE);
-    while let Some(Ok(_)) = body.frame().await {}
 }
 
 /// A session id is `REVISION.e.RANDOM`, with `n` for a client that cannot be asked. Nothing is

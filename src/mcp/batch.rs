@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 
 use super::jsonrpc::{INVALID_REQUEST, Message, RpcError};
-use super::revision::is_modern;
+use super::revision::{check_version_header, is_modern};
 use super::{Client, Endpoint, Outlet, Payload, Reply, Revision};
 use crate::access::MAX_IN_FLIGHT;
 use crate::json::Json;
@@ -18,11 +18,13 @@ impl Endpoint {
         members: Vec<Json<'_>>,
         outlet: &Outlet,
     ) -> bool {
-        let messages = match read(client, members) {
+        let invalid = |why| RpcError::new(INVALID_REQUEST, why).status(400);
+        let messages =
+            check_version_header(client).and_then(|()| read(client, members).map_err(invalid));
+        let messages = match messages {
             Ok(messages) => messages,
-            Err(why) => {
-                let _ =
-                    outlet.send(RpcError::new(INVALID_REQUEST, why).status(400).reply(None)).await;
+            Err(refusal) => {
+                let _ = outlet.send(refusal.reply(None)).await;
                 return true;
             }
         };

@@ -63,8 +63,14 @@ impl Endpoint {
         self.running.interrupt();
     }
 
+    /// Refuses every call from now on, since the process may be gone before it could answer.
+    pub(crate) fn stop_admitting(&self) {
+        self.running.close();
+    }
+
     /// Gives running calls two seconds to answer, cancels the rest, and closes the databases.
     pub(crate) async fn shut_down(&self) {
+        self.stop_admitting();
         self.running.finish().await;
         let _ = tokio::time::timeout(std::time::Duration::from_secs(1), self.server.close()).await;
     }

@@ -79,6 +79,10 @@ impl Handshake {
             return Ok(Self { revision, ..client.handshake });
         }
         let version = meta.get(VERSION_KEY).and_then(|version| version.string());
+        if version.is_none() {
+            // Advice to add `_meta` would mislead a client whose revision we do not speak.
+            check_version_header(client)?;
+        }
         let capabilities = meta.get(CAPABILITIES_KEY).filter(|all| all.kind() == Kind::Object);
         let (Some(version), Some(&capabilities)) = (version, capabilities) else {
             let why =
@@ -96,10 +100,7 @@ impl Handshake {
         };
         repeats("MCP-Protocol-Version", |headers| headers.version.clone(), Some(&version))?;
         if version != Revision::Modern.name() {
-            let data = json!({"supported": [Revision::Modern.name()], "requested": version});
-            return Err(RpcError::new(UNSUPPORTED_REVISION, "unsupported protocol version")
-                .status(400)
-                .data(data));
+            return Err(unsupported(&version));
         }
         repeats("Mcp-Method", |headers| headers.method.clone(), Some(&request.method))?;
         if request.method == "tools/call" {
@@ -127,6 +128,18 @@ pub(super) fn is_modern(client: &Client, request: &Request, meta: &Object) -> bo
         || request.method == "server/discover"
         || request.method != "initialize"
             && header.is_some_and(|name| Revision::legacy(name).is_none())
+}
+
+/// Refuses an `MCP-Protocol-Version` header that names no revision of ours.
+pub(super) fn check_version_header(client: &Client) -> Result<(), RpcError> {
+    let header = client.headers.as_ref().and_then(|headers| headers.version.as_deref());
+    let is_known = |name| Revision::legacy(name).is_some() || name == Revision::Modern.name();
+    header.filter(|name| !is_known(name)).map_or(Ok(()), |name| Err(unsupported(name)))
+}
+
+fn unsupported(version: &str) -> RpcError {
+    let data = json!({"supported": [Revision::Modern.name()], "requested": version});
+    RpcError::new(UNSUPPORTED_REVISION, "unsupported protocol version").status(400).data(data)
 }
 
 fn declares_forms(capabilities: Json) -> bool {

@@ -1,7 +1,7 @@
 //! The calls that are running, so that they can be cancelled and waited for.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -34,16 +34,28 @@ pub struct Running {
     /// By serial number, since a client may use an id twice. Removing an entry cancels its call.
     calls: Mutex<HashMap<u64, Handle>>,
     serial: AtomicU64,
+    is_closed: AtomicBool,
     /// Each task that has yet to answer holds a receiver.
     tasks: watch::Sender<()>,
 }
 
 impl Running {
-    pub fn begin(&self, key: Option<Key>) -> (u64, Cancel) {
+    /// Enters a call, with its [`Running::task`]. Returns `None` once the server is shutting down.
+    pub fn begin(&self, key: Option<Key>) -> Option<(u64, Cancel, watch::Receiver<()>)> {
+        // Under the lock, a call is either refused or there for `finish` to wait for.
+        let mut calls = self.calls.lock().unwrap();
+        if self.is_closed.load(Ordering::Relaxed) {
+            return None;
+        }
         let (sender, cancel) = Cancel::channel();
         let serial = self.serial.fetch_add(1, Ordering::Relaxed);
-        self.calls.lock().unwrap().insert(serial, (key, sender));
-        (serial, cancel)
+        calls.insert(serial, (key, sender));
+        Some((serial, cancel, self.task()))
+    }
+
+    pub fn close(&self) {
+        let _calls = self.calls.lock().unwrap();
+        self.is_closed.store(true, Ordering::Relaxed);
     }
 
     /// Returns whether the client still wants the answer.

@@ -65,19 +65,20 @@ impl Endpoint {
         if arguments.is_some_and(|arguments| arguments.kind() != json::Kind::Object) {
             return Err(RpcError::params("arguments must be an object"));
         }
+        // HTTP has a status for a call that may be sent again. Elsewhere the model is told.
+        let refuse = |status, kind, why: String| {
+            Ok(Some(match client.headers {
+                Some(_) => Reply { kind, ..RpcError::new(status, why).reply(Some(&request.id)) },
+                None => failure(&request.id, handshake.revision, &ToolError::rejected(why)),
+            }))
+        };
         let in_flight = match client.caller.admit() {
             Ok(in_flight) => in_flight,
-            Err(busy) if client.headers.is_some() => {
-                let reply = RpcError::new(429, busy.message).reply(Some(&request.id));
-                return Ok(Some(Reply { kind: Kind::Busy(busy.retry_after_seconds), ..reply }));
-            }
-            Err(busy) => {
-                return Ok(Some(failure(
-                    &request.id,
-                    handshake.revision,
-                    &ToolError::rejected(busy.message),
-                )));
-            }
+            Err(busy) => return refuse(429, Kind::Busy(busy.retry_after_seconds), busy.message),
+        };
+        let Some((serial, cancel, task)) = self.running.begin(Key::new(client, &request.id)) else {
+            let why = "the server is shutting down, so the call was not run. Send it again later.";
+            return refuse(503, Kind::Answer(503), why.into());
         };
         let call = ToolCall {
             id: request.id.clone(),
@@ -90,8 +91,7 @@ impl Endpoint {
             // An id that is no string matches no database.
             object_id: meta.get(OBJECT_ID).map(|id| id.string().unwrap_or_default()),
         };
-        let (serial, cancel) = self.running.begin(Key::new(client, &request.id));
-        let (endpoint, task) = (self.clone(), self.running.task());
+        let endpoint = self.clone();
         tokio::spawn(async move {
             let mut work = pin!(endpoint.run(&call, cancel));
             let reply = tokio::select! {

@@ -1,10 +1,11 @@
 //! What ends a running call, and what one caller cannot do to another.
 
+use std::io::Write;
 use std::net::TcpStream;
 
 use serde_json::json;
 
-use super::{SESSION, open_session};
+use super::{SESSION, last_words, open, open_session, raw};
 use crate::harness::{
     Config, Database, HttpServer, LEGACY, Post, Transport, each, modern, notification, sql_call,
     tool_call, wait_until,
@@ -113,4 +114,38 @@ fn sigterm_closes_the_port_and_every_running_call_answers() {
         assert_eq!((finished.code, &*finished.stdout), (Some(0), ""), "{finished}");
         wait_until("no connection is left", || db.backends("true") == 0);
     });
+}
+
+#[test]
+fn hanging_up_after_stray_bytes_cancels_the_statement() {
+    let db = Database::new("CREATE TABLE t (id int)");
+    let server = HttpServer::start(&patient(&db), Transport::Http1);
+    let write = json!({"sql": "INSERT INTO t SELECT 1 FROM pg_sleep(600)"});
+    let write = raw(&tool_call(1, "execute_sql", write));
+    let long = "x".repeat(30_000);
+    each([("\r\n", ""), ("", "\r\n"), (&write, ""), ("x", &long)], |(at_once, later)| {
+        let mut stream = open(&server, &format!("{write}{at_once}"));
+        db.wait_until_sleeping();
+        stream.write_all(later.as_bytes()).unwrap();
+        drop(stream);
+        db.wait_until_idle();
+    });
+    assert_eq!(db.sql("TABLE t"), "");
+}
+
+#[test]
+fn a_request_that_ends_after_sigterm_is_refused() {
+    let db = Database::new("CREATE TABLE t (id int)");
+    let server = HttpServer::start(&patient(&db), Transport::Http1);
+    let write = raw(&tool_call(1, "execute_sql", json!({"sql": "INSERT INTO t VALUES (1)"})));
+    let (most, last) = write.split_at(write.len() - 1);
+    let mut stream = open(&server, most);
+    let _keeps_it_running = server.connect().send(sql_call(1, SLEEP));
+    db.wait_until_sleeping();
+    server.process.signal("TERM");
+    wait_until("the port closes", || TcpStream::connect(("127.0.0.1", server.port)).is_err());
+    stream.write_all(last.as_bytes()).unwrap();
+    let answer = last_words(stream);
+    assert!(answer.starts_with("HTTP/1.1 503") && answer.contains("not run"), "{answer}");
+    assert_eq!(db.sql("TABLE t"), "");
 }

@@ -1,43 +1,22 @@
 //! Clients that send or read too slowly, or that speak no HTTP. The server gives each 10 s, so a
 //! test starts all its cases before it waits for one.
 
-use std::io::{ErrorKind, Read, Write};
-use std::net::TcpStream;
+use std::io::Write;
 use std::thread;
 use std::time::Duration;
 
 use serde_json::json;
 
-use super::ping;
+use super::{head, last_words, open, ping};
 use crate::harness::{
-    Config, Database, HttpServer, PATIENCE, Post, TOKEN, Transport, each, sql_call, tool_call,
-    wait_until,
+    Config, Database, HttpServer, Post, Transport, each, sql_call, tool_call, wait_until,
 };
-
-fn open(server: &HttpServer, bytes: &str) -> TcpStream {
-    let mut stream = TcpStream::connect(("127.0.0.1", server.port)).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
-    // The server may refuse before it has read all.
-    let _ = stream.write_all(bytes.as_bytes());
-    stream
-}
-
-/// What the server sends before it closes the connection.
-fn last_words(mut stream: TcpStream) -> String {
-    let mut bytes = Vec::new();
-    let error = stream.read_to_end(&mut bytes).err().map(|error| error.kind());
-    assert!(matches!(error, None | Some(ErrorKind::ConnectionReset)), "still open: {error:?}");
-    String::from_utf8_lossy(&bytes).into_owned()
-}
 
 #[test]
 fn a_request_that_never_ends_loses_its_connection() {
     let db = Database::new("");
     let [plain, tls] = Transport::COMMON.map(|it| HttpServer::start(&Config::new(&db), it));
-    let head = format!(
-        "POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n\
-         Authorization: Bearer {TOKEN}\r\n"
-    );
+    let head = head();
     let cases = [
         (&plain, String::new(), ""),
         (&plain, head.clone(), ""),

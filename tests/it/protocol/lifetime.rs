@@ -1,6 +1,7 @@
 //! Cancelling a call, and ending the server.
 
 use std::fs;
+use std::io::Write;
 use std::net::TcpListener;
 use std::os::fd::AsRawFd;
 use std::process::Stdio;
@@ -104,4 +105,35 @@ fn the_pipes_block_again_for_the_next_command() {
     assert!(server.stdout(writer.try_clone().unwrap()).status().unwrap().success());
     let flags = fs::read_to_string(format!("/proc/self/fdinfo/{}", writer.as_raw_fd())).unwrap();
     assert!(flags.contains("flags:\t02000001\n"), "{flags}");
+}
+
+#[test]
+fn a_call_that_comes_after_sigterm_is_refused() {
+    let db = Database::new("");
+    let client = Config::new(&db).set("limits.timeout", "10m").serve();
+    client.start("query_sql", json!({"sql": "SELECT pg_sleep(600)"}));
+    db.wait_until_sleeping();
+    client.signal("TERM");
+    wait_until("the signal has arrived", || {
+        let response = client.request("tools/call", json!({"name": "list_databases"}));
+        response.to_string().contains("shutting down")
+    });
+    client.query("SELECT 1").error_with("query_rejected", &["not run"]);
+}
+
+#[test]
+fn the_end_of_input_is_noticed_behind_unread_replies() {
+    let db = Database::new("");
+    let config = Config::new(&db).set("limits.timeout", "10m");
+    let mut command = config.command(&["serve"]);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut server = command.spawn().unwrap();
+    let mut input = server.stdin.take().unwrap();
+    writeln!(input, "{}", sql_call(1, "SELECT pg_sleep(600)")).unwrap();
+    db.wait_until_sleeping();
+    // Each line earns an error, and together they fill the pipe and the backlog.
+    input.write_all("?\n".repeat(5000).as_bytes()).unwrap();
+    drop(input);
+    db.wait_until_idle();
+    assert!(server.wait().unwrap().success());
 }
