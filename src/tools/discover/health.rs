@@ -1,7 +1,9 @@
 //! `health`. Each check is one query for rows of severity, finding and advice, worst first.
 
+use serde::Deserialize;
+
 use super::lookup::{NO_PRIVILEGE, extension_schema, scope};
-use crate::db::{Ident, Param, Rows, Sql};
+use crate::db::{Ident, Param, Rows, SIGNATURE, Sql};
 use crate::error::{Category, Result};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::{Context, Output};
@@ -63,6 +65,60 @@ const CHECKS: [(&str, &str); 12] = checks![
     "slow_statements"
 ];
 
+/// The checks whose advice changes the database, which a standby cannot do.
+const MENDED_ON_PRIMARY: [&str; 5] =
+    ["wraparound", "sequences", "invalid_indexes", "duplicate_indexes", "unindexed_foreign_keys"];
+
+/// Matches the statements of ours that do not end in [`SIGNATURE`]. The first kind, such as `BEGIN`
+/// or `SET`, reads the same whoever sent it, but it has no plan to improve either. This only tidies
+/// a report: no guard rests on it.
+const UNSIGNED: &str = "^(BEGIN|START|COMMIT|ROLLBACK|SAVEPOINT|RELEASE|SET|RESET|SHOW|DISCARD|CLOSE\
+    |DEALLOCATE|EXPLAIN)\\M\
+    |^(DECLARE|PREPARE|EXECUTE|FETCH|MOVE)( \\w+)* apm_\
+    |^SELECT pg_catalog\\.(pg_backend_pid|pg_is_in_recovery|current_setting)\\(\
+    |\\.hypopg_(create_index\\(statement|reset\\()\\)";
+
+const SOURCES: &str = "SELECT pg_is_in_recovery(), current_setting('track_counts')::bool,
+    current_setting('track_activities')::bool,
+    current_setting('pg_stat_statements.track', true) IS DISTINCT FROM 'none'
+      AND current_setting('compute_query_id') <> 'off',
+    pg_has_role('pg_read_all_stats', 'USAGE')";
+
+/// Which statistics this server has. Where one is missing it reads as zero, so that a busy index
+/// would look unused and a bloated table clean.
+#[derive(Default, Deserialize)]
+struct Sources {
+    is_standby: bool,
+    tracks_counts: bool,
+    tracks_activities: bool,
+    tracks_statements: bool,
+    sees_all_roles: bool,
+}
+
+impl Sources {
+    /// Says why a check cannot be made here, if it cannot.
+    fn lack(&self, check: &str) -> Option<Finding> {
+        let (why, advice) = match check {
+            "vacuum" | "unused_indexes" if self.is_standby => (
+                "a standby does not have the primary's counts of scans and dead rows",
+                "Run this check on the primary.",
+            ),
+            "vacuum" | "unused_indexes" if !self.tracks_counts => {
+                ("track_counts is off", "Turn it on. Autovacuum needs it too.")
+            }
+            "long_transactions" if !self.tracks_activities => {
+                ("track_activities is off", "Turn it on.")
+            }
+            "slow_statements" if !self.tracks_statements => (
+                "statements are not being tracked",
+                "Set pg_stat_statements.track to top, and compute_query_id to auto.",
+            ),
+            _ => return None,
+        };
+        Some(info(format!("Not checked: {why}."), advice))
+    }
+}
+
 type Finding = (String, String, String);
 
 pub fn names() -> [&'static str; 12] {
@@ -71,11 +127,12 @@ pub fn names() -> [&'static str; 12] {
 
 pub async fn check(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
     let wanted = arguments.items("checks", |name| arguments::choice(name, &names()))?;
+    let sources: Sources = context.target.fetch(Sql::new(SOURCES)).await?.pop().unwrap_or_default();
     let (mut rows, mut of_tables) = (Vec::new(), false);
     for (name, query) in
         CHECKS.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(name))
     {
-        let findings = match run(context, name, query).await {
+        let findings = match run(context, &sources, name, query).await {
             Err(error) if error.category == Category::QueryFailed => {
                 let advice = match error.sqlstate.as_str() {
                     NO_PRIVILEGE => "Grant this login what it lacks.",
@@ -86,6 +143,9 @@ pub async fn check(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<O
             findings => findings?,
         };
         let mut findings: Vec<_> = worst_first(&findings, |finding| &finding.0).cloned().collect();
+        if sources.is_standby && MENDED_ON_PRIMARY.contains(&name) {
+            findings.iter_mut().for_each(|(.., advice)| advice.insert_str(0, "On the primary: "));
+        }
         if findings.len() > MOST_FINDINGS {
             let more = findings.drain(MOST_FINDINGS..).count();
             findings.push(info(
@@ -111,10 +171,18 @@ pub async fn check(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<O
     Ok(output.or_note("These checks found nothing to fix."))
 }
 
-async fn run(context: &Context<'_>, name: &str, query: &'static str) -> Result<Vec<Finding>> {
+async fn run(
+    context: &Context<'_>,
+    sources: &Sources,
+    name: &str,
+    query: &'static str,
+) -> Result<Vec<Finding>> {
+    if let Some(lack) = sources.lack(name) {
+        return Ok(vec![lack]);
+    }
     match name {
         "sequences" => sequences(context, query).await,
-        "slow_statements" => slow_statements(context, scope(context, query, [])).await,
+        "slow_statements" => slow_statements(context, sources, query).await,
         _ => context.target.fetch(scope(context, query, [])).await,
     }
 }
@@ -156,16 +224,33 @@ async fn starts(context: &Context<'_>, oids: Param) -> Result<String> {
     Ok(starts)
 }
 
-async fn slow_statements(context: &Context<'_>, mut query: Sql) -> Result<Vec<Finding>> {
+async fn slow_statements(
+    context: &Context<'_>,
+    sources: &Sources,
+    query: &'static str,
+) -> Result<Vec<Finding>> {
     let Some(schema) = extension_schema(context, "pg_stat_statements").await? else {
         return Ok(vec![info(
             "Not checked: pg_stat_statements is not installed.".into(),
             "Add it to shared_preload_libraries, and run CREATE EXTENSION pg_stat_statements.",
         )]);
     };
-    query.ident(&schema).text(".pg_stat_statements s ON s.dbid = d.oid AND s.queryid IS NOT NULL");
-    query.text(" ORDER BY s.total_exec_time DESC LIMIT 5");
-    context.target.fetch(query).await
+    let mut query = scope(context, query, [SIGNATURE.into(), UNSIGNED.into()]);
+    // Older versions of the extension lack `toplevel`, so it is read through JSON.
+    query.ident(&schema).text(
+        ".pg_stat_statements s ON s.dbid = d.oid AND s.queryid IS NOT NULL
+        WHERE strpos(s.query, $3) = 0 AND s.query !~ $4 AND (pg_get_userbyid(s.userid) <> current_user
+          OR to_jsonb(s) ->> 'toplevel' IS DISTINCT FROM 'false')
+        ORDER BY s.total_exec_time DESC LIMIT 5",
+    );
+    let mut findings = context.target.fetch(query).await?;
+    if !sources.sees_all_roles {
+        findings.push(info(
+            "Not checked for other logins: this one may see only its own statements.".into(),
+            "Grant it pg_read_all_stats.",
+        ));
+    }
+    Ok(findings)
 }
 
 fn info(finding: String, advice: &str) -> Finding {

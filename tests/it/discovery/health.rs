@@ -1,10 +1,17 @@
 //! `health`: each check finds the problem that its test makes.
 
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
 use serde_json::json;
 
 use super::serve;
+use crate::catalog::{entry, publish};
 use crate::harness::{
-    Client, Cluster, ClusterOptions, Config, Database, each, wait_for, wait_until,
+    Client, Cluster, ClusterOptions, Config, Database, each, pg_bin, pg_version, run, wait_for,
+    wait_until,
 };
 
 /// Each row as `severity: finding advice`.
@@ -318,7 +325,7 @@ fn slow_statements() {
     });
     db.sql("REVOKE pg_read_all_stats FROM :read");
     let own = check();
-    assert!(!own.contains("dawdler") && own.contains("grant it pg_read_all_stats"), "{own}");
+    assert!(!own.contains("dawdler") && own.contains("Grant it pg_read_all_stats"), "{own}");
 }
 
 #[test]
@@ -332,4 +339,118 @@ fn an_index_that_leaves_out_only_nulls_serves_a_foreign_key() {
     );
     let starts = ["info: Foreign key b_nulls_fkey", "info: Foreign key b_other_fkey"];
     assert_starts(&findings(&client, "unindexed_foreign_keys"), &starts);
+}
+
+#[test]
+fn none_of_the_slow_statements_is_ours() {
+    let (_cluster, db, _) = private(
+        "shared_preload_libraries = pg_stat_statements\npg_stat_statements.track = all",
+        "CREATE EXTENSION pg_stat_statements; GRANT pg_read_all_stats TO :read;
+         CREATE TABLE mine (id serial PRIMARY KEY); CREATE VIEW v AS TABLE mine;
+         SELECT pg_stat_statements_reset()",
+    );
+    let tools = [("by_id", "DELETE FROM mine WHERE id = $1", entry("write", &[("id", json!({}))]))];
+    let client = publish(Config::new(&db), &tools).serve();
+    client.execute("INSERT INTO mine DEFAULT VALUES").ok();
+    client.call("explain", json!({"sql": "TABLE mine"})).ok();
+    client.call("describe_table", json!({"table": "mine"})).ok();
+    client.call("health", "{}").ok();
+    // With fewer than five left, nothing of ours can be hiding below them.
+    let listed = findings(&client, "slow_statements");
+    let is_theirs = |line: &&String| {
+        line.contains("each: INSERT INTO mine") || line.contains("pg_stat_statements_reset")
+    };
+    assert_eq!(Vec::from_iter(listed.iter().filter(|line| !is_theirs(line))), [""; 0]);
+    assert!(listed.concat().contains("INSERT INTO mine"), "{listed:#?}");
+}
+
+/// A cluster whose data is replaced with a base backup of `primary`, which it then follows.
+fn standby_of(primary: &Cluster) -> Cluster {
+    let standby = Cluster::new(ClusterOptions::default());
+    standby.stop();
+    let data = standby.folder().join("data");
+    let settings = fs::read(data.join("postgresql.conf")).unwrap();
+    let owner = data.metadata().unwrap();
+    fs::remove_dir_all(&data).unwrap();
+    let mut backup = Command::new(pg_bin().join("pg_basebackup"));
+    backup.args(["-R", "--no-sync", "-c", "fast", "-U", "postgres", "-h", "127.0.0.1", "-p"]);
+    backup.arg(primary.port.to_string()).arg("-D").arg(&data).current_dir(standby.folder());
+    let finished = run(backup.env_clear().uid(owner.uid()).gid(owner.gid()));
+    assert_eq!(finished.code, Some(0), "{finished}");
+    standby.write("postgresql.conf", &settings);
+    standby.start();
+    standby
+}
+
+#[test]
+fn a_standby_does_not_judge_by_statistics_that_it_lacks() {
+    let hba =
+        "host replication postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256";
+    let primary = Cluster::new(ClusterOptions { hba: Some(hba), ..Default::default() });
+    let db = Database::create(
+        &primary,
+        "",
+        "CREATE TABLE t AS SELECT generate_series(1, 60000) AS a; CREATE INDEX busy ON t (a);
+         ANALYZE t; SELECT * FROM t WHERE a = 1; DELETE FROM t WHERE a > 100;
+         CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (p int REFERENCES p)",
+    );
+    let standby = standby_of(&primary);
+    let [read, write] = [&db.read, &db.write].map(|login| login.via(standby.port));
+    let client = Config::with_logins(&read, &write).serve();
+    each(["vacuum", "unused_indexes", "replication_slots"], |check| {
+        assert_starts(&findings(&client, check), &["info: Not checked"]);
+    });
+    let unindexed = findings(&client, "unindexed_foreign_keys");
+    assert!(unindexed[0].contains("On the primary: CREATE INDEX"), "{unindexed:?}");
+
+    let holder = db.psql.hold("BEGIN; LOCK p");
+    db.sql("SELECT pg_switch_wal()");
+    let replayed = "SELECT count(*) FROM pg_locks WHERE mode = 'AccessExclusiveLock'";
+    wait_until("the lock is replayed", || standby.sql(replayed) != "0");
+    let waiting = client.start("query_sql", json!({"sql": "TABLE p"}));
+    assert!(found(&client, "blocked_transactions", "warning").contains("lock of the primary"));
+    drop(holder);
+    db.sql("SELECT pg_switch_wal()");
+    client.outcome(waiting).ok();
+}
+
+#[test]
+fn what_is_not_tracked_is_not_checked() {
+    let (_db, client) = serve(
+        "ALTER DATABASE :db SET track_counts = off; ALTER DATABASE :db SET track_activities = off;
+         ALTER DATABASE :db SET compute_query_id = off",
+    );
+    let cases = [
+        ("vacuum", "info: Not checked: track_counts"),
+        ("unused_indexes", "info: Not checked: track_counts"),
+        ("long_transactions", "info: Not checked: track_activities"),
+        ("slow_statements", "info: Not checked: statements are not being tracked"),
+    ];
+    each(cases, |(check, start)| assert_starts(&findings(&client, check), &[start]));
+}
+
+#[test]
+fn reserved_connections_are_not_free() {
+    // The setting came with Postgres 16.
+    if pg_version() < 16 {
+        return;
+    }
+    let (_cluster, db, client) = private("max_connections = 30\nreserved_connections = 17", "");
+    findings(&client, "connections");
+    let _sessions: Vec<_> = (0..10).map(|_| db.psql.hold("")).collect();
+    assert!(found(&client, "connections", "critical").contains("of 10 connections"));
+}
+
+#[test]
+fn a_connection_limit_of_a_role_or_database_is_checked() {
+    let (_cluster, db, client) = private("", "");
+    let app = db.login("app", "CONNECTION LIMIT 1");
+    findings(&client, "connections");
+    db.sql("ALTER ROLE :read CONNECTION LIMIT 1");
+    let _session = db.psql.hold(&format!("\\connect {}", app.dsn()));
+    let of_role = format!("critical: 1 of 1 connections of role {}", app.user);
+    assert_starts(&findings(&client, "connections"), &[&of_role]);
+    db.sql("ALTER DATABASE :db CONNECTION LIMIT 2");
+    let all = findings(&client, "connections");
+    assert!(all.concat().contains("of 2 connections to this database"), "{all:?}");
 }

@@ -2,7 +2,12 @@
 SELECT CASE WHEN waited > 60 THEN 'critical' ELSE 'warning' END,
   format('Backend %s has been blocked for %s s by backend %s.',
     pid, waited, array_to_string(pg_blocking_pids(pid), ', ')),
-  'End the blocking transaction, with pg_terminate_backend if its client is gone.'
+  -- The process that replays the primary's locks belongs to no database.
+  CASE WHEN pg_is_in_recovery() AND EXISTS (
+      SELECT FROM unnest(pg_blocking_pids(waiting.pid)) blocker JOIN pg_stat_activity a ON a.pid = blocker
+      WHERE a.datid IS NULL)
+    THEN 'That backend replays a lock of the primary. End the transaction that holds it there.'
+    ELSE 'End the blocking transaction, with pg_terminate_backend if its client is gone.' END
 FROM (
   SELECT l.pid, floor(extract(epoch FROM clock_timestamp() - l.waitstart)) AS waited
   FROM pg_locks l JOIN pg_stat_activity a USING (pid)

@@ -8,7 +8,9 @@ FROM (
   -- Partitions can have indexes that their parent lacks, so their copies of a key decide for it.
   WITH RECURSIVE bare AS (
     SELECT oid, conparentid, conname, conrelid, confrelid, conkey FROM pg_constraint k
-    WHERE contype = 'f' AND (SELECT relkind FROM pg_class WHERE oid = conrelid) <> 'p' AND (
+    -- A delete looks for no rows under a key that is NOT ENFORCED, which came with Postgres 18.
+    WHERE contype = 'f' AND (convalidated OR to_jsonb(k) ->> 'conenforced' IS DISTINCT FROM 'false')
+      AND (SELECT relkind FROM pg_class WHERE oid = conrelid) <> 'p' AND (
       SELECT true FROM pg_index
       WHERE indrelid = conrelid AND indisvalid AND indnkeyatts >= cardinality(conkey)
         -- Postgres prints a predicate only after a lock on the table, so its tree is matched.
