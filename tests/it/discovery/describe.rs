@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{SCHEMA, about, serve};
-use crate::harness::{Cluster, Config, Database, each};
+use crate::harness::{Cluster, Config, Database, each, pg_version};
 
 #[test]
 fn it_shows_what_a_table_has_and_leaves_out_what_it_lacks() {
@@ -148,4 +148,50 @@ fn a_stray_byte_in_a_comment_is_left_out() {
     let client = Config::new(&db).serve();
     assert_eq!(about(&client, "t")["comment"], "caf é€😀!");
     assert_eq!(client.call("search_schema", json!({"query": "t"})).column("name"), json!(["t"]));
+}
+
+#[test]
+fn a_rule_that_rows_may_break_is_marked() {
+    let (db, client) = serve(
+        "CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE t (a int);
+         ALTER TABLE t ADD CONSTRAINT k FOREIGN KEY (a) REFERENCES p ON DELETE CASCADE NOT VALID,
+           ADD CONSTRAINT c CHECK (a > 0) NOT VALID",
+    );
+    let marks = || {
+        let (t, p) = (about(&client, "t"), about(&client, "p"));
+        let rules = [&t["foreignKeys"][0], &p["referencedBy"][0], &t["checks"][0]];
+        json!(rules.map(|rule| ["valid", "enforced", "onDelete"].map(|key| rule[key].clone())))
+    };
+    let key = json!([false, null, "cascade"]);
+    assert_eq!(marks(), json!([key, key, [false, null, null]]));
+    db.sql("ALTER TABLE t VALIDATE CONSTRAINT k, VALIDATE CONSTRAINT c");
+    db.sql("ALTER TABLE p DISABLE TRIGGER ALL");
+    let idle = json!([null, false, null]);
+    assert_eq!(marks(), json!([idle, idle, [null, null, null]]));
+    if pg_version() >= 18 {
+        db.sql(
+            "ALTER TABLE t DROP CONSTRAINT k, DROP CONSTRAINT c, ADD CHECK (a > 0) NOT ENFORCED,
+               ADD FOREIGN KEY (a) REFERENCES p ON DELETE CASCADE NOT ENFORCED",
+        );
+        assert_eq!(marks(), json!([idle, idle, idle]));
+        let health = client.call("health", json!({"checks": ["unindexed_foreign_keys"]}));
+        assert_eq!(health.rows(), json!([]));
+    }
+}
+
+#[test]
+fn a_column_is_nullable_while_a_row_can_hold_a_null() {
+    // These forms of NOT NULL, and virtual columns, came with Postgres 18.
+    if pg_version() < 18 {
+        return;
+    }
+    let (_db, client) = serve(
+        "CREATE DOMAIN d AS int;
+         CREATE TABLE t (a int, b int NOT NULL, c int NOT NULL NO INHERIT, d d, e int GENERATED ALWAYS AS (b + 1));
+         CREATE TABLE child () INHERITS (t); INSERT INTO child (b) VALUES (1);
+         ALTER TABLE t ADD NOT NULL a NOT VALID; ALTER DOMAIN d ADD CHECK (VALUE IS NOT NULL) NOT VALID",
+    );
+    let described = client.call("describe_table", json!({"table": "t"}));
+    assert_eq!(described.column("nullable"), json!([true, false, true, true, true]));
+    assert_eq!(described.column("default")[4], "generated always as (b + 1) virtual");
 }
