@@ -25,6 +25,28 @@ pub struct Verified {
     pub hides_system_schemas: bool,
     /// For each catalog tool, the base type of each parameter.
     pub parameter_types: HashMap<String, Vec<String>>,
+    pub absent_tables: Vec<AbsentTable>,
+    pub role_uses: Vec<RoleUse>,
+}
+
+/// An item of a caller's `tables` that a database lacks.
+pub struct AbsentTable {
+    pub caller: String,
+    /// How many databases the caller has. One of the others may hold the table.
+    pub databases: usize,
+    pub table: String,
+    pub nearest: Option<String>,
+}
+
+/// A caller has tools that run as a Postgres role.
+pub struct RoleUse {
+    /// Tells the role from one of the same name on another server.
+    pub server: String,
+    pub role: String,
+    pub login: String,
+    /// `None` is everyone behind a gateway.
+    pub caller: Option<String>,
+    pub has_free_sql: bool,
 }
 
 impl Database {

@@ -34,14 +34,20 @@ pub async fn check_all(
         else {
             continue;
         };
-        let subject =
-            format!("tool {} on database {}, login {}", tool.name, database.name(), tool.login);
+        let at = |line| {
+            let CatalogTool { name, file, login, .. } = tool;
+            format!(
+                "tool {name} ({file}, line {line}) on database {}, login {login}",
+                database.name()
+            )
+        };
+        let subject = at(tool.line);
         let (limits, deadline) = login::limits(rules);
         let target = own_target(pool, Limits { bytes: PLAN_BYTES, ..limits }, &deadline);
         let types = match parameter_types(tool, &target).await {
             Ok(types) => types,
             Err(error) => {
-                checked.fail(&subject, "its statement does not fit", error);
+                checked.fail(&at(line_of(&error, tool)), "its statement does not fit", error);
                 continue;
             }
         };
@@ -85,8 +91,8 @@ pub fn disagreements(catalog: &[CatalogTool], databases: &[(&str, &Verified)]) -
         let (second, other) = seen.find(|(_, other)| *other != types)?;
         let index = types.iter().zip(other).position(|(a, b)| a != b)?;
         Some(Finding::Refusal(format!(
-            "tool {}: parameter {} is {} on database {first} but {} on database {second}. Cast it in the statement.",
-            tool.name, tool.params[index].name, types[index], other[index]
+            "tool {} ({}, line {}): parameter {} is {} on database {first} but {} on database {second}. Cast it in the statement.",
+            tool.name, tool.file, tool.line, tool.params[index].name, types[index], other[index]
         )))
     };
     catalog.iter().filter_map(disagreement).collect()
@@ -122,6 +128,17 @@ async fn parameter_types(tool: &CatalogTool, target: &Target<'_>) -> Result<Vec<
         )));
     }
     Ok(types)
+}
+
+/// The line of the file at which parsing failed, or else the statement's first. The message gives
+/// Postgres's position, which counts characters from 1.
+fn line_of(error: &ToolError, tool: &CatalogTool) -> usize {
+    let position = error
+        .message
+        .rsplit_once(" (position ")
+        .and_then(|(_, rest)| rest.split_once(')')?.0.parse::<usize>().ok());
+    let before = tool.sql.chars().take(position.unwrap_or(0).saturating_sub(1));
+    tool.line + before.filter(|&character| character == '\n').count()
 }
 
 /// The usual advice on a syntax error is meant for an agent, not for someone who edits a file.

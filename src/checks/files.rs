@@ -27,6 +27,7 @@ pub fn reports(config: &Config) -> Vec<Finding> {
             ("bytes", own.bytes > all.bytes, own.bytes.to_string()),
             ("timeout", own.timeout > all.timeout, format!("{:?}", own.timeout)),
             ("write_rows", own.write_rows > all.write_rows, own.write_rows.to_string()),
+            ("drop_rows", own.drop_rows() > all.drop_rows(), own.drop_rows().to_string()),
         ];
         for (cap, _, value) in raised.into_iter().filter(|(_, is_raised, _)| *is_raised) {
             reports.push(format!("tool {} raises the limit {cap} to {value}.", tool.name));

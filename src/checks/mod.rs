@@ -1,8 +1,12 @@
 //! The start checks of a database: what refuses to serve it, and what its owner should know.
 
+mod callers;
 mod catalog;
 mod files;
+mod identity;
 mod login;
+mod partitions;
+mod rights;
 
 use std::fmt;
 
@@ -11,7 +15,6 @@ use crate::config::{CatalogTool, Limits, Mode};
 use crate::database::{Database, Verified};
 use crate::error::{Category, ToolError};
 
-pub use catalog::disagreements;
 pub use files::reports;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,6 +80,14 @@ pub async fn database(database: &Database, rules: &Rules) -> Checked {
     checked
 }
 
+/// What shows only when the databases that have been checked are put side by side.
+pub fn disagreements(catalog: &[CatalogTool], databases: &[(&str, &Verified)]) -> Vec<Finding> {
+    let mut findings = catalog::disagreements(catalog, databases);
+    findings.extend(callers::absent_tables(databases));
+    findings.extend(callers::shared_roles(databases));
+    findings
+}
+
 impl Checked {
     fn refuse(&mut self, subject: &str, text: impl fmt::Display) {
         self.findings.push(Finding::Refusal(format!("{subject}: {text}")));
@@ -84,6 +95,12 @@ impl Checked {
 
     fn report(&mut self, subject: &str, text: impl fmt::Display) {
         self.findings.push(Finding::Report(format!("{subject}: {text}")));
+    }
+
+    /// Records that `what` was not checked. It could only have given a report, so a catalog that
+    /// the login may not read is no reason to refuse the database.
+    fn skip(&mut self, subject: &str, what: &str, error: ToolError) {
+        self.report(subject, format!("{what} could not be checked: {}", error.message));
     }
 
     /// Records that `what` could not be done.

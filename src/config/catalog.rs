@@ -11,7 +11,7 @@ use super::findings::{Findings, choices, printable, shown, shown_path};
 use super::folders::{self, Folder};
 use super::limits::Limits;
 use super::reader::{Document, Field};
-use super::statements::{TOOL_NAME, is_tool_name, split_statements};
+use super::statements::{self, Statement, TOOL_NAME, is_tool_name};
 use super::text;
 use crate::builtin::{Builtin, RESERVED_ARGUMENTS};
 use crate::decimal::Decimal;
@@ -33,6 +33,9 @@ pub struct CatalogTool {
     /// Each of `databases` has a login of this name.
     pub login: String,
     pub sql: String,
+    /// The file that holds `sql`, fit to be shown, and the line on which it starts there.
+    pub file: String,
+    pub line: usize,
     /// In the order of `$1`, `$2`, ….
     pub params: Vec<Parameter>,
     /// Merged with server.yaml's.
@@ -81,10 +84,10 @@ impl<'a> Loader<'a> {
         let mut statements = BTreeMap::new();
         let mut is_complete = true;
         for file in &folder.sql_files {
-            match text::read(file).and_then(|text| split_statements(&text)) {
+            match text::read(file).and_then(|text| statements::statements(&text)) {
                 Ok(found) => {
-                    found.iter().for_each(|(name, _)| self.claim(name, file));
-                    statements.extend(found);
+                    found.iter().for_each(|one| self.claim(&one.name, file));
+                    statements.extend(found.into_iter().map(|one| (one.name.clone(), one)));
                 }
                 Err(problem) => {
                     self.findings.add(file, problem);
@@ -114,31 +117,31 @@ impl<'a> Loader<'a> {
     fn publish(
         &mut self,
         tools_yaml: &Path,
-        statements: &mut BTreeMap<String, String>,
+        statements: &mut BTreeMap<String, Statement>,
         is_complete: bool,
     ) -> Option<()> {
         let document = Document::open(tools_yaml, self.findings)?;
         let keys = document.keys(&["version", "tools"])?;
         let tools = keys.required("tools", "it with an entry for each statement to publish")?;
         for (name, field) in tools.entries()? {
-            let sql = statements.remove(name);
+            let statement = statements.remove(name);
             if !is_tool_name(name) {
                 field.fault(format_args!("needs {TOOL_NAME}"));
             } else if Builtin::named(name).is_some() {
                 field.fault("has the name of a built-in tool; rename it");
-            } else if sql.is_none() && is_complete {
+            } else if statement.is_none() && is_complete {
                 field.fault(format_args!(
                     "has no statement; add `-- name: {}` and its SQL to a .sql file in this folder",
                     shown(name)
                 ));
             }
-            let tool = self.tool(name, sql.unwrap_or_default(), &field);
+            let tool = self.tool(name, statement, &field);
             self.catalog.tools.extend(tool);
         }
         Some(())
     }
 
-    fn tool(&self, name: &str, sql: String, field: &Field) -> Option<CatalogTool> {
+    fn tool(&self, name: &str, statement: Option<Statement>, field: &Field) -> Option<CatalogTool> {
         let keys = field.keys(&TOOL_KEYS)?;
         let description = keys
             .required("description", "a sentence that tells an agent what the tool does")
@@ -155,6 +158,7 @@ impl<'a> Loader<'a> {
             .and_then(|field| self.login(field, &databases));
         let params = keys.optional("params").and_then(parameters).unwrap_or_default();
         let limits = keys.optional("limits").and_then(|field| self.limits.overridden_by(field));
+        let Statement { sql, line, .. } = statement?;
         Some(CatalogTool {
             name: name.to_owned(),
             description: description?,
@@ -162,6 +166,8 @@ impl<'a> Loader<'a> {
             databases,
             login: login?,
             sql,
+            file: printable(&shown_path(self.homes[name])),
+            line,
             params,
             limits: limits.unwrap_or(self.limits),
         })

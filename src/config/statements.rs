@@ -14,8 +14,20 @@ pub fn is_tool_name(name: &str) -> bool {
         && !is_credential(name)
 }
 
-/// The name and text of each statement. The error gives a line and the fix, and quotes no SQL.
+pub struct Statement {
+    pub name: String,
+    pub sql: String,
+    /// The line of the file on which `sql` starts.
+    pub line: usize,
+}
+
+/// The name and text of each statement, which do not depend on the file's layout.
 pub fn split_statements(sql_file: &str) -> Result<Vec<(String, String)>, String> {
+    Ok(statements(sql_file)?.into_iter().map(|one| (one.name, one.sql)).collect())
+}
+
+/// The error gives a line and the fix, and quotes no SQL.
+pub fn statements(sql_file: &str) -> Result<Vec<Statement>, String> {
     let mut statements = Vec::new();
     let mut name = None;
     let mut text = String::new();
@@ -47,9 +59,13 @@ fn announced_name(line: &str) -> Option<&str> {
     label.trim().eq_ignore_ascii_case("name").then(|| name.trim())
 }
 
-fn close(name: Option<(&str, usize)>, text: &str) -> Result<Option<(String, String)>, String> {
+fn close(name: Option<(&str, usize)>, text: &str) -> Result<Option<Statement>, String> {
     match (name, has_sql(text)) {
-        (Some((name, _)), true) => Ok(Some((name.to_owned(), text.trim().to_owned()))),
+        (Some((name, number)), true) => {
+            let blank = &text[..text.len() - text.trim_start().len()];
+            let line = number + 1 + blank.matches('\n').count();
+            Ok(Some(Statement { name: name.into(), sql: text.trim().into(), line }))
+        }
         (Some((name, number)), false) => Err(format!(
             "line {number} opens `{name}`, but no SQL follows; add it or remove the line"
         )),
@@ -65,15 +81,33 @@ fn has_sql(mut text: &str) -> bool {
     loop {
         text = text.trim_start_matches(|next: char| next.is_whitespace() || next == ';');
         let after_comment = match text.split_at_checked(2) {
-            Some(("--", comment)) => comment.split_once('\n'),
-            Some(("/*", comment)) => comment.split_once("*/"),
+            Some(("--", comment)) => comment.split_once(['\n', '\r']).map(|(_, rest)| rest),
+            Some(("/*", comment)) => after_block_comment(comment),
             _ => return !text.is_empty(),
         };
         match after_comment {
-            Some((_, rest)) => text = rest,
+            Some(rest) => text = rest,
             None => return false,
         }
     }
+}
+
+/// What follows a comment that has just been opened. Comments nest in Postgres, so
+/// `/* a /* b */ c */` is one comment, and `c` is no SQL.
+fn after_block_comment(mut text: &str) -> Option<&str> {
+    let mut depth = 1_usize;
+    while depth > 0 {
+        text = if let Some(rest) = text.strip_prefix("*/") {
+            depth -= 1;
+            rest
+        } else if let Some(rest) = text.strip_prefix("/*") {
+            depth += 1;
+            rest
+        } else {
+            &text[text.chars().next()?.len_utf8()..]
+        };
+    }
+    Some(text)
 }
 
 #[cfg(test)]
@@ -86,6 +120,7 @@ mod tests {
             ("-- name: a\nSELECT '\r\r\n\\d'", &[("a", "SELECT '\r\n\\d'")]),
             ("", &[]),
             ("-- Notes only.", &[]),
+            ("/* a /* b */ c */\n-- name: a\n/*/**/*/TABLE t", &[("a", "/*/**/*/TABLE t")]),
             (
                 "-- name: a\nSELECT 1;\n\n-- name: b\nSELECT 2",
                 &[("a", "SELECT 1;"), ("b", "SELECT 2")],
@@ -110,6 +145,7 @@ mod tests {
         let cases = [
             ("SET search_path = app;\n-- name: a\nTABLE t", "has no name"),
             ("-- name: a\n-- Later.\n-- name: b\nTABLE t", "line 1 opens `a`"),
+            ("-- name: a\n/* Later /* é */ TABLE t */", "line 1 opens `a`"),
             ("-- name: a\n-- Later.\n;", "line 1 opens `a`"),
             ("-- name: a\nTABLE t\n-- name: b", "line 3 opens `b`"),
             ("-- name:\nTABLE t", "line 1 must hold"),

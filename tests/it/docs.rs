@@ -177,3 +177,49 @@ fn the_logins_page_grants_what_it_says() {
         }
     });
 }
+
+#[test]
+fn the_recipe_that_hides_a_column_covers_partitions_and_children_now_and_later() {
+    let cluster = Cluster::new(ClusterOptions::default());
+    let layouts = [
+        ("PARTITION BY LIST (card_number)", "PARTITION OF members FOR VALUES IN (N)"),
+        ("", "() INHERITS (members)"),
+    ];
+    each(layouts, |(parent, child)| {
+        cluster.sql(
+            "DROP DATABASE IF EXISTS library WITH (FORCE);
+             DROP ROLE IF EXISTS library_owner, agent_read, agent_write, agent_fees;
+             CREATE ROLE library_owner; CREATE DATABASE library OWNER library_owner",
+        );
+        let psql = cluster.psql("library");
+        let add = |number: &str| {
+            let child = child.replace("(N)", &format!("({number})"));
+            psql.run(&format!(
+                "SET ROLE library_owner; CREATE TABLE members_{number} {child};
+                 INSERT INTO members_{number} VALUES ({number}, NULL, 3)"
+            ))
+        };
+        psql.run(&format!(
+            "SET ROLE library_owner; CREATE TABLE loans (); CREATE TABLE holds ();
+             CREATE TABLE members (card_number int, joined_on date, fees_owed numeric) {parent}"
+        ));
+        add("1");
+        psql.run(&blocks(&project("docs/logins.md"), "sql").concat());
+        add("2");
+        let read = Login {
+            user: "agent_read".into(),
+            password: "change-me".into(),
+            database: "library".into(),
+            port: cluster.port,
+        };
+        let config = Config::with_logins(&read, &read);
+        let client = config.serve();
+        let members = client.call("read_rows", json!({"table": "members"}));
+        assert_eq!(members.rows(), json!([[1, null], [2, null]]));
+        each(["members", "members_1", "members_2"], |table| {
+            let hidden = client.query(&format!("SELECT fees_owed FROM {table}"));
+            hidden.error_with("query_failed", &["42501"]);
+        });
+        assert!(!config.check().found("report", &["more open"]));
+    });
+}

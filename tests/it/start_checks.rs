@@ -4,7 +4,8 @@ use serde_json::json;
 
 use crate::catalog::{entry, publish, with};
 use crate::harness::{
-    Cert, Certs, Cluster, ClusterOptions, Config, Database, Finished, Login, each, free_port, run,
+    Cert, Certs, Client, Cluster, ClusterOptions, Config, Database, Finished, Login, each,
+    free_port, run, sha256_hex,
 };
 
 /// Assertions on a run of `check`. Each also holds its output to the promised form.
@@ -114,12 +115,186 @@ fn extensions_that_reach_other_databases_are_refused() {
 fn logins_must_agree_on_the_database() {
     let (db, other) = (Database::new(""), Database::new(""));
     Config::with_logins(&db.read, &other.write).check().assert_refused(&["db", "read", "write"]);
+}
 
-    db.sql(
-        "REVOKE EXECUTE ON FUNCTION pg_control_system FROM PUBLIC;
-         GRANT EXECUTE ON FUNCTION pg_control_system TO :read",
+const NO_ID: &str = "REVOKE EXECUTE ON FUNCTION pg_control_system FROM PUBLIC";
+
+fn behind_a_gateway(config: Config) -> Config {
+    let mut config = config
+        .set("mode", "straza")
+        .set("listen", "127.0.0.1:0")
+        .set("gateway_tokens_sha256", json!([sha256_hex("gateway")]));
+    config.server.as_object_mut().unwrap().remove("access");
+    config
+}
+
+/// Runs the SQL that ends a finding, from its `first` words on.
+#[track_caller]
+fn follow(db: &Database, output: &str, first: &str) {
+    db.sql(output[output.find(first).expect(output)..].lines().next().unwrap());
+}
+
+#[test]
+fn only_a_gateway_needs_the_id_of_a_database() {
+    let db = Database::new(NO_ID);
+    let client = Client::with_dsn(&db.read.dsn(), &[]);
+    assert_eq!(client.query("SELECT 1").rows(), json!([[1]]));
+    let listed = client.call("list_databases", "{}").ok();
+    assert_eq!(listed["objects"], json!([{"value": db.name, "description": ""}]));
+    assert!(listed["note"].as_str().unwrap().contains("pg_control_system"), "{listed}");
+
+    Config::new(&db).check().assert_reported(&["pg_control_system", "The logins agree"]);
+    let other = Database::new(NO_ID);
+    Config::with_logins(&db.read, &other.write).check().assert_refused(&["different databases"]);
+
+    let gateway = behind_a_gateway(Config::new(&db));
+    let refused = gateway.check();
+    refused.assert_refused(&["db", "read", "pg_control_system"]);
+    follow(&db, &refused.stdout, "GRANT EXECUTE");
+    gateway.check().assert_passed();
+}
+
+#[test]
+fn a_listing_does_not_say_where_a_database_is_down() {
+    let db = Database::new("");
+    let down = db.read.via(free_port());
+    let config = Config::new(&db).database("down", &[("read", &down)]);
+    let client = config.set("databases.down.optional", true).serve();
+    let listed = client.call("list_databases", "{}").ok();
+    assert_eq!(listed["note"], "down has no id now: it cannot be reached.");
+    let log = client.finish().stderr;
+    let is_detailed = |line: &str| line.contains("no id") && line.contains(&down.port.to_string());
+    assert!(log.lines().any(is_detailed), "{log}");
+}
+
+#[test]
+fn replication_and_signalling_count_as_superuser_rights() {
+    let db = Database::new("");
+    let replicator = db.login("replicator", "REPLICATION");
+    let signaller = db.login("signaller", "IN ROLE pg_signal_backend");
+    let member = |suffix, of: &Login| db.login(suffix, &format!("NOINHERIT IN ROLE {}", of.user));
+    let cases = [
+        (member("a", &replicator), "REPLICATION", "REVOKE"),
+        (member("b", &signaller), "pg_signal_backend", "REVOKE"),
+        (replicator, "REPLICATION", "ALTER ROLE"),
+        (signaller, "pg_signal_backend", "REVOKE"),
+    ];
+    each(cases, |(login, right, fix)| {
+        let direct = Client::with_dsn(&login.dsn(), &[]);
+        direct.query("SELECT 1").error_with("query_rejected", &[right, "-allow-superuser"]);
+        let config = || Config::with_logins(&login, &db.write);
+        config().set("free_sql", "off").check().assert_reported(&[right, "system schemas"]);
+        config().set("databases.db.allow_superuser", true).check().assert_reported(&[right]);
+        let refused = config().check();
+        refused.assert_refused(&["login read", right, "allow_superuser"]);
+        follow(&db, &refused.stdout, fix);
+        config().check().assert_passed();
+    });
+}
+
+#[test]
+fn the_advice_on_a_cross_database_extension_helps() {
+    let db = Database::new("CREATE EXTENSION postgres_fdw; CREATE EXTENSION dblink");
+    let query = || Client::with_dsn(&db.read.dsn(), &[]).query("SELECT 1");
+    let refusal = query().error("query_rejected").to_owned();
+    assert!(!refusal.contains("login"), "{refusal}");
+    follow(&db, &refusal, "DROP EXTENSION");
+    query().ok();
+}
+
+#[test]
+fn row_security_is_reported_where_it_applies() {
+    let db = Database::new(
+        "CREATE TABLE open (); CREATE TABLE shut (); CREATE TABLE some_rows (id int);
+         ALTER TABLE shut ENABLE ROW LEVEL SECURITY; ALTER TABLE some_rows ENABLE ROW LEVEL SECURITY;
+         CREATE POLICY few ON some_rows USING (id = 1); ALTER ROLE :write BYPASSRLS",
     );
-    Config::new(&db).check().assert_refused(&["db", "write", "pg_control_system"]);
+    let check = Config::new(&db).check();
+    check.assert_reported(&["login read", "3 of 3 tables", "row security, 2 of those"]);
+    check.assert_reported(&["login write", "can read every table"]);
+    assert!(!check.found("report", &["login read", "every table"]), "{check}");
+    assert!(!check.found("report", &["login write", "row security"]), "{check}");
+}
+
+#[test]
+fn a_partition_or_child_that_is_more_open_than_its_parent_is_reported() {
+    let db = Database::new(
+        "CREATE TABLE people (id int, ssn text) PARTITION BY LIST (id);
+         CREATE TABLE middle PARTITION OF people DEFAULT PARTITION BY LIST (id);
+         CREATE TABLE leaf (ssn text, id int); ALTER TABLE middle ATTACH PARTITION leaf DEFAULT;
+         REVOKE SELECT ON people, middle FROM :read; GRANT SELECT (id) ON people TO :read;
+         CREATE TABLE notes (id int); CREATE TABLE old_notes () INHERITS (notes);
+         ALTER TABLE notes ENABLE ROW LEVEL SECURITY;
+         CREATE TABLE plain (id int) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF plain DEFAULT",
+    );
+    let config = Config::new(&db).database("db", &[("read", &db.read)]);
+    let check = config.check();
+    check.assert_reported(&["people has", "more open", "leaf", "reaches column ssn."]);
+    check.assert_reported(&["notes has", "more open", "old_notes", "row security"]);
+    assert_eq!(check.stdout.matches("more open").count(), 2, "{check}");
+    db.sql("REVOKE SELECT ON leaf, old_notes FROM :read; GRANT SELECT (id) ON leaf TO :read");
+    let check = config.check();
+    assert!(!check.found("report", &["partitions"]), "{check}");
+}
+
+#[test]
+fn a_callers_table_that_none_of_its_databases_has_is_reported() {
+    let db = Database::new("CREATE TABLE ticket (); CREATE SCHEMA app; CREATE TABLE app.notes ()");
+    let other = Database::new("CREATE TABLE elsewhere ()");
+    let check = Config::new(&db)
+        .database("other", &[("read", &other.read)])
+        .caller("tools", json!(["read_rows"]))
+        .caller("tables", json!(["public.Ticket", "notes", "ticket", "elsewhere"]))
+        .check();
+    check.assert_reported(&["tester", "public.Ticket does not exist", "mean public.ticket?"]);
+    check.assert_reported(&["tester", "public.notes does not exist", "mean app.notes?"]);
+    assert_eq!(check.stdout.matches("does not exist").count(), 2, "{check}");
+}
+
+#[test]
+fn a_faulty_statement_is_named_by_its_file_and_line() {
+    let db = Database::new("");
+    let file = "-- name: typo\r\n\r\nSELECT 'ééééééééé',\r\n  2\r\nFORM t\r\nLIMIT 1;\n\
+                -- name: no_plan\n\nSELECT\n1 / 0";
+    let tools = json!({"typo": entry("read", &[]), "no_plan": entry("read", &[])});
+    let check = Config::new(&db).catalog(file, tools).check();
+    check.assert_refused(&["typo", "statements.sql, line 5)"]);
+    check.assert_refused(&["no_plan", "statements.sql, line 9)"]);
+
+    let blank = [("blank", "/* Later: /* soon */ SELECT 1 */", entry("read", &[]))];
+    publish(Config::new(&db), &blank).check().assert_refused(&["line 1", "blank", "no SQL"]);
+}
+
+#[test]
+fn free_sql_on_a_role_that_callers_share_is_reported() {
+    let db = Database::new("");
+    let pair = |config: Config, other: &[&str], tester: &[&str]| {
+        config.caller("tools", other).other_caller("second").caller("tools", tester)
+    };
+    let one_role = || Config::with_logins(&db.write, &db.write);
+    let mut two_databases = pair(
+        Config::new(&db)
+            .database("alias", &[("read", &db.read)])
+            .caller("databases", json!(["db"])),
+        &["read_rows"],
+        &["query_sql"],
+    );
+    two_databases.access["callers"][1]["databases"] = json!(["alias"]);
+    let cases = [
+        ("alone", one_role(), false),
+        ("shared", pair(Config::new(&db), &["read_rows"], &["query_sql"]), true),
+        ("no free SQL", pair(Config::new(&db), &["read_rows"], &["read_rows", "health"]), false),
+        ("apart", pair(Config::new(&db), &["insert_rows"], &["query_sql"]), false),
+        ("one role", pair(one_role(), &["insert_rows"], &["query_sql"]), true),
+        ("two databases", two_databases, true),
+        ("gateway", behind_a_gateway(Config::new(&db)), true),
+        ("closed gateway", behind_a_gateway(Config::new(&db)).set("free_sql", "off"), false),
+    ];
+    for (name, config, is_reported) in cases {
+        let check = config.check();
+        check.assert_passed();
+        assert_eq!(check.found("report", &["pg_stat_activity"]), is_reported, "{name}: {check}");
+    }
 }
 
 #[test]
@@ -127,7 +302,10 @@ fn the_same_name_and_oid_in_another_cluster_is_another_database() {
     let second = Cluster::new(ClusterOptions::default());
     let logins = [Database::new(""), Database::create(&second, "", "")]
         .map(|db| Login { database: "postgres".into(), ..db.read.clone() });
-    Config::with_logins(&logins[0], &logins[1]).check().assert_refused(&["db", "read", "write"]);
+    let config = Config::with_logins(&logins[0], &logins[1]);
+    config.check().assert_refused(&["db", "read", "write"]);
+    second.sql(NO_ID);
+    config.check().assert_reported(&["login write", "pg_control_system", "different servers"]);
 }
 
 #[test]
@@ -252,6 +430,7 @@ fn what_the_files_leave_open_is_reported() {
             "SELECT",
             limited(json!({"rows": 1001, "bytes": 2000000, "timeout": "1m", "write_rows": 101})),
         ),
+        ("drops", "SELECT", limited(json!({"drop_rows": 500}))),
         (
             "lowered",
             "SELECT\n-- name: forgotten\nSELECT",
@@ -264,7 +443,8 @@ fn what_the_files_leave_open_is_reported() {
         .set("listen", "0.0.0.0:8080")
         .set("allow_plain_http", true)
         .check();
-    let reports: [&[&str]; 9] = [
+    let reports: [&[&str]; 10] = [
+        &["drops", "drop_rows", "500"],
         &["calls", "grants", "COPY and DDL are refused"],
         &["raised", "rows", "1001"],
         &["raised", "bytes"],

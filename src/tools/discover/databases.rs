@@ -5,11 +5,13 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::list::{cursor, next_cursor};
+use super::lookup::NO_PRIVILEGE;
 use crate::access::Caller;
 use crate::config::Limits;
 use crate::database::{Database, own_target};
 use crate::db::{Deadline, Target};
-use crate::error::{Result, ToolError};
+use crate::error::{Category, Result, ToolError};
+use crate::log;
 use crate::tools::arguments::Arguments;
 
 const PAGE: usize = 25;
@@ -48,7 +50,10 @@ pub async fn list_databases(
         let mut object = json!({"value": name});
         match identity.await.map_err(|_| ToolError::internal("reading an id panicked"))? {
             Ok(identity) => object["id"] = format!("{identity}:{name}").into(),
-            Err(error) => notes.push(format!("{name} has no id now: {error}")),
+            Err(error) => {
+                log::warn(format_args!("database {name} has no id now: {error}"));
+                notes.push(format!("{name} has no id now: {}.", reason(&error)));
+            }
         }
         object["description"] = database.settings.description.as_deref().unwrap_or_default().into();
         objects.push(object);
@@ -61,4 +66,13 @@ pub async fn list_databases(
         answer["note"] = notes.join(" ").into();
     }
     Ok(answer)
+}
+
+/// The error itself may name the host, the port and the login, which are not the caller's to know.
+fn reason(error: &ToolError) -> &'static str {
+    match error.category {
+        Category::ConnectionFailed => "it cannot be reached",
+        _ if error.sqlstate == NO_PRIVILEGE => "pg_control_system() is not granted",
+        _ => "it did not give one. The log has the detail",
+    }
 }
