@@ -27,6 +27,10 @@ const OTHER_TABLES: &str = "(other tables)";
 pub enum Intent {
     Rows,
     Structure,
+    /// Rows, by a plain `INSERT`, `UPDATE` or `DELETE` that a table tool generated.
+    Table {
+        has_returning: bool,
+    },
 }
 
 /// Rows inserted, updated and deleted.
@@ -138,7 +142,7 @@ impl Evidence {
         let changes = summarise(&self.after, target.tables);
         // DDL may fill the tables that it makes, and refresh a materialized view.
         let capped = self.after.iter().filter(|table| {
-            intent == Intent::Rows || table.kind == "table" && before.contains_key(&table.oid)
+            intent != Intent::Structure || table.kind == "table" && before.contains_key(&table.oid)
         });
         let (capped, cap) = (capped.map(After::total).sum::<u64>(), target.limits.write_rows);
         if capped > cap {
@@ -185,7 +189,7 @@ impl Evidence {
             structure |= is_ddl(tag)?;
         }
         match (intent, structure) {
-            (Intent::Rows, true) => Err(Fault::rejected(
+            (Intent::Rows | Intent::Table { .. }, true) => Err(Fault::rejected(
                 "the statement changes structure (TRUNCATE and temporary tables count), which \
                  only execute_ddl may do.",
             )),

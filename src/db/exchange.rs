@@ -72,10 +72,7 @@ impl<'a> Exchange<'a> {
 
     /// Queues the caller's statement.
     pub fn queue(&mut self, sql: &Sql, values: &Values, max_rows: u32) -> Result<(), Fault> {
-        describe(self.outbox(), sql.as_str(), &borrowed(values), max_rows)?;
-        // After `COPY FROM STDIN` Postgres would ignore the Sync and wait.
-        self.outbox().copy_fail();
-        Ok(())
+        Ok(describe(self.outbox(), sql.as_str(), &borrowed(values), max_rows)?)
     }
 
     /// Queues the reset of the session, which has to follow the end of the transaction directly.
@@ -113,6 +110,9 @@ impl<'a> Exchange<'a> {
                     return Err(ToolError::invalid("the statement is empty.").into());
                 }
                 Message::Copy => {
+                    // After `COPY FROM STDIN` Postgres takes our next statement for bad data, and
+                    // ends the session. A CopyFail sent ahead of time would avoid that, but when
+                    // no `COPY` came, PgBouncer 1.24 would wait for its reply for ever.
                     self.is_running = true;
                     return Err(Fault::rejected(COPY));
                 }

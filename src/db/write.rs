@@ -184,14 +184,14 @@ async fn run(
     let after = settle(exchange).await?;
     let replaced = match intent {
         Intent::Structure => replaced(exchange, &before, &after).await?,
-        Intent::Rows => Vec::new(),
+        _ => Vec::new(),
     };
     exchange.catch_up().await?;
     exchange.check_encoding(&rows)?;
     let notices = exchange.connection().take_notices();
     let effect =
         Evidence { tags, before, after, replaced, notices }.judge(intent, &exchange.target)?;
-    if intent == Intent::Rows {
+    if intent != Intent::Structure {
         exchange.learn_types(rows.type_oids()).await?;
     }
     Ok((effect, rows))

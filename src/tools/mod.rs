@@ -188,7 +188,12 @@ impl Tool {
             Action::Builtin(_) => (vec![free_sql::statement(arguments)?], None),
         };
         let is_ddl = matches!(self.action, Action::Builtin(Builtin::ExecuteDdl));
-        let intent = if is_ddl { Intent::Structure } else { Intent::Rows };
+        let has_returning = !arguments.items("returning", arguments::name)?.is_empty();
+        let intent = match table {
+            Some(_) => Intent::Table { has_returning },
+            None if is_ddl => Intent::Structure,
+            None => Intent::Rows,
+        };
         let objection = table.as_ref().and_then(table::misread_interval);
         Ok(WritePlan { write: Write { statements, intent, objection }, table })
     }
