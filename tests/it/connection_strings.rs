@@ -30,10 +30,9 @@ const FORMS: &[Case] = &[
     ("", "postgres:///shop?host=$SOCKET", PLAIN),
     ("", "postgres://$ESCAPED_SOCKET/shop", PLAIN),
     ("PGSSLMODE=disable", "postgres://?ssl=true", TLS),
-    ("", "postgres://?ssl=false", Err("\"ssl\" is not")),
     ("", "postgres://?sslmode", Err("exactly one")),
-    ("", "postgres://?options=-cgeqo=off", Err("exactly one")),
-    ("", "postgres://?pgbouncer=true", Err("\"pgbouncer\" is not")),
+    ("", "postgres://?user=app=x", Err("exactly one")),
+    ("", "postgres://?pgbuoncer=true", Err("\"pgbuoncer\" is not")),
     ("", "postgres://app:canary%zz@", Err("two hex digits")),
     ("", "postgres://app:canary%00@", Err("NUL")),
     ("", "postgres://app:canary@127.0.0.1:abc/shop", Err("port must be")),
@@ -155,6 +154,34 @@ const SINCE_17: &[Case] = &[
     ("PGSSLNEGOTIATION=postgres", "user=app", TLS),
 ];
 
+/// psql refuses these, so each has the meaning that its framework gives it.
+#[rustfmt::skip]
+const FRAMEWORKS: &[Case] = &[
+    ("", "postgres://?pgbouncer=true&connection_limit=1&supa=base-pooler.x", TLS),
+    ("", "postgres://?schema=app&pool_timeout=5&socket_timeout=5&statement_cache_size=0", TLS),
+    ("", "\"postgres://127.0.0.1:$PORT/shop?sslmode=disable\"", PLAIN),
+    ("", "postgres://?options=-cgeqo=off", TLS),
+    ("", "postgres://?ssl=false", PLAIN),
+    ("PGSSLROOTCERT=$HOME/other.crt", "postgres://?sslmode=no-verify", TLS),
+    ("PGSSLMODE=no-verify", "postgres://?sslrootcert=$HOME/other.crt", TLS),
+    ("", "postgres://:$STANDBY?sslmode=no-verify", Err("TLS off")),
+    ("PGSSLMODE=disable", "postgres://localhost?sslaccept=strict", Err("trusted authority")),
+    ("", "postgres://localhost?sslaccept=strict&sslcert=$HOME/root.crt", TLS),
+    ("", "postgres://?sslmode=require&sslaccept=accept_invalid_certs&sslcert=$HOME/other.crt", TLS),
+    ("", "postgresql+asyncpg://app:canary@127.0.0.1:$PORT/shop", TLS),
+    ("", "postgresql+asyncpg://127.0.0.1:$STANDBY?ssl=require", Err("TLS off")),
+    ("", "postgresql+psycopg:///shop?host=127.0.0.1:$STANDBY&host=127.0.0.1:$PORT", STANDBY),
+    ("PGUSER=x PGPASSWORD=x", "jdbc:postgresql://127.0.0.1:$PORT/shop?user=app&password=canary", TLS),
+    ("", "jdbc:postgresql://localhost/shop?ssl=true", Err("trusted authority")),
+    ("", "jdbc:postgresql://localhost/shop?ssl&sslrootcert=$HOME/root.crt", TLS),
+    ("", "jdbc:postgresql://localhost/shop?ssl=true&sslmode=require", TLS),
+    ("", "jdbc:postgresql://localhost/shop?ssl=true&sslfactory=org.postgresql.ssl.NonValidatingFactory", TLS),
+    ("", "jdbc:postgresql://localhost/shop?sslmode=require&sslfactory=org.postgresql.ssl.DefaultJavaSSLFactory", Err("trusted authority")),
+    ("", "jdbc:postgresql://127.0.0.1:$STANDBY,127.0.0.1:$PORT/shop?targetServerType=primary", TLS),
+    ("", "jdbc:postgresql://127.0.0.1:$STANDBY/shop?targetServerType=preferPrimary", STANDBY),
+    ("", "jdbc:postgresql://127.0.0.1/shop?readOnly=true&targetServerType=secondary", TLS),
+];
+
 const PASSWORDS: &str = "# A comment\r\n\
     localhost:*:*:app:wrong\r\n\
     *:$PORT:shop:app:canary\r\n\
@@ -174,6 +201,14 @@ fn every_string_gives_the_session_that_psql_gets() {
             true => _ = shell.expect(&dsn, expected),
             false => shell.expect_as_psql(&dsn, expected),
         }
+    });
+}
+
+#[test]
+fn the_strings_of_frameworks_connect_as_they_do_there() {
+    let servers = Servers::new();
+    each(FRAMEWORKS, |&(variables, dsn, expected)| {
+        servers.shell(variables).expect(&servers.fill(dsn), expected);
     });
 }
 

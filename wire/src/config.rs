@@ -16,7 +16,7 @@ use crate::{DsnError, Secret};
 
 const DEFAULT_TIMEOUT_SECONDS: i32 = 10;
 const DEFAULT_APPLICATION: &str = "adaptive-pg-mcp";
-/// Session settings that libpq takes from variables alone.
+/// Session settings that libpq takes from variables alone. pgx takes `timezone` as a keyword too.
 const SESSION_VARIABLES: [(&str, &str); 3] =
     [("datestyle", "PGDATESTYLE"), ("timezone", "PGTZ"), ("geqo", "PGGEQO")];
 
@@ -28,6 +28,7 @@ pub struct Config {
     /// What the startup message carries besides the user and the database.
     parameters: Vec<(&'static str, String)>,
     search_path: Option<String>,
+    connection_limit: Option<usize>,
     pub(crate) hosts: Vec<Host>,
     pub(crate) password: Option<Secret>,
     pub(crate) passfile: Option<PathBuf>,
@@ -57,6 +58,18 @@ const TARGETS: &[(&str, &[Target])] = &[
     ("prefer-standby", &[Target::Standby(true), Target::Any]),
 ];
 
+/// JDBC's `targetServerType`, which also goes by whether the session is read-only.
+const JDBC_TARGETS: &[(&str, &[Target])] = &[
+    ("any", &[Target::Any]),
+    ("primary", &[Target::ReadOnly(false)]),
+    ("master", &[Target::ReadOnly(false)]),
+    ("secondary", &[Target::ReadOnly(true)]),
+    ("slave", &[Target::ReadOnly(true)]),
+    ("preferPrimary", &[Target::ReadOnly(false), Target::Any]),
+    ("preferSecondary", &[Target::ReadOnly(true), Target::Any]),
+    ("preferSlave", &[Target::ReadOnly(true), Target::Any]),
+];
+
 impl Config {
     /// Reads a URL or `keyword=value` pairs. What they leave out comes from the service file, then
     /// the `PG*` variables, then the defaults.
@@ -81,6 +94,9 @@ impl Config {
             user,
             parameters: parameters(settings, environment),
             search_path: owned("search_path"),
+            connection_limit: (settings.integer("connection_limit")?)
+                .and_then(|limit| usize::try_from(limit).ok())
+                .filter(|&limit| limit > 0),
             hosts: hosts::parse(settings)?,
             password: owned("password").map(Secret::new),
             passfile: owned("passfile")
@@ -88,7 +104,9 @@ impl Config {
                 .or_else(|| environment.user_file(UserFile::Passwords)),
             policy: Policy::parse(settings)?,
             tls: TlsOptions::parse(settings, environment)?,
-            targets: settings.choice("target_session_attrs", TARGETS)?.unwrap_or(&[Target::Any]),
+            targets: (settings.choice("targetServerType", JDBC_TARGETS)?)
+                .or(settings.choice("target_session_attrs", TARGETS)?)
+                .unwrap_or(&[Target::Any]),
             timeout: match seconds {
                 1.. => Duration::from_secs(seconds.unsigned_abs().into()),
                 _ => Duration::MAX,
@@ -122,6 +140,12 @@ impl Config {
         self.search_path.as_deref()
     }
 
+    /// The most connections that a pool should open, from Prisma's `connection_limit` or pgx's
+    /// `pool_max_conns`.
+    pub fn connection_limit(&self) -> Option<usize> {
+        self.connection_limit
+    }
+
     /// The contents of the startup message. Poolers refuse most other parameters.
     pub(crate) fn startup_parameters(&self) -> impl Iterator<Item = (&str, &str)> {
         [("user", self.user()), ("database", self.database()), ("client_encoding", "UTF8")]
@@ -137,7 +161,8 @@ fn parameters(settings: &Settings, environment: &Environment) -> Vec<(&'static s
     let mut parameters = vec![("application_name", application.to_owned())];
     parameters.extend(settings.get("options").map(|options| ("options", options.to_owned())));
     for (name, variable) in SESSION_VARIABLES {
-        let value = environment.variable(variable);
+        let value =
+            settings.get(name).map(str::to_owned).or_else(|| environment.variable(variable));
         let value = value.filter(|value| !value.eq_ignore_ascii_case("default"));
         parameters.extend(value.map(|value| (name, value)));
     }

@@ -1,13 +1,17 @@
 //! Turns a connection string, its service and the environment into libpq's keywords and values.
+//! The string may be one that was written for a framework.
 
+mod frameworks;
 mod keywords;
 mod pairs;
+mod scheme;
 mod service;
 mod url;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
+use self::scheme::Dialect;
 use crate::environment::Environment;
 
 /// Why a connection string cannot be used. Its text holds no value from the string.
@@ -36,11 +40,13 @@ impl Settings {
     /// The string comes first, then its service, then the variables.
     pub(crate) fn gather(dsn: &str, environment: &Environment) -> Result<Self, DsnError> {
         let mut settings = Self::default();
-        let dsn = dsn.trim_start_matches('\u{feff}').trim_start();
-        match dsn.strip_prefix("postgresql://").or_else(|| dsn.strip_prefix("postgres://")) {
-            Some(rest) => url::parse(rest.trim_end(), &mut settings)?,
+        let dsn = scheme::unquoted(dsn.trim_start_matches('\u{feff}').trim_start());
+        let url = scheme::split(dsn)?;
+        match url {
+            Some((dialect, rest)) => url::parse(rest.trim_end(), dialect, &mut settings)?,
             None => pairs::parse(dsn, &mut settings)?,
         }
+        frameworks::translate(&mut settings, url.map_or(Dialect::Libpq, |(dialect, _)| dialect))?;
         let service = settings.get("service").map(str::to_owned);
         if let Some(name) = service.or_else(|| environment.variable("PGSERVICE")) {
             settings.fill(service::find(&name, environment)?);
@@ -48,6 +54,7 @@ impl Settings {
         settings.fill(keywords::from_variables(environment));
         keywords::refuse_demands(&settings)?;
         settings.refuse_strays()?;
+        frameworks::complete(&mut settings);
         Ok(settings)
     }
 
@@ -81,7 +88,11 @@ impl Settings {
 
     /// Stores one `name=value` of the string. A later one replaces an earlier one.
     fn set(&mut self, name: &str, value: String, place: Place) -> Result<(), DsnError> {
-        let (keyword, value) = keywords::resolve(name, value).ok_or_else(|| {
+        let known = match frameworks::resolve(name) {
+            Some(keyword) => Some((keyword, value)),
+            None => keywords::resolve(name, value),
+        };
+        let (keyword, value) = known.ok_or_else(|| {
             let plain = name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
             DsnError(if plain && (1..=40).contains(&name.len()) && !place.may_be_password {
                 format!("\"{name}\" is not a connection keyword; remove it or fix its spelling")

@@ -85,9 +85,18 @@ fn an_error_names_the_fault_and_nothing_of_the_password() {
         ("postgres://app:canary%ff@h", "UTF-8"),
         ("postgres://app:canary%00@h", "NUL"),
         ("postgres://app:canary@[::1/db", "IPv6"),
-        ("postgres://app:canary@h/db?schema=public", "\"schema\" is not"),
-        ("jdbc:postgresql://app:canary@h/db?ssl=true", "postgres://user"),
-        ("\"postgres://app:canary@h/db\"", "postgres://user"),
+        ("postgres://app:canary@h/db?shema=public", "\"shema\" is not"),
+        ("jdbc:postgresql://h/db?sslMode=require&password=canary", "\"sslMode\" is not"),
+        ("jdbc:postgresql://h/db?user=app;password=canary", "exactly one"),
+        ("jdbc:postgresql://h/db?sslfactory=com.example.Canary", "sslfactory must be"),
+        ("jdbc:postgresql://h/db?socketFactory=canary", "socketFactory is not supported"),
+        ("postgres://h/db?sslidentity=canary.p12", "sslidentity is not supported"),
+        ("postgres://h/db?sslaccept=canary", "sslaccept must be"),
+        ("postgres://h/db?ssl=canary", "sslmode must be"),
+        ("postgres://h/db?sslmode=verify_full&sslaccept=strict", "sslmode must be"),
+        ("mysql://app:canary@h/db", "not one of Postgres"),
+        ("prisma+postgres://h/?api_key=canary", "not one of Postgres"),
+        ("\"postgres://app:canary@h/db", "starts with a quote"),
         ("canary", "has no \"=\""),
         ("hots=h password=canary", "\"hots\" is not"),
         ("password=x canary=y", "setting 2 "),
@@ -140,4 +149,35 @@ fn a_remote_host_counts_as_verified_only_if_no_connection_can_skip_the_check() {
     ] {
         assert_eq!(parse(dsn, "").unwrap().is_remote_and_unverified(), expected, "{dsn}");
     }
+}
+
+#[test]
+fn the_urls_of_frameworks_name_the_same_server_and_login() {
+    for (dsn, expected) in [
+        ("\"postgres://u:p@h/d\"\n", "u|p|h:5432|d"),
+        ("'host=h user=u'", "u||h:5432|u"),
+        ("postgis://u:p@h/d?pool=5&encoding=unicode", "u|p|h:5432|d"),
+        ("postgresql+asyncpg://u:a+b@h/d?prepared_statement_cache_size=0", "u|a+b|h:5432|d"),
+        ("postgresql+psycopg://u@/d?host=a:1&host=b:2", "u||a:1,b:2|d"),
+        ("postgresql+psycopg2://u@/d?host=/run/pg&port=7", "u||/run/pg:7|d"),
+        ("jdbc:postgresql://a:1,b/d?user=u@x&password=a+b%2B==", "u@x|a b+==|a:1,b:5432|d"),
+        ("host=h pool_max_conns=4 TimeZone=UTC", "me||h:5432|me"),
+    ] {
+        assert_eq!(summary(&parse(dsn, "").expect(dsn)), expected, "{dsn}");
+    }
+}
+
+#[test]
+fn a_framework_s_keywords_keep_their_meaning() {
+    let with = |query| parse(&format!("postgres://h/d?{query}"), "PGOPTIONS=-cgeqo=off").unwrap();
+    assert_eq!(with("schema=My%22App,x").search_path(), Some(r#""My""App,x""#));
+    assert_eq!(with("currentSchema=App,public").search_path(), Some("App,public"));
+    assert_eq!(with("schema=").search_path(), None);
+    assert_eq!(with("pool_max_conns=3").connection_limit(), Some(3));
+    assert_eq!(with("connection_limit=0").connection_limit(), None);
+    assert_eq!(with("connectTimeout=3").timeout, Duration::from_secs(3));
+    let config = with("ApplicationName=app&statement_timeout=5%20s&TimeZone=UTC");
+    let options = r"-cgeqo=off -c statement_timeout=5\ s";
+    let expected = [("application_name", "app"), ("options", options), ("timezone", "UTC")];
+    assert_eq!(config.session_settings().collect::<Vec<_>>(), expected);
 }

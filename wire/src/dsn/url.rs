@@ -1,12 +1,13 @@
 //! The `postgres://user:password@host:port,host:port/database?keyword=value` form.
 
+use super::scheme::Dialect;
 use super::{DsnError, Place, Settings};
 
 const ADVICE: &str = "inside a name or password write @ as %40, / as %2F, ? as %3F, & as %26, \
                       = as %3D and % as %25";
 
 /// `text` is what follows the scheme.
-pub(super) fn parse(text: &str, settings: &mut Settings) -> Result<(), DsnError> {
+pub(super) fn parse(text: &str, dialect: Dialect, settings: &mut Settings) -> Result<(), DsnError> {
     let (login, rest) =
         text.split_once('@').filter(|(login, _)| !login.contains('/')).unwrap_or(("", text));
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
@@ -19,20 +20,22 @@ pub(super) fn parse(text: &str, settings: &mut Settings) -> Result<(), DsnError>
         return Err(malformed("has an @ among its parameters"));
     }
     let (authority, database) = location.split_once('/').unwrap_or((location, ""));
-    let (hosts, ports): (Vec<_>, Vec<_>) =
-        authority.split(',').map(host_and_port).collect::<Result<_, _>>()?;
-    for (keyword, value) in [
-        ("user", user),
-        ("password", password),
-        ("host", &hosts.join(",")),
-        ("port", &ports.join(",")),
-        ("dbname", database),
-    ] {
+    let names = [("user", user), ("password", password), ("dbname", database)];
+    let names = names.map(|(keyword, value)| (keyword, value.to_owned()));
+    for (keyword, value) in names.into_iter().chain(servers(authority)?) {
         if !value.is_empty() {
-            settings.0.insert(keyword, decode(value)?);
+            settings.0.insert(keyword, decode(&value)?);
         }
     }
-    parameters(query, settings)
+    parameters(query, dialect, settings)
+}
+
+/// Turns `a:1,b:2` into the lists of `host` and `port`, and leaves out one that is empty.
+fn servers(list: &str) -> Result<impl Iterator<Item = (&'static str, String)> + use<>, DsnError> {
+    let (hosts, ports): (Vec<_>, Vec<_>) =
+        list.split(',').map(host_and_port).collect::<Result<_, _>>()?;
+    let lists = [("host", hosts.join(",")), ("port", ports.join(","))];
+    Ok(lists.into_iter().filter(|(_, list)| !list.is_empty()))
 }
 
 fn host_and_port(text: &str) -> Result<(&str, &str), DsnError> {
@@ -46,23 +49,40 @@ fn host_and_port(text: &str) -> Result<(&str, &str), DsnError> {
         .ok_or_else(|| DsnError::new("an IPv6 address in a URL is written as in [::1]:5432"))
 }
 
-fn parameters(query: &str, settings: &mut Settings) -> Result<(), DsnError> {
+fn parameters(query: &str, dialect: Dialect, settings: &mut Settings) -> Result<(), DsnError> {
     let mut place = Place { position: 0, may_be_password: query.contains('@'), advice: ADVICE };
+    let mut hosts = Vec::new();
     for parameter in query.split_terminator('&') {
         place.position += 1;
-        let (name, value) = parameter
-            .split_once('=')
-            .filter(|(_, value)| !value.contains('='))
+        let (name, value) = name_and_value(parameter, dialect)
             .ok_or_else(|| DsnError(format!("{place} needs exactly one \"=\"; {ADVICE}")))?;
-        let (name, value) = (decode(name)?, decode(value)?);
-        match (name.as_str(), value.as_str()) {
-            // JDBC's spelling, which libpq takes.
-            ("ssl", "true") => settings.set("sslmode", "require".into(), place)?,
+        let value = match dialect {
+            Dialect::Libpq => decode(value)?,
+            // These read the parameters as a web form's.
+            Dialect::SqlAlchemy | Dialect::Jdbc => decode(&value.replace('+', " "))?,
+        };
+        let name = decode(name)?;
+        match (name.as_str(), value.as_str(), dialect) {
+            // libpq takes this spelling of JDBC's, but checks no certificate for it as JDBC does.
+            ("ssl", "true", Dialect::Libpq) => settings.set("sslmode", "require".into(), place)?,
+            // SQLAlchemy lists several servers as `host=a:5432&host=b:5433`.
+            ("host", _, Dialect::SqlAlchemy) => hosts.push(value),
             _ => settings.set(&name, value, place)?,
         }
         place.may_be_password |= name.contains("password");
     }
+    settings.0.extend(servers(&hosts.join(","))?);
     Ok(())
+}
+
+/// A second `=` is mostly a forgotten `&`, except in `options=-cgeqo=off` and where JDBC allows it.
+fn name_and_value(parameter: &str, dialect: Dialect) -> Option<(&str, &str)> {
+    match parameter.split_once('=') {
+        None if parameter == "ssl" && dialect == Dialect::Jdbc => Some((parameter, "true")),
+        Some(pair @ ("password", _)) if dialect == Dialect::Jdbc => Some(pair),
+        Some(pair @ ("options", value)) if !value.contains("password=") => Some(pair),
+        pair => pair.filter(|(_, value)| !value.contains('=')),
+    }
 }
 
 fn decode(text: &str) -> Result<String, DsnError> {
