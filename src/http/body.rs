@@ -90,6 +90,10 @@ impl hyper::body::Body for Body {
         Poll::Ready(unsent.piece().map(|piece| Ok(Frame::data(piece.into()))))
     }
 
+    fn is_end_stream(&self) -> bool {
+        self.content.length == 0 && self.content.events.is_none()
+    }
+
     fn size_hint(&self) -> SizeHint {
         match self.content.events {
             Some(_) => SizeHint::default(),

@@ -8,7 +8,6 @@ mod socket;
 mod tls;
 mod uploads;
 
-use std::convert::Infallible;
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
@@ -29,6 +28,7 @@ pub use tls::Tls;
 
 use self::activity::Activity;
 use self::seats::{Seat, Seats};
+use self::socket::Watcher;
 use self::uploads::Uploads;
 use crate::log;
 use crate::mcp::Endpoint;
@@ -99,7 +99,7 @@ pub async fn serve(
 
 /// Serves one connection. Dropping it, as happens when the client leaves, cancels its calls.
 async fn attend(stream: TcpStream, _seat: Seat, site: Arc<Site>, stopping: watch::Receiver<()>) {
-    let (stream, departure) = socket::watch(stream);
+    let (stream, watcher) = socket::watch(stream);
     let talk = async {
         let stream: Box<dyn Stream> = match &site.tls {
             None => Box::new(stream),
@@ -113,22 +113,29 @@ async fn attend(stream: TcpStream, _seat: Seat, site: Arc<Site>, stopping: watch
                 () = async { sleep(2 * IDLE_IN_A_CROWD).await; site.seats.wanted().await } => return,
             },
         };
-        converse(stream, &site, stopping).await;
+        converse(stream, &watcher, &site, stopping).await;
     };
     tokio::select! {
         biased;
         () = talk => {}
-        () = departure => {}
+        () = watcher.departure() => {}
     }
 }
 
-async fn converse(stream: Box<dyn Stream>, site: &Arc<Site>, mut stopping: watch::Receiver<()>) {
+async fn converse(
+    stream: Box<dyn Stream>,
+    watcher: &Watcher,
+    site: &Arc<Site>,
+    mut stopping: watch::Receiver<()>,
+) {
     let (activity, had_its_turn) = (Activity::default(), Arc::new(Notify::new()));
     let service = service_fn(|request: Request<Incoming>| {
         let (site, had_its_turn, open) = (site.clone(), had_its_turn.clone(), activity.begin());
+        let watcher = watcher.clone();
         async move {
             let is_http2 = request.version() == Version::HTTP_2;
-            let mut response = request::answer(&site.endpoint, &site.uploads, request).await;
+            let response = request::answer(&site.endpoint, &site.uploads, &watcher, request).await;
+            let mut response = response.ok_or("too many bytes follow the request")?;
             // The client is told that the connection ends, so that it sends no request into it.
             match (site.seats.are_wanted(), is_http2) {
                 (false, _) => {}
@@ -137,7 +144,7 @@ async fn converse(stream: Box<dyn Stream>, site: &Arc<Site>, mut stopping: watch
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
             }
-            Ok::<_, Infallible>(response.map(|content| body::Body::new(content, open)))
+            Ok::<_, &str>(response.map(|content| body::Body::new(content, open)))
         }
     });
     let mut builder = Builder::new(TokioExecutor::new());

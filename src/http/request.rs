@@ -5,11 +5,12 @@ use std::sync::Arc;
 use adaptive_pg_wire::Secret;
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::{Method, Request, Response, StatusCode, Version};
 use serde_json::json;
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
 use super::body::Content;
+use super::socket::Watcher;
 use super::uploads::{Unread, Uploads};
 use crate::access::Caller;
 use crate::mcp::{Client, Endpoint, Handshake, Headers, Kind, Reply, Revision};
@@ -21,21 +22,28 @@ const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 /// A status, why, and a header that goes with it.
 struct Refusal(u16, &'static str, Option<(HeaderName, &'static str)>);
 
+/// Returns `None` if the connection has to be closed without an answer, which cancels the call.
 pub async fn answer(
     endpoint: &Arc<Endpoint>,
     uploads: &Arc<Uploads>,
+    watcher: &Watcher,
     request: Request<Incoming>,
-) -> Response<Content> {
+) -> Option<Response<Content>> {
     let (head, mut body) = request.into_parts();
+    let is_http2 = head.version == Version::HTTP_2;
     let received = async {
         let client = client(admit(endpoint, &head)?, &head.headers);
         Ok((client, uploads.read(head, &mut body).await?))
     };
     match received.await {
-        Ok((client, message)) => respond(endpoint, client, message).await,
+        Ok((client, message)) => tokio::select! {
+            biased;
+            response = respond(endpoint, client, message) => Some(response),
+            () = watcher.flood(), if !is_http2 => None,
+        },
         Err(refusal) => {
             tokio::spawn(uploads.clone().discard(body));
-            refuse(refusal)
+            Some(refuse(refusal, uploads.place_for_refusal()))
         }
     }
 }
@@ -138,11 +146,17 @@ async fn respond(
     json_response(status, reply, extra)
 }
 
-/// The id is null rather than absent, or the Python client would hide the message.
-fn refuse(Refusal(status, why, extra): Refusal) -> Response<Content> {
+/// Without a `place` to wait for its reader, a refusal is its headers alone, which leave at once.
+fn refuse(
+    Refusal(status, why, extra): Refusal,
+    place: Option<OwnedSemaphorePermit>,
+) -> Response<Content> {
+    let extra = extra.map(|(name, value)| (name, value.into()));
+    let Some(place) = place else { return response(status, Content::default(), extra) };
+    // The id is null rather than absent, or the Python client would hide the message.
     let body = json!({"jsonrpc": "2.0", "id": null, "error": {"code": status, "message": why}});
     let reply = Reply::new(body.to_string(), Kind::Answer(status));
-    json_response(status, reply, extra.map(|(name, value)| (name, value.into())))
+    json_response(status, Reply { in_flight: vec![place], ..reply }, extra)
 }
 
 fn json_response(

@@ -16,6 +16,8 @@ use tokio::time::sleep;
 const BACKLOG: u32 = 4096;
 /// Unread bytes keep a socket ready, so the wait for its end has to pause between looks.
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
+/// This is less than a socket takes in by default on any system.
+const FLOOD: usize = 32 * 1024;
 
 /// Listens on the first of the name's addresses that can be bound.
 pub async fn listen(address: &str) -> io::Result<TcpListener> {
@@ -30,21 +32,41 @@ pub async fn listen(address: &str) -> io::Result<TcpListener> {
     lookup_host(address).await?.fold(none, |bound, address| bound.or_else(|_| bind(address)))
 }
 
-/// Returns the stream, and a future that ends when the client has closed its side.
-///
-/// hyper stops reading while it holds bytes that follow a request, such as a CRLF after the body.
-/// It would then miss the end of the stream, and the call would commit with nobody to answer to.
-pub fn watch(stream: TcpStream) -> (Join<Reader, OwnedWriteHalf>, impl Future<Output = ()>) {
+/// Returns the stream to talk on, and its watcher.
+pub fn watch(stream: TcpStream) -> (Join<Reader, OwnedWriteHalf>, Watcher) {
     let _ = stream.set_nodelay(true);
     let (reader, writer) = stream.into_split();
     let reader = Arc::new(reader);
-    let stream = join(Reader(reader.clone()), writer);
-    let departure = async move {
-        while reader.ready(Interest::READABLE).await.is_ok_and(|ready| !ready.is_read_closed()) {
+    (join(Reader(reader.clone()), writer), Watcher(reader))
+}
+
+/// hyper stops reading while it holds bytes that follow a request, such as a CRLF after the body.
+/// It would then miss the end of the stream, and the call would commit with nobody to answer to.
+#[derive(Clone)]
+pub struct Watcher(Arc<OwnedReadHalf>);
+
+impl Watcher {
+    /// Ends when the client has closed its side.
+    pub async fn departure(&self) {
+        while self.0.ready(Interest::READABLE).await.is_ok_and(|ready| !ready.is_read_closed()) {
             sleep(LOOK_AGAIN).await;
         }
-    };
-    (stream, departure)
+    }
+
+    /// Ends when so much is unread that the client's departure could be stuck behind it, since the
+    /// end of a stream does not overtake bytes for which the socket has no room.
+    pub async fn flood(&self) {
+        let socket: &TcpStream = (*self.0).as_ref();
+        loop {
+            sleep(LOOK_AGAIN).await;
+            // The first look waits with no buffer, as almost every call's does to its end.
+            if socket.peek(&mut [0]).await.is_ok()
+                && socket.peek(&mut vec![0; FLOOD]).await.is_ok_and(|unread| unread == FLOOD)
+            {
+                return;
+            }
+        }
+    }
 }
 
 /// Reads from a socket that is shared with its watcher.

@@ -12,7 +12,7 @@ use http_body_util::{BodyExt, Limited};
 use hyper::Version;
 use hyper::body::{Body, Incoming};
 use hyper::http::request::Parts;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::PATIENCE;
@@ -26,6 +26,7 @@ const START: usize = 16 * 1024;
 const OVERHEAD: usize = 4 * 1024;
 const MAX_CHARGES: usize = 32 << 20;
 const ROOM: usize = 32 << 20;
+const MAX_UNREAD_REFUSALS: usize = 1024;
 
 /// Why a body was not read.
 pub enum Unread {
@@ -38,6 +39,7 @@ pub enum Unread {
 pub struct Uploads {
     ledger: Mutex<Ledger>,
     room: Semaphore,
+    refusals: Arc<Semaphore>,
 }
 
 #[derive(Default)]
@@ -50,7 +52,8 @@ struct Ledger {
 
 impl Default for Uploads {
     fn default() -> Self {
-        Self { ledger: Mutex::default(), room: Semaphore::new(ROOM) }
+        let refusals = Arc::new(Semaphore::new(MAX_UNREAD_REFUSALS));
+        Self { ledger: Mutex::default(), room: Semaphore::new(ROOM), refusals }
     }
 }
 
@@ -67,6 +70,12 @@ impl Uploads {
         let early = if head.version == Version::HTTP_2 { START + WINDOW } else { START };
         let charge = OVERHEAD + headers.sum::<usize>() + most.min(early);
         self.charged(charge, self.gather(body, most)).await.unwrap_or(Err(Unread::NoRoom))
+    }
+
+    /// A refusal holds this until it is read. A client needs no token to open hundreds of HTTP/2
+    /// streams and read none of them.
+    pub fn place_for_refusal(&self) -> Option<OwnedSemaphorePermit> {
+        self.refusals.clone().try_acquire_owned().ok()
     }
 
     /// Closing with the body unread would reset the connection, and the refusal could be lost.

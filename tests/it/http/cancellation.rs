@@ -122,11 +122,12 @@ fn hanging_up_after_stray_bytes_cancels_the_statement() {
     let server = HttpServer::start(&patient(&db), Transport::Http1);
     let write = json!({"sql": "INSERT INTO t SELECT 1 FROM pg_sleep(600)"});
     let write = raw(&tool_call(1, "execute_sql", write));
-    let long = "x".repeat(30_000);
+    let long = "x".repeat(500_000);
     each([("\r\n", ""), ("", "\r\n"), (&write, ""), ("x", &long)], |(at_once, later)| {
         let mut stream = open(&server, &format!("{write}{at_once}"));
         db.wait_until_sleeping();
-        stream.write_all(later.as_bytes()).unwrap();
+        // The server may close the connection before it has been sent all.
+        let _ = stream.write_all(later.as_bytes());
         drop(stream);
         db.wait_until_idle();
     });

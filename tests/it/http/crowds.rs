@@ -1,6 +1,6 @@
 //! More clients and requests than the server has descriptors or memory for.
 
-use std::io::Read;
+use std::io::{Read, Write};
 
 use serde_json::json;
 
@@ -70,4 +70,27 @@ fn more_large_bodies_than_there_is_room_for_take_turns() {
     let (mut link, post) = (server.connect(), Post { is_chunked: true, ..large_ping(150_000) });
     let all: Vec<_> = (0..80).map(|_| link.send(post.clone())).collect();
     all.into_iter().for_each(|pending| assert_eq!(pending.response().status, 200));
+}
+
+#[test]
+fn refusals_that_nobody_reads_are_not_kept_without_bound() {
+    let db = Database::new("");
+    let server = HttpServer::start(&Config::new(&db), Transport::Http2);
+    // The preface, and settings that allow no byte of any answer's body.
+    let mut bytes =
+        b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\x06\x04\0\0\0\0\0\0\x04\0\0\0\0".to_vec();
+    for stream in (1..1000_u32).step_by(2) {
+        // A whole request, `GET /` with no token.
+        bytes.extend([&[0, 0, 3, 1, 5][..], &stream.to_be_bytes(), &[0x82, 0x86, 0x84]].concat());
+    }
+    let _deaf = [(); 3].map(|()| {
+        let mut stream = open(&server, "");
+        stream.write_all(&bytes).unwrap();
+        stream
+    });
+    wait_until("a refusal is its headers alone", || {
+        let refused = server.post(ping().token("wrong"));
+        refused.status == 401 && refused.body.is_empty()
+    });
+    assert_eq!(server.post(ping()).json()["result"], json!({}));
 }
