@@ -175,22 +175,33 @@ impl<'a> Permit<'a> {
         self.caller.tables.as_deref()
     }
 
-    /// Answers alike for a table that exists and one that does not.
-    pub fn check_table(self, schema: &str, name: &str) -> Result<()> {
-        let Some(tables) = self.tables() else { return Ok(()) };
-        if tables.iter().any(|table| table.0 == schema && table.1 == name) {
-            return Ok(());
-        }
+    /// Whether the caller may use the table `name` in `schema`, which is `None` for a bare name
+    /// that leads nowhere.
+    pub fn has_table(self, schema: Option<&str>, name: &str) -> bool {
+        let is_it = |table: &(String, String)| Some(&*table.0) == schema && table.1 == name;
+        self.tables().is_none_or(|tables| tables.iter().any(is_it))
+    }
+
+    /// Whether the caller may use a table of this name in any schema.
+    pub fn has_table_named(self, name: &str) -> bool {
+        self.tables().is_none_or(|tables| tables.iter().any(|table| table.1 == name))
+    }
+
+    /// The refusal of a table outside the caller's. It repeats only what the call gave, so it
+    /// reads alike for a table that exists and one that does not.
+    pub fn refuse_table(self, schema: Option<&str>, name: &str) -> ToolError {
+        let tables = self.tables().unwrap_or_default();
         let near = nearest(name, tables.iter().map(|table| table.1.as_str()));
         let shown = tables.iter().filter(|table| near.is_empty() || near.contains(&&*table.1));
         let shown: Vec<_> =
             shown.take(10).map(|(schema, name)| format!("{schema}.{name}")).collect();
-        Err(ToolError::rejected(format!(
-            "{} in schema {} is not among your tables, which include: {}.",
+        let place =
+            schema.map_or("without schema".into(), |it| format!("in schema {}", quoted(it)));
+        ToolError::rejected(format!(
+            "{} {place} is not among your tables, which include: {}.",
             quoted(name),
-            quoted(schema),
             shown.join(", ")
-        )))
+        ))
     }
 }
 

@@ -11,8 +11,9 @@ pub enum FreeSql {
     ReadWrite,
 }
 
-/// Arguments that some clients add to every call.
-pub const IGNORED_ARGUMENTS: [&str; 2] = ["toolCallId", "wait_for_previous"];
+/// Arguments that some clients add to every call. A tool ignores those that it does not have.
+pub const IGNORED_ARGUMENTS: [&str; 5] =
+    ["toolCallId", "wait_for_previous", "sessionId", "action", "chatInput"];
 
 /// Arguments that the server takes for itself, so a catalog parameter cannot have these names.
 pub const RESERVED_ARGUMENTS: [&str; 5] =

@@ -33,6 +33,21 @@ impl Decimal {
     }
 }
 
+/// Respells each whole number as an integer, in one value or in the text of a list or an array:
+/// `{3.0,1e3,3.5}` becomes `{3,1000,3.5}`. Many clients have only floats, and send 3 as `3.0`.
+pub fn whole_numbers(text: &str) -> String {
+    let is_delimiter = |c: char| "[]{},\"".contains(c) || c.is_ascii_whitespace();
+    let mut respelt = String::with_capacity(text.len());
+    for piece in text.split_inclusive(is_delimiter) {
+        let word = piece.trim_end_matches(is_delimiter);
+        match Decimal::parse(word).and_then(|number| number.integer()) {
+            Some(integer) => respelt.extend([&integer.to_string(), &piece[word.len()..]]),
+            None => respelt.push_str(piece),
+        }
+    }
+    respelt
+}
+
 impl Ord for Decimal {
     fn cmp(&self, other: &Self) -> Ordering {
         let size = (self.exponent, &self.digits).cmp(&(other.exponent, &other.digits));

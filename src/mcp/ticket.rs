@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 use sha2::Sha256;
 use tokio::time::Instant;
 
-use crate::builtin::IGNORED_ARGUMENTS;
 use crate::call::{Approved, Call};
 use crate::json::Json;
 use crate::random;
@@ -71,7 +70,7 @@ impl Tickets {
 /// The same text for the same call, however the client spaces it or orders its keys.
 pub fn fingerprint(call: &Call, arguments: Option<Json>) -> String {
     let mut arguments = arguments.and_then(Json::object).unwrap_or_default();
-    arguments.retain(|key, _| !IGNORED_ARGUMENTS.contains(&key.as_str()));
+    arguments.retain(|key, _| !call.tool.ignores(key));
     let arguments =
         Value::from_iter(arguments.into_iter().map(|(key, value)| (key, sorted(value, 1))));
     json!([call.caller.name, call.tool.name, arguments]).to_string()

@@ -1,6 +1,7 @@
 //! Reads a call's arguments. Generous about their form, strict about their meaning.
 
-use crate::builtin::IGNORED_ARGUMENTS;
+use std::sync::{Arc, Mutex};
+
 use crate::db::{Ident, Param};
 use crate::error::{Result, ToolError, quoted};
 use crate::json::{Json, Kind, Object};
@@ -8,7 +9,12 @@ use crate::nearest::nearest;
 
 /// The members of an object whose keys are all known.
 #[derive(Clone)]
-pub struct Arguments<'a>(Object<'a>);
+pub struct Arguments<'a> {
+    members: Object<'a>,
+    /// What `table` and `schema` turned out to mean. Clones share it, so the audit log learns it
+    /// however the call ends.
+    resolved_table: Arc<Mutex<Option<String>>>,
+}
 
 impl<'a> Arguments<'a> {
     /// An unknown key is an error, since a misspelt `where` must never widen a call.
@@ -19,8 +25,7 @@ impl<'a> Arguments<'a> {
         known: impl Iterator<Item = &'k str> + Clone,
     ) -> (Self, Option<ToolError>) {
         let is_known = |key: &str| known.clone().any(|name| name == key);
-        let is_ignored = |key: &str| IGNORED_ARGUMENTS.contains(&key);
-        let fault = object.keys().find(|key| !is_known(key) && !is_ignored(key)).map(|key| {
+        let fault = object.keys().find(|key| !is_known(key)).map(|key| {
             let advice = match nearest(key, known.clone()).first() {
                 Some(near) => format!("Did you mean {near}?"),
                 None => format!("Known: {}.", known.clone().collect::<Vec<_>>().join(", ")),
@@ -28,16 +33,31 @@ impl<'a> Arguments<'a> {
             ToolError::invalid(format!("unknown {what} {}. {advice}", quoted(key)))
         });
         object.retain(|key, value| is_known(key) && value.kind() != Kind::Null);
-        (Self(object), fault)
+        (Self { members: object, resolved_table: Arc::default() }, fault)
     }
 
-    /// Some clients fill in every optional argument, with `""` for those they do not mean.
+    /// Some clients fill in every optional argument, with `""`, `[]` or `{}` for those that they
+    /// do not mean.
     pub fn drop_empty(&mut self, is_optional: impl Fn(&str) -> bool) {
-        self.0.retain(|key, value| value.text() != "\"\"" || !is_optional(key));
+        self.members.retain(|key, value| !(is_empty(*value) && is_optional(key)));
+    }
+
+    /// Others fill a list with an item that is blank in turn, as in `[""]` or
+    /// `[{"column": "", "direction": "asc"}]`.
+    pub fn drop_blank_lists(&mut self, is_optional: impl Fn(&str) -> bool) {
+        self.members.retain(|key, value| !(is_optional(key) && is_blank_list(*value)));
+    }
+
+    pub fn set_resolved_table(&self, name: String) {
+        *self.resolved_table.lock().unwrap() = Some(name);
+    }
+
+    pub fn resolved_table(&self) -> Option<String> {
+        self.resolved_table.lock().unwrap().clone()
     }
 
     pub fn get(&self, key: &str) -> Option<Json<'a>> {
-        self.0.get(key).copied()
+        self.members.get(key).copied()
     }
 
     /// Reads an argument, whose key goes before any complaint.
@@ -67,6 +87,30 @@ impl<'a> Arguments<'a> {
             items => Ok(items),
         })
     }
+}
+
+fn is_empty(value: Json) -> bool {
+    match value.kind() {
+        Kind::List | Kind::Object => value.text()[1..].trim_start().len() == 1,
+        _ => value.text() == "\"\"",
+    }
+}
+
+fn is_blank_list(value: Json) -> bool {
+    let is_blank = |item: Json| match item.object() {
+        // A choice has no empty value, so such a client picks any.
+        Some(members) => {
+            members.contains_key("column")
+                && members.iter().all(|(key, value)| {
+                    matches!(key.as_str(), "op" | "direction")
+                        || matches!(value.text(), "null" | "false")
+                        || is_empty(*value)
+                        || value.list().is_some_and(|items| items.into_iter().all(is_empty))
+                })
+        }
+        None => item.text() == "\"\"",
+    };
+    value.list().is_some_and(|items| items.into_iter().all(is_blank))
 }
 
 pub fn expected(what: &str) -> ToolError {

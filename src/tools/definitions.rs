@@ -5,7 +5,7 @@
 use serde_json::{Value, json};
 
 use super::discover::health;
-use super::filter::OPERATORS;
+use super::filter::{AS_TEXT, OPERATORS};
 use super::table::FUNCTIONS;
 use crate::builtin::Builtin::{self, *};
 use crate::config::Limits;
@@ -48,10 +48,11 @@ pub fn description(tool: Builtin, limits: &Limits) -> String {
             "Runs several statements as execute_sql does, all or nothing, under one set of limits. \
              Returns the last one's rows. rowsAffected is the total."
         }
-        ExecuteDdl => {
-            "Runs and commits one DDL statement or TRUNCATE. Dropping, emptying or rewriting a \
-             table is not capped; `replaced` shows it."
-        }
+        ExecuteDdl => &format!(
+            "Runs and commits one DDL statement or TRUNCATE. Refused if it destroys the data of \
+             over {} rows.",
+            limits.drop_rows()
+        ),
     };
     let is_paged = matches!(tool, ListSchemas | ListTables | DescribeTable);
     format!("{purpose} {}", caps(limits, !is_paged, tool.writes()))
@@ -70,11 +71,12 @@ pub fn caps(limits: &Limits, by_rows: bool, writes: bool) -> String {
 
 pub fn arguments(tool: Builtin) -> Vec<Argument> {
     let table = || ("table", true, string("Exact name, unquoted, without the schema."));
-    let schema = || ("schema", false, string("Default: public."));
+    let schema = || ("schema", false, string("Default: by search_path."));
     let any_schema = || ("schema", false, string("Default: all."));
     let cursor = || ("cursor", false, string("The last page's nextCursor."));
     let sql = || ("sql", true, string("One statement."));
     let params = || ("params", false, strings("Values of $1, $2, …"));
+    let count = |name| (name, false, json!({"type": "integer", "minimum": 0}));
     let returning = || ("returning", false, strings("Columns to return."));
     let mut arguments = match tool {
         ListDatabases | ListSchemas => vec![cursor()],
@@ -91,8 +93,8 @@ pub fn arguments(tool: Builtin) -> Vec<Argument> {
             ("columns", false, strings("Default: all.")),
             ("where", false, conditions()),
             ("order_by", false, ordering()),
-            ("limit", false, json!({"type": "integer", "minimum": 1})),
-            ("offset", false, json!({"type": "integer", "minimum": 0})),
+            count("limit"),
+            count("offset"),
         ],
         Aggregate => vec![
             table(),
@@ -101,6 +103,7 @@ pub fn arguments(tool: Builtin) -> Vec<Argument> {
             schema(),
             ("where", false, conditions()),
             ("group_by", false, strings("Columns.")),
+            count("offset"),
         ],
         QuerySql | ExecuteSql => vec![sql(), params()],
         Explain => vec![
@@ -120,12 +123,12 @@ pub fn arguments(tool: Builtin) -> Vec<Argument> {
         }
         InsertRows => {
             let description = "Objects from column to value. A missing column takes its default.";
-            let rows =
-                json!({"type": "array", "items": {"type": "object"}, "description": description});
+            let rows = json!({"type": "array", "items": open_object(), "description": description});
             vec![table(), ("rows", true, rows), schema(), returning()]
         }
         UpdateRows => {
-            let set = json!({"type": "object", "description": "From column to new value, not an expression."});
+            let mut set = open_object();
+            set["description"] = "From column to new value, not an expression.".into();
             vec![table(), ("set", true, set), ("where", true, conditions()), schema(), returning()]
         }
         DeleteRows => vec![table(), ("where", true, conditions()), schema(), returning()],
@@ -152,6 +155,7 @@ fn conditions() -> Value {
         "op": one_of(&OPERATORS),
         "value": {"type": "string"},
         "values": strings("For in and not in."),
+        AS_TEXT: {"type": "boolean"},
     });
     let mut conditions = records(condition, &["column", "op"]);
     conditions["description"] = "Joined by AND.".into();
@@ -166,6 +170,11 @@ fn ordering() -> Value {
 fn records(properties: Value, required: &[&str]) -> Value {
     let record = json!({"type": "object", "properties": properties, "required": required});
     json!({"type": "array", "items": record})
+}
+
+/// Strict clients close an object that does not say this, and then allow no key in it.
+fn open_object() -> Value {
+    json!({"type": "object", "additionalProperties": true})
 }
 
 fn one_of(choices: &[&str]) -> Value {

@@ -3,9 +3,13 @@
 pub mod arguments;
 mod definitions;
 mod discover;
+mod facts;
 mod filter;
 mod free_sql;
+mod order;
 mod output;
+mod recent;
+mod resolved;
 mod reviewed;
 mod table;
 
@@ -16,12 +20,14 @@ pub use output::{Answer, Output};
 pub use reviewed::{PARAMETER_TYPES, enum_item};
 
 use self::arguments::Arguments;
-use self::discover::lookup::Table;
+use self::recent::Recent;
+use self::resolved::Table;
+use self::table::Change;
 use crate::access::{Caller, Permit};
-use crate::builtin::{Builtin, FreeSql};
+use crate::builtin::{Builtin, FreeSql, IGNORED_ARGUMENTS};
 use crate::config::{CatalogTool, Limits};
 use crate::database::Verified;
-use crate::db::{Intent, Sql, Target, Write};
+use crate::db::{Intent, Target, Write};
 use crate::error::{Result, ToolError};
 use crate::json::Object;
 
@@ -36,6 +42,7 @@ pub struct Tool {
     pub action: Action,
     /// Each argument but `database`: its name, whether it is required, and its schema.
     arguments: Vec<(String, bool, Value)>,
+    recent: Recent,
 }
 
 pub enum Action {
@@ -52,8 +59,6 @@ pub struct Context<'a> {
 
 pub struct WritePlan {
     pub write: Write,
-    /// The table of a table tool.
-    table: Option<Table>,
 }
 
 impl Tool {
@@ -69,6 +74,7 @@ impl Tool {
             limits,
             action: Action::Builtin(tool),
             arguments: definitions::arguments(tool).into_iter().map(owned).collect(),
+            recent: Recent::default(),
         }
     }
 
@@ -84,6 +90,7 @@ impl Tool {
             limits: tool.limits,
             arguments: reviewed::arguments(&tool, types),
             action: Action::Reviewed(tool),
+            recent: Recent::default(),
         }
     }
 
@@ -125,19 +132,28 @@ impl Tool {
         }
     }
 
+    /// Whether `key` is one that clients add by themselves, and no argument of this tool.
+    pub fn ignores(&self, key: &str) -> bool {
+        IGNORED_ARGUMENTS.contains(&key) && self.arguments.iter().all(|(name, ..)| name != key)
+    }
+
     /// The arguments that it knows, and the error if there are others.
-    pub fn read_arguments<'a>(&self, object: Object<'a>) -> (Arguments<'a>, Option<ToolError>) {
+    pub fn read_arguments<'a>(&self, mut object: Object<'a>) -> (Arguments<'a>, Option<ToolError>) {
+        object.retain(|key, _| !self.ignores(key));
         let own = self.arguments.iter().map(|(name, ..)| name.as_str());
         let known = self.takes_database().then_some("database").into_iter().chain(own);
         let (mut arguments, fault) = Arguments::new(object, "argument", known);
-        arguments.drop_empty(|key| match self.action {
+        let is_optional = |key: &str| match self.action {
             _ if key == "database" => true,
             // An empty guard is more likely a slip than a wish to write unguarded.
             Action::Builtin(_) if !matches!(key, "dry_run" | "expect_rows") => {
                 self.arguments.iter().any(|(name, required, _)| name == key && !required)
             }
             _ => false,
-        });
+        };
+        arguments.drop_empty(is_optional);
+        // In `params` an empty string is a value.
+        arguments.drop_blank_lists(|key| key != "params" && is_optional(key));
         (arguments, fault)
     }
 
@@ -162,8 +178,10 @@ impl Tool {
             Builtin::SearchSchema => Box::pin(discover::search::schema(context, arguments)).await,
             Builtin::JoinPath => Box::pin(discover::join::path(context, arguments)).await,
             Builtin::Health => Box::pin(discover::health::check(context, arguments)).await,
-            Builtin::ReadRows => Box::pin(table::read_rows(context, arguments)).await,
-            Builtin::Aggregate => Box::pin(table::aggregate(context, arguments)).await,
+            Builtin::ReadRows => Box::pin(table::read_rows(context, arguments, &self.recent)).await,
+            Builtin::Aggregate => {
+                Box::pin(table::aggregate(context, arguments, &self.recent)).await
+            }
             Builtin::QuerySql => Box::pin(free_sql::query(context, arguments)).await,
             Builtin::Explain => Box::pin(free_sql::explain(context, arguments)).await,
             _ => Err(ToolError::internal(format!("{} is no read tool", self.name))),
@@ -175,27 +193,32 @@ impl Tool {
         context: &Context<'_>,
         arguments: &Arguments<'_>,
     ) -> Result<WritePlan> {
-        let on_table = |build: fn(&mut Table, &Arguments) -> Result<Sql>| {
-            let mut table = Table::new(context.permit, arguments)?;
-            Result::<_>::Ok((vec![build(&mut table, arguments)?], Some(table)))
+        let write = self.write(context, arguments).await.map_err(ToolError::unapplied)?;
+        Ok(WritePlan { write })
+    }
+
+    async fn write(&self, context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Write> {
+        let of = |statements, intent| Ok(Write { statements, intent, objection: None });
+        let build = match &self.action {
+            Action::Builtin(Builtin::InsertRows) => table::insert,
+            Action::Builtin(Builtin::UpdateRows) => table::update,
+            Action::Builtin(Builtin::DeleteRows) => table::delete,
+            Action::Builtin(Builtin::ExecuteBatch) => {
+                return of(free_sql::batch(arguments)?, Intent::Rows);
+            }
+            Action::Builtin(Builtin::ExecuteDdl) => {
+                return of(vec![free_sql::statement(arguments)?], Intent::Structure);
+            }
+            Action::Builtin(_) => return of(vec![free_sql::statement(arguments)?], Intent::Rows),
+            Action::Reviewed(tool) => {
+                return of(vec![reviewed::statement(tool, context, arguments)?], Intent::Rows);
+            }
         };
-        let (statements, table) = match &self.action {
-            Action::Reviewed(tool) => (vec![reviewed::statement(tool, context, arguments)?], None),
-            Action::Builtin(Builtin::InsertRows) => on_table(table::insert)?,
-            Action::Builtin(Builtin::UpdateRows) => on_table(table::update)?,
-            Action::Builtin(Builtin::DeleteRows) => on_table(table::delete)?,
-            Action::Builtin(Builtin::ExecuteBatch) => (free_sql::batch(arguments)?, None),
-            Action::Builtin(_) => (vec![free_sql::statement(arguments)?], None),
-        };
-        let is_ddl = matches!(self.action, Action::Builtin(Builtin::ExecuteDdl));
-        let has_returning = !arguments.items("returning", arguments::name)?.is_empty();
-        let intent = match table {
-            Some(_) => Intent::Table { has_returning },
-            None if is_ddl => Intent::Structure,
-            None => Intent::Rows,
-        };
-        let objection = table.as_ref().and_then(table::misread_interval);
-        Ok(WritePlan { write: Write { statements, intent, objection }, table })
+        let mut table = Box::pin(Table::find(context, arguments)).await?;
+        let Change { statement, objection } = build(&mut table, arguments)?;
+        let has_returning = !table.columns(arguments, "returning")?.is_empty();
+        let intent = Intent::Table { has_returning };
+        Ok(Write { statements: vec![statement], intent, objection })
     }
 
     /// Adds what an agent needs to get the next call right after `plan` failed.
@@ -205,13 +228,13 @@ impl Tool {
         plan: &WritePlan,
         error: ToolError,
     ) -> ToolError {
-        match &plan.table {
-            Some(table) => table.diagnose(context, error).await,
-            None if self.needs_free_sql() => {
+        match self.action {
+            Action::Builtin(_) if self.needs_free_sql() => {
                 let has_params = plan.write.statements.iter().any(|sql| !sql.params().is_empty());
                 free_sql::advise(context, has_params, error).await
             }
-            None => error,
+            Action::Builtin(_) => resolved::advise(error),
+            Action::Reviewed(_) => error,
         }
     }
 }

@@ -2,14 +2,19 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::value::RawValue;
+
 use super::arguments::{self, Arguments, expected};
-use super::discover::lookup::{NO_PRIVILEGE, Table};
-use super::filter::{self, Condition};
+use super::facts::Reliance;
+use super::filter::{self, Purpose};
+use super::order::Order;
+use super::recent::Recent;
+use super::resolved::Table;
 use super::{Context, Output};
 use crate::config::Limits;
 use crate::db::{Ident, Param, Sql, Target};
+use crate::decimal::whole_numbers;
 use crate::error::{Result, ToolError};
-use crate::json::Json;
 
 pub const FUNCTIONS: [&str; 5] = ["count", "sum", "avg", "min", "max"];
 /// The protocol's limit on the values of one statement.
@@ -19,101 +24,120 @@ const MAX_CELLS: usize = 65_535;
 /// six seconds, which round to nothing. As a literal it is six months.
 const MISREAD_INTERVAL: &str = "SELECT format('%I is an %s, so its value needs units, as in \"%s\".',
       attname, format_type(atttypid, atttypmod), interval_in(value::cstring, 0, atttypmod))
-    FROM pg_attribute JOIN ROWS FROM (unnest($3::name[]), unnest($4::text[])) v (attname, value) USING (attname)
-    WHERE attrelid = (SELECT oid FROM pg_class WHERE relname = $2
-        AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1))
-      AND atttypid = 1186 AND atttypmod <> -1 AND CASE WHEN atttypid = 1186 THEN
+    FROM pg_attribute JOIN ROWS FROM (unnest($2::name[]), unnest($3::text[])) v (attname, value) USING (attname)
+    WHERE attrelid = $1 AND CASE WHEN atttypid = 1186 THEN
         interval_in(value::cstring, 0, atttypmod) <> \"interval\"(value::interval, atttypmod) END
     LIMIT 1";
 
-pub async fn read_rows(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
-    let mut table = Table::new(context.permit, arguments)?;
-    let cap = context.target.limits.rows;
-    let rows = match arguments.optional("limit", arguments::count)? {
-        Some(0) => return Err(ToolError::invalid("limit: expected 1 or more.")),
-        limit => limit.map_or(cap, |limit| limit.min(cap.into()) as u32),
-    };
-    let target = Target { limits: Limits { rows, ..context.target.limits }, ..context.target };
-    let offset = arguments.optional("offset", arguments::count)?.unwrap_or(0);
-    let columns = table.columns(arguments, "columns")?;
+const UNORDERED: &str = "No key orders these rows, so pages could repeat some and miss others. \
+    To page, start again from the first row with order_by on any column, or narrow it with where.";
 
-    let mut result = target.read(select(&mut table, &columns, arguments, rows, offset)?).await;
-    // Most logins may read whole tables, so which columns is asked only after a refusal.
-    if columns.is_empty() && result.as_ref().is_err_and(|error| error.sqlstate == NO_PRIVILEGE) {
-        let readable = table.readable_columns(context).await?;
-        if !readable.is_empty() {
-            result = target.read(select(&mut table, &readable, arguments, rows, offset)?).await;
-        }
-    }
-    match result {
-        Ok(rows) => {
-            let next = offset.saturating_add(rows.count.into());
-            let advice = format!("Narrow it with where, or page with order_by and offset {next}.");
-            Ok(Output::of(&target, rows, &advice).await)
-        }
-        Err(error) => Err(table.diagnose(context, error).await),
-    }
+/// A table tool's write.
+pub struct Change {
+    pub statement: Sql,
+    /// A query that finds an interval which would be stored otherwise than psql would store it.
+    pub objection: Option<Sql>,
 }
 
-fn select(
-    table: &mut Table,
-    columns: &[Ident],
-    arguments: &Arguments,
+pub async fn read_rows(
+    context: &Context<'_>,
+    arguments: &Arguments<'_>,
+    recent: &Recent,
+) -> Result<Output> {
+    let cap = context.target.limits.rows;
+    let limit = arguments.optional("limit", arguments::count)?.filter(|limit| *limit > 0);
+    let rows = limit.map_or(cap, |limit| limit.min(cap.into()) as u32);
+    let target = Target { limits: Limits { rows, ..context.target.limits }, ..context.target };
+    let (order, page) = (Order::new(arguments)?, Page::new(&target, arguments)?);
+    let select = |table: &mut Table| {
+        let mut columns = table.columns(arguments, "columns")?;
+        if columns.is_empty() && !table.facts.is_all_readable {
+            table.rely_on(Reliance::Columns);
+            columns = table.readable_columns()?;
+        }
+        let mut sql = Sql::new(if columns.is_empty() { "SELECT *" } else { "SELECT" });
+        table.append(sql.each([" ", ", "], &columns, Sql::ident).text(" FROM "));
+        let fixed = filter::append(&mut sql, table, arguments, Purpose::Read)?;
+        // A later page of one row shows that there were more.
+        table.rely_on_key(if page.offset == 0 { &fixed } else { &[] });
+        order.append(&mut sql, table, &columns)?;
+        Ok(page.end(sql))
+    };
+    let (table, rows) = Table::read(context, &target, arguments, recent, select).await?;
+    let is_total = order.is_total(&table);
+    let advice = if is_total { &page.advice(rows.count) } else { UNORDERED };
+    let mut output = Output::of(&target, rows, advice).await;
+    if !is_total && page.offset > 0 && !output.truncated {
+        output.add_note(UNORDERED.into());
+    }
+    Ok(output)
+}
+
+pub async fn aggregate(
+    context: &Context<'_>,
+    arguments: &Arguments<'_>,
+    recent: &Recent,
+) -> Result<Output> {
+    let target = &context.target;
+    let function = arguments.required("function", |name| arguments::choice(name, &FUNCTIONS))?;
+    let column = arguments.optional("column", arguments::name)?;
+    if column.is_none() && function != "count" {
+        return Err(ToolError::invalid(format!("column is required for {function}.")));
+    }
+    let page = Page::new(target, arguments)?;
+    let select = |table: &mut Table| {
+        let groups = table.columns(arguments, "group_by")?;
+        let mut sql = Sql::new("SELECT ");
+        for group in &groups {
+            sql.ident(group).text(", ");
+        }
+        sql.text(function).text("(");
+        match &column {
+            Some(column) => filter::operand(&mut sql, column, table.column(column)?),
+            None => sql.text("*"),
+        };
+        table.append(sql.text(") FROM "));
+        filter::append(&mut sql, table, arguments, Purpose::Read)?;
+        // By position, since a group may have the name of the function. No two groups tie.
+        for clause in [" GROUP BY ", " ORDER BY "] {
+            sql.each([clause, ", "], 1..=groups.len() as u64, Sql::number);
+        }
+        Ok(page.end(sql))
+    };
+    let (_, rows) = Table::read(context, target, arguments, recent, select).await?;
+    let advice = page.advice(rows.count);
+    Ok(Output::of(target, rows, &advice).await)
+}
+
+struct Page {
     rows: u32,
     offset: u64,
-) -> Result<Sql> {
-    let mut sql = Sql::new(if columns.is_empty() { "SELECT *" } else { "SELECT" });
-    table.append(sql.each([" ", ", "], columns, Sql::ident).text(" FROM "));
-    append_where(&mut sql, table, arguments.items("where", filter::condition)?);
-    sql.each([" ORDER BY ", ", "], arguments.items("order_by", ordering)?, |sql, (column, way)| {
-        sql.ident(table.mention(&column)).text(" ").text(way)
-    });
-    // The row after the last shows that the result is cut.
-    sql.text(" LIMIT ").number(u64::from(rows) + 1);
-    if offset > 0 {
-        sql.text(" OFFSET ").number(offset);
-    }
-    Ok(sql)
 }
 
-fn ordering(value: Json) -> Result<(Ident, &'static str)> {
-    arguments::record(value, &["column", "direction"], |mut keys| {
-        keys.drop_empty(|key| key == "direction");
-        let direction =
-            keys.optional("direction", |way| arguments::choice(way, &["asc", "desc"]))?;
-        Ok((keys.required("column", arguments::name)?, direction.unwrap_or("asc")))
-    })
-}
+impl Page {
+    fn new(target: &Target, arguments: &Arguments) -> Result<Self> {
+        let offset = arguments.optional("offset", arguments::count)?.unwrap_or(0);
+        Ok(Self { rows: target.limits.rows, offset })
+    }
 
-pub async fn aggregate(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
-    let mut table = Table::new(context.permit, arguments)?;
-    let function = arguments.required("function", |name| arguments::choice(name, &FUNCTIONS))?;
-    let groups = table.columns(arguments, "group_by")?;
-    let mut sql = Sql::new("SELECT ");
-    for group in &groups {
-        sql.ident(group).text(", ");
+    fn end(&self, mut sql: Sql) -> Sql {
+        // The row after the last shows that the result is cut.
+        sql.text(" LIMIT ").number(u64::from(self.rows) + 1);
+        if self.offset > 0 {
+            sql.text(" OFFSET ").number(self.offset);
+        }
+        sql
     }
-    sql.text(function).text("(");
-    match arguments.optional("column", arguments::name)? {
-        Some(column) => sql.ident(table.mention(&column)),
-        None if function == "count" => sql.text("*"),
-        None => return Err(ToolError::invalid(format!("column is required for {function}."))),
-    };
-    table.append(sql.text(") FROM "));
-    append_where(&mut sql, &mut table, arguments.items("where", filter::condition)?);
-    // By position, since a group may have the name of the function.
-    for clause in [" GROUP BY ", " ORDER BY "] {
-        sql.each([clause, ", "], 1..=groups.len() as u64, Sql::number);
-    }
-    sql.text(" LIMIT ").number(u64::from(context.target.limits.rows) + 1);
-    match context.target.read(sql).await {
-        Ok(rows) => Ok(Output::of(&context.target, rows, "Narrow it with where.").await),
-        Err(error) => Err(table.diagnose(context, error).await),
+
+    /// `shown` is fewer than the page's rows after a cut at the byte cap.
+    fn advice(&self, shown: u32) -> String {
+        let next = self.offset.saturating_add(shown.into());
+        format!("Narrow it with where, or repeat the call with offset {next}.")
     }
 }
 
-pub fn insert(table: &mut Table, arguments: &Arguments) -> Result<Sql> {
-    let rows = arguments.some_items("rows", arguments::assignments)?;
+pub fn insert(table: &mut Table, arguments: &Arguments) -> Result<Change> {
+    let mut rows = arguments.some_items("rows", arguments::assignments)?;
     let mut columns = BTreeSet::new();
     columns.extend(rows.iter().flatten().map(|(column, _)| column.clone()));
     if rows.len() * columns.len() > MAX_CELLS {
@@ -121,61 +145,76 @@ pub fn insert(table: &mut Table, arguments: &Arguments) -> Result<Sql> {
             "rows: rows times columns may be at most {MAX_CELLS}. Insert fewer rows per call."
         )));
     }
+    let objection = fit(table, rows.iter_mut().flatten())?;
     let mut sql = Sql::new("INSERT INTO ");
     table.append(&mut sql);
-    sql.each([" (", ", "], &columns, |sql, column| sql.ident(table.mention(column)));
+    sql.each([" (", ", "], &columns, Sql::ident);
     sql.text(if columns.is_empty() { "" } else { ")" });
     sql.each([" VALUES ", ", "], rows, |sql, row| {
         let mut row = row.into_iter().peekable();
         sql.each(["(", ", "], &columns, |sql, column| {
             match row.next_if(|(next, _)| next == column) {
-                Some((_, value)) => sql.bind(table.assign(column, value)),
+                Some((_, value)) => sql.bind(value),
                 None => sql.text("DEFAULT"),
             }
         });
         sql.text(if columns.is_empty() { "(DEFAULT)" } else { ")" })
     });
-    returning(sql, table, arguments)
+    Ok(Change { statement: returning(sql, table, arguments)?, objection })
 }
 
-pub fn update(table: &mut Table, arguments: &Arguments) -> Result<Sql> {
-    let set = arguments.required("set", |set| match arguments::assignments(set)? {
+pub fn update(table: &mut Table, arguments: &Arguments) -> Result<Change> {
+    let mut set = arguments.required("set", |set| match arguments::assignments(set)? {
         set if set.is_empty() => Err(expected("at least one column")),
         set => Ok(set),
     })?;
+    let objection = fit(table, &mut set)?;
     let mut sql = Sql::new("UPDATE ");
     table.append(&mut sql);
     sql.each([" SET ", ", "], set, |sql, (column, value)| {
-        sql.ident(table.mention(&column)).text(" = ").bind(table.assign(&column, value))
+        sql.ident(&column).text(" = ").bind(value)
     });
-    append_where(&mut sql, table, arguments.some_items("where", filter::condition)?);
-    returning(sql, table, arguments)
+    filter::append(&mut sql, table, arguments, Purpose::Write)?;
+    Ok(Change { statement: returning(sql, table, arguments)?, objection })
 }
 
-pub fn delete(table: &mut Table, arguments: &Arguments) -> Result<Sql> {
+pub fn delete(table: &mut Table, arguments: &Arguments) -> Result<Change> {
     let mut sql = Sql::new("DELETE FROM ");
     table.append(&mut sql);
-    append_where(&mut sql, table, arguments.some_items("where", filter::condition)?);
-    returning(sql, table, arguments)
+    filter::append(&mut sql, table, arguments, Purpose::Write)?;
+    Ok(Change { statement: returning(sql, table, arguments)?, objection: None })
 }
 
-/// The objection to a write that would store another interval than psql would.
-pub fn misread_interval(table: &Table) -> Option<Sql> {
-    let [schema, name] = table.params();
-    let columns = Param::array(table.assigned.iter().map(|(column, _)| column.as_str()));
-    let values = Param::array(table.assigned.iter().map(|(_, value)| value.as_str()));
-    (!table.assigned.is_empty())
-        .then(|| Sql::with(MISREAD_INTERVAL, [schema, name, columns, values]))
-}
-
-fn append_where(sql: &mut Sql, table: &mut Table, conditions: Vec<Condition>) {
-    for condition in &conditions {
-        table.mention(&condition.column);
+/// Fits each value to its column's type. Returns the [`Change::objection`], if any is needed.
+fn fit<'a>(
+    table: &Table,
+    assignments: impl IntoIterator<Item = &'a mut (Ident, Param)>,
+) -> Result<Option<Sql>> {
+    let (mut columns, mut intervals) = (Vec::new(), Vec::new());
+    for (column, value) in assignments {
+        let r#type = table.column(column)?;
+        match value {
+            Param::Text(text) if r#type.holds_integers() => *text = whole_numbers(text),
+            Param::List(list) if r#type.holds_integers() => {
+                // What is no longer JSON held more than numbers, and Postgres refuses it as it is.
+                if let Ok(whole) = RawValue::from_string(whole_numbers(list.get())) {
+                    *list = whole;
+                }
+            }
+            Param::Text(text) if r#type.is_restricted_interval() => {
+                columns.push(column.as_str());
+                intervals.push(text.as_str());
+            }
+            _ => {}
+        }
     }
-    filter::append(sql, conditions);
+    Ok((!columns.is_empty()).then(|| {
+        let oid = Param::Text(table.facts.oid.to_string());
+        Sql::with(MISREAD_INTERVAL, [oid, Param::array(columns), Param::array(intervals)])
+    }))
 }
 
-fn returning(mut sql: Sql, table: &mut Table, arguments: &Arguments) -> Result<Sql> {
+fn returning(mut sql: Sql, table: &Table, arguments: &Arguments) -> Result<Sql> {
     sql.each([" RETURNING ", ", "], &table.columns(arguments, "returning")?, Sql::ident);
     Ok(sql)
 }

@@ -2,10 +2,11 @@
 
 use serde_json::{Map, Value};
 
-use super::lookup::{Table, scope};
+use super::lookup::scope;
 use crate::db::Rows;
-use crate::error::{Result, ToolError};
+use crate::error::Result;
 use crate::tools::arguments::Arguments;
+use crate::tools::resolved::Table;
 use crate::tools::{Context, Output};
 
 /// A table that thousands refer to must not flood the answer.
@@ -107,12 +108,11 @@ const DESCRIBE: &str = with_visible!(
 );
 
 pub async fn table(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
-    let table = Table::new(context.permit, arguments)?;
+    let table = Table::find(context, arguments).await?;
     let mut found: Vec<(Map<String, Value>, Vec<Value>)> =
         context.target.fetch(scope(context, DESCRIBE, table.params())).await?;
     let Some((mut about, columns)) = found.pop() else {
-        let appeared = || ToolError::invalid("the table was being made. Try again.");
-        return Err(table.missing(context).await?.unwrap_or_else(appeared));
+        return Err(table.missing(context).await);
     };
     let rows = Rows::new(u32::MAX, context.target.limits.bytes);
     let mut output =

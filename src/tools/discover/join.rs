@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::connect::{Graph, Trees};
 use super::lookup::{no_table, scope};
-use crate::db::{Rows, Sql};
+use crate::db::{Param, Rows, Sql};
 use crate::error::{Result, ToolError, quoted};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::{Context, Output};
@@ -14,6 +14,7 @@ use crate::tools::{Context, Output};
 const MOST_TABLES: usize = 14;
 const MOST_WAYS: usize = 10;
 
+/// `$3` holds the names that the call gave.
 const TABLES: &str = with_visible!(
     "SELECT t.oid::int8, nspname, relname, quote_ident(nspname), quote_ident(relname),
       CASE WHEN NOT has_table_privilege(t.oid, 'SELECT') THEN (
@@ -22,7 +23,9 @@ const TABLES: &str = with_visible!(
     "AND has_column_privilege(t.oid, a.attnum, 'SELECT')) END,
       CASE WHEN relispartition THEN to_json(ARRAY(
         SELECT relid::int8 FROM pg_partition_ancestors(t.oid) WHERE relid <> t.oid)) END,
-      relkind <> 'p' AND t.oid IN (SELECT inhparent FROM pg_inherits)
+      relkind <> 'p' AND t.oid IN (SELECT inhparent FROM pg_inherits),
+      CASE WHEN relname::text = ANY ($3::text[]) OR quote_ident(relname) = ANY ($3)
+        THEN to_regclass(quote_ident(relname))::oid = t.oid END
     FROM visible t WHERE NOT is_system AND has_any_column_privilege(t.oid, 'SELECT')
     ORDER BY nspname, relname"
 );
@@ -67,6 +70,8 @@ struct Table {
     ancestors: Option<Vec<u32>>,
     /// Other tables inherit from it, and no unique index covers their rows.
     is_inherited: bool,
+    /// If the call gave its bare name and the login's path has that name: whether it is this table.
+    is_first_on_path: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -86,7 +91,8 @@ pub async fn path(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Ou
     if !(2..=MOST_TABLES).contains(&names.len()) {
         return Err(ToolError::invalid(format!("tables: expected 2 to {MOST_TABLES} tables.")));
     }
-    let tables: Vec<Table> = context.target.fetch(scope(context, TABLES, [])).await?;
+    let given = Param::array(names.iter().filter(|name| !name.contains('\0')));
+    let tables: Vec<Table> = context.target.fetch(scope(context, TABLES, [given])).await?;
     let mut nodes: Vec<_> = tables.iter().collect();
     let mut wanted = Vec::new();
     for name in &names {
@@ -116,10 +122,14 @@ pub async fn path(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Ou
     Ok(output.or_note("No foreign keys connect these tables. search_schema shows their columns."))
 }
 
-/// A bare name is the table in `public`, or else the only one of that name, in any case.
+/// A bare name is the first table on the login's path, then that in `public`, or else the only one
+/// of that name, in any case. If the path leads to a table that is hidden, no other stands in.
 fn resolve(context: &Context, tables: &[Table], wanted: &str) -> Result<usize> {
     let find = |matches: &dyn Fn(&Table) -> bool| {
         Vec::from_iter((0..tables.len()).filter(|&index| matches(&tables[index])))
+    };
+    let find_bare = |matches: &dyn Fn(&Table) -> bool| {
+        find(&|table| table.is_first_on_path != Some(false) && matches(table))
     };
     let is_named = |table: &Table, name: &str| name == table.name || name == table.quoted_name;
     let is_qualified = |table: &Table| {
@@ -130,9 +140,10 @@ fn resolve(context: &Context, tables: &[Table], wanted: &str) -> Result<usize> {
     };
     let candidates = [
         find(&is_qualified),
-        find(&|table| table.schema == "public" && is_named(table, wanted)),
-        find(&|table| is_named(table, wanted)),
-        find(&|table| table.name.eq_ignore_ascii_case(wanted)),
+        find_bare(&|table| table.is_first_on_path == Some(true) && is_named(table, wanted)),
+        find_bare(&|table| table.schema == "public" && is_named(table, wanted)),
+        find_bare(&|table| is_named(table, wanted)),
+        find_bare(&|table| table.name.eq_ignore_ascii_case(wanted)),
     ];
     match candidates.iter().find(|found| !found.is_empty()).map(Vec::as_slice) {
         Some(&[only]) => Ok(only),
@@ -146,8 +157,12 @@ fn resolve(context: &Context, tables: &[Table], wanted: &str) -> Result<usize> {
             )))
         }
         None => {
-            let (schema, name) = wanted.split_once('.').unwrap_or(("public", wanted));
-            context.permit.check_table(schema, name)?;
+            let parts = wanted.split_once('.');
+            let (schema, name) =
+                parts.map_or((None, wanted), |(schema, name)| (Some(schema), name));
+            if !context.permit.has_table(schema, name) {
+                return Err(context.permit.refuse_table(schema, name));
+            }
             Err(no_table(wanted, tables.iter().map(|table| (&*table.schema, &*table.name))))
         }
     }
@@ -211,20 +226,47 @@ impl<'a> Schema<'a> {
     /// Clauses, one more than are shown at most. Those that cannot fan out are sought first, or
     /// the many ways through a hub such as `users` would crowd them out.
     fn ways(&self, trees: &Trees, is_wanted: &dyn Fn(&[usize]) -> bool) -> Vec<(String, bool)> {
-        let (mut seen, mut ways) = (HashSet::new(), Vec::new());
+        let (mut seen, mut shapes, mut ways) = (HashSet::new(), HashSet::new(), Vec::new());
         for may_fan_out in [false, true] {
             let mut found = trees.by(|node, edge| may_fan_out || !self.fans_out(node, edge));
             while ways.len() <= MOST_WAYS
                 && let Some(tree) = found.find(|tree| is_wanted(tree) && seen.insert(tree.clone()))
             {
-                // The copies of a table that is named again can swap places.
-                let way = self.clause(trees.root, &tree);
-                if !ways.contains(&way) {
-                    ways.push(way);
+                if shapes.insert(self.shape(trees.root, None, &tree)) {
+                    ways.push(self.clause(trees.root, &tree));
                 }
             }
         }
         ways
+    }
+
+    /// A text that is the same for trees which join the same rows. The copies of a table that is
+    /// named again can swap places, two tables can each refer to the other by the same columns,
+    /// and a key can be declared twice with its columns in another order.
+    fn shape(&self, node: usize, by: Option<usize>, tree: &[usize]) -> String {
+        let mut parts = Vec::new();
+        if let Some((from, _, key)) = by.map(|edge| self.edges[edge]) {
+            let pair = |[a, _, b, _]: &[String; 4]| match from == node {
+                true => format!("{a}={b}"),
+                false => format!("{b}={a}"),
+            };
+            parts.extend(key.comparisons.iter().map(pair));
+        }
+        let onward = self.onward(node, by, tree);
+        parts.extend(onward.map(|(next, edge)| self.shape(next, Some(edge), tree)));
+        parts.sort();
+        format!("{}({})", self.nodes[node].oid, parts.join(","))
+    }
+
+    /// The nodes that a tree reaches from `node`, which it came to `by` an edge, with their edges.
+    fn onward(
+        &self,
+        node: usize,
+        by: Option<usize>,
+        tree: &[usize],
+    ) -> impl DoubleEndedIterator<Item = (usize, usize)> {
+        let neighbours = self.graph.neighbours(node).iter().copied();
+        neighbours.filter(move |(_, edge)| Some(*edge) != by && tree.binary_search(edge).is_ok())
     }
 
     /// Whether joining `node` by `edge` can repeat the rows joined so far.
@@ -261,10 +303,7 @@ impl<'a> Schema<'a> {
                     clause += &format!("{from}.{a} {operator} {to}.{b}{collate}");
                 }
             }
-            let onward = self.graph.neighbours(node).iter().rev();
-            let onward =
-                onward.filter(|(_, edge)| Some(*edge) != by && tree.binary_search(edge).is_ok());
-            stack.extend(onward.map(|&(next, edge)| (next, Some(edge))));
+            stack.extend(self.onward(node, by, tree).rev().map(|(next, edge)| (next, Some(edge))));
         }
         (clause, fans_out)
     }

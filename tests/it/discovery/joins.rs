@@ -214,3 +214,16 @@ fn keys_declared_on_partitions_join_the_whole_table() {
     db.sql("REVOKE ALL ON pay_1, pay_2 FROM :read");
     only(&["staff", "pay"], whole, true);
 }
+
+#[test]
+fn ways_that_join_the_same_rows_show_once() {
+    let (_db, client) = serve(
+        "CREATE TABLE a (id int PRIMARY KEY, x int, UNIQUE (id, x));
+         CREATE TABLE b (id int PRIMARY KEY REFERENCES a); ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES b;
+         CREATE TABLE c (id int, x int, FOREIGN KEY (id, x) REFERENCES a (id, x),
+             FOREIGN KEY (x, id) REFERENCES a (x, id))",
+    );
+    for tables in [["a", "b"], ["a", "c"]] {
+        assert_eq!(client.call("join_path", json!({"tables": tables})).ok()["rowCount"], 1);
+    }
+}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{BOOKS, books, filter, serve};
-use crate::harness::{Config, Database, each};
+use crate::harness::{Client, Config, Database, each, modern, tool_call};
 
 #[test]
 fn every_spelling_of_a_read_gives_the_same_rows() {
@@ -34,12 +34,90 @@ fn every_spelling_of_a_read_gives_the_same_rows() {
         ("offset", Value::Null),
         ("toolCallId", "c1".into()),
         ("wait_for_previous", true.into()),
+        ("sessionId", "s1".into()),
+        ("action", "sendMessage".into()),
+        ("chatInput", "Which books?".into()),
     ];
     each(spellings, |(key, value)| {
         let mut arguments = plain.clone();
         arguments[key] = value;
         assert_eq!(client.call("read_rows", arguments).rows(), json!([[3], [2]]));
     });
+}
+
+#[test]
+fn an_optional_argument_at_its_zero_is_absent() {
+    let (db, client) = serve(BOOKS);
+    let blank =
+        json!([{"column": "", "op": "=", "value": "", "values": [""], "brackets_are_text": false}]);
+    let first = json!([
+        {"column": "id", "op": "=", "value": "1", "values": [""], "brackets_are_text": false},
+        {"column": "id", "op": "in", "value": "", "values": ["1"]},
+        {"column": "id", "op": "is not null", "value": "", "values": []},
+    ]);
+    #[rustfmt::skip]
+    let cases = [
+        ("read_rows", books(json!({})), json!({"schema": "", "columns": [], "where": [], "order_by": [], "limit": 0, "offset": 0})),
+        ("read_rows", books(json!({})), json!({"columns": [""], "where": blank, "order_by": [{"column": "", "direction": "asc"}]})),
+        ("read_rows", books(json!({})), json!({"where": {}, "order_by": {}, "limit": "0"})),
+        ("read_rows", books(json!({"where": filter("id", "=", 1)})), json!({"where": first})),
+        ("aggregate", books(json!({"function": "count"})), json!({"column": "", "group_by": [""], "where": blank, "offset": 0})),
+        ("list_tables", json!({}), json!({"schema": "", "cursor": ""})),
+        ("search_schema", json!({}), json!({"schema": "", "query": ""})),
+        ("explain", json!({"sql": "SELECT"}), json!({"params": [], "analyze": false, "indexes": [""]})),
+    ];
+    each(cases, |(tool, plain, zeros)| {
+        let mut filled = plain.clone();
+        filled.as_object_mut().unwrap().extend(zeros.as_object().unwrap().clone());
+        assert_eq!(client.call(tool, filled).rows(), client.call(tool, plain).rows());
+    });
+    let empty = client.call("query_sql", json!({"sql": "SELECT $1::text", "params": [""]}));
+    assert_eq!(empty.rows(), json!([[""]]));
+
+    let mut delete = books(json!({"where": first, "returning": [""], "dry_run": false}));
+    delete["expect_rows"] = 0.into();
+    client.call("delete_rows", &delete).error_with("query_rejected", &["expect_rows"]);
+    delete["expect_rows"] = 1.into();
+    client.call("delete_rows", &delete).ok();
+    assert_eq!(db.sql("SELECT count(*) FROM books"), "3");
+}
+
+#[test]
+fn a_tool_keeps_its_own_argument_that_clients_also_add() {
+    let db = Database::new("");
+    let params = [json!({"name": "action", "description": "Which."})];
+    let echo = json!({"description": "Echoes.", "mode": "read", "databases": ["db"], "login": "read", "params": params});
+    let config = Config::new(&db).catalog("-- name: echo\nSELECT $1::text", json!({"echo": echo}));
+    let echoed = config.serve().call("echo", json!({"action": "lend", "sessionId": "s1"}));
+    assert_eq!(echoed.rows(), json!([["lend"]]));
+}
+
+#[test]
+fn an_approval_covers_such_an_argument_and_not_one_that_is_ignored() {
+    let db = Database::new("CREATE TABLE log (action text)");
+    let params = [json!({"name": "action", "description": "Which."})];
+    let note = json!({"description": "Notes.", "mode": "write", "databases": ["db"], "login": "write", "params": params});
+    let config = Config::new(&db).caller("approve_writes", true);
+    let config =
+        config.catalog("-- name: note\nINSERT INTO log VALUES ($1)", json!({"note": note}));
+    let client = Client::spawn(&mut config.command(&["serve"]));
+    let send = |action: &str, session: &str, state: Option<&Value>| {
+        let mut call =
+            modern(tool_call(1, "note", json!({"action": action, "sessionId": session})));
+        let params = &mut call["params"];
+        params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({"elicitation": {}});
+        if let Some(state) = state {
+            params["requestState"] = state.clone();
+            params["inputResponses"]["approval"] =
+                json!({"action": "accept", "content": {"approve": true}});
+        }
+        client.send(call.to_string());
+        client.receive()
+    };
+    let state = send("lend", "s1", None)["result"]["requestState"].take();
+    assert_eq!(send("burn", "s1", Some(&state))["error"]["code"], -32602);
+    send("lend", "s2", Some(&state));
+    assert_eq!(db.sql("TABLE log"), "lend");
 }
 
 #[test]
@@ -77,7 +155,7 @@ fn a_filter_that_does_not_fit_never_widens_a_call() {
         (json!({"where": "id = 1"}), "where"),
         (json!({"where": r#"[{"column": "id""#}), "where"),
         (json!({"where": 1}), "where"),
-        (json!({"where": {}}), "where"),
+        (json!({"where": false}), "where"),
         (json!({"where": [{}]}), "column"),
         (json!({"where": [null]}), "where"),
         (json!({"where": [{"column": "id", "value": 1}]}), "op"),
@@ -137,6 +215,9 @@ fn an_argument_that_does_not_fit_is_named() {
         ("delete_rows", json!({"where": []}), "where"),
         ("delete_rows", json!({"where": "[]"}), "where"),
         ("delete_rows", json!({"where": ""}), "where"),
+        ("delete_rows", json!({"where": {}}), "where"),
+        ("delete_rows", json!({"where": [{"column": "", "op": "=", "value": ""}]}), "where"),
+        ("read_rows", json!({"where": [{"column": "", "op": "=", "value": "1"}]}), "column"),
         ("delete_rows", json!({"where": null}), "where"),
         ("delete_rows", json!({"where": first, "limit": 1}), "limit"),
         ("delete_rows", json!({"where": first, "dryRun": true}), "dryRun"),

@@ -3,7 +3,10 @@
 mod arguments;
 mod names;
 mod narrowing;
+mod paging;
 mod reads;
+mod resolution;
+mod types;
 mod writes;
 
 use serde_json::{Value, json};

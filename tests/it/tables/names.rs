@@ -54,11 +54,9 @@ fn any_name_works_in_every_place() {
 }
 
 #[test]
-fn case_tells_tables_apart_and_search_path_does_not_choose_one() {
+fn case_tells_tables_apart() {
     let (_db, client) = serve(
-        r#"CREATE TABLE "Order" AS SELECT 1 AS "userId"; CREATE TABLE "order" AS SELECT 2 AS id;
-           CREATE SCHEMA first; CREATE TABLE first."order" AS SELECT 3 AS id;
-           ALTER DATABASE :db SET search_path = first, public"#,
+        r#"CREATE TABLE "Order" AS SELECT 1 AS "userId"; CREATE TABLE "order" AS SELECT 2 AS id"#,
     );
     each([("Order", "userId", 1), ("order", "id", 2)], |(table, column, value)| {
         let table = json!({"table": table});
@@ -77,7 +75,7 @@ fn a_name_that_postgres_would_alter_is_refused() {
             json!({"table": longest, "columns": [format!("{longest}x")]}),
             json!({"table": ""}),
             json!({"table": "books\0x"}),
-            books(json!({"columns": [""]})),
+            books(json!({"columns": ["id", ""]})),
         ],
         |arguments| client.call("read_rows", arguments).error_with("invalid_input", &[]),
     );

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{BOOKS, books, filter, serve};
-use crate::harness::{Config, Database, each};
+use crate::harness::{Config, Database, Fault, Proxy, each};
 
 #[test]
 fn a_missing_key_takes_the_default_and_null_is_null() {
@@ -141,6 +141,22 @@ fn a_login_that_may_only_insert_can_insert() {
     let delete = json!({"table": "t", "where": [{"column": "tags", "op": "is not null"}]});
     client.call("delete_rows", delete).error_with("query_failed", &["42501"]);
     assert_eq!(db.sql("TABLE t"), "{a}");
+}
+
+#[test]
+fn a_write_that_loses_its_connection_in_a_lookup_says_that_it_was_not_applied() {
+    let db = Database::new(BOOKS);
+    // The lookup of the table itself, and that of the names for a hint.
+    each([("books", "pg_table_is_visible"), ("boks", "NOT is_system")], |(table, lookup)| {
+        let proxy = Proxy::new(db.write.port);
+        let client = Config::with_logins(&db.read, &db.write.via(proxy.port))
+            .set("limits.timeout", "1500ms")
+            .serve();
+        proxy.on(lookup.as_bytes(), Fault::SilenceAfter);
+        let delete = json!({"table": table, "where": filter("id", "=", 1)});
+        let text = client.call("delete_rows", delete).text;
+        assert!(proxy.sprung() && text.contains("was not applied"), "{text}");
+    });
 }
 
 #[test]

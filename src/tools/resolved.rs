@@ -1,0 +1,214 @@
+//! The table that a call names: which one it is, whether the caller may use it, and its columns.
+
+use std::sync::Arc;
+
+use super::Context;
+use super::arguments::{self, Arguments};
+use super::discover::lookup::{MOST_NAMES, missing_table};
+use super::facts::{self, Column, Facts, Name, Reliance, Type};
+use super::recent::Recent;
+use crate::db::{Ident, Param, Read, Rows, Sql, Target};
+use crate::error::{Category, Result, ToolError};
+use crate::nearest::nearest;
+
+const NAME_ALONE: &str = "table takes the name alone, and schema the schema.";
+
+/// A table that exists and that the caller may use.
+pub struct Table {
+    name: Name,
+    schema: Ident,
+    pub facts: Arc<Facts>,
+    reliance: Reliance,
+    /// The read picks one row by the key, so its order does not matter. Should it be cut all the
+    /// same, the key may have gone.
+    expects_one_row: bool,
+}
+
+impl Table {
+    /// Looks the table up afresh.
+    pub async fn find(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Self> {
+        let name = name_in(arguments)?;
+        // What can be refused by its name alone is, so that not even the time of the answer shows
+        // whether it exists.
+        if let Some(schema) = &name.schema {
+            check(context, &name, Some(schema.as_str()))?;
+        } else if !context.permit.has_table_named(name.table.as_str()) {
+            check(context, &name, None)?;
+        }
+        match Facts::look_up(&context.target, &name).await? {
+            Some(facts) => Self::new(context, arguments, name, Arc::new(facts)),
+            None => {
+                check(context, &name, name.schema.as_ref().map(Ident::as_str))?;
+                Err(missing(context, &name).await)
+            }
+        }
+    }
+
+    fn new(
+        context: &Context,
+        arguments: &Arguments,
+        name: Name,
+        facts: Arc<Facts>,
+    ) -> Result<Self> {
+        arguments.set_resolved_table(format!("{}.{}", facts.schema, name.table.as_str()));
+        check(context, &name, Some(&facts.schema))?;
+        let schema = Ident::new(facts.schema.clone())?;
+        Ok(Self { name, schema, facts, reliance: Reliance::Name, expects_one_row: false })
+    }
+
+    /// Notes that the statement would be wrong, yet not fail, if these facts had changed.
+    pub fn rely_on(&mut self, reliance: Reliance) {
+        self.reliance = self.reliance.max(reliance);
+    }
+
+    /// Notes that the order of pages rests on the key, or on the lack of one. `fixed` are columns
+    /// that have one value in all of the result.
+    pub fn rely_on_key(&mut self, fixed: &[Ident]) {
+        let is_fixed = |column: &String| fixed.iter().any(|fixed| fixed.as_str() == column);
+        match &self.facts.key {
+            Some(key) if key.columns.iter().all(is_fixed) => self.expects_one_row = true,
+            Some(key) if key.is_primary => self.rely_on(Reliance::PrimaryKey),
+            _ => self.rely_on(Reliance::Columns),
+        }
+    }
+
+    /// Runs the read that `build` makes. It takes one round trip if the table is among the
+    /// `recent` and has not changed, since the check of that travels with it.
+    pub async fn read(
+        context: &Context<'_>,
+        target: &Target<'_>,
+        arguments: &Arguments<'_>,
+        recent: &Recent,
+        build: impl Fn(&mut Self) -> Result<Sql>,
+    ) -> Result<(Self, Rows)> {
+        let (database, name) = (context.permit.database(), name_in(arguments)?);
+        let mut failed = None;
+        // A refusal may come from facts that are out of date, so only fresh ones can give it.
+        if let Some(facts) = recent.get(database, &name)
+            && let Ok(mut table) = Self::new(context, arguments, name, facts)
+            && let Ok(statement) = build(&mut table)
+        {
+            let before = Vec::from_iter(table.facts.guard(&table.name, table.reliance));
+            match target.read(Read { before, ..statement.into() }).await {
+                Ok(rows) if table.expects_one_row && rows.cut.is_some() => {}
+                Ok(rows) => return Ok((table, rows)),
+                Err(error) if facts::is_stale(&error) => {}
+                Err(error) if error.category == Category::QueryFailed => {
+                    failed = Some((table.facts, error));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let mut table = Box::pin(Self::find(context, arguments)).await?;
+        recent.keep(database, &table.name, table.facts.clone());
+        let rows = match failed {
+            // The same statement would fail in the same way.
+            Some((facts, error)) if facts == table.facts => Err(error),
+            _ => Box::pin(target.read(build(&mut table)?)).await,
+        };
+        Ok((table, rows.map_err(advise)?))
+    }
+
+    /// For the audit log: the table that the name resolved to. A bare name that was not resolved
+    /// stands under `public`, where the search ends.
+    pub fn named_in(arguments: &Arguments) -> Option<String> {
+        arguments.resolved_table().or_else(|| {
+            let Name { schema, table } = name_in(arguments).ok()?;
+            Some(format!("{}.{}", schema.as_ref().map_or("public", Ident::as_str), table.as_str()))
+        })
+    }
+
+    /// The error for a table that the login has no privilege on, as for one that does not exist.
+    pub async fn missing(&self, context: &Context<'_>) -> ToolError {
+        missing(context, &self.name).await
+    }
+
+    /// Under an alias, or a column with the table's name would mean the whole row once it is gone.
+    pub fn append(&self, sql: &mut Sql) {
+        sql.ident(&self.schema).text(".").ident(&self.name.table).text(" AS \"target table\"");
+    }
+
+    /// Its schema and name.
+    pub fn params(&self) -> [Param; 2] {
+        [self.schema.as_str().into(), self.name.table.as_str().into()]
+    }
+
+    /// The type of a column. Postgres never sees an unknown name, since its hint could show a
+    /// column that is hidden from the login.
+    pub fn column(&self, name: &Ident) -> Result<Type> {
+        let found = self.facts.columns.iter().find(|column| column.name == name.as_str());
+        found.map(|column| column.r#type).ok_or_else(|| self.no_column(name.as_str()))
+    }
+
+    /// An argument that lists columns.
+    pub fn columns(&self, arguments: &Arguments, key: &str) -> Result<Vec<Ident>> {
+        let columns = arguments.items(key, arguments::name)?;
+        columns.iter().try_for_each(|column| self.column(column).map(drop))?;
+        Ok(columns)
+    }
+
+    pub fn readable_columns(&self) -> Result<Vec<Ident>> {
+        let readable = self.listed_columns().filter(|column| column.is_readable);
+        readable.map(|column| Ident::new(column.name.clone())).collect()
+    }
+
+    fn listed_columns(&self) -> impl Iterator<Item = &Column> {
+        self.facts.columns.iter().filter(|column| column.is_usable && !column.is_system)
+    }
+
+    fn no_column(&self, unknown: &str) -> ToolError {
+        let known: Vec<_> = self.listed_columns().map(|column| column.name.as_str()).collect();
+        let advice = match nearest(unknown, known.iter().copied()) {
+            _ if known.is_empty() => "This login may use none of its columns".into(),
+            near if near.is_empty() => {
+                format!("It has: {}", known[..known.len().min(MOST_NAMES)].join(", "))
+            }
+            near => format!("Nearest: {}", near.join(", ")),
+        };
+        let table = self.name.table.as_str();
+        let error = ToolError::invalid(format!("{table:?} has no column {unknown:?}. {advice}."));
+        match unknown {
+            "*" => error.and("read_rows without columns reads all, and count needs no column."),
+            _ => error,
+        }
+    }
+}
+
+/// Adds to Postgres's error what it means for a table tool.
+pub fn advise(error: ToolError) -> ToolError {
+    match error.sqlstate.as_str() {
+        "22P02" | "22007" => error.and("A value is a literal, never an expression."),
+        _ => error,
+    }
+}
+
+fn name_in(arguments: &Arguments) -> Result<Name> {
+    let schema = arguments.optional("schema", arguments::name)?;
+    Ok(Name { schema, table: arguments.required("table", arguments::name)? })
+}
+
+/// Refuses a table that the call may not use. `schema` is where the name leads, if anywhere.
+fn check(context: &Context, name: &Name, schema: Option<&str>) -> Result<()> {
+    let (given, table) = (name.schema.as_ref().map(Ident::as_str), name.table.as_str());
+    if !context.permit.has_table(schema, table) {
+        return Err(with_form(context.permit.refuse_table(given, table), name));
+    }
+    match schema.filter(|schema| schema.starts_with("pg_") || *schema == "information_schema") {
+        Some(schema) if context.verified.hides_system_schemas => Err(ToolError::rejected(format!(
+            "{schema} is a system schema, where a login with a superuser's reach would find \
+             secrets such as password hashes. The operator can use a login with fewer rights, or \
+             set allow_superuser (-allow-superuser without a file)."
+        ))),
+        _ => Ok(()),
+    }
+}
+
+async fn missing(context: &Context<'_>, name: &Name) -> ToolError {
+    let schema = name.schema.as_ref().map(Ident::as_str);
+    let written = Vec::from_iter(schema.into_iter().chain([name.table.as_str()])).join(".");
+    with_form(missing_table(context, schema, &written).await, name)
+}
+
+fn with_form(error: ToolError, name: &Name) -> ToolError {
+    if name.table.as_str().contains('.') { error.and(NAME_ALONE) } else { error }
+}
