@@ -35,13 +35,13 @@ pub async fn check_all(
             continue;
         };
         let at = |line| {
-            let CatalogTool { name, file, login, .. } = tool;
+            let (CatalogTool { name, login, .. }, file) = (tool, &tool.source.file);
             format!(
                 "tool {name} ({file}, line {line}) on database {}, login {login}",
                 database.name()
             )
         };
-        let subject = at(tool.line);
+        let subject = at(tool.source.line);
         let (limits, deadline) = login::limits(rules);
         let target = own_target(pool, Limits { bytes: PLAN_BYTES, ..limits }, &deadline);
         let types = match parameter_types(tool, &target).await {
@@ -92,7 +92,12 @@ pub fn disagreements(catalog: &[CatalogTool], databases: &[(&str, &Verified)]) -
         let index = types.iter().zip(other).position(|(a, b)| a != b)?;
         Some(Finding::Refusal(format!(
             "tool {} ({}, line {}): parameter {} is {} on database {first} but {} on database {second}. Cast it in the statement.",
-            tool.name, tool.file, tool.line, tool.params[index].name, types[index], other[index]
+            tool.name,
+            tool.source.file,
+            tool.source.line,
+            tool.params[index].name,
+            types[index],
+            other[index]
         )))
     };
     catalog.iter().filter_map(disagreement).collect()
@@ -138,7 +143,7 @@ fn line_of(error: &ToolError, tool: &CatalogTool) -> usize {
         .rsplit_once(" (position ")
         .and_then(|(_, rest)| rest.split_once(')')?.0.parse::<usize>().ok());
     let before = tool.sql.chars().take(position.unwrap_or(0).saturating_sub(1));
-    tool.line + before.filter(|&character| character == '\n').count()
+    tool.source.line + before.filter(|&character| character == '\n').count()
 }
 
 /// The usual advice on a syntax error is meant for an agent, not for someone who edits a file.

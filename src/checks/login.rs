@@ -151,8 +151,8 @@ fn describe(powers: &Powers, subject: &str, checked: &mut Checked) {
         format!("role {role} can read {read}{partly}, can write to {write} and owns {own}.");
     if let count @ 1.. = powers.under_row_security {
         text += &format!(
-            " Under row security, {count} of those tables give it only the rows that a policy \
-             allows, and none without a policy."
+            " But row security applies to it on {count} of those, where it gets only the rows that a \
+             policy allows, and none without a policy."
         );
     }
     if !attributes.is_empty() {

@@ -27,19 +27,26 @@ pub struct Catalog {
 #[derive(Clone, Debug)]
 pub struct CatalogTool {
     pub name: String,
-    pub description: String,
+    pub description: Box<str>,
     pub writes: bool,
     pub databases: Vec<String>,
     /// Each of `databases` has a login of this name.
     pub login: String,
     pub sql: String,
-    /// The file that holds `sql`, fit to be shown, and the line on which it starts there.
-    pub file: String,
-    pub line: usize,
+    pub source: Box<Source>,
     /// In the order of `$1`, `$2`, ….
-    pub params: Vec<Parameter>,
+    pub params: Box<[Parameter]>,
     /// Merged with server.yaml's.
     pub limits: Limits,
+}
+
+/// Where a statement is written.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// The path, fit to be shown.
+    pub file: String,
+    /// The line on which the statement starts.
+    pub line: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -161,14 +168,13 @@ impl<'a> Loader<'a> {
         let Statement { sql, line, .. } = statement?;
         Some(CatalogTool {
             name: name.to_owned(),
-            description: description?,
+            description: description?.into(),
             writes: writes?,
             databases,
             login: login?,
             sql,
-            file: printable(&shown_path(self.homes[name])),
-            line,
-            params,
+            source: Box::new(Source { file: printable(&shown_path(self.homes[name])), line }),
+            params: params.into(),
             limits: limits.unwrap_or(self.limits),
         })
     }

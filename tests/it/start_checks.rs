@@ -210,7 +210,11 @@ fn row_security_is_reported_where_it_applies() {
          CREATE POLICY few ON some_rows USING (id = 1); ALTER ROLE :write BYPASSRLS",
     );
     let check = Config::new(&db).check();
-    check.assert_reported(&["login read", "3 of 3 tables", "row security, 2 of those"]);
+    check.assert_reported(&[
+        "login read",
+        "3 of 3 tables",
+        "row security applies to it on 2 of those",
+    ]);
     check.assert_reported(&["login write", "can read every table"]);
     assert!(!check.found("report", &["login read", "every table"]), "{check}");
     assert!(!check.found("report", &["login write", "row security"]), "{check}");
