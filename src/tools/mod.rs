@@ -47,7 +47,7 @@ pub struct Tool {
 
 pub enum Action {
     Builtin(Builtin),
-    Reviewed(CatalogTool),
+    Reviewed(Box<CatalogTool>),
 }
 
 /// What a tool works with during one call.
@@ -89,7 +89,7 @@ impl Tool {
             login: tool.login.clone(),
             limits: tool.limits,
             arguments: reviewed::arguments(&tool, types),
-            action: Action::Reviewed(tool),
+            action: Action::Reviewed(Box::new(tool)),
             recent: Recent::default(),
         }
     }
