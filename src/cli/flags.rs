@@ -8,7 +8,7 @@ use adaptive_pg_wire::{self as wire, Secret};
 use pico_args::Arguments;
 
 use super::call::Request;
-use crate::config::{Limits, parse_duration};
+use crate::config::{DEFAULT_MAX_CONNECTIONS, Limits, parse_duration};
 use crate::server::{DirectOptions, dsn_in};
 
 pub const USAGE: &str = "\
@@ -35,6 +35,7 @@ Without files, one database on stdio:
   -timeout DURATION      Per call (30s)
   -write-rows N          Rows that one call may change (100)
   -drop-rows N           Rows whose data DDL may destroy (as -write-rows)
+  -max-connections N     Connections to Postgres, spares included (10)
   -allow-superuser       Allow free SQL on a superuser's login
   -allow-cross-database  Allow free SQL beside dblink or postgres_fdw
   -reuse-connections     Reuse reset backends for free SQL
@@ -155,6 +156,11 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
         allow_superuser: flags.switch("--allow-superuser")?,
         allow_cross_database: flags.switch("--allow-cross-database")?,
         reuse_connections: flags.switch("--reuse-connections")?,
+        max_connections: flags
+            .value("--max-connections", "a whole number from 1 to 65535", |n| {
+                n.parse().ok().filter(|&n: &u16| n > 0)
+            })?
+            .map_or(DEFAULT_MAX_CONNECTIONS, usize::from),
     };
     options.limits.validate().map_err(|(key, fix)| format!("-{}: {fix}", key.replace('_', "-")))?;
     let after = flags.0.clone().finish();

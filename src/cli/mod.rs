@@ -21,7 +21,7 @@ use crate::mcp::{Client, Endpoint};
 use crate::server::{Direct, Purpose, Server};
 use crate::{NAME, TOKEN_VARIABLE, VERSION, access, log, random, stdio};
 
-/// The handshake goes first. The checks follow, so that spares are ready for the first call.
+/// The handshake goes first. The checks follow, so that the first call need not wait for them.
 const CHECK_AFTER: Duration = Duration::from_millis(20);
 
 /// Ends on SIGTERM or SIGINT.
@@ -123,7 +123,7 @@ async fn serve(started: Started, stop: Stop) -> bool {
         tokio::time::sleep(CHECK_AFTER).await;
         let server = &started.endpoint.server;
         if !started.has_files
-            && let Err(error) = server.verify(&server.databases[0]).await
+            && let Err(error) = server.check_ahead().await
         {
             log::warn(error.message);
         }

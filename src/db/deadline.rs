@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::fault::Fault;
 
@@ -35,16 +35,51 @@ impl Cancel {
 }
 
 /// One timeout for a whole call, the wait for a connection included.
-#[derive(Clone)]
 pub struct Deadline {
+    span: watch::Sender<Span>,
+    cancel: Cancel,
+}
+
+#[derive(Clone, Copy)]
+struct Span {
     started: Instant,
     timeout: Duration,
-    cancel: Cancel,
+}
+
+impl Span {
+    fn end(self) -> Instant {
+        self.started + self.timeout
+    }
+}
+
+/// A copy is shortened by itself, since it may be for another database with another timeout.
+impl Clone for Deadline {
+    fn clone(&self) -> Self {
+        Self { span: watch::Sender::new(self.span()), cancel: self.cancel.clone() }
+    }
 }
 
 impl Deadline {
     pub fn start(timeout: Duration, cancel: Cancel) -> Self {
-        Self { started: Instant::now(), timeout, cancel }
+        Self { span: watch::Sender::new(Span { started: Instant::now(), timeout }), cancel }
+    }
+
+    /// The timeout that applies: ours, or a lower one that is stored in Postgres.
+    pub fn timeout(&self) -> Duration {
+        self.span().timeout
+    }
+
+    /// Ends the call at most `timeout` after `started`, which is when it got its backend. A DBA's
+    /// timeout limits the work in Postgres, so the wait in our queue does not count against it.
+    pub(super) fn shorten(&self, started: Instant, timeout: Duration) {
+        let shorter = Span { started, timeout };
+        if shorter.end() < self.span().end() {
+            self.span.send_replace(shorter);
+        }
+    }
+
+    fn span(&self) -> Span {
+        *self.span.borrow()
     }
 
     /// Runs `work` until the call is cancelled or `grace` past its timeout.
@@ -56,9 +91,15 @@ impl Deadline {
         tokio::select! {
             biased;
             () = self.cancel.fired() => Err(Fault::Cancelled),
-            () = sleep_until(self.started + self.timeout + grace) => Err(Fault::TimedOut),
+            () = self.passed_by(grace) => Err(Fault::TimedOut),
             result = work => result,
         }
+    }
+
+    /// The work that is guarded may itself learn of a shorter timeout, so this follows changes.
+    async fn passed_by(&self, grace: Duration) {
+        let mut span = self.span.subscribe();
+        while timeout_at(self.span().end() + grace, span.changed()).await.is_ok() {}
     }
 
     pub(super) async fn cancelled_for(&self, time: Duration) {
@@ -75,13 +116,14 @@ impl Deadline {
     }
 
     pub(super) fn left(&self) -> Duration {
-        self.timeout.saturating_sub(self.started.elapsed())
+        self.span().end().saturating_duration_since(Instant::now())
     }
 
     /// What is left, in milliseconds. Time spent counts in steps of 100 ms, so that a call that
     /// did not wait shows the configured value. Never 0, which would mean no timeout.
     pub(super) fn statement_timeout(&self) -> String {
-        let spent = self.started.elapsed().as_millis() / 100 * 100;
-        self.timeout.as_millis().saturating_sub(spent).max(1).to_string()
+        let Span { started, timeout } = self.span();
+        let spent = started.elapsed().as_millis() / 100 * 100;
+        timeout.as_millis().saturating_sub(spent).max(1).to_string()
     }
 }

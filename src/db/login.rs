@@ -4,11 +4,14 @@ use std::process::Stdio;
 use std::sync::{Arc, RwLock};
 use std::time::{Duration, Instant};
 
-use adaptive_pg_wire::{self as wire, Connection, Connector, Field, Message, Route, Secret};
+use adaptive_pg_wire::{self as wire, Connection, Connector, Limit, Route, Secret};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::sync::Mutex;
 
+use super::probe::{ServerTraits, probe};
+use super::session::Session;
+use super::stored::Stored;
 use crate::config::PasswordCommand;
 use crate::error::{Result, ToolError};
 
@@ -18,24 +21,24 @@ const MAX_PASSWORD: u64 = 64 * 1024;
 
 /// A login trigger can be made at any time, and a burst of connections should not each ask.
 const PROBE_LIFETIME: Duration = Duration::from_secs(1);
-const PROBE: &str = "SELECT pg_catalog.pg_backend_pid(), EXISTS (
-    SELECT FROM pg_catalog.pg_event_trigger WHERE evtevent = 'login' AND evtenabled <> 'D')";
 
 pub struct Login {
-    connector: Connector,
+    pub(super) connector: Connector,
     password_command: Option<PasswordCommand>,
     password: Arc<Mutex<Option<(Secret, Instant)>>>,
-    server: RwLock<Option<(ServerTraits, Instant)>>,
+    /// What the last probe found, where, and when.
+    server: RwLock<Option<(ServerTraits, Route, Instant)>>,
+    pub(super) session: Session,
+    pub(super) stored: Stored,
 }
 
-/// What differs between servers, learnt on a new connection.
-#[derive(Clone, Copy, Default)]
-pub(super) struct ServerTraits {
-    /// Windows servers, and 14 outside Linux, cannot watch the socket during a statement.
-    pub checks_connection: bool,
-    pub is_pooler: bool,
-    /// A reset would undo what such a trigger has set, so then no backend is reused.
-    pub has_login_trigger: bool,
+/// Where a new connection should go.
+#[derive(Clone, Copy)]
+pub(super) enum Way<'a> {
+    /// To the best host of the connection string, giving each this long before the next is tried.
+    Search(Duration),
+    /// To the server behind an earlier connection.
+    Back(&'a Route),
 }
 
 pub(super) enum ConnectError {
@@ -45,8 +48,19 @@ pub(super) enum ConnectError {
 
 impl Login {
     pub fn new(config: wire::Config, password_command: Option<PasswordCommand>) -> Self {
-        let connector = Connector::new(config);
-        Self { connector, password_command, password: Arc::default(), server: RwLock::default() }
+        Self {
+            session: Session::new(&config),
+            connector: Connector::new(config),
+            password_command,
+            password: Arc::default(),
+            server: RwLock::default(),
+            stored: Stored::default(),
+        }
+    }
+
+    /// The `search_path` that each call sets, if it is not simply the session's own.
+    pub fn search_path(&self) -> Option<&str> {
+        self.session.search_path(self.server())
     }
 
     pub fn config(&self) -> &wire::Config {
@@ -59,19 +73,20 @@ impl Login {
     }
 
     pub(super) fn server(&self) -> ServerTraits {
-        self.server.read().unwrap().map(|(traits, _)| traits).unwrap_or_default()
+        self.server.read().unwrap().as_ref().map_or(ServerTraits::WORST, |(traits, ..)| *traits)
     }
 
-    /// Connects by `route` if given, otherwise as the connection string says.
-    pub(super) async fn connect(&self, route: Option<&Route>) -> Result<Connection, ConnectError> {
+    /// Logs in. A connection that will serve calls needs [`Login::probe`] next.
+    pub(super) async fn connect(&self, way: Way<'_>) -> Result<Connection, ConnectError> {
         loop {
             let (password, was_kept) = self.password().await?;
-            let result = match route {
-                Some(route) => self.connector.connect_to(route, password.as_ref()).await,
-                None => self.connector.connect(password.as_ref()).await,
+            let password = password.as_ref();
+            let result = match way {
+                Way::Back(route) => self.connector.connect_to(route, password).await,
+                Way::Search(patience) => self.connector.connect_soon(password, patience).await,
             };
             match result {
-                Ok(connection) => return self.probe(connection).await.map_err(ConnectError::Wire),
+                Ok(connection) => return Ok(connection),
                 Err(error) if error.is_authentication() => {
                     *self.password.lock().await = None;
                     if !was_kept {
@@ -102,30 +117,18 @@ impl Login {
         task.await.unwrap_or(Err("was stopped")).map_err(ConnectError::Password)
     }
 
-    async fn probe(&self, mut connection: Connection) -> Result<Connection, wire::Error> {
-        if self.server.read().unwrap().is_some_and(|(_, since)| since.elapsed() < PROBE_LIFETIME) {
-            return Ok(connection);
+    /// Learns the server's traits, unless a connection to it has just done so. A pooler may leave
+    /// the question unanswered, so the caller bounds the time.
+    pub(super) async fn probe(&self, connection: &mut Connection) -> Result<(), ConnectError> {
+        let is_known = self.server.read().unwrap().as_ref().is_some_and(|(_, route, since)| {
+            route == connection.route() && since.elapsed() < PROBE_LIFETIME
+        });
+        if !is_known {
+            let traits = probe(connection).await.map_err(ConnectError::Wire)?;
+            let route = connection.route().clone();
+            *self.server.write().unwrap() = Some((traits, route, Instant::now()));
         }
-        let outbox = connection.outbox();
-        outbox.statement(PROBE, &[])?;
-        outbox.statement("SET client_connection_check_interval = 250", &[])?;
-        outbox.statement("RESET client_connection_check_interval", &[])?;
-        outbox.sync();
-        let pid = connection.pid().to_string();
-        let mut traits = ServerTraits { checks_connection: true, ..ServerTraits::default() };
-        loop {
-            match connection.message().await? {
-                Message::DataRow { .. } => {
-                    traits.is_pooler = connection.field(16).await? != Field::Value(pid.as_bytes());
-                    traits.has_login_trigger = connection.field(1).await? == Field::Value(b"t");
-                }
-                Message::ErrorResponse(_) => traits.checks_connection = false,
-                Message::ReadyForQuery => break,
-                _ => {}
-            }
-        }
-        *self.server.write().unwrap() = Some((traits, Instant::now()));
-        Ok(connection)
+        Ok(())
     }
 }
 
@@ -152,8 +155,9 @@ async fn run(settings: PasswordCommand) -> Result<Secret, &'static str> {
 }
 
 impl ConnectError {
-    pub fn is_too_many_connections(&self) -> bool {
-        matches!(self, Self::Wire(error) if error.is_too_many_connections())
+    /// The server that has no free connection, and the limit that it has reached.
+    pub fn reached_limit(&self) -> Option<&(Route, Limit)> {
+        if let Self::Wire(error) = self { error.reached_limit() } else { None }
     }
 }
 

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use adaptive_pg_wire::{self as wire, Connection, Message, Outbox};
+use adaptive_pg_wire::{self as wire, Connection, Outbox};
 
 use super::Target;
 use super::deadline::GRACE;
 use super::exchange::Exchange;
 use super::fault::Fault;
-use super::login::ServerTraits;
+use super::login::Login;
 use super::pipeline::{PIN_PATH, ask, queue_reset, send};
+use super::stored::Timeouts;
 use crate::error::{Result, ToolError};
 
 /// Local, since poolers refuse them at startup. `DateStyle = ISO` changes only the output, and
@@ -50,7 +51,7 @@ impl Target<'_> {
     }
 
     fn late(&self, what: &str) -> String {
-        format!("{what} within the timeout of {:?}.", self.limits.timeout)
+        format!("{what} within the timeout of {:?}.", self.deadline.timeout())
     }
 }
 
@@ -63,18 +64,42 @@ impl<'a> Exchange<'a> {
             Fault::TimedOut => Fault::rejected(target.late("none of max_connections became free")),
             fault => fault,
         })?;
-        let lease = target.connecting(turn.lease(pool.reuse(verbatim, caller))).await?;
-        let mut exchange = Self::new(target, lease);
-        queue_opening(exchange.outbox(), begin, &deadline.statement_timeout(), pool.login.server());
+        let lease = turn.lease(pool.reuse(verbatim, caller), deadline);
+        let mut exchange = Self::new(target, target.connecting(lease).await?);
+        // The server's own checks are no call, and a timeout meant for calls must not fail them.
+        let stored =
+            if caller.is_some() { pool.login.stored.recent() } else { Some(Timeouts::NONE) };
+        exchange.obey(stored.unwrap_or(Timeouts::NONE));
+        exchange.lease.reads_stored = stored.is_none();
+        queue_opening(exchange.outbox(), &pool.login, begin, &deadline.statement_timeout(), stored);
         Ok(exchange)
     }
 
     /// Reads the opening's reply, unless that is done. It tells whom to terminate if need be.
     pub async fn opened(&mut self) -> Result<(), Fault> {
-        if self.backend.is_none() {
-            self.backend = Some(self.record().await?);
+        if self.backend.is_some() {
+            return Ok(());
+        }
+        self.backend = Some(self.record().await?);
+        self.lease.backend.transaction = self.backend.clone();
+        if self.lease.reads_stored {
+            let pool = self.target.pool;
+            // If the catalog has just been revoked, the probe of a new connection finds that out.
+            let rows = self.records().await.inspect_err(|_| pool.renew())?;
+            let (timeouts, has_changed) = pool.login.stored.learn(rows);
+            self.obey(timeouts);
+            if has_changed {
+                // `ALTER ROLE … SET` reaches only the sessions that start after it.
+                pool.renew();
+            }
         }
         Ok(())
+    }
+
+    fn obey(&self, stored: Timeouts) {
+        if let Some(timeout) = stored.statement {
+            self.target.deadline.shorten(self.lease.since, timeout);
+        }
     }
 
     /// Whether `fault` shows only that the connection had died while it waited in the pool.
@@ -106,13 +131,10 @@ pub fn other_database() -> ToolError {
 }
 
 /// A new backend first has to fill its catalog caches, so a spare does that before its call.
-pub(super) async fn warm(
-    connection: &mut Connection,
-    server: ServerTraits,
-) -> Result<(), wire::Error> {
-    let outbox = connection.outbox();
+pub(super) async fn warm(connection: &mut Connection, login: &Login) -> Result<(), wire::Error> {
+    let (outbox, server) = (connection.outbox(), login.server());
     // A deferrable one would wait for other sessions' writes.
-    queue_opening(outbox, "BEGIN READ ONLY, NOT DEFERRABLE", "5000", server);
+    queue_opening(outbox, login, "BEGIN READ ONLY, NOT DEFERRABLE", "5000", Some(Timeouts::NONE));
     send(outbox, READ_GUARD);
     send(outbox, PIN_PATH);
     WARM_UP.iter().for_each(|sql| ask(outbox, sql, &[]));
@@ -123,10 +145,7 @@ pub(super) async fn warm(
         queue_reset(outbox, server);
     }
     outbox.sync();
-    for _ in 0..2 {
-        while connection.message().await? != Message::ReadyForQuery {}
-    }
-    Ok(())
+    connection.drain().await
 }
 
 /// Uses what most queries do: a scan with and without an index, statistics, a sort, and the
@@ -139,15 +158,26 @@ const WARM_UP: [&str; 2] = [
     WHERE a = 403 AND b = 403 AND a <= 403 AND b > 0 AND c = 'btree' ORDER BY a LIMIT 1",
 ];
 
-fn queue_opening(outbox: &mut Outbox, begin: &str, timeout: &str, server: ServerTraits) {
+/// `timeout` is ours, in milliseconds. Without `stored`, Postgres is asked for its timeouts.
+fn queue_opening(
+    outbox: &mut Outbox,
+    login: &Login,
+    begin: &str,
+    timeout: &str,
+    stored: Option<Timeouts>,
+) {
+    let server = login.server();
     send(outbox, begin);
-    // Postgres runs these in less time than one query that calls `set_config` for each.
-    for name in ["statement_timeout", "idle_in_transaction_session_timeout"] {
-        send(outbox, &format!("SET LOCAL {name} = {timeout}"));
+    if let Some(stored) = stored {
+        stored.queue_lower(outbox, timeout);
     }
+    login.session.queue(outbox, server);
     let watch = server.checks_connection.then_some(CHECK_CONNECTION);
     SETTINGS.into_iter().chain(watch).for_each(|setting| send(outbox, setting));
     ask(outbox, BACKEND, &[]);
+    if stored.is_none() {
+        Timeouts::queue_reading(outbox, timeout, server.shows_stored_settings);
+    }
     // Replies wait for a Sync, so the pid would not arrive while the statement hangs.
     outbox.flush();
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use adaptive_pg_wire::{self as wire, Outbox};
 
-use super::login::ServerTraits;
+use super::probe::ServerTraits;
 
 pub const BEGIN_READ: &str = "BEGIN READ ONLY";
 pub const RESET: &str = "DISCARD ALL";

@@ -7,14 +7,18 @@ use tokio::sync::oneshot;
 use super::{Purpose, Server};
 use crate::checks::{self, Checked, Finding, Rules};
 use crate::database::{Database, Verified};
+use crate::db::Pool;
 use crate::error::{Result, ToolError};
 
 impl Server {
-    /// Checks all databases at once, so that one that is down holds up no other.
+    /// Checks the databases side by side, so that one that is down holds up no other. No connection
+    /// stays open afterwards.
     pub(crate) async fn check_all(&self) -> Vec<Finding> {
         let start = |database: &Arc<Database>| {
             let (database, rules) = (database.clone(), self.rules.clone());
-            tokio::spawn(async move { checks::at_start(&database, &rules).await })
+            tokio::spawn(async move {
+                Pool::visit(&database.pools, checks::at_start(&database, &rules)).await
+            })
         };
         let mut all = Vec::new();
         for task in self.databases.iter().map(start).collect::<Vec<_>>() {
@@ -44,6 +48,12 @@ impl Server {
         all_findings
     }
 
+    /// Runs the checks of a server without files ahead of its first call.
+    pub(crate) async fn check_ahead(&self) -> Result<()> {
+        let database = &self.databases[0];
+        Pool::visit(&database.pools, self.verify(database)).await.map(drop)
+    }
+
     /// Runs a database's checks, unless they have passed. They go on if their caller gives up,
     /// or checks that take longer than one call's timeout would never pass.
     pub(crate) async fn verify<'a>(&self, database: &'a Arc<Database>) -> Result<&'a Verified> {
@@ -69,7 +79,12 @@ async fn check_late(
     rules: &Rules,
     purpose: Purpose,
 ) -> Result<Verified> {
-    let Checked { mut findings, unreachable, verified } = checks::database(database, rules).await;
+    let checks = checks::database(database, rules);
+    // The call that waits for the checks can use the connection of a database's only login.
+    let Checked { mut findings, unreachable, verified } = match database.pools.len() {
+        1 => checks.await,
+        _ => Pool::visit(&database.pools, checks).await,
+    };
     if !unreachable.is_empty() {
         return Err(ToolError::connection(unreachable.join(" ")));
     }

@@ -12,7 +12,7 @@ use crate::builtin::{Builtin, FreeSql};
 use crate::checks::{self, Finding, Rules};
 use crate::config::{self, Audit, Config, Limits, Listen, Mode};
 use crate::database::Database;
-use crate::db::{Login, Pool, PoolSettings};
+use crate::db::{Login, Neighbours, Pool, PoolSettings};
 use crate::log;
 use crate::tools::Tool;
 
@@ -39,6 +39,7 @@ pub struct DirectOptions {
     pub allow_superuser: bool,
     pub allow_cross_database: bool,
     pub reuse_connections: bool,
+    pub max_connections: usize,
 }
 
 /// Whether more calls will follow, for which spares are worth opening.
@@ -73,11 +74,11 @@ impl Server {
             allow_superuser: options.allow_superuser,
             allow_cross_database: options.allow_cross_database,
             optional: true,
-            max_connections: config::DEFAULT_MAX_CONNECTIONS,
+            max_connections: options.max_connections,
             reuse_connections: options.reuse_connections,
         };
         let pool = PoolSettings::new(&settings, 1, false, purpose == Purpose::Serve);
-        let pools = vec![Pool::new(Login::new(dsn, None), pool)];
+        let pools = vec![Pool::new(Login::new(dsn, None), pool, &Arc::default())];
         let databases = vec![Arc::new(Database { settings, pools, verified: Default::default() })];
         let is_served = |tool: Builtin| match tool {
             Builtin::ExecuteDdl => ddl,
@@ -110,7 +111,8 @@ impl Server {
             )));
         }
         let access = Access::new(&config.mode);
-        let open = |settings| open(settings, &config, &access, purpose, &mut findings);
+        let neighbours = Arc::default();
+        let open = |settings| open(settings, &config, &access, &neighbours, purpose, &mut findings);
         let databases: Vec<_> = config.databases.iter().map(open).map(Arc::new).collect();
         let Config { free_sql, limits, catalog, audit, mode, .. } = config;
         let mut server = Self {
@@ -142,8 +144,10 @@ impl Server {
 
     /// Waits until no backend of ours is left.
     pub(crate) async fn close(&self) {
+        // All start to close first, so that one with a stuck backend holds up no other.
+        self.pools().for_each(|pool| pool.close());
         for pool in self.pools() {
-            pool.close().await;
+            pool.emptied().await;
         }
     }
 }
@@ -163,6 +167,7 @@ fn open(
     settings: &config::Database,
     config: &Config,
     access: &Access,
+    neighbours: &Arc<Neighbours>,
     purpose: Purpose,
     findings: &mut Vec<Finding>,
 ) -> Database {
@@ -183,7 +188,11 @@ fn open(
         match dsn_in(&login.dsn_env) {
             Ok(dsn) => {
                 logins.push(login.clone());
-                pools.push(Pool::new(Login::new(dsn, login.password_command.clone()), pool));
+                pools.push(Pool::new(
+                    Login::new(dsn, login.password_command.clone()),
+                    pool,
+                    neighbours,
+                ));
             }
             Err(why) => {
                 let names = login.names.join("/");

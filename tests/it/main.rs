@@ -10,6 +10,7 @@ mod clients;
 mod command_line;
 mod config_files;
 mod connection_strings;
+mod connections;
 mod deployment;
 mod discovery;
 mod dist;

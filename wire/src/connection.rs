@@ -5,11 +5,12 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
 
 use bytes::Buf;
-use tokio::io::{AsyncReadExt, AsyncWrite};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use crate::config::Target;
 use crate::route::Stream;
 use crate::tls::Tls;
-use crate::{Canceller, Decoder, Error, Field, Message, Outbox, Route, ServerError};
+use crate::{Canceller, Decoder, Error, Field, Message, Outbox, Route, ServerError, startup};
 
 /// The free space offered to each read.
 const READ_SIZE: usize = 32 * 1024;
@@ -28,6 +29,8 @@ pub struct Connection {
     left_utf8: bool,
     notices: Vec<ServerError>,
     pub(crate) canceller: Canceller,
+    /// The kind of session that it was chosen as.
+    pub(crate) target: Target,
 }
 
 impl Connection {
@@ -40,6 +43,7 @@ impl Connection {
             left_utf8: false,
             notices: Vec::new(),
             canceller: Canceller { route, tls, pid: 0, key: Vec::new() },
+            target: Target::Any,
         }
     }
 
@@ -73,6 +77,10 @@ impl Connection {
                 Some(Message::NotificationResponse) => {}
                 Some(Message::ParameterStatus { name, value }) => {
                     self.left_utf8 |= name == "client_encoding" && value != "UTF8";
+                }
+                Some(Message::ReadyForQuery) => {
+                    self.outbox.unanswered = self.outbox.unanswered.saturating_sub(1);
+                    return Ok(Message::ReadyForQuery);
                 }
                 Some(message) => return Ok(message),
             }
@@ -116,6 +124,29 @@ impl Connection {
     /// Whether an idle session has stayed quiet. A server that ends one sends an error or hangs up.
     pub fn is_quiet(&mut self) -> bool {
         pin!(self.message()).poll(&mut Context::from_waker(Waker::noop())).is_pending()
+    }
+
+    /// Asks an idle session whether it is still of the kind that `target_session_attrs` chose it
+    /// as: a standby may have been promoted. The caller bounds the time.
+    pub async fn still_fits(&mut self) -> bool {
+        let target = self.target;
+        startup::check_target(self, target).await.is_ok()
+    }
+
+    /// Passes over replies and errors until every Sync is answered.
+    pub async fn drain(&mut self) -> Result<(), Error> {
+        while self.outbox.unanswered > 0 {
+            self.message().await?;
+        }
+        Ok(())
+    }
+
+    /// Closes our direction of the socket, and waits until the server closes its own. Unlike a
+    /// Terminate message, a busy backend can notice this, by `client_connection_check_interval`.
+    pub async fn hang_up(&mut self) {
+        self.outbox.bytes.clear();
+        _ = self.stream.shutdown().await;
+        while self.message().await.is_ok() {}
     }
 
     /// Ends an idle session, and waits until the backend has exited and so freed its slot.

@@ -1,5 +1,8 @@
 //! Searches the hosts for one that gives a session, in libpq's order.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, timeout};
@@ -7,7 +10,8 @@ use tokio::time::{Instant, timeout};
 use crate::auth::{KeyCache, Link, Login};
 use crate::config::Target;
 use crate::failure::{Cause, Failure, Step};
-use crate::route::{Address, Stream};
+use crate::history::History;
+use crate::route::{Address, Location, Stream};
 use crate::tls::{self, SetupCache, SslMode, Tls};
 use crate::{Config, ConnectError, Connection, Error, Route, Secret, passfile, startup};
 
@@ -18,12 +22,18 @@ pub struct Connector {
     config: Config,
     tls: SetupCache,
     keys: KeyCache,
+    history: Mutex<History>,
 }
 
 impl Connector {
     /// Does no I/O. Certificates and the password file are read when a connection needs them.
     pub fn new(config: Config) -> Self {
-        Self { config, tls: SetupCache::default(), keys: KeyCache::default() }
+        Self {
+            config,
+            tls: SetupCache::default(),
+            keys: KeyCache::default(),
+            history: Mutex::default(),
+        }
     }
 
     /// The settings it was made with.
@@ -34,25 +44,44 @@ impl Connector {
     /// Connects to the first host that is up and fits `target_session_attrs`.
     /// A `password` replaces the connection string's and the password file's.
     pub async fn connect(&self, password: Option<&Secret>) -> Result<Connection, Error> {
-        let mut search = Search::new(self, password);
-        for &target in self.config.targets {
-            for host in &self.config.hosts {
-                let routes = timeout(self.config.timeout, host.routes()).await;
-                let routes = routes.unwrap_or_else(|_| Err(Step::Lookup.timed_out()));
-                let routes = routes.unwrap_or_else(|failure| {
-                    search.failures.record(&host.name, failure);
-                    Vec::new()
-                });
-                for route in &routes {
-                    match search.reach(route, target).await {
-                        Ok(connection) => return Ok(connection),
-                        Err(Cause::Unavailable) => {}
-                        Err(_) => return Err(search.failures.into()),
-                    }
-                }
-            }
+        Search::new(self, password).run(&Mutex::default()).await
+    }
+
+    /// Like [`Connector::connect`], for a pool, which must not wait for a silent host each time.
+    ///
+    /// It starts with the last host that gave a session, and moves on from one that takes longer
+    /// than `patience`. Only if no host answers that fast does each get its `connect_timeout`.
+    pub async fn connect_soon(
+        &self,
+        password: Option<&Secret>,
+        patience: Duration,
+    ) -> Result<Connection, Error> {
+        let mut hurried = Search::new(self, password);
+        hurried.patience = Some(lock(&self.history).stretch(patience));
+        match hurried.run(&self.history).await {
+            Err(_) if hurried.has_skipped => Search::new(self, password).run(&self.history).await,
+            result => result,
         }
-        Err(search.failures.into())
+    }
+
+    /// Makes [`Connector::connect_soon`] try the other hosts before this one.
+    pub fn went_silent(&self, route: &Route) {
+        lock(&self.history).went_silent(route);
+    }
+
+    /// Whether the connection string lists more than one host.
+    pub fn has_several_hosts(&self) -> bool {
+        self.config.hosts.len() > 1
+    }
+
+    /// Whether `target_session_attrs` asks for a kind of session.
+    pub fn has_target(&self) -> bool {
+        self.config.targets != [Target::Any]
+    }
+
+    /// Whether `prefer-standby` took this session only because it found no standby.
+    pub fn is_second_choice(&self, connection: &Connection) -> bool {
+        self.config.targets.first() != Some(&connection.target)
     }
 
     /// Connects to the server behind an earlier connection, whatever its role is by now.
@@ -62,7 +91,7 @@ impl Connector {
         password: Option<&Secret>,
     ) -> Result<Connection, Error> {
         let mut search = Search::new(self, password);
-        search.reach(route, Target::Any).await.map_err(|_| search.failures.into())
+        search.reach(route, Target::Any, None).await.map_err(|_| search.failures.into())
     }
 
     /// Runs startup and authentication over the caller's stream, such as a tunnel or a test's pipe.
@@ -87,6 +116,10 @@ struct Search<'a> {
     config: &'a Config,
     password: Option<&'a Secret>,
     failures: ConnectError,
+    /// How long one address may take while there are others to try.
+    patience: Option<Duration>,
+    /// An address got less than its `connect_timeout`, so a patient search may still succeed.
+    has_skipped: bool,
 }
 
 /// How far an attempt came.
@@ -100,17 +133,71 @@ impl<'a> Search<'a> {
     fn new(connector: &'a Connector, password: Option<&'a Secret>) -> Self {
         let config = &connector.config;
         let password = password.or(config.password.as_ref()).filter(|it| !it.expose().is_empty());
-        Self { connector, config, password, failures: ConnectError::default() }
+        let failures = ConnectError::default();
+        Self { connector, config, password, failures, patience: None, has_skipped: false }
+    }
+
+    /// Tries the hosts once for each kind of session that is wanted.
+    async fn run(&mut self, history: &Mutex<History>) -> Result<Connection, Error> {
+        let config = self.config;
+        let hosts = lock(history).order(&config.hosts);
+        'search: for &target in config.targets {
+            for &host in &hosts {
+                let patience = self.patience.filter(|patience| *patience < config.timeout);
+                let for_lookup = patience.filter(|_| hosts.len() > 1);
+                let routes = timeout(for_lookup.unwrap_or(config.timeout), host.routes()).await;
+                self.has_skipped |= routes.is_err() && for_lookup.is_some();
+                let routes = routes.unwrap_or_else(|_| Err(Step::Lookup.timed_out()));
+                let mut routes = routes.unwrap_or_else(|failure| {
+                    self.failures.record(&host.name, failure);
+                    Vec::new()
+                });
+                routes.sort_by_key(|route| lock(history).favourite() != Some(route));
+                // The two addresses of `localhost` are one server.
+                let has_others =
+                    hosts.len() > 1 || routes.len() > 1 && host.location != Location::Localhost;
+                let patience = patience.filter(|_| has_others);
+                for route in &routes {
+                    if patience.is_some() && lock(history).is_silent(route) {
+                        self.has_skipped = true;
+                        continue;
+                    }
+                    let started = Instant::now();
+                    match self.reach(route, target, patience).await {
+                        Ok(connection) => {
+                            lock(history).answered(route, started.elapsed());
+                            return Ok(connection);
+                        }
+                        Err(Cause::Unavailable) => {}
+                        Err(_) => {
+                            // A refusal is an answer, which more patience would not change.
+                            self.has_skipped = false;
+                            break 'search;
+                        }
+                    }
+                    if started.elapsed() >= patience.unwrap_or(config.timeout) {
+                        lock(history).went_silent(route);
+                        self.has_skipped |= patience.is_some();
+                    }
+                }
+            }
+        }
+        Err(std::mem::take(&mut self.failures).into())
     }
 
     /// Tries one address: under `allow` and `prefer` both with and without TLS.
-    async fn reach(&mut self, route: &Route, target: Target) -> Result<Connection, Cause> {
+    async fn reach(
+        &mut self,
+        route: &Route,
+        target: Target,
+        patience: Option<Duration>,
+    ) -> Result<Connection, Cause> {
         let mode = if route.ip().is_some() { self.config.tls.mode } else { SslMode::Disable };
         let started = Instant::now();
         let mut ask_for_tls = mode >= SslMode::Prefer;
         loop {
             let mut progress = Progress { step: route.dial_step(), encrypted: false };
-            let left = self.config.timeout.saturating_sub(started.elapsed());
+            let left = patience.unwrap_or(self.config.timeout).saturating_sub(started.elapsed());
             let attempt = self.attempt(route, target, ask_for_tls, &mut progress);
             let failure = match timeout(left, attempt).await {
                 Ok(Ok(connection)) => return Ok(connection),
@@ -119,6 +206,9 @@ impl<'a> Search<'a> {
             };
             let cause = failure.cause;
             self.failures.record(route, failure);
+            if let Cause::Full(limit) = cause {
+                self.failures.full = Some(Box::new((route.clone(), limit)));
+            }
             ask_for_tls = match (mode, cause) {
                 (SslMode::Prefer, Cause::Handshake | Cause::Login) if progress.encrypted => false,
                 (SslMode::Allow, Cause::Login) if !ask_for_tls => true,
@@ -150,7 +240,12 @@ impl<'a> Search<'a> {
         };
         progress.step = Step::Startup;
         let mut connection = self.log_in(stream, route, tls, link).await?;
-        if let Err(failure) = startup::check_target(&mut connection, target).await {
+        connection.target = target;
+        // A pooler accepts a login even when the server behind it is silent.
+        let must_answer = self.patience.is_some() && self.connector.has_several_hosts();
+        if (target != Target::Any || must_answer)
+            && let Err(failure) = startup::check_target(&mut connection, target).await
+        {
             connection.close().await;
             return Err(failure);
         }
@@ -182,6 +277,10 @@ impl<'a> Search<'a> {
         startup::start(&mut connection, config, &login).await?;
         Ok(connection)
     }
+}
+
+fn lock(history: &Mutex<History>) -> MutexGuard<'_, History> {
+    history.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn plain_link(route: &Route, mode: SslMode) -> Link {

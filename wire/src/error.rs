@@ -2,7 +2,8 @@
 
 use std::{fmt, io};
 
-use crate::failure::{Cause, ConnectError};
+use crate::Route;
+use crate::failure::{Cause, ConnectError, Limit};
 
 /// A failure of a connection. Its text never holds a password or a connection string.
 #[derive(Debug)]
@@ -27,7 +28,12 @@ impl Error {
 
     /// Whether the server, the database or the role has no free connection (SQLSTATE 53300).
     pub fn is_too_many_connections(&self) -> bool {
-        matches!(self, Self::Connect(error) if error.has(Cause::Full))
+        self.reached_limit().is_some()
+    }
+
+    /// The server that has no free connection, and the limit that it has reached.
+    pub fn reached_limit(&self) -> Option<&(Route, Limit)> {
+        if let Self::Connect(error) = self { error.full.as_deref() } else { None }
     }
 }
 

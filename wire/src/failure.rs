@@ -2,15 +2,30 @@
 
 use std::fmt;
 
+use crate::Route;
+
 /// Every attempt that failed, in order. Its text names each step and what to change.
 #[derive(Debug, Default)]
 pub struct ConnectError {
     attempts: Vec<(String, Failure)>,
+    /// The server that had no free connection, if that ended the search.
+    pub(crate) full: Option<Box<(Route, Limit)>>,
+}
+
+/// Whose limit on connections a server has reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    /// The `CONNECTION LIMIT` of the role.
+    Role,
+    /// The `CONNECTION LIMIT` of the database.
+    Database,
+    /// Postgres's `max_connections`, or a pooler's limit on its clients.
+    Server,
 }
 
 impl ConnectError {
     pub(crate) fn single(place: impl fmt::Display, failure: Failure) -> Self {
-        Self { attempts: vec![(place.to_string(), failure)] }
+        Self { attempts: vec![(place.to_string(), failure)], full: None }
     }
 
     pub(crate) fn record(&mut self, place: impl fmt::Display, failure: Failure) {
@@ -66,7 +81,7 @@ pub(crate) enum Cause {
     /// The server refused the login. `allow` and `prefer` try their other way.
     Login,
     /// The server has no free connection.
-    Full,
+    Full(Limit),
     Other,
 }
 

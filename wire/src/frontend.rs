@@ -16,6 +16,8 @@ pub(crate) const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 #[derive(Debug, Default)]
 pub struct Outbox {
     pub(crate) bytes: BytesMut,
+    /// The Syncs that no ReadyForQuery has answered yet.
+    pub(crate) unanswered: usize,
 }
 
 impl Outbox {
@@ -84,6 +86,7 @@ impl Outbox {
 
     /// Sync: the server answers ReadyForQuery, and after an error resumes here.
     pub fn sync(&mut self) {
+        self.unanswered += 1;
         self.message(b'S', |_| {});
     }
 

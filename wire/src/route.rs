@@ -100,6 +100,13 @@ impl Host {
 }
 
 impl Route {
+    /// Whether both lead to one server, as far as their addresses tell. On this machine the port
+    /// decides, since one server listens on the socket and on every loopback address.
+    pub fn is_same_server(&self, other: &Self) -> bool {
+        let are_local = !self.is_remote() && !other.is_remote();
+        self.host.port == other.host.port && (are_local || self.ip() == other.ip())
+    }
+
     pub(crate) async fn dial(&self, keepalive: bool) -> Result<Box<dyn Stream>, Failure> {
         self.open(keepalive).await.map_err(|error| {
             let reason = format!("{error}; check host and port, and that the server is running");

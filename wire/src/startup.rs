@@ -5,7 +5,7 @@ mod tests;
 
 use crate::auth::{Exchange, Login};
 use crate::config::Target;
-use crate::failure::{Cause, Failure, Step, not_postgres};
+use crate::failure::{Cause, Failure, Limit, Step, not_postgres};
 use crate::{Authentication, Config, Connection, Error, Field, Message, Secret, ServerError, tls};
 
 const UNEXPECTED: Error = Error::Protocol("a message comes out of turn");
@@ -43,7 +43,9 @@ pub(crate) async fn start(
 fn refused(error: &ServerError, exchange: &Exchange, disclosed: Option<&Secret>) -> Failure {
     const PASSWORD: &str = "; check the user and the password";
     let (step, cause, advice) = match (error.code.as_str(), exchange) {
-        ("53300", _) => (Step::Startup, Cause::Full, "; close sessions or raise the limit"),
+        _ if let Some(limit) = reached_limit(error) => {
+            (Step::Startup, Cause::Full(limit), "; close sessions or raise the limit")
+        }
         ("57P03", _) => (Step::Startup, Cause::Unavailable, "; try again later"),
         ("3D000", _) => (Step::Startup, Cause::Other, "; check the database's name"),
         ("28P01", _) => (Step::Authentication, Cause::Login, PASSWORD),
@@ -59,7 +61,23 @@ fn refused(error: &ServerError, exchange: &Exchange, disclosed: Option<&Secret>)
     step.failed(cause, text.replace(char::is_control, " ") + advice)
 }
 
-/// Fails unless the session is of the wanted kind.
+/// Postgres translates its messages, so the routine tells its limits apart. PgBouncer has one
+/// SQLSTATE for everything, and only English messages.
+fn reached_limit(error: &ServerError) -> Option<Limit> {
+    match (error.code.as_str(), error.routine.as_str()) {
+        ("53300", "InitializeSessionUserId") => Some(Limit::Role),
+        ("53300", "CheckMyDatabase") => Some(Limit::Database),
+        ("53300", _) => Some(Limit::Server),
+        ("08P01", _) if error.message.contains("max_user_client_connections") => Some(Limit::Role),
+        ("08P01", _) if error.message.contains("max_db_client_connections") => {
+            Some(Limit::Database)
+        }
+        ("08P01", _) if error.message.contains("max_client_conn") => Some(Limit::Server),
+        _ => None,
+    }
+}
+
+/// Fails unless the session answers, and is of the wanted kind.
 pub(crate) async fn check_target(
     connection: &mut Connection,
     target: Target,
@@ -67,7 +85,7 @@ pub(crate) async fn check_target(
     const READ_ONLY: &str = "SELECT pg_catalog.current_setting('transaction_read_only')::bool";
     const STANDBY: &str = "SELECT pg_catalog.pg_is_in_recovery()";
     let (question, wanted, otherwise) = match target {
-        Target::Any => return Ok(()),
+        Target::Any => ("SELECT true", true, "the server gave no answer"),
         Target::ReadOnly(true) => (READ_ONLY, true, "the session is not read-only"),
         Target::ReadOnly(false) => (READ_ONLY, false, "the session is read-only"),
         Target::Standby(true) => (STANDBY, true, "the server is not a standby"),

@@ -3,24 +3,32 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::{Backend, Pool, Reuse, acquire};
-use crate::error::Result;
+use super::{Backend, HURRY, PATIENCE, Pool, Reuse, acquire};
+use crate::db::Deadline;
+use crate::db::login::ConnectError;
+use crate::error::{Result, ToolError};
 
+/// Below this, a healthy host on a busy machine would pass for a silent one.
+const LEAST_HURRY: Duration = Duration::from_millis(250);
 /// One backend's exit and the next one's start would take the processors from the answer.
 const ANSWER_FIRST: Duration = Duration::from_millis(2);
 
-/// A call's hold on a backend. Dropped without [`Lease::release`], it closes the connection,
-/// which covers errors and panics alike.
+/// A call's hold on a backend. Dropped without [`Lease::release`], it stops whatever the
+/// backend still does and closes it, which covers errors and panics alike.
 pub(in crate::db) struct Lease {
     pub backend: Backend,
     /// No call has used the backend.
     pub is_fresh: bool,
     /// It was open before the call, and so may have died unnoticed.
     pub was_waiting: bool,
+    /// When the call got it.
+    pub since: Instant,
+    /// The opening has asked for the stored timeouts, so their rows follow its reply.
+    pub reads_stored: bool,
     reuse: Reuse,
     turn: Turn,
 }
@@ -28,6 +36,8 @@ pub(in crate::db) struct Lease {
 /// A call's turn to have a backend.
 pub(in crate::db) struct Turn {
     pool: Arc<Pool>,
+    /// It is a caller's, and not one of the server's own checks.
+    is_call: bool,
     _permits: (Option<OwnedSemaphorePermit>, OwnedSemaphorePermit),
 }
 
@@ -37,53 +47,109 @@ impl Pool {
             Some(caller) => Some(acquire(&self.shares[caller]).await),
             None => None,
         };
-        Turn { pool: self.clone(), _permits: (share, acquire(&self.turns).await) }
+        let permits = (share, acquire(&self.turns).await);
+        Turn { pool: self.clone(), is_call: caller.is_some(), _permits: permits }
+    }
+
+    /// Starts a backend for a call. If the call gives up, the start goes on for a while and leaves
+    /// a spare, or a database that takes longer to log in to than a call has could never be used.
+    async fn start(
+        self: &Arc<Self>,
+        permit: OwnedSemaphorePermit,
+        patience: Duration,
+    ) -> Option<Result<Backend, ConnectError>> {
+        let (pool, (mut sender, receiver)) = (self.clone(), oneshot::channel());
+        tokio::spawn(async move {
+            let mut start = Box::pin(Backend::start(&pool, permit, patience));
+            tokio::select! {
+                started = &mut start => return drop(sender.send(started)),
+                () = sender.closed() => {}
+            }
+            if let Ok(Ok(backend)) = timeout(PATIENCE, start).await {
+                let mut waiting = pool.waiting.lock().unwrap();
+                if !waiting.closed {
+                    waiting.last_call = Instant::now();
+                    waiting.spares.push_back(tokio::spawn(async { Some(backend) }));
+                    pool.refilled.notify_waiters();
+                }
+            }
+        });
+        receiver.await.ok()
     }
 }
 
 impl Turn {
-    pub async fn lease(self, reuse: Reuse) -> Result<Lease> {
-        let (pool, mut retries) = (&self.pool, 0..5);
+    /// Takes a backend that waits, or else starts one. Where Postgres has no room for it, the call
+    /// waits for our own connections.
+    pub async fn lease(self, reuse: Reuse, deadline: &Deadline) -> Result<Lease> {
+        let (pool, asked) = (&self.pool, Instant::now());
+        // A kept link and then a host may each use this up, and the statement still has half.
+        let patience = (deadline.left() / 4).clamp(LEAST_HURRY, HURRY);
+        let mut place = match pool.line() {
+            Some(line) => Some(line.lock_owned().await),
+            None => None,
+        };
         let (backend, is_fresh, was_waiting) = loop {
             let refilled = pool.refilled.notified();
-            if let Some((backend, is_fresh)) = pool.take_waiting(reuse).await {
+            if let Some((backend, is_fresh)) = pool.take_waiting(reuse, patience).await {
                 break (backend, is_fresh, true);
             }
-            let slot = match pool.free_slot().await {
-                Some(slot) => slot,
-                None => tokio::select! {
-                    slot = acquire(&pool.slots) => slot,
-                    () = refilled => continue,
-                },
-            };
-            match Box::pin(pool.login.connect(None)).await {
-                Err(error) if error.is_too_many_connections() && retries.next().is_some() => {
-                    drop(slot);
-                    pool.make_room().await;
+            let permit = match pool.slots.clone().try_acquire_owned() {
+                Ok(permit) => permit,
+                Err(_) => {
+                    // This wait is for the pool's own limit, which must not hold up other pools.
+                    place = None;
+                    // An idle backend that is kept for someone else gives up its slot.
+                    drop(pool.take_idle(|_| true));
+                    tokio::select! {
+                        permit = acquire(&pool.slots) => permit,
+                        () = refilled => continue,
+                    }
                 }
-                connection => break (Backend { connection: connection?, slot }, true, false),
+            };
+            let (tried, started) = (Instant::now(), pool.start(permit, patience).await);
+            let error = match started.ok_or_else(|| ToolError::internal("connecting panicked"))? {
+                Ok(backend) => break (backend, true, false),
+                Err(error) => error,
+            };
+            let Some(crowd) = pool.note_refusal(&error) else { return Err(error.into()) };
+            let may_retry = async {
+                if place.is_some() {
+                    return crowd.wait_for_room(reuse, asked, tried).await;
+                }
+                place = Some(crowd.line.clone().lock_owned().await);
+                true
+            };
+            if deadline.left().is_zero() || timeout(deadline.left(), may_retry).await != Ok(true) {
+                return Err(error.into());
             }
         };
-        Ok(Lease { backend, is_fresh, was_waiting, reuse, turn: self })
+        let since = Instant::now();
+        Ok(Lease { backend, is_fresh, was_waiting, since, reads_stored: false, reuse, turn: self })
     }
 }
 
 impl Lease {
-    /// Gives back an idle backend that must not be used again.
-    pub fn retire(self) {
-        Self { reuse: Reuse::Nobody, ..self }.release();
+    /// Gives up a backend that is still busy. Returns whether Postgres showed any sign of life.
+    pub async fn abandon(self) -> bool {
+        self.backend.abandon().await
     }
 
     /// Gives back a backend whose session has been reset.
     pub fn release(self) {
-        let Self { backend, reuse, turn, .. } = self;
+        let Self { mut backend, reuse, turn, .. } = self;
+        backend.transaction = None;
         let pool = turn.pool.clone();
         let mut waiting = pool.waiting.lock().unwrap();
         waiting.last_call = Instant::now();
-        if reuse != Reuse::Nobody && !waiting.closed && !pool.login.server().has_login_trigger {
+        let is_reusable = reuse != Reuse::Nobody && !pool.login.server().has_login_trigger;
+        if is_reusable && !waiting.closed && backend.started >= waiting.renewed {
             waiting.idle.push((backend, reuse, Instant::now()));
-            drop(waiting);
-            return pool.open_spares();
+            return pool.refilled.notify_waiters();
+        }
+        // Spares follow demand: only a caller that has used up a backend shows a need for more.
+        if reuse != Reuse::Nobody || !turn.is_call {
+            return;
         }
         let is_burst = !waiting.spares.front().is_some_and(JoinHandle::is_finished);
         drop(waiting);
@@ -92,7 +158,7 @@ impl Lease {
                 sleep(ANSWER_FIRST).await;
             }
             pool.open_spares();
-            drop(backend.close().await);
+            backend.close().await;
             pool.open_spares();
         });
     }

@@ -1,25 +1,34 @@
 //! The connections of one login: spares that no call has used, and reset ones that wait for reuse.
 
+mod backend;
 mod lease;
+mod neighbours;
+mod removal;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use adaptive_pg_wire::Connection;
+use adaptive_pg_wire::Route;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
+use backend::Backend;
 pub(super) use lease::Lease;
+pub use neighbours::Neighbours;
+use neighbours::Presence;
+pub(super) use removal::MOMENT;
 
 use super::login::Login;
 use super::types::Types;
 use crate::config;
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
-/// How long a backend gets to warm up or to exit.
+/// How long a backend that no call waits for gets to start, or an idle one to exit.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// The longest that one host, kept link or spare may take while there is another to try.
+const HURRY: Duration = Duration::from_secs(2);
 /// Two let one backend start while the other serves.
 const SPARES: usize = 2;
 
@@ -70,6 +79,10 @@ pub struct Pool {
     shares: Vec<Arc<Semaphore>>,
     waiting: Mutex<Waiting>,
     refilled: Notify,
+    /// The one connection beyond `slots`, which only terminates a backend that ignores cancels.
+    rescue: Arc<Semaphore>,
+    neighbours: Arc<Neighbours>,
+    presence: Mutex<Presence>,
 }
 
 struct Waiting {
@@ -77,18 +90,16 @@ struct Waiting {
     /// Some may still be starting.
     spares: VecDeque<JoinHandle<Option<Backend>>>,
     last_call: Instant,
+    /// Backends that started before this are not kept.
+    renewed: Instant,
     closed: bool,
 }
 
-pub(super) struct Backend {
-    pub connection: Connection,
-    slot: OwnedSemaphorePermit,
-}
-
 impl Pool {
-    pub fn new(login: Login, settings: PoolSettings) -> Arc<Self> {
+    /// Opens nothing: the first connection is that of the first call.
+    pub fn new(login: Login, settings: PoolSettings, neighbours: &Arc<Neighbours>) -> Arc<Self> {
         let permits = |count| Arc::new(Semaphore::new(count));
-        let most = settings.max_connections;
+        let (most, now) = (settings.max_connections, Instant::now());
         let (idle, spares) = Default::default();
         let pool = Arc::new(Self {
             login,
@@ -96,23 +107,54 @@ impl Pool {
             slots: permits(most),
             turns: permits(most),
             shares: (0..settings.callers).map(|_| permits(settings.share)).collect(),
-            waiting: Mutex::new(Waiting { idle, spares, last_call: Instant::now(), closed: false }),
+            waiting: Mutex::new(Waiting {
+                idle,
+                spares,
+                last_call: now,
+                renewed: now,
+                closed: false,
+            }),
             refilled: Notify::new(),
+            rescue: permits(1),
+            neighbours: neighbours.clone(),
+            presence: Mutex::default(),
             settings,
         });
+        neighbours.add(&pool);
         tokio::spawn(Self::reap(Arc::downgrade(&pool)));
         pool
     }
 
-    /// Closes what waits, opens no more spares, and waits for the backends to exit.
-    pub async fn close(&self) {
+    /// Closes what waits, and keeps nothing from now on.
+    pub fn close(&self) {
         self.waiting.lock().unwrap().closed = true;
-        self.close_unused();
+        self.renew();
+    }
+
+    /// Waits until every backend of a closed pool is gone.
+    pub async fn emptied(&self) {
         let _ = self.slots.acquire_many(self.settings.max_connections as u32).await;
     }
 
-    pub(super) fn close_unused(&self) {
+    /// Replaces every backend: the unused ones are closed now, and the others after their call.
+    pub(super) fn renew(&self) {
+        self.waiting.lock().unwrap().renewed = Instant::now();
         self.close_unused_since(Instant::now());
+    }
+
+    /// The other links to a server that went silent are dead too, and would each hold up a call.
+    pub(super) fn went_silent(&self, route: &Route) {
+        self.login.connector.went_silent(route);
+        while let Some(backend) = self.take_idle(|_| true) {
+            backend.close_unless_on(route);
+        }
+        for spare in self.waiting.lock().unwrap().spares.drain(..) {
+            let route = route.clone();
+            spare.abort();
+            tokio::spawn(
+                async move { spare.await.ok()?.map(|spare| spare.close_unless_on(&route)) },
+            );
+        }
     }
 
     /// After DDL, which may have renamed one.
@@ -129,21 +171,27 @@ impl Pool {
     }
 
     /// A backend that was open already, and whether it is fresh.
-    async fn take_waiting(&self, reuse: Reuse) -> Option<(Backend, bool)> {
+    async fn take_waiting(&self, reuse: Reuse, patience: Duration) -> Option<(Backend, bool)> {
         loop {
             let (backend, is_fresh) = match self.take_idle(|kept_for| kept_for == reuse) {
                 Some(backend) => (Some(backend), false),
-                None => {
-                    let spare = self.waiting.lock().unwrap().spares.pop_front()?;
-                    (spare.await.ok().flatten(), true)
-                }
+                None => (ready(self.take_spare()?, patience).await, true),
             };
-            if let Some(mut backend) = backend
-                && backend.connection.is_quiet()
-            {
-                return Some((backend, is_fresh));
+            let Some(mut backend) = backend else { continue };
+            match timeout(patience, backend.is_usable()).await {
+                Ok(true) => return Some((backend, is_fresh)),
+                Ok(false) => {}
+                Err(_) => {
+                    let route = backend.connection.route().clone();
+                    backend.close_unless_on(&route);
+                    self.went_silent(&route);
+                }
             }
         }
+    }
+
+    fn take_spare(&self) -> Option<JoinHandle<Option<Backend>>> {
+        self.waiting.lock().unwrap().spares.pop_front()
     }
 
     fn take_idle(&self, fits: impl Fn(Reuse) -> bool) -> Option<Backend> {
@@ -152,35 +200,43 @@ impl Pool {
         Some(idle.remove(index).0)
     }
 
-    /// A slot for a new backend, freed if need be by closing one that waits for someone else.
-    async fn free_slot(&self) -> Option<OwnedSemaphorePermit> {
-        match self.slots.clone().try_acquire_owned() {
-            Ok(slot) => Some(slot),
-            Err(_) => Some(self.take_idle(|_| true)?.close().await),
-        }
+    fn has_unused(&self) -> bool {
+        let waiting = self.waiting.lock().unwrap();
+        !waiting.idle.is_empty() || !waiting.spares.is_empty()
     }
 
-    /// Postgres's limit may be below ours, and taken by a backend that we keep or are closing.
-    async fn make_room(&self) {
-        match self.take_idle(|_| true) {
-            Some(backend) => drop(backend.close().await),
-            None => sleep(Duration::from_millis(50)).await,
+    /// Closes one idle backend or spare, if there is any, and waits until it is gone.
+    async fn close_one(&self) -> bool {
+        let backend = match self.take_idle(|_| true) {
+            Some(backend) => Some(backend),
+            None => match self.take_spare() {
+                Some(spare) => ready(spare, HURRY).await,
+                None => return false,
+            },
+        };
+        if let Some(backend) = backend {
+            backend.close().await;
         }
+        true
     }
 
+    /// Spares would take the room that calls wait for, so a crowded server gets none.
     fn open_spares(self: &Arc<Self>) {
+        let wanted = if self.line().is_some() { 0 } else { self.settings.spares };
         let mut waiting = self.waiting.lock().unwrap();
         while !waiting.closed
-            && waiting.spares.len() < self.settings.spares
-            && let Ok(slot) = self.slots.clone().try_acquire_owned()
+            && waiting.spares.len() < wanted
+            && let Ok(permit) = self.slots.clone().try_acquire_owned()
         {
             let pool = self.clone();
-            waiting.spares.push_back(tokio::spawn(async move {
-                let mut connection = pool.login.connect(None).await.ok()?;
-                let warming = super::opening::warm(&mut connection, pool.login.server());
-                timeout(PATIENCE, warming).await.ok()?.ok()?;
-                Some(Backend { connection, slot })
-            }));
+            let start = async move {
+                let started = Backend::start(&pool, permit, HURRY).await;
+                let mut backend =
+                    started.inspect_err(|error| drop(pool.note_refusal(error))).ok()?;
+                super::opening::warm(&mut backend.connection, &pool.login).await.ok()?;
+                Some(backend)
+            };
+            waiting.spares.push_back(tokio::spawn(async { timeout(PATIENCE, start).await.ok()? }));
         }
         self.refilled.notify_waiters();
     }
@@ -197,25 +253,19 @@ impl Pool {
     /// Returns the earliest last use among those that stay.
     fn close_unused_since(&self, cutoff: Instant) -> Instant {
         let mut waiting = self.waiting.lock().unwrap();
-        for (backend, ..) in waiting.idle.extract_if(.., |(.., since)| *since <= cutoff) {
-            tokio::spawn(backend.close());
-        }
+        waiting.idle.retain(|(.., since)| *since > cutoff);
         if waiting.last_call > cutoff {
             return waiting.idle.first().map_or(waiting.last_call, |&(.., since)| since);
         }
-        for spare in waiting.spares.drain(..) {
-            tokio::spawn(async { Some(spare.await.ok()??.close().await) });
-        }
+        // A spare that is still starting is closed when its task ends.
+        waiting.spares.clear();
         Instant::now()
     }
 }
 
-impl Backend {
-    /// Returns the slot once Postgres has freed its own.
-    async fn close(self) -> OwnedSemaphorePermit {
-        let _ = timeout(PATIENCE, self.connection.close()).await;
-        self.slot
-    }
+/// Waits for a spare that may still be starting. One that stalls is given up.
+async fn ready(mut spare: JoinHandle<Option<Backend>>, patience: Duration) -> Option<Backend> {
+    timeout(patience, &mut spare).await.inspect_err(|_| spare.abort()).ok()?.ok()?
 }
 
 async fn acquire(semaphore: &Arc<Semaphore>) -> OwnedSemaphorePermit {

@@ -46,7 +46,29 @@ impl Cluster {
     }
 
     pub fn new(options: ClusterOptions) -> Self {
-        let bin = options.bin.map_or_else(pg_bin, Path::to_owned);
+        let cluster = Self::empty(options.bin.map_or_else(pg_bin, Path::to_owned));
+        cluster.control("initdb", &["-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync"]);
+        cluster.configure(&options);
+        cluster.start();
+        cluster
+    }
+
+    /// A streaming standby, made from a base backup.
+    pub fn standby(&self) -> Self {
+        let standby = Self::empty(self.bin.clone());
+        let source = self.psql("postgres").dsn;
+        let backup = ["-d", &source, "-D", "data", "-R", "--checkpoint=fast", "--no-sync"];
+        standby.control("pg_basebackup", &backup);
+        standby.configure(&ClusterOptions::default());
+        standby.start();
+        standby
+    }
+
+    pub fn promote(&self) {
+        self.control("pg_ctl", &["promote"]);
+    }
+
+    fn empty(bin: PathBuf) -> Self {
         let folder = new_private_folder();
         let owner = (folder.metadata().unwrap().uid() == 0).then_some(NOBODY);
         chown(&folder, owner, owner).unwrap();
@@ -56,14 +78,10 @@ impl Cluster {
                rm -rf "$1""#,
             [&folder],
         );
-        let cluster = Self { port: free_port(), bin, folder, owner, _watchdog: watchdog };
-        cluster.initialize(&options);
-        cluster.start();
-        cluster
+        Self { port: free_port(), bin, folder, owner, _watchdog: watchdog }
     }
 
-    fn initialize(&self, options: &ClusterOptions) {
-        self.control("initdb", &["-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync"]);
+    fn configure(&self, options: &ClusterOptions) {
         let settings = format!(
             "listen_addresses = '127.0.0.1'
              port = {}
@@ -83,7 +101,8 @@ impl Cluster {
             .hba
             .unwrap_or("local all all scram-sha-256\nhost all all 127.0.0.1/32 scram-sha-256");
         self.write("postgresql.conf", settings.as_bytes());
-        self.write("pg_hba.conf", format!("local all postgres trust\n{hba}\n").as_bytes());
+        let hba = format!("local all postgres trust\nlocal replication postgres trust\n{hba}\n");
+        self.write("pg_hba.conf", hba.as_bytes());
         for (name, content) in options.files {
             self.write(name, content);
         }

@@ -38,7 +38,7 @@ pub use folder::{Folder, Watchdog};
 pub use http::{HttpServer, Link, Pending, Post, Response, Transport};
 pub use message::{LEGACY, MODERN, modern, notification, request, sql_call, tool_call};
 pub use outcome::Outcome;
-pub use pooler::Pooler;
+pub use pooler::{Pooler, on_each_pooler};
 pub use program::{Finished, binary, run, run_with_input, signal};
 pub use proxy::{Fault, Proxy};
 pub use random::Random;

@@ -1,15 +1,37 @@
 //! PgBouncer in transaction mode, otherwise with its defaults.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::net::TcpStream;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command};
 
+use super::cases::each;
 use super::cluster::{NOBODY, free_port};
 use super::database::Database;
 use super::folder::{Folder, Watchdog};
 use super::wait::wait_until;
+
+thread_local! {
+    /// The PgBouncer that this test is on now.
+    static PROGRAM: RefCell<PathBuf> = RefCell::new(programs().pop().unwrap());
+}
+
+/// `PGBOUNCER` is a list like `PATH`.
+fn programs() -> Vec<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PGBOUNCER").unwrap_or("pgbouncer".into())).collect()
+}
+
+/// Runs a test once on each version of PgBouncer. Outside of this, a [`Pooler`] is the last one.
+#[track_caller]
+pub fn on_each_pooler(test: impl Fn()) {
+    each(programs(), |program| {
+        PROGRAM.set(program);
+        test();
+    });
+}
 
 /// Stopped on drop.
 pub struct Pooler {
@@ -44,7 +66,7 @@ impl Pooler {
              default_pool_size = {backends}\n"
         );
         folder.write("pgbouncer.ini", settings);
-        let mut command = Command::new(std::env::var_os("PGBOUNCER").unwrap_or("pgbouncer".into()));
+        let mut command = Command::new(PROGRAM.with_borrow(PathBuf::clone));
         command.arg("pgbouncer.ini").current_dir(folder.path());
         command.stderr(File::create(folder.path().join("log")).unwrap());
         if folder.path().metadata().unwrap().uid() == 0 {

@@ -40,6 +40,8 @@ struct Shared {
     trap: Mutex<Option<(Vec<u8>, Fault)>>,
     delay: Mutex<Duration>,
     held: AtomicBool,
+    /// New connections start silent.
+    dead: AtomicBool,
     closed: AtomicBool,
 }
 
@@ -87,6 +89,12 @@ impl Proxy {
     /// Makes the connections that are open now carry nothing more.
     pub fn silence(&self) {
         self.links().iter().for_each(|link| link.state.lock().unwrap().silent = true);
+    }
+
+    /// Makes all connections carry nothing, later ones too, as a host that has lost power.
+    pub fn silence_for_good(&self) {
+        self.shared.dead.store(true, SeqCst);
+        self.silence();
     }
 
     /// How many connections there have been.
@@ -146,8 +154,8 @@ impl Link {
     fn open(client: TcpStream, server: TcpStream, shared: &Arc<Shared>) {
         let (client, server) = (Arc::new(client), Arc::new(server));
         let sockets = vec![Arc::clone(&client), Arc::clone(&server)];
-        let link =
-            Arc::new(Self { state: Mutex::new(LinkState { sockets, ..Default::default() }) });
+        let state = LinkState { sockets, silent: shared.dead.load(SeqCst), ..Default::default() };
+        let link = Arc::new(Self { state: Mutex::new(state) });
         shared.links.lock().unwrap().push(Arc::clone(&link));
         for (from, to, upstream) in [(&client, &server, true), (&server, &client, false)] {
             let _ = to.set_nodelay(true);

@@ -1,0 +1,125 @@
+//! One backend of a pool, which holds its slot from before it starts until it is gone.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::time::Duration;
+
+use adaptive_pg_wire::{Connection, Route};
+use tokio::runtime::Handle;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+
+use super::Pool;
+use super::neighbours::Slot;
+use super::removal::remove;
+use crate::db::login::{ConnectError, Way};
+
+/// How long the role of a single host is trusted before a link is asked for it again.
+const ROLE_LIFETIME: Duration = Duration::from_secs(1);
+/// How long `prefer-standby` makes do with a link to a primary before it looks for a standby again.
+const SECOND_CHOICE_LIFETIME: Duration = Duration::from_secs(5);
+
+/// However it is dropped, the backend is stopped, and only then is its slot free. Closing the
+/// socket would not do: a `COMMIT` that waits for a synchronous standby never notices that.
+pub(in crate::db) struct Backend(Option<Box<Link>>);
+
+pub(in crate::db) struct Link {
+    pub connection: Connection,
+    /// The pid and the start of the transaction that a call has begun on it.
+    pub transaction: Option<(i32, String)>,
+    pub(super) started: Instant,
+    role_checked: Instant,
+    pub(super) slot: Slot,
+}
+
+impl Backend {
+    /// Logs in, giving each host `patience` before the next is tried. The caller bounds the whole.
+    pub(super) async fn start(
+        pool: &Arc<Pool>,
+        permit: OwnedSemaphorePermit,
+        patience: Duration,
+    ) -> Result<Self, ConnectError> {
+        let started = Instant::now();
+        let connection = pool.login.connect(Way::Search(patience)).await?;
+        let slot = Slot::new(pool, permit, connection.route());
+        let link = Link { connection, transaction: None, started, role_checked: started, slot };
+        let mut backend = Self(Some(Box::new(link)));
+        pool.login.probe(&mut backend.connection).await?;
+        Ok(backend)
+    }
+
+    /// Whether a backend that has waited can serve a call. With several hosts this costs a round
+    /// trip, since a call can move to another host only before its statement is sent.
+    pub(super) async fn is_usable(&mut self) -> bool {
+        let Link { connection, started, role_checked, slot, .. } = &mut **self;
+        let connector = &slot.pool.login.connector;
+        let is_due = connector.has_several_hosts()
+            && connector.is_second_choice(connection)
+            && started.elapsed() > SECOND_CHOICE_LIFETIME;
+        if is_due || !connection.is_quiet() {
+            return false;
+        }
+        if connector.has_several_hosts()
+            || connector.has_target() && role_checked.elapsed() > ROLE_LIFETIME
+        {
+            *role_checked = Instant::now();
+            return connection.still_fits().await;
+        }
+        true
+    }
+
+    /// Drops it, and waits until it is gone.
+    pub(super) async fn close(mut self) {
+        let _ = self.start_removal(None).await;
+    }
+
+    /// Drops an unused backend. On a `silent` server nothing could confirm its exit, and the call
+    /// that moves to another host needs the slot, so there the socket is just closed.
+    pub(super) fn close_unless_on(mut self, silent: &Route) {
+        if self.connection.route() == silent {
+            drop(self.take());
+        }
+    }
+
+    /// Drops a busy backend, and waits for the first attempts to stop it. Returns whether Postgres
+    /// showed any sign of life.
+    pub(super) async fn abandon(mut self) -> bool {
+        let (sender, answered) = oneshot::channel();
+        self.start_removal(Some(sender));
+        answered.await.unwrap_or(false)
+    }
+
+    /// The removal is a task of its own, so it goes on if the call that began it is cancelled.
+    fn start_removal(&mut self, answered: Option<oneshot::Sender<bool>>) -> JoinHandle<()> {
+        tokio::spawn(remove(self.take(), answered))
+    }
+
+    fn take(&mut self) -> Box<Link> {
+        self.0.take().expect(HAS_LINK)
+    }
+}
+
+const HAS_LINK: &str = "only a method that consumes the backend takes its link";
+
+impl Drop for Backend {
+    fn drop(&mut self) {
+        if self.0.is_some() && Handle::try_current().is_ok() {
+            self.start_removal(None);
+        }
+    }
+}
+
+impl Deref for Backend {
+    type Target = Link;
+
+    fn deref(&self) -> &Link {
+        self.0.as_ref().expect(HAS_LINK)
+    }
+}
+
+impl DerefMut for Backend {
+    fn deref_mut(&mut self) -> &mut Link {
+        self.0.as_mut().expect(HAS_LINK)
+    }
+}

@@ -1,0 +1,150 @@
+//! Makes sure that a backend is gone: by a goodbye, by cancels, or from another connection.
+
+use std::time::Duration;
+
+use adaptive_pg_wire::{self as wire, Canceller, Connection, Field, Message};
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+
+use super::backend::Link;
+use super::{HURRY, PATIENCE, acquire};
+use crate::db::deadline::GRACE;
+use crate::db::login::Way;
+use crate::db::pipeline::{PIN_PATH, ask, send};
+
+/// How long a statement gets to end by itself, which is cheaper than a cancel.
+pub(in crate::db) const MOMENT: Duration = Duration::from_millis(10);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a call's answer waits for the first attempt to terminate its backend.
+const FIRST_ATTEMPT: Duration = Duration::from_millis(1500);
+const BETWEEN_ATTEMPTS: Duration = Duration::from_secs(1);
+/// After so many attempts that learnt nothing, the backend's own timeouts are trusted to end it.
+const BLIND_ATTEMPTS: usize = 60;
+
+/// The start time is there because behind a pooler the pid may by now serve someone else.
+const BACKEND: &str = "FROM pg_stat_activity WHERE pid = $1 AND xact_start = $2";
+
+/// What another connection found out about a backend.
+enum Fate {
+    Gone {
+        was_running: bool,
+    },
+    Remains,
+    /// The server answers, but has no room for the connection or does not let it look.
+    Hidden,
+    Unreachable,
+}
+
+/// Ends when the backend is gone, or its server cannot be reached, and frees the slot. `answered`
+/// is told early whether Postgres showed any sign of life.
+pub(super) async fn remove(mut link: Box<Link>, answered: Option<oneshot::Sender<bool>>) {
+    let tell = |is_alive| answered.map(|sender| sender.send(is_alive));
+    let mut drained = timeout(MOMENT, link.connection.drain()).await;
+    let mut cancels = None;
+    if drained.is_err() {
+        let (wanted, unwanted) = oneshot::channel();
+        cancels = Some(tokio::spawn(keep_cancelling(link.connection.canceller(), unwanted)));
+        drained = timeout(GRACE, link.connection.drain()).await;
+        drop(wanted);
+    }
+    if let Ok(Ok(())) = drained {
+        tell(true);
+        if let Some(cancels) = cancels {
+            // The server's exit waits for the slot, and so for the last cancel.
+            let _ = timeout(GRACE, cancels).await;
+        }
+        let _ = timeout(PATIENCE, link.connection.close()).await;
+        return;
+    }
+    let mut fate = terminate(&link, FIRST_ATTEMPT).await;
+    tell(!matches!(fate, Fate::Gone { was_running: false } | Fate::Unreachable));
+    let mut blind_attempts = 0..BLIND_ATTEMPTS;
+    while !matches!(fate, Fate::Gone { .. }) {
+        // This also makes a pooler let go of the backend, and so have room for the next attempt.
+        let has_closed = timeout(BETWEEN_ATTEMPTS, link.connection.hang_up()).await.is_ok();
+        match fate {
+            Fate::Hidden if has_closed || blind_attempts.next().is_none() => return,
+            Fate::Remains if has_closed => sleep(BETWEEN_ATTEMPTS).await,
+            _ => {}
+        }
+        fate = terminate(&link, HURRY).await;
+        if let Fate::Unreachable = fate {
+            // Nothing piles up on a server that takes no connection, and after a failover the
+            // slot is needed for another.
+            return;
+        }
+    }
+}
+
+/// A cancel is lost if it arrives between two of the pipelined statements, so it repeats. One that
+/// is under way runs to its end: PgBouncer 1.18 exits if the sender leaves before it.
+async fn keep_cancelling(canceller: Canceller, mut unwanted: oneshot::Receiver<()>) {
+    loop {
+        let _ = timeout(CANCEL_TIMEOUT, canceller.cancel()).await;
+        if timeout(GRACE / 4, &mut unwanted).await.is_ok() {
+            break;
+        }
+    }
+}
+
+/// Terminates the backend from a new connection, which takes a free slot. If every slot is held by
+/// a statement that ignores cancels, only a connection beyond the limit can end them.
+async fn terminate(link: &Link, patience: Duration) -> Fate {
+    // A backend that never answered the opening has begun nothing that could be found.
+    let Some((pid, started)) = &link.transaction else { return Fate::Unreachable };
+    let pool = &link.slot.pool;
+    let attempt = async {
+        let _permit = match pool.slots.clone().try_acquire_owned() {
+            Ok(permit) => permit,
+            Err(_) => acquire(&pool.rescue).await,
+        };
+        let mut other = loop {
+            match pool.login.connect(Way::Back(link.connection.route())).await {
+                Ok(other) => break other,
+                Err(error) => match pool.note_refusal(&error) {
+                    Some(crowd) if crowd.close_one().await => {}
+                    Some(_) => return Fate::Hidden,
+                    None => return Fate::Unreachable,
+                },
+            }
+        };
+        let fate = terminate_from(&mut other, &[Some(&pid.to_string()), Some(started)]).await;
+        other.close().await;
+        fate.unwrap_or(Fate::Unreachable)
+    };
+    timeout(patience, Box::pin(attempt)).await.unwrap_or(Fate::Unreachable)
+}
+
+async fn terminate_from(
+    other: &mut Connection,
+    backend: &[Option<&str>],
+) -> Result<Fate, wire::Error> {
+    let outbox = other.outbox();
+    send(outbox, "BEGIN READ ONLY, NOT DEFERRABLE");
+    // A role that the login starts in could neither see nor signal the login's backends.
+    send(outbox, "SET LOCAL ROLE NONE");
+    send(outbox, "SET LOCAL statement_timeout = 2000");
+    send(outbox, PIN_PATH);
+    // These are two statements, so that a login that may not signal still sees the backend go.
+    ask(outbox, &format!("SELECT state = 'active' {BACKEND}"), backend);
+    ask(outbox, &format!("SELECT pg_terminate_backend(pid, 1000) {BACKEND}"), backend);
+    outbox.sync();
+    send(outbox, "ROLLBACK");
+    outbox.sync();
+    let (mut answers, mut has_looked) = (Vec::new(), false);
+    loop {
+        match other.message().await? {
+            Message::DataRow { .. } => answers.push(other.field(1).await? == Field::Value(b"t")),
+            Message::CommandComplete(tag) => has_looked |= tag.starts_with("SELECT"),
+            Message::ReadyForQuery => break,
+            _ => {}
+        }
+    }
+    other.drain().await?;
+    Ok(match answers[..] {
+        [] if has_looked => Fate::Gone { was_running: false },
+        [] => Fate::Hidden,
+        [was_running, true] => Fate::Gone { was_running },
+        _ => Fate::Remains,
+    })
+}
