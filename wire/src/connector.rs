@@ -205,10 +205,7 @@ impl<'a> Search<'a> {
                 Err(_) => progress.step.timed_out(),
             };
             let cause = failure.cause;
-            self.failures.record(route, failure);
-            if let Cause::Full(limit) = cause {
-                self.failures.full = Some(Box::new((route.clone(), limit)));
-            }
+            self.failures.record_at(route, failure);
             ask_for_tls = match (mode, cause) {
                 (SslMode::Prefer, Cause::Handshake | Cause::Login) if progress.encrypted => false,
                 (SslMode::Allow, Cause::Login) if !ask_for_tls => true,

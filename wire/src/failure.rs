@@ -24,8 +24,17 @@ pub enum Limit {
 }
 
 impl ConnectError {
-    pub(crate) fn single(place: impl fmt::Display, failure: Failure) -> Self {
-        Self { attempts: vec![(place.to_string(), failure)], full: None }
+    pub(crate) fn single(route: &Route, failure: Failure) -> Self {
+        let mut error = Self::default();
+        error.record_at(route, failure);
+        error
+    }
+
+    pub(crate) fn record_at(&mut self, route: &Route, failure: Failure) {
+        if let Cause::Full(limit) = failure.cause {
+            self.full = Some(Box::new((route.clone(), limit)));
+        }
+        self.record(route, failure);
     }
 
     pub(crate) fn record(&mut self, place: impl fmt::Display, failure: Failure) {
