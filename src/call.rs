@@ -10,13 +10,13 @@ use sha2::{Digest, Sha256};
 use crate::access::{Caller, Permit};
 use crate::audit::{self, COMMITTING, Entry};
 use crate::config::Limits;
-use crate::db::{self, Cancel, Deadline, Effect, Settled, Sql, Target};
+use crate::db::{self, Cancel, Deadline, Effect, ScratchOwner, Settled, Sql, Target};
 use crate::error::{Category, Result, ToolError};
 use crate::json::Object;
 use crate::server::Server;
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::{self, Answer, Context, Output, Tool, WritePlan};
-use crate::{calendar, log, random};
+use crate::{advice, calendar, log, random};
 
 pub struct Call<'a> {
     server: &'a Server,
@@ -50,7 +50,8 @@ impl Approved {
         let replaced = effect.replaced.iter().flatten();
         let replaced: Vec<_> =
             replaced.map(|table| (&table.schema, &table.table, table.effect)).collect();
-        let json = serde_json::json!([effect.rows_affected, effect.changes, replaced]);
+        let json =
+            serde_json::json!([effect.rows_affected, effect.changes, replaced, effect.destroyed]);
         Self(Sha256::digest(json.to_string()).into())
     }
 }
@@ -117,6 +118,16 @@ impl<'a> Call<'a> {
         let mut outcome = "ok";
         if let Some(error) = error {
             outcome = error.category.name();
+            // Only a lost connection leaves the fate of a write open, and that error says so itself.
+            let is_certain =
+                !matches!(error.category, Category::ConnectionFailed | Category::InternalError);
+            error.is_unapplied |= self.tool.writes && is_certain;
+            let has = |name: &str| self.server.tools_of(self.caller).any(|tool| tool.name == name);
+            if let Some(advice) =
+                error.refusal.and_then(|it| advice::after(it, &self.tool.name, has))
+            {
+                *error = error.clone().and(&advice);
+            }
             // They stay where the write may have been applied.
             if error.category != Category::ConnectionFailed {
                 (self.entry.changes, self.entry.replaced) = Default::default();
@@ -235,7 +246,12 @@ impl<'a> Call<'a> {
     ) -> Result<(WritePlan, Settled<'c>)> {
         let expected = arguments.optional("expect_rows", arguments::count)?;
         let plan = self.tool.plan(context, arguments).await?;
-        let settled = match context.target.write(&plan.write).await {
+        // Behind the gateway all agents are one caller, so no table is any one agent's own.
+        let owner = (!self.server.is_straza).then(|| ScratchOwner {
+            caller: self.caller.name.clone(),
+            database: context.permit.database().into(),
+        });
+        let settled = match context.target.write(&plan.write, owner).await {
             Ok(settled) => settled,
             Err(error) => return Err(self.tool.advise(context, &plan, error).await),
         };

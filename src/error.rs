@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::refusal::Refusal;
+
 pub type Result<T, E = ToolError> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,11 +36,13 @@ pub struct ToolError {
     pub sqlstate: String,
     /// It ended a write, of which nothing remains.
     pub is_unapplied: bool,
+    pub refusal: Option<Refusal>,
 }
 
 impl ToolError {
     pub fn new(category: Category, message: impl Into<String>) -> Self {
-        Self { category, message: message.into(), sqlstate: String::new(), is_unapplied: false }
+        let (message, sqlstate) = (message.into(), String::new());
+        Self { category, message, sqlstate, is_unapplied: false, refusal: None }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -47,6 +51,10 @@ impl ToolError {
 
     pub fn rejected(message: impl Into<String>) -> Self {
         Self::new(Category::QueryRejected, message)
+    }
+
+    pub fn refused(refusal: Refusal, message: impl Into<String>) -> Self {
+        Self { refusal: Some(refusal), ..Self::rejected(message) }
     }
 
     pub fn connection(message: impl Into<String>) -> Self {

@@ -5,6 +5,7 @@
 //! the fuzz targets.
 
 mod access;
+mod advice;
 mod audit;
 mod builtin;
 mod calendar;
@@ -23,6 +24,7 @@ mod log;
 pub mod mcp;
 mod nearest;
 mod random;
+mod refusal;
 pub mod server;
 mod stdio;
 mod tools;

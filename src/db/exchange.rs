@@ -3,7 +3,7 @@
 use adaptive_pg_wire::{self as wire, Connection, Message, Outbox};
 use serde::de::DeserializeOwned;
 
-use super::fault::{Fault, TRANSACTION_CONTROL};
+use super::fault::Fault;
 use super::pipeline::{
     BEGIN_READ, RESET, Values, borrowed, describe, queue_pinned, queue_reset, queue_savepoint,
     queue_undo, send,
@@ -30,8 +30,6 @@ pub(super) struct Exchange<'a> {
     pub backend: Option<(i32, String)>,
     /// Whether the caller's statement may still be producing output that nobody wants.
     pub is_running: bool,
-    /// Whether the transaction has gone on after an error.
-    pub has_caught: bool,
     /// Syncs that have not been answered.
     owed: usize,
     pub reset: Reset,
@@ -46,15 +44,7 @@ pub(super) enum Reset {
 
 impl<'a> Exchange<'a> {
     pub fn new(target: Target<'a>, lease: Lease) -> Self {
-        Self {
-            target,
-            lease,
-            backend: None,
-            is_running: false,
-            has_caught: false,
-            owed: 0,
-            reset: Reset::NotQueued,
-        }
+        Self { target, lease, backend: None, is_running: false, owed: 0, reset: Reset::NotQueued }
     }
 
     pub fn connection(&mut self) -> &mut Connection {
@@ -89,16 +79,17 @@ impl<'a> Exchange<'a> {
         rows: &mut Rows,
         overflow: Overflow,
     ) -> Result<Option<String>, Fault> {
-        rows.columns = loop {
+        let columns = loop {
             match self.next().await? {
                 Message::RowDescription(columns) => break columns,
                 Message::NoData => break Vec::new(),
                 _ => {}
             }
         };
+        rows.describe(columns);
         loop {
             match self.connection().message().await? {
-                Message::DataRow { fields } if fields == rows.columns.len() => {
+                Message::DataRow { fields } if fields == rows.fields => {
                     rows.read(self.connection()).await?;
                     if rows.cut.is_some() && overflow == Overflow::Stop {
                         self.is_running = true;
@@ -136,19 +127,37 @@ impl<'a> Exchange<'a> {
 
     /// Asks for the types of a statement's parameters. It is parsed, and not run.
     pub async fn parameter_types(&mut self, sql: &str) -> Result<Vec<u32>, Fault> {
-        // Parsing can run a domain's check, whose writes would come before the count starts.
+        self.queue_parameter_types(sql)?;
+        self.opened().await?;
+        let types = self.read_parameter_types().await?;
+        queue_undo(self.outbox());
+        Ok(types)
+    }
+
+    /// Opens a savepoint, which whoever calls has to undo: parsing can run a domain's check, whose
+    /// writes would come before the count starts.
+    pub fn queue_parameter_types(&mut self, sql: &str) -> Result<(), Fault> {
         queue_savepoint(self.outbox());
         self.outbox().parse(sql)?;
         self.outbox().describe_statement();
-        queue_undo(self.outbox());
         self.sync();
-        self.opened().await?;
+        Ok(())
+    }
+
+    pub async fn read_parameter_types(&mut self) -> Result<Vec<u32>, Fault> {
         loop {
             if let Message::ParameterDescription(types) = self.next().await? {
-                self.catch_up().await?;
+                self.finish_segment().await?;
                 return Ok(types);
             }
         }
+    }
+
+    /// Reads on until the next Sync is answered. After an error, the replies to whatever was
+    /// queued behind that Sync follow.
+    pub async fn finish_segment(&mut self) -> Result<(), Fault> {
+        while self.next().await? != Message::ReadyForQuery {}
+        Ok(())
     }
 
     /// Looks up the types that are not known yet, at the cost of a round trip if there are any.
@@ -211,7 +220,7 @@ const COPY: &str = "COPY is not allowed. Read with SELECT, and write with INSERT
 pub(super) fn check_tag(tag: &str) -> Result<(), Fault> {
     match command(tag) {
         "BEGIN" | "START" | "COMMIT" | "ROLLBACK" | "SAVEPOINT" | "RELEASE" => {
-            Err(Fault::rejected(TRANSACTION_CONTROL))
+            Err(Fault::transaction_control())
         }
         "COPY" => Err(Fault::rejected(COPY)),
         _ => Ok(()),

@@ -6,14 +6,15 @@ use adaptive_pg_wire::{self as wire, ServerError};
 
 use super::{Sql, Target};
 use crate::error::{Category, ToolError};
+use crate::refusal::Refusal;
 
 /// What the cursor that guards a write fails with, when a `COMMIT` runs it.
 pub const GUARD: &str = "apm_guard";
 
 pub const READ_ONLY: &str = "25006";
 
-pub const TRANSACTION_CONTROL: &str = "transaction control is not allowed: every call is one \
-    transaction, which the server begins and ends. To group writes, use execute_batch.";
+const TRANSACTION_CONTROL: &str = "transaction control is not allowed: every call is one \
+    transaction, which the server begins and ends.";
 
 #[derive(Debug)]
 pub enum Fault {
@@ -35,6 +36,14 @@ impl Fault {
         Self::Refused(ToolError::rejected(message))
     }
 
+    pub fn refused(refusal: Refusal, message: impl Into<String>) -> Self {
+        Self::Refused(ToolError::refused(refusal, message))
+    }
+
+    pub fn transaction_control() -> Self {
+        Self::refused(Refusal::TransactionControl, TRANSACTION_CONTROL)
+    }
+
     /// Whether, as the first thing that a connection answered, it shows that nothing was read:
     /// Postgres's own farewell, or the reset of a link that had forgotten the connection.
     pub fn was_unread(&self) -> bool {
@@ -52,6 +61,18 @@ impl Fault {
         self
     }
 
+    /// Keeps stored values out of the error of a catalog tool, whose caller may be meant to change
+    /// a table without reading it.
+    pub fn of_statement(mut self, sql: &Sql) -> Self {
+        if let Self::Server(error) = &mut self
+            && sql.is_reviewed()
+            && quotes_row(error)
+        {
+            error.detail.clear();
+        }
+        self
+    }
+
     pub fn explain(self, target: &Target) -> ToolError {
         match self {
             Self::Refused(error) => error,
@@ -60,7 +81,7 @@ impl Fault {
                 // from a table that the caller may not see.
                 let table = (error.schema.clone(), error.table.clone());
                 let is_hidden = target.tables.is_some_and(|tables| !tables.contains(&table));
-                if is_hidden && error.code.starts_with("23") {
+                if is_hidden && quotes_row(&error) {
                     error.detail.clear();
                 }
                 ToolError { sqlstate: error.code.clone(), ..sort(&error, target) }
@@ -85,28 +106,35 @@ impl Fault {
 
 /// Tells our own rules, which Postgres enforces for us, from its refusals.
 fn sort(error: &ServerError, target: &Target) -> ToolError {
-    let rule = match (error.code.as_str(), error.routine.as_str()) {
+    let refused = |refusal, rule: &str| ToolError::refused(refusal, format!("{rule} ({error})"));
+    let rejected = |rule: &str| ToolError::rejected(format!("{rule} ({error})"));
+    match (error.code.as_str(), error.routine.as_str()) {
         ("57014", _) if target.deadline.left().is_zero() => {
-            return Fault::TimedOut.explain(target).and(&format!("({error})"));
+            Fault::TimedOut.explain(target).and(&format!("({error})"))
         }
         ("22P02", _) if error.message.contains(GUARD) => {
-            return ToolError::rejected(TRANSACTION_CONTROL);
+            Fault::transaction_control().explain(target)
         }
-        ("2D000" | "3B001", _) | ("0A000", "PreCommit_Portals") => TRANSACTION_CONTROL,
+        ("2D000" | "3B001", _) | ("0A000", "PreCommit_Portals") => {
+            refused(Refusal::TransactionControl, TRANSACTION_CONTROL)
+        }
         ("42601", "exec_parse_message") => {
-            "send one statement per call. To group writes, use execute_batch."
+            refused(Refusal::TwoStatements, "send one statement per call.")
         }
-        (READ_ONLY, _) => {
-            "this call is read-only. Change rows with execute_sql or a table tool, and structure \
-             with execute_ddl, where they are offered."
+        (READ_ONLY, _) => refused(Refusal::ReadOnly, "this call is read-only."),
+        ("25001", _) => {
+            rejected("every call is one transaction, and this statement cannot run in one.")
         }
-        ("25001", _) => "every call is one transaction, and this statement cannot run in one.",
-        ("55P03", "ProcessInterrupts") => {
-            "the lock timeout passed while another transaction held a lock. Try again later."
-        }
-        _ => return failed(error),
-    };
-    ToolError::rejected(format!("{rule} ({error})"))
+        ("55P03", "ProcessInterrupts") => rejected(
+            "the lock timeout passed while another transaction held a lock. Try again later.",
+        ),
+        _ => failed(error),
+    }
+}
+
+/// Whether the error is a violated constraint or check option, whose detail quotes the row.
+fn quotes_row(error: &ServerError) -> bool {
+    error.code.starts_with("23") || error.code.starts_with("44")
 }
 
 pub fn failed(error: &ServerError) -> ToolError {

@@ -4,21 +4,19 @@
 //! [`Settled`] result is the only thing that can commit.
 
 mod binding;
-mod changes;
-mod counters;
 mod deadline;
-mod effect;
 mod ending;
 mod exchange;
 mod fault;
 mod login;
+mod notices;
 mod opening;
 mod pipeline;
 mod pool;
 mod probe;
 mod read;
+mod row_security;
 mod rows;
-mod screen;
 mod session;
 mod sql;
 mod stored;
@@ -28,18 +26,16 @@ mod write;
 
 use std::sync::Arc;
 
-pub use changes::Intent;
 pub use deadline::{Cancel, Deadline};
-pub use effect::{Change, Effect, Replaced};
 pub use login::Login;
 pub use opening::other_database;
 pub use pipeline::SIGNATURE;
 pub use pool::{Neighbours, Pool, PoolSettings};
 pub use read::Read;
-pub use rows::{Cut, Rows};
+pub use rows::{Cut, LONGEST_TEXT, Rows};
 pub use sql::{Ident, Param, Sql};
 pub use types::{Heading, oid};
-pub use write::{Settled, Write};
+pub use write::{Change, Destroyed, Effect, Intent, Replaced, ScratchOwner, Settled, Write};
 
 use crate::config::Limits;
 

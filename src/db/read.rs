@@ -5,13 +5,15 @@
 
 use serde::de::DeserializeOwned;
 
+use super::binding::either_meaning;
 use super::deadline::GRACE;
 use super::exchange::{Exchange, Overflow, check_tag};
 use super::fault::Fault;
 use super::opening::{IDENTITY, READ_GUARD};
 use super::pipeline::{BEGIN_READ, NO_JIT, PIN_PATH, SIGNATURE, borrowed, send};
+use super::row_security::{self, Watch};
 use super::types::LOOKUP;
-use super::{Cut, Heading, Rows, Sql, Target};
+use super::{Cut, Heading, Rows, Sql, Target, notices};
 use crate::error::{Result, ToolError};
 
 pub struct Read {
@@ -88,16 +90,41 @@ impl Target<'_> {
                 }
             }
         };
-        match outcome.await {
-            Ok(()) => Ok(rows),
-            Err(fault) => Err(fault.within(&read.statement).explain(self)),
-        }
+        let explain = |fault: Fault| {
+            fault.within(&read.statement).of_statement(&read.statement).explain(self)
+        };
+        rows.row_security = match outcome.await.map_err(explain)? {
+            Some(tables) => tables,
+            None => Box::pin(self.row_security_of(&read.statement)).await.map_err(explain)?,
+        };
+        Ok(rows)
+    }
+
+    /// The tables under row security that parsing a statement locks. It serves where the statement's
+    /// own backend could not be asked, and misses the tables that only a function reads.
+    async fn row_security_of(&self, sql: &Sql) -> Result<Vec<String>, Fault> {
+        let mut exchange = Exchange::open(*self, sql.is_verbatim(), BEGIN_READ).await?;
+        let tables = async {
+            exchange.outbox().parse(sql.as_str())?;
+            row_security::applied(&mut exchange).await
+        };
+        let tables = self.deadline.guard(GRACE, tables).await;
+        exchange.end(tables).await
     }
 }
 
-async fn run(exchange: &mut Exchange<'_>, read: &Read, rows: &mut Rows) -> Result<(), Fault> {
+/// Returns the tables whose policies applied, or `None` if that has yet to be asked.
+async fn run(
+    exchange: &mut Exchange<'_>,
+    read: &Read,
+    rows: &mut Rows,
+) -> Result<Option<Vec<String>>, Fault> {
     exchange.check_identity().await?;
-    let values = exchange.values(&read.statement).await?;
+    let bound = exchange.values(&read.statement).await?;
+    rows.remarks = bound.lists_as_text.iter().copied().map(either_meaning).collect();
+    // Whatever the login or an earlier call made Postgres say is not about this statement.
+    exchange.connection().take_notices();
+    let mut watch = (!rows.is_own()).then(|| Watch::queue(exchange));
     // Generated SQL has a LIMIT instead, because a row limit in Execute rules out parallel plans.
     let mut max_rows = 0;
     if read.statement.is_verbatim() {
@@ -105,10 +132,13 @@ async fn run(exchange: &mut Exchange<'_>, read: &Read, rows: &mut Rows) -> Resul
         send(exchange.outbox(), READ_GUARD);
     }
     for sql in &read.before {
-        let values = exchange.values(sql).await?;
+        let values = exchange.values(sql).await?.values;
         exchange.outbox().statement(sql.as_str(), &borrowed(&values))?;
     }
-    exchange.queue(&read.statement, &values, max_rows)?;
+    exchange.queue(&read.statement, &bound.values, max_rows)?;
+    if let Some(watch) = &watch {
+        watch.queue_after(exchange);
+    }
     // Two Syncs, or an error would skip the cleanup.
     exchange.sync();
     send(exchange.outbox(), "ROLLBACK");
@@ -119,13 +149,20 @@ async fn run(exchange: &mut Exchange<'_>, read: &Read, rows: &mut Rows) -> Resul
     exchange.sync();
 
     exchange.opened().await?;
+    if let Some(watch) = &mut watch {
+        watch.read(exchange).await?;
+    }
     if let Some(tag) = exchange.reply(rows, Overflow::Stop).await? {
         check_tag(&tag)?;
     }
     exchange.check_encoding(rows)?;
-    // Another backend may be far off under load, but this one is busy if it was cut in mid-row.
-    if !rows.is_own() && !matches!(rows.cut, Some(Cut::Bytes { .. })) {
-        exchange.learn_types(rows.type_oids()).await?;
+    let Some(watch) = watch else { return Ok(Some(Vec::new())) };
+    rows.notices = notices::take(exchange);
+    if matches!(rows.cut, Some(Cut::Bytes { .. })) {
+        // The backend may be in the middle of a huge value, so nothing more is read from it.
+        return Ok((!watch.is_present()).then(Vec::new));
     }
-    Ok(())
+    let row_security = watch.read_after(exchange).await?;
+    exchange.learn_types(rows.type_oids()).await?;
+    Ok(row_security)
 }

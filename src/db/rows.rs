@@ -4,11 +4,20 @@ use adaptive_pg_wire::{self as wire, Column, Connection, Field};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::types::{longest_name, oid};
 use super::value;
 use crate::error::{Result, ToolError};
 
 /// The most that the server reads of the system catalogs for one answer.
 const MAX_OWN_BYTES: usize = 256 << 20;
+
+/// Some clients cut a result's text at this many characters. Where the cap on rows is no higher,
+/// the whole text stays within it.
+pub const LONGEST_TEXT: usize = 40_000;
+/// The part of that text that is kept for the counts and the note.
+const ENVELOPE: usize = 1200;
+/// What a column's heading takes besides its name and its type's name.
+const HEADING: usize = r#"{"name":"","type":""},"#.len();
 
 /// Why more rows followed than were kept.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,13 +36,53 @@ pub struct Rows {
     pub cut: Option<Cut>,
     pub max_rows: u32,
     pub max_bytes: usize,
+    /// The tables whose policies applied, as `schema.table`.
+    pub row_security: Vec<String>,
+    /// Postgres's notices and warnings.
+    pub notices: Vec<String>,
+    /// Sentences of ours that the result's note has to hold.
+    pub remarks: Vec<String>,
+    /// The row and the column, counted from 0, of each `null` that is JSON's and not SQL's.
+    pub json_nulls: Vec<(u32, usize)>,
+    /// The last column that Postgres sends is the server's own, and is dropped.
+    pub(super) hides_last: bool,
+    /// How many fields each row from Postgres has.
+    pub(super) fields: usize,
+    /// `max_bytes`, less what the rest of the text needs.
+    budget: usize,
     /// The list of rows, without its closing bracket.
     json: Vec<u8>,
 }
 
 impl Rows {
     pub fn new(max_rows: u32, max_bytes: usize) -> Self {
-        Self { columns: Vec::new(), count: 0, cut: None, max_rows, max_bytes, json: vec![b'['] }
+        Self {
+            columns: Vec::new(),
+            count: 0,
+            cut: None,
+            max_rows,
+            max_bytes,
+            row_security: Vec::new(),
+            notices: Vec::new(),
+            remarks: Vec::new(),
+            json_nulls: Vec::new(),
+            hides_last: false,
+            fields: 0,
+            budget: budget(max_bytes, 0),
+            json: vec![b'['],
+        }
+    }
+
+    /// Takes the columns of the rows that Postgres is about to send.
+    pub(super) fn describe(&mut self, mut columns: Vec<Column>) {
+        self.fields = columns.len();
+        columns.truncate(self.fields.saturating_sub(self.hides_last.into()));
+        let heading = |column: &Column| {
+            let escapes = column.name.matches(|it: char| it < ' ' || "\"\\".contains(it)).count();
+            HEADING + column.name.len() + 5 * escapes + longest_name(column.type_oid)
+        };
+        self.budget = budget(self.max_bytes, columns.iter().map(heading).sum());
+        self.columns = columns;
     }
 
     /// For the server's own queries, whose rows are read with [`Rows::records`].
@@ -58,6 +107,9 @@ impl Rows {
     /// Adds the row that has just begun on `connection` and those that have arrived behind it,
     /// each if all of it fits.
     pub async fn read(&mut self, connection: &mut Connection) -> Result<(), wire::Error> {
+        if self.hides_last && self.columns.is_empty() {
+            return Ok(());
+        }
         while let Some(start) = self.start_row() {
             let (mut widest, mut whole) = ((0, 0), true);
             self.json.push(b'[');
@@ -81,7 +133,7 @@ impl Rows {
                 break;
             }
             match connection.arrived_row() {
-                Some(fields) if fields == self.columns.len() => {}
+                Some(fields) if fields == self.fields => {}
                 Some(_) => return Err(wire::Error::Protocol("a row does not fit its columns")),
                 None => break,
             }
@@ -101,7 +153,11 @@ impl Rows {
                 0
             }
             Field::Value(text) => {
-                value::write(self.columns[index].type_oid, text, &mut self.json);
+                let type_oid = self.columns[index].type_oid;
+                if matches!(type_oid, oid::JSON | oid::JSONB) && text.trim_ascii() == b"null" {
+                    self.json_nulls.push((self.count, index));
+                }
+                value::write(type_oid, text, &mut self.json);
                 text.len()
             }
             Field::TooLarge(size) => size,
@@ -131,7 +187,7 @@ impl Rows {
     }
 
     fn room(&self) -> usize {
-        self.max_bytes.saturating_sub(self.json.len())
+        self.budget.saturating_sub(self.json.len())
     }
 
     #[inline]
@@ -152,8 +208,17 @@ impl Rows {
             self.count += 1;
         } else {
             self.json.truncate(start);
+            self.json_nulls.retain(|&(row, _)| row < self.count);
             self.cut = Some(Cut::Bytes { widest });
         }
+    }
+}
+
+/// Headings so wide that they alone fill half the text cannot be helped by fewer rows.
+fn budget(max_bytes: usize, headings: usize) -> usize {
+    match max_bytes <= LONGEST_TEXT && headings <= LONGEST_TEXT / 2 {
+        true => max_bytes.min(LONGEST_TEXT - ENVELOPE - headings),
+        false => max_bytes,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Statements. Generated ones grow only from literals, quoted identifiers and bound values.
 
 use super::types::Array;
+use crate::decimal::Decimal;
 use crate::error::{Result, ToolError, quoted};
 use crate::json::{Json, Kind};
 
@@ -81,9 +82,19 @@ pub(super) fn array_text(list: Json, array: Array, dimension: u8) -> Result<Stri
     let nests = !array.holds_json && dimension < MAX_DIMENSIONS;
     let items = list.list().unwrap_or_default().into_iter().map(|item| match item.kind() {
         Kind::List if nests => array_text(item, array, dimension + 1),
-        _ => Ok(input_text(item)?.map_or_else(|| "NULL".into(), |text| element(&text))),
+        _ => Ok(input_text(item)?.map_or_else(
+            || "NULL".into(),
+            |text| element(&whole_number(&text).filter(|_| array.holds_integers).unwrap_or(text)),
+        )),
     });
     Ok(braced(items.collect::<Result<_>>()?, array.delimiter))
+}
+
+/// The digits of a whole number that is written like `3.0` or `1e3`, which clients send for 3 and
+/// 1000 and Postgres refuses for an integer.
+pub(super) fn whole_number(text: &str) -> Option<String> {
+    let number = text.contains(['.', 'e', 'E']).then(|| Decimal::parse(text))??;
+    Some(number.integer()?.to_string())
 }
 
 fn element(text: &str) -> String {
@@ -101,6 +112,8 @@ pub struct Sql {
     params: Vec<Param>,
     /// For free and reviewed SQL, how many characters of ours stand before it.
     verbatim_at: Option<u32>,
+    /// The caller wrote it, and chose its values with no schema to go by.
+    is_free: bool,
 }
 
 impl Sql {
@@ -110,12 +123,25 @@ impl Sql {
 
     /// Fixed text that refers to `params` as `$1`, `$2`, ….
     pub fn with(fixed: &'static str, params: impl Into<Vec<Param>>) -> Self {
-        Self { text: fixed.into(), params: params.into(), verbatim_at: None }
+        Self { text: fixed.into(), params: params.into(), verbatim_at: None, is_free: false }
     }
 
     /// Free or reviewed SQL, whole. It runs on a backend of its own.
     pub fn verbatim(text: String, params: Vec<Param>) -> Self {
-        Self { text, params, verbatim_at: Some(0) }
+        Self { text, params, verbatim_at: Some(0), is_free: false }
+    }
+
+    /// Verbatim SQL that the caller wrote.
+    pub fn free(text: String, params: Vec<Param>) -> Self {
+        Self { is_free: true, ..Self::verbatim(text, params) }
+    }
+
+    /// Continues a statement that Postgres has parsed alone. The line break ends a trailing
+    /// comment, and dropping trailing semicolons cannot change what was one statement.
+    pub(super) fn followed_by(&self, clause: &str) -> Self {
+        let text =
+            self.text.trim_end_matches(|last: char| last == ';' || last.is_ascii_whitespace());
+        Self { text: format!("{text}\n{clause}"), ..self.clone() }
     }
 
     /// Puts a command that takes a statement, such as `EXPLAIN`, before a verbatim one.
@@ -176,6 +202,14 @@ impl Sql {
         self.verbatim_at.is_some()
     }
 
+    pub(super) fn is_free(&self) -> bool {
+        self.is_free
+    }
+
+    pub(super) fn is_reviewed(&self) -> bool {
+        self.is_verbatim() && !self.is_free
+    }
+
     /// An error's position in the text that its author wrote.
     pub(super) fn locate(&self, position: Option<u32>) -> Option<u32> {
         position?.checked_sub(self.verbatim_at?)
@@ -204,7 +238,7 @@ mod tests {
     #[test]
     fn lists_become_arrays() {
         let list = Json::parse(br#"[["NULL",null],["a\"\\",{"k":1}]]"#).unwrap();
-        let array = Array { delimiter: ',', holds_json: false };
+        let array = Array { delimiter: ',', holds_json: false, holds_integers: false };
         assert_eq!(array_text(list, array, 1).unwrap(), r#"{{"NULL",NULL},{"a\"\\","{\"k\":1}"}}"#);
     }
 }

@@ -55,10 +55,13 @@ const BUILT_IN: [(u32, u32, &str); 21] = [
 /// An array's items are found through any domains, around it or inside it. A domain has its base
 /// type's output function. JSON and an extension's types, such as vectors, may take a list's text.
 pub const LOOKUP: &str = "SELECT oid::int8, typname, CASE
-      WHEN typcategory = 'A' THEN json_build_object('Array', json_build_array(typdelim, (
+      WHEN typcategory = 'A' THEN json_build_object('Array', (
         WITH RECURSIVE chain (oid) AS (SELECT t.oid UNION ALL
           SELECT coalesce(nullif(typbasetype, 0), typelem) FROM chain JOIN pg_type USING (oid))
-        SELECT EXISTS (SELECT FROM chain WHERE oid IN (114, 3802)))))
+        SELECT json_build_array(t.typdelim, bool_or(oid IN (114, 3802)), bool_or(oid IN (20, 21, 23)))
+        FROM chain))
+      WHEN typoutput IN ('int2out'::regproc, 'int4out'::regproc, 'int8out'::regproc)
+      THEN '\"Integer\"'
       WHEN typcategory <> 'U' OR typoutput < 16384 AND typoutput NOT IN (
         'json_out'::regproc, 'jsonb_out'::regproc)
       THEN '\"Single\"' END
@@ -67,12 +70,14 @@ pub const LOOKUP: &str = "SELECT oid::int8, typname, CASE
 /// A row of [`LOOKUP`].
 pub type Found = (u32, String, Option<Input>);
 
-/// What a type takes, where that matters to a list.
+/// What a type takes, where that matters to a list or a number.
 #[derive(Clone, Copy, Deserialize)]
 pub enum Input {
     Array(Array),
     /// One value, for which it might mistake a list's JSON.
     Single,
+    /// One value that has to be written as digits alone.
+    Integer,
 }
 
 /// How an array type writes its items.
@@ -81,6 +86,7 @@ pub struct Array {
     pub delimiter: char,
     /// Then a list inside the list is an item, not a dimension.
     pub holds_json: bool,
+    pub holds_integers: bool,
 }
 
 /// A column as a result shows it.
@@ -94,7 +100,7 @@ pub struct Heading {
 type Learnt = (String, Option<Input>, Instant);
 
 #[derive(Default)]
-pub struct Types(Mutex<HashMap<u32, Learnt>>);
+pub struct Types(Mutex<HashMap<u32, Learnt>>, pub super::row_security::RowSecurity);
 
 impl Types {
     /// The argument for [`LOOKUP`], unless all of `oids` are known.
@@ -133,11 +139,19 @@ impl Types {
     }
 }
 
+/// The most bytes that the name of this type can have.
+pub fn longest_name(oid: u32) -> usize {
+    built_in(oid).map_or(63, |(name, _)| name.len())
+}
+
 fn built_in(oid: u32) -> Option<(&'static str, Option<Input>)> {
     let (item, _, name) = BUILT_IN.iter().find(|entry| entry.0 == oid || entry.1 == oid)?;
-    let array = Array { delimiter: ',', holds_json: matches!(*item, oid::JSON | oid::JSONB) };
+    let holds_json = matches!(*item, oid::JSON | oid::JSONB);
+    let holds_integers = matches!(*item, oid::INT2 | oid::INT4 | oid::INT8);
+    let array = Array { delimiter: ',', holds_json, holds_integers };
     Some(match oid == *item {
-        true => (&name[1..], (!array.holds_json).then_some(Input::Single)),
+        true if holds_integers => (&name[1..], Some(Input::Integer)),
+        true => (&name[1..], (!holds_json).then_some(Input::Single)),
         false => (name, Some(Input::Array(array))),
     })
 }

@@ -42,12 +42,14 @@ pub fn question(tool: &str, Proposal { database, statements, effect }: &Proposal
 fn findings(effect: &Effect) -> Vec<String> {
     let mut lines: Vec<_> = effect.changes.iter().map(ToString::to_string).collect();
     lines.extend(effect.replaced.iter().flatten().map(ToString::to_string));
+    lines.extend(effect.destroyed.iter().map(ToString::to_string));
     if lines.is_empty() {
         lines.push("no changed row".into());
     }
     if effect.replaced.is_some() {
-        lines.push("a change of structure, which can drop data that no row count shows".into());
+        lines.push("a change of structure".into());
     }
+    lines.extend(effect.remarks.iter().cloned());
     lines.extend(effect.notices.iter().map(|notice| format!("Postgres said: {notice}")));
     lines
 }

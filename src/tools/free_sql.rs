@@ -6,7 +6,6 @@ use super::{Context, Output};
 use crate::db::{Param, Read, Rows, Sql};
 use crate::error::{Result, ToolError};
 
-/// Each costs a round trip.
 const MAX_BATCH: usize = 1000;
 /// Fails as a number, for a statement that HypoPG would pass over with a warning.
 const NO_INDEX: &str = "apm_no_index";
@@ -14,7 +13,8 @@ const NO_INDEX: &str = "apm_no_index";
 pub async fn query(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
     let rows = run(context, statement(arguments)?.into()).await?;
     let is_command = rows.columns.is_empty();
-    let advice = "Select less, aggregate, or page with ORDER BY, LIMIT and OFFSET.";
+    let advice = "Select less, aggregate, or page from the start with LIMIT, OFFSET and an ORDER BY \
+                  that ends in a unique key.";
     let output = Output::of(&context.target, rows, advice).await;
     Ok(if is_command {
         output.or_note("A read is rolled back, so nothing that this statement did or set remains.")
@@ -72,7 +72,7 @@ async fn run(context: &Context<'_>, read: Read) -> Result<Rows> {
 
 pub fn statement(arguments: &Arguments) -> Result<Sql> {
     let text = arguments.required("sql", arguments::text)?;
-    Ok(Sql::verbatim(text, arguments.items("params", Param::from_json)?))
+    Ok(Sql::free(text, arguments.items("params", Param::from_json)?))
 }
 
 pub fn batch(arguments: &Arguments) -> Result<Vec<Sql>> {

@@ -4,7 +4,14 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::db::{Cut, Effect, Heading, Rows, Target};
+use crate::db::{Cut, Effect, Heading, LONGEST_TEXT, Rows, Target};
+use crate::error::shortened;
+use crate::json::Json;
+
+/// A statement on a table with thousands of partitions must not flood its result.
+const MOST_LISTED: usize = 50;
+/// The start of a note says how to get the rest of a result, so this much of it always stays.
+const SHORTEST_NOTE: usize = 700;
 
 pub enum Answer {
     Rows(Box<Output>),
@@ -25,6 +32,9 @@ pub struct Output {
     pub next_cursor: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     dry_run: bool,
+    /// The tables whose policies applied to the call.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    row_security: Vec<String>,
     #[serde(flatten)]
     effect: Option<Effect>,
     duration_ms: u64,
@@ -33,6 +43,8 @@ pub struct Output {
     columns: Vec<Heading>,
     #[serde(skip)]
     rows: Vec<u8>,
+    #[serde(skip)]
+    max_bytes: usize,
 }
 
 impl Output {
@@ -56,7 +68,7 @@ impl Output {
     }
 
     /// `shrink` is the advice when not even one row fits.
-    fn new(columns: Vec<Heading>, rows: Rows, advice: &str, shrink: &str) -> Self {
+    fn new(columns: Vec<Heading>, mut rows: Rows, advice: &str, shrink: &str) -> Self {
         let Rows { max_rows, max_bytes, count, .. } = rows;
         let note = rows.cut.as_ref().map(|cut| match *cut {
             Cut::Rows => format!("Stopped at the limit of {max_rows} rows. {advice}"),
@@ -67,26 +79,86 @@ impl Output {
             ),
             Cut::Bytes { .. } => format!("Stopped at the limit of {max_bytes} bytes. {advice}"),
         });
+        let mut notes = Vec::from_iter(note);
+        let truncated = !notes.is_empty();
+        notes.append(&mut rows.remarks);
+        let mut row_security = std::mem::take(&mut rows.row_security);
+        if !row_security.is_empty() {
+            notes.push("Row security applies, so rows may be hidden: see rowSecurity.".into());
+        }
+        notes.extend(bound("rowSecurity", &mut row_security));
+        notes.extend(json_nulls(&columns, &rows.json_nulls, count));
+        notes.extend(said(&rows.notices));
         Self {
             row_count: count,
-            truncated: note.is_some(),
-            note,
+            truncated,
+            note: (!notes.is_empty()).then(|| notes.join(" ")),
             next_cursor: None,
             dry_run: false,
+            row_security,
             effect: None,
             duration_ms: 0,
             table: None,
             columns,
             rows: rows.into_json(),
+            max_bytes,
         }
     }
 
-    pub fn of_write(mut self, effect: Effect, dry_run: bool) -> Self {
-        if !effect.notices.is_empty() {
-            let said = effect.notices.join("; ");
-            self.add_note(format!("Check that it did what you meant. Postgres said: {said}"));
-        }
+    pub fn of_write(mut self, mut effect: Effect, dry_run: bool) -> Self {
+        let cuts = [
+            bound("changes", &mut effect.changes),
+            bound("destroyed", &mut effect.destroyed),
+            effect.replaced.as_mut().and_then(|replaced| bound("replaced", replaced)),
+        ];
+        let notes = effect.remarks.iter().cloned().chain(cuts.into_iter().flatten());
+        notes.chain(said(&effect.notices)).for_each(|note| self.add_note(note));
         Self { effect: Some(effect), dry_run, ..self }
+    }
+
+    /// Keeps the whole text within [`LONGEST_TEXT`], where the cap on rows is no higher. The rows
+    /// have left room for a usual head, so this acts only on long lists and long notes.
+    fn fit(&mut self) -> String {
+        loop {
+            let head = serde_json::to_string(self).expect("an answer serialises");
+            let length = head.len() + r#","rows":"#.len() + self.rows.len();
+            if length <= LONGEST_TEXT
+                || self.max_bytes > LONGEST_TEXT
+                || !self.shrink(length - LONGEST_TEXT)
+            {
+                return head;
+            }
+        }
+    }
+
+    /// Cuts whatever is least missed. A read's rows stay, since its note may say where the next
+    /// page starts. Returns whether anything was left to cut.
+    fn shrink(&mut self, excess: usize) -> bool {
+        let lists = self.table.iter_mut().filter_map(Value::as_object_mut).flatten();
+        let lists = lists.filter_map(|(key, value)| Some((key.clone(), value.as_array_mut()?)));
+        if let Some((key, list)) = lists
+            .filter(|(_, list)| list.len() > 1)
+            .max_by_key(|(_, list)| json!(list).to_string().len())
+        {
+            let left_out = list.drain(list.len() / 2..).count();
+            self.add_note(format!("{left_out} more of {key} do not fit."));
+        } else if self.effect.is_some() && self.row_count > 0 {
+            let rows = Json::parse(&self.rows).ok().and_then(Json::list).unwrap_or_default();
+            let rows = Vec::from_iter(rows[..rows.len() / 2].iter().map(|row| row.text()));
+            (self.row_count, self.rows) =
+                (rows.len() as u32, format!("[{}]", rows.join(",")).into());
+            if !std::mem::replace(&mut self.truncated, true) {
+                self.add_note("Not all returned rows fit. The write itself was not cut.".into());
+            }
+        } else if let Some(note) = &mut self.note
+            && note.chars().count() > SHORTEST_NOTE + 1
+        {
+            let kept = note.chars().count().saturating_sub(excess + "…".len()).max(SHORTEST_NOTE);
+            *note = shortened(note, kept);
+        } else {
+            return false;
+        }
+        true
     }
 
     pub fn add_note(&mut self, note: String) {
@@ -102,6 +174,39 @@ impl Output {
     }
 }
 
+/// Cuts a long list of a result, and says so.
+fn bound<T>(key: &str, list: &mut Vec<T>) -> Option<String> {
+    let length = list.len();
+    list.truncate(MOST_LISTED);
+    (length > MOST_LISTED).then(|| {
+        format!("{key} shows {MOST_LISTED} of {length}, and leaves out {}.", length - MOST_LISTED)
+    })
+}
+
+fn said(notices: &[String]) -> Option<String> {
+    (!notices.is_empty()).then(|| format!("Postgres said: {}", notices.join("; ")))
+}
+
+/// JSON's null and SQL's NULL both arrive as `null`, so the note says which are JSON's.
+fn json_nulls(columns: &[Heading], nulls: &[(u32, usize)], row_count: u32) -> Option<String> {
+    let in_column = |(index, column): (usize, &Heading)| {
+        let rows = nulls.iter().filter(|(_, column)| *column == index);
+        let rows: Vec<_> = rows.map(|(row, _)| (row + 1).to_string()).collect();
+        let place = format!("column {} ({:?})", index + 1, column.name);
+        match rows.len() {
+            0 => None,
+            count if count == row_count as usize => Some(format!("every row of {place}")),
+            ..=MOST_LISTED => Some(format!("{place}, row {}", rows.join(", "))),
+            count => Some(format!("{count} rows of {place}, which IS NULL does not match")),
+        }
+    };
+    let places = (!nulls.is_empty()).then(|| columns.iter().enumerate().filter_map(in_column))?;
+    Some(format!(
+        "null is JSON null in {}. Any other null is SQL NULL.",
+        Vec::from_iter(places).join("; ")
+    ))
+}
+
 impl Answer {
     /// The answer's JSON in parts, so that the rows stay where they are.
     pub fn into_json(self, duration_ms: u64) -> Vec<Bytes> {
@@ -109,7 +214,7 @@ impl Answer {
             Self::Objects(objects) => vec![objects.to_string().into()],
             Self::Rows(mut output) => {
                 output.duration_ms = duration_ms;
-                let mut head = serde_json::to_string(&output).expect("an answer serialises");
+                let mut head = output.fit();
                 head.pop();
                 vec![(head + r#","rows":"#).into(), output.rows.into(), "}".into()]
             }
@@ -142,11 +247,13 @@ pub fn rows_schema(writes: bool) -> Value {
         let mut replaced = object(&[&table[..], &[("effect", "string")]].concat());
         replaced["properties"]["estimatedRows"] = json!({});
         add("replaced", list(replaced));
+        add("destroyed", list(typed("object")));
         required.extend(["rowsAffected", "changes"]);
     } else {
         add("nextCursor", typed("string"));
         add("table", typed("object"));
     }
+    add("rowSecurity", list(typed("string")));
     add("columns", list(object(&[("name", "string"), ("type", "string")])));
     add("rows", list(list(json!({}))));
     schema["required"] = required.into();

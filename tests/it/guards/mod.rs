@@ -3,6 +3,7 @@
 //! One login reads and writes, and owns every table, so only the server can stop a statement.
 
 mod counts;
+mod losses;
 mod reads;
 mod sessions;
 mod structure;

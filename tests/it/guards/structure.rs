@@ -42,7 +42,7 @@ fn ordinary_ddl_commits() {
         ("CREATE VIEW made AS SELECT 1", Commits(MADE, "made")),
         ("ALTER TABLE items RENAME TO made", Commits(MADE, "made")),
         ("DO $$ BEGIN CREATE TABLE made (id int); END $$", Commits(MADE, "made")),
-        ("DROP TABLE part", Commits("to_regclass('part')", "")),
+        ("DROP TABLE docs", Commits("to_regclass('docs')", "")),
         ("DROP TABLE IF EXISTS missing", Rows("[]")),
         ("COMMENT ON TABLE log IS 'a; b'", Commits("obj_description('log'::regclass)", "a; b")),
         ("GRANT SELECT ON log TO PUBLIC", Commits("has_table_privilege('public', 'log', 'SELECT')", "t")),
@@ -53,7 +53,8 @@ fn ordinary_ddl_commits() {
 fn ddl_is_capped_only_in_tables_that_were_there_before() {
     #[rustfmt::skip]
     check(&[Route::ExecuteDdl], &[
-        ("TRUNCATE items", Commits("count(*) FROM items", "0")),
+        ("TRUNCATE note", Commits("count(*) FROM note", "0")),
+        ("TRUNCATE items", Rejected),
         ("CREATE TABLE made AS SELECT * FROM items", Commits("count(*) FROM made", "2000")),
         ("ALTER TABLE part ALTER n TYPE bigint", Commits("pg_typeof(n) FROM part LIMIT 1", "bigint")),
         ("ALTER TABLE items ADD r float8 DEFAULT random()", Commits("count(r) FROM items", "2000")),

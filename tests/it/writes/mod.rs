@@ -2,9 +2,12 @@
 
 mod batches;
 mod broken_links;
+mod early;
 mod races;
 mod random;
 mod reports;
+mod sequences;
+mod surprises;
 
 /// Deleting author 1 takes 2 books and 3 loans with it. The write login owns the tables.
 const CASCADE: &str = "

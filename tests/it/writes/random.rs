@@ -160,3 +160,77 @@ fn statement(random: &mut Random, table: u64, most: u64) -> String {
         _ => format!("DELETE FROM t{table} WHERE {some}"),
     }
 }
+
+const DROP_ROWS: usize = 30;
+
+#[test]
+fn no_change_of_structure_destroys_more_than_it_reports_and_is_allowed() {
+    let (mut destructive, mut refused) = (0, 0);
+    for seed in 0..5 {
+        let mut random = Random(seed);
+        let db = Database::new(&format!("SET ROLE :write; {}", schema(&mut random)));
+        let config = Config::new(&db).set("limits.write_rows", WRITE_ROWS);
+        let client = config.set("limits.drop_rows", DROP_ROWS).serve();
+        let mut psql = db.psql.hold("");
+        let mut before = values(&mut psql);
+        for _ in 0..24 {
+            let sql = match random.below(4) {
+                0 => format!("DO $$ BEGIN {}; {}; END $$", ddl(&mut random), ddl(&mut random)),
+                _ => ddl(&mut random),
+            };
+            let outcome = client.call("execute_ddl", json!({"sql": sql}));
+            println!("seed {seed}: {sql} -> {}", outcome.text);
+            let after = values(&mut psql);
+            if outcome.is_error {
+                assert!(before == after, "data changed without a commit");
+                refused += u32::from(outcome.text.contains("drop_rows"));
+                continue;
+            }
+            let is_lost = |(cell, value): &(&Cell, &String)| after.get(*cell) != Some(*value);
+            let lost = before.iter().filter(is_lost).map(|((table, serial, _), _)| (table, serial));
+            let lost = lost.collect::<BTreeSet<_>>().len();
+            let result = outcome.ok();
+            let losses = result["destroyed"].as_array().into_iter().flatten();
+            let reported: u64 = losses.map(|loss| loss["rows"].as_u64().unwrap()).sum();
+            assert!(lost <= DROP_ROWS && lost as u64 <= reported, "{lost} rows lost data");
+            assert_eq!(lost == 0, reported == 0);
+            destructive += u32::from(lost > 0);
+            before = after;
+        }
+    }
+    assert!(destructive >= 10 && refused >= 10, "too tame: {destructive} and {refused} refused");
+}
+
+/// A table or partition, a row's `serial`, and a column.
+type Cell = (String, u64, String);
+
+/// Every value that is not null, in whatever tables and columns are left.
+fn values(psql: &mut Session) -> BTreeMap<Cell, String> {
+    let dump = psql.run(
+        "SELECT format('SELECT %L, serial, key, trim_scale(value::numeric) FROM %1$I t,
+             jsonb_each_text(to_jsonb(t)) WHERE value IS NOT NULL', relname)
+         FROM pg_class WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace \\gexec",
+    );
+    let cell = |line: &str| match line.split('|').collect::<Vec<_>>()[..] {
+        [table, serial, column, value] => {
+            ((table.into(), serial.parse().unwrap(), column.into()), value.into())
+        }
+        _ => panic!("{line}"),
+    };
+    dump.lines().map(cell).collect()
+}
+
+/// A drop, a truncation or a rewrite.
+fn ddl(random: &mut Random) -> String {
+    let table = format!("t{}", random.below(TABLES));
+    let (part, few) = (random.pick(["", "_low", "_rest"]), random.below(45));
+    match random.below(9) {
+        0 => format!("DROP TABLE IF EXISTS {table}{part} CASCADE"),
+        1 => format!("TRUNCATE {table}{part} CASCADE"),
+        2 => format!("ALTER TABLE {table} DROP {} CASCADE", random.pick(["n", "parent"])),
+        3 => format!("ALTER TABLE {table} ALTER n TYPE {}", random.pick(["int8", "numeric(9, 2)"])),
+        4 => format!("ALTER TABLE {table} ADD r{few} int DEFAULT (random() * 9)::int"),
+        5 => format!("ALTER TABLE {table} ALTER n TYPE int USING CASE WHEN id < {few} THEN n END"),
+        _ => format!("ALTER TABLE {table} ALTER n TYPE int USING n + (id < {few})::int"),
+    }
+}

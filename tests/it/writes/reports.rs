@@ -148,7 +148,7 @@ fn what_postgres_passes_over_or_cascades_to_is_noted() {
         ("execute_ddl", "DROP TABLE authors CASCADE".into(), Some("cascades to constraint")),
         ("execute_ddl", "CREATE TABLE made ()".into(), None),
         ("execute_sql", raise("WARNING"), Some("xx…")),
-        ("execute_sql", raise("NOTICE"), None),
+        ("execute_sql", raise("NOTICE"), Some("xx…")),
         ("execute_sql", floods.into(), Some("said: late")),
     ];
     each(cases, |(tool, sql, said)| {

@@ -2,13 +2,11 @@
 
 use std::fmt;
 
-use adaptive_pg_wire::ServerError;
 use serde::Serialize;
 
-use crate::error::shortened;
-
 const MOST_NAMED: usize = 20;
-const LONGEST_NOTICE: usize = 500;
+/// Stands for the tables that a caller may not see.
+pub const OTHER_TABLES: &str = "(other tables)";
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,6 +19,11 @@ pub struct Effect {
     pub all_changes: Vec<Change>,
     #[serde(skip)]
     pub notices: Vec<String>,
+    /// Sentences of ours on what no count shows, such as a sequence that was set back.
+    #[serde(skip)]
+    pub remarks: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub destroyed: Vec<Destroyed>,
     /// Present for a change of structure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced: Option<Vec<Replaced>>,
@@ -44,32 +47,46 @@ pub struct Replaced {
     pub estimated_rows: Option<u64>,
 }
 
-/// A write to a thousand partitions must not flood its refusal.
+/// Data that a change of structure has destroyed.
+#[derive(Clone, Debug, Serialize)]
+pub struct Destroyed {
+    pub schema: String,
+    pub table: String,
+    /// `None` where whole rows are gone.
+    pub column: Option<String>,
+    pub rows: u64,
+}
+
+/// The tables that change most, for a refusal.
 pub fn largest(mut changes: Vec<Change>) -> String {
     let total = |change: &Change| change.inserted + change.updated + change.deleted;
     changes.sort_unstable_by(|a, b| {
         (total(b), &a.schema, &a.table).cmp(&(total(a), &b.schema, &b.table))
     });
-    let mut shown: Vec<_> = changes.iter().take(MOST_NAMED).map(Change::to_string).collect();
-    if changes.len() > MOST_NAMED {
-        shown.push(format!("{} more tables", changes.len() - MOST_NAMED));
+    first_few(&changes, "tables")
+}
+
+/// A write to a thousand partitions must not flood its refusal.
+pub fn first_few(items: &[impl fmt::Display], plural: &str) -> String {
+    let mut shown: Vec<_> = items.iter().take(MOST_NAMED).map(ToString::to_string).collect();
+    if items.len() > MOST_NAMED {
+        shown.push(format!("{} more {plural}", items.len() - MOST_NAMED));
     }
     shown.join("; ")
 }
 
-/// Postgres passes over a `REVOKE` that it may not do with a mere warning, and names what DDL
-/// skips or cascades to in a notice. Either can speak of a table that a narrowed caller may not see.
-pub fn worth_telling(notices: &[ServerError], is_ddl: bool, is_narrowed: bool) -> Vec<String> {
-    let is_told = |notice: &&ServerError| match notice.severity.as_str() {
-        "WARNING" => !is_narrowed,
-        "NOTICE" => is_ddl,
-        _ => false,
-    };
-    let text = |ServerError { message, detail, .. }: &ServerError| match detail.is_empty() {
-        true => shortened(message, LONGEST_NOTICE),
-        false => shortened(&format!("{message} ({})", detail.replace('\n', ", ")), LONGEST_NOTICE),
-    };
-    notices.iter().filter(is_told).map(text).collect()
+impl Destroyed {
+    pub fn place(&self) -> String {
+        let dot = if self.schema.is_empty() { "" } else { "." };
+        let column = self.column.as_ref().map(|name| format!(", column {name}"));
+        format!("{}{dot}{}{}", self.schema, self.table, column.unwrap_or_default())
+    }
+}
+
+impl fmt::Display for Destroyed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: the data of {} rows is destroyed", self.place(), self.rows)
+    }
 }
 
 impl fmt::Display for Change {

@@ -1,0 +1,72 @@
+//! Stops a statement as soon as it has itself changed more rows than the cap.
+//!
+//! The count would refuse such a write anyway, but only after it has locked and rewritten every
+//! row. So a clause of ours in `RETURNING` counts the rows as they change, and fails past the cap.
+//! The brake only saves work: triggers and cascades get past it, and the count catches those.
+
+use crate::db::Sql;
+use crate::db::exchange::Exchange;
+use crate::db::fault::Fault;
+use crate::db::pipeline::{queue_savepoint, queue_undo, send};
+
+/// What the clause fails with.
+const MARK: &str = "apm_brake";
+
+/// `sql` with the clause. `has_returning` says whether it ends in a `RETURNING` of its own.
+pub fn fitted(sql: &Sql, has_returning: bool, cap: u64) -> Sql {
+    let lead = if has_returning { "," } else { "RETURNING" };
+    sql.followed_by(&format!(
+        "{lead} CASE WHEN pg_catalog.set_config('apm.rows', \
+           (pg_catalog.current_setting('apm.rows')::pg_catalog.int8 + 1)::pg_catalog.text, true \
+         )::pg_catalog.int8 > {cap} \
+         THEN pg_catalog.concat('{MARK}', pg_catalog.random())::pg_catalog.int4 END"
+    ))
+}
+
+/// Sets the clause's counter to zero.
+pub fn queue_start(exchange: &mut Exchange) {
+    send(exchange.outbox(), "SET LOCAL apm.rows = 0");
+}
+
+/// Fits the brake to a caller's `INSERT`, `UPDATE`, `DELETE` or `MERGE`, if Postgres parses the
+/// result. A second `RETURNING` is a syntax error, which shows that the statement has its own.
+pub async fn try_to_fit(
+    exchange: &mut Exchange<'_>,
+    sql: &Sql,
+    cap: u64,
+) -> Result<Option<Sql>, Fault> {
+    for has_returning in [false, true] {
+        let braked = fitted(sql, has_returning, cap);
+        queue_savepoint(exchange.outbox());
+        exchange.outbox().parse(braked.as_str())?;
+        exchange.sync();
+        let parsed = exchange.catch_up().await;
+        queue_undo(exchange.outbox());
+        match parsed {
+            Ok(()) => return Ok(Some(braked)),
+            Err(Fault::Server(error)) if error.code == "42601" => {}
+            Err(Fault::Server(_)) => break,
+            Err(fault) => return Err(fault),
+        }
+    }
+    Ok(None)
+}
+
+/// Whether Postgres refused the clause, as it does where a rule replaces the statement. Nothing
+/// has run then.
+pub fn does_not_fit(fault: &Fault) -> bool {
+    matches!(fault, Fault::Server(error) if error.code == "0A000" && error.routine == "RewriteQuery")
+}
+
+/// Turns the clause's failure into the refusal that it stands for.
+pub fn explained(fault: Fault, cap: u64) -> Fault {
+    match fault {
+        Fault::Server(error) if error.code == "22P02" && error.message.contains(MARK) => {
+            Fault::rejected(format!(
+                "the write would change more rows than the write_rows limit of {cap}, and was \
+                 stopped early. Change fewer rows per call."
+            ))
+        }
+        fault => fault,
+    }
+}

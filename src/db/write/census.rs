@@ -1,0 +1,141 @@
+//! Counts and fingerprints the rows of tables, before and after a change of structure.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use crate::db::exchange::Exchange;
+use crate::db::fault::Fault;
+use crate::db::pipeline::{oid_array, queue_pinned};
+
+/// Describes the tables `$1`. Under the pinned path, `regclass` prints every name with its schema.
+/// Counting takes the right to read every row and the right to lock the table. The row of a table's
+/// type is written anew whenever the table is renamed or moved to another schema.
+const TABLES: &str = "SELECT c.oid::int8, json_build_array(nspname, relname), c.oid::regclass::text,
+      has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+        AND has_table_privilege(c.oid, 'UPDATE, DELETE, TRUNCATE') AND NOT row_security_active(c.oid),
+      concat((SELECT xmin FROM pg_type WHERE oid = reltype),
+        ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid ORDER BY 1)),
+      (SELECT coalesce(json_agg(json_build_array(attnum, attname, quote_ident(attname),
+          typoutput::text, atttypid < 16384) ORDER BY attnum), '[]')
+        FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+        WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE c.oid = ANY ($1::oid[]) AND relkind = 'r' ORDER BY c.oid";
+
+/// Changes of type that keep every value although it prints differently. Each has the functions that
+/// print the old and the new type, and the new type, as which the old values are compared.
+const WIDENINGS: [(&str, &str, &str); 6] = [
+    ("float4out", "float8out", "float8"),
+    ("date_out", "timestamp_out", "timestamp"),
+    ("date_out", "timestamptz_out", "timestamptz"),
+    ("timestamp_out", "timestamptz_out", "timestamptz"),
+    ("time_out", "timetz_out", "timetz"),
+    ("json_out", "jsonb_out", "jsonb"),
+];
+
+/// A row of [`TABLES`].
+#[derive(Deserialize, PartialEq, Eq)]
+pub struct Table {
+    pub oid: u32,
+    pub name: (String, String),
+    /// Quoted by Postgres, with its schema.
+    pub quoted: String,
+    pub is_countable: bool,
+    /// See [`super::scratch::Scratch::place`].
+    pub place: String,
+    pub columns: Vec<Column>,
+}
+
+#[derive(Deserialize, PartialEq, Eq)]
+pub struct Column {
+    pub number: i16,
+    pub name: String,
+    pub quoted: String,
+    /// The function that prints its type, which a domain shares with its base type.
+    printer: String,
+    is_built_in: bool,
+}
+
+/// Leaves out whatever is no table, or no longer exists.
+pub async fn describe(exchange: &mut Exchange<'_>, oids: &[u32]) -> Result<Vec<Table>, Fault> {
+    queue_pinned(exchange.outbox(), TABLES, &[Some(&oid_array(oids))]);
+    exchange.sync();
+    exchange.opened().await?;
+    exchange.records().await
+}
+
+impl Column {
+    /// An expression for the column's values as text, which equal values share. `becomes` is the
+    /// function that will print the column after its change. A user's type may have a cast to text
+    /// that returns anything at all, so such a type is printed, not cast.
+    fn text(&self, becomes: Option<&str>) -> String {
+        let name = &self.quoted;
+        let is_widened = |(from, to, _): &&_| *from == self.printer && Some(*to) == becomes;
+        let text = match WIDENINGS.iter().find(is_widened) {
+            Some((.., wider)) => format!("{name}::{wider}::text"),
+            None if self.printer == "numeric_out" => format!("trim_scale({name})::text"),
+            None if self.is_built_in => format!("{name}::text"),
+            None => format!("CASE num_nonnulls({name}) WHEN 1 THEN concat({name}) END"),
+        };
+        // Under a collation that ignores case, `upper` would change no hash.
+        format!("({text}) COLLATE \"C\"")
+    }
+}
+
+/// A query for a table's [`Fingerprint`]. Part 0 hashes each row's `kept` columns, which the
+/// statement has not altered. Part `n` hashes the `n`th of the `altered` columns together with them,
+/// so that values which have swapped rows count as changed. A null there has nothing to lose.
+///
+/// With `by_row` each hash comes by itself. Otherwise each part comes as one sum, in constant memory.
+pub fn fingerprint_query(
+    table: &Table,
+    kept: &[&Column],
+    altered: &[(&Column, Option<&str>)],
+    filter: &str,
+    by_row: bool,
+) -> String {
+    let kept = Vec::from_iter(kept.iter().map(|column| column.text(None))).join(", ");
+    let mut hashes = vec!["apm_rest".to_owned()];
+    hashes.extend(
+        (altered.iter()).map(|(column, becomes)| {
+            format!("hashtextextended({}, apm_rest)", column.text(*becomes))
+        }),
+    );
+    format!(
+        "SELECT part, CASE WHEN {by_row} THEN hash::text END, count(*), sum(hash)::text
+        FROM (SELECT ARRAY[{}] AS hashes FROM ONLY {} t,
+            LATERAL (SELECT hashtextextended(ROW({kept})::text COLLATE \"C\", 0)) apm (apm_rest)
+          WHERE {filter}) rows, unnest(hashes) WITH ORDINALITY parts (hash, part)
+        WHERE hash IS NOT NULL GROUP BY 1, 2",
+        hashes.join(", "),
+        table.quoted,
+    )
+}
+
+/// For each part and hash, or for each whole part: how many rows have it, and their hashes' sum.
+pub struct Fingerprint(HashMap<(usize, Option<String>), (u64, String)>);
+
+impl Fingerprint {
+    pub async fn read(exchange: &mut Exchange<'_>) -> Result<Self, Fault> {
+        let rows: Vec<(usize, Option<String>, u64, String)> = exchange.records().await?;
+        let entry = |(part, hash, rows, sum): (usize, _, _, _)| ((part - 1, hash), (rows, sum));
+        Ok(Self(rows.into_iter().map(entry).collect()))
+    }
+
+    pub fn rows(&self, part: usize) -> u64 {
+        self.0.iter().filter(|((own, _), _)| *own == part).map(|(_, (rows, _))| rows).sum()
+    }
+
+    /// How many rows of a part are not there `after`. A sum that differs does not tell which rows
+    /// have changed, so then all of them count.
+    pub fn lost(&self, after: &Self, part: usize) -> u64 {
+        let lost =
+            |(key, before): (&(usize, Option<String>), &(u64, String))| match after.0.get(key) {
+                Some(after) if after == before => 0,
+                Some((rows, _)) if key.1.is_some() => before.0.saturating_sub(*rows),
+                _ => before.0,
+            };
+        self.0.iter().filter(|((own, _), _)| *own == part).map(lost).sum()
+    }
+}

@@ -1,0 +1,257 @@
+//! Learns from Postgres what a caller's statements are, before any of them runs.
+//!
+//! One outcome is a guard: a `COMMIT` in a batch would commit the statements before it, and its tag
+//! would come too late. No cursor can prevent that, since a trigger could close it first. The other
+//! outcomes save work that the verdict would undo anyway, such as building an index in `execute_sql`.
+
+use serde_json::Value;
+
+use super::sequences::Sequences;
+use super::verdict::{changes_structure, is_ddl};
+use super::{Progress, brake};
+use crate::db::binding::{Bound, either_meaning, needs_types};
+use crate::db::exchange::{Exchange, check_tag};
+use crate::db::fault::Fault;
+use crate::db::pipeline::{ask, borrowed, describe, queue_savepoint, queue_undo};
+use crate::db::{Param, Sql};
+use crate::error::ToolError;
+
+const IN_FAILED_TRANSACTION: &str = "25P02";
+/// A statement that passes the cap by fewer rows runs to its end, which costs little
+/// and lets its refusal give the count.
+const TOLERATED_EXCESS: u64 = 1000;
+
+/// Opens a cursor on the statement `$1` and runs nothing. For a command that is no query this
+/// fails, with the command's tag in the message.
+const TAG: &str = "SELECT pg_catalog.query_to_xmlschema($1, false, false, '')";
+
+/// A statement that may run.
+pub struct Screened<'s> {
+    /// `None` if its parameters' types depend on an earlier statement of the batch.
+    pub bound: Option<Bound<'s>>,
+    /// The statement with the brake, if it is expected to change far too many rows.
+    pub braked: Option<Sql>,
+}
+
+/// What the first question about a statement has shown.
+enum Shape {
+    /// A query, `INSERT`, `UPDATE`, `DELETE` or `MERGE`, with its plan if one could be made yet.
+    Plannable(Value),
+    Other,
+}
+
+pub async fn screen<'s>(
+    exchange: &mut Exchange<'_>,
+    statements: &'s [Sql],
+    progress: &mut Progress,
+) -> Result<Vec<Screened<'s>>, Fault> {
+    let bound = bind_all(exchange, statements, progress).await?;
+    // The write needs this list before it runs, and here it costs no round trip.
+    Sequences::queue_list(exchange);
+    for (index, (sql, bound)) in statements.iter().zip(&bound).enumerate() {
+        progress.statement = Some(index);
+        queue_shape(exchange, sql, bound.as_ref())?;
+    }
+    exchange.opened().await?;
+    progress.sequences = Sequences::read_list(exchange).await?;
+    let mut shapes = Vec::new();
+    for (index, (sql, bound)) in statements.iter().zip(&bound).enumerate() {
+        progress.statement = Some(index);
+        shapes.push(read_shape(exchange, sql, bound.is_some(), index == 0).await?);
+    }
+    let cap = exchange.target.limits.write_rows.saturating_add(TOLERATED_EXCESS);
+    let mut screened = Vec::new();
+    for (index, ((sql, bound), shape)) in statements.iter().zip(bound).zip(shapes).enumerate() {
+        progress.statement = Some(index);
+        let mut braked = None;
+        match shape {
+            Shape::Other => check_command(exchange, sql).await?,
+            Shape::Plannable(plan) => {
+                compares_no_list_as_text(sql, bound.as_ref(), &plan)?;
+                if rows_to_change(&plan).is_some_and(|rows| rows > cap as f64) {
+                    braked = brake::try_to_fit(exchange, sql, cap).await?;
+                }
+            }
+        }
+        screened.push(Screened { bound, braked });
+    }
+    Ok(screened)
+}
+
+/// Binds every statement's values, with one round trip for all the types that are needed.
+async fn bind_all<'s>(
+    exchange: &mut Exchange<'_>,
+    statements: &'s [Sql],
+    progress: &mut Progress,
+) -> Result<Vec<Option<Bound<'s>>>, Fault> {
+    for (index, sql) in statements.iter().enumerate().filter(|(_, sql)| needs_types(sql)) {
+        progress.statement = Some(index);
+        exchange.queue_parameter_types(sql.as_str())?;
+        queue_undo(exchange.outbox());
+    }
+    let mut types = Vec::new();
+    for (index, sql) in statements.iter().enumerate() {
+        progress.statement = Some(index);
+        types.push(match needs_types(sql) {
+            true => {
+                exchange.opened().await?;
+                let types = exchange.read_parameter_types().await;
+                unless_premature(exchange, types, index == 0).await?
+            }
+            false => Some(Vec::new()),
+        });
+    }
+    let mut bound = Vec::new();
+    for (index, (sql, types)) in statements.iter().zip(types).enumerate() {
+        progress.statement = Some(index);
+        bound.push(match types {
+            Some(types) => Some(exchange.values_for(sql, &types).await?),
+            None => None,
+        });
+    }
+    Ok(bound)
+}
+
+/// An error about a later statement may go away once the earlier ones have run, as after a
+/// `set_config` of `search_path`. So it is passed over, and running the statement will tell.
+async fn unless_premature<T>(
+    exchange: &mut Exchange<'_>,
+    reply: Result<T, Fault>,
+    is_first: bool,
+) -> Result<Option<T>, Fault> {
+    match reply {
+        Err(Fault::Server(error)) if !is_first && error.code != "57014" => {
+            exchange.finish_segment().await.map(|()| None)
+        }
+        reply => reply.map(Some),
+    }
+}
+
+/// Postgres's grammar lets only a plannable statement follow `PREPARE`, which is parsed and not run.
+/// The reply to the empty query shows that this step has passed.
+fn queue_shape(exchange: &mut Exchange, sql: &Sql, bound: Option<&Bound>) -> Result<(), Fault> {
+    let outbox = exchange.outbox();
+    queue_savepoint(outbox);
+    outbox.parse(sql.clone().behind("PREPARE apm AS ").as_str())?;
+    ask(outbox, "SELECT true", &[]);
+    if let Some(bound) = bound {
+        describe(outbox, explained(sql).as_str(), &borrowed(&bound.values), 0)?;
+    }
+    exchange.sync();
+    queue_undo(exchange.outbox());
+    Ok(())
+}
+
+fn explained(sql: &Sql) -> Sql {
+    sql.clone().behind("EXPLAIN (FORMAT JSON) ")
+}
+
+async fn read_shape(
+    exchange: &mut Exchange<'_>,
+    sql: &Sql,
+    is_explained: bool,
+    is_first: bool,
+) -> Result<Shape, Fault> {
+    match exchange.record::<(bool,)>().await {
+        Err(Fault::Server(_)) => return exchange.finish_segment().await.map(|()| Shape::Other),
+        passed => passed?,
+    };
+    let mut plan = Value::Null;
+    if is_explained {
+        let reply = exchange.record::<(Value,)>().await;
+        let reply = reply.map_err(|fault| fault.within(&explained(sql)));
+        match unless_premature(exchange, reply, is_first).await? {
+            Some((explained,)) => plan = explained,
+            None => return Ok(Shape::Plannable(plan)),
+        }
+    }
+    exchange.finish_segment().await?;
+    Ok(Shape::Plannable(plan))
+}
+
+/// The planner's estimate, if the statement is one plain write. Rules can make several plans.
+fn rows_to_change(plan: &Value) -> Option<f64> {
+    let [only] = plan.as_array()?.as_slice() else { return None };
+    let top = Some(&only["Plan"]).filter(|top| top["Node Type"] == "ModifyTable")?;
+    let source = top["Plans"].as_array()?.iter().find(|it| it["Parent Relationship"] == "Outer")?;
+    source["Plan Rows"].as_f64()
+}
+
+/// A plan shows the values in its conditions, and not those that it stores. So a list that was sent
+/// as one text shows exactly where it decides which rows change.
+fn compares_no_list_as_text(sql: &Sql, bound: Option<&Bound>, plan: &Value) -> Result<(), Fault> {
+    for &number in bound.iter().flat_map(|bound| &bound.lists_as_text) {
+        if let Param::Text(text) = &sql.params()[number - 1]
+            && mentions(plan, &text.replace('\'', "''"))
+        {
+            return Err(ToolError::invalid(either_meaning(number)).into());
+        }
+    }
+    Ok(())
+}
+
+fn mentions(plan: &Value, literal: &str) -> bool {
+    match plan {
+        Value::String(text) => text.contains(literal),
+        Value::Array(parts) => parts.iter().any(|part| mentions(part, literal)),
+        Value::Object(parts) => parts.values().any(|part| mentions(part, literal)),
+        _ => false,
+    }
+}
+
+/// Refuses a command that no tool for rows takes. `DO` and `CALL` pass.
+async fn check_command(exchange: &mut Exchange<'_>, sql: &Sql) -> Result<(), Fault> {
+    // Transaction control takes no values, so Postgres would refuse to bind them.
+    if !sql.params().is_empty() {
+        return Ok(());
+    }
+    queue_savepoint(exchange.outbox());
+    describe(exchange.outbox(), TAG, &[Some(sql.as_str())], 0)?;
+    exchange.sync();
+    let tag = match exchange.catch_up().await {
+        Err(Fault::Server(error)) if error.routine == "SPI_cursor_open_internal" => {
+            tag_in(&error.message)
+        }
+        Err(Fault::Server(_)) | Ok(()) => None,
+        Err(fault) => return Err(fault),
+    };
+    exchange.catch_up().await?;
+    queue_undo(exchange.outbox());
+    match tag.as_deref() {
+        Some("DO" | "CALL") => Ok(()),
+        Some(tag) if is_ddl(tag).is_ok_and(|is_ddl| is_ddl) => Err(changes_structure()),
+        tag => {
+            ends_no_transaction(exchange, sql).await?;
+            tag.map_or(Ok(()), check_tag)
+        }
+    }
+}
+
+/// The first word in capitals, which is the tag in whatever language Postgres speaks.
+fn tag_in(message: &str) -> Option<String> {
+    let mut words = message.split(|letter: char| !letter.is_ascii_alphabetic());
+    let is_tag = |word: &&str| word.len() > 1 && word.bytes().all(|byte| byte.is_ascii_uppercase());
+    words.find(is_tag).map(String::from)
+}
+
+/// A transaction that has failed binds only a statement that would end it. So the transaction is
+/// made to fail inside a savepoint, and the statement is bound and not executed.
+async fn ends_no_transaction(exchange: &mut Exchange<'_>, sql: &Sql) -> Result<(), Fault> {
+    queue_savepoint(exchange.outbox());
+    exchange.outbox().parse("fail on purpose")?;
+    exchange.sync();
+    exchange.outbox().parse(sql.as_str())?;
+    exchange.outbox().bind(&[])?;
+    exchange.sync();
+    match exchange.catch_up().await {
+        Err(Fault::Server(_)) => {}
+        outcome => outcome?,
+    }
+    let bound = exchange.catch_up().await;
+    queue_undo(exchange.outbox());
+    match bound {
+        Ok(()) => Err(Fault::transaction_control()),
+        Err(Fault::Server(error)) if error.code == IN_FAILED_TRANSACTION => Ok(()),
+        Err(fault) => Err(fault),
+    }
+}
