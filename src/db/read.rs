@@ -16,6 +16,11 @@ use super::types::LOOKUP;
 use super::{Cut, Heading, Rows, Sql, Target, notices};
 use crate::error::{Result, ToolError};
 
+/// Notes the path that the call has. A login trigger or the connection string may have set it, so
+/// the session's default would not do.
+const KEEP_PATH: &str = "SELECT pg_catalog.set_config('apm.path', \
+    pg_catalog.current_setting('search_path'), true) /* adaptive-pg-mcp */";
+
 pub struct Read {
     /// Statements that prepare the transaction. Their rows are dropped.
     pub before: Vec<Sql>,
@@ -44,9 +49,10 @@ impl Target<'_> {
         // as in psql.
         let mut pinned = Sql::new("SELECT * FROM (");
         pinned.append(statement);
-        pinned.text(") q WHERE (SELECT set_config('search_path', NULL, true)) IS NOT NULL");
+        pinned.text(") q WHERE (SELECT set_config('search_path', current_setting('apm.path'), true))");
+        pinned.text(" IS NOT NULL");
         pinned.text(SIGNATURE);
-        let before = [PIN_PATH, NO_JIT];
+        let before = [KEEP_PATH, PIN_PATH, NO_JIT];
         let read = Read { before: before.map(Sql::new).into(), ..pinned.into() };
         self.read_into(&read, Rows::uncapped()).await?.records()
     }
