@@ -29,6 +29,8 @@ pub struct Call<'a> {
     /// The id that the database must have.
     object_id: Option<&'a str>,
     pub cancel: Cancel,
+    /// The caller is not on this machine, and so is told nothing of hosts and logins.
+    pub is_remote: bool,
     started: Instant,
     entry: Entry,
 }
@@ -70,7 +72,19 @@ impl<'a> Call<'a> {
         let (arguments, fault) = tool.read_arguments(arguments.unwrap_or_default());
         let (fault, started, entry) = (repeats.or(fault), Instant::now(), Entry::default());
         let limits = tool.limits;
-        Self { server, caller, tool, limits, arguments, fault, object_id, cancel, started, entry }
+        Self {
+            server,
+            caller,
+            tool,
+            limits,
+            arguments,
+            fault,
+            object_id,
+            cancel,
+            is_remote: false,
+            started,
+            entry,
+        }
     }
 
     /// A dry run changes nothing, and faulty arguments fail before anything runs.
@@ -132,11 +146,15 @@ impl<'a> Call<'a> {
             if error.category != Category::ConnectionFailed {
                 (self.entry.changes, self.entry.replaced) = Default::default();
             }
-            if error.category == Category::InternalError {
+            let in_place = match error.category {
+                Category::InternalError => Some("the server failed"),
+                _ => error.for_strangers.filter(|_| self.is_remote),
+            };
+            if let Some(summary) = in_place {
                 let id = self.id().to_owned();
                 log::error(format_args!("call {id} to {}: {}", self.tool.name, error.message));
                 error.message =
-                    format!("the server failed; its log has the detail under call {id}.");
+                    format!("{summary}; the server's log has the detail under call {id}.");
             }
         }
         if let Err(error) = self.audit(outcome).await {

@@ -37,12 +37,21 @@ pub struct ToolError {
     /// It ended a write, of which nothing remains.
     pub is_unapplied: bool,
     pub refusal: Option<Refusal>,
+    /// What a remote caller is told in place of a message that names hosts or logins.
+    pub for_strangers: Option<&'static str>,
 }
 
 impl ToolError {
     pub fn new(category: Category, message: impl Into<String>) -> Self {
         let (message, sqlstate) = (message.into(), String::new());
-        Self { category, message, sqlstate, is_unapplied: false, refusal: None }
+        Self {
+            category,
+            message,
+            sqlstate,
+            is_unapplied: false,
+            refusal: None,
+            for_strangers: None,
+        }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -59,6 +68,12 @@ impl ToolError {
 
     pub fn connection(message: impl Into<String>) -> Self {
         Self::new(Category::ConnectionFailed, message)
+    }
+
+    /// No connection came about, for a reason that may name the host, the port and the login.
+    pub fn unreachable(why: impl Into<String>) -> Self {
+        let for_strangers = Some("the database is down, or does not let the server in");
+        Self { for_strangers, ..Self::connection(why) }
     }
 
     /// The detail goes to the log, never to the caller.

@@ -94,11 +94,11 @@ impl Fault {
             Self::TimedOut => ToolError::rejected(format!(
                 "the call passed its timeout of {:?} and was stopped. Ask for less, or filter on \
                  an indexed column. If it was little work, it may have waited for a lock.",
-                target.limits.timeout
+                target.deadline.timeout()
             )),
             Self::Silent => ToolError::connection(format!(
                 "the database went silent: it did not answer within the timeout of {:?}.",
-                target.limits.timeout
+                target.deadline.timeout()
             )),
         }
     }

@@ -163,7 +163,7 @@ impl ConnectError {
 
 impl From<ConnectError> for ToolError {
     fn from(error: ConnectError) -> Self {
-        Self::connection(match error {
+        Self::unreachable(match error {
             ConnectError::Password(why) => {
                 format!("password_command {why}. Run it by hand to see why.")
             }

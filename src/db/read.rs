@@ -49,7 +49,9 @@ impl Target<'_> {
         // as in psql.
         let mut pinned = Sql::new("SELECT * FROM (");
         pinned.append(statement);
-        pinned.text(") q WHERE (SELECT set_config('search_path', current_setting('apm.path'), true))");
+        pinned.text(
+            ") q WHERE (SELECT set_config('search_path', current_setting('apm.path'), true))",
+        );
         pinned.text(" IS NOT NULL");
         pinned.text(SIGNATURE);
         let before = [KEEP_PATH, PIN_PATH, NO_JIT];

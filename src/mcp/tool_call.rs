@@ -116,6 +116,7 @@ impl Endpoint {
             arguments.as_deref().map_or(Some(Object::new()), |raw| Json::borrow(raw).object());
         let (tool, object_id) = (&self.server.tools[request.tool], request.object_id.as_deref());
         let mut call = Call::new(&self.server, &client.caller, tool, arguments, object_id, cancel);
+        call.is_remote = request.is_on_http;
         let ending = catching(async {
             match call.needs_approval() {
                 true => Box::pin(self.approvals.run(&mut call, request)).await,

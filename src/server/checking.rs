@@ -86,7 +86,7 @@ async fn check_late(
         _ => Pool::visit(&database.pools, checks).await,
     };
     if !unreachable.is_empty() {
-        return Err(ToolError::connection(unreachable.join(" ")));
+        return Err(ToolError::unreachable(unreachable.join(" ")));
     }
     let others = all.iter().filter_map(|other| Some((other.name(), other.verified.get()?)));
     let all: Vec<_> = others.chain([(database.name(), &verified)]).collect();
@@ -97,7 +97,10 @@ async fn check_late(
         Some(Finding::Refusal(text)) if text.starts_with("tool ") => {
             Err(ToolError::rejected("a start check of the catalog failed. The log has the detail."))
         }
-        Some(refusal) => Err(ToolError::rejected(format!("a start check failed: {refusal}"))),
+        Some(refusal) => Err(ToolError {
+            for_strangers: Some("a start check of the database failed"),
+            ..ToolError::rejected(format!("a start check failed: {refusal}"))
+        }),
         None => Ok(verified),
     }
 }

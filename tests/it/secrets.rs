@@ -125,3 +125,25 @@ fn a_request_that_fails_shows_no_secret() {
     }
     assert_discreet(&db, &said);
 }
+
+#[test]
+fn a_remote_caller_is_told_that_the_database_is_down_and_the_log_has_the_rest() {
+    let db = Database::new("CREATE TABLE t (id int)");
+    let insert = json!({"table": "t", "rows": [{}]});
+    for is_down_at_start in [false, true] {
+        let mut proxy = Some(Proxy::new(db.read.port));
+        let port = proxy.as_ref().unwrap().port;
+        let config = Config::with_logins(&db.read.via(port), &db.write.via(port));
+        proxy.take_if(|_| is_down_at_start);
+        let server =
+            HttpServer::start(&config.set("databases.db.optional", true), Transport::Http1);
+        drop(proxy);
+        for call in [sql_call(1, "SELECT 1"), tool_call(2, "insert_rows", insert.clone())] {
+            let outcome = server.post(call).outcome();
+            let text = outcome.error("connection_failed");
+            let private = ["127.0.0.1", &format!(":{port}"), &db.name, "login"];
+            assert!(text.contains("down") && !private.iter().any(|it| text.contains(it)), "{text}");
+        }
+        assert!(server.process.stderr().contains(&format!("127.0.0.1:{port}")));
+    }
+}
