@@ -5,8 +5,8 @@ use serde::de::DeserializeOwned;
 
 use super::fault::Fault;
 use super::pipeline::{
-    BEGIN_READ, RESET, Values, borrowed, describe, queue_pinned, queue_reset, queue_savepoint,
-    queue_undo, send,
+    BEGIN_READ, NO_JIT, PIN_PATH, RESET, Values, ask, borrowed, describe, queue_pinned,
+    queue_reset, queue_savepoint, queue_undo, send,
 };
 use super::pool::Lease;
 use super::types::LOOKUP;
@@ -119,6 +119,27 @@ impl<'a> Exchange<'a> {
         self.reply(&mut rows, Overflow::Stop).await?;
         self.check_encoding(&rows)?;
         Ok(rows.records()?)
+    }
+
+    /// Queues a pinned query of our own that the write can do without, and a Sync. A DBA may have
+    /// revoked the catalog that it reads, and then the transaction goes on.
+    pub fn queue_optional(&mut self, sql: &str, params: &[Option<&str>]) {
+        queue_savepoint(self.outbox());
+        send(self.outbox(), PIN_PATH);
+        send(self.outbox(), NO_JIT);
+        ask(self.outbox(), sql, params);
+        self.sync();
+        queue_undo(self.outbox());
+    }
+
+    /// The reply to [`Exchange::queue_optional`], or `None` if the login lacks a privilege for it.
+    pub async fn optional_records<T: DeserializeOwned>(&mut self) -> Result<Option<Vec<T>>, Fault> {
+        let records = match self.records().await {
+            Err(fault) if fault.lacks_privilege() => None,
+            records => Some(records?),
+        };
+        self.finish_segment().await?;
+        Ok(records)
     }
 
     pub async fn record<T: DeserializeOwned>(&mut self) -> Result<T, Fault> {

@@ -44,6 +44,10 @@ impl Fault {
         Self::refused(Refusal::TransactionControl, TRANSACTION_CONTROL)
     }
 
+    pub fn lacks_privilege(&self) -> bool {
+        matches!(self, Self::Server(error) if error.code == "42501")
+    }
+
     /// Whether, as the first thing that a connection answered, it shows that nothing was read:
     /// Postgres's own farewell, or the reset of a link that had forgotten the connection.
     pub fn was_unread(&self) -> bool {

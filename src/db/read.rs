@@ -101,10 +101,16 @@ impl Target<'_> {
         let explain = |fault: Fault| {
             fault.within(&read.statement).of_statement(&read.statement).explain(self)
         };
-        rows.row_security = match outcome.await.map_err(explain)? {
-            Some(tables) => tables,
-            None => Box::pin(self.row_security_of(&read.statement)).await.map_err(explain)?,
+        let tables = match outcome.await.map_err(explain)? {
+            Some(tables) => Ok(tables),
+            None => Box::pin(self.row_security_of(&read.statement)).await,
         };
+        match tables {
+            Err(fault) if fault.lacks_privilege() => rows.remarks.push(
+                "Row security may have hidden rows. Telling where needs SELECT on pg_locks.".into(),
+            ),
+            tables => rows.row_security = tables.map_err(explain)?,
+        }
         Ok(rows)
     }
 
@@ -170,7 +176,10 @@ async fn run(
         // The backend may be in the middle of a huge value, so nothing more is read from it.
         return Ok((!watch.is_present()).then(Vec::new));
     }
-    let row_security = watch.read_after(exchange).await?;
+    let row_security = match watch.read_after(exchange).await {
+        Err(fault) if fault.lacks_privilege() => (!watch.is_present()).then(Vec::new),
+        tables => tables?,
+    };
     exchange.learn_types(rows.type_oids()).await?;
     Ok(row_security)
 }

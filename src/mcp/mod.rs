@@ -72,7 +72,7 @@ impl Endpoint {
     pub(crate) async fn shut_down(&self) {
         self.stop_admitting();
         self.running.finish().await;
-        let _ = tokio::time::timeout(std::time::Duration::from_secs(1), self.server.close()).await;
+        let _ = tokio::time::timeout(std::time::Duration::from_secs(3), self.server.close()).await;
     }
 }
 

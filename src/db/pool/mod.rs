@@ -97,7 +97,14 @@ struct Waiting {
 
 impl Pool {
     /// Opens nothing: the first connection is that of the first call.
-    pub fn new(login: Login, settings: PoolSettings, neighbours: &Arc<Neighbours>) -> Arc<Self> {
+    pub fn new(
+        login: Login,
+        mut settings: PoolSettings,
+        neighbours: &Arc<Neighbours>,
+    ) -> Arc<Self> {
+        if let Some(limit) = login.config().connection_limit() {
+            settings.max_connections = settings.max_connections.min(limit);
+        }
         let permits = |count| Arc::new(Semaphore::new(count));
         let (most, now) = (settings.max_connections, Instant::now());
         let (idle, spares) = Default::default();

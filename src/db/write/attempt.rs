@@ -19,6 +19,12 @@ use crate::db::row_security::{self, Watch};
 use crate::db::{Rows, Sql, notices};
 use crate::error::ToolError;
 
+/// An `ALTER` that waits for a lock stalls everyone behind it. So it waits two seconds at most, or
+/// less if the login has a lower `lock_timeout` of its own.
+const LIMIT_LOCK_WAIT: &str = "SELECT pg_catalog.set_config('lock_timeout', '2s', true)
+    FROM CAST(pg_catalog.current_setting('lock_timeout') AS pg_catalog.interval) own
+    WHERE own OPERATOR(pg_catalog.=) '0' OR own OPERATOR(pg_catalog.>) '2s' /* adaptive-pg-mcp */";
+
 /// How an attempt ends, unless the write is refused.
 pub enum Outcome {
     Allowed(Box<Allowed>),
@@ -60,8 +66,7 @@ impl Attempt<'_> {
     ) -> Result<Outcome, Fault> {
         exchange.check_identity().await?;
         if self.write.intent == Intent::Structure || self.expected.is_some() {
-            // An ALTER that waits for a lock stalls everyone behind it.
-            send(exchange.outbox(), "SET LOCAL lock_timeout = '2s'");
+            send(exchange.outbox(), LIMIT_LOCK_WAIT);
         }
         let statements = self.prepare(exchange, progress).await?;
         let mut census = None;
@@ -86,7 +91,6 @@ impl Attempt<'_> {
             Intent::Rows => screened = screen(exchange, statements, progress).await?,
             Intent::Structure => {
                 Sequences::queue_list(exchange);
-                exchange.sync();
                 exchange.opened().await?;
                 progress.sequences = Sequences::read_list(exchange).await?;
             }
@@ -199,12 +203,13 @@ impl Attempt<'_> {
         }
         progress.statement = None;
         let first_count = settle::read_count(exchange).await?;
-        rows.remarks = progress.sequences.read_after(exchange).await?;
+        progress.sequences.read_after(exchange).await?;
         let row_security = watch.read_after(exchange).await?;
         let touched = verdict::since(&before, settle::finish(exchange, first_count).await?);
         exchange.catch_up().await?;
         exchange.check_encoding(&rows)?;
         rows.notices = notices::take(exchange);
+        rows.remarks = progress.sequences.remarks(exchange).await?;
         rows.row_security = match row_security {
             Some(tables) => tables,
             None => row_security::applied(exchange).await?,
@@ -251,9 +256,8 @@ impl Attempt<'_> {
 
         let mut redirects = Vec::new();
         if evidence.may_be_redirected() {
-            queue_pinned(exchange.outbox(), REDIRECTS, &[]);
-            exchange.sync();
-            redirects = exchange.records().await?;
+            exchange.queue_optional(REDIRECTS, &[]);
+            redirects = exchange.optional_records().await?.unwrap_or_default();
         }
         let mut effect = Effect {
             rows_affected: evidence.rows_affected(&redirects),

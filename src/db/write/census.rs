@@ -11,13 +11,15 @@ use crate::db::pipeline::{oid_array, queue_pinned};
 /// Describes the tables `$1`. Under the pinned path, `regclass` prints every name with its schema.
 /// Counting takes the right to read every row and the right to lock the table. The row of a table's
 /// type is written anew whenever the table is renamed or moved to another schema.
-const TABLES: &str = "SELECT c.oid::int8, json_build_array(nspname, relname), c.oid::regclass::text,
+const TABLES: &str =
+    "SELECT c.oid::int8, json_build_array(nspname, relname), c.oid::regclass::text,
       has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
-        AND has_table_privilege(c.oid, 'UPDATE, DELETE, TRUNCATE') AND NOT row_security_active(c.oid),
+        AND has_table_privilege(c.oid, 'UPDATE, DELETE, TRUNCATE') 
+        AND (NOT row_security_active(c.oid) OR pg_relation_size(c.oid) = 0),
       concat((SELECT xmin FROM pg_type WHERE oid = reltype),
         ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid ORDER BY 1)),
       (SELECT coalesce(json_agg(json_build_array(attnum, attname, quote_ident(attname),
-          typoutput::text, atttypid < 16384) ORDER BY attnum), '[]')
+          typoutput::text) ORDER BY attnum), '[]')
         FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
         WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -53,8 +55,7 @@ pub struct Column {
     pub name: String,
     pub quoted: String,
     /// The function that prints its type, which a domain shares with its base type.
-    printer: String,
-    is_built_in: bool,
+    pub printer: String,
 }
 
 /// Leaves out whatever is no table, or no longer exists.
@@ -66,16 +67,22 @@ pub async fn describe(exchange: &mut Exchange<'_>, oids: &[u32]) -> Result<Vec<T
 }
 
 impl Column {
-    /// An expression for the column's values as text, which equal values share. `becomes` is the
-    /// function that will print the column after its change. A user's type may have a cast to text
-    /// that returns anything at all, so such a type is printed, not cast.
-    fn text(&self, becomes: Option<&str>) -> String {
-        let name = &self.quoted;
-        let is_widened = |(from, to, _): &&_| *from == self.printer && Some(*to) == becomes;
-        let text = match WIDENINGS.iter().find(is_widened) {
+    /// An expression for the column's values as text, which equal values share. `other` is the
+    /// function that prints the column on the other side of its change. A user's type may have a cast
+    /// to text that returns anything at all, so most types are printed, not cast.
+    fn text(&self, other: &str) -> String {
+        let (name, printer) = (format!("t.{}", self.quoted), self.printer.as_str());
+        let text = match WIDENINGS.iter().find(|(from, to, _)| (*from, *to) == (printer, other)) {
             Some((.., wider)) => format!("{name}::{wider}::text"),
-            None if self.printer == "numeric_out" => format!("trim_scale({name})::text"),
-            None if self.is_built_in => format!("{name}::text"),
+            None if printer == "numeric_out" => format!("trim_scale({name})::text"),
+            // The text `1.50` has the value of the number 1.5.
+            None if other == "numeric_out" => {
+                format!("regexp_replace({name}::text, '[.]0+$|([.][0-9]*[1-9])0+$', E'\\\\1')")
+            }
+            // These become other text by a cast than they print as.
+            None if ["boolout", "bpcharout", "inet_out"].contains(&printer) => {
+                format!("{name}::text")
+            }
             None => format!("CASE num_nonnulls({name}) WHEN 1 THEN concat({name}) END"),
         };
         // Under a collation that ignores case, `upper` would change no hash.
@@ -85,27 +92,32 @@ impl Column {
 
 /// A query for a table's [`Fingerprint`]. Part 0 hashes each row's `kept` columns, which the
 /// statement has not altered. Part `n` hashes the `n`th of the `altered` columns together with them,
-/// so that values which have swapped rows count as changed. A null there has nothing to lose.
+/// so that values which have swapped rows count as changed. A null there has nothing to lose. The
+/// last part hashes all altered columns together, since the key may be among them.
 ///
 /// With `by_row` each hash comes by itself. Otherwise each part comes as one sum, in constant memory.
 pub fn fingerprint_query(
     table: &Table,
     kept: &[&Column],
-    altered: &[(&Column, Option<&str>)],
+    altered: &[(&Column, &str)],
     filter: &str,
     by_row: bool,
 ) -> String {
-    let kept = Vec::from_iter(kept.iter().map(|column| column.text(None))).join(", ");
-    let mut hashes = vec!["apm_rest".to_owned()];
-    hashes.extend(
-        (altered.iter()).map(|(column, becomes)| {
-            format!("hashtextextended({}, apm_rest)", column.text(*becomes))
-        }),
-    );
+    let kept = Vec::from_iter(kept.iter().map(|column| column.text(&column.printer))).join(", ");
+    let altered = Vec::from_iter(altered.iter().map(|(column, other)| column.text(other)));
+    let mut hashes = vec!["apm.kept".to_owned()];
+    hashes.extend(altered.iter().map(|text| format!("hashtextextended({text}, apm.kept)")));
+    if altered.len() > 1 {
+        let all = altered.join(", ");
+        hashes.push(format!(
+            "CASE WHEN array_position(ARRAY[{all}], NULL) IS NULL
+              THEN hashtextextended(ARRAY[{all}]::text, apm.kept) END"
+        ));
+    }
     format!(
         "SELECT part, CASE WHEN {by_row} THEN hash::text END, count(*), sum(hash)::text
         FROM (SELECT ARRAY[{}] AS hashes FROM ONLY {} t,
-            LATERAL (SELECT hashtextextended(ROW({kept})::text COLLATE \"C\", 0)) apm (apm_rest)
+            LATERAL (SELECT hashtextextended(ROW({kept})::text COLLATE \"C\", 0)) apm (kept)
           WHERE {filter}) rows, unnest(hashes) WITH ORDINALITY parts (hash, part)
         WHERE hash IS NOT NULL GROUP BY 1, 2",
         hashes.join(", "),

@@ -91,7 +91,7 @@ pub const FILES: &str = "SELECT concat(array_agg(oid)), concat(array_agg(relfile
 pub const REPLACED: &str = concat!(
     "SELECT old.oid::int8, now IS NULL
     FROM ROWS FROM (unnest($1::oid[]), unnest($2::oid[])) old (oid, file), pg_relation_filenode(old.oid) now
-    WHERE CASE WHEN now IS NULL THEN old.file <> 0 AND (",
+    WHERE CASE WHEN now IS NULL THEN old.file <> 0 AND pg_stat_get_xact_tuples_deleted(1259) > 0 AND (",
     may_have_caught!(),
     "OR old.oid IN (SELECT relation FROM pg_locks
           WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'AccessExclusiveLock'))
@@ -135,21 +135,27 @@ pub const DROPPED_UNSEEN: &str = concat!(
     SELECT count(*) > pg_stat_get_xact_tuples_inserted(1259) - $2 FROM new"
 );
 
-/// The relations that we have written to and on which a rule or a trigger can redirect a write:
-/// each with the commands concerned, whether it is by a rule, and its descendants.
+/// The rules and triggers that can do a statement's work in its place, on the relations that we
+/// have written to: each with its command, its kind, and the tables where a `BEFORE` trigger would
+/// put the rows that it diverts. For an insert those are the children by inheritance. For a delete it
+/// is the table itself, unless a foreign key of its own updates it too. Triggers for each statement
+/// are listed as well, since they change rows even where no row matched.
 pub const REDIRECTS: &str = "WITH written AS MATERIALIZED (SELECT relation FROM pg_locks
       WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'RowExclusiveLock')
-    SELECT command, by_rule, to_json(ARRAY(
-      WITH RECURSIVE family (oid) AS (SELECT relation
-        UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = family.oid)
-      SELECT oid::int8 FROM family))
+    SELECT command, kind, to_json(CASE WHEN kind <> 'BeforeRow' THEN '{}'
+      WHEN command = 'INSERT' THEN ARRAY(SELECT inhrelid::int8 FROM pg_inherits
+        WHERE inhparent = relation AND pg_partition_root(inhrelid) IS NULL)
+      WHEN command = 'DELETE' AND NOT EXISTS (SELECT FROM pg_constraint
+        WHERE conrelid = relation AND confdeltype IN ('n', 'd') AND confrelid IN (TABLE written))
+      THEN ARRAY[relation::int8] ELSE '{}' END)
     FROM written, LATERAL (
-      SELECT CASE ev_type WHEN '2' THEN 'UPDATE' WHEN '3' THEN 'INSERT' ELSE 'DELETE' END, true
+      SELECT CASE ev_type WHEN '2' THEN 'UPDATE' WHEN '3' THEN 'INSERT' ELSE 'DELETE' END, 'Rule'
       FROM pg_rewrite WHERE ev_class = relation AND is_instead AND ev_type <> '1' AND ev_enabled <> 'D'
-      UNION SELECT command, false
+      UNION SELECT command, CASE WHEN tgtype & 1 = 0 THEN 'EachStatement'
+        WHEN tgtype & 2 > 0 THEN 'BeforeRow' ELSE 'InsteadOfRow' END
       FROM pg_trigger, (VALUES (4, 'INSERT'), (8, 'DELETE'), (16, 'UPDATE')) events (bit, command)
       WHERE tgrelid = relation AND tgenabled <> 'D' AND tgtype & bit > 0
-        AND tgtype & 1 > 0 AND tgtype & 66 > 0) redirects (command, by_rule)";
+        AND (tgtype & 1 = 0 OR tgtype & 66 > 0)) redirects (command, kind)";
 
 /// How many of the new tables `$1` this transaction made. Nothing else writes the row that ties
 /// a table's row type to it.

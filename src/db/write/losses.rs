@@ -111,7 +111,10 @@ impl Census {
         damage: &Damage,
         expected: &Damage,
     ) -> Result<Vec<Destroyed>, Fault> {
-        if damage != expected {
+        // The first run may have been blamed for a table that another session dropped meanwhile.
+        let is_foreseen = |(oid, harm)| expected.get(oid) == Some(harm);
+        let is_repeated = |victim: &Victim| damage.contains_key(&victim.table.oid);
+        if !damage.iter().all(is_foreseen) || !self.victims.iter().all(is_repeated) {
             return Err(moved_meanwhile());
         }
         let rewritten: Vec<_> = self.victims.iter().filter(|it| it.fingerprint.is_some()).collect();
@@ -222,7 +225,10 @@ impl Victim {
                 && self.altered().all(|(altered, _)| altered.number != column.number)
         };
         let kept = self.table.columns.iter().filter(is_kept).map(now);
-        let altered = self.altered().map(|(old, printer)| Ok((now(old)?, Some(printer))));
+        let altered = self.altered().map(|(old, printer)| {
+            let column = now(old)?;
+            Ok((column, if column.printer == printer { &old.printer } else { printer }))
+        });
         let kept: Vec<_> = kept.collect::<Result<_, _>>()?;
         let altered: Vec<_> = altered.collect::<Result<_, Fault>>()?;
         Ok(fingerprint_query(table, &kept, &altered, filter, by_row))
@@ -241,9 +247,10 @@ impl Victim {
         let changed: Vec<_> =
             parts.enumerate().map(|(part, column)| (column, before.lost(after, part))).collect();
         // The hashes do not tell whether two columns have changed in the same rows.
-        let rows = self.certain + changed.iter().map(|(_, rows)| rows).sum::<u64>();
-        losses.extend(changed);
-        (rows.min(before.rows(0)), losses)
+        let rows: u64 = changed.iter().map(|(_, rows)| rows).sum();
+        let swapped = before.lost(after, changed.len()).saturating_sub(rows);
+        losses.extend(changed.into_iter().chain([(None, swapped)]));
+        ((self.certain + rows + swapped).min(before.rows(0)), losses)
     }
 }
 

@@ -77,6 +77,7 @@ impl<'a> Target<'a> {
     pub async fn write(&self, write: &Write, owner: Option<ScratchOwner>) -> Result<Settled<'a>> {
         let verbatim = write.statements.iter().any(Sql::is_verbatim);
         let mut attempt = Attempt { write, owner: owner.as_ref(), brakes: true, expected: None };
+        let mut tries = 1..sequences::TRIES;
         loop {
             let mut progress = Progress::default();
             // Rows are counted after their table is locked. A stricter isolation would show them
@@ -103,6 +104,9 @@ impl<'a> Target<'a> {
                     attempt.expected = Some(damage);
                 }
                 Err(fault) if exchange.was_stale(&fault) && fault.was_unread() => {}
+                Err(fault) if progress.sequences.is_outdated && tries.next().is_some() => {
+                    exchange.fail(fault).await;
+                }
                 Err(fault) if !verbatim && attempt.brakes && brake::does_not_fit(&fault) => {
                     exchange.fail(fault).await;
                     attempt.brakes = false;

@@ -57,9 +57,17 @@ pub struct Touched {
 #[derive(Deserialize)]
 pub struct Redirect {
     command: String,
-    by_rule: bool,
-    /// The table and its descendants.
-    family: Vec<u32>,
+    kind: Redirector,
+    /// The tables in which the rows that it diverts would show.
+    diverts_to: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq, Eq)]
+enum Redirector {
+    Rule,
+    InsteadOfRow,
+    BeforeRow,
+    EachStatement,
 }
 
 /// What Postgres reported about a write.
@@ -225,18 +233,22 @@ impl Evidence<'_> {
         let Some((command, own)) = self.own_count() else { return self.total() };
         let redirects: Vec<_> =
             redirects.iter().filter(|it| it.command == command || command == "MERGE").collect();
-        let family: HashSet<_> = redirects.iter().flat_map(|it| &it.family).collect();
-        let in_family = |kind: usize| -> u64 {
-            let members = self.changed().filter(|table| family.contains(&table.oid));
-            members.map(|table| table.counts[kind]).sum()
-        };
-        let affected = match command {
-            _ if redirects.is_empty() => own,
-            _ if own == 0 || redirects.iter().any(|it| it.by_rule) => self.total(),
-            // A trigger may send some rows to a child table, or keep some and mark them.
-            "INSERT" => own.max(in_family(0)),
-            "DELETE" => own + in_family(1),
-            _ => own,
+        let has = |kind| redirects.iter().any(|it| it.kind == kind);
+        // With no row in the tag, only a trigger for each statement could have changed rows besides.
+        let is_all_diverted = own == 0
+            && (has(Redirector::InsteadOfRow)
+                || has(Redirector::BeforeRow) && !has(Redirector::EachStatement));
+        let affected = if has(Redirector::Rule) || is_all_diverted {
+            self.total()
+        } else {
+            // A trigger may send some rows to a child table, or keep some and mark them as deleted.
+            let places: HashSet<_> = redirects.iter().flat_map(|it| &it.diverts_to).collect();
+            let places = self.changed().filter(|table| places.contains(&table.oid));
+            own + match command {
+                "INSERT" => places.map(|table| table.counts[0]).sum(),
+                "DELETE" => places.map(|table| table.counts[1]).sum(),
+                _ => 0,
+            }
         };
         // A view's trigger can claim a row that it has stored nowhere.
         affected.min(self.total())

@@ -9,7 +9,7 @@ use super::lookup::NO_PRIVILEGE;
 use crate::access::Caller;
 use crate::config::Limits;
 use crate::database::{Database, own_target};
-use crate::db::{Deadline, Target};
+use crate::db::{Deadline, Pool, Target};
 use crate::error::{Category, Result, ToolError};
 use crate::log;
 use crate::tools::arguments::Arguments;
@@ -31,16 +31,15 @@ pub async fn list_databases(
     let more = page.len() > PAGE;
     page.truncate(PAGE);
 
-    // Read anew each time, since a database made again has another id; and all at once, so that
+    // Read anew each time, since a database made again has another id; and side by side, so that
     // one that is down holds up no other.
     let identify = |database: &&Arc<Database>| {
         let (pool, deadline, caller) =
             (database.pool("read").cloned(), deadline.clone(), caller.number);
         tokio::spawn(async move {
             let pool = pool.ok_or_else(|| ToolError::internal("no read login"))?;
-            Target { caller: Some(caller), ..own_target(&pool, limits, &deadline) }
-                .read_identity()
-                .await
+            let target = Target { caller: Some(caller), ..own_target(&pool, limits, &deadline) };
+            Pool::visit(std::slice::from_ref(&pool), target.read_identity()).await
         })
     };
     let identities: Vec<_> = page.iter().map(identify).collect();

@@ -23,6 +23,8 @@ fn a_login_has_no_connection_before_its_first_call() {
     let db = Database::create(&cluster, "", "");
     let client = many_databases(&db).serve();
     assert_eq!(db.backends("true"), 0);
+    assert!(client.call("list_databases", "{}").ok().get("note").is_none());
+    assert_eq!(db.backends("true"), 0);
     client.call("query_sql", json!({"database": "db7", "sql": "SELECT 1"})).ok();
     assert!(db.backends("true") <= 3, "at most the call's backend and two spares");
     assert_eq!(db.backends("usename = :'write'"), 0);

@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use crate::harness::{Client, Config, Database, each, pg_version, wait_until};
+use crate::harness::{
+    Client, Config, Database, Pooler, each, on_each_pooler, pg_version, wait_until,
+};
 
 const TIMEOUTS: &str = "CREATE VIEW timeouts AS SELECT
     current_setting('statement_timeout')::interval BETWEEN '15s' AND '30s' AS is_ours,
@@ -28,7 +30,7 @@ fn a_lower_stored_timeout_ends_every_kind_of_call() {
         ("execute_batch", json!({"statements": [step, step, step]})),
     ];
     each(calls, |(tool, arguments)| {
-        client.call(tool, arguments).error_with("query_rejected", &["passed its timeout"]);
+        client.call(tool, arguments).error_with("query_rejected", &["timeout of 700ms"]);
     });
     assert_eq!(db.sql("SELECT count(*) FROM t"), "0");
 }
@@ -90,4 +92,35 @@ fn a_login_trigger_that_cannot_be_seen_is_assumed() {
         assert!(!pids.contains(&session[0]), "a reset would have undone the trigger's work");
         pids.push(session[0].clone());
     }
+}
+
+#[test]
+fn a_change_of_structure_waits_no_longer_for_a_lock_than_its_login_may() {
+    let db = Database::new("");
+    each([("0", "2s"), ("50ms", "50ms"), ("1min", "2s")], |(stored, expected)| {
+        db.sql(&format!("DROP TABLE IF EXISTS t; ALTER ROLE :write SET lock_timeout = '{stored}'"));
+        let sql = "CREATE TABLE t AS SELECT current_setting('lock_timeout')";
+        Config::new(&db).serve().call("execute_ddl", json!({"sql": sql})).ok();
+        assert_eq!(db.sql("TABLE t"), expected);
+    });
+}
+
+#[test]
+fn the_schema_of_a_url_is_the_path_of_every_call() {
+    let db = Database::new(
+        "CREATE SCHEMA app; CREATE TYPE app.mood AS ENUM ('ok');
+         CREATE TABLE app.t (mood app.mood); INSERT INTO app.t VALUES ('ok'); CREATE TABLE t (id int)",
+    );
+    let check = |port| {
+        let client = Client::with_dsn(&(db.write.via(port).dsn() + "?schema=app"), &["-write"]);
+        for _ in 0..2 {
+            assert_eq!(client.query("TABLE t").rows(), json!([["ok"]]));
+            assert_eq!(client.execute("TABLE t").rows(), json!([["ok"]]));
+            assert_eq!(client.call("read_rows", json!({"table": "t"})).rows(), json!([["ok"]]));
+            let described = client.call("describe_table", json!({"table": "t", "schema": "app"}));
+            assert_eq!(described.column("type"), json!(["mood"]));
+        }
+    };
+    check(db.write.port);
+    on_each_pooler(|| check(Pooler::new(&db, 1).port));
 }

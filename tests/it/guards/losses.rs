@@ -55,6 +55,7 @@ fn destroying_more_than_drop_rows_is_refused_and_leaves_the_data() {
         ("ALTER TABLE app.big ALTER v TYPE text COLLATE app.caseless USING upper(v)", "column v"),
         ("ALTER TABLE app.big ALTER v TYPE text USING NULL", "column v"),
         ("ALTER TABLE app.big ALTER v TYPE text USING 'v' || 2001 - id", "column v"),
+        ("DO $$ BEGIN CREATE TABLE app.x (); ALTER TABLE app.big ALTER id TYPE int8, ALTER price SET NOT NULL, ALTER v SET DEFAULT '', ALTER pairs SET NOT NULL, ALTER half SET DEFAULT NULL, ALTER v TYPE text USING 'v' || 2001 - id; END $$", "app.big"),
         ("ALTER TABLE app.big ALTER price TYPE numeric(10, 0)", "column price"),
         ("ALTER TABLE app.big ALTER at TYPE date USING at + interval '1 day'", "column at"),
         ("DROP TYPE app.mood CASCADE", "column mood"),
@@ -93,6 +94,7 @@ fn a_change_reports_exactly_the_rows_that_lose_data() {
         ("ALTER TABLE app.big ALTER ratio TYPE float8, ALTER mood TYPE text", &[]),
         ("ALTER TABLE app.big ALTER rare TYPE text USING coalesce(rare, 'none')", &[]),
         ("ALTER TABLE app.big ADD r float8 DEFAULT random()", &[]),
+        ("ALTER TABLE app.big ALTER price TYPE text USING price + 0.000", &[]),
         ("CLUSTER app.big USING big_pkey", &[]),
         ("REFRESH MATERIALIZED VIEW app.copy WITH NO DATA", &[]),
         ("DROP MATERIALIZED VIEW app.copy", &[]),
@@ -210,4 +212,16 @@ fn every_list_in_a_result_is_bounded() {
         assert_eq!(result[key].as_array().unwrap().len(), 50);
         assert!(result["note"].as_str().unwrap().contains(&format!("{key} shows 50 of 90")));
     }
+}
+
+#[test]
+fn a_table_that_another_session_drops_meanwhile_is_not_held_against_a_block() {
+    let db = Database::new("CREATE TABLE other AS SELECT generate_series(1, 500)");
+    let client = Config::new(&db).serve();
+    let sql = "DO $$ BEGIN CREATE TABLE mine (); DROP TABLE mine; PERFORM pg_advisory_xact_lock(1); END $$";
+    let mut other = db.psql.hold("SELECT pg_advisory_lock(1)");
+    let call = client.start("execute_ddl", json!({"sql": sql}));
+    wait_until("it waits", || db.backends("wait_event_type = 'Lock'") == 1);
+    other.run("DROP TABLE other; SELECT pg_advisory_unlock(1)");
+    assert!(destroyed(&client.outcome(call)).is_empty());
 }

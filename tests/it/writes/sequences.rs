@@ -41,6 +41,9 @@ fn a_write_that_is_applied_shows_a_sequence_that_it_set_back() {
     let db = Database::new(SCHEMA);
     let client = Config::new(&db).serve();
     assert_eq!(client.execute("INSERT INTO orders DEFAULT VALUES").ok().get("note"), None);
+    assert_eq!(client.execute("SELECT setval('orders_id_seq', 52, false)").ok().get("note"), None);
+    db.sql("SELECT setval('orders_id_seq', 51)");
+    assert!(client.execute("SELECT setval('unused', 1, false)").text.contains("set back to 1"));
     let note = client.execute("SELECT setval('orders_id_seq', 1)").ok()["note"].to_string();
     assert!(note.contains("public.orders_id_seq, at 51, is set back to 1"), "{note}");
     assert_eq!(db.sql("SELECT last_value FROM orders_id_seq"), "1");
@@ -55,4 +58,39 @@ fn past_a_thousand_sequences_the_answer_says_that_they_were_not_checked() {
         client.call("execute_sql", json!({"sql": "SELECT setval('s1', 1)", "dry_run": true}));
     assert_eq!(tried.text.matches("Sequences were not checked").count(), 1, "{}", tried.text);
     client.execute("SELECT 1 / (setval('s1', 1) - 1)").error_with("query_failed", &["not checked"]);
+}
+
+#[test]
+fn what_another_session_does_to_a_sequence_stays() {
+    let db = Database::new(SCHEMA);
+    let client = Config::new(&db).serve();
+    let cases = [
+        ("SELECT pg_sleep(0.5)", "SELECT setval('orders_id_seq', 7)", "7"),
+        ("SELECT 1 / length(pg_sleep(0.5)::text)", "ALTER SEQUENCE orders_id_seq RESTART 3", "3"),
+        (
+            "SELECT setval('orders_id_seq', 1), 1 / length(pg_sleep(0.5)::text)",
+            "DROP SEQUENCE unused",
+            "3",
+        ),
+    ];
+    each(cases, |(sql, meanwhile, last)| {
+        let call = client.start("execute_sql", json!({"sql": sql, "dry_run": true}));
+        db.wait_until_sleeping();
+        db.sql(meanwhile);
+        client.outcome(call);
+        assert_eq!(db.sql("SELECT last_value FROM orders_id_seq"), last);
+    });
+}
+
+#[test]
+fn catalogs_that_only_add_detail_may_be_revoked() {
+    let db = Database::new(
+        "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (a int REFERENCES a ON DELETE CASCADE);
+         INSERT INTO a VALUES (1); INSERT INTO b VALUES (1);
+         REVOKE SELECT ON pg_sequence, pg_rewrite FROM PUBLIC",
+    );
+    let client = Config::new(&db).serve();
+    assert_eq!(client.execute("DELETE FROM a").ok()["rowsAffected"], 1);
+    db.sql("REVOKE SELECT ON pg_locks FROM PUBLIC");
+    assert_eq!(Config::new(&db).serve().query("TABLE b").rows(), json!([]));
 }

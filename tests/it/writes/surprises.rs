@@ -206,3 +206,25 @@ fn with_the_default_flags_the_whole_text_fits_in_what_clients_keep() {
         assert!((15_000..=40_000).contains(&outcome.text.len()), "{}", outcome.text.len());
     });
 }
+
+#[test]
+fn a_trigger_that_diverts_nothing_leaves_rows_affected_alone() {
+    let db = Database::new(
+        "CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RETURN coalesce(NEW, OLD); END $$;
+         CREATE TABLE log (n int);
+         CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql
+             AS $$ BEGIN INSERT INTO log VALUES (1), (2); RETURN NULL; END $$;
+         CREATE TABLE emp (id int PRIMARY KEY, boss int REFERENCES emp ON DELETE SET NULL);
+         INSERT INTO emp VALUES (1, NULL), (2, 1), (3, 1);
+         CREATE TRIGGER a BEFORE INSERT ON log FOR EACH ROW EXECUTE FUNCTION pass();
+         CREATE TRIGGER a BEFORE UPDATE OR DELETE ON emp FOR EACH ROW EXECUTE FUNCTION pass();
+         CREATE TRIGGER b AFTER INSERT OR UPDATE ON emp EXECUTE FUNCTION log();",
+    );
+    let client = Config::new(&db).serve();
+    let cases = [
+        ("UPDATE emp SET boss = 1 WHERE id = 42", 0),
+        ("INSERT INTO emp VALUES (4)", 1),
+        ("DELETE FROM emp WHERE id = 1", 1),
+    ];
+    each(cases, |(sql, rows)| assert_eq!(client.execute(sql).ok()["rowsAffected"], rows));
+}
