@@ -157,7 +157,9 @@ fn limits_have_defaults_and_flags() {
         let count = |sql: &str| client.query(sql).ok()["rowCount"].take();
         assert_eq!(count("SELECT generate_series(1, 2000)"), rows);
         let text = |length| format!("SELECT repeat('x', {length})");
-        assert_eq!((count(&text(bytes - 10)), count(&text(bytes))), (json!(1), json!(0)));
+        // By default the rest of the text has to fit in the 40,000 too.
+        let fitting = (bytes - 10).min(38_700);
+        assert_eq!((count(&text(fitting)), count(&text(bytes))), (json!(1), json!(0)));
         assert_eq!(client.query("SHOW statement_timeout").rows(), json!([[timeout]]));
         let insert = |n| client.execute(&format!("INSERT INTO t SELECT generate_series(1, {n})"));
         insert(write_rows).ok();

@@ -197,7 +197,7 @@ fn nothing_that_a_call_leaves_in_its_session_reaches_the_next_user() {
 }
 
 #[test]
-fn a_batch_that_ends_its_transaction_keeps_the_backend_until_the_reset() {
+fn a_batch_that_is_refused_keeps_the_backend_until_the_reset() {
     on_each_pooler(|| {
         let db = Database::new("");
         let pooler = Pooler::new(&db, 1);
@@ -206,15 +206,21 @@ fn a_batch_that_ends_its_transaction_keeps_the_backend_until_the_reset() {
         let config = Config::with_logins(&db.read, &db.write.via(proxy.port));
         let client = config.serve();
         proxy.delay(Duration::from_millis(100));
-        each(["COMMIT", "ROLLBACK"], |end| {
+        let cases = [
+            ("COMMIT", "transaction control"),
+            ("ROLLBACK", "transaction control"),
+            ("SET work_mem = 777", "session command"),
+        ];
+        each(cases, |(end, why)| {
             let leave = json!({"sql": "SELECT pg_advisory_lock(1), pg_sleep(1)"});
             let id = client.start("execute_batch", json!({"statements": [leave, {"sql": end}]}));
-            db.wait_until_sleeping();
+            // Transaction control is refused before anything runs.
+            if why == "session command" {
+                db.wait_until_sleeping();
+            }
             let locks = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()";
             assert_eq!(bystander(&config, &pooler, &db.write, locks), "0");
-            client
-                .outcome(id)
-                .error_with("query_rejected", &["statement 2", "transaction control"]);
+            client.outcome(id).error_with("query_rejected", &["statement 2", why]);
         });
         let both =
             json!({"statements": [{"sql": "SELECT 1"}, {"sql": "SELECT 2"}, {"sql": "SELECT 3"}]});

@@ -18,7 +18,7 @@ fn a_mistake_is_answered_with_its_fix() {
         ("query_sql", json!({"sql": "SELECT name FROM staff"}), "search_schema"),
         ("query_sql", json!({"sql": "SELECT FROM staff WHERE id = ?", "params": [1]}), "$1"),
         ("query_sql", json!({"sql": "SELECT FROM staff WHERE id IN ($1)", "params": [[1, 2]]}), "= ANY($1)"),
-        ("query_sql", json!({"sql": "SELECT 1 = ANY($1)", "params": ["[1, 2]"]}), "text like {"),
+        ("query_sql", json!({"sql": "SELECT 1 = ANY($1)", "params": ["1, 2"]}), "text like {"),
         ("search_schema", json!({"query": "employees"}), "staff"),
         ("describe_table", json!({"table": "public.staff"}), "the name alone"),
         ("read_rows", json!({"table": "staff", "columns": ["*"]}), "without columns"),
