@@ -196,7 +196,7 @@ fn json_nulls(columns: &[Heading], nulls: &[(u32, usize)], row_count: u32) -> Op
         match rows.len() {
             0 => None,
             count if count == row_count as usize => Some(format!("every row of {place}")),
-            ..=MOST_LISTED => Some(format!("{place}, row {}", rows.join(", "))),
+            1..=MOST_LISTED => Some(format!("{place}, row {}", rows.join(", "))),
             count => Some(format!("{count} rows of {place}, which IS NULL does not match")),
         }
     };

@@ -92,8 +92,8 @@ impl Column {
 
 /// A query for a table's [`Fingerprint`]. Part 0 hashes each row's `kept` columns, which the
 /// statement has not altered. Part `n` hashes the `n`th of the `altered` columns together with them,
-/// so that values which have swapped rows count as changed. A null there has nothing to lose. The
-/// last part hashes all altered columns together, since the key may be among them.
+/// so that values which have swapped rows count as changed. A null there has nothing to lose. Where
+/// several are altered, a last part hashes them together, since the key may be among them.
 ///
 /// With `by_row` each hash comes by itself. Otherwise each part comes as one sum, in constant memory.
 pub fn fingerprint_query(
@@ -108,11 +108,7 @@ pub fn fingerprint_query(
     let mut hashes = vec!["apm.kept".to_owned()];
     hashes.extend(altered.iter().map(|text| format!("hashtextextended({text}, apm.kept)")));
     if altered.len() > 1 {
-        let all = altered.join(", ");
-        hashes.push(format!(
-            "CASE WHEN array_position(ARRAY[{all}], NULL) IS NULL
-              THEN hashtextextended(ARRAY[{all}]::text, apm.kept) END"
-        ));
+        hashes.push(format!("hashtextextended(ARRAY[{}]::text, apm.kept)", altered.join(", ")));
     }
     format!(
         "SELECT part, CASE WHEN {by_row} THEN hash::text END, count(*), sum(hash)::text

@@ -128,23 +128,23 @@ pub const ALTERED_COLUMNS: &str = concat!(
 /// listed, as `DROP SCHEMA … CASCADE` does when it has waited for a lock. Such a relation is gone
 /// and locked by us, like one that we made and dropped ourselves. But each of our own took an insert
 /// into `pg_class`, which had counted `$2` inserts before.
-pub const DROPPED_UNSEEN: &str = concat!(
-    "WITH new AS MATERIALIZED (SELECT relation AS oid FROM pg_locks
+pub const DROPPED_UNSEEN: &str = "WITH new AS MATERIALIZED (SELECT relation AS oid FROM pg_locks
       WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'AccessExclusiveLock'
       EXCEPT SELECT unnest($1::oid[]))
-    SELECT count(*) > pg_stat_get_xact_tuples_inserted(1259) - $2 FROM new"
-);
+    SELECT count(*) > pg_stat_get_xact_tuples_inserted(1259) - $2 FROM new";
 
 /// The rules and triggers that can do a statement's work in its place, on the relations that we
 /// have written to: each with its command, its kind, and the tables where a `BEFORE` trigger would
-/// put the rows that it diverts. For an insert those are the children by inheritance. For a delete it
+/// put the rows that it diverts. For an insert those are the descendants by inheritance. For a delete it
 /// is the table itself, unless a foreign key of its own updates it too. Triggers for each statement
 /// are listed as well, since they change rows even where no row matched.
 pub const REDIRECTS: &str = "WITH written AS MATERIALIZED (SELECT relation FROM pg_locks
       WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'RowExclusiveLock')
     SELECT command, kind, to_json(CASE WHEN kind <> 'BeforeRow' THEN '{}'
-      WHEN command = 'INSERT' THEN ARRAY(SELECT inhrelid::int8 FROM pg_inherits
-        WHERE inhparent = relation AND pg_partition_root(inhrelid) IS NULL)
+      WHEN command = 'INSERT' THEN ARRAY(
+        WITH RECURSIVE family (oid) AS (SELECT relation
+          UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = family.oid)
+        SELECT oid::int8 FROM family WHERE oid <> relation AND pg_partition_root(oid) IS NULL)
       WHEN command = 'DELETE' AND NOT EXISTS (SELECT FROM pg_constraint
         WHERE conrelid = relation AND confdeltype IN ('n', 'd') AND confrelid IN (TABLE written))
       THEN ARRAY[relation::int8] ELSE '{}' END)

@@ -246,11 +246,12 @@ impl Victim {
         let parts = [None].into_iter().chain(self.altered().map(|(column, _)| Some(column)));
         let changed: Vec<_> =
             parts.enumerate().map(|(part, column)| (column, before.lost(after, part))).collect();
-        // The hashes do not tell whether two columns have changed in the same rows.
-        let rows: u64 = changed.iter().map(|(_, rows)| rows).sum();
-        let swapped = before.lost(after, changed.len()).saturating_sub(rows);
-        losses.extend(changed.into_iter().chain([(None, swapped)]));
-        ((self.certain + rows + swapped).min(before.rows(0)), losses)
+        let by_column: u64 = changed.iter().map(|(_, rows)| rows).sum();
+        // With several altered columns, only their joint hash counts each row once, and sees values
+        // that have swapped rows.
+        let rows = if changed.len() > 2 { before.lost(after, changed.len()) } else { by_column };
+        losses.extend(changed.into_iter().chain([(None, rows.saturating_sub(by_column))]));
+        ((self.certain + rows).min(before.rows(0)), losses)
     }
 }
 

@@ -56,6 +56,7 @@ fn destroying_more_than_drop_rows_is_refused_and_leaves_the_data() {
         ("ALTER TABLE app.big ALTER v TYPE text USING NULL", "column v"),
         ("ALTER TABLE app.big ALTER v TYPE text USING 'v' || 2001 - id", "column v"),
         ("DO $$ BEGIN CREATE TABLE app.x (); ALTER TABLE app.big ALTER id TYPE int8, ALTER price SET NOT NULL, ALTER v SET DEFAULT '', ALTER pairs SET NOT NULL, ALTER half SET DEFAULT NULL, ALTER v TYPE text USING 'v' || 2001 - id; END $$", "app.big"),
+        ("ALTER TABLE app.big ALTER id TYPE int8, ALTER rare TYPE varchar(9), ALTER price SET NOT NULL, ALTER pairs SET NOT NULL, ALTER half SET STATISTICS 9, ALTER v TYPE text USING 'v' || 2001 - id", "app.big"),
         ("ALTER TABLE app.big ALTER price TYPE numeric(10, 0)", "column price"),
         ("ALTER TABLE app.big ALTER at TYPE date USING at + interval '1 day'", "column at"),
         ("DROP TYPE app.mood CASCADE", "column mood"),
@@ -102,6 +103,7 @@ fn a_change_reports_exactly_the_rows_that_lose_data() {
         ("ALTER TABLE app.big DROP rare", &["big.rare 7"]),
         ("ALTER TABLE app.big ALTER v TYPE text USING CASE WHEN id < 4 THEN '' ELSE v END", &["big.v 3"]),
         ("ALTER TABLE app.small DROP x, DROP y", &["small.x 80", "small.y 80"]),
+        ("ALTER TABLE app.small ALTER x TYPE int USING 0, ALTER y TYPE int USING 0", &["small.x 80", "small.y 80"]),
         ("TRUNCATE app.small", &["small 80"]),
     ];
     each(cases, |(sql, expected)| {
