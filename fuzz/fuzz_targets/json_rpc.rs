@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use adaptive_pg_fuzz::no_files;
-use adaptive_pg_mcp::config::Limits;
+use adaptive_pg_mcp::base::limits::Limits;
 use adaptive_pg_mcp::mcp::Endpoint;
 use adaptive_pg_mcp::server::{Direct, DirectOptions, Purpose, Server};
 use adaptive_pg_wire::Config;

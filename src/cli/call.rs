@@ -9,9 +9,9 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::{print, table};
+use crate::base::json::{Json, Kind};
+use crate::base::text;
 use crate::config::is_credential;
-use crate::json::{Json, Kind};
-use crate::log;
 use crate::mcp::{Client, Endpoint, Revision};
 
 const LAST_ANSWER: Duration = Duration::from_secs(3);
@@ -66,7 +66,7 @@ pub async fn run(
             let _ = writeln!(
                 io::stderr(),
                 "{}",
-                log::printable(text.as_deref().unwrap_or("interrupted"))
+                text::printable(text.as_deref().unwrap_or("interrupted"))
             );
             false
         }

@@ -8,7 +8,8 @@ use adaptive_pg_wire::{self as wire, Secret};
 use pico_args::Arguments;
 
 use super::call::Request;
-use crate::config::{DEFAULT_MAX_CONNECTIONS, Limits, parse_duration};
+use crate::base::limits::Limits;
+use crate::config::{DEFAULT_MAX_CONNECTIONS, parse_duration};
 use crate::server::{DirectOptions, dsn_in};
 
 pub const USAGE: &str = "\

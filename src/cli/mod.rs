@@ -14,12 +14,19 @@ use adaptive_pg_wire::Secret;
 use tokio::runtime::Builder;
 
 use self::flags::{Command, Source, USAGE};
-use crate::checks::Finding;
+use crate::access;
+use crate::base::NAME;
+use crate::base::TOKEN_VARIABLE;
+use crate::base::VERSION;
+use crate::base::random;
+use crate::base::text;
 use crate::config::{self, Config, Listen};
-use crate::http::{self, Tls};
 use crate::mcp::{Client, Endpoint};
+use crate::observe::{Event, emit};
+use crate::server::checks::Finding;
 use crate::server::{Direct, Purpose, Server};
-use crate::{NAME, TOKEN_VARIABLE, VERSION, access, log, random, stdio};
+use crate::transport::http::{self, Tls};
+use crate::transport::stdio;
 
 /// The handshake goes first. The checks follow, so that the first call need not wait for them.
 const CHECK_AFTER: Duration = Duration::from_millis(20);
@@ -37,7 +44,7 @@ pub fn main() -> ExitCode {
     // A panic's message can quote the text that it was handling, which may be a secret.
     std::panic::set_hook(Box::new(|panic| {
         let place = panic.location().map(ToString::to_string).unwrap_or_default();
-        log::error(format_args!("panic at {place}"));
+        emit(Event::Panic(&place));
     }));
     let succeeded = match flags::parse(std::env::args_os().skip(1)) {
         Ok(Command::Help) => print(USAGE),
@@ -52,7 +59,7 @@ pub fn main() -> ExitCode {
             })
         }
         Err(why) => {
-            let _ = writeln!(io::stderr(), "{NAME}: {}\nSee {NAME} -help.", log::printable(&why));
+            let _ = writeln!(io::stderr(), "{NAME}: {}\nSee {NAME} -help.", text::printable(&why));
             return ExitCode::from(2);
         }
     };
@@ -80,7 +87,7 @@ fn check(source: Source) -> bool {
     let refusals = findings.iter().filter(|finding| finding.is_refusal()).count();
     let verdict = if refusals == 0 { "passed" } else { "failed" };
     let mut lines: Vec<_> =
-        findings.iter().map(|finding| log::printable(&finding.to_string())).collect();
+        findings.iter().map(|finding| text::printable(&finding.to_string())).collect();
     lines.push(format!(
         "check: {verdict}; refusals: {refusals}, reports: {}",
         findings.len() - refusals
@@ -114,18 +121,18 @@ async fn serve(started: Started, stop: Stop) -> bool {
     if let Some((address, tls)) = started.http {
         let served = http::serve(endpoint, &address, tls, stop).await;
         return served
-            .inspect_err(|error| log::error(format_args!("cannot listen on {address}: {error}")))
+            .inspect_err(|error| emit(Event::CannotListen { address: &address, error }))
             .is_ok();
     }
     let Some(client) = started.client() else { return false };
-    log::info("serving on stdio");
+    emit(Event::Serving("stdio"));
     let check_ahead = async {
         tokio::time::sleep(CHECK_AFTER).await;
         let server = &started.endpoint.server;
         if !started.has_files
             && let Err(error) = server.check_ahead().await
         {
-            log::warn(error.message);
+            emit(Event::NotReady(&error));
         }
         std::future::pending().await
     };
@@ -187,7 +194,7 @@ impl Started {
         let caller = token
             .and_then(|token| self.endpoint.server.access.authenticate(&Secret::new(token.trim())));
         if caller.is_none() {
-            log::error(format_args!("{TOKEN_VARIABLE} {why}. Put a caller's token in it."));
+            emit(Event::NoCaller(why));
         }
         caller.map(Client::on_stdio)
     }

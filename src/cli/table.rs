@@ -1,7 +1,7 @@
 //! A result as a table, for a person at a terminal.
 
-use crate::json::{Json, Kind};
-use crate::log::printable;
+use crate::base::json::{Json, Kind};
+use crate::base::text::printable;
 
 /// A longer value sticks out, rather than widening every row.
 const WIDEST: usize = 100;

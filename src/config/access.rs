@@ -6,7 +6,8 @@ use std::path::Path;
 use super::databases::{self, Database};
 use super::findings::{Findings, is_credential, shown};
 use super::reader::{Document, Field};
-use crate::builtin::{Builtin, FreeSql};
+use crate::base::names::TableName;
+use crate::tools::builtin::{Builtin, FreeSql};
 
 #[derive(Clone, Debug)]
 pub struct Caller {
@@ -16,7 +17,7 @@ pub struct Caller {
     pub tools: Vec<String>,
     pub databases: Vec<String>,
     /// Schema and table. `None` allows every table.
-    pub tables: Option<Vec<(String, String)>>,
+    pub tables: Option<Vec<TableName>>,
     pub calls_per_minute: Option<u32>,
     pub approve_writes: bool,
 }
@@ -93,7 +94,7 @@ fn caller(field: &Field, known: &[Database]) -> Option<Caller> {
     })
 }
 
-fn tables(field: &Field, tools: &[String]) -> Option<Vec<(String, String)>> {
+fn tables(field: &Field, tools: &[String]) -> Option<Vec<TableName>> {
     let unconfined: Vec<&str> = Builtin::ALL
         .into_iter()
         .filter(|tool| tool.needs() != FreeSql::Off)
@@ -113,15 +114,15 @@ fn tables(field: &Field, tools: &[String]) -> Option<Vec<(String, String)>> {
 }
 
 /// Case is kept, as in the tools' arguments.
-fn table_name(text: &str) -> Option<(String, String)> {
+fn table_name(text: &str) -> Option<TableName> {
     if is_credential(text) {
         return None;
     }
     match name_part(text)? {
-        (table, "") => Some(("public".into(), table)),
+        (table, "") => Some(TableName::new("public", table)),
         (schema, rest) => {
             let (table, rest) = name_part(rest.strip_prefix('.')?)?;
-            rest.is_empty().then_some((schema, table))
+            rest.is_empty().then(|| TableName::new(schema, table))
         }
     }
 }
@@ -163,7 +164,7 @@ mod tests {
             (r#""""#, None),
         ];
         for (text, expected) in cases {
-            let expected = expected.map(|(schema, table)| (schema.into(), table.into()));
+            let expected = expected.map(|(schema, table)| super::TableName::new(schema, table));
             assert_eq!(super::table_name(text), expected, "{text}");
         }
     }

@@ -7,14 +7,16 @@ use regex_lite::Regex;
 use serde_json::Number;
 
 use super::databases::{self, Database};
-use super::findings::{Findings, choices, printable, shown, shown_path};
+use super::findings::{Findings, choices, shown, shown_path};
 use super::folders::{self, Folder};
-use super::limits::Limits;
+use super::limits;
 use super::reader::{Document, Field};
 use super::statements::{self, Statement, TOOL_NAME, is_tool_name};
 use super::text;
-use crate::builtin::{Builtin, RESERVED_ARGUMENTS};
-use crate::decimal::Decimal;
+use crate::base::decimal::Decimal;
+use crate::base::limits::Limits;
+use crate::base::text::printable;
+use crate::tools::builtin::{Builtin, RESERVED_ARGUMENTS};
 
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
@@ -164,7 +166,8 @@ impl<'a> Loader<'a> {
             .required("login", "`login: read`, `write`, or an extra login's name")
             .and_then(|field| self.login(field, &databases));
         let params = keys.optional("params").and_then(parameters).unwrap_or_default();
-        let limits = keys.optional("limits").and_then(|field| self.limits.overridden_by(field));
+        let limits =
+            keys.optional("limits").and_then(|field| limits::overridden(self.limits, field));
         let Statement { sql, line, .. } = statement?;
         Some(CatalogTool {
             name: name.to_owned(),

@@ -1,9 +1,8 @@
 //! The `databases` of server.yaml, and references to them from the other files.
 
-use std::path::PathBuf;
-
 use super::findings::{choices, is_credential, shown};
 use super::reader::{Field, Keys, NAME, is_name};
+use crate::db::PasswordCommand;
 
 #[derive(Clone, Debug)]
 pub struct Database {
@@ -25,14 +24,6 @@ pub struct Login {
     pub names: Vec<String>,
     pub dsn_env: String,
     pub password_command: Option<PasswordCommand>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PasswordCommand {
-    pub program: PathBuf,
-    pub arguments: Vec<String>,
-    /// Where it runs, so that relative arguments start at the folder of server.yaml.
-    pub folder: PathBuf,
 }
 
 impl Database {

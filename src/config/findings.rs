@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::path::Path;
 
-use crate::nearest::nearest;
+use crate::base::nearest::nearest;
+use crate::base::text::printable;
 
 const MAX_SHOWN_BYTES: usize = 300;
 
@@ -19,18 +20,6 @@ impl Findings {
     pub fn into_sentences(self) -> Vec<String> {
         self.0.into_inner()
     }
-}
-
-/// Escapes what would steer a terminal, break a line or not be seen.
-pub fn printable(text: &str) -> String {
-    let mut printable = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '"' | '\'' | '\\' => printable.push(character),
-            _ => printable.extend(character.escape_debug()),
-        }
-    }
-    printable
 }
 
 /// A key or name from a file, unless it may be a secret that was pasted in the wrong place.

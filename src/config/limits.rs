@@ -1,90 +1,47 @@
-//! The caps on one call, as server.yaml, a catalog entry and the flags set them.
+//! Reads the caps on one call from server.yaml and from a catalog entry.
 
 use std::time::Duration;
 
 use super::reader::{Field, Keys};
+use crate::base::limits::Limits;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
-    pub rows: u32,
-    pub bytes: usize,
-    pub timeout: Duration,
-    pub write_rows: u64,
-    /// Unless it is set, it follows `write_rows`: see [`Limits::drop_rows`].
-    pub drop_rows: Option<u64>,
-}
-
-/// Postgres is asked for one row more than the cap, in a signed 32-bit field.
-const MAX_ROWS: u32 = i32::MAX as u32 - 1;
-const MAX_BYTES: usize = 1 << 30;
-const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 const KEYS: [&str; 5] = ["rows", "bytes", "timeout", "write_rows", "drop_rows"];
 
-impl Limits {
-    /// The least of each. Two bytes hold an empty `rows`.
-    pub(super) const LEAST: Self = Self {
-        rows: 1,
-        bytes: 2,
-        timeout: Duration::from_millis(1),
-        write_rows: 0,
-        drop_rows: None,
-    };
-
-    /// The most rows whose data a change of structure may destroy.
-    pub fn drop_rows(&self) -> u64 {
-        self.drop_rows.unwrap_or(self.write_rows)
+/// Reads a mapping that must give the first four keys.
+pub fn read(field: &Field) -> Option<Limits> {
+    let keys = field.keys(&KEYS)?;
+    for (key, example) in KEYS.into_iter().zip(["1000", "1048576", "30s", "100"]) {
+        keys.required(key, &format!("it, such as `{key}: {example}`"));
     }
+    Some(replace(Limits::LEAST, &keys))
+}
 
-    /// The error is the first key that is out of range, and what it must be.
-    pub fn validate(&self) -> Result<(), (&'static str, String)> {
-        let least = Self::LEAST;
-        if !(least.rows..=MAX_ROWS).contains(&self.rows) {
-            Err(("rows", format!("must be from {} to {MAX_ROWS}", least.rows)))
-        } else if !(least.bytes..=MAX_BYTES).contains(&self.bytes) {
-            Err(("bytes", format!("must be from {} to {MAX_BYTES} (1 GiB)", least.bytes)))
-        } else if !(least.timeout..=MAX_TIMEOUT).contains(&self.timeout) {
-            Err(("timeout", "must be from 1ms to 24h".into()))
-        } else {
-            Ok(())
+/// Reads a mapping whose keys each replace one of `limits`.
+pub fn overridden(limits: Limits, field: &Field) -> Option<Limits> {
+    Some(replace(limits, &field.keys(&KEYS)?))
+}
+
+fn replace(limits: Limits, keys: &Keys) -> Limits {
+    KEYS.into_iter().fold(limits, |limits, key| {
+        keys.optional(key).and_then(|field| with(limits, key, field)).unwrap_or(limits)
+    })
+}
+
+fn with(mut limits: Limits, key: &str, field: &Field) -> Option<Limits> {
+    let count =
+        || field.parse("a whole number, 0 or more, in digits only", |text| text.parse().ok());
+    match key {
+        "rows" => limits.rows = u32::try_from(count()?).unwrap_or(u32::MAX),
+        "bytes" => limits.bytes = usize::try_from(count()?).unwrap_or(usize::MAX),
+        "write_rows" => limits.write_rows = count()?,
+        "drop_rows" => limits.drop_rows = Some(count()?),
+        _ => {
+            let what = "a duration with its unit, such as 500ms, 30s or 1m30s";
+            limits.timeout = field.parse(what, parse_duration)?;
         }
     }
-
-    /// Reads a mapping that must give the first four keys.
-    pub(super) fn read(field: &Field) -> Option<Self> {
-        let keys = field.keys(&KEYS)?;
-        for (key, example) in KEYS.into_iter().zip(["1000", "1048576", "30s", "100"]) {
-            keys.required(key, &format!("it, such as `{key}: {example}`"));
-        }
-        Some(Self::LEAST.replace(&keys))
-    }
-
-    /// Reads a mapping whose keys each replace one of these limits.
-    pub(super) fn overridden_by(self, field: &Field) -> Option<Self> {
-        Some(self.replace(&field.keys(&KEYS)?))
-    }
-
-    fn replace(self, keys: &Keys) -> Self {
-        KEYS.into_iter().fold(self, |limits, key| {
-            keys.optional(key).and_then(|field| limits.with(key, field)).unwrap_or(limits)
-        })
-    }
-
-    fn with(mut self, key: &str, field: &Field) -> Option<Self> {
-        let count =
-            || field.parse("a whole number, 0 or more, in digits only", |text| text.parse().ok());
-        match key {
-            "rows" => self.rows = u32::try_from(count()?).unwrap_or(u32::MAX),
-            "bytes" => self.bytes = usize::try_from(count()?).unwrap_or(usize::MAX),
-            "write_rows" => self.write_rows = count()?,
-            "drop_rows" => self.drop_rows = Some(count()?),
-            _ => {
-                let what = "a duration with its unit, such as 500ms, 30s or 1m30s";
-                self.timeout = field.parse(what, parse_duration)?;
-            }
-        }
-        self.validate().map_err(|(_, fix)| field.fault(fix)).ok()?;
-        Some(self)
-    }
+    limits.validate().map_err(|(_, fix)| field.fault(fix)).ok()?;
+    Some(limits)
 }
 
 /// Reads amounts with the units `ms`, `s`, `m` and `h`, such as `500ms`, `1.5s` or `1m30s`.

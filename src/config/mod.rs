@@ -25,9 +25,9 @@ use std::path::Path;
 
 pub use access::{Caller, TokenHash};
 pub use catalog::{Catalog, CatalogTool, Parameter};
-pub use databases::{DEFAULT_MAX_CONNECTIONS, Database, Login, PasswordCommand, is_variable_name};
+pub use databases::{DEFAULT_MAX_CONNECTIONS, Database, Login, is_variable_name};
 pub use findings::is_credential;
-pub use limits::{Limits, parse_duration};
+pub use limits::parse_duration;
 pub use server::{Audit, Config, Http, Listen, Mode, TlsFiles};
 pub use statements::split_statements;
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::findings::{Findings, choices, is_credential, shown};
 use super::text;
 use super::yaml::{self, Node};
-use crate::nearest::nearest;
+use crate::base::nearest::nearest;
 
 const MAX_NAME_CHARS: usize = 128;
 

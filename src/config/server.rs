@@ -7,9 +7,10 @@ use super::access::{self, Caller, TokenHash};
 use super::catalog::{self, Catalog};
 use super::databases::{self, Database};
 use super::findings::{Findings, shown_path};
-use super::limits::Limits;
+use super::limits;
 use super::reader::{Document, Field, Keys};
-use crate::builtin::FreeSql;
+use crate::base::limits::Limits;
+use crate::tools::builtin::FreeSql;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -90,7 +91,7 @@ pub fn load(path: &Path, findings: &Findings) -> Option<Config> {
         .and_then(|field| field.choice(&FREE_SQL));
     let limits = keys
         .required("limits", "it with `rows`, `bytes`, `timeout` and `write_rows`")
-        .and_then(Limits::read)
+        .and_then(limits::read)
         .unwrap_or(Limits::LEAST);
     let databases = keys
         .required("databases", "it with a name and a `login` for each database")

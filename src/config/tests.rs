@@ -6,6 +6,8 @@ use std::time::Duration;
 use std::{env, fs, process};
 
 use super::*;
+use crate::base::limits::Limits;
+use crate::base::names::TableName;
 
 const HASH: &str = "00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff";
 const OTHER_HASH: &str = "ffeeddccbbaa99887766554433221100ffeeddccbbaa99887766554433221100";
@@ -140,7 +142,7 @@ fn valid_files_load() {
         write_rows: 100,
         drop_rows: None,
     };
-    assert_eq!((config.limits, config.free_sql), (limits, crate::builtin::FreeSql::Off));
+    assert_eq!((config.limits, config.free_sql), (limits, crate::tools::builtin::FreeSql::Off));
 
     let [shop, library] = &config.databases[..] else { panic!("two databases") };
     assert_eq!((&*shop.name, shop.max_connections), ("shop", 10));
@@ -151,7 +153,7 @@ fn valid_files_load() {
 
     let desk = &callers(&config)[0];
     assert_eq!(desk.token.0[..3], [0x00, 0x11, 0x22]);
-    assert_eq!(desk.tables, Some(vec![("public".into(), "books".into())]));
+    assert_eq!(desk.tables, Some(vec![TableName::new("public", "books")]));
 
     let [tool] = &config.catalog.tools[..] else { panic!("one tool") };
     assert_eq!((tool.writes, &*tool.sql), (true, "DELETE FROM holds;"));

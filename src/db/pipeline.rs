@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use adaptive_pg_wire::{self as wire, Outbox};
 
-use super::probe::ServerTraits;
+use crate::db::pool::probe::ServerTraits;
 
 pub const BEGIN_READ: &str = "BEGIN READ ONLY";
 pub const RESET: &str = "DISCARD ALL";

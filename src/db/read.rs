@@ -5,16 +5,17 @@
 
 use serde::de::DeserializeOwned;
 
-use super::binding::either_meaning;
-use super::deadline::GRACE;
-use super::exchange::{Exchange, Overflow, check_tag};
-use super::fault::Fault;
-use super::opening::{IDENTITY, READ_GUARD};
-use super::pipeline::{BEGIN_READ, NO_JIT, PIN_PATH, SIGNATURE, borrowed, send};
-use super::row_security::{self, Watch};
-use super::types::LOOKUP;
-use super::{Cut, Heading, Rows, Sql, Target, notices};
-use crate::error::{Result, ToolError};
+use crate::base::error::{Result, ToolError};
+use crate::db::pipeline::{BEGIN_READ, NO_JIT, PIN_PATH, SIGNATURE, borrowed, send};
+use crate::db::rows::types::LOOKUP;
+use crate::db::session::binding::either_meaning;
+use crate::db::session::deadline::GRACE;
+use crate::db::session::exchange::{Exchange, Overflow, check_tag};
+use crate::db::session::fault::Fault;
+use crate::db::session::notices;
+use crate::db::session::opening::{IDENTITY, READ_GUARD};
+use crate::db::session::row_security::{self, Watch};
+use crate::db::{Cut, Heading, Rows, Sql, Target};
 
 /// Notes the path that the call has. A login trigger or the connection string may have set it, so
 /// the session's default would not do.

@@ -1,9 +1,10 @@
 //! Statements. Generated ones grow only from literals, quoted identifiers and bound values.
 
-use super::types::Array;
-use crate::decimal::Decimal;
-use crate::error::{Result, ToolError, quoted};
-use crate::json::{Json, Kind};
+use crate::base::decimal::Decimal;
+use crate::base::error::{Result, ToolError};
+use crate::base::json::{Json, Kind};
+use crate::base::text::quoted;
+use crate::db::rows::types::Array;
 
 /// Postgres silently shortens a longer name, which could then be another object's.
 const MAX_NAME: usize = 63;
@@ -78,7 +79,7 @@ fn input_text(value: Json) -> Result<Option<String>> {
 }
 
 /// A list as one `dimension` of an array, counted from 1.
-pub(super) fn array_text(list: Json, array: Array, dimension: u8) -> Result<String> {
+pub(in crate::db) fn array_text(list: Json, array: Array, dimension: u8) -> Result<String> {
     let nests = !array.holds_json && dimension < MAX_DIMENSIONS;
     let items = list.list().unwrap_or_default().into_iter().map(|item| match item.kind() {
         Kind::List if nests => array_text(item, array, dimension + 1),
@@ -92,7 +93,7 @@ pub(super) fn array_text(list: Json, array: Array, dimension: u8) -> Result<Stri
 
 /// The digits of a whole number that is written like `3.0` or `1e3`, which clients send for 3 and
 /// 1000 and Postgres refuses for an integer.
-pub(super) fn whole_number(text: &str) -> Option<String> {
+pub(in crate::db) fn whole_number(text: &str) -> Option<String> {
     let number = text.contains(['.', 'e', 'E']).then(|| Decimal::parse(text))??;
     Some(number.integer()?.to_string())
 }
@@ -138,7 +139,7 @@ impl Sql {
 
     /// Continues a statement that Postgres has parsed alone. The line break ends a trailing
     /// comment, and dropping trailing semicolons cannot change what was one statement.
-    pub(super) fn followed_by(&self, clause: &str) -> Self {
+    pub(in crate::db) fn followed_by(&self, clause: &str) -> Self {
         let text =
             self.text.trim_end_matches(|last: char| last == ';' || last.is_ascii_whitespace());
         Self { text: format!("{text}\n{clause}"), ..self.clone() }
@@ -151,7 +152,7 @@ impl Sql {
     }
 
     /// Appends a generated statement to text that has bound no value.
-    pub(super) fn append(&mut self, inner: Self) {
+    pub(in crate::db) fn append(&mut self, inner: Self) {
         self.text.push_str(&inner.text);
         self.params = inner.params;
     }
@@ -202,16 +203,16 @@ impl Sql {
         self.verbatim_at.is_some()
     }
 
-    pub(super) fn is_free(&self) -> bool {
+    pub(in crate::db) fn is_free(&self) -> bool {
         self.is_free
     }
 
-    pub(super) fn is_reviewed(&self) -> bool {
+    pub(in crate::db) fn is_reviewed(&self) -> bool {
         self.is_verbatim() && !self.is_free
     }
 
     /// An error's position in the text that its author wrote.
-    pub(super) fn locate(&self, position: Option<u32>) -> Option<u32> {
+    pub(in crate::db) fn locate(&self, position: Option<u32>) -> Option<u32> {
         position?.checked_sub(self.verbatim_at?)
     }
 }

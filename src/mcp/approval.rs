@@ -14,11 +14,12 @@ use super::running::Key;
 use super::ticket::{LIFETIME, Tickets, fingerprint};
 use super::tool_call::{Ending, ToolCall};
 use super::{Client, Kind, Outlet, Reply, Revision};
+use crate::base::cancel::Cancel;
+use crate::base::error::{Result, ToolError};
+use crate::base::json::{Json, Object};
+use crate::base::random;
+use crate::base::refusal::Refusal;
 use crate::call::{Approved, Call};
-use crate::db::Cancel;
-use crate::error::{Result, ToolError};
-use crate::json::{Json, Object};
-use crate::random;
 
 /// Clients drop an event over 1 MiB, and would miss the commit. Rows stand twice, once quoted.
 const STREAMED_BYTES: usize = 300_000;
@@ -56,7 +57,8 @@ impl Approvals {
     pub(super) async fn run(&self, call: &mut Call<'_>, request: &ToolCall) -> Result<Ending> {
         let handshake = request.client.handshake;
         let cannot_ask = || {
-            ToolError::rejected(
+            ToolError::refused(
+                Refusal::NotApproved,
                 "your writes need a person's approval, and this client cannot ask (elicitation).",
             )
         };
@@ -92,7 +94,10 @@ impl Approvals {
             let is_answered = request.retry.is_approved.is_some();
             let Some(approved) = self.tickets.redeem(ticket, &subject, is_answered) else {
                 let why = "requestState is not for this call, has expired or was used. Call again without it.";
-                return Ok(Ending::Refused(ToolError::rejected(why), RpcError::params(why)));
+                return Ok(Ending::Refused(
+                    ToolError::refused(Refusal::ApprovalOutdated, why),
+                    RpcError::params(why),
+                ));
             };
             match request.retry.is_approved {
                 Some(true) => return call.run(Some(approved)).await.map(Ending::Answer),
@@ -167,7 +172,7 @@ fn is_approval(answer: Json) -> bool {
 }
 
 fn not_approved() -> ToolError {
-    ToolError::rejected("the write was not approved.").unapplied()
+    ToolError::refused(Refusal::NotApproved, "the write was not approved.").unapplied()
 }
 
 #[cfg(test)]

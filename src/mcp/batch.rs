@@ -8,7 +8,7 @@ use super::jsonrpc::{INVALID_REQUEST, Message, RpcError};
 use super::revision::{check_version_header, is_modern};
 use super::{Client, Endpoint, Outlet, Payload, Reply, Revision};
 use crate::access::MAX_IN_FLIGHT;
-use crate::json::Json;
+use crate::base::json::Json;
 
 impl Endpoint {
     /// Returns whether any member is a request.

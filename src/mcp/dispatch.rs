@@ -8,8 +8,8 @@ use super::jsonrpc::{
     INVALID_REQUEST, Id, METHOD_NOT_FOUND, Message, PARSE_ERROR, Request, RpcError,
 };
 use super::{Client, Endpoint, Handshake, Kind, Outlet, Reply, Revision, listing};
-use crate::error::quoted;
-use crate::json::{Json, MAX_DEPTH, Unreadable};
+use crate::base::json::{Json, MAX_DEPTH, Unreadable};
+use crate::base::text::quoted;
 
 impl Endpoint {
     /// Handles one message, and returns whether it holds a request. It waits for no database:

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::Payload;
-use crate::json::{self, Json, Object};
+use crate::base::json::{self, Json, Object};
 
 pub const PARSE_ERROR: i32 = -32700;
 pub const INVALID_REQUEST: i32 = -32600;

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::Revision;
-use crate::access::Caller;
-use crate::builtin::Builtin::{self, *};
+use crate::access::Principal;
 use crate::server::Server;
 use crate::tools::Tool;
+use crate::tools::builtin::Builtin::{self, *};
 
 /// Each line is given to callers that have its tool.
 const INSTRUCTIONS: [(Builtin, &str); 7] = [
@@ -23,10 +23,10 @@ const INSTRUCTIONS: [(Builtin, &str); 7] = [
 ];
 
 pub fn server_info() -> Value {
-    json!({"name": crate::NAME, "version": crate::VERSION})
+    json!({"name": crate::base::NAME, "version": crate::base::VERSION})
 }
 
-pub fn about(server: &Server, caller: &Caller) -> Value {
+pub fn about(server: &Server, caller: &Principal) -> Value {
     let has = |wanted: Builtin| server.tools_of(caller).any(|tool| tool.name == wanted.name());
     let mut lines = vec!["This server gives access to PostgreSQL."];
     lines.extend(INSTRUCTIONS.iter().filter(|(tool, _)| has(*tool)).map(|(_, line)| line));
@@ -34,7 +34,7 @@ pub fn about(server: &Server, caller: &Caller) -> Value {
     json!({"capabilities": {"tools": {"listChanged": false}}, "instructions": lines.join("\n")})
 }
 
-pub fn tools(server: &Server, caller: &Caller, revision: Revision) -> Value {
+pub fn tools(server: &Server, caller: &Principal, revision: Revision) -> Value {
     let describe = |tool: &Tool| {
         let mut entry = json!({"name": tool.name, "description": tool.description});
         entry["inputSchema"] = tool.input_schema(caller);

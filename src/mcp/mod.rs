@@ -21,7 +21,7 @@ pub use revision::{Handshake, Headers, Revision};
 
 use self::approval::Approvals;
 use self::running::Running;
-use crate::access::Caller;
+use crate::access::Principal;
 use crate::server::Server;
 
 /// The largest message that either transport takes.
@@ -39,7 +39,7 @@ pub struct Endpoint {
 /// What is known about the sender of a message.
 #[derive(Clone)]
 pub struct Client {
-    pub(crate) caller: Arc<Caller>,
+    pub(crate) caller: Arc<Principal>,
     pub(crate) handshake: Handshake,
     /// Keeps apart the request ids of clients that share a token. Without one, no later message
     /// can refer to a request.
@@ -77,7 +77,7 @@ impl Endpoint {
 }
 
 impl Client {
-    pub(crate) fn on_stdio(caller: Arc<Caller>) -> Self {
+    pub(crate) fn on_stdio(caller: Arc<Principal>) -> Self {
         Self {
             caller,
             handshake: Handshake::default(),

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 
-use crate::escape::quote;
+use crate::base::escape::quote;
 
 /// Half of what a pipe holds, so that the writer and the reader work at the same time.
 const PIECE: usize = 32 * 1024;

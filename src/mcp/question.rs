@@ -5,10 +5,11 @@
 
 use serde_json::{Value, json};
 
+use crate::base::error::{Result, ToolError};
+use crate::base::refusal::Refusal;
+use crate::base::text::printable;
 use crate::call::Proposal;
 use crate::db::{Effect, Param, Sql};
-use crate::error::{Result, ToolError};
-use crate::log::printable;
 
 /// A person cannot check more, and a question that hid a part would mislead.
 const LONGEST_QUESTION: usize = 100_000;
@@ -30,7 +31,7 @@ pub fn question(tool: &str, Proposal { database, statements, effect }: &Proposal
         let why = format!(
             "the write takes over {LONGEST_QUESTION} bytes to show for approval. Split it."
         );
-        return Err(ToolError::rejected(why));
+        return Err(ToolError::refused(Refusal::NotApproved, why));
     }
     let approve = json!({"type": "boolean", "title": "Approve", "default": false});
     let schema =

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Client;
 use super::jsonrpc::{HEADER_MISMATCH, Request, RpcError, UNSUPPORTED_REVISION};
-use crate::json::{Json, Kind, Object};
+use crate::base::json::{Json, Kind, Object};
 
 const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";

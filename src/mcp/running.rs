@@ -10,7 +10,8 @@ use tokio::time::timeout;
 
 use super::Client;
 use super::jsonrpc::Id;
-use crate::db::Cancel;
+use crate::base::cancel::Cancel;
+use crate::base::names::PrincipalId;
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 /// Enough to cancel a statement and, failing that, to terminate its backend.
@@ -18,11 +19,11 @@ const TIME_TO_STOP: Duration = Duration::from_secs(2);
 
 /// Names a request. It includes the caller, so that nobody can refer to another's.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Key(usize, Arc<str>, Id);
+pub struct Key(PrincipalId, Arc<str>, Id);
 
 impl Key {
     pub fn new(client: &Client, id: &Id) -> Option<Self> {
-        Some(Self(client.caller.number, client.session.clone()?, id.clone()))
+        Some(Self(client.caller.id.clone(), client.session.clone()?, id.clone()))
     }
 }
 

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use sha2::Sha256;
 use tokio::time::Instant;
 
+use crate::base::json::Json;
+use crate::base::random;
 use crate::call::{Approved, Call};
-use crate::json::Json;
-use crate::random;
 
 /// How long a person has to answer.
 pub const LIFETIME: Duration = Duration::from_secs(300);

@@ -10,10 +10,12 @@ use super::approval::Retry;
 use super::jsonrpc::{Id, Request, RpcError};
 use super::running::Key;
 use super::{Client, Endpoint, Handshake, Kind, Outlet, Payload, Reply, Revision, listing};
+use crate::base::cancel::Cancel;
+use crate::base::error::ToolError;
+use crate::base::json::{self, Json, Object};
+use crate::base::refusal::Refusal;
+use crate::base::text::quoted;
 use crate::call::{Call, catching};
-use crate::db::Cancel;
-use crate::error::{ToolError, quoted};
-use crate::json::{self, Json, Object};
 use crate::tools::Answer;
 
 const OBJECT_ID: &str = "ai.straza/object-id";
@@ -69,7 +71,11 @@ impl Endpoint {
         let refuse = |status, kind, why: String| {
             Ok(Some(match client.headers {
                 Some(_) => Reply { kind, ..RpcError::new(status, why).reply(Some(&request.id)) },
-                None => failure(&request.id, handshake.revision, &ToolError::rejected(why)),
+                None => failure(
+                    &request.id,
+                    handshake.revision,
+                    &ToolError::refused(Refusal::NotAdmitted, why),
+                ),
             }))
         };
         let in_flight = match client.caller.admit() {

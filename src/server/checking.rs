@@ -5,10 +5,11 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::{Purpose, Server};
-use crate::checks::{self, Checked, Finding, Rules};
-use crate::database::{Database, Verified};
+use crate::base::error::{Result, ToolError};
+use crate::base::refusal::Refusal;
 use crate::db::Pool;
-use crate::error::{Result, ToolError};
+use crate::server::checks::{self, Checked, Finding, Rules};
+use crate::tools::database::{Database, Verified};
 
 impl Server {
     /// Checks the databases side by side, so that one that is down holds up no other. No connection
@@ -94,12 +95,13 @@ async fn check_late(
     purpose.log(&findings);
     match findings.iter().find(|finding| finding.is_refusal()) {
         // This caller may not be meant to know the tool, or its tables.
-        Some(Finding::Refusal(text)) if text.starts_with("tool ") => {
-            Err(ToolError::rejected("a start check of the catalog failed. The log has the detail."))
-        }
+        Some(Finding::Refusal(text)) if text.starts_with("tool ") => Err(ToolError::refused(
+            Refusal::StartCheck,
+            "a start check of the catalog failed. The log has the detail.",
+        )),
         Some(refusal) => Err(ToolError {
             for_strangers: Some("a start check of the database failed"),
-            ..ToolError::rejected(format!("a start check failed: {refusal}"))
+            ..ToolError::refused(Refusal::StartCheck, format!("a start check failed: {refusal}"))
         }),
         None => Ok(verified),
     }

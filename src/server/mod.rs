@@ -1,20 +1,22 @@
 //! Everything that calls share, put together at start from files or from flags.
 
 mod checking;
+pub mod checks;
 
 use std::sync::Arc;
 
 use adaptive_pg_wire as wire;
 
-use crate::access::{Access, Caller};
-use crate::audit;
-use crate::builtin::{Builtin, FreeSql};
-use crate::checks::{self, Finding, Rules};
-use crate::config::{self, Audit, Config, Limits, Listen, Mode};
-use crate::database::Database;
+use self::checks::{Finding, Rules};
+use crate::access::{Access, Principal};
+use crate::base::limits::Limits;
+use crate::call::audit;
+use crate::config::{self, Audit, Config, Listen, Mode};
 use crate::db::{Login, Neighbours, Pool, PoolSettings};
-use crate::log;
+use crate::observe::{Event, emit};
 use crate::tools::Tool;
+use crate::tools::builtin::{Builtin, FreeSql};
+use crate::tools::database::Database;
 
 pub struct Server {
     pub(crate) databases: Vec<Arc<Database>>,
@@ -54,8 +56,8 @@ impl Purpose {
     pub(crate) fn log(self, findings: &[Finding]) {
         for finding in findings {
             match finding {
-                Finding::Refusal(_) => log::error(finding),
-                Finding::Report(_) if self == Self::Serve => log::warn(finding),
+                Finding::Refusal(text) => emit(Event::Refusal(text)),
+                Finding::Report(text) if self == Self::Serve => emit(Event::Report(text)),
                 Finding::Report(_) => {}
             }
         }
@@ -77,7 +79,7 @@ impl Server {
             max_connections: options.max_connections,
             reuse_connections: options.reuse_connections,
         };
-        let pool = PoolSettings::new(&settings, 1, false, purpose == Purpose::Serve);
+        let pool = pool_settings(&settings, false, purpose);
         let pools = vec![Pool::new(Login::new(dsn, None), pool, &Arc::default())];
         let databases = vec![Arc::new(Database { settings, pools, verified: Default::default() })];
         let is_served = |tool: Builtin| match tool {
@@ -134,7 +136,7 @@ impl Server {
         (server, findings)
     }
 
-    pub(crate) fn tools_of<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a Tool> {
+    pub(crate) fn tools_of<'a>(&'a self, caller: &'a Principal) -> impl Iterator<Item = &'a Tool> {
         self.tools.iter().filter(|tool| tool.is_for(caller))
     }
 
@@ -173,18 +175,10 @@ fn open(
 ) -> Database {
     let (mut logins, mut pools) = (Vec::new(), Vec::new());
     for login in &settings.logins {
-        let runs_verbatim = |name: &String| {
-            let mut catalog = config.catalog.tools.iter();
-            name == "read" && config.free_sql >= FreeSql::Read
-                || name == "write" && config.free_sql == FreeSql::ReadWrite
-                || catalog
-                    .any(|tool| tool.login == *name && tool.databases.contains(&settings.name))
-        };
-        let wants_spares = purpose == Purpose::Serve && login.names.iter().any(runs_verbatim);
         let callers = access.callers();
         let users = callers.iter().filter(|caller| caller.has_database(&settings.name));
         let is_shared = matches!(config.listen, Listen::Http(_)) && users.count() > 1;
-        let pool = PoolSettings::new(settings, callers.len(), is_shared, wants_spares);
+        let pool = pool_settings(settings, is_shared, purpose);
         match dsn_in(&login.dsn_env) {
             Ok(dsn) => {
                 logins.push(login.clone());
@@ -219,4 +213,17 @@ fn builtin_tools(
         Tool::builtin(tool, limits, offered.map(|database| database.name().into()).collect())
     };
     Builtin::ALL.into_iter().filter(|&tool| is_served(tool)).map(tool).collect()
+}
+
+/// `is_shared`: several callers may call at once. Then none of them gets the last connection, so
+/// none can starve the others.
+fn pool_settings(database: &config::Database, is_shared: bool, purpose: Purpose) -> PoolSettings {
+    let config::Database { max_connections, reuse_connections, .. } = *database;
+    let share = (max_connections - usize::from(is_shared)).max(1);
+    PoolSettings {
+        max_connections,
+        reuse_connections,
+        share,
+        keeps_spares: purpose == Purpose::Serve,
+    }
 }

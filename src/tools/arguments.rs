@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
+use crate::base::error::{Result, ToolError};
+use crate::base::json::{Json, Kind, Object};
+use crate::base::nearest::nearest;
+use crate::base::text::quoted;
 use crate::db::{Ident, Param};
-use crate::error::{Result, ToolError, quoted};
-use crate::json::{Json, Kind, Object};
-use crate::nearest::nearest;
 
 /// The members of an object whose keys are all known.
 #[derive(Clone)]

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::discover::health;
 use super::filter::{AS_TEXT, OPERATORS};
 use super::table::FUNCTIONS;
-use crate::builtin::Builtin::{self, *};
-use crate::config::Limits;
+use crate::base::limits::Limits;
+use crate::tools::builtin::Builtin::{self, *};
 
 /// An argument besides `database`: its name, whether it is required, and its schema.
 pub type Argument = (&'static str, bool, Value);

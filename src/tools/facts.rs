@@ -1,9 +1,10 @@
 //! What the system catalogs say about one table, and a cheap way to ask whether it still holds.
 
+use adaptive_pg_wire::SqlState;
 use serde::Deserialize;
 
+use crate::base::error::{Result, ToolError};
 use crate::db::{Ident, Param, SIGNATURE, Sql, Target, oid};
-use crate::error::{Result, ToolError};
 
 /// The guard fails by reading this word as a number.
 const STALE: &str = "apm_stale";
@@ -214,7 +215,7 @@ impl Facts {
 
 /// Whether a [`Facts::guard`] raised the error.
 pub fn is_stale(error: &ToolError) -> bool {
-    error.sqlstate == "22P02" && error.message.contains(STALE)
+    error.sqlstate == SqlState::INVALID_TEXT_REPRESENTATION && error.message.contains(STALE)
 }
 
 impl Type {

@@ -3,10 +3,11 @@
 use super::arguments::{self, Arguments, expected};
 use super::facts::{Reliance, Type};
 use super::resolved::Table;
+use crate::base::decimal::whole_numbers;
+use crate::base::error::{Result, ToolError};
+use crate::base::json::{Json, Kind};
+use crate::base::text::quoted;
 use crate::db::{Ident, Param, Sql};
-use crate::decimal::whole_numbers;
-use crate::error::{Result, ToolError, quoted};
-use crate::json::{Json, Kind};
 
 pub const OPERATORS: [&str; 12] =
     ["=", "<>", "<", "<=", ">", ">=", "in", "not in", "is null", "is not null", "like", "ilike"];

@@ -1,10 +1,13 @@
 //! The tools that take the caller's own SQL. It goes to Postgres whole and is never looked at.
 
+use adaptive_pg_wire::SqlState;
+
 use super::arguments::{self, Arguments};
 use super::discover::lookup::{extension_schema, nearest_tables};
 use super::{Context, Output};
+use crate::base::error::{Result, ToolError};
+use crate::base::refusal::Refusal;
 use crate::db::{Param, Read, Rows, Sql};
-use crate::error::{Result, ToolError};
 
 const MAX_BATCH: usize = 1000;
 /// Fails as a number, for a statement that HypoPG would pass over with a warning.
@@ -46,7 +49,8 @@ pub async fn explain(context: &Context<'_>, arguments: &Arguments<'_>) -> Result
 /// Hypothetical indexes live in the backend, through rollbacks and resets, until they are removed.
 async fn suppose(context: &Context<'_>, indexes: &[String], read: &mut Read) -> Result<()> {
     let schema = extension_schema(context, "hypopg").await?.ok_or_else(|| {
-        ToolError::rejected(
+        ToolError::refused(
+            Refusal::MissingExtension,
             "indexes needs HypoPG, which this database lacks. Leave indexes out, or ask for \
              CREATE EXTENSION hypopg.",
         )
@@ -100,21 +104,25 @@ pub fn text_in(arguments: &Arguments) -> Option<String> {
 
 pub async fn advise(context: &Context<'_>, has_params: bool, error: ToolError) -> ToolError {
     const SEARCH: &str = "search_schema finds tables and shows their columns.";
-    match error.sqlstate.as_str() {
-        "42P01" => {
+    match error.sqlstate {
+        SqlState::UNDEFINED_TABLE => {
             let name = error.message.split('"').nth(1).unwrap_or_default();
             match Box::pin(nearest_tables(context, name)).await {
                 Some(nearest) => error.and(&nearest).and(SEARCH),
                 None => error.and(SEARCH),
             }
         }
-        "42703" => error.and(SEARCH),
-        "08P01" => error.and("params needs one value for each of $1, $2, …"),
-        "42601" if has_params => error.and("The placeholders for params are $1, $2, …"),
-        "22P02" if error.message.contains(NO_INDEX) => {
+        SqlState::UNDEFINED_COLUMN => error.and(SEARCH),
+        SqlState::PROTOCOL_VIOLATION => error.and("params needs one value for each of $1, $2, …"),
+        SqlState::SYNTAX_ERROR if has_params => {
+            error.and("The placeholders for params are $1, $2, …")
+        }
+        SqlState::INVALID_TEXT_REPRESENTATION if error.message.contains(NO_INDEX) => {
             ToolError::invalid("indexes: expected a CREATE INDEX statement in each item.")
         }
-        "22P02" if has_params && error.message.contains("array literal") => {
+        SqlState::INVALID_TEXT_REPRESENTATION
+            if has_params && error.message.contains("array literal") =>
+        {
             error.and(r#"Give an array as a list, or as text like {"a","b"}."#)
         }
         _ => error,

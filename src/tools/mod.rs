@@ -1,6 +1,8 @@
 //! The tools. A read tool runs its queries; a write tool only makes a [`WritePlan`].
 
 pub mod arguments;
+pub mod builtin;
+pub mod database;
 mod definitions;
 mod discover;
 mod facts;
@@ -23,13 +25,14 @@ use self::arguments::Arguments;
 use self::recent::Recent;
 use self::resolved::Table;
 use self::table::Change;
-use crate::access::{Caller, Permit};
-use crate::builtin::{Builtin, FreeSql, IGNORED_ARGUMENTS};
-use crate::config::{CatalogTool, Limits};
-use crate::database::Verified;
+use crate::access::{Permit, Principal};
+use crate::base::error::{Result, ToolError};
+use crate::base::json::Object;
+use crate::base::limits::Limits;
+use crate::config::CatalogTool;
 use crate::db::{Intent, Target, Write};
-use crate::error::{Result, ToolError};
-use crate::json::Object;
+use crate::tools::builtin::{Builtin, FreeSql, IGNORED_ARGUMENTS};
+use crate::tools::database::Verified;
 
 pub struct Tool {
     pub name: String,
@@ -103,13 +106,13 @@ impl Tool {
     }
 
     /// A tool that a caller cannot use on any database does not exist for it.
-    pub fn is_for(&self, caller: &Caller) -> bool {
+    pub fn is_for(&self, caller: &Principal) -> bool {
         caller.has_tool(&self.name)
             && (!self.takes_database()
                 || self.databases.iter().any(|name| caller.has_database(name)))
     }
 
-    pub fn input_schema(&self, caller: &Caller) -> Value {
+    pub fn input_schema(&self, caller: &Principal) -> Value {
         let (mut properties, mut required) = (Map::new(), Vec::new());
         if self.takes_database() {
             let names: Vec<_> =

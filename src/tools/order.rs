@@ -2,9 +2,9 @@
 
 use super::arguments::{self, Arguments};
 use super::resolved::Table;
+use crate::base::error::Result;
+use crate::base::json::Json;
 use crate::db::{Ident, Sql};
-use crate::error::Result;
-use crate::json::Json;
 
 pub struct Order(Vec<(Ident, &'static str)>);
 

@@ -4,9 +4,9 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::base::json::Json;
+use crate::base::text::shortened;
 use crate::db::{Cut, Effect, Heading, LONGEST_TEXT, Rows, Target};
-use crate::error::shortened;
-use crate::json::Json;
 
 /// A statement on a table with thousands of partitions must not flood its result.
 const MOST_LISTED: usize = 50;

@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
+use adaptive_pg_wire::SqlState;
+
 use super::Context;
 use super::arguments::{self, Arguments};
 use super::discover::lookup::{MOST_NAMES, missing_table};
 use super::facts::{self, Column, Facts, Name, Reliance, Type};
 use super::recent::Recent;
+use crate::base::error::{Category, Result, ToolError};
+use crate::base::nearest::nearest;
+use crate::base::refusal::Refusal;
 use crate::db::{Ident, Param, Read, Rows, Sql, Target};
-use crate::error::{Category, Result, ToolError};
-use crate::nearest::nearest;
 
 const NAME_ALONE: &str = "table takes the name alone, and schema the schema.";
 
@@ -176,8 +179,10 @@ impl Table {
 
 /// Adds to Postgres's error what it means for a table tool.
 pub fn advise(error: ToolError) -> ToolError {
-    match error.sqlstate.as_str() {
-        "22P02" | "22007" => error.and("A value is a literal, never an expression."),
+    match error.sqlstate {
+        SqlState::INVALID_TEXT_REPRESENTATION | SqlState::INVALID_DATETIME_FORMAT => {
+            error.and("A value is a literal, never an expression.")
+        }
         _ => error,
     }
 }
@@ -194,11 +199,14 @@ fn check(context: &Context, name: &Name, schema: Option<&str>) -> Result<()> {
         return Err(with_form(context.permit.refuse_table(given, table), name));
     }
     match schema.filter(|schema| schema.starts_with("pg_") || *schema == "information_schema") {
-        Some(schema) if context.verified.hides_system_schemas => Err(ToolError::rejected(format!(
-            "{schema} is a system schema, where a login with a superuser's reach would find \
+        Some(schema) if context.verified.hides_system_schemas => Err(ToolError::refused(
+            Refusal::SystemSchema,
+            format!(
+                "{schema} is a system schema, where a login with a superuser's reach would find \
              secrets such as password hashes. The operator can use a login with fewer rights, or \
              set allow_superuser (-allow-superuser without a file)."
-        ))),
+            ),
+        )),
         _ => Ok(()),
     }
 }

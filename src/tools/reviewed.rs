@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use super::arguments::{self, Arguments, expected};
 use super::{Context, Output};
+use crate::base::decimal::Decimal;
+use crate::base::error::Result;
+use crate::base::json::{Json, Kind};
 use crate::config::{CatalogTool, Parameter};
 use crate::db::{Param, Sql};
-use crate::decimal::Decimal;
-use crate::error::Result;
-use crate::json::{Json, Kind};
 
 /// The types that a parameter may have, each with its type in JSON Schema and a hint of its form.
 pub const PARAMETER_TYPES: [(&str, &str, &str); 16] = [

@@ -11,10 +11,10 @@ use super::order::Order;
 use super::recent::Recent;
 use super::resolved::Table;
 use super::{Context, Output};
-use crate::config::Limits;
+use crate::base::decimal::whole_numbers;
+use crate::base::error::{Result, ToolError};
+use crate::base::limits::Limits;
 use crate::db::{Ident, Param, Sql, Target};
-use crate::decimal::whole_numbers;
-use crate::error::{Result, ToolError};
 
 pub const FUNCTIONS: [&str; 5] = ["count", "sum", "avg", "min", "max"];
 /// The protocol's limit on the values of one statement.

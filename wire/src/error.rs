@@ -3,6 +3,7 @@
 use std::{fmt, io};
 
 use crate::Route;
+use crate::SqlState;
 use crate::failure::{Cause, ConnectError, Limit};
 
 /// A failure of a connection. Its text never holds a password or a connection string.
@@ -71,7 +72,7 @@ pub struct ServerError {
     /// `ERROR`, `FATAL`, `NOTICE` and so on, untranslated.
     pub severity: String,
     /// The SQLSTATE.
-    pub code: String,
+    pub code: SqlState,
     /// The primary message.
     pub message: String,
     /// More about the problem.
@@ -101,7 +102,7 @@ impl ServerError {
             match field[0] {
                 // `V` follows `S` and replaces its translation; poolers send only `S`.
                 b'S' | b'V' => error.severity = text,
-                b'C' => error.code = text,
+                b'C' => error.code = SqlState::parse(&text),
                 b'M' => error.message = text,
                 b'D' => error.detail = text,
                 b'H' => error.hint = text,

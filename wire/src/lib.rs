@@ -16,6 +16,7 @@ mod history;
 mod passfile;
 mod route;
 mod secret;
+mod sqlstate;
 mod startup;
 mod tls;
 
@@ -30,4 +31,5 @@ pub use failure::{ConnectError, Limit};
 pub use frontend::Outbox;
 pub use route::Route;
 pub use secret::Secret;
+pub use sqlstate::SqlState;
 pub use tls::certificate_expiry;

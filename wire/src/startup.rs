@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod tests;
 
+use crate::SqlState;
 use crate::auth::{Exchange, Login};
 use crate::config::Target;
 use crate::failure::{Cause, Failure, Limit, Step, not_postgres};
@@ -42,14 +43,20 @@ pub(crate) async fn start(
 
 fn refused(error: &ServerError, exchange: &Exchange, disclosed: Option<&Secret>) -> Failure {
     const PASSWORD: &str = "; check the user and the password";
-    let (step, cause, advice) = match (error.code.as_str(), exchange) {
+    let (step, cause, advice) = match (error.code, exchange) {
         _ if let Some(limit) = reached_limit(error) => {
             (Step::Startup, Cause::Full(limit), "; close sessions or raise the limit")
         }
-        ("57P03", _) => (Step::Startup, Cause::Unavailable, "; try again later"),
-        ("3D000", _) => (Step::Startup, Cause::Other, "; check the database's name"),
-        ("28P01", _) => (Step::Authentication, Cause::Login, PASSWORD),
-        ("28000", _) => (Step::Authentication, Cause::Login, "; check the user and pg_hba.conf"),
+        (SqlState::CANNOT_CONNECT_NOW, _) => {
+            (Step::Startup, Cause::Unavailable, "; try again later")
+        }
+        (SqlState::UNKNOWN_DATABASE, _) => {
+            (Step::Startup, Cause::Other, "; check the database's name")
+        }
+        (SqlState::INVALID_PASSWORD, _) => (Step::Authentication, Cause::Login, PASSWORD),
+        (SqlState::INVALID_AUTHORIZATION, _) => {
+            (Step::Authentication, Cause::Login, "; check the user and pg_hba.conf")
+        }
         (_, Exchange::Unasked | Exchange::Accepted) => (Step::Startup, Cause::Other, ""),
         // Poolers have no SQLSTATE of their own for a wrong password.
         _ => (Step::Authentication, Cause::Login, PASSWORD),
@@ -64,15 +71,23 @@ fn refused(error: &ServerError, exchange: &Exchange, disclosed: Option<&Secret>)
 /// Postgres translates its messages, so the routine tells its limits apart. PgBouncer has one
 /// SQLSTATE for everything, and only English messages.
 fn reached_limit(error: &ServerError) -> Option<Limit> {
-    match (error.code.as_str(), error.routine.as_str()) {
-        ("53300", "InitializeSessionUserId") => Some(Limit::Role),
-        ("53300", "CheckMyDatabase") => Some(Limit::Database),
-        ("53300", _) => Some(Limit::Server),
-        ("08P01", _) if error.message.contains("max_user_client_connections") => Some(Limit::Role),
-        ("08P01", _) if error.message.contains("max_db_client_connections") => {
+    match (error.code, error.routine.as_str()) {
+        (SqlState::TOO_MANY_CONNECTIONS, "InitializeSessionUserId") => Some(Limit::Role),
+        (SqlState::TOO_MANY_CONNECTIONS, "CheckMyDatabase") => Some(Limit::Database),
+        (SqlState::TOO_MANY_CONNECTIONS, _) => Some(Limit::Server),
+        (SqlState::PROTOCOL_VIOLATION, _)
+            if error.message.contains("max_user_client_connections") =>
+        {
+            Some(Limit::Role)
+        }
+        (SqlState::PROTOCOL_VIOLATION, _)
+            if error.message.contains("max_db_client_connections") =>
+        {
             Some(Limit::Database)
         }
-        ("08P01", _) if error.message.contains("max_client_conn") => Some(Limit::Server),
+        (SqlState::PROTOCOL_VIOLATION, _) if error.message.contains("max_client_conn") => {
+            Some(Limit::Server)
+        }
         _ => None,
     }
 }

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::Pool;
 use super::neighbours::Slot;
 use super::removal::remove;
-use crate::db::login::{ConnectError, Way};
+use crate::db::pool::login::{ConnectError, Way};
 
 /// How long the role of a single host is trusted before a link is asked for it again.
 const ROLE_LIFETIME: Duration = Duration::from_secs(1);

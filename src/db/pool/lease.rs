@@ -1,16 +1,17 @@
 //! How a call waits its turn, gets a backend from the pool, and gives it back.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Backend, HURRY, PATIENCE, Pool, Reuse, acquire};
+use crate::base::error::{Result, ToolError};
+use crate::base::names::PrincipalId;
 use crate::db::Deadline;
-use crate::db::login::ConnectError;
-use crate::error::{Result, ToolError};
+use crate::db::pool::login::ConnectError;
 
 /// Below this, a healthy host on a busy machine would pass for a silent one.
 const LEAST_HURRY: Duration = Duration::from_millis(250);
@@ -42,13 +43,24 @@ pub(in crate::db) struct Turn {
 }
 
 impl Pool {
-    pub(in crate::db) async fn wait_turn(self: &Arc<Self>, caller: Option<usize>) -> Turn {
+    pub(in crate::db) async fn wait_turn(self: &Arc<Self>, caller: Option<&PrincipalId>) -> Turn {
         let share = match caller {
-            Some(caller) => Some(acquire(&self.shares[caller]).await),
+            Some(caller) => Some(acquire(&self.share_of(caller)).await),
             None => None,
         };
         let permits = (share, acquire(&self.turns).await);
         Turn { pool: self.clone(), is_call: caller.is_some(), _permits: permits }
+    }
+
+    /// A share lives as long as a call holds or awaits it, so past principals take no memory.
+    fn share_of(&self, caller: &PrincipalId) -> Arc<Semaphore> {
+        let mut shares = self.shares.lock().unwrap();
+        shares.get(caller).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let share = Arc::new(Semaphore::new(self.settings.share));
+            shares.retain(|_, share| share.strong_count() > 0);
+            shares.insert(caller.clone(), Arc::downgrade(&share));
+            share
+        })
     }
 
     /// Starts a backend for a call. If the call gives up, the start goes on for a while and leaves
@@ -91,7 +103,7 @@ impl Turn {
         };
         let (backend, is_fresh, was_waiting) = loop {
             let refilled = pool.refilled.notified();
-            if let Some((backend, is_fresh)) = pool.take_waiting(reuse, patience).await {
+            if let Some((backend, is_fresh)) = pool.take_waiting(&reuse, patience).await {
                 break (backend, is_fresh, true);
             }
             let permit = match pool.slots.clone().try_acquire_owned() {
@@ -115,7 +127,7 @@ impl Turn {
             let Some(crowd) = pool.note_refusal(&error) else { return Err(error.into()) };
             let may_retry = async {
                 if place.is_some() {
-                    return crowd.wait_for_room(reuse, asked, tried).await;
+                    return crowd.wait_for_room(&reuse, asked, tried).await;
                 }
                 place = Some(crowd.line.clone().lock_owned().await);
                 true

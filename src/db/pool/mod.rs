@@ -2,10 +2,14 @@
 
 mod backend;
 mod lease;
+pub(super) mod login;
 mod neighbours;
+pub(super) mod probe;
 mod removal;
+pub(super) mod settings;
+pub(super) mod stored;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -15,14 +19,16 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use backend::Backend;
-pub(super) use lease::Lease;
+pub(in crate::db) use lease::Lease;
 pub use neighbours::Neighbours;
 use neighbours::Presence;
-pub(super) use removal::MOMENT;
+pub(in crate::db) use removal::MOMENT;
 
-use super::login::Login;
-use super::types::Types;
-use crate::config;
+use crate::base::error::ToolError;
+use crate::base::names::PrincipalId;
+use crate::db::pool::login::Login;
+use crate::db::rows::types::Types;
+use crate::observe::{Event, emit};
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
 /// How long a backend that no call waits for gets to start, or an idle one to exit.
@@ -32,51 +38,35 @@ const HURRY: Duration = Duration::from_secs(2);
 /// Two let one backend start while the other serves.
 const SPARES: usize = 2;
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct PoolSettings {
-    max_connections: usize,
-    reuse_connections: bool,
-    callers: usize,
-    /// How many connections one caller may hold.
-    share: usize,
-    spares: usize,
-}
-
-impl PoolSettings {
-    /// `is_shared`: several of the `callers` may call at once. `wants_spares`: free or reviewed
-    /// SQL will run on this login.
-    pub fn new(
-        database: &config::Database,
-        callers: usize,
-        is_shared: bool,
-        wants_spares: bool,
-    ) -> Self {
-        let config::Database { max_connections, reuse_connections, .. } = *database;
-        // No caller gets the last connection, so none can starve the others.
-        let share = (max_connections - usize::from(is_shared)).max(1);
-        let spares = if wants_spares && !reuse_connections { SPARES } else { 0 };
-        Self { max_connections, reuse_connections, callers, share, spares }
-    }
+    pub max_connections: usize,
+    pub reuse_connections: bool,
+    /// How many of the connections one principal may hold.
+    pub share: usize,
+    /// Whether more calls can follow the first, for which spares are worth opening.
+    pub keeps_spares: bool,
 }
 
 /// Whom a backend may serve after a call.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reuse {
+#[derive(Clone, PartialEq, Eq)]
+pub(in crate::db) enum Reuse {
     /// It ran only generated statements.
     Anyone,
-    Caller(usize),
+    Caller(PrincipalId),
     Nobody,
 }
 
 pub struct Pool {
     pub login: Login,
-    pub(super) types: Types,
+    pub(in crate::db) types: Types,
     settings: PoolSettings,
     /// One per backend, from before it starts until it has exited.
     slots: Arc<Semaphore>,
     /// One per running call. Calls queue here in order, so those past it find a slot soon.
     turns: Arc<Semaphore>,
-    /// Each caller's part of `turns`.
-    shares: Vec<Arc<Semaphore>>,
+    /// The part of `turns` of each principal that has a call running or waiting.
+    shares: Mutex<HashMap<PrincipalId, Weak<Semaphore>>>,
     waiting: Mutex<Waiting>,
     refilled: Notify,
     /// The one connection beyond `slots`, which only terminates a backend that ignores cancels.
@@ -113,7 +103,7 @@ impl Pool {
             types: Types::default(),
             slots: permits(most),
             turns: permits(most),
-            shares: (0..settings.callers).map(|_| permits(settings.share)).collect(),
+            shares: Mutex::default(),
             waiting: Mutex::new(Waiting {
                 idle,
                 spares,
@@ -144,13 +134,13 @@ impl Pool {
     }
 
     /// Replaces every backend: the unused ones are closed now, and the others after their call.
-    pub(super) fn renew(&self) {
+    pub(in crate::db) fn renew(&self) {
         self.waiting.lock().unwrap().renewed = Instant::now();
         self.close_unused_since(Instant::now());
     }
 
     /// The other links to a server that went silent are dead too, and would each hold up a call.
-    pub(super) fn went_silent(&self, route: &Route) {
+    pub(in crate::db) fn went_silent(&self, route: &Route) {
         self.login.connector.went_silent(route);
         while let Some(backend) = self.take_idle(|_| true) {
             backend.close_unless_on(route);
@@ -169,16 +159,16 @@ impl Pool {
         self.types.forget();
     }
 
-    pub(super) fn reuse(&self, verbatim: bool, caller: Option<usize>) -> Reuse {
+    pub(in crate::db) fn reuse(&self, verbatim: bool, caller: Option<&PrincipalId>) -> Reuse {
         match caller {
             _ if !verbatim => Reuse::Anyone,
-            Some(caller) if self.settings.reuse_connections => Reuse::Caller(caller),
+            Some(caller) if self.settings.reuse_connections => Reuse::Caller(caller.clone()),
             _ => Reuse::Nobody,
         }
     }
 
     /// A backend that was open already, and whether it is fresh.
-    async fn take_waiting(&self, reuse: Reuse, patience: Duration) -> Option<(Backend, bool)> {
+    async fn take_waiting(&self, reuse: &Reuse, patience: Duration) -> Option<(Backend, bool)> {
         loop {
             let (backend, is_fresh) = match self.take_idle(|kept_for| kept_for == reuse) {
                 Some(backend) => (Some(backend), false),
@@ -201,9 +191,9 @@ impl Pool {
         self.waiting.lock().unwrap().spares.pop_front()
     }
 
-    fn take_idle(&self, fits: impl Fn(Reuse) -> bool) -> Option<Backend> {
+    fn take_idle(&self, fits: impl Fn(&Reuse) -> bool) -> Option<Backend> {
         let idle = &mut self.waiting.lock().unwrap().idle;
-        let index = idle.iter().rposition(|&(_, reuse, _)| fits(reuse))?;
+        let index = idle.iter().rposition(|(_, reuse, _)| fits(reuse))?;
         Some(idle.remove(index).0)
     }
 
@@ -229,7 +219,9 @@ impl Pool {
 
     /// Spares would take the room that calls wait for, so a crowded server gets none.
     fn open_spares(self: &Arc<Self>) {
-        let wanted = if self.line().is_some() { 0 } else { self.settings.spares };
+        let PoolSettings { keeps_spares, reuse_connections, .. } = self.settings;
+        let is_wanted = keeps_spares && !reuse_connections && self.line().is_none();
+        let wanted = if is_wanted { SPARES } else { 0 };
         let mut waiting = self.waiting.lock().unwrap();
         while !waiting.closed
             && waiting.spares.len() < wanted
@@ -238,9 +230,15 @@ impl Pool {
             let pool = self.clone();
             let start = async move {
                 let started = Backend::start(&pool, permit, HURRY).await;
-                let mut backend =
-                    started.inspect_err(|error| drop(pool.note_refusal(error))).ok()?;
-                super::opening::warm(&mut backend.connection, &pool.login).await.ok()?;
+                let mut backend = started
+                    .map_err(|error| {
+                        pool.note_refusal(&error);
+                        emit(Event::SpareFailed(&ToolError::from(error).message));
+                    })
+                    .ok()?;
+                crate::db::session::opening::warm(&mut backend.connection, &pool.login)
+                    .await
+                    .ok()?;
                 Some(backend)
             };
             waiting.spares.push_back(tokio::spawn(async { timeout(PATIENCE, start).await.ok()? }));

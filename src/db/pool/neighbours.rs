@@ -13,7 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Pool, Reuse};
-use crate::db::login::ConnectError;
+use crate::db::pool::login::ConnectError;
 
 /// How long after a refusal the calls keep to the line, and no spares are opened.
 const CROWDED_FOR: Duration = Duration::from_secs(10);
@@ -166,7 +166,7 @@ impl Pool {
 impl Crowd {
     /// Waits until another attempt is worth making, for a call that has wanted a backend since
     /// `asked` and was refused at `tried`. Returns false if no connection of ours is in the way.
-    pub async fn wait_for_room(&self, reuse: Reuse, asked: Instant, tried: Instant) -> bool {
+    pub async fn wait_for_room(&self, reuse: &Reuse, asked: Instant, tried: Instant) -> bool {
         if self.pools.is_empty() {
             let is_early = asked.elapsed() < SETTLING;
             if is_early {
@@ -176,7 +176,7 @@ impl Crowd {
         }
         let can_reuse = || {
             let waiting = self.refused.waiting.lock().unwrap();
-            waiting.idle.iter().any(|&(_, kept_for, _)| kept_for == reuse)
+            waiting.idle.iter().any(|(_, kept_for, _)| kept_for == reuse)
         };
         let one_has_left =
             || self.pools.iter().any(|pool| pool.has_left(&self.server, tried.elapsed()));

@@ -11,13 +11,14 @@ use super::sequences::Sequences;
 use super::structure::Files;
 use super::verdict::{self, Before, Evidence, is_ddl};
 use super::{Intent, Progress, Write, brake, settle};
-use crate::db::binding::either_meaning;
-use crate::db::exchange::{Exchange, Overflow, check_tag};
-use crate::db::fault::{Fault, GUARD};
+use crate::base::error::ToolError;
 use crate::db::pipeline::{borrowed, queue_pinned, send};
-use crate::db::row_security::{self, Watch};
-use crate::db::{Rows, Sql, notices};
-use crate::error::ToolError;
+use crate::db::session::binding::either_meaning;
+use crate::db::session::exchange::{Exchange, Overflow, check_tag};
+use crate::db::session::fault::{Fault, GUARD};
+use crate::db::session::notices;
+use crate::db::session::row_security::{self, Watch};
+use crate::db::{Rows, Sql};
 
 /// An `ALTER` that waits for a lock stalls everyone behind it. So it waits two seconds at most, or
 /// less if the login has a lower `lock_timeout` of its own.
@@ -299,8 +300,8 @@ fn queue_guard(exchange: &mut Exchange) {
 /// An agent may take `CREATE TEMP TABLE backup AS …` for a backup.
 fn temporary_tables(evidence: &Evidence) -> Option<String> {
     // Postgres calls our own temporary schema `pg_temp`, and numbers those of other sessions.
-    let temporary = evidence.touched.iter().filter(|table| table.name.0 == "pg_temp");
-    let names = Vec::from_iter(temporary.map(|table| &table.name.1));
+    let temporary = evidence.touched.iter().filter(|table| table.name.schema == "pg_temp");
+    let names = Vec::from_iter(temporary.map(|table| &table.name.table));
     (!names.is_empty()).then(|| {
         format!(
             "A temporary table ends with the call, so nothing remains of: {}. To keep one, make \

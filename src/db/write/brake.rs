@@ -4,10 +4,13 @@
 //! row. So a clause of ours in `RETURNING` counts the rows as they change, and fails past the cap.
 //! The brake only saves work: triggers and cascades get past it, and the count catches those.
 
+use adaptive_pg_wire::SqlState;
+
+use crate::base::refusal::Refusal;
 use crate::db::Sql;
-use crate::db::exchange::Exchange;
-use crate::db::fault::Fault;
 use crate::db::pipeline::{queue_savepoint, queue_undo, send};
+use crate::db::session::exchange::Exchange;
+use crate::db::session::fault::Fault;
 
 /// What the clause fails with.
 const MARK: &str = "apm_brake";
@@ -44,7 +47,7 @@ pub async fn try_to_fit(
         queue_undo(exchange.outbox());
         match parsed {
             Ok(()) => return Ok(Some(braked)),
-            Err(Fault::Server(error)) if error.code == "42601" => {}
+            Err(Fault::Server(error)) if error.code == SqlState::SYNTAX_ERROR => {}
             Err(Fault::Server(_)) => break,
             Err(fault) => return Err(fault),
         }
@@ -55,17 +58,23 @@ pub async fn try_to_fit(
 /// Whether Postgres refused the clause, as it does where a rule replaces the statement. Nothing
 /// has run then.
 pub fn does_not_fit(fault: &Fault) -> bool {
-    matches!(fault, Fault::Server(error) if error.code == "0A000" && error.routine == "RewriteQuery")
+    matches!(fault, Fault::Server(error) if error.code == SqlState::FEATURE_NOT_SUPPORTED && error.routine == "RewriteQuery")
 }
 
 /// Turns the clause's failure into the refusal that it stands for.
 pub fn explained(fault: Fault, cap: u64) -> Fault {
     match fault {
-        Fault::Server(error) if error.code == "22P02" && error.message.contains(MARK) => {
-            Fault::rejected(format!(
-                "the write would change more rows than the write_rows limit of {cap}, and was \
+        Fault::Server(error)
+            if error.code == SqlState::INVALID_TEXT_REPRESENTATION
+                && error.message.contains(MARK) =>
+        {
+            Fault::refused(
+                Refusal::WriteRows,
+                format!(
+                    "the write would change more rows than the write_rows limit of {cap}, and was \
                  stopped early. Change fewer rows per call."
-            ))
+                ),
+            )
         }
         fault => fault,
     }

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use crate::db::exchange::Exchange;
-use crate::db::fault::Fault;
+use crate::base::names::TableName;
 use crate::db::pipeline::{oid_array, queue_pinned};
+use crate::db::session::exchange::Exchange;
+use crate::db::session::fault::Fault;
 
 /// Describes the tables `$1`. Under the pinned path, `regclass` prints every name with its schema.
 /// Counting takes the right to read every row and the right to lock the table. The row of a table's
@@ -40,7 +41,7 @@ const WIDENINGS: [(&str, &str, &str); 6] = [
 #[derive(Deserialize, PartialEq, Eq)]
 pub struct Table {
     pub oid: u32,
-    pub name: (String, String),
+    pub name: TableName,
     /// Quoted by Postgres, with its schema.
     pub quoted: String,
     pub is_countable: bool,

@@ -5,8 +5,6 @@ use std::fmt;
 use serde::Serialize;
 
 const MOST_NAMED: usize = 20;
-/// Stands for the tables that a caller may not see.
-pub const OTHER_TABLES: &str = "(other tables)";
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -8,11 +8,13 @@
 use std::collections::BTreeMap;
 
 use super::census::{self, Column, Fingerprint, Table, fingerprint_query};
-use super::effect::{Destroyed, OTHER_TABLES, first_few};
+use super::effect::{Destroyed, first_few};
 use super::scratch::Scratch;
-use crate::db::exchange::Exchange;
-use crate::db::fault::Fault;
+use crate::base::names::TableName;
+use crate::base::refusal::Refusal;
 use crate::db::pipeline::{oid_array, queue_pinned, send};
+use crate::db::session::exchange::Exchange;
+use crate::db::session::fault::Fault;
 
 /// Rewritten tables up to this size, all together, are compared row by row, which tells exactly how
 /// many values have changed. The hashes of larger ones would take too much memory.
@@ -145,7 +147,7 @@ impl Census {
         let (mut total, mut destroyed) = (0, Vec::new());
         for victim in &self.victims {
             let (rows, losses) = victim.losses(after.get(&victim.table.oid).copied());
-            let (schema, table) = name_for(exchange, &victim.table);
+            let TableName { schema, table } = victim.table.name.within(exchange.target.tables);
             total += rows;
             destroyed.extend(losses.into_iter().filter(|(_, rows)| *rows > 0).map(
                 |(column, rows)| Destroyed {
@@ -165,11 +167,14 @@ impl Census {
             true => format!("{}: over {cap} rows", loss.place()),
             false => format!("{}: {} rows", loss.place(), loss.rows),
         };
-        Err(Fault::rejected(format!(
-            "the change of structure would destroy the data of more rows than the drop_rows limit \
+        Err(Fault::refused(
+            Refusal::DropRows,
+            format!(
+                "the change of structure would destroy the data of more rows than the drop_rows limit \
              of {cap} ({}). The operator can raise drop_rows.",
-            first_few(&Vec::from_iter(destroyed.iter().map(line)), "tables or columns")
-        )))
+                first_few(&Vec::from_iter(destroyed.iter().map(line)), "tables or columns")
+            ),
+        ))
     }
 }
 
@@ -273,20 +278,20 @@ async fn lock(exchange: &mut Exchange<'_>, damage: &Damage) -> Result<Vec<Table>
 
 fn refuse_uncountable(exchange: &Exchange, tables: &[Table]) -> Result<(), Fault> {
     let uncountable = tables.iter().filter(|table| !table.is_countable);
-    let name = |table| match name_for(exchange, table) {
-        (schema, table) if schema.is_empty() => table,
-        (schema, table) => format!("{schema}.{table}"),
-    };
+    let name = |table: &Table| table.name.within(exchange.target.tables);
     let names: Vec<_> = uncountable.map(name).collect();
     if names.is_empty() {
         return Ok(());
     }
-    Err(Fault::rejected(format!(
-        "the change of structure may destroy rows that cannot be counted, which is over any \
+    Err(Fault::refused(
+        Refusal::UncountableLoss,
+        format!(
+            "the change of structure may destroy rows that cannot be counted, which is over any \
          drop_rows limit ({}). To count them, the login needs SELECT and TRUNCATE on the table, \
          and no row security may apply to it there.",
-        first_few(&names, "tables")
-    )))
+            first_few(&names, "tables")
+        ),
+    ))
 }
 
 /// A condition that leaves out the rows that the caller put into its own scratch table.
@@ -297,16 +302,9 @@ fn not_scratch(table: &Table, scratch: &[Scratch]) -> String {
     }
 }
 
-/// The name under which the caller may see the table.
-fn name_for(exchange: &Exchange, table: &Table) -> (String, String) {
-    match exchange.target.tables.is_none_or(|visible| visible.contains(&table.name)) {
-        true => table.name.clone(),
-        false => (String::new(), OTHER_TABLES.into()),
-    }
-}
-
 fn moved_meanwhile() -> Fault {
-    Fault::rejected(
+    Fault::refused(
+        Refusal::ConcurrentChange,
         "what the statement destroys has changed while that was being counted against drop_rows. \
          Look again, and repeat the call if it still fits.",
     )

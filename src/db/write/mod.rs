@@ -15,20 +15,21 @@ mod verdict;
 
 use std::time::Duration;
 
+use adaptive_pg_wire::SqlState;
 use tokio::time::sleep;
 
-pub use effect::{Change, Destroyed, Effect, OTHER_TABLES, Replaced};
+pub use effect::{Change, Destroyed, Effect, Replaced};
 pub use scratch::ScratchOwner;
 
 use self::attempt::{Allowed, Attempt, Outcome};
 use self::scratch::Scratch;
 use self::sequences::Sequences;
-use super::deadline::GRACE;
-use super::exchange::{Exchange, Overflow};
-use super::fault::{Fault, READ_ONLY, failed};
-use super::pipeline::{describe, send};
-use super::{Rows, Sql, Target};
-use crate::error::{Result, ToolError};
+use crate::base::error::{Result, ToolError};
+use crate::db::pipeline::{describe, send};
+use crate::db::session::deadline::GRACE;
+use crate::db::session::exchange::{Exchange, Overflow};
+use crate::db::session::fault::{Fault, failed};
+use crate::db::{Rows, Sql, Target};
 
 /// The least that a `COMMIT` gets to answer, however little of the timeout is left.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(2);
@@ -125,7 +126,9 @@ impl<'a> Target<'a> {
         let fault = brake::explained(fault, self.limits.write_rows).of_statement(&statements[0]);
         let mut error = match (fault, progress.statement) {
             // Here it is the login or a standby that is read-only, not a rule of ours.
-            (Fault::Server(error), _) if error.code == READ_ONLY => failed(&error),
+            (Fault::Server(error), _) if error.code == SqlState::READ_ONLY_SQL_TRANSACTION => {
+                failed(&error)
+            }
             (fault, Some(index)) => fault.within(&statements[index]).explain(self),
             (fault, None) => fault.explain(self),
         };
@@ -186,7 +189,7 @@ impl Settled<'_> {
             }
             Ok(_) => Err(self.refuse(ToolError::internal("COMMIT rolled back")).await),
             // Class 08 is how a pooler says that it lost the server.
-            Err(Fault::Server(error)) if !error.code.starts_with("08") => {
+            Err(Fault::Server(error)) if !error.code.is_connection_exception() => {
                 Err(self.refuse(Fault::Server(error).explain(&target)).await)
             }
             Err(fault) => Err(ToolError::connection(format!(

@@ -4,19 +4,19 @@
 //! would come too late. No cursor can prevent that, since a trigger could close it first. The other
 //! outcomes save work that the verdict would undo anyway, such as building an index in `execute_sql`.
 
+use adaptive_pg_wire::SqlState;
 use serde_json::Value;
 
 use super::sequences::Sequences;
 use super::verdict::{changes_structure, is_ddl};
 use super::{Progress, brake};
-use crate::db::binding::{Bound, either_meaning, needs_types};
-use crate::db::exchange::{Exchange, check_tag};
-use crate::db::fault::Fault;
+use crate::base::error::ToolError;
 use crate::db::pipeline::{ask, borrowed, describe, queue_savepoint, queue_undo};
+use crate::db::session::binding::{Bound, either_meaning, needs_types};
+use crate::db::session::exchange::{Exchange, check_tag};
+use crate::db::session::fault::Fault;
 use crate::db::{Param, Sql};
-use crate::error::ToolError;
 
-const IN_FAILED_TRANSACTION: &str = "25P02";
 /// A statement that passes the cap by fewer rows runs to its end, which costs little
 /// and lets its refusal give the count.
 const TOLERATED_EXCESS: u64 = 1000;
@@ -120,7 +120,7 @@ async fn unless_premature<T>(
     is_first: bool,
 ) -> Result<Option<T>, Fault> {
     match reply {
-        Err(Fault::Server(error)) if !is_first && error.code != "57014" => {
+        Err(Fault::Server(error)) if !is_first && error.code != SqlState::QUERY_CANCELED => {
             exchange.finish_segment().await.map(|()| None)
         }
         reply => reply.map(Some),
@@ -251,7 +251,7 @@ async fn ends_no_transaction(exchange: &mut Exchange<'_>, sql: &Sql) -> Result<(
     queue_undo(exchange.outbox());
     match bound {
         Ok(()) => Err(Fault::transaction_control()),
-        Err(Fault::Server(error)) if error.code == IN_FAILED_TRANSACTION => Ok(()),
+        Err(Fault::Server(error)) if error.code == SqlState::IN_FAILED_SQL_TRANSACTION => Ok(()),
         Err(fault) => Err(fault),
     }
 }

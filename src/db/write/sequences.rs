@@ -6,14 +6,16 @@
 
 use std::time::Duration;
 
+use adaptive_pg_wire::SqlState;
 use serde::Deserialize;
 
 use super::effect::first_few;
-use crate::db::deadline::GRACE;
-use crate::db::exchange::Exchange;
-use crate::db::fault::Fault;
+use crate::base::cancel::Cancel;
 use crate::db::pipeline::{oid_array, queue_pinned};
-use crate::db::{Cancel, Deadline, Target};
+use crate::db::session::deadline::GRACE;
+use crate::db::session::exchange::Exchange;
+use crate::db::session::fault::Fault;
+use crate::db::{Deadline, Target};
 
 /// Reading many more would slow every write down.
 const MOST: usize = 1000;
@@ -247,7 +249,7 @@ impl Sequence {
 
 /// Whether a sequence, or its schema, no longer exists under the name or OID that was listed.
 fn is_gone(fault: &Fault) -> bool {
-    matches!(fault, Fault::Server(error) if matches!(error.code.as_str(), "42P01" | "3F000" | "XX000"))
+    matches!(fault, Fault::Server(error) if matches!(error.code, SqlState::UNDEFINED_TABLE | SqlState::UNKNOWN_SCHEMA | SqlState::INTERNAL_ERROR))
 }
 
 fn queue_positions(exchange: &mut Exchange, sequences: &[Sequence]) {

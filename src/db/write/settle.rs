@@ -5,9 +5,10 @@ use serde::de::DeserializeOwned;
 
 use super::counters::COUNT;
 use super::verdict::Touched;
-use crate::db::exchange::Exchange;
-use crate::db::fault::Fault;
+use crate::base::refusal::Refusal;
 use crate::db::pipeline::{ask, queue_pinned, send};
+use crate::db::session::exchange::Exchange;
+use crate::db::session::fault::Fault;
 
 /// How often triggers may defer themselves again.
 const MAX_SETTLES: usize = 8;
@@ -29,7 +30,10 @@ pub async fn finish(
         }
         last = count;
     }
-    Err(Fault::rejected("deferred triggers keep deferring more work, so it cannot be counted."))
+    Err(Fault::refused(
+        Refusal::NeverSettles,
+        "deferred triggers keep deferring more work, so it cannot be counted.",
+    ))
 }
 
 /// Deferred triggers, and the query of a cursor declared `WITH HOLD`, would otherwise run during
@@ -53,7 +57,8 @@ pub async fn read_count<T: DeserializeOwned>(exchange: &mut Exchange<'_>) -> Res
     let count = exchange.records().await?;
     let (track_counts,): (String,) = exchange.record().await?;
     if track_counts != "on" {
-        return Err(Fault::rejected(
+        return Err(Fault::refused(
+            Refusal::TrackCountsOff,
             "track_counts is off, so changed rows cannot be counted. Turn it on in Postgres.",
         ));
     }

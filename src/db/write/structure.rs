@@ -8,9 +8,10 @@ use super::effect::Replaced;
 use super::losses::{Damage, Fate};
 use super::scratch::Scratch;
 use super::verdict::{Before, Evidence};
-use crate::db::exchange::Exchange;
-use crate::db::fault::Fault;
+use crate::base::refusal::Refusal;
 use crate::db::pipeline::{oid_array, queue_pinned, send};
+use crate::db::session::exchange::Exchange;
+use crate::db::session::fault::Fault;
 
 const PG_CLASS: u32 = 1259;
 
@@ -74,7 +75,8 @@ impl Files {
         if exchange.record::<(usize,)>().await? != (new.len(),)
             || !self.relations.is_empty() && exchange.record::<(bool,)>().await?.0
         {
-            return Err(Fault::rejected(
+            return Err(Fault::refused(
+                Refusal::ConcurrentChange,
                 "another session made one of its tables while the statement waited. Look again, \
                  and repeat the call if it still fits.",
             ));

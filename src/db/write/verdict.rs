@@ -7,10 +7,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::Deserialize;
 
 use super::Intent;
-use super::effect::{Change, OTHER_TABLES, largest};
-use crate::db::exchange::command;
-use crate::db::fault::Fault;
-use crate::refusal::Refusal;
+use super::effect::{Change, largest};
+use crate::base::names::TableName;
+use crate::base::refusal::Refusal;
+use crate::db::session::exchange::command;
+use crate::db::session::fault::Fault;
 
 const FOREIGN: &str = "foreign table";
 const FIRST_USER_OID: u32 = 16384;
@@ -24,9 +25,6 @@ const NOT_STRUCTURE: [&str; 4] =
 
 /// Rows inserted, updated and deleted.
 pub type Counts = [u64; 3];
-
-/// A schema and a table.
-pub type Name = (String, String);
 
 /// A row of `BASELINE`.
 #[derive(Deserialize)]
@@ -45,9 +43,9 @@ pub struct Touched {
     pub kind: String,
     /// It is locked as for `INSERT`, `UPDATE` or `DELETE`.
     pub is_written: bool,
-    pub name: Name,
+    pub name: TableName,
     /// For a partition: it and its ancestors, upwards.
-    pub lineage: Option<Vec<Name>>,
+    pub lineage: Option<Vec<TableName>>,
     pub counts: Counts,
     /// Firing a trigger reads its row. So this moves even where `TRUNCATE` zeroes the counts.
     pub blocks_read: Option<u64>,
@@ -77,7 +75,7 @@ pub struct Evidence<'a> {
     /// With the counts of this write alone.
     pub touched: Vec<Touched>,
     /// The only tables that a refusal may name.
-    pub visible: Option<&'a [Name]>,
+    pub visible: Option<&'a [TableName]>,
 }
 
 /// Whether a command changes structure. One that is neither row work nor DDL is refused.
@@ -88,11 +86,14 @@ pub fn is_ddl(tag: &str) -> Result<bool, Fault> {
         }
         "CREATE" | "ALTER" | "DROP" | "TRUNCATE" | "COMMENT" | "GRANT" | "REVOKE" | "REFRESH"
         | "REINDEX" | "CLUSTER" | "ANALYZE" | "SECURITY" | "REASSIGN" | "IMPORT" => Ok(true),
-        _ => Err(Fault::rejected(format!(
-            "a write tool takes no session command such as {tag}: nothing of a session outlives \
+        _ => Err(Fault::refused(
+            Refusal::SessionCommand,
+            format!(
+                "a write tool takes no session command such as {tag}: nothing of a session outlives \
              its call. Use set_config, pg_notify or FOR UPDATE inside a statement, and a DO \
              block for SET CONSTRAINTS or LOCK."
-        ))),
+            ),
+        )),
     }
 }
 
@@ -130,16 +131,20 @@ impl Evidence<'_> {
         let Some(table) = foreign.find(|table| table.is_written || !self.is_definition()) else {
             return Ok(());
         };
-        let (schema, table) = table.name_within(self.visible);
-        Err(Fault::rejected(format!(
-            "the statement may change rows in a foreign table ({schema}.{table}), where they \
+        let table = table.name_within(self.visible);
+        Err(Fault::refused(
+            Refusal::ForeignTable,
+            format!(
+                "the statement may change rows in a foreign table ({table}), where they \
              cannot be counted."
-        )))
+            ),
+        ))
     }
 
     fn leaves_roles_alone(&self) -> Result<(), Fault> {
-        if self.catalogs().any(|catalog| ROLE_CATALOGS.contains(&catalog.name.1.as_str())) {
-            return Err(Fault::rejected(
+        if self.catalogs().any(|catalog| ROLE_CATALOGS.contains(&catalog.name.table.as_str())) {
+            return Err(Fault::refused(
+                Refusal::ChangesRole,
                 "a role or its stored settings may not change, since that would reach later calls.",
             ));
         }
@@ -164,8 +169,9 @@ impl Evidence<'_> {
     fn drops_no_foreign_table_unseen(&self) -> Result<(), Fault> {
         let is_drop = self.tags.iter().all(|tag| command(tag) == "DROP");
         let hides = |listing: &Touched| !self.is_definition() || listing.counts[2] > 0 && !is_drop;
-        if self.catalogs().any(|table| table.name.1 == "pg_foreign_table" && hides(table)) {
-            return Err(Fault::rejected(
+        if self.catalogs().any(|table| table.name.table == "pg_foreign_table" && hides(table)) {
+            return Err(Fault::refused(
+                Refusal::ForeignTable,
                 "a foreign table that is gone may have had rows changed, which cannot be counted. \
                  Make, alter or drop one with a plain statement.",
             ));
@@ -185,11 +191,14 @@ impl Evidence<'_> {
         };
         let rows: u64 = self.changed().filter(is_capped).map(Touched::total).sum();
         if rows > cap {
-            return Err(Fault::rejected(format!(
-                "the write would change {rows} rows, over the write_rows limit of {cap} ({}). \
+            return Err(Fault::refused(
+                Refusal::WriteRows,
+                format!(
+                    "the write would change {rows} rows, over the write_rows limit of {cap} ({}). \
                  Change fewer rows per call.",
-                largest(self.changes(self.visible))
-            )));
+                    largest(self.changes(self.visible))
+                ),
+            ));
         }
         Ok(())
     }
@@ -197,7 +206,7 @@ impl Evidence<'_> {
     /// Both signs are needed: `CREATE TABLE AS` has the tag `SELECT`, and `DROP TABLE IF EXISTS`
     /// may change nothing.
     pub fn has_changed_structure(&self) -> Result<bool, Fault> {
-        let mut has_changed = self.catalogs().any(|table| match table.name.1.as_str() {
+        let mut has_changed = self.catalogs().any(|table| match table.name.table.as_str() {
             // A large object's row is updated only for a new owner or grant.
             LARGE_OBJECTS => table.counts[1] > 0,
             name => !NOT_STRUCTURE.contains(&name),
@@ -256,18 +265,14 @@ impl Evidence<'_> {
 
     /// The changes by table name, so that two runs of one write compare equal even if they make new
     /// tables. Those outside `visible` stand together.
-    pub fn changes(&self, visible: Option<&[Name]>) -> Vec<Change> {
+    pub fn changes(&self, visible: Option<&[TableName]>) -> Vec<Change> {
         let mut totals = BTreeMap::<_, Counts>::new();
         for table in self.changed() {
             let total = totals.entry(table.name_within(visible)).or_default();
             *total = std::array::from_fn(|i| total[i] + table.counts[i]);
         }
-        let change = |((schema, table), [inserted, updated, deleted]): (_, Counts)| Change {
-            schema,
-            table,
-            inserted,
-            updated,
-            deleted,
+        let change = |(TableName { schema, table }, [inserted, updated, deleted]): (_, Counts)| {
+            Change { schema, table, inserted, updated, deleted }
         };
         totals.into_iter().map(change).collect()
     }
@@ -284,7 +289,7 @@ impl Evidence<'_> {
 
     /// The tables whose changed rows outlast the call.
     fn changed(&self) -> impl Iterator<Item = &Touched> {
-        let holds_data = |table: &Touched| !table.is_catalog() || table.name.1 == LARGE_OBJECTS;
+        let holds_data = |table: &Touched| !table.is_catalog() || table.name.table == LARGE_OBJECTS;
         let changed = self.touched.iter().filter(|table| table.total() > 0);
         changed.filter(move |table| holds_data(table) && !table.is_temporary())
     }
@@ -310,7 +315,7 @@ impl Touched {
 
     /// No user can make a schema whose name starts with `pg_`.
     pub fn is_temporary(&self) -> bool {
-        self.name.0.starts_with("pg_temp")
+        self.name.schema.starts_with("pg_temp")
     }
 
     fn is_catalog(&self) -> bool {
@@ -318,9 +323,9 @@ impl Touched {
     }
 
     /// The name under which the caller may see the table.
-    fn name_within(&self, visible: Option<&[Name]>) -> Name {
+    fn name_within(&self, visible: Option<&[TableName]>) -> TableName {
         let mut names = [&self.name].into_iter().chain(self.lineage.iter().flatten());
         let name = names.find(|name| visible.is_none_or(|visible| visible.contains(name)));
-        name.cloned().unwrap_or_else(|| (String::new(), OTHER_TABLES.into()))
+        name.cloned().unwrap_or_else(TableName::others)
     }
 }

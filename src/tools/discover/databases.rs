@@ -2,23 +2,23 @@
 
 use std::sync::Arc;
 
+use adaptive_pg_wire::SqlState;
 use serde_json::{Value, json};
 
 use super::list::{cursor, next_cursor};
-use super::lookup::NO_PRIVILEGE;
-use crate::access::Caller;
-use crate::config::Limits;
-use crate::database::{Database, own_target};
+use crate::access::Principal;
+use crate::base::error::{Category, Result, ToolError};
+use crate::base::limits::Limits;
 use crate::db::{Deadline, Pool, Target};
-use crate::error::{Category, Result, ToolError};
-use crate::log;
+use crate::observe::{Event, emit};
 use crate::tools::arguments::Arguments;
+use crate::tools::database::{Database, own_target};
 
 const PAGE: usize = 25;
 
 pub async fn list_databases(
     databases: &[Arc<Database>],
-    caller: &Caller,
+    caller: &Principal,
     arguments: &Arguments<'_>,
     limits: Limits,
     deadline: &Deadline,
@@ -35,10 +35,10 @@ pub async fn list_databases(
     // one that is down holds up no other.
     let identify = |database: &&Arc<Database>| {
         let (pool, deadline, caller) =
-            (database.pool("read").cloned(), deadline.clone(), caller.number);
+            (database.pool("read").cloned(), deadline.clone(), caller.id.clone());
         tokio::spawn(async move {
             let pool = pool.ok_or_else(|| ToolError::internal("no read login"))?;
-            let target = Target { caller: Some(caller), ..own_target(&pool, limits, &deadline) };
+            let target = Target { caller: Some(&caller), ..own_target(&pool, limits, &deadline) };
             Pool::visit(std::slice::from_ref(&pool), target.read_identity()).await
         })
     };
@@ -50,7 +50,7 @@ pub async fn list_databases(
         match identity.await.map_err(|_| ToolError::internal("reading an id panicked"))? {
             Ok(identity) => object["id"] = format!("{identity}:{name}").into(),
             Err(error) => {
-                log::warn(format_args!("database {name} has no id now: {error}"));
+                emit(Event::NoDatabaseId { database: name, error: &error });
                 notes.push(format!("{name} has no id now: {}.", reason(&error)));
             }
         }
@@ -71,7 +71,9 @@ pub async fn list_databases(
 fn reason(error: &ToolError) -> &'static str {
     match error.category {
         Category::ConnectionFailed => "it cannot be reached",
-        _ if error.sqlstate == NO_PRIVILEGE => "pg_control_system() is not granted",
+        _ if error.sqlstate == SqlState::INSUFFICIENT_PRIVILEGE => {
+            "pg_control_system() is not granted"
+        }
         _ => "it did not give one. The log has the detail",
     }
 }

@@ -3,8 +3,8 @@
 use serde_json::{Map, Value};
 
 use super::lookup::scope;
+use crate::base::error::Result;
 use crate::db::Rows;
-use crate::error::Result;
 use crate::tools::arguments::Arguments;
 use crate::tools::resolved::Table;
 use crate::tools::{Context, Output};

@@ -1,10 +1,11 @@
 //! `health`. Each check is one query for rows of severity, finding and advice, worst first.
 
+use adaptive_pg_wire::SqlState;
 use serde::Deserialize;
 
-use super::lookup::{NO_PRIVILEGE, extension_schema, scope};
+use super::lookup::{extension_schema, scope};
+use crate::base::error::{Category, Result};
 use crate::db::{Ident, Param, Rows, SIGNATURE, Sql};
-use crate::error::{Category, Result};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::{Context, Output};
 
@@ -134,8 +135,8 @@ pub async fn check(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<O
     {
         let findings = match run(context, &sources, name, query).await {
             Err(error) if error.category == Category::QueryFailed => {
-                let advice = match error.sqlstate.as_str() {
-                    NO_PRIVILEGE => "Grant this login what it lacks.",
+                let advice = match error.sqlstate {
+                    SqlState::INSUFFICIENT_PRIVILEGE => "Grant this login what it lacks.",
                     _ => "Fix that, and check again.",
                 };
                 vec![info(format!("Not checked: {}", error.message), advice)]

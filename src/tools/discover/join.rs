@@ -6,8 +6,9 @@ use serde::Deserialize;
 
 use super::connect::{Graph, Trees};
 use super::lookup::{no_table, scope};
+use crate::base::error::{Result, ToolError};
+use crate::base::text::quoted;
 use crate::db::{Param, Rows, Sql};
-use crate::error::{Result, ToolError, quoted};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::{Context, Output};
 

@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::lookup::{NO_TABLES, schema_filter, scope};
+use crate::base::error::Result;
 use crate::db::{Rows, Sql};
-use crate::error::Result;
 use crate::tools::arguments::{self, Arguments, expected};
 use crate::tools::{Context, Output};
 

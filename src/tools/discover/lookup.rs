@@ -2,14 +2,15 @@
 
 use std::collections::HashSet;
 
+use crate::base::error::{Result, ToolError};
+use crate::base::names::TableName;
+use crate::base::nearest::nearest;
+use crate::base::text::quoted;
 use crate::db::{Ident, Param, Sql};
-use crate::error::{Result, ToolError, quoted};
-use crate::nearest::nearest;
 use crate::tools::Context;
 use crate::tools::arguments::{self, Arguments};
 
 pub const MOST_NAMES: usize = 40;
-pub const NO_PRIVILEGE: &str = "42501";
 pub const NO_TABLES: &str = "No table that you may use is here. list_schemas shows the schemas.";
 
 /// Those of the schema `$3` come first, and then those that a bare name would find.
@@ -25,10 +26,10 @@ const EXTENSION: &str = "SELECT n.nspname FROM pg_extension e
 
 /// A query that opens with `with_visible!`. `more` are its parameters from `$3` on.
 pub fn scope(context: &Context, query: &'static str, more: impl Into<Vec<Param>>) -> Sql {
-    let column = |pick: fn(&(String, String)) -> &str| {
+    let column = |pick: fn(&TableName) -> &str| {
         context.permit.tables().map_or(Param::Null, |tables| Param::array(tables.iter().map(pick)))
     };
-    let mut params = vec![column(|table| &table.0), column(|table| &table.1)];
+    let mut params = vec![column(|table| &table.schema), column(|table| &table.table)];
     params.append(&mut more.into());
     Sql::with(query, params)
 }
@@ -57,16 +58,16 @@ pub fn no_table<'a>(
 /// error only lacks its hint.
 pub async fn missing_table(context: &Context<'_>, schema: Option<&str>, wanted: &str) -> ToolError {
     let known = names(context, schema).await;
-    no_table(wanted, known.iter().map(|(schema, name)| (schema.as_str(), name.as_str())))
+    no_table(wanted, known.iter().map(|name| (name.schema.as_str(), name.table.as_str())))
 }
 
 /// A sentence on the tables that come nearest to a name, if any do.
 pub async fn nearest_tables(context: &Context<'_>, wanted: &str) -> Option<String> {
     let known = names(context, None).await;
-    nearest_of(wanted, known.iter().map(|(schema, name)| (schema.as_str(), name.as_str())))
+    nearest_of(wanted, known.iter().map(|name| (name.schema.as_str(), name.table.as_str())))
 }
 
-async fn names(context: &Context<'_>, schema: Option<&str>) -> Vec<(String, String)> {
+async fn names(context: &Context<'_>, schema: Option<&str>) -> Vec<TableName> {
     context.target.fetch(scope(context, NAMES, [schema.into()])).await.unwrap_or_default()
 }
 

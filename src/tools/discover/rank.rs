@@ -1,6 +1,6 @@
 //! How well a table matches the words of a search, forgiving of case, plurals and `_`.
 
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::tools::arguments::expected;
 
 const MOST_WORDS: usize = 32;

@@ -7,8 +7,9 @@ use serde::Deserialize;
 
 use super::lookup::{MOST_NAMES, NO_TABLES, schema_filter, scope};
 use super::rank::Query;
+use crate::base::error::Result;
+use crate::base::text::shortened;
 use crate::db::{Param, Rows};
-use crate::error::{Result, shortened};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::{Context, Output};
 

@@ -1,0 +1,48 @@
+//! The caps on one call.
+
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub rows: u32,
+    pub bytes: usize,
+    pub timeout: Duration,
+    pub write_rows: u64,
+    /// Unless it is set, it follows `write_rows`: see [`Limits::drop_rows`].
+    pub drop_rows: Option<u64>,
+}
+
+/// Postgres is asked for one row more than the cap, in a signed 32-bit field.
+const MAX_ROWS: u32 = i32::MAX as u32 - 1;
+const MAX_BYTES: usize = 1 << 30;
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+
+impl Limits {
+    /// The least of each. Two bytes hold an empty `rows`.
+    pub const LEAST: Self = Self {
+        rows: 1,
+        bytes: 2,
+        timeout: Duration::from_millis(1),
+        write_rows: 0,
+        drop_rows: None,
+    };
+
+    /// The most rows whose data a change of structure may destroy.
+    pub fn drop_rows(&self) -> u64 {
+        self.drop_rows.unwrap_or(self.write_rows)
+    }
+
+    /// The error is the first key that is out of range, and what it must be.
+    pub fn validate(&self) -> Result<(), (&'static str, String)> {
+        let least = Self::LEAST;
+        if !(least.rows..=MAX_ROWS).contains(&self.rows) {
+            Err(("rows", format!("must be from {} to {MAX_ROWS}", least.rows)))
+        } else if !(least.bytes..=MAX_BYTES).contains(&self.bytes) {
+            Err(("bytes", format!("must be from {} to {MAX_BYTES} (1 GiB)", least.bytes)))
+        } else if !(least.timeout..=MAX_TIMEOUT).contains(&self.timeout) {
+            Err(("timeout", "must be from 1ms to 24h".into()))
+        } else {
+            Ok(())
+        }
+    }
+}

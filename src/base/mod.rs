@@ -1,0 +1,20 @@
+//! What every layer uses, and that knows of none: JSON, text, time, names, limits and errors.
+
+pub mod calendar;
+pub mod cancel;
+pub mod decimal;
+pub mod error;
+pub mod escape;
+mod hidden;
+pub mod json;
+pub mod limits;
+pub mod names;
+pub mod nearest;
+pub mod random;
+pub mod refusal;
+pub mod text;
+
+pub const NAME: &str = env!("CARGO_PKG_NAME");
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Holds the caller's token on stdio.
+pub const TOKEN_VARIABLE: &str = "ADAPTIVE_PG_MCP_TOKEN";

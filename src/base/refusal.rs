@@ -1,0 +1,74 @@
+//! The rules by which this server refuses a call.
+
+use serde::Serialize;
+
+/// Which rule refused. The audit log records it as `reason`, and the layer that knows the caller's
+/// tools turns it into advice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Refusal {
+    /// The text holds more than one statement.
+    TwoStatements,
+    /// `BEGIN`, `COMMIT`, `SAVEPOINT` and their kind.
+    TransactionControl,
+    /// A write in a read.
+    ReadOnly,
+    /// A change of structure in a tool that changes rows.
+    ChangesStructure,
+    /// No change of structure in the tool for them.
+    NoStructure,
+    /// A statement such as `VACUUM`, which cannot run in a transaction.
+    NeedsNoTransaction,
+    /// A command such as `SET`, in a write.
+    SessionCommand,
+    /// `COPY`, in either direction.
+    Copy,
+    /// The statement has moved `client_encoding` off UTF8.
+    Encoding,
+    /// A change to a role or its stored settings.
+    ChangesRole,
+    /// More changed rows than `write_rows`.
+    WriteRows,
+    /// More destroyed data than `drop_rows`.
+    DropRows,
+    /// Destroyed data that the login cannot count.
+    UncountableLoss,
+    /// Changed rows in a foreign table, which cannot be counted.
+    ForeignTable,
+    /// Postgres counts no rows.
+    TrackCountsOff,
+    /// Deferred triggers keep deferring more work.
+    NeverSettles,
+    /// Another session has changed the tables that were being counted.
+    ConcurrentChange,
+    /// `rowsAffected` is not `expect_rows`.
+    ExpectRows,
+    /// The call has passed its timeout.
+    Timeout,
+    /// Another transaction has held a lock for too long.
+    LockTimeout,
+    /// All of `max_connections` stayed in use.
+    NoFreeConnection,
+    /// The client has cancelled the call, or the server is stopping.
+    Cancelled,
+    /// The object id is that of another database.
+    OtherDatabase,
+    /// The system catalogs hold too much for one answer.
+    CatalogTooLarge,
+    /// A table outside the caller's `tables`.
+    NotYourTable,
+    /// A system schema, on a login with a superuser's reach.
+    SystemSchema,
+    /// Free SQL on a login that could escape the guards.
+    FreeSqlRefused,
+    /// A start check of the call's database has failed.
+    StartCheck,
+    /// The call needs an extension that the database lacks.
+    MissingExtension,
+    /// The person has not approved the write, or could not be asked.
+    NotApproved,
+    /// The write no longer does what was approved.
+    ApprovalOutdated,
+    /// The caller is over a rate limit, or the server is shutting down.
+    NotAdmitted,
+}

@@ -1,0 +1,101 @@
+//! The audit log: one JSON line per call, with no bound value and no result.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::sync::Mutex;
+
+use serde::Serialize;
+use tokio::sync::Semaphore;
+
+use crate::base::random;
+use crate::base::refusal::Refusal;
+use crate::base::text;
+use crate::config::Audit;
+use crate::db::{Change, Replaced};
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub time: String,
+    pub call_id: String,
+    pub caller: String,
+    pub tool: String,
+    pub database: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sql: Option<String>,
+    pub outcome: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Refusal>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
+    pub row_count: u32,
+    pub changes: Vec<Change>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaced: Option<Vec<Replaced>>,
+    pub duration_ms: u64,
+}
+
+/// The line that a write logs before its `COMMIT`. It is on disk when [`append`] returns.
+pub const COMMITTING: &str = "committing";
+
+/// How many lines may be on their way at once. Each holds the file open until it is synced.
+pub const MAX_WRITERS: usize = 16;
+
+static WRITERS: Semaphore = Semaphore::const_new(MAX_WRITERS);
+static WRITING: Mutex<()> = Mutex::new(());
+
+pub async fn append(audit: &Audit, entry: &Entry) -> io::Result<()> {
+    let mut line = text::spell_out(&serde_json::to_string(entry)?, json_escape).into_bytes();
+    line.push(b'\n');
+    let _writer = WRITERS.acquire().await;
+    let (audit, durable) = (audit.clone(), entry.outcome == COMMITTING);
+    let write = move || match audit {
+        Audit::Stderr => io::stderr().write_all(&line),
+        Audit::File(path) => {
+            // Or the last byte could be one of a line that is being written.
+            let turn = WRITING.lock();
+            let mut file = open(&path)?;
+            let is_file = file.metadata()?.is_file();
+            if is_file && last_byte(&path).is_ok_and(|byte| byte != b'\n') {
+                // A full disk has left half a line.
+                line.insert(0, b'\n');
+            }
+            file.write_all(&line)?;
+            drop(turn);
+            if durable && is_file { file.sync_data() } else { Ok(()) }
+        }
+    };
+    tokio::task::spawn_blocking(write).await?
+}
+
+/// A program reads the same text from the escape, and a person sees that something is there.
+fn json_escape(character: char, out: &mut String) {
+    out.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+}
+
+/// Whether lines could be appended. It leaves no new file, which would belong to whoever ran
+/// `check`, and lock out the server's user.
+pub fn probe(path: &Path) -> io::Result<()> {
+    if path.symlink_metadata().is_ok() {
+        return open(path).map(drop);
+    }
+    let beside = path.with_added_extension(random::id::<8>());
+    open(&beside).and_then(|_| fs::remove_file(beside))
+}
+
+fn last_byte(path: &Path) -> io::Result<u8> {
+    let (mut file, mut byte) = (File::open(path)?, [0]);
+    file.seek(SeekFrom::End(-1))?;
+    file.read_exact(&mut byte).map(|()| byte[0])
+}
+
+/// Opened for each line, so that the file can be rotated by renaming it.
+pub fn open(path: &Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.append(true).create(true).open(path)
+}

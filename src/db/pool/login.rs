@@ -1,0 +1,184 @@
+//! Opens connections for one login, with its password command if it has one.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::{Arc, RwLock};
+use std::time::{Duration, Instant};
+
+use adaptive_pg_wire::{self as wire, Connection, Connector, Limit, Route, Secret};
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+use tokio::sync::Mutex;
+
+use crate::base::error::{Result, ToolError};
+use crate::db::pool::probe::{ServerTraits, probe};
+use crate::db::pool::settings::Session;
+use crate::db::pool::stored::Stored;
+
+const PASSWORD_LIFETIME: Duration = Duration::from_secs(300);
+const PASSWORD_COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_PASSWORD: u64 = 64 * 1024;
+
+/// A login trigger can be made at any time, and a burst of connections should not each ask.
+const PROBE_LIFETIME: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PasswordCommand {
+    pub program: PathBuf,
+    pub arguments: Vec<String>,
+    /// Where it runs, so that relative arguments start at the folder of server.yaml.
+    pub folder: PathBuf,
+}
+
+pub struct Login {
+    pub(in crate::db) connector: Connector,
+    password_command: Option<PasswordCommand>,
+    password: Arc<Mutex<Option<(Secret, Instant)>>>,
+    /// What the last probe found, where, and when.
+    server: RwLock<Option<(ServerTraits, Route, Instant)>>,
+    pub(in crate::db) session: Session,
+    pub(in crate::db) stored: Stored,
+}
+
+/// Where a new connection should go.
+#[derive(Clone, Copy)]
+pub(in crate::db) enum Way<'a> {
+    /// To the best host of the connection string, giving each this long before the next is tried.
+    Search(Duration),
+    /// To the server behind an earlier connection.
+    Back(&'a Route),
+}
+
+pub(in crate::db) enum ConnectError {
+    Password(&'static str),
+    Wire(wire::Error),
+}
+
+impl Login {
+    pub fn new(config: wire::Config, password_command: Option<PasswordCommand>) -> Self {
+        Self {
+            session: Session::new(&config),
+            connector: Connector::new(config),
+            password_command,
+            password: Arc::default(),
+            server: RwLock::default(),
+            stored: Stored::default(),
+        }
+    }
+
+    /// The `search_path` that each call sets, if it is not simply the session's own.
+    pub fn search_path(&self) -> Option<&str> {
+        self.session.search_path(self.server())
+    }
+
+    pub fn config(&self) -> &wire::Config {
+        self.connector.config()
+    }
+
+    /// Whether the reset that a pooler's backend needs would undo the work of a login trigger.
+    pub fn resets_login_trigger(&self) -> bool {
+        self.server().is_pooler && self.server().has_login_trigger
+    }
+
+    pub(in crate::db) fn server(&self) -> ServerTraits {
+        self.server.read().unwrap().as_ref().map_or(ServerTraits::WORST, |(traits, ..)| *traits)
+    }
+
+    /// Logs in. A connection that will serve calls needs [`Login::probe`] next.
+    pub(in crate::db) async fn connect(&self, way: Way<'_>) -> Result<Connection, ConnectError> {
+        loop {
+            let (password, was_kept) = self.password().await?;
+            let password = password.as_ref();
+            let result = match way {
+                Way::Back(route) => self.connector.connect_to(route, password).await,
+                Way::Search(patience) => self.connector.connect_soon(password, patience).await,
+            };
+            match result {
+                Ok(connection) => return Ok(connection),
+                Err(error) if error.is_authentication() => {
+                    *self.password.lock().await = None;
+                    if !was_kept {
+                        return Err(ConnectError::Wire(error));
+                    }
+                }
+                Err(error) => return Err(ConnectError::Wire(error)),
+            }
+        }
+    }
+
+    /// The command's output, and whether it is from an earlier run.
+    async fn password(&self) -> Result<(Option<Secret>, bool), ConnectError> {
+        let Some(command) = self.password_command.clone() else { return Ok((None, false)) };
+        let mut kept = self.password.clone().lock_owned().await;
+        if let Some((password, since)) = &*kept
+            && since.elapsed() < PASSWORD_LIFETIME
+        {
+            return Ok((Some(password.clone()), true));
+        }
+        // It goes on if the call gives up, or one that takes longer than a call would never finish.
+        let task = tokio::spawn(async move {
+            let password = tokio::time::timeout(PASSWORD_COMMAND_TIMEOUT, run(command)).await;
+            let password = password.unwrap_or(Err("did not finish within 30s"))?;
+            *kept = Some((password.clone(), Instant::now()));
+            Ok((Some(password), false))
+        });
+        task.await.unwrap_or(Err("was stopped")).map_err(ConnectError::Password)
+    }
+
+    /// Learns the server's traits, unless a connection to it has just done so. A pooler may leave
+    /// the question unanswered, so the caller bounds the time.
+    pub(in crate::db) async fn probe(
+        &self,
+        connection: &mut Connection,
+    ) -> Result<(), ConnectError> {
+        let is_known = self.server.read().unwrap().as_ref().is_some_and(|(_, route, since)| {
+            route == connection.route() && since.elapsed() < PROBE_LIFETIME
+        });
+        if !is_known {
+            let traits = probe(connection).await.map_err(ConnectError::Wire)?;
+            let route = connection.route().clone();
+            *self.server.write().unwrap() = Some((traits, route, Instant::now()));
+        }
+        Ok(())
+    }
+}
+
+/// Nothing that the command prints is passed on, since any of it may be the password.
+async fn run(settings: PasswordCommand) -> Result<Secret, &'static str> {
+    let mut command = Command::new(settings.program);
+    command.args(settings.arguments).current_dir(settings.folder);
+    command.env_remove(crate::base::TOKEN_VARIABLE).kill_on_drop(true);
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = command.spawn().map_err(|_| "could not be started")?;
+    let mut output = String::new();
+    let mut stdout = child.stdout.take().expect("stdout is piped").take(MAX_PASSWORD);
+    let length = stdout.read_to_string(&mut output).await.map_err(|_| "did not print text")?;
+    if length as u64 == MAX_PASSWORD {
+        return Err("printed 64 KiB or more");
+    }
+    if !child.wait().await.is_ok_and(|status| status.success()) {
+        return Err("failed");
+    }
+    match output.trim_end_matches(['\r', '\n']) {
+        "" => Err("printed nothing"),
+        password => Ok(Secret::new(password)),
+    }
+}
+
+impl ConnectError {
+    /// The server that has no free connection, and the limit that it has reached.
+    pub fn reached_limit(&self) -> Option<&(Route, Limit)> {
+        if let Self::Wire(error) = self { error.reached_limit() } else { None }
+    }
+}
+
+impl From<ConnectError> for ToolError {
+    fn from(error: ConnectError) -> Self {
+        Self::unreachable(match error {
+            ConnectError::Password(why) => {
+                format!("password_command {why}. Run it by hand to see why.")
+            }
+            ConnectError::Wire(error) => format!("cannot connect: {error}"),
+        })
+    }
+}

@@ -1,0 +1,69 @@
+//! Asks a new connection what kind of server it has reached.
+
+use adaptive_pg_wire::{self as wire, Connection, Field, Message};
+
+use crate::db::pipeline::{ask, send};
+
+const PID: &str = "SELECT pg_catalog.pg_backend_pid()";
+const LOGIN_TRIGGER: &str = "SELECT EXISTS (SELECT FROM pg_catalog.pg_event_trigger
+    WHERE evtevent OPERATOR(pg_catalog.=) 'login' AND evtenabled OPERATOR(pg_catalog.<>) 'D')";
+const STORED_SETTINGS: &str = "SELECT s.setconfig, s.setrole, s.setdatabase, d.oid, d.datname
+    FROM pg_catalog.pg_db_role_setting s, pg_catalog.pg_database d LIMIT 0";
+
+/// What differs between servers.
+#[derive(Clone, Copy)]
+pub(in crate::db) struct ServerTraits {
+    /// Windows servers, and 14 outside Linux, cannot watch the socket during a statement.
+    pub checks_connection: bool,
+    pub is_pooler: bool,
+    /// A reset would undo what such a trigger has set, so then no backend is reused.
+    pub has_login_trigger: bool,
+    /// The login may read what `ALTER ROLE … SET` has stored.
+    pub shows_stored_settings: bool,
+}
+
+impl ServerTraits {
+    /// What is safe to assume of any server.
+    pub const WORST: Self = Self {
+        checks_connection: false,
+        is_pooler: true,
+        has_login_trigger: true,
+        shows_stored_settings: false,
+    };
+}
+
+/// Takes one round trip. Each question has its own Sync, so that one that fails, as where
+/// `pg_event_trigger` is revoked, costs only its own answer. That answer is then the worst.
+pub(in crate::db) async fn probe(connection: &mut Connection) -> Result<ServerTraits, wire::Error> {
+    let outbox = connection.outbox();
+    for question in [PID, LOGIN_TRIGGER, STORED_SETTINGS] {
+        ask(outbox, question, &[]);
+        outbox.sync();
+    }
+    send(outbox, "SET client_connection_check_interval = 250");
+    send(outbox, "RESET client_connection_check_interval");
+    outbox.sync();
+    // A pooler invents the pid that it announces at login.
+    let announced = connection.pid().to_string();
+    Ok(ServerTraits {
+        is_pooler: !answers(connection, &announced).await?,
+        has_login_trigger: !answers(connection, "f").await?,
+        shows_stored_settings: answers(connection, "").await?,
+        checks_connection: answers(connection, "").await?,
+    })
+}
+
+/// Whether the next question succeeded with `expected`, which is empty where no row is due.
+async fn answers(connection: &mut Connection, expected: &str) -> Result<bool, wire::Error> {
+    let mut fits = expected.is_empty();
+    loop {
+        match connection.message().await? {
+            Message::DataRow { .. } => {
+                fits = connection.field(16).await? == Field::Value(expected.as_bytes());
+            }
+            Message::ErrorResponse(_) => fits = false,
+            Message::ReadyForQuery => return Ok(fits),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The timeouts that a DBA has stored on the role or the database, which ours never lift.
+//!
+//! They come from the catalog and not from the session: a kept backend, ours or a pooler's, still
+//! has the values of the moment when it started.
+
+use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
+
+use adaptive_pg_wire::Outbox;
+use tokio::time::Instant;
+
+use crate::db::pipeline::{ask, send};
+
+/// How long a reading is trusted. The first call after that reads again, within its own pipeline.
+const LIFETIME: Duration = Duration::from_secs(1);
+
+const STATEMENT: &str = "statement_timeout";
+const IDLE: &str = "idle_in_transaction_session_timeout";
+
+/// The `name=value` settings of this login, the most specific first. The path is the caller's here,
+/// so every name is qualified.
+const FROM_CATALOG: &str = "ARRAY(
+    SELECT pg_catalog.unnest(setconfig) FROM pg_catalog.pg_db_role_setting
+    WHERE setrole OPERATOR(pg_catalog.=) ANY (ARRAY[0,
+        pg_catalog.to_regrole(pg_catalog.quote_ident(SESSION_USER))::pg_catalog.oid])
+      AND setdatabase OPERATOR(pg_catalog.=) ANY (ARRAY[0, (SELECT oid FROM pg_catalog.pg_database
+        WHERE datname OPERATOR(pg_catalog.=) pg_catalog.current_database())])
+    ORDER BY setrole DESC, setdatabase DESC)";
+/// Where the catalog is revoked, the session's values stand in for it.
+const FROM_SESSION: &str = "ARRAY[
+    pg_catalog.concat('statement_timeout=', pg_catalog.current_setting('statement_timeout')),
+    pg_catalog.concat('idle_in_transaction_session_timeout=',
+      pg_catalog.current_setting('idle_in_transaction_session_timeout'))]";
+
+/// Sets each timeout to the lower of the stored one and `$1`, and gives a [`Row`] for it. The inner
+/// `set_config` turns any spelling, such as `1500` or `1.5s`, into one that reads as an interval.
+fn reading(settings: &str) -> String {
+    format!(
+        "WITH stored AS MATERIALIZED (SELECT {settings} AS settings)
+        SELECT name, ms, pg_catalog.array_to_string(settings, ' '), pg_catalog.set_config(name,
+          LEAST($1::pg_catalog.int8, CASE WHEN ms OPERATOR(pg_catalog.>) 0 THEN ms END)::pg_catalog.text, true)
+        FROM (SELECT name, settings, (pg_catalog.date_part('epoch', pg_catalog.set_config(name, COALESCE(
+              (SELECT pg_catalog.split_part(setting, '=', 2) FROM pg_catalog.unnest(settings) setting
+                WHERE pg_catalog.starts_with(setting, pg_catalog.concat(name, '=')) LIMIT 1),
+              '0'), true)::pg_catalog.interval) OPERATOR(pg_catalog.*) 1000)::pg_catalog.int4 AS ms
+          FROM stored, (VALUES ('{STATEMENT}'), ('{IDLE}')) timeouts (name)) found"
+    )
+}
+
+/// A timeout's name, its stored milliseconds or 0, all stored settings, and the value now in force.
+type Row = (String, u64, String, String);
+
+#[derive(Clone, Copy)]
+pub(in crate::db) struct Timeouts {
+    pub statement: Option<Duration>,
+    idle_in_transaction: Option<Duration>,
+}
+
+impl Timeouts {
+    pub const NONE: Self = Self { statement: None, idle_in_transaction: None };
+
+    /// Queues the timeouts of a transaction. `ours` is in milliseconds, and has been shortened to
+    /// the stored `statement_timeout` already.
+    pub fn queue_lower(self, outbox: &mut Outbox, ours: &str) {
+        let stored = self.idle_in_transaction.map(|timeout| timeout.as_millis());
+        let lower = stored.filter(|&stored| ours.parse().is_ok_and(|ours: u128| stored < ours));
+        let idle = lower.map(|stored| stored.to_string());
+        // Postgres runs these in less time than one query that calls `set_config` for each.
+        for (name, value) in [(STATEMENT, ours), (IDLE, idle.as_deref().unwrap_or(ours))] {
+            send(outbox, &format!("SET LOCAL {name} = {value}"));
+        }
+    }
+
+    /// The same when the stored ones are not known. Its rows are for [`Stored::learn`].
+    pub fn queue_reading(outbox: &mut Outbox, ours: &str, may_read_catalog: bool) {
+        static SQL: LazyLock<[String; 2]> =
+            LazyLock::new(|| [FROM_SESSION, FROM_CATALOG].map(reading));
+        ask(outbox, &SQL[usize::from(may_read_catalog)], &[Some(ours)]);
+    }
+}
+
+/// The last reading of one login: its timeouts, all its stored settings, and when it was made.
+#[derive(Default)]
+pub(in crate::db) struct Stored(Mutex<Option<(Timeouts, String, Instant)>>);
+
+impl Stored {
+    pub fn recent(&self) -> Option<Timeouts> {
+        let last = self.0.lock().unwrap();
+        last.as_ref()
+            .filter(|(.., since)| since.elapsed() < LIFETIME)
+            .map(|(timeouts, ..)| *timeouts)
+    }
+
+    /// Returns the timeouts, and whether any stored setting has changed since the last reading.
+    pub fn learn(&self, mut rows: Vec<Row>) -> (Timeouts, bool) {
+        let find = |wanted| {
+            let (_, ms, ..) = rows.iter().find(|(name, ms, ..)| name == wanted && *ms > 0)?;
+            Some(Duration::from_millis(*ms))
+        };
+        let timeouts = Timeouts { statement: find(STATEMENT), idle_in_transaction: find(IDLE) };
+        let settings = rows.pop().map(|(_, _, settings, _)| settings).unwrap_or_default();
+        let mut last = self.0.lock().unwrap();
+        let has_changed = last.as_ref().is_some_and(|(_, before, _)| *before != settings);
+        *last = Some((timeouts, settings, Instant::now()));
+        (timeouts, has_changed)
+    }
+}

@@ -1,0 +1,106 @@
+//! When a call has to stop: at its timeout, or when it is cancelled.
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::base::cancel::Cancel;
+use crate::db::session::fault::Fault;
+
+/// How long past the timeout Postgres gets to report it, before we stop waiting.
+pub const GRACE: Duration = Duration::from_millis(500);
+
+/// One timeout for a whole call, the wait for a connection included.
+pub struct Deadline {
+    span: watch::Sender<Span>,
+    cancel: Cancel,
+}
+
+#[derive(Clone, Copy)]
+struct Span {
+    started: Instant,
+    timeout: Duration,
+}
+
+impl Span {
+    fn end(self) -> Instant {
+        self.started + self.timeout
+    }
+}
+
+/// A copy is shortened by itself, since it may be for another database with another timeout.
+impl Clone for Deadline {
+    fn clone(&self) -> Self {
+        Self { span: watch::Sender::new(self.span()), cancel: self.cancel.clone() }
+    }
+}
+
+impl Deadline {
+    pub fn start(timeout: Duration, cancel: Cancel) -> Self {
+        Self { span: watch::Sender::new(Span { started: Instant::now(), timeout }), cancel }
+    }
+
+    /// The timeout that applies: ours, or a lower one that is stored in Postgres.
+    pub fn timeout(&self) -> Duration {
+        self.span().timeout
+    }
+
+    /// Ends the call at most `timeout` after `started`, which is when it got its backend. A DBA's
+    /// timeout limits the work in Postgres, so the wait in our queue does not count against it.
+    pub(in crate::db) fn shorten(&self, started: Instant, timeout: Duration) {
+        let shorter = Span { started, timeout };
+        if shorter.end() < self.span().end() {
+            self.span.send_replace(shorter);
+        }
+    }
+
+    fn span(&self) -> Span {
+        *self.span.borrow()
+    }
+
+    /// Runs `work` until the call is cancelled or `grace` past its timeout.
+    pub(in crate::db) async fn guard<T>(
+        &self,
+        grace: Duration,
+        work: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, Fault> {
+        tokio::select! {
+            biased;
+            () = self.cancel.fired() => Err(Fault::Cancelled),
+            () = self.passed_by(grace) => Err(Fault::TimedOut),
+            result = work => result,
+        }
+    }
+
+    /// The work that is guarded may itself learn of a shorter timeout, so this follows changes.
+    async fn passed_by(&self, grace: Duration) {
+        let mut span = self.span.subscribe();
+        while timeout_at(self.span().end() + grace, span.changed()).await.is_ok() {}
+    }
+
+    pub(in crate::db) async fn cancelled_for(&self, time: Duration) {
+        self.cancel.fired().await;
+        sleep(time).await;
+    }
+
+    pub(in crate::db) fn check(&self) -> Result<(), Fault> {
+        match (self.cancel.has_fired(), self.left().is_zero()) {
+            (true, _) => Err(Fault::Cancelled),
+            (_, true) => Err(Fault::TimedOut),
+            _ => Ok(()),
+        }
+    }
+
+    pub(in crate::db) fn left(&self) -> Duration {
+        self.span().end().saturating_duration_since(Instant::now())
+    }
+
+    /// What is left, in milliseconds. Time spent counts in steps of 100 ms, so that a call that
+    /// did not wait shows the configured value. Never 0, which would mean no timeout.
+    pub(in crate::db) fn statement_timeout(&self) -> String {
+        let Span { started, timeout } = self.span();
+        let spent = started.elapsed().as_millis() / 100 * 100;
+        timeout.as_millis().saturating_sub(spent).max(1).to_string()
+    }
+}

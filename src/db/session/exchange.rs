@@ -1,0 +1,263 @@
+//! One call's conversation with one backend: pipelined statements and their replies.
+
+use adaptive_pg_wire::{self as wire, Connection, Message, Outbox};
+use serde::de::DeserializeOwned;
+
+use crate::base::error::ToolError;
+use crate::base::refusal::Refusal;
+use crate::db::pipeline::{
+    BEGIN_READ, NO_JIT, PIN_PATH, RESET, Values, ask, borrowed, describe, queue_pinned,
+    queue_reset, queue_savepoint, queue_undo, send,
+};
+use crate::db::pool::Lease;
+use crate::db::rows::types::LOOKUP;
+use crate::db::session::fault::Fault;
+use crate::db::{Rows, Sql, Target};
+
+const UNEXPECTED: Fault = Fault::Broken(wire::Error::Protocol("a reply is out of order"));
+
+/// What to do with rows past the caps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::db) enum Overflow {
+    Stop,
+    /// A write has to run to its end.
+    Drain,
+}
+
+pub(in crate::db) struct Exchange<'a> {
+    pub target: Target<'a>,
+    pub lease: Lease,
+    /// The backend's pid and the start of its transaction, once known.
+    pub backend: Option<(i32, String)>,
+    /// Whether the caller's statement may still be producing output that nobody wants.
+    pub is_running: bool,
+    /// Syncs that have not been answered.
+    owed: usize,
+    pub reset: Reset,
+}
+
+#[derive(PartialEq, Eq)]
+pub(in crate::db) enum Reset {
+    NotQueued,
+    Queued,
+    Done,
+}
+
+impl<'a> Exchange<'a> {
+    pub fn new(target: Target<'a>, lease: Lease) -> Self {
+        Self { target, lease, backend: None, is_running: false, owed: 0, reset: Reset::NotQueued }
+    }
+
+    pub fn connection(&mut self) -> &mut Connection {
+        &mut self.lease.backend.connection
+    }
+
+    pub fn outbox(&mut self) -> &mut Outbox {
+        self.connection().outbox()
+    }
+
+    pub fn sync(&mut self) {
+        self.outbox().sync();
+        self.owed += 1;
+    }
+
+    /// Queues the caller's statement.
+    pub fn queue(&mut self, sql: &Sql, values: &Values, max_rows: u32) -> Result<(), Fault> {
+        Ok(describe(self.outbox(), sql.as_str(), &borrowed(values), max_rows)?)
+    }
+
+    /// Queues the reset of the session, which has to follow the end of the transaction directly.
+    pub fn queue_reset(&mut self) {
+        let server = self.target.pool.login.server();
+        queue_reset(self.outbox(), server);
+        self.reset = Reset::Queued;
+    }
+
+    /// Reads the reply to the next statement that was described; others' replies are passed over.
+    /// Returns its command tag, or `None` if it was stopped at a cap.
+    pub async fn reply(
+        &mut self,
+        rows: &mut Rows,
+        overflow: Overflow,
+    ) -> Result<Option<String>, Fault> {
+        let columns = loop {
+            match self.next().await? {
+                Message::RowDescription(columns) => break columns,
+                Message::NoData => break Vec::new(),
+                _ => {}
+            }
+        };
+        rows.describe(columns);
+        loop {
+            match self.connection().message().await? {
+                Message::DataRow { fields } if fields == rows.fields => {
+                    rows.read(self.connection()).await?;
+                    if rows.cut.is_some() && overflow == Overflow::Stop {
+                        self.is_running = true;
+                        return Ok(None);
+                    }
+                }
+                Message::CommandComplete(tag) => return Ok(Some(tag)),
+                Message::EmptyQueryResponse => {
+                    return Err(ToolError::invalid("the statement is empty.").into());
+                }
+                Message::Copy => {
+                    // After `COPY FROM STDIN` Postgres takes our next statement for bad data, and
+                    // ends the session. A CopyFail sent ahead of time would avoid that, but when
+                    // no `COPY` came, PgBouncer 1.24 would wait for its reply for ever.
+                    self.is_running = true;
+                    return Err(Fault::refused(Refusal::Copy, COPY));
+                }
+                Message::ErrorResponse(error) => return Err(raised(error)),
+                _ => return Err(UNEXPECTED),
+            }
+        }
+    }
+
+    /// The rows of the next described statement, which is one of our own.
+    pub async fn records<T: DeserializeOwned>(&mut self) -> Result<Vec<T>, Fault> {
+        let mut rows = Rows::uncapped();
+        self.reply(&mut rows, Overflow::Stop).await?;
+        self.check_encoding(&rows)?;
+        Ok(rows.records()?)
+    }
+
+    /// Queues a pinned query of our own that the write can do without, and a Sync. A DBA may have
+    /// revoked the catalog that it reads, and then the transaction goes on.
+    pub fn queue_optional(&mut self, sql: &str, params: &[Option<&str>]) {
+        queue_savepoint(self.outbox());
+        send(self.outbox(), PIN_PATH);
+        send(self.outbox(), NO_JIT);
+        ask(self.outbox(), sql, params);
+        self.sync();
+        queue_undo(self.outbox());
+    }
+
+    /// The reply to [`Exchange::queue_optional`], or `None` if the login lacks a privilege for it.
+    pub async fn optional_records<T: DeserializeOwned>(&mut self) -> Result<Option<Vec<T>>, Fault> {
+        let records = match self.records().await {
+            Err(fault) if fault.lacks_privilege() => None,
+            records => Some(records?),
+        };
+        self.finish_segment().await?;
+        Ok(records)
+    }
+
+    pub async fn record<T: DeserializeOwned>(&mut self) -> Result<T, Fault> {
+        self.records().await?.pop().ok_or(UNEXPECTED)
+    }
+
+    /// Asks for the types of a statement's parameters. It is parsed, and not run.
+    pub async fn parameter_types(&mut self, sql: &str) -> Result<Vec<u32>, Fault> {
+        self.queue_parameter_types(sql)?;
+        self.opened().await?;
+        let types = self.read_parameter_types().await?;
+        queue_undo(self.outbox());
+        Ok(types)
+    }
+
+    /// Opens a savepoint, which whoever calls has to undo: parsing can run a domain's check, whose
+    /// writes would come before the count starts.
+    pub fn queue_parameter_types(&mut self, sql: &str) -> Result<(), Fault> {
+        queue_savepoint(self.outbox());
+        self.outbox().parse(sql)?;
+        self.outbox().describe_statement();
+        self.sync();
+        Ok(())
+    }
+
+    pub async fn read_parameter_types(&mut self) -> Result<Vec<u32>, Fault> {
+        loop {
+            if let Message::ParameterDescription(types) = self.next().await? {
+                self.finish_segment().await?;
+                return Ok(types);
+            }
+        }
+    }
+
+    /// Reads on until the next Sync is answered. After an error, the replies to whatever was
+    /// queued behind that Sync follow.
+    pub async fn finish_segment(&mut self) -> Result<(), Fault> {
+        while self.next().await? != Message::ReadyForQuery {}
+        Ok(())
+    }
+
+    /// Looks up the types that are not known yet, at the cost of a round trip if there are any.
+    pub async fn learn_types(&mut self, oids: Vec<u32>) -> Result<(), Fault> {
+        let types = &self.target.pool.types;
+        if let Some(unknown) = types.unknown(oids) {
+            self.catch_up().await?;
+            let has_ended = self.reset != Reset::NotQueued;
+            if has_ended {
+                send(self.outbox(), BEGIN_READ);
+            }
+            queue_pinned(self.outbox(), LOOKUP, &[Some(&unknown)]);
+            if has_ended {
+                send(self.outbox(), "ROLLBACK");
+            }
+            self.sync();
+            types.learn(self.records().await?);
+        }
+        Ok(())
+    }
+
+    /// Reads on until every Sync is answered.
+    pub async fn catch_up(&mut self) -> Result<(), Fault> {
+        while self.owed > 0 {
+            self.next().await?;
+        }
+        Ok(())
+    }
+
+    pub fn check_encoding(&mut self, rows: &Rows) -> Result<(), Fault> {
+        if self.connection().left_utf8() || !rows.is_utf8() {
+            return Err(not_utf8());
+        }
+        Ok(())
+    }
+
+    async fn next(&mut self) -> Result<Message, Fault> {
+        let message = self.connection().message().await?;
+        match message {
+            Message::ErrorResponse(error) => {
+                // The cleanup goes on after the reset, and has to succeed whole.
+                if self.reset == Reset::Done {
+                    self.reset = Reset::Queued;
+                }
+                return Err(raised(error));
+            }
+            Message::ReadyForQuery => self.owed = self.owed.checked_sub(1).ok_or(UNEXPECTED)?,
+            Message::CommandComplete(ref tag) if tag == RESET && self.reset == Reset::Queued => {
+                self.reset = Reset::Done;
+            }
+            _ => {}
+        }
+        Ok(message)
+    }
+}
+
+const COPY: &str = "COPY is not allowed. Read with SELECT, and write with INSERT.";
+
+/// Refuses, by its tag, a statement that no tool takes.
+pub(in crate::db) fn check_tag(tag: &str) -> Result<(), Fault> {
+    match command(tag) {
+        "BEGIN" | "START" | "COMMIT" | "ROLLBACK" | "SAVEPOINT" | "RELEASE" => {
+            Err(Fault::transaction_control())
+        }
+        "COPY" => Err(Fault::refused(Refusal::Copy, COPY)),
+        _ => Ok(()),
+    }
+}
+
+/// The first word of a command tag.
+pub(in crate::db) fn command(tag: &str) -> &str {
+    tag.split(' ').next().unwrap_or_default()
+}
+
+pub(in crate::db) fn not_utf8() -> Fault {
+    Fault::refused(Refusal::Encoding, "a statement may not move client_encoding off UTF8.")
+}
+
+fn raised(error: Box<wire::ServerError>) -> Fault {
+    if error.is_fatal() { Fault::Terminated(error) } else { Fault::Server(error) }
+}

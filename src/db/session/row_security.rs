@@ -1,0 +1,140 @@
+//! Learns which tables' policies applied to a call, so that a filtered answer is never silent.
+//!
+//! A statement holds a lock on each table that it has used, so `pg_locks` names the candidates.
+//! That view is costly to read, and most databases have no row security at all. So each call first
+//! makes sure, far more cheaply, that this is still so.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use crate::base::names::TableName;
+use crate::db::pipeline::{ask, queue_pinned};
+use crate::db::session::exchange::Exchange;
+use crate::db::session::fault::Fault;
+
+/// How long a database counts as having row security before that is checked again.
+const PRESENT_FOR: Duration = Duration::from_secs(60);
+/// A catalog of more pages than this takes longer to search than a small query takes to run.
+const LARGE_CATALOG: u32 = 40;
+/// How often such a catalog is searched at most.
+const LARGE_CATALOG_EVERY: Duration = Duration::from_secs(1);
+
+/// `$1` is the snapshot under which no table had row security. While the snapshot is the same, no
+/// transaction has committed, and the search is skipped.
+const ANYWHERE: &str = "SELECT now, CASE WHEN now OPERATOR(pg_catalog.<>) $1 THEN (
+      SELECT pg_catalog.json_build_array(pg_catalog.bool_or(relrowsecurity),
+        pg_catalog.pg_relation_size(1259) OPERATOR(pg_catalog./) 8192)
+      FROM pg_catalog.pg_class) END
+    FROM CAST(pg_catalog.pg_current_snapshot() AS pg_catalog.text) now";
+
+/// A partition or child that is reached through its parent obeys only the parent's policies.
+const APPLIED: &str = "WITH used AS MATERIALIZED (SELECT DISTINCT relation FROM pg_locks
+      WHERE pid = pg_backend_pid() AND locktype = 'relation' AND relation >= 16384)
+    SELECT to_json((pg_identify_object_as_address(1259, relation, 0)).object_names) FROM used
+    WHERE row_security_active(relation) AND NOT EXISTS (
+      SELECT FROM pg_inherits WHERE inhrelid = relation AND inhparent IN (TABLE used)
+        AND row_security_active(inhparent))
+    ORDER BY relation";
+
+/// What was last learnt about one database.
+#[derive(Default)]
+pub struct RowSecurity(Mutex<Known>);
+
+#[derive(Clone, Default)]
+enum Known {
+    #[default]
+    Nothing,
+    Absent {
+        snapshot: String,
+        trusted_until: Instant,
+    },
+    Present {
+        since: Instant,
+    },
+}
+
+/// One call's question. Its steps follow the order of the pipeline: [`Watch::queue`] before the
+/// statement and [`Watch::queue_after`] behind it, then [`Watch::read`] and [`Watch::read_after`].
+pub struct Watch {
+    asks_anywhere: bool,
+    asks_applied: bool,
+    /// Whether any table has row security, as far as is known.
+    is_present: bool,
+}
+
+impl Watch {
+    pub fn queue(exchange: &mut Exchange) -> Self {
+        let known = exchange.target.pool.types.1.0.lock().unwrap().clone();
+        let is_present = matches!(known, Known::Present { .. });
+        let last_snapshot = match &known {
+            Known::Present { since } if since.elapsed() < PRESENT_FOR => None,
+            Known::Absent { trusted_until, .. } if Instant::now() < *trusted_until => None,
+            Known::Absent { snapshot, .. } => Some(snapshot.as_str()),
+            _ => Some(""),
+        };
+        if last_snapshot.is_some() {
+            ask(exchange.outbox(), ANYWHERE, &[last_snapshot]);
+        }
+        // The first call cannot know yet, and asking spares it from running twice.
+        let asks_applied = is_present || matches!(known, Known::Nothing);
+        Self { asks_anywhere: last_snapshot.is_some(), asks_applied, is_present }
+    }
+
+    /// Makes a watch for a second try, after [`Watch::read_after`] could not tell.
+    pub fn certain() -> Self {
+        Self { asks_anywhere: false, asks_applied: true, is_present: true }
+    }
+
+    pub fn queue_after(&self, exchange: &mut Exchange) {
+        if self.asks_applied {
+            queue_pinned(exchange.outbox(), APPLIED, &[]);
+        }
+    }
+
+    pub async fn read(&mut self, exchange: &mut Exchange<'_>) -> Result<(), Fault> {
+        if self.asks_anywhere
+            && let (snapshot, Some((is_present, pages))) =
+                exchange.record::<(String, Option<(bool, u32)>)>().await?
+        {
+            let now = Instant::now();
+            let rest = if pages > LARGE_CATALOG { LARGE_CATALOG_EVERY } else { Duration::ZERO };
+            self.is_present = is_present;
+            *exchange.target.pool.types.1.0.lock().unwrap() = match is_present {
+                true => Known::Present { since: now },
+                false => Known::Absent { snapshot, trusted_until: now + rest },
+            };
+        }
+        Ok(())
+    }
+
+    pub fn is_present(&self) -> bool {
+        self.is_present
+    }
+
+    /// The tables whose policies applied, as `schema.table`. `None` if row security has only just
+    /// turned up, so that the question did not travel with the statement.
+    pub async fn read_after(
+        &self,
+        exchange: &mut Exchange<'_>,
+    ) -> Result<Option<Vec<String>>, Fault> {
+        if !self.asks_applied {
+            return Ok((!self.is_present).then(Vec::new));
+        }
+        let visible = exchange.target.tables;
+        let tables = exchange.records::<(TableName,)>().await?;
+        let mut names =
+            Vec::from_iter(tables.iter().map(|(name,)| name.within(visible).to_string()));
+        names.sort_unstable();
+        names.dedup();
+        Ok(Some(names))
+    }
+}
+
+/// The tables whose policies have applied in the open transaction so far, in a round trip.
+pub async fn applied(exchange: &mut Exchange<'_>) -> Result<Vec<String>, Fault> {
+    let watch = Watch::certain();
+    watch.queue_after(exchange);
+    exchange.sync();
+    exchange.opened().await?;
+    Ok(watch.read_after(exchange).await?.unwrap_or_default())
+}

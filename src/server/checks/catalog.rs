@@ -1,0 +1,203 @@
+//! Has Postgres prepare and plan each catalog statement. None is run.
+
+use adaptive_pg_wire::SqlState;
+use serde_json::Value;
+
+use super::{Checked, Finding, Rules, login};
+use crate::base::error::{Category, Result, ToolError};
+use crate::base::limits::Limits;
+use crate::config::CatalogTool;
+use crate::db::{Param, Read, Sql, Target};
+use crate::tools::database::{Database, Verified, own_target};
+use crate::tools::{PARAMETER_TYPES, enum_item};
+
+/// Each type reduced to its base, since a `NOT NULL` domain would refuse the check's NULLs.
+/// Only the system's types keep a bare name.
+const BASE_TYPES: &str = "WITH RECURSIVE chain (position, oid) AS (
+      SELECT position, oid FROM unnest($1::oid[]) WITH ORDINALITY given (oid, position)
+      UNION ALL SELECT position, typbasetype FROM chain JOIN pg_type USING (oid))
+    SELECT concat(nullif(typnamespace::regnamespace::text, 'pg_catalog') || '.', typname)
+    FROM chain JOIN pg_type USING (oid) WHERE typbasetype = 0 ORDER BY position";
+
+/// A plan is one value, which the cap on an agent's results must not cut off.
+const PLAN_BYTES: usize = 16 << 20;
+
+pub async fn check_all(
+    database: &Database,
+    rules: &Rules,
+    reached: &[String],
+    checked: &mut Checked,
+) {
+    let mut writers = Vec::new();
+    for tool in &rules.catalog {
+        let is_here = tool.databases.iter().any(|name| name == database.name());
+        let Some(pool) =
+            database.pool(&tool.login).filter(|_| is_here && reached.contains(&tool.login))
+        else {
+            continue;
+        };
+        let at = |line| {
+            let (CatalogTool { name, login, .. }, file) = (tool, &tool.source.file);
+            format!(
+                "tool {name} ({file}, line {line}) on database {}, login {login}",
+                database.name()
+            )
+        };
+        let subject = at(tool.source.line);
+        let (limits, deadline) = login::limits(rules);
+        let target = own_target(pool, Limits { bytes: PLAN_BYTES, ..limits }, &deadline);
+        let types = match parameter_types(tool, &target).await {
+            Ok(types) => types,
+            Err(error) => {
+                checked.fail(&at(line_of(&error, tool)), "its statement does not fit", error);
+                continue;
+            }
+        };
+        match target.read(plan(tool, &types)).await {
+            Ok(_) if tool.writes => writers.push(tool.name.as_str()),
+            Ok(rows) => {
+                if serde_json::from_slice(&rows.into_json()).is_ok_and(|plan| changes_or_locks(&plan)) {
+                    checked.report(
+                        &subject,
+                        "it changes or locks rows, so every call fails under mode: read. Set mode: write.",
+                    );
+                }
+            }
+            // It has prepared, so this is a command that PREPARE does not take, such as CALL.
+            Err(error) if error.sqlstate == SqlState::SYNTAX_ERROR => checked.report(
+                &subject,
+                "EXPLAIN cannot plan this kind of statement, so its grants show only on a real call. \
+                 Transaction control, COPY and DDL are refused on every call.",
+            ),
+            Err(error) if error.sqlstate == SqlState::INSUFFICIENT_PRIVILEGE => checked.fail(&subject, "a grant is missing", error),
+            Err(error) => checked.fail(&subject, "its statement cannot be planned", error),
+        }
+        checked.verified.parameter_types.insert(tool.name.clone(), types);
+    }
+    if !writers.is_empty() {
+        let text = "EXPLAIN does not see grants needed by triggers, function bodies and sequences. Try once";
+        checked.report(
+            &format!("database {}", database.name()),
+            format!("{text}: {}.", writers.join(", ")),
+        );
+    }
+}
+
+/// Refuses each tool whose parameters have other types on one database than on another.
+pub fn disagreements(catalog: &[CatalogTool], databases: &[(&str, &Verified)]) -> Vec<Finding> {
+    let disagreement = |tool: &CatalogTool| {
+        let mut seen = databases.iter().filter_map(|(database, verified)| {
+            Some((database, verified.parameter_types.get(&tool.name)?))
+        });
+        let (first, types) = seen.next()?;
+        let (second, other) = seen.find(|(_, other)| *other != types)?;
+        let index = types.iter().zip(other).position(|(a, b)| a != b)?;
+        Some(Finding::Refusal(format!(
+            "tool {} ({}, line {}): parameter {} is {} on database {first} but {} on database {second}. Cast it in the statement.",
+            tool.name,
+            tool.source.file,
+            tool.source.line,
+            tool.params[index].name,
+            types[index],
+            other[index]
+        )))
+    };
+    catalog.iter().filter_map(disagreement).collect()
+}
+
+/// Parsing it alone also proves that it is one statement.
+async fn parameter_types(tool: &CatalogTool, target: &Target<'_>) -> Result<Vec<String>> {
+    let oids = target.parameter_types(&tool.sql).await.map_err(for_its_author)?;
+    if oids.len() != tool.params.len() {
+        let counts =
+            format!("it takes {} parameters, and params lists {}", oids.len(), tool.params.len());
+        return Err(ToolError::invalid(format!("{counts}. List one for each of $1, $2, …")));
+    }
+    let query = Sql::with(BASE_TYPES, [Param::array(oids)]);
+    let types: Vec<_> =
+        target.fetch::<(String,)>(query).await?.into_iter().map(|row| row.0).collect();
+    for ((parameter, name), number) in tool.params.iter().zip(&types).zip(1..) {
+        let mut allowed = parameter.allowed.iter().flatten();
+        let kind = PARAMETER_TYPES.iter().find(|(known, ..)| known == name).map(|entry| entry.1);
+        let is_bounded = parameter.minimum.is_some() || parameter.maximum.is_some();
+        let problem = if kind.is_none() {
+            format!("which is not allowed. Cast it from text, as in ${number}::text::{name}")
+        } else if allowed.any(|item| enum_item(name, item).is_none()) {
+            "and a value in its enum has not. Correct the enum, with numbers and booleans as in JSON".into()
+        } else if is_bounded && !matches!(kind, Some("integer" | "number")) {
+            "and minimum and maximum fit only a number. Remove them, or cast it".into()
+        } else {
+            continue;
+        };
+        let parameter = &parameter.name;
+        return Err(ToolError::invalid(format!(
+            "parameter {parameter} has the type {name}, {problem}."
+        )));
+    }
+    Ok(types)
+}
+
+/// The line of the file at which parsing failed, or else the statement's first. The message gives
+/// Postgres's position, which counts characters from 1.
+fn line_of(error: &ToolError, tool: &CatalogTool) -> usize {
+    let position = error
+        .message
+        .rsplit_once(" (position ")
+        .and_then(|(_, rest)| rest.split_once(')')?.0.parse::<usize>().ok());
+    let before = tool.sql.chars().take(position.unwrap_or(0).saturating_sub(1));
+    tool.source.line + before.filter(|&character| character == '\n').count()
+}
+
+/// The usual advice on a syntax error is meant for an agent, not for someone who edits a file.
+fn for_its_author(error: ToolError) -> ToolError {
+    match error.category {
+        Category::QueryRejected if error.sqlstate == SqlState::SYNTAX_ERROR => {
+            ToolError::invalid("it is a script. Give each statement its own -- name: line.")
+        }
+        _ if error.message.contains('\u{a0}') => {
+            error.and("Replace its no-break spaces with ordinary ones.")
+        }
+        _ if error.sqlstate == SqlState::SYNTAX_ERROR => error
+            .and("A statement is one SQL statement, with no psql syntax such as \\set or :name."),
+        _ => error,
+    }
+}
+
+/// Parsing checks no grant, and a custom plan would fold the NULLs and drop the subqueries and
+/// function calls whose grants matter.
+fn plan(tool: &CatalogTool, types: &[String]) -> Read {
+    let list = |items: Vec<String>| {
+        if items.is_empty() { String::new() } else { format!("({})", items.join(", ")) }
+    };
+    let declared = list(types.iter().map(|name| format!("pg_catalog.{name}")).collect());
+    let nulls = list(vec!["NULL".into(); types.len()]);
+    let statement = Sql::verbatim(tool.sql.clone(), Vec::new());
+    let prepare = statement.behind(&format!("PREPARE apm_check{declared} AS "));
+    let explain = Sql::verbatim(
+        format!("EXPLAIN (ANALYZE false, FORMAT JSON) EXECUTE apm_check{nulls}"),
+        Vec::new(),
+    );
+    let mut before = vec![Sql::new("SET LOCAL plan_cache_mode = force_generic_plan")];
+    if !types.is_empty() {
+        // Pruning would run functions on the NULLs, and drop every partition's part of the plan.
+        before.push(Sql::new("SET LOCAL enable_partition_pruning = off"));
+    }
+    before.push(prepare);
+    Read { before, ..explain.into() }
+}
+
+fn changes_or_locks(plan: &Value) -> bool {
+    match plan {
+        Value::Array(parts) => parts.iter().any(changes_or_locks),
+        Value::Object(node) => node.iter().any(|(key, value)| match key.as_str() {
+            "Node Type" => value == "ModifyTable" || value == "LockRows",
+            "Plan" | "Plans" => changes_or_locks(value),
+            _ => false,
+        }),
+        // JSON that is very deep, or holds a very long number, arrives as its text.
+        Value::String(text) => {
+            serde_json::from_slice(text.as_bytes()).is_ok_and(|plan| changes_or_locks(&plan))
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,67 @@
+//! What the files alone give reason to report.
+
+use super::Finding;
+use crate::config::{Config, Listen, Mode};
+use crate::tools::builtin::Builtin;
+
+pub fn reports(config: &Config) -> Vec<Finding> {
+    let mut reports = Vec::new();
+    if let Listen::Http(http) = &config.listen
+        && http.tls.is_none()
+        && !http.is_loopback
+    {
+        reports.push(format!(
+            "listen: tokens and results cross the network to {} in cleartext. Set tls, unless something in front encrypts.",
+            http.address
+        ));
+    }
+    for statement in &config.catalog.unlisted {
+        reports.push(format!(
+            "statement {statement} is listed in no tools.yaml, so it is not served."
+        ));
+    }
+    for tool in &config.catalog.tools {
+        let (own, all) = (tool.limits, config.limits);
+        let raised = [
+            ("rows", own.rows > all.rows, own.rows.to_string()),
+            ("bytes", own.bytes > all.bytes, own.bytes.to_string()),
+            ("timeout", own.timeout > all.timeout, format!("{:?}", own.timeout)),
+            ("write_rows", own.write_rows > all.write_rows, own.write_rows.to_string()),
+            ("drop_rows", own.drop_rows() > all.drop_rows(), own.drop_rows().to_string()),
+        ];
+        for (cap, _, value) in raised.into_iter().filter(|(_, is_raised, _)| *is_raised) {
+            reports.push(format!("tool {} raises the limit {cap} to {value}.", tool.name));
+        }
+    }
+    if let Mode::Standalone { callers } = &config.mode {
+        for caller in callers {
+            for tool in &caller.tools {
+                if let Some(why) = why_not_served(config, tool, &caller.databases) {
+                    reports
+                        .push(format!("caller {}: tool {tool} is not served: {why}.", caller.name));
+                }
+            }
+        }
+    }
+    reports.into_iter().map(Finding::Report).collect()
+}
+
+fn why_not_served(config: &Config, name: &str, databases: &[String]) -> Option<&'static str> {
+    let Some(builtin) = Builtin::named(name) else {
+        return match config.catalog.tools.iter().find(|tool| tool.name == name) {
+            Some(tool) if tool.databases.iter().any(|name| databases.contains(name)) => None,
+            Some(_) => Some("it offers none of the caller's databases"),
+            None => Some("no built-in or catalog tool has that name"),
+        };
+    };
+    let mut theirs = config.databases.iter().filter(|database| databases.contains(&database.name));
+    if builtin.needs() > config.free_sql {
+        Some("free_sql does not allow it")
+    } else if databases.is_empty() && builtin != Builtin::ListDatabases {
+        Some("the caller has no database")
+    } else if builtin.writes() && !theirs.any(|database| database.has_login("write")) {
+        Some("none of the caller's databases has a write login")
+    } else {
+        None
+    }
+}

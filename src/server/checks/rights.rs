@@ -1,0 +1,135 @@
+//! Rights and extensions with which SQL acts outside its transaction, where no guard can undo it.
+
+use serde::Deserialize;
+
+use super::{Checked, Rules};
+use crate::base::error::Result;
+use crate::config;
+use crate::db::{Sql, Target};
+use crate::tools::builtin::FreeSql;
+
+/// `MEMBER` also counts the roles that the login could become with `SET ROLE`. A superuser is a
+/// member of every role, so only its own attribute is listed. `ways` are the memberships that lead
+/// to a right, since revoking the last of a chain from the login would change nothing.
+const RIGHTS: &str = "WITH mine AS (
+      SELECT *, rolname = session_user AS is_login FROM pg_roles
+      WHERE pg_has_role(session_user, oid, 'MEMBER')),
+    held AS (
+      SELECT mine.*, kind FROM mine, LATERAL (VALUES
+        ('superuser', rolsuper OR rolname IN
+          ('pg_execute_server_program', 'pg_read_server_files', 'pg_write_server_files')),
+        ('replication', rolreplication),
+        ('signal', rolname = 'pg_signal_backend')) kinds (kind, applies)
+      WHERE applies AND (is_login AND kind = 'superuser'
+        OR NOT EXISTS (SELECT FROM mine WHERE rolsuper AND is_login)))
+    SELECT kind, string_agg(rolname, ', ' ORDER BY NOT is_login, rolname),
+      concat_ws(' ',
+        CASE WHEN kind = 'replication' AND bool_or(is_login)
+          THEN format('ALTER ROLE %I NOREPLICATION;', session_user) END,
+        (SELECT 'REVOKE ' || string_agg(DISTINCT quote_ident(ways.rolname), ', ')
+            || format(' FROM %I;', session_user)
+          FROM mine ways JOIN held ends ON pg_has_role(ways.oid, ends.oid, 'MEMBER')
+          WHERE ends.kind = held.kind AND NOT ways.is_login AND NOT ends.is_login))
+    FROM held GROUP BY kind ORDER BY kind DESC";
+
+const PROPER_LOGIN: &str =
+    "CREATE ROLE agent LOGIN PASSWORD '…'; GRANT SELECT ON ALL TABLES IN SCHEMA public TO agent;";
+
+#[derive(Deserialize)]
+pub struct Right {
+    kind: Kind,
+    /// The roles through which the login has it.
+    through: String,
+    /// The statements that take it away.
+    removal: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Superuser,
+    Replication,
+    Signal,
+}
+
+impl Right {
+    pub async fn all(target: &Target<'_>) -> Result<Vec<Self>> {
+        target.fetch(Sql::new(RIGHTS)).await
+    }
+
+    pub fn judge(
+        &self,
+        role: &str,
+        subject: &str,
+        settings: &config::Database,
+        rules: &Rules,
+        checked: &mut Checked,
+    ) {
+        let Self { kind, through, removal } = self;
+        let (has, harm) = match kind {
+            Kind::Superuser => {
+                (format!("has superuser rights (as {through})"), "escape every guard")
+            }
+            Kind::Replication => (
+                format!("has REPLICATION (as {through})"),
+                "make or drop a replication slot, even in a read",
+            ),
+            Kind::Signal => (
+                "is a member of pg_signal_backend".into(),
+                "end other roles' sessions, even in a read",
+            ),
+        };
+        if settings.allow_superuser {
+            return checked.report(subject, format!("role {role} {has}."));
+        }
+        checked.verified.hides_system_schemas = true;
+        if rules.free_sql == FreeSql::Off {
+            let text = format!("role {role} {has}, so table tools do not read the system schemas.");
+            return checked.report(subject, text);
+        }
+        let accept = permission("allow_superuser", rules);
+        let advice = match kind {
+            Kind::Superuser => format!(
+                "Use a login of its own, or {accept}. This makes a proper login: {PROPER_LOGIN}"
+            ),
+            _ => format!(
+                "Use a login without that right, or {accept}. If nothing else needs the right, \
+                 this takes it away: {removal}"
+            ),
+        };
+        let text = format!("role {role} {has}, which free SQL could use to {harm}. {advice}");
+        too_powerful(subject, text, rules, checked);
+    }
+}
+
+/// `extensions` belong to the database, so the advice is the same whoever logs in.
+pub fn judge_extensions(extensions: &str, subject: &str, rules: &Rules, checked: &mut Checked) {
+    let accept = permission("allow_cross_database", rules);
+    let text = format!(
+        "with {extensions} installed, SQL could reach other databases, beyond rollback and caps. \
+         If the database needs that, {accept}, and grant its functions, foreign servers and \
+         foreign tables only where agents should use them. If not, run DROP EXTENSION {extensions};"
+    );
+    too_powerful(subject, text, rules, checked);
+}
+
+/// How the operator accepts a risk.
+fn permission(key: &str, rules: &Rules) -> String {
+    match rules.has_files() {
+        true => format!("set {key}: true"),
+        false => format!("pass -{}", key.replace('_', "-")),
+    }
+}
+
+fn too_powerful(subject: &str, text: String, rules: &Rules, checked: &mut Checked) {
+    if rules.has_files() {
+        return checked.refuse(subject, text);
+    }
+    checked.report(subject, format!("the free SQL tools are refused: {text}"));
+    // The checks run once, so a change in the database counts only from the next start.
+    let refusal = &mut checked.verified.free_sql_refusal;
+    *refusal = Some(match refusal.take() {
+        Some(earlier) => format!("{earlier} Also, {text}"),
+        None => format!("free SQL is off until this is mended and the server restarted: {text}"),
+    });
+}

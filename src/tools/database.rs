@@ -1,0 +1,66 @@
+//! A configured database: its logins' pools, and what the start checks learnt about it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tokio::sync::OnceCell;
+
+use crate::base::limits::Limits;
+use crate::config::{self};
+use crate::db::{Deadline, Pool, Target};
+
+pub struct Database {
+    pub settings: config::Database,
+    /// One for each of `settings.logins`.
+    pub pools: Vec<Arc<Pool>>,
+    /// Empty until the checks have passed. No call runs before that.
+    pub verified: OnceCell<Verified>,
+}
+
+#[derive(Default)]
+pub struct Verified {
+    /// Why the free SQL tools are refused, in a server without files.
+    pub free_sql_refusal: Option<String>,
+    /// A login has a superuser's reach that the operator has not allowed, so table tools do not
+    /// read the system's schemas, where it could find password hashes.
+    pub hides_system_schemas: bool,
+    /// For each catalog tool, the base type of each parameter.
+    pub parameter_types: HashMap<String, Vec<String>>,
+    pub absent_tables: Vec<AbsentTable>,
+    pub role_uses: Vec<RoleUse>,
+}
+
+/// An item of a caller's `tables` that a database lacks.
+pub struct AbsentTable {
+    pub caller: String,
+    /// How many databases the caller has. One of the others may hold the table.
+    pub databases: usize,
+    pub table: String,
+    pub nearest: Option<String>,
+}
+
+/// A caller has tools that run as a Postgres role.
+pub struct RoleUse {
+    /// Tells the role from one of the same name on another server.
+    pub server: String,
+    pub role: String,
+    pub login: String,
+    /// `None` is everyone behind a gateway.
+    pub caller: Option<String>,
+    pub has_free_sql: bool,
+}
+
+impl Database {
+    pub fn name(&self) -> &str {
+        &self.settings.name
+    }
+
+    pub fn pool(&self, login: &str) -> Option<&Arc<Pool>> {
+        self.pools.get(self.settings.login(login)?)
+    }
+}
+
+/// A target for the server's own statements.
+pub fn own_target<'a>(pool: &'a Arc<Pool>, limits: Limits, deadline: &'a Deadline) -> Target<'a> {
+    Target { pool, caller: None, limits, deadline, identity: None, tables: None }
+}
