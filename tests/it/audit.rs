@@ -63,7 +63,7 @@ fn each_call_is_one_line_with_no_value_and_no_result() {
         (
             "execute_sql",
             json!({"sql": INSERT, "expect_rows": 2}),
-            json!({"sql": INSERT, "outcome": "query_rejected"}),
+            json!({"sql": INSERT, "outcome": "query_rejected", "reason": "expect_rows"}),
         ),
         ("read_rows", json!({"wher": "canary"}), json!({"outcome": "invalid_input"})),
     ];
