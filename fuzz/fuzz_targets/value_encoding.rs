@@ -55,7 +55,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut stream = Some(stream);
     let mut connection = connect("user=app", 64, move |_| stream.take()).unwrap();
     let mut rows = Rows::new(max_rows, max_bytes);
-    rows.columns = types.iter().map(|&type_oid| Column { name: "c".into(), type_oid }).collect();
+    let column = |&type_oid| Column { name: "c".into(), type_oid, table_oid: 0, number: 0 };
+    rows.describe(types.iter().map(column).collect());
     read_rows(&mut connection, &mut rows).unwrap();
 
     let (count, is_cut, json) = (rows.count, rows.cut.is_some(), rows.into_json());

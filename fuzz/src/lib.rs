@@ -31,7 +31,7 @@ pub fn read_rows(connection: &mut Connection, rows: &mut Rows) -> Result<(), Err
     at_once(async {
         loop {
             match connection.message().await? {
-                Message::RowDescription(columns) => rows.columns = columns,
+                Message::RowDescription(columns) => rows.describe(columns),
                 Message::DataRow { .. } => rows.read(connection).await?,
                 Message::CommandComplete(_) => return Ok(()),
                 _ => {}

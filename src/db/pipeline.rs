@@ -4,8 +4,6 @@ use std::borrow::Cow;
 
 use adaptive_pg_wire::{self as wire, Outbox};
 
-use crate::db::pool::probe::ServerTraits;
-
 pub const BEGIN_READ: &str = "BEGIN READ ONLY";
 pub const RESET: &str = "DISCARD ALL";
 /// With it, nothing of a user's can stand in for a name of the system's.
@@ -62,14 +60,6 @@ pub fn queue_savepoint(outbox: &mut Outbox) {
 pub fn queue_undo(outbox: &mut Outbox) {
     send(outbox, "ROLLBACK TO apm");
     send(outbox, "RELEASE apm");
-}
-
-pub fn queue_reset(outbox: &mut Outbox, server: ServerTraits) {
-    send(outbox, RESET);
-    if server.is_pooler {
-        // A pooler applies our encoding with a SET, which the reset has just undone.
-        send(outbox, "SET client_encoding = 'UTF8'");
-    }
 }
 
 pub fn oid_array(oids: &[u32]) -> String {

@@ -106,6 +106,21 @@ fn braced(elements: Vec<String>, delimiter: char) -> String {
     format!("{{{}}}", elements.join(&delimiter.to_string()))
 }
 
+/// Who wrote a call's statements, which decides whom its backend may serve afterwards.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::db) enum Origin {
+    /// The server built all of them.
+    Generated,
+    /// At least one is free or reviewed SQL, which may leave state behind that no reset removes.
+    Verbatim,
+}
+
+impl Origin {
+    pub fn of<'s>(statements: impl IntoIterator<Item = &'s Sql>) -> Self {
+        if statements.into_iter().any(Sql::is_verbatim) { Self::Verbatim } else { Self::Generated }
+    }
+}
+
 /// One statement and its values.
 #[derive(Clone, Debug)]
 pub struct Sql {

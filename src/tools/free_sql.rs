@@ -7,18 +7,18 @@ use super::discover::lookup::{extension_schema, nearest_tables};
 use super::{Context, Output};
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
-use crate::db::{Param, Read, Rows, Sql};
+use crate::db::{Param, Read, Returned, Sql};
 
 const MAX_BATCH: usize = 1000;
 /// Fails as a number, for a statement that HypoPG would pass over with a warning.
 const NO_INDEX: &str = "apm_no_index";
 
 pub async fn query(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
-    let rows = run(context, statement(arguments)?.into()).await?;
-    let is_command = rows.columns.is_empty();
+    let returned = run(context, statement(arguments)?.into()).await?;
+    let is_command = returned.rows.columns.is_empty();
     let advice = "Select less, aggregate, or page from the start with LIMIT, OFFSET and an ORDER BY \
                   that ends in a unique key.";
-    let output = Output::of(&context.target, rows, advice).await;
+    let output = Output::of(&context.target, returned, advice).await;
     Ok(if is_command {
         output.or_note("A read is rolled back, so nothing that this statement did or set remains.")
     } else {
@@ -41,9 +41,9 @@ pub async fn explain(context: &Context<'_>, arguments: &Arguments<'_>) -> Result
         }
         suppose(context, &indexes, &mut read).await?;
     }
-    let mut rows = run(context, read).await?;
-    rows.columns.iter_mut().for_each(|column| column.name = "plan".into());
-    Ok(Output::of(&context.target, rows, "Explain a part of the statement.").await)
+    let mut returned = run(context, read).await?;
+    returned.rows.columns.iter_mut().for_each(|column| column.name = "plan".into());
+    Ok(Output::of(&context.target, returned, "Explain a part of the statement.").await)
 }
 
 /// Hypothetical indexes live in the backend, through rollbacks and resets, until they are removed.
@@ -66,10 +66,10 @@ async fn suppose(context: &Context<'_>, indexes: &[String], read: &mut Read) -> 
     Ok(())
 }
 
-async fn run(context: &Context<'_>, read: Read) -> Result<Rows> {
+async fn run(context: &Context<'_>, read: Read) -> Result<Returned> {
     let has_params = !read.statement.params().is_empty();
     match context.target.read(read).await {
-        Ok(rows) => Ok(rows),
+        Ok(returned) => Ok(returned),
         Err(error) => Err(advise(context, has_params, error).await),
     }
 }

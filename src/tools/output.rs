@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::base::json::Json;
 use crate::base::text::shortened;
-use crate::db::{Cut, Effect, Heading, LONGEST_TEXT, Rows, Target};
+use crate::db::{Budget, Cut, Effect, Heading, LONGEST_TEXT, Report, Returned, Rows, Target};
 
 /// A statement on a table with thousands of partitions must not flood its result.
 const MOST_LISTED: usize = 50;
@@ -49,9 +49,9 @@ pub struct Output {
 
 impl Output {
     /// Rows from Postgres. `advice` says how to get the rest of a result that was cut.
-    pub async fn of(target: &Target<'_>, rows: Rows, advice: &str) -> Self {
+    pub async fn of(target: &Target<'_>, returned: Returned, advice: &str) -> Self {
         let shrink = "Ask for fewer columns, or for a part of the value, as with left().";
-        Self::new(target.headings(&rows).await, rows, advice, shrink)
+        Self::new(target.headings(&returned.rows).await, returned, advice, shrink)
     }
 
     /// Rows that the server makes itself, under columns given by name and type.
@@ -64,12 +64,14 @@ impl Output {
         let _ = items.into_iter().all(|item| rows.push(&item));
         let heading =
             |&(name, kind): &(&str, &str)| Heading { name: name.into(), r#type: kind.into() };
-        Self::new(columns.iter().map(heading).collect(), rows, advice, advice)
+        let returned = Returned { rows, report: Report::default() };
+        Self::new(columns.iter().map(heading).collect(), returned, advice, advice)
     }
 
     /// `shrink` is the advice when not even one row fits.
-    fn new(columns: Vec<Heading>, mut rows: Rows, advice: &str, shrink: &str) -> Self {
-        let Rows { max_rows, max_bytes, count, .. } = rows;
+    fn new(columns: Vec<Heading>, returned: Returned, advice: &str, shrink: &str) -> Self {
+        let Returned { rows, mut report } = returned;
+        let Rows { budget: Budget { max_rows, max_bytes }, count, .. } = rows;
         let note = rows.cut.as_ref().map(|cut| match *cut {
             Cut::Rows => format!("Stopped at the limit of {max_rows} rows. {advice}"),
             Cut::Bytes { widest: Some((index, size)) } if count == 0 => format!(
@@ -81,14 +83,14 @@ impl Output {
         });
         let mut notes = Vec::from_iter(note);
         let truncated = !notes.is_empty();
-        notes.append(&mut rows.remarks);
-        let mut row_security = std::mem::take(&mut rows.row_security);
+        notes.append(&mut report.remarks);
+        let mut row_security = report.row_security;
         if !row_security.is_empty() {
             notes.push("Row security applies, so rows may be hidden: see rowSecurity.".into());
         }
         notes.extend(bound("rowSecurity", &mut row_security));
-        notes.extend(json_nulls(&columns, &rows.json_nulls, count));
-        notes.extend(said(&rows.notices));
+        notes.extend(json_nulls(&columns, &rows.sink.json_nulls, count));
+        notes.extend(said(&report.notices));
         Self {
             row_count: count,
             truncated,

@@ -12,7 +12,7 @@ use super::recent::Recent;
 use crate::base::error::{Category, Result, ToolError};
 use crate::base::nearest::nearest;
 use crate::base::refusal::Refusal;
-use crate::db::{Ident, Param, Read, Rows, Sql, Target};
+use crate::db::{Ident, Param, Read, Returned, Sql, Target};
 
 const NAME_ALONE: &str = "table takes the name alone, and schema the schema.";
 
@@ -83,7 +83,7 @@ impl Table {
         arguments: &Arguments<'_>,
         recent: &Recent,
         build: impl Fn(&mut Self) -> Result<Sql>,
-    ) -> Result<(Self, Rows)> {
+    ) -> Result<(Self, Returned)> {
         let (database, name) = (context.permit.database(), name_in(arguments)?);
         let mut failed = None;
         // A refusal may come from facts that are out of date, so only fresh ones can give it.
@@ -93,8 +93,8 @@ impl Table {
         {
             let before = Vec::from_iter(table.facts.guard(&table.name, table.reliance));
             match target.read(Read { before, ..statement.into() }).await {
-                Ok(rows) if table.expects_one_row && rows.cut.is_some() => {}
-                Ok(rows) => return Ok((table, rows)),
+                Ok(returned) if table.expects_one_row && returned.rows.cut.is_some() => {}
+                Ok(returned) => return Ok((table, returned)),
                 Err(error) if facts::is_stale(&error) => {}
                 Err(error) if error.category == Category::QueryFailed => {
                     failed = Some((table.facts, error));

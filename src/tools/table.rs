@@ -63,10 +63,10 @@ pub async fn read_rows(
         order.append(&mut sql, table, &columns)?;
         Ok(page.end(sql))
     };
-    let (table, rows) = Table::read(context, &target, arguments, recent, select).await?;
+    let (table, returned) = Table::read(context, &target, arguments, recent, select).await?;
     let is_total = order.is_total(&table);
-    let advice = if is_total { &page.advice(rows.count) } else { UNORDERED };
-    let mut output = Output::of(&target, rows, advice).await;
+    let advice = if is_total { &page.advice(returned.rows.count) } else { UNORDERED };
+    let mut output = Output::of(&target, returned, advice).await;
     if !is_total && page.offset > 0 && !output.truncated {
         output.add_note(UNORDERED.into());
     }
@@ -104,9 +104,9 @@ pub async fn aggregate(
         }
         Ok(page.end(sql))
     };
-    let (_, rows) = Table::read(context, target, arguments, recent, select).await?;
-    let advice = page.advice(rows.count);
-    Ok(Output::of(target, rows, &advice).await)
+    let (_, returned) = Table::read(context, target, arguments, recent, select).await?;
+    let advice = page.advice(returned.rows.count);
+    Ok(Output::of(target, returned, &advice).await)
 }
 
 struct Page {

@@ -76,6 +76,10 @@ pub struct Column {
     pub name: String,
     /// The OID of its type; for a domain, of the base type.
     pub type_oid: u32,
+    /// The OID of the table or view that it comes straight from, or 0 for an expression.
+    pub table_oid: u32,
+    /// Its number in that table, or 0 for an expression. A system column's is negative.
+    pub number: i16,
 }
 
 /// A field of a row.
@@ -267,9 +271,10 @@ fn authentication(body: &mut &[u8]) -> Option<Authentication> {
 fn column(body: &mut &[u8]) -> Option<Column> {
     let name = string(body)?;
     // Table OID and column number before the type; size, modifier and format after it.
-    let (fixed, rest) = body.split_at_checked(18)?;
+    let (mut fixed, rest) = body.split_at_checked(18)?;
     *body = rest;
-    Some(Column { name, type_oid: (&fixed[6..]).get_u32() })
+    let (table_oid, number, type_oid) = (fixed.get_u32(), fixed.get_i16(), fixed.get_u32());
+    Some(Column { name, type_oid, table_oid, number })
 }
 
 fn list<T>(body: &mut &[u8], item: impl Fn(&mut &[u8]) -> Option<T>) -> Option<Vec<T>> {

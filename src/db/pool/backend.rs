@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::Pool;
+use super::connections::Pool;
 use super::neighbours::Slot;
 use super::removal::remove;
 use crate::db::pool::login::{ConnectError, Way};

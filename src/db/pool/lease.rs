@@ -1,17 +1,17 @@
 //! How a call waits its turn, gets a backend from the pool, and gives it back.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Backend, HURRY, PATIENCE, Pool, Reuse, acquire};
+use super::backend::Backend;
+use super::connections::{HURRY, Pool, Reuse, acquire};
 use crate::base::error::{Result, ToolError};
 use crate::base::names::PrincipalId;
-use crate::db::Deadline;
-use crate::db::pool::login::ConnectError;
+use crate::db::deadline::Deadline;
 
 /// Below this, a healthy host on a busy machine would pass for a silent one.
 const LEAST_HURRY: Duration = Duration::from_millis(250);
@@ -42,55 +42,16 @@ pub(in crate::db) struct Turn {
     _permits: (Option<OwnedSemaphorePermit>, OwnedSemaphorePermit),
 }
 
-impl Pool {
-    pub(in crate::db) async fn wait_turn(self: &Arc<Self>, caller: Option<&PrincipalId>) -> Turn {
+impl Turn {
+    pub async fn wait(pool: &Arc<Pool>, caller: Option<&PrincipalId>) -> Self {
         let share = match caller {
-            Some(caller) => Some(acquire(&self.share_of(caller)).await),
+            Some(caller) => Some(acquire(&pool.share_of(caller)).await),
             None => None,
         };
-        let permits = (share, acquire(&self.turns).await);
-        Turn { pool: self.clone(), is_call: caller.is_some(), _permits: permits }
+        let permits = (share, acquire(&pool.turns).await);
+        Self { pool: pool.clone(), is_call: caller.is_some(), _permits: permits }
     }
 
-    /// A share lives as long as a call holds or awaits it, so past principals take no memory.
-    fn share_of(&self, caller: &PrincipalId) -> Arc<Semaphore> {
-        let mut shares = self.shares.lock().unwrap();
-        shares.get(caller).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let share = Arc::new(Semaphore::new(self.settings.share));
-            shares.retain(|_, share| share.strong_count() > 0);
-            shares.insert(caller.clone(), Arc::downgrade(&share));
-            share
-        })
-    }
-
-    /// Starts a backend for a call. If the call gives up, the start goes on for a while and leaves
-    /// a spare, or a database that takes longer to log in to than a call has could never be used.
-    async fn start(
-        self: &Arc<Self>,
-        permit: OwnedSemaphorePermit,
-        patience: Duration,
-    ) -> Option<Result<Backend, ConnectError>> {
-        let (pool, (mut sender, receiver)) = (self.clone(), oneshot::channel());
-        tokio::spawn(async move {
-            let mut start = Box::pin(Backend::start(&pool, permit, patience));
-            tokio::select! {
-                started = &mut start => return drop(sender.send(started)),
-                () = sender.closed() => {}
-            }
-            if let Ok(Ok(backend)) = timeout(PATIENCE, start).await {
-                let mut waiting = pool.waiting.lock().unwrap();
-                if !waiting.closed {
-                    waiting.last_call = Instant::now();
-                    waiting.spares.push_back(tokio::spawn(async { Some(backend) }));
-                    pool.refilled.notify_waiters();
-                }
-            }
-        });
-        receiver.await.ok()
-    }
-}
-
-impl Turn {
     /// Takes a backend that waits, or else starts one. Where Postgres has no room for it, the call
     /// waits for our own connections.
     pub async fn lease(self, reuse: Reuse, deadline: &Deadline) -> Result<Lease> {

@@ -7,10 +7,10 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use super::backend::Link;
-use super::{HURRY, PATIENCE, acquire};
+use super::connections::{HURRY, PATIENCE, acquire};
+use crate::db::deadline::GRACE;
 use crate::db::pipeline::{PIN_PATH, ask, send};
 use crate::db::pool::login::Way;
-use crate::db::session::deadline::GRACE;
 
 /// How long a statement gets to end by itself, which is cheaper than a cancel.
 pub(in crate::db) const MOMENT: Duration = Duration::from_millis(10);

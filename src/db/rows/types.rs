@@ -100,7 +100,7 @@ pub struct Heading {
 type Learnt = (String, Option<Input>, Instant);
 
 #[derive(Default)]
-pub struct Types(Mutex<HashMap<u32, Learnt>>, pub crate::db::session::row_security::RowSecurity);
+pub struct Types(Mutex<HashMap<u32, Learnt>>);
 
 impl Types {
     /// The argument for [`LOOKUP`], unless all of `oids` are known.

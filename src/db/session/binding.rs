@@ -7,12 +7,12 @@ use std::borrow::Cow;
 
 use crate::base::error::ToolError;
 use crate::base::json::{Json, Kind};
+use crate::db::fault::Fault;
 use crate::db::pipeline::{Values, send};
 use crate::db::rows::types::Input;
 use crate::db::session::exchange::Exchange;
-use crate::db::session::fault::Fault;
+use crate::db::sql::{Param, Sql};
 use crate::db::sql::{array_text, whole_number};
-use crate::db::{Param, Sql};
 
 /// A statement's values, ready to bind.
 pub struct Bound<'s> {
@@ -43,60 +43,58 @@ fn packed_list(text: &str) -> Option<Json<'_>> {
     (json.kind() == Kind::List).then_some(json)
 }
 
-impl Exchange<'_> {
-    /// Asks Postgres for the parameters' types if they matter, and binds by them.
-    pub async fn values<'s>(&mut self, sql: &'s Sql) -> Result<Bound<'s>, Fault> {
-        let mut expected = Vec::new();
-        if needs_types(sql) {
-            expected = self.parameter_types(sql.as_str()).await?;
-        }
-        self.values_for(sql, &expected).await
+/// Asks Postgres for the parameters' types if they matter, and binds by them.
+pub async fn values<'s>(exchange: &mut Exchange<'_>, sql: &'s Sql) -> Result<Bound<'s>, Fault> {
+    let mut expected = Vec::new();
+    if needs_types(sql) {
+        expected = exchange.parameter_types(sql.as_str()).await?;
     }
+    values_for(exchange, sql, &expected).await
+}
 
-    /// `expected` are the OIDs of the parameters' types. It may be empty unless [`needs_types`].
-    pub async fn values_for<'s>(
-        &mut self,
-        sql: &'s Sql,
-        expected: &[u32],
-    ) -> Result<Bound<'s>, Fault> {
-        let typed = expected.iter().zip(sql.params());
-        let typed = typed.filter(|(_, param)| depends_on_type(param, sql));
-        self.learn_types(typed.map(|(&oid, _)| oid).collect()).await?;
-        let mut bound = Bound { values: Vec::new(), lists_as_text: Vec::new() };
-        let mut has_null_item = false;
-        for (index, param) in sql.params().iter().enumerate() {
-            let input = expected.get(index).and_then(|&oid| self.target.pool.types.input(oid));
-            let (text, list): (&str, _) = match param {
-                Param::Null => {
-                    bound.values.push(None);
-                    continue;
-                }
-                Param::Text(text) => (text, packed_list(text).filter(|_| sql.is_free())),
-                Param::List(list) => (list.get(), Some(Json::borrow(list))),
-            };
-            let is_text = matches!(param, Param::Text(_));
-            bound.values.push(Some(match (list, input) {
-                (Some(list), Some(Input::Array(array))) => {
-                    has_null_item |= text.contains("null");
-                    array_text(list, array, 1)?.into()
-                }
-                (Some(_), Some(Input::Single)) if is_text => {
-                    bound.lists_as_text.push(index + 1);
-                    text.into()
-                }
-                (Some(_), Some(Input::Single | Input::Integer)) if sql.is_verbatim() => {
-                    return Err(list_for_single(index + 1).into());
-                }
-                (None, Some(Input::Integer)) => whole_number(text).map_or(text.into(), Cow::from),
-                _ => text.into(),
-            }));
-        }
-        if has_null_item {
-            // Where a login has turned it off, a null item would be stored as the text `NULL`.
-            send(self.outbox(), "SET LOCAL array_nulls = on");
-        }
-        Ok(bound)
+/// `expected` are the OIDs of the parameters' types. It may be empty unless [`needs_types`].
+pub async fn values_for<'s>(
+    exchange: &mut Exchange<'_>,
+    sql: &'s Sql,
+    expected: &[u32],
+) -> Result<Bound<'s>, Fault> {
+    let typed = expected.iter().zip(sql.params());
+    let typed = typed.filter(|(_, param)| depends_on_type(param, sql));
+    exchange.learn_types(typed.map(|(&oid, _)| oid).collect()).await?;
+    let mut bound = Bound { values: Vec::new(), lists_as_text: Vec::new() };
+    let mut has_null_item = false;
+    for (index, param) in sql.params().iter().enumerate() {
+        let input = expected.get(index).and_then(|&oid| exchange.terms.pool.types.input(oid));
+        let (text, list): (&str, _) = match param {
+            Param::Null => {
+                bound.values.push(None);
+                continue;
+            }
+            Param::Text(text) => (text, packed_list(text).filter(|_| sql.is_free())),
+            Param::List(list) => (list.get(), Some(Json::borrow(list))),
+        };
+        let is_text = matches!(param, Param::Text(_));
+        bound.values.push(Some(match (list, input) {
+            (Some(list), Some(Input::Array(array))) => {
+                has_null_item |= text.contains("null");
+                array_text(list, array, 1)?.into()
+            }
+            (Some(_), Some(Input::Single)) if is_text => {
+                bound.lists_as_text.push(index + 1);
+                text.into()
+            }
+            (Some(_), Some(Input::Single | Input::Integer)) if sql.is_verbatim() => {
+                return Err(list_for_single(index + 1).into());
+            }
+            (None, Some(Input::Integer)) => whole_number(text).map_or(text.into(), Cow::from),
+            _ => text.into(),
+        }));
     }
+    if has_null_item {
+        // Where a login has turned it off, a null item would be stored as the text `NULL`.
+        send(exchange.outbox(), "SET LOCAL array_nulls = on");
+    }
+    Ok(bound)
 }
 
 fn list_for_single(number: usize) -> ToolError {

@@ -5,14 +5,19 @@ use serde::de::DeserializeOwned;
 
 use crate::base::error::ToolError;
 use crate::base::refusal::Refusal;
+use crate::db::fault::Fault;
 use crate::db::pipeline::{
     BEGIN_READ, NO_JIT, PIN_PATH, RESET, Values, ask, borrowed, describe, queue_pinned,
-    queue_reset, queue_savepoint, queue_undo, send,
+    queue_savepoint, queue_undo, send,
 };
 use crate::db::pool::Lease;
+use crate::db::pool::preamble::queue_reset;
+use crate::db::pool::stored::Timeouts;
+use crate::db::rows::reader::Rows;
+use crate::db::rows::sink::Sink;
 use crate::db::rows::types::LOOKUP;
-use crate::db::session::fault::Fault;
-use crate::db::{Rows, Sql, Target};
+use crate::db::session::terms::Terms;
+use crate::db::sql::Sql;
 
 const UNEXPECTED: Fault = Fault::Broken(wire::Error::Protocol("a reply is out of order"));
 
@@ -25,7 +30,7 @@ pub(in crate::db) enum Overflow {
 }
 
 pub(in crate::db) struct Exchange<'a> {
-    pub target: Target<'a>,
+    pub terms: Terms<'a>,
     pub lease: Lease,
     /// The backend's pid and the start of its transaction, once known.
     pub backend: Option<(i32, String)>,
@@ -44,8 +49,8 @@ pub(in crate::db) enum Reset {
 }
 
 impl<'a> Exchange<'a> {
-    pub fn new(target: Target<'a>, lease: Lease) -> Self {
-        Self { target, lease, backend: None, is_running: false, owed: 0, reset: Reset::NotQueued }
+    pub fn new(terms: Terms<'a>, lease: Lease) -> Self {
+        Self { terms, lease, backend: None, is_running: false, owed: 0, reset: Reset::NotQueued }
     }
 
     pub fn connection(&mut self) -> &mut Connection {
@@ -61,6 +66,41 @@ impl<'a> Exchange<'a> {
         self.owed += 1;
     }
 
+    /// Reads the opening's reply, unless that is done. It tells whom to terminate if need be.
+    pub async fn opened(&mut self) -> Result<(), Fault> {
+        if self.backend.is_some() {
+            return Ok(());
+        }
+        self.backend = Some(self.record().await?);
+        self.lease.backend.transaction = self.backend.clone();
+        if self.lease.reads_stored {
+            let pool = self.terms.pool;
+            // If the catalog has just been revoked, the probe of a new connection finds that out.
+            let rows = self.records().await.inspect_err(|_| pool.renew())?;
+            let (timeouts, has_changed) = pool.login.stored.learn(rows);
+            self.obey(timeouts);
+            if has_changed {
+                // `ALTER ROLE … SET` reaches only the sessions that start after it.
+                pool.renew();
+            }
+        }
+        Ok(())
+    }
+
+    /// Holds the call to a timeout that a DBA has stored in Postgres.
+    pub fn obey(&self, stored: Timeouts) {
+        if let Some(timeout) = stored.statement {
+            self.terms.deadline.shorten(self.lease.since, timeout);
+        }
+    }
+
+    /// Whether `fault` shows only that the connection had died while it waited in the pool.
+    pub fn was_stale(&self, fault: &Fault) -> bool {
+        self.lease.was_waiting
+            && self.backend.is_none()
+            && matches!(fault, Fault::Broken(_) | Fault::Terminated(_))
+    }
+
     /// Queues the caller's statement.
     pub fn queue(&mut self, sql: &Sql, values: &Values, max_rows: u32) -> Result<(), Fault> {
         Ok(describe(self.outbox(), sql.as_str(), &borrowed(values), max_rows)?)
@@ -68,7 +108,7 @@ impl<'a> Exchange<'a> {
 
     /// Queues the reset of the session, which has to follow the end of the transaction directly.
     pub fn queue_reset(&mut self) {
-        let server = self.target.pool.login.server();
+        let server = self.terms.pool.login.server();
         queue_reset(self.outbox(), server);
         self.reset = Reset::Queued;
     }
@@ -77,7 +117,7 @@ impl<'a> Exchange<'a> {
     /// Returns its command tag, or `None` if it was stopped at a cap.
     pub async fn reply(
         &mut self,
-        rows: &mut Rows,
+        rows: &mut Rows<impl Sink>,
         overflow: Overflow,
     ) -> Result<Option<String>, Fault> {
         let columns = loop {
@@ -116,7 +156,7 @@ impl<'a> Exchange<'a> {
 
     /// The rows of the next described statement, which is one of our own.
     pub async fn records<T: DeserializeOwned>(&mut self) -> Result<Vec<T>, Fault> {
-        let mut rows = Rows::uncapped();
+        let mut rows = Rows::for_records();
         self.reply(&mut rows, Overflow::Stop).await?;
         self.check_encoding(&rows)?;
         Ok(rows.records()?)
@@ -184,7 +224,7 @@ impl<'a> Exchange<'a> {
 
     /// Looks up the types that are not known yet, at the cost of a round trip if there are any.
     pub async fn learn_types(&mut self, oids: Vec<u32>) -> Result<(), Fault> {
-        let types = &self.target.pool.types;
+        let types = &self.terms.pool.types;
         if let Some(unknown) = types.unknown(oids) {
             self.catch_up().await?;
             let has_ended = self.reset != Reset::NotQueued;
@@ -209,8 +249,8 @@ impl<'a> Exchange<'a> {
         Ok(())
     }
 
-    pub fn check_encoding(&mut self, rows: &Rows) -> Result<(), Fault> {
-        if self.connection().left_utf8() || !rows.is_utf8() {
+    pub fn check_encoding(&mut self, rows: &Rows<impl Sink>) -> Result<(), Fault> {
+        if self.connection().left_utf8() || !rows.sink.is_utf8() {
             return Err(not_utf8());
         }
         Ok(())

@@ -1,10 +1,9 @@
 //! One call's conversation with one backend, from its opening to its end.
 
 pub(super) mod binding;
-pub(super) mod deadline;
 pub(super) mod ending;
 pub(super) mod exchange;
-pub(super) mod fault;
 pub(super) mod notices;
 pub(super) mod opening;
 pub(super) mod row_security;
+pub(super) mod terms;

@@ -17,5 +17,5 @@ pub fn take(exchange: &mut Exchange) -> Vec<String> {
         true => shortened(message, LONGEST_NOTICE),
         false => shortened(&format!("{message} ({})", detail.replace('\n', ", ")), LONGEST_NOTICE),
     };
-    notices.iter().filter(|_| exchange.target.tables.is_none()).map(text).collect()
+    notices.iter().filter(|_| exchange.terms.tables.is_none()).map(text).collect()
 }

@@ -4,13 +4,13 @@
 //! That view is costly to read, and most databases have no row security at all. So each call first
 //! makes sure, far more cheaply, that this is still so.
 
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use crate::base::names::TableName;
+use crate::db::fault::Fault;
 use crate::db::pipeline::{ask, queue_pinned};
+use crate::db::pool::row_security::RowSecurity;
 use crate::db::session::exchange::Exchange;
-use crate::db::session::fault::Fault;
 
 /// How long a database counts as having row security before that is checked again.
 const PRESENT_FOR: Duration = Duration::from_secs(60);
@@ -36,23 +36,6 @@ const APPLIED: &str = "WITH used AS MATERIALIZED (SELECT DISTINCT relation FROM 
         AND row_security_active(inhparent))
     ORDER BY relation";
 
-/// What was last learnt about one database.
-#[derive(Default)]
-pub struct RowSecurity(Mutex<Known>);
-
-#[derive(Clone, Default)]
-enum Known {
-    #[default]
-    Nothing,
-    Absent {
-        snapshot: String,
-        trusted_until: Instant,
-    },
-    Present {
-        since: Instant,
-    },
-}
-
 /// One call's question. Its steps follow the order of the pipeline: [`Watch::queue`] before the
 /// statement and [`Watch::queue_after`] behind it, then [`Watch::read`] and [`Watch::read_after`].
 pub struct Watch {
@@ -64,19 +47,19 @@ pub struct Watch {
 
 impl Watch {
     pub fn queue(exchange: &mut Exchange) -> Self {
-        let known = exchange.target.pool.types.1.0.lock().unwrap().clone();
-        let is_present = matches!(known, Known::Present { .. });
+        let known = exchange.terms.pool.row_security.lock().unwrap().clone();
+        let is_present = matches!(known, RowSecurity::Present { .. });
         let last_snapshot = match &known {
-            Known::Present { since } if since.elapsed() < PRESENT_FOR => None,
-            Known::Absent { trusted_until, .. } if Instant::now() < *trusted_until => None,
-            Known::Absent { snapshot, .. } => Some(snapshot.as_str()),
+            RowSecurity::Present { since } if since.elapsed() < PRESENT_FOR => None,
+            RowSecurity::Absent { trusted_until, .. } if Instant::now() < *trusted_until => None,
+            RowSecurity::Absent { snapshot, .. } => Some(snapshot.as_str()),
             _ => Some(""),
         };
         if last_snapshot.is_some() {
             ask(exchange.outbox(), ANYWHERE, &[last_snapshot]);
         }
         // The first call cannot know yet, and asking spares it from running twice.
-        let asks_applied = is_present || matches!(known, Known::Nothing);
+        let asks_applied = is_present || matches!(known, RowSecurity::Nothing);
         Self { asks_anywhere: last_snapshot.is_some(), asks_applied, is_present }
     }
 
@@ -99,9 +82,9 @@ impl Watch {
             let now = Instant::now();
             let rest = if pages > LARGE_CATALOG { LARGE_CATALOG_EVERY } else { Duration::ZERO };
             self.is_present = is_present;
-            *exchange.target.pool.types.1.0.lock().unwrap() = match is_present {
-                true => Known::Present { since: now },
-                false => Known::Absent { snapshot, trusted_until: now + rest },
+            *exchange.terms.pool.row_security.lock().unwrap() = match is_present {
+                true => RowSecurity::Present { since: now },
+                false => RowSecurity::Absent { snapshot, trusted_until: now + rest },
             };
         }
         Ok(())
@@ -120,7 +103,7 @@ impl Watch {
         if !self.asks_applied {
             return Ok((!self.is_present).then(Vec::new));
         }
-        let visible = exchange.target.tables;
+        let visible = exchange.terms.tables;
         let tables = exchange.records::<(TableName,)>().await?;
         let mut names =
             Vec::from_iter(tables.iter().map(|(name,)| name.within(visible).to_string()));

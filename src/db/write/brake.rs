@@ -7,10 +7,10 @@
 use adaptive_pg_wire::SqlState;
 
 use crate::base::refusal::Refusal;
-use crate::db::Sql;
+use crate::db::fault::Fault;
 use crate::db::pipeline::{queue_savepoint, queue_undo, send};
 use crate::db::session::exchange::Exchange;
-use crate::db::session::fault::Fault;
+use crate::db::sql::Sql;
 
 /// What the clause fails with.
 const MARK: &str = "apm_brake";

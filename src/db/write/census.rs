@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use serde::Deserialize;
 
 use crate::base::names::TableName;
+use crate::db::fault::Fault;
 use crate::db::pipeline::{oid_array, queue_pinned};
 use crate::db::session::exchange::Exchange;
-use crate::db::session::fault::Fault;
 
 /// Describes the tables `$1`. Under the pinned path, `regclass` prints every name with its schema.
 /// Counting takes the right to read every row and the right to lock the table. The row of a table's

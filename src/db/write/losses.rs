@@ -12,9 +12,9 @@ use super::effect::{Destroyed, first_few};
 use super::scratch::Scratch;
 use crate::base::names::TableName;
 use crate::base::refusal::Refusal;
+use crate::db::fault::Fault;
 use crate::db::pipeline::{oid_array, queue_pinned, send};
 use crate::db::session::exchange::Exchange;
-use crate::db::session::fault::Fault;
 
 /// Rewritten tables up to this size, all together, are compared row by row, which tells exactly how
 /// many values have changed. The hashes of larger ones would take too much memory.
@@ -75,7 +75,7 @@ impl Census {
         exchange.sync();
         let by_row = exchange.record::<(u64,)>().await?.0 <= BY_ROW_BYTES;
 
-        let limit = exchange.target.limits.drop_rows().saturating_add(1).min(i64::MAX as u64);
+        let limit = exchange.terms.limits.drop_rows().saturating_add(1).min(i64::MAX as u64);
         let mut victims = Vec::new();
         for table in tables {
             let (harm, filter) = (damage[&table.oid].clone(), not_scratch(&table, scratch));
@@ -147,7 +147,7 @@ impl Census {
         let (mut total, mut destroyed) = (0, Vec::new());
         for victim in &self.victims {
             let (rows, losses) = victim.losses(after.get(&victim.table.oid).copied());
-            let TableName { schema, table } = victim.table.name.within(exchange.target.tables);
+            let TableName { schema, table } = victim.table.name.within(exchange.terms.tables);
             total += rows;
             destroyed.extend(losses.into_iter().filter(|(_, rows)| *rows > 0).map(
                 |(column, rows)| Destroyed {
@@ -158,7 +158,7 @@ impl Census {
                 },
             ));
         }
-        let cap = exchange.target.limits.drop_rows();
+        let cap = exchange.terms.limits.drop_rows();
         if total <= cap {
             return Ok(destroyed);
         }
@@ -278,7 +278,7 @@ async fn lock(exchange: &mut Exchange<'_>, damage: &Damage) -> Result<Vec<Table>
 
 fn refuse_uncountable(exchange: &Exchange, tables: &[Table]) -> Result<(), Fault> {
     let uncountable = tables.iter().filter(|table| !table.is_countable);
-    let name = |table: &Table| table.name.within(exchange.target.tables);
+    let name = |table: &Table| table.name.within(exchange.terms.tables);
     let names: Vec<_> = uncountable.map(name).collect();
     if names.is_empty() {
         return Ok(());

@@ -7,15 +7,16 @@
 use adaptive_pg_wire::SqlState;
 use serde_json::Value;
 
+use super::brake;
+use super::progress::Progress;
 use super::sequences::Sequences;
 use super::verdict::{changes_structure, is_ddl};
-use super::{Progress, brake};
 use crate::base::error::ToolError;
+use crate::db::fault::Fault;
 use crate::db::pipeline::{ask, borrowed, describe, queue_savepoint, queue_undo};
-use crate::db::session::binding::{Bound, either_meaning, needs_types};
+use crate::db::session::binding::{self, Bound, either_meaning, needs_types};
 use crate::db::session::exchange::{Exchange, check_tag};
-use crate::db::session::fault::Fault;
-use crate::db::{Param, Sql};
+use crate::db::sql::{Param, Sql};
 
 /// A statement that passes the cap by fewer rows runs to its end, which costs little
 /// and lets its refusal give the count.
@@ -59,7 +60,7 @@ pub async fn screen<'s>(
         progress.statement = Some(index);
         shapes.push(read_shape(exchange, sql, bound.is_some(), index == 0).await?);
     }
-    let cap = exchange.target.limits.write_rows.saturating_add(TOLERATED_EXCESS);
+    let cap = exchange.terms.limits.write_rows.saturating_add(TOLERATED_EXCESS);
     let mut screened = Vec::new();
     for (index, ((sql, bound), shape)) in statements.iter().zip(bound).zip(shapes).enumerate() {
         progress.statement = Some(index);
@@ -105,7 +106,7 @@ async fn bind_all<'s>(
     for (index, (sql, types)) in statements.iter().zip(types).enumerate() {
         progress.statement = Some(index);
         bound.push(match types {
-            Some(types) => Some(exchange.values_for(sql, &types).await?),
+            Some(types) => Some(binding::values_for(exchange, sql, &types).await?),
             None => None,
         });
     }

@@ -11,11 +11,15 @@ use serde::Deserialize;
 
 use super::effect::first_few;
 use crate::base::cancel::Cancel;
+use crate::db::deadline::Deadline;
+use crate::db::deadline::GRACE;
+use crate::db::fault::Fault;
 use crate::db::pipeline::{oid_array, queue_pinned};
-use crate::db::session::deadline::GRACE;
+use crate::db::session::ending;
 use crate::db::session::exchange::Exchange;
-use crate::db::session::fault::Fault;
-use crate::db::{Deadline, Target};
+use crate::db::session::opening;
+use crate::db::session::terms::Terms;
+use crate::db::sql::Origin;
 
 /// Reading many more would slow every write down.
 const MOST: usize = 1000;
@@ -152,7 +156,7 @@ impl Sequences {
             format!("{}, at {}, is set back{to}", sequence.name, before.0)
         };
         let set_back = Vec::from_iter(self.set_back(exchange).await?.iter().map(describe));
-        let named = match exchange.target.tables {
+        let named = match exchange.terms.tables {
             Some(_) => "one is set back".into(),
             None => first_few(&set_back, "sequences"),
         };
@@ -168,17 +172,19 @@ impl Sequences {
 
     /// After a write that was not applied, puts back each sequence that is behind where it was.
     /// Returns a sentence if it did so, or could not make sure.
-    pub async fn restore(&self, target: &Target<'_>) -> Option<String> {
+    pub async fn restore(&self, terms: &Terms<'_>) -> Option<String> {
         if self.before.is_empty() {
             return self.caveat();
         }
         let deadline = Deadline::start(TIME_TO_RESTORE, Cancel::NEVER);
-        let target = Target { deadline: &deadline, ..*target };
+        let terms = Terms { deadline: &deadline, ..*terms };
         for _ in 0..TRIES {
             // The transaction is rolled back like any other, which `setval` outlasts.
-            let Ok(mut exchange) = Exchange::open(target, false, "BEGIN").await else { break };
+            let Ok(mut exchange) = opening::open(terms, Origin::Generated, "BEGIN").await else {
+                break;
+            };
             let outcome = deadline.guard(GRACE, self.put_back(&mut exchange)).await;
-            match exchange.end(outcome).await {
+            match ending::end(exchange, outcome).await {
                 Ok(0) => return self.caveat(),
                 Ok(_) => {
                     return Some("Sequences that were set back are put where they were.".into());

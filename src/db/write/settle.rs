@@ -6,9 +6,9 @@ use serde::de::DeserializeOwned;
 use super::counters::COUNT;
 use super::verdict::Touched;
 use crate::base::refusal::Refusal;
+use crate::db::fault::Fault;
 use crate::db::pipeline::{ask, queue_pinned, send};
 use crate::db::session::exchange::Exchange;
-use crate::db::session::fault::Fault;
 
 /// How often triggers may defer themselves again.
 const MAX_SETTLES: usize = 8;
@@ -67,6 +67,6 @@ pub async fn read_count<T: DeserializeOwned>(exchange: &mut Exchange<'_>) -> Res
 
 /// A statement cannot stop its own timer, but it can clear the setting for what follows.
 pub fn queue_timeout(exchange: &mut Exchange) {
-    let timeout = exchange.target.deadline.statement_timeout();
+    let timeout = exchange.terms.deadline.statement_timeout();
     send(exchange.outbox(), &format!("SET LOCAL statement_timeout = {timeout}"));
 }

@@ -9,9 +9,9 @@ use super::losses::{Damage, Fate};
 use super::scratch::Scratch;
 use super::verdict::{Before, Evidence};
 use crate::base::refusal::Refusal;
+use crate::db::fault::Fault;
 use crate::db::pipeline::{oid_array, queue_pinned, send};
 use crate::db::session::exchange::Exchange;
-use crate::db::session::fault::Fault;
 
 const PG_CLASS: u32 = 1259;
 

@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::Deserialize;
 
-use super::Intent;
 use super::effect::{Change, largest};
+use super::intent::Intent;
 use crate::base::names::TableName;
 use crate::base::refusal::Refusal;
+use crate::db::fault::Fault;
 use crate::db::session::exchange::command;
-use crate::db::session::fault::Fault;
 
 const FOREIGN: &str = "foreign table";
 const FIRST_USER_OID: u32 = 16384;

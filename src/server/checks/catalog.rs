@@ -55,8 +55,8 @@ pub async fn check_all(
         };
         match target.read(plan(tool, &types)).await {
             Ok(_) if tool.writes => writers.push(tool.name.as_str()),
-            Ok(rows) => {
-                if serde_json::from_slice(&rows.into_json()).is_ok_and(|plan| changes_or_locks(&plan)) {
+            Ok(returned) => {
+                if serde_json::from_slice(&returned.rows.into_json()).is_ok_and(|plan| changes_or_locks(&plan)) {
                     checked.report(
                         &subject,
                         "it changes or locks rows, so every call fails under mode: read. Set mode: write.",

@@ -6,7 +6,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::base::cancel::Cancel;
-use crate::db::session::fault::Fault;
+use crate::db::fault::Fault;
 
 /// How long past the timeout Postgres gets to report it, before we stop waiting.
 pub const GRACE: Duration = Duration::from_millis(500);

@@ -1,0 +1,97 @@
+//! How a transaction can go wrong.
+
+use std::io::ErrorKind;
+
+use adaptive_pg_wire::{self as wire, ServerError, SqlState};
+
+use crate::base::error::{Category, ToolError};
+use crate::base::refusal::Refusal;
+use crate::db::sql::Sql;
+
+/// What the cursor that guards a write fails with, when a `COMMIT` runs it.
+pub const GUARD: &str = "apm_guard";
+
+pub const TRANSACTION_CONTROL: &str = "transaction control is not allowed: every call is one \
+    transaction, which the server begins and ends.";
+
+#[derive(Debug)]
+pub enum Fault {
+    /// A rule of ours.
+    Refused(ToolError),
+    /// Postgres refused, and the session goes on.
+    Server(Box<ServerError>),
+    /// Postgres ended the session.
+    Terminated(Box<ServerError>),
+    Broken(wire::Error),
+    Cancelled,
+    TimedOut,
+    /// No reply came, and Postgres was not running the statement either.
+    Silent,
+}
+
+impl Fault {
+    pub fn refused(refusal: Refusal, message: impl Into<String>) -> Self {
+        Self::Refused(ToolError::refused(refusal, message))
+    }
+
+    pub fn transaction_control() -> Self {
+        Self::refused(Refusal::TransactionControl, TRANSACTION_CONTROL)
+    }
+
+    pub fn lacks_privilege(&self) -> bool {
+        matches!(self, Self::Server(error) if error.code == SqlState::INSUFFICIENT_PRIVILEGE)
+    }
+
+    /// Whether, as the first thing that a connection answered, it shows that nothing was read:
+    /// Postgres's own farewell, or the reset of a link that had forgotten the connection.
+    pub fn was_unread(&self) -> bool {
+        match self {
+            Self::Broken(wire::Error::Io(error)) => error.kind() == ErrorKind::ConnectionReset,
+            fault => matches!(fault, Self::Terminated(_)),
+        }
+    }
+
+    /// Makes an error's position refer to the text that the author of `sql` wrote.
+    pub fn within(mut self, sql: &Sql) -> Self {
+        if let Self::Server(error) = &mut self {
+            error.position = sql.locate(error.position);
+        }
+        self
+    }
+
+    /// Keeps stored values out of the error of a catalog tool, whose caller may be meant to change
+    /// a table without reading it.
+    pub fn of_statement(mut self, sql: &Sql) -> Self {
+        if let Self::Server(error) = &mut self
+            && sql.is_reviewed()
+            && quotes_row(error)
+        {
+            error.detail.clear();
+        }
+        self
+    }
+}
+
+/// Whether the error is a violated constraint or check option, whose detail quotes the row.
+pub fn quotes_row(error: &ServerError) -> bool {
+    error.code.is_violation()
+}
+
+pub fn failed(error: &ServerError) -> ToolError {
+    ToolError::new(Category::QueryFailed, error.to_string())
+}
+
+impl From<wire::Error> for Fault {
+    fn from(error: wire::Error) -> Self {
+        match error {
+            wire::Error::Unsendable(why) => Self::Refused(ToolError::invalid(why)),
+            error => Self::Broken(error),
+        }
+    }
+}
+
+impl From<ToolError> for Fault {
+    fn from(error: ToolError) -> Self {
+        Self::Refused(error)
+    }
+}

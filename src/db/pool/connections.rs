@@ -1,0 +1,382 @@
+//! The connections of one login: spares that no call has used, and reset ones that wait for reuse.
+
+use std::collections::{HashMap, VecDeque};
+use std::pin::pin;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use adaptive_pg_wire::{Limit, Route};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::backend::Backend;
+use super::neighbours::{Crowd, Line, Neighbours, Presence, SETTLING};
+use super::preamble::warm;
+use super::row_security::RowSecurity;
+use crate::base::error::ToolError;
+use crate::base::names::PrincipalId;
+use crate::db::pool::login::{ConnectError, Login};
+use crate::db::rows::types::Types;
+use crate::db::sql::Origin;
+use crate::observe::{Event, emit};
+
+const IDLE_LIFETIME: Duration = Duration::from_secs(60);
+/// How long a backend that no call waits for gets to start, or an idle one to exit.
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+/// The longest that one host, kept link or spare may take while there is another to try.
+pub(super) const HURRY: Duration = Duration::from_secs(2);
+/// Two let one backend start while the other serves.
+const SPARES: usize = 2;
+/// How long after a refusal the calls keep to the line, and no spares are opened.
+const CROWDED_FOR: Duration = Duration::from_secs(10);
+/// A visit that has no connection after this long lets the next one start, so that silent databases
+/// hold up no other. One that has a connection gets three times as long.
+const SLOW_VISIT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct PoolSettings {
+    pub max_connections: usize,
+    pub reuse_connections: bool,
+    /// How many of the connections one principal may hold.
+    pub share: usize,
+    /// Whether more calls can follow the first, for which spares are worth opening.
+    pub keeps_spares: bool,
+}
+
+/// Whom a backend may serve after a call.
+#[derive(Clone, PartialEq, Eq)]
+pub(in crate::db) enum Reuse {
+    /// It ran only generated statements.
+    Anyone,
+    Caller(PrincipalId),
+    Nobody,
+}
+
+pub struct Pool {
+    pub login: Login,
+    pub(in crate::db) types: Types,
+    pub(in crate::db) row_security: Mutex<RowSecurity>,
+    settings: PoolSettings,
+    /// One per backend, from before it starts until it has exited.
+    pub(super) slots: Arc<Semaphore>,
+    /// One per running call. Calls queue here in order, so those past it find a slot soon.
+    pub(super) turns: Arc<Semaphore>,
+    /// The part of `turns` of each principal that has a call running or waiting.
+    shares: Mutex<HashMap<PrincipalId, Weak<Semaphore>>>,
+    pub(super) waiting: Mutex<Waiting>,
+    pub(super) refilled: Notify,
+    /// The one connection beyond `slots`, which only terminates a backend that ignores cancels.
+    pub(super) rescue: Arc<Semaphore>,
+    neighbours: Arc<Neighbours>,
+    pub(super) presence: Mutex<Presence>,
+}
+
+pub(super) struct Waiting {
+    pub(super) idle: Vec<(Backend, Reuse, Instant)>,
+    /// Some may still be starting.
+    pub(super) spares: VecDeque<JoinHandle<Option<Backend>>>,
+    pub(super) last_call: Instant,
+    /// Backends that started before this are not kept.
+    pub(super) renewed: Instant,
+    pub(super) closed: bool,
+}
+
+impl Pool {
+    /// Opens nothing: the first connection is that of the first call.
+    pub fn new(
+        login: Login,
+        mut settings: PoolSettings,
+        neighbours: &Arc<Neighbours>,
+    ) -> Arc<Self> {
+        if let Some(limit) = login.config().connection_limit() {
+            settings.max_connections = settings.max_connections.min(limit);
+        }
+        let permits = |count| Arc::new(Semaphore::new(count));
+        let (most, now) = (settings.max_connections, Instant::now());
+        let (idle, spares) = Default::default();
+        let pool = Arc::new(Self {
+            login,
+            types: Types::default(),
+            row_security: Mutex::default(),
+            slots: permits(most),
+            turns: permits(most),
+            shares: Mutex::default(),
+            waiting: Mutex::new(Waiting {
+                idle,
+                spares,
+                last_call: now,
+                renewed: now,
+                closed: false,
+            }),
+            refilled: Notify::new(),
+            rescue: permits(1),
+            neighbours: neighbours.clone(),
+            presence: Mutex::default(),
+            settings,
+        });
+        neighbours.add(&pool);
+        tokio::spawn(Self::reap(Arc::downgrade(&pool)));
+        pool
+    }
+
+    /// Closes what waits, and keeps nothing from now on.
+    pub fn close(&self) {
+        self.waiting.lock().unwrap().closed = true;
+        self.renew();
+    }
+
+    /// Waits until every backend of a closed pool is gone.
+    pub async fn emptied(&self) {
+        let _ = self.slots.acquire_many(self.settings.max_connections as u32).await;
+    }
+
+    /// Replaces every backend: the unused ones are closed now, and the others after their call.
+    pub(in crate::db) fn renew(&self) {
+        self.waiting.lock().unwrap().renewed = Instant::now();
+        self.close_unused_since(Instant::now());
+    }
+
+    /// The other links to a server that went silent are dead too, and would each hold up a call.
+    pub(in crate::db) fn went_silent(&self, route: &Route) {
+        self.login.connector.went_silent(route);
+        while let Some(backend) = self.take_idle(|_| true) {
+            backend.close_unless_on(route);
+        }
+        for spare in self.waiting.lock().unwrap().spares.drain(..) {
+            let route = route.clone();
+            spare.abort();
+            tokio::spawn(
+                async move { spare.await.ok()?.map(|spare| spare.close_unless_on(&route)) },
+            );
+        }
+    }
+
+    /// After DDL, which may have renamed one.
+    pub fn forget_types(&self) {
+        self.types.forget();
+    }
+
+    pub(in crate::db) fn reuse(&self, origin: Origin, caller: Option<&PrincipalId>) -> Reuse {
+        match caller {
+            _ if origin == Origin::Generated => Reuse::Anyone,
+            Some(caller) if self.settings.reuse_connections => Reuse::Caller(caller.clone()),
+            _ => Reuse::Nobody,
+        }
+    }
+
+    /// A backend that was open already, and whether it is fresh.
+    pub(super) async fn take_waiting(
+        &self,
+        reuse: &Reuse,
+        patience: Duration,
+    ) -> Option<(Backend, bool)> {
+        loop {
+            let (backend, is_fresh) = match self.take_idle(|kept_for| kept_for == reuse) {
+                Some(backend) => (Some(backend), false),
+                None => (ready(self.take_spare()?, patience).await, true),
+            };
+            let Some(mut backend) = backend else { continue };
+            match timeout(patience, backend.is_usable()).await {
+                Ok(true) => return Some((backend, is_fresh)),
+                Ok(false) => {}
+                Err(_) => {
+                    let route = backend.connection.route().clone();
+                    backend.close_unless_on(&route);
+                    self.went_silent(&route);
+                }
+            }
+        }
+    }
+
+    fn take_spare(&self) -> Option<JoinHandle<Option<Backend>>> {
+        self.waiting.lock().unwrap().spares.pop_front()
+    }
+
+    pub(super) fn take_idle(&self, fits: impl Fn(&Reuse) -> bool) -> Option<Backend> {
+        let idle = &mut self.waiting.lock().unwrap().idle;
+        let index = idle.iter().rposition(|(_, reuse, _)| fits(reuse))?;
+        Some(idle.remove(index).0)
+    }
+
+    fn has_unused(&self) -> bool {
+        let waiting = self.waiting.lock().unwrap();
+        !waiting.idle.is_empty() || !waiting.spares.is_empty()
+    }
+
+    /// Closes one idle backend or spare, if there is any, and waits until it is gone.
+    pub(super) async fn close_one(&self) -> bool {
+        let backend = match self.take_idle(|_| true) {
+            Some(backend) => Some(backend),
+            None => match self.take_spare() {
+                Some(spare) => ready(spare, HURRY).await,
+                None => return false,
+            },
+        };
+        if let Some(backend) = backend {
+            backend.close().await;
+        }
+        true
+    }
+
+    /// Spares would take the room that calls wait for, so a crowded server gets none.
+    pub(super) fn open_spares(self: &Arc<Self>) {
+        let PoolSettings { keeps_spares, reuse_connections, .. } = self.settings;
+        let is_wanted = keeps_spares && !reuse_connections && self.line().is_none();
+        let wanted = if is_wanted { SPARES } else { 0 };
+        let mut waiting = self.waiting.lock().unwrap();
+        while !waiting.closed
+            && waiting.spares.len() < wanted
+            && let Ok(permit) = self.slots.clone().try_acquire_owned()
+        {
+            let pool = self.clone();
+            let start = async move {
+                let started = Backend::start(&pool, permit, HURRY).await;
+                let mut backend = started
+                    .map_err(|error| {
+                        pool.note_refusal(&error);
+                        emit(Event::SpareFailed(&ToolError::from(error).message));
+                    })
+                    .ok()?;
+                warm(&mut backend.connection, &pool.login).await.ok()?;
+                Some(backend)
+            };
+            waiting.spares.push_back(tokio::spawn(async { timeout(PATIENCE, start).await.ok()? }));
+        }
+        self.refilled.notify_waiters();
+    }
+
+    async fn reap(pool: Weak<Self>) {
+        let mut oldest = Instant::now();
+        loop {
+            sleep_until(oldest + IDLE_LIFETIME).await;
+            let Some(pool) = pool.upgrade() else { return };
+            oldest = pool.close_unused_since(Instant::now() - IDLE_LIFETIME);
+        }
+    }
+
+    /// Returns the earliest last use among those that stay.
+    fn close_unused_since(&self, cutoff: Instant) -> Instant {
+        let mut waiting = self.waiting.lock().unwrap();
+        waiting.idle.retain(|(.., since)| *since > cutoff);
+        if waiting.last_call > cutoff {
+            return waiting.idle.first().map_or(waiting.last_call, |&(.., since)| since);
+        }
+        // A spare that is still starting is closed when its task ends.
+        waiting.spares.clear();
+        Instant::now()
+    }
+
+    /// A share lives as long as a call holds or awaits it, so past principals take no memory.
+    pub(super) fn share_of(&self, caller: &PrincipalId) -> Arc<Semaphore> {
+        let mut shares = self.shares.lock().unwrap();
+        shares.get(caller).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let share = Arc::new(Semaphore::new(self.settings.share));
+            shares.retain(|_, share| share.strong_count() > 0);
+            shares.insert(caller.clone(), Arc::downgrade(&share));
+            share
+        })
+    }
+
+    /// Starts a backend for a call. If the call gives up, the start goes on for a while and leaves
+    /// a spare, or a database that takes longer to log in to than a call has could never be used.
+    pub(super) async fn start(
+        self: &Arc<Self>,
+        permit: OwnedSemaphorePermit,
+        patience: Duration,
+    ) -> Option<Result<Backend, ConnectError>> {
+        let (pool, (mut sender, receiver)) = (self.clone(), oneshot::channel());
+        tokio::spawn(async move {
+            let mut start = Box::pin(Backend::start(&pool, permit, patience));
+            tokio::select! {
+                started = &mut start => return drop(sender.send(started)),
+                () = sender.closed() => {}
+            }
+            if let Ok(Ok(backend)) = timeout(PATIENCE, start).await {
+                let mut waiting = pool.waiting.lock().unwrap();
+                if !waiting.closed {
+                    waiting.last_call = Instant::now();
+                    waiting.spares.push_back(tokio::spawn(async { Some(backend) }));
+                    pool.refilled.notify_waiters();
+                }
+            }
+        });
+        receiver.await.ok()
+    }
+
+    /// Runs `work`, which uses `pools` but is no sign that calls will follow, such as the start
+    /// checks. Only a few visits run at once, and a pool that held nothing is left empty again.
+    pub async fn visit<T>(pools: &[Arc<Self>], work: impl Future<Output = T>) -> T {
+        let Some(first) = pools.first() else { return work.await };
+        let permit = first.neighbours.visits.acquire().await;
+        let mut visit = pin!(async {
+            let empty = Vec::from_iter(pools.iter().filter(|pool| !pool.has_unused()));
+            let outcome = work.await;
+            for pool in empty {
+                while let Some(backend) = pool.take_idle(|_| true) {
+                    backend.close().await;
+                }
+            }
+            outcome
+        });
+        for _ in 0..3 {
+            if let Ok(outcome) = timeout(SLOW_VISIT, &mut visit).await {
+                return outcome;
+            }
+            if pools.iter().all(|pool| pool.presence.lock().unwrap().backends.is_empty()) {
+                break;
+            }
+        }
+        drop(permit);
+        visit.await
+    }
+
+    /// The line that its calls have to join, while its server is crowded.
+    pub(super) fn line(&self) -> Option<Line> {
+        let presence = self.presence.lock().unwrap();
+        let (line, since) = presence.line.as_ref()?;
+        (since.elapsed() < CROWDED_FOR).then(|| line.clone())
+    }
+
+    /// If `error` is for lack of room, puts the pools that share the limit into one line.
+    pub(super) fn note_refusal(self: &Arc<Self>, error: &ConnectError) -> Option<Crowd> {
+        let (server, limit) = error.reached_limit()?;
+        let shares_limit = |other: &Arc<Self>| {
+            let (ours, theirs) = (self.login.config(), other.login.config());
+            let has_backend = other.is_on(server) || other.has_left(server, SETTLING);
+            has_backend
+                && match limit {
+                    Limit::Role => ours.user() == theirs.user(),
+                    Limit::Database => ours.database() == theirs.database(),
+                    Limit::Server => true,
+                }
+        };
+        // The lock is held to the end, so that refusals at the same moment agree on one line.
+        let all = self.neighbours.pools.lock().unwrap();
+        let pools = Vec::from_iter(all.iter().filter_map(Weak::upgrade).filter(shares_limit));
+        let line = pools.iter().chain([self]).find_map(|pool| pool.line()).unwrap_or_default();
+        for pool in pools.iter().chain([self]) {
+            pool.presence.lock().unwrap().line = Some((line.clone(), Instant::now()));
+        }
+        Some(Crowd { refused: self.clone(), pools, server: server.clone(), line })
+    }
+
+    fn is_on(&self, server: &Route) -> bool {
+        self.presence.lock().unwrap().backends.iter().any(|route| route.is_same_server(server))
+    }
+
+    pub(super) fn has_left(&self, server: &Route, within: Duration) -> bool {
+        let exit = &self.presence.lock().unwrap().last_exit;
+        exit.as_ref()
+            .is_some_and(|(route, at)| route.is_same_server(server) && at.elapsed() <= within)
+    }
+}
+
+/// Waits for a spare that may still be starting. One that stalls is given up.
+async fn ready(mut spare: JoinHandle<Option<Backend>>, patience: Duration) -> Option<Backend> {
+    timeout(patience, &mut spare).await.inspect_err(|_| spare.abort()).ok()?.ok()?
+}
+
+pub(super) async fn acquire(semaphore: &Arc<Semaphore>) -> OwnedSemaphorePermit {
+    semaphore.clone().acquire_owned().await.expect("the pool never closes a semaphore")
+}

@@ -1,0 +1,184 @@
+//! The one reader of rows. It moves each value from the socket buffer to a sink, and stops at the
+//! first row that is over the budget.
+
+use adaptive_pg_wire::{self as wire, Column, Connection, Field};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::budget::{Budget, Cut};
+use super::json::JsonSink;
+use super::sink::Sink;
+use crate::base::error::{Result, ToolError};
+use crate::base::refusal::Refusal;
+
+/// The rows of one statement, as far as they fit the budget.
+#[derive(Debug)]
+pub struct Rows<S = JsonSink> {
+    pub budget: Budget,
+    pub sink: S,
+    pub columns: Vec<Column>,
+    pub count: u32,
+    pub cut: Option<Cut>,
+    /// How many columns at the end the server has added for itself. The sink never sees those.
+    pub(in crate::db) hidden_columns: usize,
+    /// How many fields each row from Postgres has, the hidden ones included.
+    pub(in crate::db) fields: usize,
+    /// The size that the sink has to stay below.
+    bytes_for_rows: usize,
+}
+
+impl<S: Sink> Rows<S> {
+    pub fn with_sink(budget: Budget, sink: S) -> Self {
+        Self {
+            bytes_for_rows: sink.bytes_for_rows(budget.max_bytes, &[]),
+            budget,
+            sink,
+            columns: Vec::new(),
+            count: 0,
+            cut: None,
+            hidden_columns: 0,
+            fields: 0,
+        }
+    }
+
+    /// Takes the columns of the rows that Postgres is about to send.
+    pub fn describe(&mut self, mut columns: Vec<Column>) {
+        self.fields = columns.len();
+        columns.truncate(self.fields.saturating_sub(self.hidden_columns));
+        self.bytes_for_rows = self.sink.bytes_for_rows(self.budget.max_bytes, &columns);
+        self.columns = columns;
+    }
+
+    /// Adds the row that has just begun on `connection` and those that have arrived behind it,
+    /// each if all of it fits.
+    pub async fn read(&mut self, connection: &mut Connection) -> Result<(), wire::Error> {
+        if self.hidden_columns > 0 && self.columns.is_empty() {
+            return Ok(());
+        }
+        while let Some(start) = self.start_row() {
+            let (mut widest, mut whole) = ((0, 0), true);
+            self.sink.begin_row(self.count);
+            for index in 0..self.columns.len() {
+                let field = match connection.arrived_field(self.room()) {
+                    Some(field) => field,
+                    None => connection.field(self.room()).await?,
+                };
+                let size = self.add(index, &field);
+                if size > widest.1 {
+                    widest = (index, size);
+                }
+                if let Field::TooLarge(_) = field {
+                    whole = false;
+                    break;
+                }
+            }
+            self.sink.end_row();
+            self.end_row(start, whole && self.room() > 0, Some(widest).filter(|it| it.1 > 0));
+            if self.cut.is_some() {
+                break;
+            }
+            match connection.arrived_row() {
+                Some(fields) if fields == self.fields => {}
+                Some(_) => return Err(wire::Error::Protocol("a row does not fit its columns")),
+                None => break,
+            }
+        }
+        Ok(())
+    }
+
+    pub(in crate::db) fn type_oids(&self) -> Vec<u32> {
+        self.columns.iter().map(|column| column.type_oid).collect()
+    }
+
+    /// Returns the size of the value.
+    #[inline(always)]
+    fn add(&mut self, index: usize, field: &Field) -> usize {
+        let text = match *field {
+            Field::Null => None,
+            Field::Value(text) => Some(text),
+            Field::TooLarge(size) => return size,
+        };
+        self.sink.value(self.count, index, self.columns[index].type_oid, text);
+        text.map_or(0, <[u8]>::len)
+    }
+
+    fn room(&self) -> usize {
+        self.bytes_for_rows.saturating_sub(self.sink.size())
+    }
+
+    /// The size of the sink before the next row, or `None` if the budget allows no more.
+    #[inline]
+    fn start_row(&mut self) -> Option<usize> {
+        if self.count == self.budget.max_rows {
+            self.cut.get_or_insert(Cut::Rows);
+        }
+        self.cut.is_none().then_some(self.sink.size())
+    }
+
+    #[inline]
+    fn end_row(&mut self, start: usize, fits: bool, widest: Option<(usize, usize)>) {
+        if fits {
+            self.count += 1;
+        } else {
+            self.sink.drop_row(self.count, start);
+            self.cut = Some(Cut::Bytes { widest });
+        }
+    }
+}
+
+impl Rows<JsonSink> {
+    pub fn new(max_rows: u32, max_bytes: usize) -> Self {
+        Self::with_sink(Budget { max_rows, max_bytes }, JsonSink::new())
+    }
+
+    /// For the server's own queries, whose rows are read with [`Rows::records`].
+    pub(in crate::db) fn for_records() -> Self {
+        Self::with_sink(Budget::CATALOGS, JsonSink::new())
+    }
+
+    /// Adds a row that the server made itself. False once a row has not fitted.
+    pub fn push(&mut self, row: &impl Serialize) -> bool {
+        if let Some(start) = self.start_row() {
+            self.sink.serialize(self.count, row);
+            let fits = self.room() > 0;
+            self.end_row(start, fits, (!fits).then(|| widest(row)).flatten());
+        }
+        self.cut.is_none()
+    }
+
+    pub fn into_json(self) -> Vec<u8> {
+        self.sink.finish()
+    }
+
+    /// Each row as a tuple, or as a struct whose fields stand in the order of the columns.
+    pub(in crate::db) fn records<T: DeserializeOwned>(self) -> Result<Vec<T>> {
+        if self.cut.is_some() {
+            return Err(ToolError::refused(
+                Refusal::CatalogTooLarge,
+                "the system catalogs hold too much for one answer.",
+            ));
+        }
+        serde_json::from_slice(&self.into_json())
+            .map_err(|error| ToolError::internal(format!("unexpected catalog row: {error}")))
+    }
+}
+
+fn widest(row: &impl Serialize) -> Option<(usize, usize)> {
+    let row = serde_json::to_value(row).ok()?;
+    row.as_array()?.iter().map(|value| value.to_string().len()).enumerate().max_by_key(|it| it.1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_byte_cap_counts_every_bracket_and_comma() {
+        for (max_bytes, expected) in [(9, "[[1],[2]]"), (8, "[[1]]"), (4, "[]")] {
+            let mut rows = Rows::new(10, max_bytes);
+            rows.push(&[1]);
+            assert_eq!(rows.push(&[2]), max_bytes == 9);
+            assert_eq!(rows.into_json(), expected.as_bytes());
+        }
+    }
+}

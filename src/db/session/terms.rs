@@ -1,0 +1,107 @@
+//! The terms that one call runs under, and how they shape what the caller is told of a fault.
+
+use std::sync::Arc;
+
+use adaptive_pg_wire::{ServerError, SqlState};
+
+use crate::base::error::{Result, ToolError};
+use crate::base::limits::Limits;
+use crate::base::names::{PrincipalId, TableName};
+use crate::base::refusal::Refusal;
+use crate::db::deadline::{Deadline, GRACE};
+use crate::db::fault::{Fault, GUARD, TRANSACTION_CONTROL, failed, quotes_row};
+use crate::db::pool::Pool;
+
+/// The fields of a [`crate::db::Target`], without its operations. Reads and writes are built on
+/// this, so a step of one cannot start another by accident.
+#[derive(Clone, Copy)]
+pub(in crate::db) struct Terms<'a> {
+    pub pool: &'a Arc<Pool>,
+    pub caller: Option<&'a PrincipalId>,
+    pub limits: Limits,
+    pub deadline: &'a Deadline,
+    pub identity: Option<&'a str>,
+    pub tables: Option<&'a [TableName]>,
+}
+
+impl Terms<'_> {
+    /// Runs `work`, which mostly waits to connect, within the call's timeout.
+    pub async fn connecting<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T, Fault> {
+        let outcome = self.deadline.guard(GRACE, async { Ok(work.await?) }).await;
+        outcome.map_err(|fault| match fault {
+            Fault::TimedOut => ToolError::connection(self.late("cannot connect")).into(),
+            fault => fault,
+        })
+    }
+
+    pub fn late(&self, what: &str) -> String {
+        format!("{what} within the timeout of {:?}.", self.deadline.timeout())
+    }
+
+    /// The error that the caller gets.
+    pub fn explain(&self, fault: Fault) -> ToolError {
+        match fault {
+            Fault::Refused(error) => error,
+            Fault::Server(mut error) => {
+                // A violated constraint quotes its row, which a trigger or cascade may have taken
+                // from a table that the caller may not see.
+                let table = TableName::new(&error.schema, &error.table);
+                let is_hidden = self.tables.is_some_and(|tables| !tables.contains(&table));
+                if is_hidden && quotes_row(&error) {
+                    error.detail.clear();
+                }
+                ToolError { sqlstate: error.code, ..self.sort(&error) }
+            }
+            Fault::Terminated(error) => {
+                ToolError::connection(format!("Postgres terminated the connection: {error}"))
+            }
+            Fault::Broken(error) => ToolError::connection(error.to_string()),
+            Fault::Cancelled => ToolError::refused(Refusal::Cancelled, "the call was cancelled."),
+            Fault::TimedOut => ToolError::refused(
+                Refusal::Timeout,
+                format!(
+                    "the call passed its timeout of {:?} and was stopped. Ask for less, or filter on \
+                 an indexed column. If it was little work, it may have waited for a lock.",
+                    self.deadline.timeout()
+                ),
+            ),
+            Fault::Silent => ToolError::connection(format!(
+                "the database went silent: it did not answer within the timeout of {:?}.",
+                self.deadline.timeout()
+            )),
+        }
+    }
+
+    /// Tells our own rules, which Postgres enforces for us, from its refusals.
+    fn sort(&self, error: &ServerError) -> ToolError {
+        let refused =
+            |refusal, rule: &str| ToolError::refused(refusal, format!("{rule} ({error})"));
+        match (error.code, error.routine.as_str()) {
+            (SqlState::QUERY_CANCELED, _) if self.deadline.left().is_zero() => {
+                self.explain(Fault::TimedOut).and(&format!("({error})"))
+            }
+            (SqlState::INVALID_TEXT_REPRESENTATION, _) if error.message.contains(GUARD) => {
+                self.explain(Fault::transaction_control())
+            }
+            (SqlState::INVALID_TRANSACTION_TERMINATION | SqlState::INVALID_SAVEPOINT, _)
+            | (SqlState::FEATURE_NOT_SUPPORTED, "PreCommit_Portals") => {
+                refused(Refusal::TransactionControl, TRANSACTION_CONTROL)
+            }
+            (SqlState::SYNTAX_ERROR, "exec_parse_message") => {
+                refused(Refusal::TwoStatements, "send one statement per call.")
+            }
+            (SqlState::READ_ONLY_SQL_TRANSACTION, _) => {
+                refused(Refusal::ReadOnly, "this call is read-only.")
+            }
+            (SqlState::ACTIVE_SQL_TRANSACTION, _) => refused(
+                Refusal::NeedsNoTransaction,
+                "every call is one transaction, and this statement cannot run in one.",
+            ),
+            (SqlState::LOCK_NOT_AVAILABLE, "ProcessInterrupts") => refused(
+                Refusal::LockTimeout,
+                "the lock timeout passed while another transaction held a lock. Try again later.",
+            ),
+            _ => failed(error),
+        }
+    }
+}

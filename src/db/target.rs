@@ -1,0 +1,84 @@
+//! The door to this layer: everything that a call can ask of a database.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+
+use super::deadline::Deadline;
+use super::pool::Pool;
+use super::read::{self, Read};
+use super::report::Returned;
+use super::rows::reader::Rows;
+use super::rows::types::Heading;
+use super::session::terms::Terms;
+use super::sql::Sql;
+use super::write::{self, ScratchOwner, Settled, Write};
+use crate::base::error::Result;
+use crate::base::limits::Limits;
+use crate::base::names::{PrincipalId, TableName};
+
+/// Where one call's statements run, for whom, and under which limits.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub pool: &'a Arc<Pool>,
+    /// Who calls, or `None` for the server's own checks.
+    pub caller: Option<&'a PrincipalId>,
+    pub limits: Limits,
+    pub deadline: &'a Deadline,
+    /// The `SYSTEM_IDENTIFIER:DATABASE_OID` that the database must have.
+    pub identity: Option<&'a str>,
+    /// The only tables, by schema and name, that an answer may name.
+    pub tables: Option<&'a [TableName]>,
+}
+
+impl<'a> Target<'a> {
+    /// Runs a read under the caps.
+    pub async fn read(&self, read: impl Into<Read>) -> Result<Returned> {
+        read::for_caller(self.terms(), &read.into()).await
+    }
+
+    /// Runs a query of our own on the system catalogs. Each row becomes a tuple, or a struct
+    /// whose fields stand in the order of the columns.
+    pub async fn fetch<T: DeserializeOwned>(&self, statement: Sql) -> Result<Vec<T>> {
+        read::fetch(self.terms(), statement).await
+    }
+
+    /// Runs a write, whose transaction is left open only if it may commit. `owner` is whose scratch
+    /// tables it may drop.
+    pub async fn write(&self, write: &Write, owner: Option<ScratchOwner>) -> Result<Settled<'a>> {
+        write::run(self.terms(), write, owner).await
+    }
+
+    /// The database's `SYSTEM_IDENTIFIER:DATABASE_OID`.
+    pub async fn read_identity(&self) -> Result<String> {
+        read::identity(self.terms()).await
+    }
+
+    /// The type OID of each parameter of a statement, which is not run.
+    pub async fn parameter_types(&self, sql: &str) -> Result<Vec<u32>> {
+        read::parameter_types(self.terms(), sql).await
+    }
+
+    /// Names the columns and their types. It cannot fail, as it also follows a commit.
+    pub async fn headings(&self, rows: &Rows) -> Vec<Heading> {
+        read::headings(self.terms(), rows).await
+    }
+
+    /// Runs `work`, which mostly waits to connect, within the call's timeout.
+    pub async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let terms = self.terms();
+        terms.connecting(work).await.map_err(|fault| terms.explain(fault))
+    }
+
+    /// Runs `work`, which computes and yields, until the call is cancelled or its timeout passes.
+    pub async fn computing<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let outcome = self.deadline.guard(Duration::ZERO, async { Ok(work.await) }).await;
+        outcome.map_err(|fault| self.terms().explain(fault))
+    }
+
+    fn terms(&self) -> Terms<'a> {
+        let Self { pool, caller, limits, deadline, identity, tables } = *self;
+        Terms { pool, caller, limits, deadline, identity, tables }
+    }
+}

@@ -1,0 +1,220 @@
+//! Runs a write's statements between two counts.
+//!
+//! An ordinary write takes one round trip here, so each step has two halves: one queues its
+//! questions, and one reads their replies. Postgres answers in order, so the two halves of a step
+//! have to name the same things in the same order.
+
+use std::ops::Range;
+
+use super::counters::BASELINE;
+use super::intent::{Intent, Write};
+use super::progress::Progress;
+use super::screen::Screened;
+use super::structure::Files;
+use super::verdict::{self, Before, Evidence, Touched, is_ddl};
+use super::{brake, settle};
+use crate::base::error::ToolError;
+use crate::db::fault::{Fault, GUARD};
+use crate::db::pipeline::{borrowed, queue_pinned, send};
+use crate::db::report::{Report, Returned};
+use crate::db::rows::reader::Rows;
+use crate::db::session::binding;
+use crate::db::session::exchange::{Exchange, Overflow, check_tag};
+use crate::db::session::notices;
+use crate::db::session::row_security::{self, Watch};
+use crate::db::sql::Origin;
+
+/// What is learnt while the statements run.
+pub struct Ran<'a> {
+    pub evidence: Evidence<'a>,
+    pub before: Vec<Before>,
+    /// The tables' files before the write, if it may change structure.
+    pub files: Option<Files>,
+    pub returned: Returned,
+    /// A parameter that looks like a list and was bound as one text.
+    pub list_as_text: Option<usize>,
+}
+
+pub async fn execute<'a>(
+    exchange: &mut Exchange<'a>,
+    write: &Write,
+    screened: Vec<Screened<'_>>,
+    progress: &mut Progress,
+) -> Result<Ran<'a>, Fault> {
+    let mut execution = Execution::queue_start(exchange, write, screened, progress).await?;
+    let mut group = execution.queue_group(0).await?;
+    let (before, files) = execution.read_start().await?;
+    loop {
+        execution.read_group(group.clone()).await?;
+        if group.end == write.statements.len() {
+            break;
+        }
+        execution.exchange.catch_up().await?;
+        group = execution.queue_group(group.end).await?;
+    }
+    let (touched, report) = execution.read_end().await?;
+
+    let Execution { tags, rows, list_as_text, .. } = execution;
+    let touched = verdict::since(&before, touched);
+    let evidence = Evidence { intent: write.intent, tags, touched, visible: exchange.terms.tables };
+    Ok(Ran { evidence, before, files, returned: Returned { rows, report }, list_as_text })
+}
+
+/// What the steps share.
+struct Execution<'e, 'a, 's> {
+    exchange: &'e mut Exchange<'a>,
+    write: &'e Write,
+    screened: Vec<Screened<'s>>,
+    progress: &'e mut Progress,
+    watch: Watch,
+    /// The command tag of each statement that has run.
+    tags: Vec<String>,
+    /// The rows of the last statement. Those of the others are dropped.
+    rows: Rows,
+    list_as_text: Option<usize>,
+}
+
+impl<'e, 'a, 's> Execution<'e, 'a, 's> {
+    /// Queues the questions about the state before the write, and then the guard and the brake.
+    async fn queue_start(
+        exchange: &'e mut Exchange<'a>,
+        write: &'e Write,
+        screened: Vec<Screened<'s>>,
+        progress: &'e mut Progress,
+    ) -> Result<Self, Fault> {
+        // Whatever the login or an earlier step made Postgres say is not about these statements.
+        exchange.connection().take_notices();
+        let objection = match &write.objection {
+            Some(query) => Some((query, binding::values(exchange, query).await?.values)),
+            None => None,
+        };
+        let watch = Watch::queue(exchange);
+        progress.sequences.queue_before(exchange);
+        queue_baseline(exchange, write.intent);
+        if let Some((query, values)) = &objection {
+            queue_pinned(exchange.outbox(), query.as_str(), &borrowed(values));
+        }
+        if Origin::of(&write.statements) == Origin::Verbatim {
+            queue_guard(exchange);
+        }
+        if screened.iter().any(|statement| statement.braked.is_some()) {
+            brake::queue_start(exchange);
+        }
+        let (tags, rows) = (Vec::new(), Rows::new(0, 0));
+        Ok(Self { exchange, write, screened, progress, watch, tags, rows, list_as_text: None })
+    }
+
+    /// Reads the counters and files as they were before the write, and refuses on an objection.
+    async fn read_start(&mut self) -> Result<(Vec<Before>, Option<Files>), Fault> {
+        self.progress.statement = None;
+        self.exchange.opened().await?;
+        self.watch.read(self.exchange).await?;
+        self.progress.sequences.read_before(self.exchange).await?;
+        let before = settle::read_count(self.exchange).await?;
+        let mut files = None;
+        if self.write.intent != Intent::Rows {
+            files = Some(Files::read(self.exchange).await?);
+        }
+        if self.write.objection.is_some()
+            && let Some((why,)) = self.exchange.records::<(String,)>().await?.pop()
+        {
+            return Err(ToolError::invalid(why).into());
+        }
+        Ok((before, files))
+    }
+
+    /// Queues the statements from `first` on, which travel together, and returns their indices. A
+    /// group ends before a statement whose values cannot be bound until those before it have run.
+    async fn queue_group(&mut self, first: usize) -> Result<Range<usize>, Fault> {
+        let count = self.write.statements.len();
+        let end = (first + 1..count).find(|&index| self.screened[index].bound.is_none());
+        let group = first..end.unwrap_or(count);
+        for index in group.clone() {
+            self.queue_statement(index).await?;
+        }
+        if group.end == count {
+            self.queue_end();
+        }
+        self.exchange.sync();
+        Ok(group)
+    }
+
+    async fn queue_statement(&mut self, index: usize) -> Result<(), Fault> {
+        self.progress.statement = Some(index);
+        let (sql, screened) = (&self.write.statements[index], &self.screened[index]);
+        let bound = match &screened.bound {
+            Some(bound) => bound,
+            None => &binding::values(self.exchange, sql).await?,
+        };
+        self.list_as_text = self.list_as_text.or(bound.lists_as_text.first().copied());
+        if index > 0 {
+            settle::queue_timeout(self.exchange);
+        }
+        self.exchange.queue(screened.braked.as_ref().unwrap_or(sql), &bound.values, 0)
+    }
+
+    /// Reads each statement's reply, and refuses by its tag a command that no write tool takes.
+    async fn read_group(&mut self, group: Range<usize>) -> Result<(), Fault> {
+        for index in group {
+            self.progress.statement = Some(index);
+            if index + 1 == self.write.statements.len() {
+                let limits = self.exchange.terms.limits;
+                self.rows = Rows::new(limits.rows, limits.bytes);
+                // The brake counts in a column that it adds to `RETURNING`.
+                self.rows.hidden_columns = self.screened[index].braked.is_some().into();
+            }
+            let tag = self.exchange.reply(&mut self.rows, Overflow::Drain).await?;
+            let tag = tag.unwrap_or_default();
+            check_tag(&tag)?;
+            is_ddl(&tag)?;
+            self.tags.push(tag);
+        }
+        Ok(())
+    }
+
+    /// Queues two rounds of settling. A deferred trigger may use a sequence or a table too, so the
+    /// questions about those come after the first round.
+    fn queue_end(&mut self) {
+        settle::queue_round(self.exchange);
+        self.progress.sequences.queue_after(self.exchange);
+        self.watch.queue_after(self.exchange);
+        settle::queue_round(self.exchange);
+    }
+
+    /// Settles the write. Returns the final count, and what the caller has to know besides.
+    async fn read_end(&mut self) -> Result<(Vec<Touched>, Report), Fault> {
+        let exchange = &mut *self.exchange;
+        self.progress.statement = None;
+        let first_count = settle::read_count(exchange).await?;
+        self.progress.sequences.read_after(exchange).await?;
+        let row_security = self.watch.read_after(exchange).await?;
+        let touched = settle::finish(exchange, first_count).await?;
+        exchange.catch_up().await?;
+        exchange.check_encoding(&self.rows)?;
+        let notices = notices::take(exchange);
+        let remarks = self.progress.sequences.remarks(exchange).await?;
+        let row_security = match row_security {
+            Some(tables) => tables,
+            None => row_security::applied(exchange).await?,
+        };
+        Ok((touched, Report { row_security, notices, remarks }))
+    }
+}
+
+/// Queues the questions about the counters and, if structure may change, the tables' files.
+fn queue_baseline(exchange: &mut Exchange, intent: Intent) {
+    let is_ddl = intent == Intent::Structure;
+    let is_unused = exchange.lease.is_fresh && !is_ddl;
+    let unused_pid = if is_unused { exchange.connection().pid() } else { 0 };
+    let params = [is_ddl.to_string(), unused_pid.to_string()];
+    settle::queue_count(exchange.outbox(), BASELINE, &[Some(&params[0]), Some(&params[1])]);
+    if intent != Intent::Rows {
+        Files::queue(exchange, is_ddl);
+    }
+}
+
+/// A cursor that fails when a `COMMIT` runs it, and makes `PREPARE TRANSACTION` fail too.
+fn queue_guard(exchange: &mut Exchange) {
+    let fails = format!("pg_catalog.concat('{GUARD}', pg_catalog.random())::pg_catalog.int4");
+    send(exchange.outbox(), &format!("DECLARE {GUARD} CURSOR WITH HOLD FOR SELECT {fails}"));
+}

@@ -1,0 +1,11 @@
+//! What has to be known of an attempt even after it has failed.
+
+use super::sequences::Sequences;
+
+/// How far an attempt has come. It outlasts an attempt that is cut short.
+#[derive(Default)]
+pub struct Progress {
+    /// The index of the statement that an error would be about.
+    pub statement: Option<usize>,
+    pub sequences: Sequences,
+}

@@ -1,0 +1,92 @@
+//! Makes attempts at a write until one is allowed or refused. An attempt is only ever repeated
+//! after its rollback, so no statement takes effect twice.
+
+use adaptive_pg_wire::SqlState;
+
+use super::attempt::{Allowed, Attempt, Outcome};
+use super::intent::Write;
+use super::progress::Progress;
+use super::scratch::ScratchOwner;
+use super::settled::Settled;
+use super::{brake, sequences};
+use crate::base::error::{Result, ToolError};
+use crate::db::deadline::GRACE;
+use crate::db::fault::{Fault, failed};
+use crate::db::session::ending;
+use crate::db::session::opening;
+use crate::db::session::terms::Terms;
+use crate::db::sql::Origin;
+
+/// Each turn of the loop is one attempt, in a transaction of its own.
+pub async fn run<'a>(
+    terms: Terms<'a>,
+    write: &Write,
+    owner: Option<ScratchOwner>,
+) -> Result<Settled<'a>> {
+    let origin = Origin::of(&write.statements);
+    let mut attempt = Attempt { write, owner: owner.as_ref(), brakes: true, expected: None };
+    let mut tries = 1..sequences::TRIES;
+    loop {
+        let mut progress = Progress::default();
+        // Rows are counted after their table is locked. A stricter isolation would show them
+        // as they were before that, and miss those that arrived while we waited.
+        let begin = match attempt.expected {
+            Some(_) => "BEGIN ISOLATION LEVEL READ COMMITTED",
+            None => "BEGIN",
+        };
+        let mut exchange = match opening::open(terms, origin, begin).await {
+            Ok(exchange) => exchange,
+            Err(fault) => return Err(refusal(&terms, write, fault, &progress).await),
+        };
+        match terms.deadline.guard(GRACE, attempt.run(&mut exchange, &mut progress)).await {
+            Ok(Outcome::Allowed(allowed)) => {
+                let Allowed { effect, returned, scratch } = *allowed;
+                let (sequences, scratch) = (progress.sequences, owner.zip(Some(scratch)));
+                return Ok(Settled { exchange, effect, returned, sequences, scratch });
+            }
+            Ok(Outcome::Damages(damage)) => {
+                if let Err(fault) = ending::end(exchange, Ok(())).await {
+                    return Err(refusal(&terms, write, fault, &progress).await);
+                }
+                progress.sequences.restore(&terms).await;
+                attempt.expected = Some(damage);
+            }
+            // The connection had died in the pool, so Postgres has seen nothing of the write.
+            Err(fault) if exchange.was_stale(&fault) && fault.was_unread() => {}
+            Err(fault) if progress.sequences.is_outdated && tries.next().is_some() => {
+                ending::fail(exchange, fault).await;
+            }
+            Err(fault)
+                if origin == Origin::Generated && attempt.brakes && brake::does_not_fit(&fault) =>
+            {
+                ending::fail(exchange, fault).await;
+                attempt.brakes = false;
+            }
+            Err(fault) => {
+                let fault = ending::fail(exchange, fault).await;
+                return Err(refusal(&terms, write, fault, &progress).await);
+            }
+        }
+    }
+}
+
+/// The error for a write that has been rolled back.
+async fn refusal(terms: &Terms<'_>, write: &Write, fault: Fault, progress: &Progress) -> ToolError {
+    let statements = &write.statements;
+    let fault = brake::explained(fault, terms.limits.write_rows).of_statement(&statements[0]);
+    let mut error = match (fault, progress.statement) {
+        // Here it is the login or a standby that is read-only, not a rule of ours.
+        (Fault::Server(error), _) if error.code == SqlState::READ_ONLY_SQL_TRANSACTION => {
+            failed(&error)
+        }
+        (fault, Some(index)) => terms.explain(fault.within(&statements[index])),
+        (fault, None) => terms.explain(fault),
+    };
+    if let (Some(index), 2..) = (progress.statement, statements.len()) {
+        error.message = format!("statement {}: {}", index + 1, error.message);
+    }
+    match progress.sequences.restore(terms).await {
+        Some(doubt) => error.and(&doubt).unapplied(),
+        None => error.unapplied(),
+    }
+}

@@ -1,0 +1,94 @@
+//! The last step of a write: its commit, or its rollback. The only `COMMIT` of a write is here.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::effect::Effect;
+use super::scratch::{Scratch, ScratchOwner};
+use super::sequences::Sequences;
+use crate::base::error::{Result, ToolError};
+use crate::db::deadline::GRACE;
+use crate::db::fault::Fault;
+use crate::db::pipeline::{describe, send};
+use crate::db::report::Returned;
+use crate::db::rows::reader::Rows;
+use crate::db::session::ending;
+use crate::db::session::exchange::{Exchange, Overflow};
+
+/// The least that a `COMMIT` gets to answer, however little of the timeout is left.
+const COMMIT_PATIENCE: Duration = Duration::from_secs(2);
+/// What it gets once the call is cancelled. A server that is stopping still has to tell its caller.
+const LAST_CHANCE: Duration = Duration::from_millis(1500);
+
+/// A write whose every effect has happened, been counted and been allowed. Only this commits.
+pub struct Settled<'a> {
+    pub(super) exchange: Exchange<'a>,
+    pub effect: Effect,
+    pub(super) returned: Returned,
+    pub(super) sequences: Sequences,
+    /// The tables that the write has made and filled, and whose they become by a commit.
+    pub(super) scratch: Option<(ScratchOwner, Vec<Scratch>)>,
+}
+
+impl Settled<'_> {
+    /// Rolls back. Returns the rows that the write returned.
+    pub async fn end(mut self) -> Returned {
+        let terms = self.exchange.terms;
+        let _ = ending::end(self.exchange, Ok(())).await;
+        let doubt = self.sequences.restore(&terms).await;
+        self.returned
+            .report
+            .remarks
+            .extend(doubt.filter(|doubt| !self.effect.remarks.contains(doubt)));
+        self.returned
+    }
+
+    pub async fn refuse(self, error: ToolError) -> ToolError {
+        let doubts = self.end().await.report.remarks;
+        doubts.iter().fold(error, |error, doubt| error.and(doubt)).unapplied()
+    }
+
+    /// Once `COMMIT` is sent, no cancel stops it and it is never sent again.
+    pub async fn commit(mut self) -> Result<Returned> {
+        let terms = self.exchange.terms;
+        if let Err(fault) = terms.deadline.check() {
+            return Err(self.refuse(terms.explain(fault)).await);
+        }
+        let exchange = &mut self.exchange;
+        // The statement may have set one for the session, which would cut the reset short.
+        send(exchange.outbox(), "RESET statement_timeout");
+        // From Postgres 16 on, this fails any write still left for the commit itself.
+        send(exchange.outbox(), "SET TRANSACTION READ ONLY");
+        describe(exchange.outbox(), "COMMIT", &[], 0).expect("COMMIT can be sent");
+        exchange.sync();
+        exchange.queue_reset();
+        exchange.sync();
+        let patience = (terms.deadline.left() + GRACE).max(COMMIT_PATIENCE);
+        let mut no_rows = Rows::new(0, 0);
+        let reply = tokio::select! {
+            reply = exchange.reply(&mut no_rows, Overflow::Drain) => reply,
+            () = sleep(patience) => Err(Fault::Silent),
+            () = terms.deadline.cancelled_for(LAST_CHANCE) => Err(Fault::Cancelled),
+        };
+        match reply {
+            Ok(Some(tag)) if tag == "COMMIT" => {
+                let _ = ending::end(self.exchange, Ok(())).await;
+                if let Some((owner, made)) = self.scratch {
+                    owner.remember(made);
+                }
+                Ok(self.returned)
+            }
+            Ok(_) => Err(self.refuse(ToolError::internal("COMMIT rolled back")).await),
+            // Class 08 is how a pooler says that it lost the server.
+            Err(Fault::Server(error)) if !error.code.is_connection_exception() => {
+                Err(self.refuse(terms.explain(Fault::Server(error))).await)
+            }
+            Err(fault) => Err(ToolError::connection(format!(
+                "outcome unknown: COMMIT got no answer ({}). Read the data to see what happened \
+                 before you try again.",
+                terms.explain(fault).message.trim_end_matches('.')
+            ))),
+        }
+    }
+}
