@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use adaptive_pg_fuzz::no_files;
 use adaptive_pg_mcp::base::limits::Limits;
-use adaptive_pg_mcp::mcp::Endpoint;
+use adaptive_pg_mcp::mcp::{self, Endpoint};
 use adaptive_pg_mcp::server::{Direct, DirectOptions, Purpose, Server};
 use adaptive_pg_wire::Config;
 use serde_json::Value;
@@ -52,7 +52,7 @@ async fn converse(input: &[u8]) {
     let (mut sent, mut may_cancel) = (Vec::new(), false);
     for message in input.split(|&byte| byte == b'\n').take(16) {
         let (outlet, replies) = mpsc::channel(2);
-        let has_request = ENDPOINT.receive(&mut client, message, &outlet).await;
+        let has_request = mcp::receive(&ENDPOINT, &mut client, message, &outlet).await;
         // Only a notification cancels. It may stand in a batch.
         may_cancel |= !has_request || message.trim_ascii_start().starts_with(b"[");
         sent.push((message, has_request, replies));

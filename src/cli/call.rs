@@ -12,7 +12,7 @@ use super::{print, table};
 use crate::base::json::{Json, Kind};
 use crate::base::text;
 use crate::config::is_credential;
-use crate::mcp::{Client, Endpoint, Revision};
+use crate::mcp::{self, Client, Endpoint, Revision};
 
 const LAST_ANSWER: Duration = Duration::from_secs(3);
 
@@ -42,7 +42,7 @@ pub async fn run(
 ) -> bool {
     client.handshake.revision = Revision::November2025;
     let (outlet, mut replies) = mpsc::channel(1);
-    endpoint.receive(&mut client, request.0.as_bytes(), &outlet).await;
+    mcp::receive(endpoint, &mut client, request.0.as_bytes(), &outlet).await;
     let reply = tokio::select! {
         reply = replies.recv() => reply,
         () = stop => {

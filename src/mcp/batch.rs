@@ -4,64 +4,65 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
-use super::jsonrpc::{INVALID_REQUEST, Message, RpcError};
-use super::revision::{check_version_header, is_modern};
-use super::{Client, Endpoint, Outlet, Payload, Reply, Revision};
+use super::client::Client;
+use super::dispatch;
+use super::endpoint::Endpoint;
+use super::jsonrpc::{INVALID_REQUEST, Message, Outlet, Payload, Reply, RpcError};
+use super::negotiation::{check_version_header, is_modern};
+use super::revision::Revision;
 use crate::access::MAX_IN_FLIGHT;
 use crate::base::json::Json;
 
-impl Endpoint {
-    /// Returns whether any member is a request.
-    pub(super) async fn receive_batch(
-        self: &Arc<Self>,
-        client: &Client,
-        members: Vec<Json<'_>>,
-        outlet: &Outlet,
-    ) -> bool {
-        let invalid = |why| RpcError::new(INVALID_REQUEST, why).status(400);
-        let messages =
-            check_version_header(client).and_then(|()| read(client, members).map_err(invalid));
-        let messages = match messages {
-            Ok(messages) => messages,
-            Err(refusal) => {
-                let _ = outlet.send(refusal.reply(None)).await;
-                return true;
-            }
-        };
-        // Members have no headers or status of their own, and cannot be asked for approval.
-        let mut client = Client { headers: None, ..client.clone() };
-        client.handshake.can_be_asked = false;
-        let (inner, mut replies) = mpsc::channel(messages.len());
-        let mut has_request = false;
-        for message in messages {
-            has_request |= self.receive_one(&mut client, message, &inner).await;
+/// Returns whether any member is a request.
+pub(super) async fn receive(
+    endpoint: &Arc<Endpoint>,
+    client: &Client,
+    members: Vec<Json<'_>>,
+    outlet: &Outlet,
+) -> bool {
+    let invalid = |why| RpcError::new(INVALID_REQUEST, why).malformed();
+    let messages =
+        check_version_header(client).and_then(|()| read(client, members).map_err(invalid));
+    let messages = match messages {
+        Ok(messages) => messages,
+        Err(refusal) => {
+            let _ = outlet.send(refusal.reply(None)).await;
+            return true;
         }
-        drop(inner);
-        let replies_are_in = replies.is_closed();
-        let (outlet, task) = (outlet.clone(), self.running.task());
-        let collect = async move {
-            let (mut json, mut in_flight) = (Payload::default(), Vec::new());
-            while let Some(reply) = tokio::select! {
-                reply = replies.recv() => reply,
-                () = outlet.closed() => None,
-            } {
-                let separator = if json.is_empty() { "[" } else { "," };
-                json = json.with(separator).then(reply.json);
-                in_flight.extend(reply.in_flight);
-            }
-            if !json.is_empty() {
-                let _ = outlet.send(Reply { in_flight, ..Reply::answer(json.with("]")) }).await;
-            }
-            drop(task);
-        };
-        // A batch without calls is answered before more is read, as a lone request is.
-        if replies_are_in {
-            collect.await
-        } else {
-            drop(tokio::spawn(collect))
-        }
-        has_request
+    };
+    // A batch has one reply, so a member has no way to send a question for approval.
+    let mut client = client.clone();
+    client.handshake.can_be_asked = false;
+    let (inner, mut replies) = mpsc::channel(messages.len());
+    let mut has_request = false;
+    for message in messages {
+        has_request |= dispatch::receive(endpoint, &mut client, message, &inner).await;
     }
+    drop(inner);
+    let replies_are_in = replies.is_closed();
+    let (outlet, task) = (outlet.clone(), endpoint.running.task());
+    let collect = async move {
+        let (mut json, mut in_flight) = (Payload::default(), Vec::new());
+        while let Some(reply) = tokio::select! {
+            reply = replies.recv() => reply,
+            () = outlet.closed() => None,
+        } {
+            let separator = if json.is_empty() { "[" } else { "," };
+            json = json.with(separator).then(reply.json);
+            in_flight.extend(reply.in_flight);
+        }
+        if !json.is_empty() {
+            let _ = outlet.send(Reply { in_flight, ..Reply::answer(json.with("]")) }).await;
+        }
+        drop(task);
+    };
+    // A batch without calls is answered before more is read, as a lone request is.
+    if replies_are_in {
+        collect.await
+    } else {
+        drop(tokio::spawn(collect))
+    }
+    has_request
 }
 
 fn read<'a>(

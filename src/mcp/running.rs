@@ -1,34 +1,23 @@
 //! The calls that are running, so that they can be cancelled and waited for.
 
 use std::collections::HashMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::Client;
+use super::client::{Client, RequestKey};
 use super::jsonrpc::Id;
 use crate::base::cancel::Cancel;
-use crate::base::names::PrincipalId;
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 /// Enough to cancel a statement and, failing that, to terminate its backend.
 const TIME_TO_STOP: Duration = Duration::from_secs(2);
 
-/// Names a request. It includes the caller, so that nobody can refer to another's.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Key(PrincipalId, Arc<str>, Id);
-
-impl Key {
-    pub fn new(client: &Client, id: &Id) -> Option<Self> {
-        Some(Self(client.caller.id.clone(), client.session.clone()?, id.clone()))
-    }
-}
-
 /// What a client calls a call, and what cancels it.
-type Handle = (Option<Key>, watch::Sender<()>);
+type Handle = (Option<RequestKey>, watch::Sender<()>);
 
 #[derive(Default)]
 pub struct Running {
@@ -42,7 +31,7 @@ pub struct Running {
 
 impl Running {
     /// Enters a call, with its [`Running::task`]. Returns `None` once the server is shutting down.
-    pub fn begin(&self, key: Option<Key>) -> Option<(u64, Cancel, watch::Receiver<()>)> {
+    pub fn begin(&self, key: Option<RequestKey>) -> Option<(u64, Cancel, watch::Receiver<()>)> {
         // Under the lock, a call is either refused or there for `finish` to wait for.
         let mut calls = self.calls.lock().unwrap();
         if self.is_closed.load(Ordering::Relaxed) {
@@ -65,7 +54,7 @@ impl Running {
     }
 
     pub fn cancel(&self, client: &Client, id: &Id) {
-        if let Some(key) = Key::new(client, id) {
+        if let Some(key) = client.request_key(id) {
             self.calls.lock().unwrap().retain(|_, (known, _)| known.as_ref() != Some(&key));
         }
     }

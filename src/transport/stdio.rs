@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
-use crate::mcp::{Client, Endpoint, MAX_MESSAGE, Outlet, Reply};
+use crate::mcp::{self, Client, Endpoint, MAX_MESSAGE, Outlet, Reply};
 use crate::observe::{Event, emit};
 
 /// Replies that may wait for a slow client before we stop reading its requests.
@@ -77,9 +77,9 @@ async fn read_lines(
         }
         let handle = async {
             if line.len() > MAX_MESSAGE {
-                let _ = outlet.send(Reply::too_large()).await;
+                let _ = outlet.send(mcp::too_large()).await;
             } else if !message.is_empty() {
-                endpoint.receive(&mut client, message, outlet).await;
+                mcp::receive(endpoint, &mut client, message, outlet).await;
             }
         };
         tokio::select! {

@@ -14,13 +14,16 @@ use super::socket::Watcher;
 use super::uploads::{Unread, Uploads};
 use crate::access::Principal;
 use crate::base::random;
-use crate::mcp::{Client, Endpoint, Handshake, Headers, Kind, Reply, Revision};
+use crate::mcp::{
+    self, Carrier, Client, Endpoint, Handshake, Headers, NotAdmitted, Obstacle, Reply, ReplyKind,
+    Revision, RpcError,
+};
 
 pub const PATH: &str = "/mcp";
 const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 
 /// A status, why, and a header that goes with it.
-struct Refusal(u16, &'static str, Option<(HeaderName, &'static str)>);
+struct Rejection(u16, &'static str, Option<(HeaderName, &'static str)>);
 
 /// Returns `None` if the connection has to be closed without an answer, which cancels the call.
 pub async fn answer(
@@ -48,7 +51,7 @@ pub async fn answer(
     }
 }
 
-impl From<Unread> for Refusal {
+impl From<Unread> for Rejection {
     fn from(unread: Unread) -> Self {
         match unread {
             Unread::TooLarge => Self(413, "the body is over 1 MiB", None),
@@ -66,13 +69,13 @@ impl From<Unread> for Refusal {
 fn admit(
     endpoint: &Endpoint,
     head: &hyper::http::request::Parts,
-) -> Result<Arc<Principal>, Refusal> {
+) -> Result<Arc<Principal>, Rejection> {
     // Only a browser sends one, and no page has business here.
     if head.headers.contains_key(header::ORIGIN) {
-        return Err(Refusal(403, "requests with an Origin header are refused", None));
+        return Err(Rejection(403, "requests with an Origin header are refused", None));
     }
     let unauthorized =
-        |why, challenge| Refusal(401, why, Some((header::WWW_AUTHENTICATE, challenge)));
+        |why, challenge| Rejection(401, why, Some((header::WWW_AUTHENTICATE, challenge)));
     let credentials = text(&head.headers, header::AUTHORIZATION).unwrap_or_default();
     let token =
         credentials.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Bearer"));
@@ -81,10 +84,10 @@ fn admit(
     let caller =
         caller.ok_or(unauthorized("the token is not known", r#"Bearer error="invalid_token""#))?;
     if head.uri.path() != PATH {
-        return Err(Refusal(404, "the endpoint is /mcp", None));
+        return Err(Rejection(404, "the endpoint is /mcp", None));
     }
     if head.method != Method::POST {
-        return Err(Refusal(405, "only POST is served", Some((header::ALLOW, "POST"))));
+        return Err(Rejection(405, "only POST is served", Some((header::ALLOW, "POST"))));
     }
     let content_type = text(&head.headers, header::CONTENT_TYPE).unwrap_or_default();
     if !content_type
@@ -92,7 +95,7 @@ fn admit(
         .next()
         .is_some_and(|it| it.trim().eq_ignore_ascii_case("application/json"))
     {
-        return Err(Refusal(415, "Content-Type must be application/json", None));
+        return Err(Rejection(415, "Content-Type must be application/json", None));
     }
     Ok(caller)
 }
@@ -115,7 +118,7 @@ fn client(caller: Arc<Principal>, headers: &HeaderMap) -> Client {
         caller,
         handshake,
         session: session.map(Into::into),
-        headers: Some(Headers { version, method, name }),
+        carrier: Carrier::Http(Headers { version, method, name }),
     }
 }
 
@@ -126,7 +129,7 @@ async fn respond(
 ) -> Response<Content> {
     // If the client hangs up, hyper drops this future and with it `replies`, which cancels the call.
     let (outlet, mut replies) = mpsc::channel(2);
-    let has_request = endpoint.receive(&mut client, &message, &outlet).await;
+    let has_request = mcp::receive(endpoint, &mut client, &message, &outlet).await;
     drop((outlet, message));
     let Some(reply) = replies.recv().await else {
         // A request that was cancelled ends as a stream with no events.
@@ -137,10 +140,12 @@ async fn respond(
         };
     };
     let (status, extra) = match reply.kind {
-        Kind::Question => return stream(Content::events(reply, replies)),
-        Kind::Answer(status) => (status, None),
-        Kind::Busy(seconds) => (429, Some((header::RETRY_AFTER, seconds.to_string()))),
-        Kind::Welcome => {
+        ReplyKind::Question => return stream(Content::events(reply, replies)),
+        ReplyKind::NotAdmitted(refusal) => return try_later(*refusal),
+        ReplyKind::Answer => (200, None),
+        ReplyKind::Malformed => (400, None),
+        ReplyKind::NoSuchMethod => (404, None),
+        ReplyKind::Welcome => {
             let Handshake { revision, can_be_asked } = client.handshake;
             let asks = if can_be_asked { 'e' } else { 'n' };
             (200, Some((SESSION, format!("{}.{asks}.{}", revision.name(), random::id::<16>()))))
@@ -149,16 +154,28 @@ async fn respond(
     json_response(status, reply, extra)
 }
 
+/// HTTP has statuses for a call that may be sent again, which clients and gateways act on by
+/// themselves. So the tool error that would tell the model gives way to an error with the status.
+fn try_later(NotAdmitted { id, obstacle, message }: NotAdmitted) -> Response<Content> {
+    let (status, extra) = match obstacle {
+        Obstacle::Busy { retry_after_seconds } => {
+            (429, Some((header::RETRY_AFTER, retry_after_seconds.to_string())))
+        }
+        Obstacle::ShuttingDown => (503, None),
+    };
+    json_response(status, RpcError::new(status.into(), message).reply(Some(&id)), extra)
+}
+
 /// Without a `place` to wait for its reader, a refusal is its headers alone, which leave at once.
 fn refuse(
-    Refusal(status, why, extra): Refusal,
+    Rejection(status, why, extra): Rejection,
     place: Option<OwnedSemaphorePermit>,
 ) -> Response<Content> {
     let extra = extra.map(|(name, value)| (name, value.into()));
     let Some(place) = place else { return response(status, Content::default(), extra) };
     // The id is null rather than absent, or the Python client would hide the message.
     let body = json!({"jsonrpc": "2.0", "id": null, "error": {"code": status, "message": why}});
-    let reply = Reply::new(body.to_string(), Kind::Answer(status));
+    let reply = Reply::new(body.to_string(), ReplyKind::Answer);
     json_response(status, Reply { in_flight: vec![place], ..reply }, extra)
 }
 

@@ -1,5 +1,5 @@
-//! `approve_writes`: dry-run the write, ask the person, then run it and commit the same counts.
-//! No connection is held while the question is open.
+//! The two ways to ask. A legacy client gets a request of ours while its call waits. A modern
+//! client gets the question as a result, and repeats the call with the answer.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -8,20 +8,22 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use super::jsonrpc::{Id, MISSING_CAPABILITY, RpcError};
 use super::question::question;
-use super::running::Key;
 use super::ticket::{LIFETIME, Tickets, fingerprint};
-use super::tool_call::{Ending, ToolCall};
-use super::{Client, Kind, Outlet, Reply, Revision};
 use crate::base::cancel::Cancel;
 use crate::base::error::{Result, ToolError};
 use crate::base::json::{Json, Object};
 use crate::base::random;
 use crate::base::refusal::Refusal;
 use crate::call::{Approved, Call};
+use crate::mcp::client::{Carrier, Client, RequestKey};
+use crate::mcp::jsonrpc::{Id, MISSING_CAPABILITY, Outlet, Reply, ReplyKind, RpcError};
+use crate::mcp::revision::Revision;
+use crate::tools::Answer;
 
-/// Clients drop an event over 1 MiB, and would miss the commit. Rows stand twice, once quoted.
+/// After a question, an answer on HTTP is an event in a stream. Clients drop an event over 1 MiB,
+/// and would never learn that the write committed. The rows stand in the answer twice, once
+/// quoted, so they get less than a third of that.
 const STREAMED_BYTES: usize = 300_000;
 /// A client that has stopped reading must not keep a cancelled call from its line in the audit log.
 const TIME_TO_WITHDRAW: Duration = Duration::from_millis(500);
@@ -31,7 +33,24 @@ const ASK: &str = "elicitation/create";
 pub struct Approvals {
     tickets: Tickets,
     /// Questions sent to legacy clients.
-    open: Mutex<Vec<(Key, oneshot::Sender<bool>)>>,
+    open: Mutex<Vec<(RequestKey, oneshot::Sender<bool>)>>,
+}
+
+/// The parts of a `tools/call` request that asking for approval needs.
+pub struct Inquiry<'a> {
+    pub client: &'a Client,
+    pub outlet: &'a Outlet,
+    pub arguments: Option<Json<'a>>,
+    pub retry: &'a Retry,
+}
+
+/// How a call ends, other than with a tool error.
+pub enum Ending {
+    Answer(Answer),
+    /// A result that asks for approval.
+    InputRequired(Value),
+    /// The refusal as the audit log has it, and as the client gets it.
+    Refused(ToolError, RpcError),
 }
 
 /// What a modern client adds when it repeats a call.
@@ -54,7 +73,7 @@ impl Retry {
 }
 
 impl Approvals {
-    pub(super) async fn run(&self, call: &mut Call<'_>, request: &ToolCall) -> Result<Ending> {
+    pub async fn run(&self, call: &mut Call<'_>, request: &Inquiry<'_>) -> Result<Ending> {
         let handshake = request.client.handshake;
         let cannot_ask = || {
             ToolError::refused(
@@ -67,12 +86,12 @@ impl Approvals {
             (Revision::Modern, false) => {
                 let data = json!({"requiredCapabilities": {"elicitation": {"form": {}}}});
                 let refusal =
-                    RpcError::new(MISSING_CAPABILITY, cannot_ask().message).status(400).data(data);
+                    RpcError::new(MISSING_CAPABILITY, cannot_ask().message).malformed().data(data);
                 Ok(Ending::Refused(cannot_ask(), refusal))
             }
             _ => {
                 let id = Id::named(&random::id::<16>());
-                let key = Key::new(&request.client, &id).filter(|_| handshake.can_be_asked);
+                let key = request.client.request_key(&id).filter(|_| handshake.can_be_asked);
                 self.run_legacy(call, request, id, key.ok_or_else(cannot_ask)?).await
             }
         }
@@ -80,7 +99,7 @@ impl Approvals {
 
     /// Hands a legacy client's answer to the call that waits for it.
     pub fn deliver(&self, client: &Client, id: &Id, result: Option<Json>) {
-        let key = Key::new(client, id);
+        let key = client.request_key(id);
         let mut open = self.open.lock().unwrap();
         for (_, call) in open.extract_if(.., |(asked, _)| Some(&*asked) == key.as_ref()) {
             let _ = call.send(result.is_some_and(is_approval));
@@ -88,8 +107,8 @@ impl Approvals {
     }
 
     /// The call ends with the question and a ticket, and comes again with the answer.
-    async fn run_modern(&self, call: &mut Call<'_>, request: &ToolCall) -> Result<Ending> {
-        let subject = fingerprint(call, request.arguments.as_deref().map(Json::borrow));
+    async fn run_modern(&self, call: &mut Call<'_>, request: &Inquiry<'_>) -> Result<Ending> {
+        let subject = fingerprint(call, request.arguments);
         if let Some(ticket) = &request.retry.ticket {
             let is_answered = request.retry.is_approved.is_some();
             let Some(approved) = self.tickets.redeem(ticket, &subject, is_answered) else {
@@ -117,20 +136,20 @@ impl Approvals {
     async fn run_legacy(
         &self,
         call: &mut Call<'_>,
-        request: &ToolCall,
+        request: &Inquiry<'_>,
         id: Id,
-        key: Key,
+        key: RequestKey,
     ) -> Result<Ending> {
         let proposal = call.propose().await?;
         let params = question(&call.tool.name, &proposal)?;
         let (sender, answer) = oneshot::channel();
         self.open.lock().unwrap().push((key.clone(), sender));
-        let is_approved = ask(&request.outlet, &id, params, answer, &call.cancel).await;
+        let is_approved = ask(request.outlet, &id, params, answer, &call.cancel).await;
         self.open.lock().unwrap().retain(|(asked, _)| *asked != key);
         if !is_approved {
             return Err(not_approved());
         }
-        if request.is_on_http {
+        if let Carrier::Http(_) = request.client.carrier {
             call.limits.bytes = call.limits.bytes.min(STREAMED_BYTES);
         }
         call.run(Some(Approved::of(&proposal.effect))).await.map(Ending::Answer)
@@ -150,14 +169,14 @@ async fn ask(
     let mut was_sent = false;
     let reason = tokio::select! {
         answer = async {
-            was_sent = outlet.send(Reply::new(message, Kind::Question)).await.is_ok();
+            was_sent = outlet.send(Reply::new(message, ReplyKind::Question)).await.is_ok();
             answer.await
         } => return answer.unwrap_or(false),
         () = sleep(LIFETIME) => "the question has expired",
         () = cancel.fired() => "the call was cancelled",
     };
     if was_sent {
-        let withdrawal = Reply::new(id.cancellation(reason), Kind::Question);
+        let withdrawal = Reply::new(id.cancellation(reason), ReplyKind::Question);
         let _ = timeout(TIME_TO_WITHDRAW, outlet.send(withdrawal)).await;
     }
     false

@@ -18,7 +18,7 @@ const LONGEST_QUESTION: usize = 100_000;
 pub fn question(tool: &str, Proposal { database, statements, effect }: &Proposal) -> Result<Value> {
     let mut parts = vec![
         format!("Approve {} on {}? A dry run gave:", name(tool), name(database)),
-        fenced(findings(effect).iter().map(|finding| format!("- {finding}"))),
+        fenced(effect_lines(effect).iter().map(|line| format!("- {line}"))),
     ];
     for statement in statements {
         parts.extend(["Statement:".into(), fenced(text(statement))]);
@@ -40,7 +40,7 @@ pub fn question(tool: &str, Proposal { database, statements, effect }: &Proposal
 }
 
 /// What the dry run did, as one line for each thing. The lines need no escaping.
-fn findings(effect: &Effect) -> Vec<String> {
+fn effect_lines(effect: &Effect) -> Vec<String> {
     let mut lines: Vec<_> = effect.changes.iter().map(ToString::to_string).collect();
     lines.extend(effect.replaced.iter().flatten().map(ToString::to_string));
     lines.extend(effect.destroyed.iter().map(ToString::to_string));

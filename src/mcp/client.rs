@@ -1,0 +1,73 @@
+//! What is known about the sender of a message.
+
+use std::sync::Arc;
+
+use super::jsonrpc::Id;
+use super::revision::Revision;
+use crate::access::Principal;
+use crate::base::names::PrincipalId;
+
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) caller: Arc<Principal>,
+    pub(crate) handshake: Handshake,
+    /// Keeps apart the request ids of clients that share a token. Without a session, no later
+    /// message can refer to a request.
+    pub(crate) session: Option<Arc<str>>,
+    pub(crate) carrier: Carrier,
+}
+
+impl Client {
+    pub(crate) fn on_stdio(caller: Arc<Principal>) -> Self {
+        let session = Some("stdio".into());
+        Self { caller, handshake: Handshake::default(), session, carrier: Carrier::Stdio }
+    }
+
+    /// The headers that the message has to agree with.
+    pub(super) fn headers(&self) -> Option<&Headers> {
+        match &self.carrier {
+            Carrier::Http(headers) => Some(headers),
+            Carrier::Stdio => None,
+        }
+    }
+
+    /// `None` if the client has no session, and so cannot refer to a request later.
+    pub(super) fn request_key(&self, id: &Id) -> Option<RequestKey> {
+        Some(RequestKey(self.caller.id.clone(), self.session.clone()?, id.clone()))
+    }
+}
+
+/// How a message has reached us.
+#[derive(Clone, Debug)]
+pub enum Carrier {
+    /// From the program that started this one, or from the `call` command.
+    Stdio,
+    Http(Headers),
+}
+
+impl Carrier {
+    /// Whether the client may be on another machine, and so may not be the operator.
+    pub(super) fn is_remote(&self) -> bool {
+        matches!(self, Self::Http(_))
+    }
+}
+
+/// What a client has said about itself: in `initialize`, or in a modern request's `_meta`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Handshake {
+    pub revision: Revision,
+    /// Whether the client can put a question to a person (elicitation).
+    pub can_be_asked: bool,
+}
+
+/// The HTTP headers that repeat parts of the message.
+#[derive(Clone, Debug, Default)]
+pub struct Headers {
+    pub version: Option<String>,
+    pub method: Option<String>,
+    pub name: Option<String>,
+}
+
+/// Names a request. It includes the caller, so that nobody can cancel or answer another's request.
+#[derive(Clone, PartialEq, Eq)]
+pub struct RequestKey(PrincipalId, Arc<str>, Id);

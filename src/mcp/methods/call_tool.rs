@@ -1,0 +1,161 @@
+//! `tools/call`: admits a call, runs it in a task of its own, and wraps its result.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use crate::base::cancel::Cancel;
+use crate::base::error::ToolError;
+use crate::base::json::{self, Json, Object};
+use crate::base::refusal::Refusal;
+use crate::base::text::quoted;
+use crate::call::{Call, catching};
+use crate::mcp::approval::{Ending, Inquiry, Retry};
+use crate::mcp::client::Client;
+use crate::mcp::endpoint::Endpoint;
+use crate::mcp::jsonrpc::{Id, NotAdmitted, Obstacle, Outlet, Payload, Reply, ReplyKind, RpcError};
+use crate::mcp::results;
+use crate::mcp::revision::Revision;
+use crate::tools::Answer;
+
+const OBJECT_ID: &str = "ai.straza/object-id";
+
+/// A `tools/call` request that has outlived its message.
+struct ToolCall {
+    id: Id,
+    /// With the handshake that holds for this request.
+    client: Client,
+    outlet: Outlet,
+    arguments: Option<Box<RawValue>>,
+    retry: Retry,
+    tool: usize,
+    object_id: Option<String>,
+}
+
+impl ToolCall {
+    fn approval(&self) -> Inquiry<'_> {
+        let Self { client, outlet, retry, .. } = self;
+        Inquiry { client, outlet, retry, arguments: self.arguments.as_deref().map(Json::borrow) }
+    }
+}
+
+/// Returns a reply only if the call is not admitted.
+pub fn start(
+    endpoint: &Arc<Endpoint>,
+    client: Client,
+    id: &Id,
+    params: &Object,
+    meta: &Object,
+    outlet: &Outlet,
+) -> Result<Option<Reply>, RpcError> {
+    let name = params.get("name").and_then(|name| name.string());
+    let name = name.ok_or_else(|| RpcError::params("name must be a string"))?;
+    let tool = endpoint
+        .server
+        .tools
+        .iter()
+        .position(|tool| tool.name == name && tool.is_for(&client.caller));
+    let tool = tool.ok_or_else(|| RpcError::params(format!("unknown tool {}", quoted(&name))))?;
+    let arguments =
+        params.get("arguments").filter(|arguments| arguments.kind() != json::Kind::Null);
+    if arguments.is_some_and(|arguments| arguments.kind() != json::Kind::Object) {
+        return Err(RpcError::params("arguments must be an object"));
+    }
+    let refuse = |obstacle, message| {
+        let refusal = NotAdmitted { id: id.clone(), obstacle, message };
+        Ok(Some(not_admitted(client.handshake.revision, refusal)))
+    };
+    let in_flight = match client.caller.admit() {
+        Ok(in_flight) => in_flight,
+        Err(busy) => {
+            let obstacle = Obstacle::Busy { retry_after_seconds: busy.retry_after_seconds };
+            return refuse(obstacle, busy.message);
+        }
+    };
+    let Some((serial, cancel, task)) = endpoint.running.begin(client.request_key(id)) else {
+        let why = "the server is shutting down, so the call was not run. Send it again later.";
+        return refuse(Obstacle::ShuttingDown, why.into());
+    };
+    let call = ToolCall {
+        id: id.clone(),
+        client,
+        outlet: outlet.clone(),
+        arguments: arguments.copied().map(Json::to_raw),
+        retry: Retry::read(params),
+        tool,
+        // An id that is no string matches no database.
+        object_id: meta.get(OBJECT_ID).map(|id| id.string().unwrap_or_default()),
+    };
+    let endpoint = endpoint.clone();
+    tokio::spawn(async move {
+        let mut work = pin!(run(&endpoint, &call, cancel));
+        let reply = tokio::select! {
+            reply = &mut work => reply,
+            () = call.outlet.closed() => {
+                // The call goes on until it has stopped its statement.
+                endpoint.running.end(serial);
+                work.await
+            }
+        };
+        if endpoint.running.end(serial) {
+            let _ = call.outlet.send(Reply { in_flight: vec![in_flight], ..reply }).await;
+        }
+        drop(task);
+    });
+    Ok(None)
+}
+
+async fn run(endpoint: &Endpoint, request: &ToolCall, cancel: Cancel) -> Reply {
+    let ToolCall { id, client, arguments, .. } = request;
+    let arguments =
+        arguments.as_deref().map_or(Some(Object::new()), |raw| Json::borrow(raw).object());
+    let (tool, object_id) = (&endpoint.server.tools[request.tool], request.object_id.as_deref());
+    let mut call = Call::new(&endpoint.server, &client.caller, tool, arguments, object_id, cancel);
+    call.is_remote = client.carrier.is_remote();
+    let ending = catching(async {
+        match call.needs_approval() {
+            true => Box::pin(endpoint.approvals.run(&mut call, &request.approval())).await,
+            false => call.run(None).await.map(Ending::Answer),
+        }
+    });
+    let mut ending = ending.await;
+    let error = match &mut ending {
+        Ok(Ending::Refused(error, _)) | Err(error) => Some(error),
+        Ok(_) => None,
+    };
+    let (duration_ms, revision) = (call.finish(error).await, client.handshake.revision);
+    match ending {
+        Ok(Ending::Answer(answer)) => success(id, revision, answer, duration_ms),
+        Ok(Ending::InputRequired(result)) => {
+            Reply::result(id, &results::complete(revision, result))
+        }
+        Ok(Ending::Refused(_, refusal)) => refusal.reply(Some(id)),
+        Err(error) => failure(id, revision, &error),
+    }
+}
+
+fn not_admitted(revision: Revision, refusal: NotAdmitted) -> Reply {
+    let error = ToolError::refused(Refusal::NotAdmitted, refusal.message.clone());
+    let reply = failure(&refusal.id, revision, &error);
+    Reply { kind: ReplyKind::NotAdmitted(refusal.into()), ..reply }
+}
+
+fn failure(id: &Id, revision: Revision, error: &ToolError) -> Reply {
+    let result = json!({"content": [{"type": "text", "text": error.to_string()}], "isError": true});
+    Reply::result(id, &results::complete(revision, result))
+}
+
+/// The answer stands twice, as structure and as text, because clients show the model only one.
+fn success(id: &Id, revision: Revision, answer: Answer, duration_ms: u64) -> Reply {
+    let mut rest = results::complete(revision, json!({"isError": false})).to_string();
+    rest.pop();
+    let mut json = Payload::default().with(id.opening("result") + &rest);
+    let parts = answer.into_json(duration_ms);
+    if revision >= Revision::June2025 {
+        json = parts.iter().cloned().fold(json.with(r#","structuredContent":"#), Payload::with);
+    }
+    json = json.with(r#","content":[{"type":"text","text":""#);
+    Reply::answer(parts.into_iter().fold(json, Payload::with_quoted).with(r#""}]}}"#))
+}

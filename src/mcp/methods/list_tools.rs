@@ -1,0 +1,47 @@
+//! `tools/list`: the caller's tools, without the fields that its revision lacks.
+
+use serde_json::{Value, json};
+
+use crate::access::Principal;
+use crate::base::json::Object;
+use crate::mcp::jsonrpc::RpcError;
+use crate::mcp::results::cacheable;
+use crate::mcp::revision::Revision;
+use crate::server::Server;
+use crate::tools::Tool;
+
+pub fn answer(
+    server: &Server,
+    caller: &Principal,
+    revision: Revision,
+    params: &Object,
+) -> Result<Value, RpcError> {
+    if params.get("cursor").is_some_and(|cursor| cursor.text() != "null") {
+        return Err(RpcError::params("the list has one page, so no cursor is valid"));
+    }
+    Ok(cacheable(revision, tools(server, caller, revision)))
+}
+
+fn tools(server: &Server, caller: &Principal, revision: Revision) -> Value {
+    let describe = |tool: &Tool| {
+        let mut entry = json!({"name": tool.name, "description": tool.description});
+        entry["inputSchema"] = tool.input_schema(caller);
+        if revision >= Revision::March2025 {
+            entry["annotations"] = json!({
+                "readOnlyHint": !tool.writes,
+                "destructiveHint": tool.writes,
+                "idempotentHint": !tool.writes,
+                "openWorldHint": false,
+            });
+        }
+        if revision >= Revision::June2025 {
+            entry["outputSchema"] = tool.output_schema();
+            if server.is_straza && tool.takes_database() {
+                entry["_meta"] =
+                    json!({"ai.straza/object": {"type": "database", "argument": "database"}});
+            }
+        }
+        entry
+    };
+    Value::from_iter([("tools", Value::from_iter(server.tools_of(caller).map(describe)))])
+}
