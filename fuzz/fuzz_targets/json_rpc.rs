@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use adaptive_pg_fuzz::no_files;
 use adaptive_pg_mcp::base::limits::Limits;
+use adaptive_pg_mcp::cli::FlagSettings;
+use adaptive_pg_mcp::config::{Changes, Dsn};
 use adaptive_pg_mcp::mcp::{self, Endpoint};
-use adaptive_pg_mcp::server::{Direct, DirectOptions, Purpose, Server};
-use adaptive_pg_wire::Config;
+use adaptive_pg_mcp::server::{Purpose, Server};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::runtime::{Builder, Runtime};
@@ -27,7 +27,7 @@ static ENDPOINT: LazyLock<Arc<Endpoint>> = LazyLock::new(|| {
     let folder = std::env::temp_dir().join(format!("apm-fuzz-{}", std::process::id()));
     std::fs::create_dir(&folder).unwrap();
     let dsn = format!("host='{}' user=app dbname=db", folder.display());
-    let options = DirectOptions {
+    let settings = FlagSettings {
         limits: Limits {
             rows: 10,
             bytes: 1000,
@@ -35,20 +35,24 @@ static ENDPOINT: LazyLock<Arc<Endpoint>> = LazyLock::new(|| {
             write_rows: 10,
             drop_rows: None,
         },
-        write: true,
-        ddl: true,
+        may_change: Changes::Structure,
         allow_superuser: false,
         allow_cross_database: false,
         reuse_connections: false,
+        max_connections: 10,
     };
-    let dsn = Config::parse_with(&dsn, no_files).unwrap();
-    Endpoint::new(Server::direct(Direct { dsn, options }, Purpose::Once))
+    let config = settings.into_config(Dsn::parse(&dsn, "the fuzz target").unwrap());
+    Endpoint::new(RUNTIME.block_on(Server::new(config, Purpose::Once)).0)
 });
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| RUNTIME.block_on(converse(input)));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    // Making the endpoint blocks on the runtime, so it cannot happen inside `converse`.
+    LazyLock::force(&ENDPOINT);
+    RUNTIME.block_on(converse(input));
+});
 
 async fn converse(input: &[u8]) {
-    let mut client = ENDPOINT.local_client();
+    let mut client = ENDPOINT.local_client().unwrap();
     let (mut sent, mut may_cancel) = (Vec::new(), false);
     for message in input.split(|&byte| byte == b'\n').take(16) {
         let (outlet, replies) = mpsc::channel(2);

@@ -1,6 +1,6 @@
 //! The audit log: one JSON line per call, with no bound value and no result.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::Mutex;
@@ -8,11 +8,11 @@ use std::sync::Mutex;
 use serde::Serialize;
 use tokio::sync::Semaphore;
 
-use crate::base::random;
 use crate::base::refusal::Refusal;
 use crate::base::text;
 use crate::config::Audit;
 use crate::db::{Change, Replaced};
+use crate::server::audit_file;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -57,7 +57,7 @@ pub async fn append(audit: &Audit, entry: &Entry) -> io::Result<()> {
         Audit::File(path) => {
             // Or the last byte could be one of a line that is being written.
             let turn = WRITING.lock();
-            let mut file = open(&path)?;
+            let mut file = audit_file::open(&path)?;
             let is_file = file.metadata()?.is_file();
             if is_file && last_byte(&path).is_ok_and(|byte| byte != b'\n') {
                 // A full disk has left half a line.
@@ -76,26 +76,8 @@ fn json_escape(character: char, out: &mut String) {
     out.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
 }
 
-/// Whether lines could be appended. It leaves no new file, which would belong to whoever ran
-/// `check`, and lock out the server's user.
-pub fn probe(path: &Path) -> io::Result<()> {
-    if path.symlink_metadata().is_ok() {
-        return open(path).map(drop);
-    }
-    let beside = path.with_added_extension(random::id::<8>());
-    open(&beside).and_then(|_| fs::remove_file(beside))
-}
-
 fn last_byte(path: &Path) -> io::Result<u8> {
     let (mut file, mut byte) = (File::open(path)?, [0]);
     file.seek(SeekFrom::End(-1))?;
     file.read_exact(&mut byte).map(|()| byte[0])
-}
-
-/// Opened for each line, so that the file can be rotated by renaming it.
-pub fn open(path: &Path) -> io::Result<File> {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.append(true).create(true).open(path)
 }

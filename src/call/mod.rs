@@ -1,5 +1,6 @@
 //! One tool call, from its arguments to its line in the audit log.
 
+mod admit;
 mod advice;
 pub mod audit;
 
@@ -10,6 +11,7 @@ use std::time::Instant;
 
 use sha2::{Digest, Sha256};
 
+pub use self::admit::Admission;
 use self::audit::{COMMITTING, Entry};
 use crate::access::{Permit, Principal};
 use crate::base::calendar;
@@ -21,12 +23,13 @@ use crate::base::random;
 use crate::base::refusal::Refusal;
 use crate::db::{self, Deadline, Effect, ScratchOwner, Settled, Sql, Target};
 use crate::observe::{Event, emit};
-use crate::server::Server;
+use crate::server::{Server, Snapshot};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::{self, Answer, Context, Output, Tool, WritePlan};
 
 pub struct Call<'a> {
     server: &'a Server,
+    snapshot: &'a Snapshot,
     pub caller: &'a Principal,
     pub tool: &'a Tool,
     pub limits: Limits,
@@ -68,12 +71,12 @@ impl Approved {
 impl<'a> Call<'a> {
     pub fn new(
         server: &'a Server,
-        caller: &'a Principal,
-        tool: &'a Tool,
+        admission: &'a Admission,
         arguments: Option<Object<'a>>,
         object_id: Option<&'a str>,
         cancel: Cancel,
     ) -> Self {
+        let Admission { snapshot, caller, tool } = admission;
         let repeats =
             arguments.is_none().then(|| ToolError::invalid("an argument is given twice."));
         let (arguments, fault) = tool.read_arguments(arguments.unwrap_or_default());
@@ -81,6 +84,7 @@ impl<'a> Call<'a> {
         let limits = tool.limits;
         Self {
             server,
+            snapshot,
             caller,
             tool,
             limits,
@@ -104,7 +108,7 @@ impl<'a> Call<'a> {
     pub async fn run(&mut self, approved: Option<Approved>) -> Result<Answer> {
         let (arguments, deadline) = self.start()?;
         if !self.tool.takes_database() {
-            let (databases, limits) = (&self.server.databases, self.limits);
+            let (databases, limits) = (&self.snapshot.databases, self.limits);
             let list = tools::list_databases(databases, self.caller, &arguments, limits, &deadline);
             let page = Box::pin(list).await?;
             self.entry.row_count = page["objects"].as_array().map_or(0, Vec::len) as u32;
@@ -143,7 +147,8 @@ impl<'a> Call<'a> {
             let is_certain =
                 !matches!(error.category, Category::ConnectionFailed | Category::InternalError);
             error.is_unapplied |= self.tool.writes && is_certain;
-            let has = |name: &str| self.server.tools_of(self.caller).any(|tool| tool.name == name);
+            let has =
+                |name: &str| self.snapshot.tools_of(self.caller).any(|tool| tool.name == name);
             if let Some(advice) =
                 error.refusal.and_then(|it| advice::after(it, &self.tool.name, has))
             {
@@ -185,10 +190,10 @@ impl<'a> Call<'a> {
     where
         'a: 'c,
     {
-        let (server, tool) = (self.server, self.tool);
+        let (server, tool) = (self.snapshot, self.tool);
         let permit = self.permit(arguments)?;
         let name = permit.database();
-        let database = server.databases.iter().find(|database| database.name() == name);
+        let database = server.database(name);
         let Some((database, pool)) =
             database.and_then(|found| Some((found, found.pool(&tool.login)?)))
         else {
@@ -224,12 +229,14 @@ impl<'a> Call<'a> {
     fn permit(&self, arguments: &Arguments) -> Result<Permit<'a>> {
         let (caller, offers) = (self.caller, &self.tool.databases);
         if let Some(name) = arguments.optional("database", arguments::text)? {
-            return caller.permit(&name, offers);
+            return Permit::new(caller, &name, offers);
         }
         let mut own =
-            self.server.databases.iter().filter(|known| caller.has_database(known.name()));
+            self.snapshot.databases.iter().filter(|known| caller.grants.has_database(known.name()));
         match (own.next(), own.next()) {
-            (Some(only), None) if !self.server.is_straza => caller.permit(only.name(), offers),
+            (Some(only), None) if !self.caller.is_gateway() => {
+                Permit::new(caller, only.name(), offers)
+            }
             _ => Err(ToolError::invalid(
                 "database is required. The tool's schema lists the choices.",
             )),
@@ -260,7 +267,7 @@ impl<'a> Call<'a> {
             settled.commit().await?
         };
         if effect.replaced.is_some() {
-            self.server.pools().for_each(|pool| pool.forget_types());
+            self.server.forget_types();
         }
         let output = Output::of(&context.target, rows, "The write itself was not cut.").await;
         Ok(output.of_write(effect, dry_run))
@@ -274,7 +281,7 @@ impl<'a> Call<'a> {
         let expected = arguments.optional("expect_rows", arguments::count)?;
         let plan = self.tool.plan(context, arguments).await?;
         // Behind the gateway all agents are one caller, so no table is any one agent's own.
-        let owner = (!self.server.is_straza).then(|| ScratchOwner {
+        let owner = (!self.caller.is_gateway()).then(|| ScratchOwner {
             caller: self.caller.name.clone(),
             database: context.permit.database().into(),
         });
@@ -293,7 +300,7 @@ impl<'a> Call<'a> {
     }
 
     async fn audit(&mut self, outcome: &'static str) -> std::io::Result<()> {
-        let Some(log) = &self.server.audit else { return Ok(()) };
+        let Some(log) = &self.snapshot.audit else { return Ok(()) };
         self.id();
         let permit = self.permit(&self.arguments).ok().filter(|_| self.tool.takes_database());
         let entry = &mut self.entry;

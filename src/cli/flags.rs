@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use adaptive_pg_wire::{self as wire, Secret};
+use adaptive_pg_wire::Secret;
 use pico_args::Arguments;
 
 use super::call::Request;
+use super::flag_config::FlagSettings;
 use crate::base::limits::Limits;
-use crate::config::{DEFAULT_MAX_CONNECTIONS, parse_duration};
-use crate::server::{DirectOptions, dsn_in};
+use crate::config::{Changes, DEFAULT_MAX_CONNECTIONS, Dsn, parse_duration};
 
 pub const USAGE: &str = "\
 A PostgreSQL server for AI agents (MCP).
@@ -63,20 +63,19 @@ pub enum Command {
 
 pub enum Source {
     File(PathBuf),
-    Direct(Dsn, DirectOptions),
+    Flags(DsnFlag, FlagSettings),
 }
 
-pub enum Dsn {
+pub enum DsnFlag {
     Text(Secret),
     Variable(String),
 }
 
-impl Dsn {
-    pub fn parse(&self) -> Result<wire::Config, String> {
+impl DsnFlag {
+    pub fn read(&self) -> Result<Dsn, String> {
         match self {
-            Self::Variable(name) => dsn_in(name),
-            Self::Text(text) => wire::Config::parse(text.expose())
-                .map_err(|error| format!("the connection string in -dsn is not usable: {error}")),
+            Self::Variable(name) => Dsn::in_variable(name),
+            Self::Text(text) => Dsn::parse(text.expose(), "-dsn"),
         }
     }
 }
@@ -130,15 +129,15 @@ fn normalised(word: &str) -> OsString {
 
 fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
     let file = flags.value("--config", "a file", |path| Some(PathBuf::from(path)))?;
-    let text =
-        flags.value("--dsn", "a connection string", |text| Some(Dsn::Text(Secret::new(text))))?;
+    let text = flags
+        .value("--dsn", "a connection string", |text| Some(DsnFlag::Text(Secret::new(text))))?;
     let variable =
         flags.value("--dsn-env", "the name of a variable, not a connection string", |name| {
-            crate::config::is_variable_name(name).then(|| Dsn::Variable(name.into()))
+            crate::config::is_variable_name(name).then(|| DsnFlag::Variable(name.into()))
         })?;
     let before = flags.0.clone().finish();
     let number = "a whole number";
-    let options = DirectOptions {
+    let options = FlagSettings {
         limits: Limits {
             rows: flags.value("--rows", number, |n| n.parse().ok())?.unwrap_or(DEFAULT_LIMITS.rows),
             bytes: flags
@@ -152,8 +151,11 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
                 .unwrap_or(DEFAULT_LIMITS.write_rows),
             drop_rows: flags.value("--drop-rows", number, |n| n.parse().ok())?,
         },
-        write: flags.switch("--write")?,
-        ddl: flags.switch("--ddl")?,
+        may_change: match (flags.switch("--write")?, flags.switch("--ddl")?) {
+            (_, true) => Changes::Structure,
+            (true, false) => Changes::Rows,
+            (false, false) => Changes::Nothing,
+        },
         allow_superuser: flags.switch("--allow-superuser")?,
         allow_cross_database: flags.switch("--allow-cross-database")?,
         reuse_connections: flags.switch("--reuse-connections")?,
@@ -171,7 +173,7 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
         .filter(|word| !after.contains(word))
         .find_map(|word| word.to_str()?.strip_prefix("--")?.split('=').next());
     match (file, text, variable) {
-        (None, Some(dsn), None) | (None, None, Some(dsn)) => Ok(Some(Source::Direct(dsn, options))),
+        (None, Some(dsn), None) | (None, None, Some(dsn)) => Ok(Some(Source::Flags(dsn, options))),
         (file, None, None) => match option {
             Some(flag) => {
                 Err(format!("-{flag} goes with -dsn or -dsn-env. With files, server.yaml decides."))

@@ -1,6 +1,7 @@
 //! The commands: `serve`, `check`, `token` and `call`.
 
 mod call;
+mod flag_config;
 mod flags;
 mod table;
 
@@ -13,6 +14,7 @@ use std::time::Duration;
 use adaptive_pg_wire::Secret;
 use tokio::runtime::Builder;
 
+pub use self::flag_config::FlagSettings;
 use self::flags::{Command, Source, USAGE};
 use crate::access;
 use crate::base::NAME;
@@ -20,11 +22,11 @@ use crate::base::TOKEN_VARIABLE;
 use crate::base::VERSION;
 use crate::base::random;
 use crate::base::text;
-use crate::config::{self, Config, Listen};
+use crate::config::{self, CheckTiming, Config, Listen};
 use crate::mcp::{Client, Endpoint};
 use crate::observe::{Event, emit};
 use crate::server::checks::Finding;
-use crate::server::{Direct, Purpose, Server};
+use crate::server::{Purpose, Server};
 use crate::transport::http::{self, Tls};
 use crate::transport::stdio;
 
@@ -33,12 +35,6 @@ const CHECK_AFTER: Duration = Duration::from_millis(20);
 
 /// Ends on SIGTERM or SIGINT.
 type Stop = Pin<Box<dyn Future<Output = ()>>>;
-
-/// Where the server is, once its files are read.
-enum Setup {
-    Files(Config),
-    Direct(Direct),
-}
 
 pub fn main() -> ExitCode {
     // A panic's message can quote the text that it was handling, which may be a secret.
@@ -74,11 +70,9 @@ fn token() -> bool {
 
 fn check(source: Source) -> bool {
     let findings = match load(source) {
-        Ok(setup) => block_on(false, async {
-            let (started, mut findings) = Started::new(setup, Purpose::Once).await;
-            if !started.has_files {
-                findings = started.endpoint.server.check_all().await;
-            }
+        Ok(mut config) => block_on(false, async {
+            config.checks.timing = CheckTiming::AtStart;
+            let (started, findings) = Started::new(config, Purpose::Once).await;
             started.endpoint.shut_down().await;
             findings
         }),
@@ -101,15 +95,15 @@ fn start(source: Source, purpose: Purpose, work: impl AsyncFnOnce(Started, Stop)
         purpose.log(findings);
         !findings.iter().any(Finding::is_refusal)
     };
-    let setup = match load(source) {
-        Ok(setup) => setup,
+    let config = match load(source) {
+        Ok(config) => config,
         Err(refusals) => return passes(&refusals),
     };
-    let is_http = matches!(&setup, Setup::Files(Config { listen: Listen::Http(_), .. }));
+    let is_http = matches!(config.listen, Listen::Http(_));
     block_on(is_http && purpose == Purpose::Serve, async {
         let mut stop: Stop = Box::pin(stop_signal());
         let (started, findings) = tokio::select! {
-            started = Started::new(setup, purpose) => started,
+            started = Started::new(config, purpose) => started,
             () = &mut stop => return purpose == Purpose::Serve,
         };
         passes(&findings) && work(started, stop).await
@@ -129,8 +123,8 @@ async fn serve(started: Started, stop: Stop) -> bool {
     let check_ahead = async {
         tokio::time::sleep(CHECK_AFTER).await;
         let server = &started.endpoint.server;
-        if !started.has_files
-            && let Err(error) = server.check_ahead().await
+        if started.check_timing == CheckTiming::BeforeFirstCall
+            && let Err(error) = server.snapshot().check_ahead().await
         {
             emit(Event::NotReady(&error));
         }
@@ -142,36 +136,27 @@ async fn serve(started: Started, stop: Stop) -> bool {
     }
 }
 
-fn load(source: Source) -> Result<Setup, Vec<Finding>> {
-    let setup = match source {
-        Source::File(path) => config::load(&path).map(Setup::Files),
-        Source::Direct(dsn, options) => match dsn.parse() {
-            Ok(dsn) => Ok(Setup::Direct(Direct { dsn, options })),
-            Err(why) => Err(vec![why]),
-        },
+fn load(source: Source) -> Result<Config, Vec<Finding>> {
+    let config = match source {
+        Source::File(path) => config::load(&path),
+        Source::Flags(dsn, settings) => {
+            dsn.read().map(|dsn| settings.into_config(dsn)).map_err(|why| vec![why])
+        }
     };
-    setup.map_err(|refusals| refusals.into_iter().map(Finding::Refusal).collect())
+    config.map_err(|refusals| refusals.into_iter().map(Finding::Refusal).collect())
 }
 
 struct Started {
     endpoint: Arc<Endpoint>,
-    has_files: bool,
+    check_timing: CheckTiming,
     /// The address to listen on, and its certificate.
     http: Option<(String, Option<Tls>)>,
 }
 
 impl Started {
-    /// With files, this runs the start checks.
-    async fn new(setup: Setup, purpose: Purpose) -> (Self, Vec<Finding>) {
-        let config = match setup {
-            Setup::Files(config) => config,
-            Setup::Direct(direct) => {
-                let endpoint = Endpoint::new(Server::direct(direct, purpose));
-                return (Self { endpoint, has_files: false, http: None }, Vec::new());
-            }
-        };
-        let listen = config.listen.clone();
-        let (server, mut findings) = Server::configured(config, purpose).await;
+    async fn new(config: Config, purpose: Purpose) -> (Self, Vec<Finding>) {
+        let (listen, check_timing) = (config.listen.clone(), config.checks.timing);
+        let (server, mut findings) = Server::new(config, purpose).await;
         let http = match listen {
             Listen::Stdio => None,
             Listen::Http(config::Http { address, tls, .. }) => {
@@ -181,18 +166,19 @@ impl Started {
                 Some((address, tls))
             }
         };
-        (Self { endpoint: Endpoint::new(server), has_files: true, http }, findings)
+        (Self { endpoint: Endpoint::new(server), check_timing, http }, findings)
     }
 
     /// The one client of stdio or of `call`.
     fn client(&self) -> Option<Client> {
-        if !self.has_files {
-            return Some(self.endpoint.local_client());
+        if let Some(client) = self.endpoint.local_client() {
+            return Some(client);
         }
         let token = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
         let why = if token.is_some() { "matches no caller's token_sha256" } else { "is not set" };
-        let caller = token
-            .and_then(|token| self.endpoint.server.access.authenticate(&Secret::new(token.trim())));
+        let caller = token.and_then(|token| {
+            self.endpoint.server.snapshot().access.authenticate(&Secret::new(token.trim()))
+        });
         if caller.is_none() {
             emit(Event::NoCaller(why));
         }

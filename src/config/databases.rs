@@ -1,6 +1,8 @@
 //! The `databases` of server.yaml, and references to them from the other files.
 
+use super::dsn::DsnSource;
 use super::findings::{choices, is_credential, shown};
+use super::mode::ModeName;
 use super::reader::{Field, Keys, NAME, is_name};
 use crate::db::PasswordCommand;
 
@@ -9,7 +11,7 @@ pub struct Database {
     pub name: String,
     pub description: Option<String>,
     /// Distinct: names with the same settings share one login.
-    pub logins: Vec<Login>,
+    pub logins: Vec<LoginConfig>,
     pub allow_superuser: bool,
     pub allow_cross_database: bool,
     pub optional: bool,
@@ -19,21 +21,16 @@ pub struct Database {
 }
 
 #[derive(Clone, Debug)]
-pub struct Login {
+pub struct LoginConfig {
     /// `read`, `write` or extra ones.
     pub names: Vec<String>,
-    pub dsn_env: String,
+    pub dsn: DsnSource,
     pub password_command: Option<PasswordCommand>,
 }
 
 impl Database {
-    /// The index in `logins` of the login with this name.
-    pub fn login(&self, name: &str) -> Option<usize> {
-        self.logins.iter().position(|login| login.names.iter().any(|known| known == name))
-    }
-
     pub fn has_login(&self, name: &str) -> bool {
-        self.login(name).is_some()
+        self.logins.iter().flat_map(|login| &login.names).any(|known| known == name)
     }
 }
 
@@ -49,21 +46,21 @@ const KEYS: [&str; 8] = [
     "reuse_connections",
 ];
 
-pub fn read(field: &Field, is_straza: bool) -> Option<Vec<Database>> {
+pub fn read(field: &Field, mode: Option<ModeName>) -> Option<Vec<Database>> {
     let entries = field.entries()?;
     if entries.is_empty() {
         return field.refuse("is empty; add a database with its `login`");
     }
     let databases: Vec<_> =
-        entries.iter().map(|(name, field)| database(name, field, is_straza)).collect();
+        entries.iter().map(|(name, field)| database(name, field, mode)).collect();
     databases.into_iter().collect()
 }
 
-fn database(name: &str, field: &Field, is_straza: bool) -> Option<Database> {
+fn database(name: &str, field: &Field, mode: Option<ModeName>) -> Option<Database> {
     check_key(name, field)?;
     let keys = field.keys(&KEYS)?;
     let reuse_connections = keys.flag("reuse_connections");
-    if reuse_connections && is_straza {
+    if reuse_connections && mode == Some(ModeName::Straza) {
         keys.optional("reuse_connections")?.fault(
             "is refused in straza mode, where everyone behind the gateway is one caller; remove it",
         );
@@ -84,7 +81,7 @@ fn database(name: &str, field: &Field, is_straza: bool) -> Option<Database> {
     })
 }
 
-fn logins(keys: &Keys) -> Option<Vec<Login>> {
+fn logins(keys: &Keys) -> Option<Vec<LoginConfig>> {
     match keys.optional("logins") {
         Some(field) if keys.optional("login").is_some() => {
             field.refuse("cannot stand beside `login`; keep one of the two")
@@ -98,7 +95,7 @@ fn logins(keys: &Keys) -> Option<Vec<Login>> {
     }
 }
 
-fn named_logins(field: &Field) -> Option<Vec<Login>> {
+fn named_logins(field: &Field) -> Option<Vec<LoginConfig>> {
     let entries = field.entries()?;
     if !entries.iter().any(|(name, _)| *name == "read") {
         return field.refuse("has no `read` login; add `read: { dsn_env: VARIABLE }`");
@@ -107,11 +104,11 @@ fn named_logins(field: &Field) -> Option<Vec<Login>> {
         .iter()
         .map(|(name, field)| check_key(name, field).and_then(|()| login(&[name], field)))
         .collect();
-    let mut logins: Vec<Login> = Vec::new();
+    let mut logins: Vec<LoginConfig> = Vec::new();
     for login in named {
         let login = login?;
-        let is_same = |other: &&mut Login| {
-            other.dsn_env == login.dsn_env && other.password_command == login.password_command
+        let is_same = |other: &&mut LoginConfig| {
+            other.dsn == login.dsn && other.password_command == login.password_command
         };
         match logins.iter_mut().find(is_same) {
             Some(same) => same.names.extend(login.names),
@@ -128,7 +125,7 @@ pub fn is_variable_name(name: &str) -> bool {
         && !is_credential(name)
 }
 
-fn login(names: &[&str], field: &Field) -> Option<Login> {
+fn login(names: &[&str], field: &Field) -> Option<LoginConfig> {
     let keys = field.keys(&["dsn_env", "password_command"])?;
     let password_command = keys.optional("password_command").and_then(password_command);
     let what = "the name of the environment variable that holds the connection string, such as \
@@ -136,9 +133,9 @@ fn login(names: &[&str], field: &Field) -> Option<Login> {
     let dsn_env = keys
         .required("dsn_env", what)?
         .parse(what, |name| is_variable_name(name).then(|| name.to_owned()))?;
-    Some(Login {
+    Some(LoginConfig {
         names: names.iter().map(|&name| name.into()).collect(),
-        dsn_env,
+        dsn: DsnSource::Variable(dsn_env),
         password_command,
     })
 }

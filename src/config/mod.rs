@@ -10,9 +10,12 @@
 mod access;
 mod catalog;
 mod databases;
+mod dsn;
 mod findings;
 mod folders;
 mod limits;
+mod mode;
+mod policy;
 mod reader;
 mod server;
 mod statements;
@@ -25,9 +28,11 @@ use std::path::Path;
 
 pub use access::{Caller, TokenHash};
 pub use catalog::{Catalog, CatalogTool, Parameter};
-pub use databases::{DEFAULT_MAX_CONNECTIONS, Database, Login, is_variable_name};
+pub use databases::{DEFAULT_MAX_CONNECTIONS, Database, LoginConfig, is_variable_name};
+pub use dsn::{Dsn, DsnSource};
 pub use findings::is_credential;
 pub use limits::parse_duration;
+pub use policy::{Changes, CheckPolicy, CheckTiming, ExcessPower, FreeSql, SettingsAre};
 pub use server::{Audit, Config, Http, Listen, Mode, TlsFiles};
 pub use statements::split_statements;
 

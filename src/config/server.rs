@@ -8,15 +8,19 @@ use super::catalog::{self, Catalog};
 use super::databases::{self, Database};
 use super::findings::{Findings, shown_path};
 use super::limits;
+use super::mode::{MODES, ModeName};
+use super::policy::{Changes, CheckPolicy, CheckTiming, ExcessPower, FreeSql, SettingsAre};
 use super::reader::{Document, Field, Keys};
 use crate::base::limits::Limits;
-use crate::tools::builtin::FreeSql;
 
 #[derive(Clone, Debug)]
 pub struct Config {
     pub mode: Mode,
     pub listen: Listen,
     pub free_sql: FreeSql,
+    /// No built-in tool that can change more than this is served.
+    pub may_change: Changes,
+    pub checks: CheckPolicy,
     pub limits: Limits,
     /// In file order.
     pub databases: Vec<Database>,
@@ -26,8 +30,15 @@ pub struct Config {
 
 #[derive(Clone, Debug)]
 pub enum Mode {
-    Standalone { callers: Vec<Caller> },
-    Straza { gateway_tokens: Vec<TokenHash>, listing_tokens: Vec<TokenHash> },
+    /// Whoever started the process is the one caller, and needs no token. Only flags give this.
+    Local,
+    Standalone {
+        callers: Vec<Caller>,
+    },
+    Straza {
+        gateway_tokens: Vec<TokenHash>,
+        listing_tokens: Vec<TokenHash>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -75,17 +86,16 @@ const KEYS: [&str; 13] = [
     "audit",
 ];
 const STDOUT: [&str; 3] = ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"];
-const MODE_IS_STRAZA: [(&str, bool); 2] = [("standalone", false), ("straza", true)];
 const FREE_SQL: [(&str, FreeSql); 3] =
     [("off", FreeSql::Off), ("read", FreeSql::Read), ("read-write", FreeSql::ReadWrite)];
 
 pub fn load(path: &Path, findings: &Findings) -> Option<Config> {
     let document = Document::open(path, findings)?;
     let keys = document.keys(&KEYS)?;
-    let is_straza = keys
+    let mode = keys
         .required("mode", "`mode: standalone`, or `straza` behind that gateway")
-        .and_then(|field| field.choice(&MODE_IS_STRAZA));
-    let listen = listen(&keys, is_straza == Some(true));
+        .and_then(|field| field.choice(&MODES));
+    let listen = listen(&keys, mode);
     let free_sql = keys
         .required("free_sql", "it with `off`, `read` or `read-write`")
         .and_then(|field| field.choice(&FREE_SQL));
@@ -95,12 +105,12 @@ pub fn load(path: &Path, findings: &Findings) -> Option<Config> {
         .unwrap_or(Limits::LEAST);
     let databases = keys
         .required("databases", "it with a name and a `login` for each database")
-        .and_then(|field| databases::read(field, is_straza == Some(true)))
+        .and_then(|field| databases::read(field, mode))
         .unwrap_or_default();
     let audit = keys.optional("audit").and_then(|field| audit(field, listen.as_ref()));
-    let mode = is_straza.and_then(|is_straza| match is_straza {
-        true => straza(&keys),
-        false => standalone(&keys, &databases, findings),
+    let mode = mode.and_then(|mode| match mode {
+        ModeName::Straza => straza(&keys),
+        ModeName::Standalone => standalone(&keys, &databases, findings),
     });
     let catalog = match keys.required("catalog", "it with a folder, or `catalog: none`")? {
         field if field.is("none") => Catalog::default(),
@@ -112,6 +122,13 @@ pub fn load(path: &Path, findings: &Findings) -> Option<Config> {
         mode: mode?,
         listen: listen?,
         free_sql: free_sql?,
+        // In files, the logins and each caller's tools decide what may be changed.
+        may_change: Changes::Structure,
+        checks: CheckPolicy {
+            timing: CheckTiming::AtStart,
+            excess_power: ExcessPower::RefusesDatabase,
+            settings_are: SettingsAre::Keys,
+        },
         limits,
         databases,
         catalog,
@@ -119,12 +136,12 @@ pub fn load(path: &Path, findings: &Findings) -> Option<Config> {
     })
 }
 
-fn listen(keys: &Keys, is_straza: bool) -> Option<Listen> {
+fn listen(keys: &Keys, mode: Option<ModeName>) -> Option<Listen> {
     let allow_plain_http = keys.flag("allow_plain_http");
     let tls = keys.optional("tls");
     let field = keys.required("listen", "`listen: stdio`, or an address such as 127.0.0.1:8080")?;
     if field.is("stdio") {
-        if is_straza {
+        if mode == Some(ModeName::Straza) {
             field.fault(
                 "cannot be `stdio` in straza mode; give the host:port that the gateway calls",
             );

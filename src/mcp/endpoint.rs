@@ -19,8 +19,8 @@ impl Endpoint {
     }
 
     /// The client of a server without files.
-    pub fn local_client(&self) -> Client {
-        Client::on_stdio(self.server.access.callers()[0].clone())
+    pub fn local_client(&self) -> Option<Client> {
+        self.server.snapshot().access.local().map(Client::on_stdio)
     }
 
     /// Cancels every running call. Each call still sends its answer.

@@ -1,15 +1,6 @@
 //! The names of the built-in tools, and what each one needs.
 
-use serde::Deserialize;
-
-/// How much SQL of their own agents may run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum FreeSql {
-    Off,
-    Read,
-    ReadWrite,
-}
+pub use crate::config::FreeSql;
 
 /// Arguments that some clients add to every call. A tool ignores those that it does not have.
 pub const IGNORED_ARGUMENTS: [&str; 5] =

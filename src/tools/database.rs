@@ -6,20 +6,25 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 use crate::base::limits::Limits;
-use crate::config::{self};
+use crate::config;
 use crate::db::{Deadline, Pool, Target};
 
 pub struct Database {
     pub settings: config::Database,
-    /// One for each of `settings.logins`.
-    pub pools: Vec<Arc<Pool>>,
+    pub logins: Vec<PooledLogin>,
     /// Empty until the checks have passed. No call runs before that.
     pub verified: OnceCell<Verified>,
 }
 
+pub struct PooledLogin {
+    /// `read`, `write` or extra ones.
+    pub names: Vec<String>,
+    pub pool: Arc<Pool>,
+}
+
 #[derive(Default)]
 pub struct Verified {
-    /// Why the free SQL tools are refused, in a server without files.
+    /// Why the free SQL tools are refused, where that does not refuse the whole database.
     pub free_sql_refusal: Option<String>,
     /// A login has a superuser's reach that the operator has not allowed, so table tools do not
     /// read the system's schemas, where it could find password hashes.
@@ -56,7 +61,12 @@ impl Database {
     }
 
     pub fn pool(&self, login: &str) -> Option<&Arc<Pool>> {
-        self.pools.get(self.settings.login(login)?)
+        let found = self.logins.iter().find(|known| known.names.iter().any(|name| name == login));
+        found.map(|login| &login.pool)
+    }
+
+    pub fn pools(&self) -> Vec<Arc<Pool>> {
+        self.logins.iter().map(|login| login.pool.clone()).collect()
     }
 }
 

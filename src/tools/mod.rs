@@ -107,16 +107,16 @@ impl Tool {
 
     /// A tool that a caller cannot use on any database does not exist for it.
     pub fn is_for(&self, caller: &Principal) -> bool {
-        caller.has_tool(&self.name)
+        caller.grants.has_tool(&self.name)
             && (!self.takes_database()
-                || self.databases.iter().any(|name| caller.has_database(name)))
+                || self.databases.iter().any(|name| caller.grants.has_database(name)))
     }
 
     pub fn input_schema(&self, caller: &Principal) -> Value {
         let (mut properties, mut required) = (Map::new(), Vec::new());
         if self.takes_database() {
             let names: Vec<_> =
-                self.databases.iter().filter(|name| caller.has_database(name)).collect();
+                self.databases.iter().filter(|name| caller.grants.has_database(name)).collect();
             properties.insert("database".into(), json!({"type": "string", "enum": names}));
             required.push("database");
         }

@@ -11,7 +11,7 @@ use crate::base::error::ToolError;
 use crate::base::json::{self, Json, Object};
 use crate::base::refusal::Refusal;
 use crate::base::text::quoted;
-use crate::call::{Call, catching};
+use crate::call::{Admission, Call, catching};
 use crate::mcp::approval::{Ending, Inquiry, Retry};
 use crate::mcp::client::Client;
 use crate::mcp::endpoint::Endpoint;
@@ -30,7 +30,7 @@ struct ToolCall {
     outlet: Outlet,
     arguments: Option<Box<RawValue>>,
     retry: Retry,
-    tool: usize,
+    admission: Admission,
     object_id: Option<String>,
 }
 
@@ -52,12 +52,9 @@ pub fn start(
 ) -> Result<Option<Reply>, RpcError> {
     let name = params.get("name").and_then(|name| name.string());
     let name = name.ok_or_else(|| RpcError::params("name must be a string"))?;
-    let tool = endpoint
-        .server
-        .tools
-        .iter()
-        .position(|tool| tool.name == name && tool.is_for(&client.caller));
-    let tool = tool.ok_or_else(|| RpcError::params(format!("unknown tool {}", quoted(&name))))?;
+    let admission = Admission::to_tool(&endpoint.server, &client.caller.id, &name);
+    let admission =
+        admission.ok_or_else(|| RpcError::params(format!("unknown tool {}", quoted(&name))))?;
     let arguments =
         params.get("arguments").filter(|arguments| arguments.kind() != json::Kind::Null);
     if arguments.is_some_and(|arguments| arguments.kind() != json::Kind::Object) {
@@ -67,7 +64,7 @@ pub fn start(
         let refusal = NotAdmitted { id: id.clone(), obstacle, message };
         Ok(Some(not_admitted(client.handshake.revision, refusal)))
     };
-    let in_flight = match client.caller.admit() {
+    let in_flight = match admission.caller().admit() {
         Ok(in_flight) => in_flight,
         Err(busy) => {
             let obstacle = Obstacle::Busy { retry_after_seconds: busy.retry_after_seconds };
@@ -84,7 +81,7 @@ pub fn start(
         outlet: outlet.clone(),
         arguments: arguments.copied().map(Json::to_raw),
         retry: Retry::read(params),
-        tool,
+        admission,
         // An id that is no string matches no database.
         object_id: meta.get(OBJECT_ID).map(|id| id.string().unwrap_or_default()),
     };
@@ -111,8 +108,8 @@ async fn run(endpoint: &Endpoint, request: &ToolCall, cancel: Cancel) -> Reply {
     let ToolCall { id, client, arguments, .. } = request;
     let arguments =
         arguments.as_deref().map_or(Some(Object::new()), |raw| Json::borrow(raw).object());
-    let (tool, object_id) = (&endpoint.server.tools[request.tool], request.object_id.as_deref());
-    let mut call = Call::new(&endpoint.server, &client.caller, tool, arguments, object_id, cancel);
+    let object_id = request.object_id.as_deref();
+    let mut call = Call::new(&endpoint.server, &request.admission, arguments, object_id, cancel);
     call.is_remote = client.carrier.is_remote();
     let ending = catching(async {
         match call.needs_approval() {

@@ -1,5 +1,7 @@
 //! `tools/list`: the caller's tools, without the fields that its revision lacks.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use crate::access::Principal;
@@ -36,12 +38,15 @@ fn tools(server: &Server, caller: &Principal, revision: Revision) -> Value {
         }
         if revision >= Revision::June2025 {
             entry["outputSchema"] = tool.output_schema();
-            if server.is_straza && tool.takes_database() {
+            if caller.is_gateway() && tool.takes_database() {
                 entry["_meta"] =
                     json!({"ai.straza/object": {"type": "database", "argument": "database"}});
             }
         }
         entry
     };
-    Value::from_iter([("tools", Value::from_iter(server.tools_of(caller).map(describe)))])
+    Value::from_iter([(
+        "tools",
+        Value::from_iter(server.snapshot().tools_of(caller).map(Arc::as_ref).map(describe)),
+    )])
 }

@@ -6,13 +6,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Checked, Finding, Rules};
+use super::checked::Checked;
+use super::finding::Finding;
+use super::rules::Rules;
 use crate::base::names::TableName;
 use crate::base::nearest::nearest;
-use crate::config::{self, Caller, Mode};
+use crate::config::{Caller, Mode};
 use crate::db::{Sql, Target};
 use crate::tools::builtin::{Builtin, FreeSql};
-use crate::tools::database::{AbsentTable, RoleUse, Verified};
+use crate::tools::database::{AbsentTable, PooledLogin, RoleUse, Verified};
 
 const TABLES: &str = "SELECT nspname, relname FROM pg_class c
     JOIN pg_namespace n ON n.oid = relnamespace
@@ -21,7 +23,7 @@ const TABLES: &str = "SELECT nspname, relname FROM pg_class c
 /// The callers of access.yaml that may use a database.
 fn of_database<'a>(rules: &'a Rules, database: &'a str) -> impl Iterator<Item = &'a Caller> {
     let callers = match &rules.mode {
-        Some(Mode::Standalone { callers }) => callers.as_slice(),
+        Mode::Standalone { callers } => callers.as_slice(),
         _ => &[],
     };
     callers.iter().filter(move |caller| caller.databases.iter().any(|name| name == database))
@@ -76,7 +78,7 @@ pub fn absent_tables(databases: &[(&str, &Verified)]) -> Vec<Finding> {
 /// Who has a tool that runs on `login`, which Postgres knows as `role` on `server`.
 pub fn role_uses(
     database: &str,
-    login: &config::Login,
+    login: &PooledLogin,
     (server, role): (Option<&str>, &str),
     rules: &Rules,
 ) -> Vec<RoleUse> {
@@ -104,7 +106,7 @@ pub fn role_uses(
         })
     };
     match rules.mode {
-        Some(Mode::Straza { .. }) => role_use(None).into_iter().collect(),
+        Mode::Straza { .. } => role_use(None).into_iter().collect(),
         _ => of_database(rules, database).filter_map(|caller| role_use(Some(caller))).collect(),
     }
 }

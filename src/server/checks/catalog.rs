@@ -3,7 +3,10 @@
 use adaptive_pg_wire::SqlState;
 use serde_json::Value;
 
-use super::{Checked, Finding, Rules, login};
+use super::checked::Checked;
+use super::finding::Finding;
+use super::login;
+use super::rules::Rules;
 use crate::base::error::{Category, Result, ToolError};
 use crate::base::limits::Limits;
 use crate::config::CatalogTool;
@@ -49,7 +52,7 @@ pub async fn check_all(
         let types = match parameter_types(tool, &target).await {
             Ok(types) => types,
             Err(error) => {
-                checked.fail(&at(line_of(&error, tool)), "its statement does not fit", error);
+                checked.fail_tool(&at(line_of(&error, tool)), "its statement does not fit", error);
                 continue;
             }
         };
@@ -69,8 +72,8 @@ pub async fn check_all(
                 "EXPLAIN cannot plan this kind of statement, so its grants show only on a real call. \
                  Transaction control, COPY and DDL are refused on every call.",
             ),
-            Err(error) if error.sqlstate == SqlState::INSUFFICIENT_PRIVILEGE => checked.fail(&subject, "a grant is missing", error),
-            Err(error) => checked.fail(&subject, "its statement cannot be planned", error),
+            Err(error) if error.sqlstate == SqlState::INSUFFICIENT_PRIVILEGE => checked.fail_tool(&subject, "a grant is missing", error),
+            Err(error) => checked.fail_tool(&subject, "its statement cannot be planned", error),
         }
         checked.verified.parameter_types.insert(tool.name.clone(), types);
     }
@@ -84,7 +87,7 @@ pub async fn check_all(
 }
 
 /// Refuses each tool whose parameters have other types on one database than on another.
-pub fn disagreements(catalog: &[CatalogTool], databases: &[(&str, &Verified)]) -> Vec<Finding> {
+pub fn differing_types(catalog: &[CatalogTool], databases: &[(&str, &Verified)]) -> Vec<Finding> {
     let disagreement = |tool: &CatalogTool| {
         let mut seen = databases.iter().filter_map(|(database, verified)| {
             Some((database, verified.parameter_types.get(&tool.name)?))
@@ -92,7 +95,7 @@ pub fn disagreements(catalog: &[CatalogTool], databases: &[(&str, &Verified)]) -
         let (first, types) = seen.next()?;
         let (second, other) = seen.find(|(_, other)| *other != types)?;
         let index = types.iter().zip(other).position(|(a, b)| a != b)?;
-        Some(Finding::Refusal(format!(
+        Some(Finding::CatalogRefusal(format!(
             "tool {} ({}, line {}): parameter {} is {} on database {first} but {} on database {second}. Cast it in the statement.",
             tool.name,
             tool.source.file,

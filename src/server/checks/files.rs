@@ -1,6 +1,6 @@
 //! What the files alone give reason to report.
 
-use super::Finding;
+use super::finding::Finding;
 use crate::config::{Config, Listen, Mode};
 use crate::tools::builtin::Builtin;
 

@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 
-use super::{Checked, Rules};
+use super::checked::Checked;
+use super::rules::Rules;
 use crate::base::error::{Category, Result};
 use crate::config::Mode;
 use crate::db::{Sql, Target};
@@ -33,7 +34,7 @@ struct Place {
 impl Arrival {
     /// Only a gateway cannot do without the id, since it decides on each call by that.
     pub async fn read(login: &str, target: &Target<'_>, rules: &Rules) -> Result<Self> {
-        let needs_id = matches!(rules.mode, Some(Mode::Straza { .. }));
+        let needs_id = matches!(rules.mode, Mode::Straza { .. });
         let id = match target.read_identity().await {
             Ok(id) => Some(id),
             Err(error) if error.category != Category::QueryFailed => return Err(error),

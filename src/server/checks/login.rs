@@ -5,9 +5,12 @@ use std::time::Duration;
 use serde::Deserialize;
 use tokio::time::timeout;
 
+use super::callers;
+use super::checked::Checked;
 use super::identity::{self, Arrival};
+use super::partitions;
 use super::rights::{self, Right};
-use super::{Checked, Rules, callers, partitions};
+use super::rules::Rules;
 use crate::base::cancel::Cancel;
 use crate::base::limits::Limits;
 use crate::db::{Deadline, Sql};
@@ -66,7 +69,7 @@ pub fn limits(rules: &Rules) -> (Limits, Deadline) {
 pub async fn silence(database: &Database, rules: &Rules) -> Option<String> {
     let (limits, deadline) = limits(rules);
     let all_answer = async {
-        for pool in &database.pools {
+        for pool in &database.pools() {
             let _ = own_target(pool, limits, &deadline).read_identity().await;
         }
     };
@@ -77,7 +80,8 @@ pub async fn silence(database: &Database, rules: &Rules) -> Option<String> {
 /// Returns the names of the logins that answered.
 pub async fn check_all(database: &Database, rules: &Rules, checked: &mut Checked) -> Vec<String> {
     let (mut reached, mut arrivals, mut cross_database) = (Vec::new(), Vec::new(), None);
-    for (login, pool) in database.settings.logins.iter().zip(&database.pools) {
+    for login in &database.logins {
+        let pool = &login.pool;
         let names = login.names.join("/");
         let subject = format!("database {}, login {names}", database.name());
         if pool.login.config().is_remote_and_unverified() {

@@ -5,7 +5,7 @@
 
 use serde::Deserialize;
 
-use super::Checked;
+use super::checked::Checked;
 use crate::db::{Sql, Target};
 
 const MOST_PARENTS: usize = 10;

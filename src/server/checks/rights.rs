@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 
-use super::{Checked, Rules};
+use super::checked::Checked;
+use super::rules::Rules;
 use crate::base::error::Result;
-use crate::config;
+use crate::config::{self, ExcessPower, FreeSql, SettingsAre};
 use crate::db::{Sql, Target};
-use crate::tools::builtin::FreeSql;
 
 /// `MEMBER` also counts the roles that the login could become with `SET ROLE`. A superuser is a
 /// member of every role, so only its own attribute is listed. `ways` are the memberships that lead
@@ -37,7 +37,7 @@ const PROPER_LOGIN: &str =
 
 #[derive(Deserialize)]
 pub struct Right {
-    kind: Kind,
+    kind: Power,
     /// The roles through which the login has it.
     through: String,
     /// The statements that take it away.
@@ -46,7 +46,7 @@ pub struct Right {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Kind {
+enum Power {
     Superuser,
     Replication,
     Signal,
@@ -67,14 +67,14 @@ impl Right {
     ) {
         let Self { kind, through, removal } = self;
         let (has, harm) = match kind {
-            Kind::Superuser => {
+            Power::Superuser => {
                 (format!("has superuser rights (as {through})"), "escape every guard")
             }
-            Kind::Replication => (
+            Power::Replication => (
                 format!("has REPLICATION (as {through})"),
                 "make or drop a replication slot, even in a read",
             ),
-            Kind::Signal => (
+            Power::Signal => (
                 "is a member of pg_signal_backend".into(),
                 "end other roles' sessions, even in a read",
             ),
@@ -89,7 +89,7 @@ impl Right {
         }
         let accept = permission("allow_superuser", rules);
         let advice = match kind {
-            Kind::Superuser => format!(
+            Power::Superuser => format!(
                 "Use a login of its own, or {accept}. This makes a proper login: {PROPER_LOGIN}"
             ),
             _ => format!(
@@ -115,14 +115,14 @@ pub fn judge_extensions(extensions: &str, subject: &str, rules: &Rules, checked:
 
 /// How the operator accepts a risk.
 fn permission(key: &str, rules: &Rules) -> String {
-    match rules.has_files() {
-        true => format!("set {key}: true"),
-        false => format!("pass -{}", key.replace('_', "-")),
+    match rules.policy.settings_are {
+        SettingsAre::Keys => format!("set {key}: true"),
+        SettingsAre::Flags => format!("pass -{}", key.replace('_', "-")),
     }
 }
 
 fn too_powerful(subject: &str, text: String, rules: &Rules, checked: &mut Checked) {
-    if rules.has_files() {
+    if rules.policy.excess_power == ExcessPower::RefusesDatabase {
         return checked.refuse(subject, text);
     }
     checked.report(subject, format!("the free SQL tools are refused: {text}"));

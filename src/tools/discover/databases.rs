@@ -24,7 +24,7 @@ pub async fn list_databases(
     deadline: &Deadline,
 ) -> Result<Value> {
     let listed: usize = cursor(arguments)?;
-    let own = databases.iter().filter(|database| caller.has_database(database.name()));
+    let own = databases.iter().filter(|database| caller.grants.has_database(database.name()));
     let mut page: Vec<_> = own.collect();
     page.sort_unstable_by_key(|database| database.name());
     page.drain(..listed.min(page.len()));

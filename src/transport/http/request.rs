@@ -80,7 +80,7 @@ fn admit(
     let token =
         credentials.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Bearer"));
     let (_, token) = token.ok_or(unauthorized("send Authorization: Bearer TOKEN", "Bearer"))?;
-    let caller = endpoint.server.access.authenticate(&Secret::new(token.trim()));
+    let caller = endpoint.server.snapshot().access.authenticate(&Secret::new(token.trim()));
     let caller =
         caller.ok_or(unauthorized("the token is not known", r#"Bearer error="invalid_token""#))?;
     if head.uri.path() != PATH {

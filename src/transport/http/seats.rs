@@ -27,7 +27,8 @@ pub struct Seats {
 impl Seats {
     /// As many as the limit on descriptors leaves once the server has all that it may need.
     pub fn beside(server: &Server) -> Self {
-        let settings = server.databases.iter().map(|database| &database.settings);
+        let snapshot = server.snapshot();
+        let settings = snapshot.databases.iter().map(|database| &database.settings);
         let backends: usize = settings.map(|it| it.max_connections * it.logins.len()).sum();
         let reserved = OTHER_FILES + audit::MAX_WRITERS + FILES_PER_BACKEND * backends;
         let limit = descriptor_limit(reserved + MAX_SEATS);

@@ -1,0 +1,55 @@
+//! Turns the flags of a server without files into the same [`Config`] that files give.
+
+use crate::base::limits::Limits;
+use crate::config::{
+    Catalog, Changes, CheckPolicy, CheckTiming, Config, Database, Dsn, DsnSource, ExcessPower,
+    FreeSql, Listen, LoginConfig, Mode, SettingsAre,
+};
+
+/// The flags that go with `-dsn` or `-dsn-env`.
+pub struct FlagSettings {
+    pub limits: Limits,
+    pub may_change: Changes,
+    pub allow_superuser: bool,
+    pub allow_cross_database: bool,
+    pub reuse_connections: bool,
+    pub max_connections: usize,
+}
+
+impl FlagSettings {
+    /// One database with one login, served on stdio to whoever started the process.
+    pub fn into_config(self, dsn: Dsn) -> Config {
+        let database = Database {
+            name: dsn.parsed.database().into(),
+            description: None,
+            logins: vec![LoginConfig {
+                names: vec!["read".into(), "write".into()],
+                dsn: DsnSource::Given(Box::new(dsn)),
+                password_command: None,
+            }],
+            allow_superuser: self.allow_superuser,
+            allow_cross_database: self.allow_cross_database,
+            optional: false,
+            max_connections: self.max_connections,
+            reuse_connections: self.reuse_connections,
+        };
+        Config {
+            mode: Mode::Local,
+            listen: Listen::Stdio,
+            free_sql: match self.may_change {
+                Changes::Nothing => FreeSql::Read,
+                Changes::Rows | Changes::Structure => FreeSql::ReadWrite,
+            },
+            may_change: self.may_change,
+            checks: CheckPolicy {
+                timing: CheckTiming::BeforeFirstCall,
+                excess_power: ExcessPower::RefusesFreeSql,
+                settings_are: SettingsAre::Flags,
+            },
+            limits: self.limits,
+            databases: vec![database],
+            catalog: Catalog::default(),
+            audit: None,
+        }
+    }
+}

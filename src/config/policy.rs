@@ -1,0 +1,47 @@
+//! What agents may do, and how strictly the start checks hold a database to that.
+
+/// How much SQL of their own agents may run. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FreeSql {
+    Off,
+    Read,
+    ReadWrite,
+}
+
+/// What a tool can change in a database. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Changes {
+    Nothing,
+    Rows,
+    Structure,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CheckPolicy {
+    pub timing: CheckTiming,
+    pub excess_power: ExcessPower,
+    pub settings_are: SettingsAre,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CheckTiming {
+    /// Nothing is served until every database that is not `optional` has passed.
+    AtStart,
+    /// The server starts without connecting, so a client's handshake never waits for a database.
+    BeforeFirstCall,
+}
+
+/// What follows when free SQL could escape the guards, as on a superuser's login.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExcessPower {
+    RefusesDatabase,
+    /// The other tools still work.
+    RefusesFreeSql,
+}
+
+/// How advice spells a setting: `allow_superuser: true`, or `-allow-superuser`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SettingsAre {
+    Keys,
+    Flags,
+}

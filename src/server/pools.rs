@@ -1,0 +1,44 @@
+//! The pools of all snapshots. A login that has not changed keeps its pool, and so its connections.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use crate::config::Dsn;
+use crate::db::{Login, Neighbours, PasswordCommand, Pool, PoolSettings};
+
+/// Everything that a pool is made from.
+#[derive(PartialEq)]
+pub struct PoolKey {
+    /// `max_connections` holds for each configured login, so two of them never share a pool, even
+    /// with the same connection string.
+    pub database: String,
+    pub login_names: Vec<String>,
+    pub dsn: Dsn,
+    pub password_command: Option<PasswordCommand>,
+    pub settings: PoolSettings,
+}
+
+#[derive(Default)]
+pub struct Pools {
+    /// A pool ends with the last snapshot that uses it.
+    by_key: Mutex<Vec<(PoolKey, Weak<Pool>)>>,
+    neighbours: Arc<Neighbours>,
+}
+
+impl Pools {
+    /// The pool of this key, which is made if no snapshot has it.
+    pub fn of(&self, key: PoolKey) -> Arc<Pool> {
+        let mut by_key = self.by_key.lock().unwrap();
+        by_key.retain(|(_, pool)| pool.strong_count() > 0);
+        let known = by_key.iter().find(|(known, _)| *known == key);
+        known.and_then(|(_, pool)| pool.upgrade()).unwrap_or_else(|| {
+            let login = Login::new(key.dsn.parsed.clone(), key.password_command.clone());
+            let pool = Pool::new(login, key.settings, &self.neighbours);
+            by_key.push((key, Arc::downgrade(&pool)));
+            pool
+        })
+    }
+
+    pub fn all(&self) -> Vec<Arc<Pool>> {
+        self.by_key.lock().unwrap().iter().filter_map(|(_, pool)| pool.upgrade()).collect()
+    }
+}
