@@ -1,27 +1,27 @@
 //! Tells a running call that nobody wants its answer.
 
-use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
-/// Fires when its sender sends or is dropped.
+/// The listening end of a token: whoever holds it can notice a cancellation, and not cause one.
 #[derive(Clone)]
-pub struct Cancel(Option<watch::Receiver<()>>);
+pub struct Cancel(Option<CancellationToken>);
 
 impl Cancel {
+    /// For work that has to run to its end, such as restoring a sequence.
     pub const NEVER: Self = Self(None);
 
-    pub fn channel() -> (watch::Sender<()>, Self) {
-        let (sender, receiver) = watch::channel(());
-        (sender, Self(Some(receiver)))
+    pub fn by(token: CancellationToken) -> Self {
+        Self(Some(token))
     }
 
     pub async fn fired(&self) {
-        match self.0.clone() {
-            Some(mut receiver) => drop(receiver.changed().await),
+        match &self.0 {
+            Some(token) => token.cancelled().await,
             None => std::future::pending().await,
         }
     }
 
     pub fn has_fired(&self) -> bool {
-        self.0.as_ref().is_some_and(|receiver| receiver.has_changed().unwrap_or(true))
+        self.0.as_ref().is_some_and(CancellationToken::is_cancelled)
     }
 }

@@ -179,3 +179,25 @@ impl<'de> de::Visitor<'de> for Builder<'_> {
         Ok(Node::Map(entries))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// People write these, though a parser that keeps strictly to YAML 1.2 refuses several.
+    #[test]
+    fn common_layouts_are_read() {
+        let layouts = [
+            "a:\n  b: [\n    x,\n    y\n  ]\n",
+            "a: [\n  x,\n]\n",
+            "a: {\n  x: 1\n}\n",
+            "a:\n  b: [x,\n  y]\n",
+            "a:\n  b: \"one\n  two\"\n",
+            "a: 'one\ntwo'\n",
+            "a:\tb\n",
+            "a: \"b\"# c\n",
+        ];
+        let refused = layouts.into_iter().filter_map(|text| Some((text, parse(text).err()?)));
+        assert_eq!(Vec::from_iter(refused), []);
+    }
+}

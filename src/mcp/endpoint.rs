@@ -35,7 +35,6 @@ impl Endpoint {
 
     /// Gives running calls two seconds to answer, cancels the rest, and closes the databases.
     pub(crate) async fn shut_down(&self) {
-        self.stop_admitting();
         self.running.finish().await;
         let _ = tokio::time::timeout(std::time::Duration::from_secs(3), self.server.close()).await;
     }

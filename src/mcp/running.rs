@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use tokio::sync::watch;
 use tokio::time::timeout;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::client::{Client, RequestKey};
 use super::jsonrpc::Id;
@@ -16,63 +18,78 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 /// Enough to cancel a statement and, failing that, to terminate its backend.
 const TIME_TO_STOP: Duration = Duration::from_secs(2);
 
-/// What a client calls a call, and what cancels it.
-type Handle = (Option<RequestKey>, watch::Sender<()>);
-
 #[derive(Default)]
 pub struct Running {
-    /// By serial number, since a client may use an id twice. Removing an entry cancels its call.
-    calls: Mutex<HashMap<u64, Handle>>,
+    /// The calls whose clients want an answer, by serial number, since a client may use an id twice.
+    calls: Mutex<HashMap<u64, Entry>>,
     serial: AtomicU64,
-    is_closed: AtomicBool,
-    /// Each task that has yet to answer holds a receiver.
-    tasks: watch::Sender<()>,
+    /// The parent of every call's token.
+    interruption: CancellationToken,
+    /// The tasks that have yet to answer. It is closed once the server is shutting down.
+    tasks: TaskTracker,
+}
+
+struct Entry {
+    key: Option<RequestKey>,
+    /// Removing the entry cancels its call.
+    _cancel_on_drop: DropGuard,
+}
+
+/// A call that [`Running::begin`] has entered.
+pub struct Begun {
+    pub serial: u64,
+    pub cancel: Cancel,
+    pub task: TaskTrackerToken,
 }
 
 impl Running {
-    /// Enters a call, with its [`Running::task`]. Returns `None` once the server is shutting down.
-    pub fn begin(&self, key: Option<RequestKey>) -> Option<(u64, Cancel, watch::Receiver<()>)> {
-        // Under the lock, a call is either refused or there for `finish` to wait for.
-        let mut calls = self.calls.lock().unwrap();
-        if self.is_closed.load(Ordering::Relaxed) {
+    /// Returns `None` once the server is shutting down.
+    pub fn begin(&self, key: Option<RequestKey>) -> Option<Begun> {
+        // The task counts before the check, so a call is either refused or waited for by `finish`.
+        let task = self.task();
+        if self.tasks.is_closed() {
             return None;
         }
-        let (sender, cancel) = Cancel::channel();
+        let token = self.interruption.child_token();
         let serial = self.serial.fetch_add(1, Ordering::Relaxed);
-        calls.insert(serial, (key, sender));
-        Some((serial, cancel, self.task()))
+        let entry = Entry { key, _cancel_on_drop: token.clone().drop_guard() };
+        self.calls.lock().unwrap().insert(serial, entry);
+        Some(Begun { serial, cancel: Cancel::by(token), task })
     }
 
-    pub fn close(&self) {
-        let _calls = self.calls.lock().unwrap();
-        self.is_closed.store(true, Ordering::Relaxed);
-    }
-
-    /// Returns whether the client still wants the answer.
+    /// Cancels the call if it still runs, and returns whether its client still wanted the answer.
     pub fn end(&self, serial: u64) -> bool {
         self.calls.lock().unwrap().remove(&serial).is_some()
     }
 
+    /// Cancels the calls that `client` has sent under `id`. They send no answer.
     pub fn cancel(&self, client: &Client, id: &Id) {
         if let Some(key) = client.request_key(id) {
-            self.calls.lock().unwrap().retain(|_, (known, _)| known.as_ref() != Some(&key));
+            self.calls.lock().unwrap().retain(|_, entry| entry.key.as_ref() != Some(&key));
         }
     }
 
-    /// [`Running::finish`] waits until the result is dropped.
-    pub fn task(&self) -> watch::Receiver<()> {
-        self.tasks.subscribe()
+    /// [`Running::finish`] waits until the token is dropped.
+    pub fn task(&self) -> TaskTrackerToken {
+        self.tasks.token()
     }
 
-    /// Calls cancelled here still answer, so that their clients learn what became of them.
+    /// Makes [`Running::begin`] refuse every call from now on.
+    pub fn close(&self) {
+        self.tasks.close();
+    }
+
+    /// Cancels every call for good. Each still answers, so that its client learns what became of it.
     pub fn interrupt(&self) {
-        self.calls.lock().unwrap().values().for_each(|(_, sender)| sender.send_replace(()));
+        self.interruption.cancel();
     }
 
+    /// Waits for the calls to answer, and interrupts those that take too long.
     pub async fn finish(&self) {
-        if timeout(TIME_TO_ANSWER, self.tasks.closed()).await.is_err() {
+        self.close();
+        if timeout(TIME_TO_ANSWER, self.tasks.wait()).await.is_err() {
             self.interrupt();
-            let _ = timeout(TIME_TO_STOP, self.tasks.closed()).await;
+            let _ = timeout(TIME_TO_STOP, self.tasks.wait()).await;
         }
     }
 }

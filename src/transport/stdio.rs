@@ -90,8 +90,9 @@ async fn read_lines(
     }
 }
 
-/// A message waits only while the backlog is full, and then we do not read on to the end of the
-/// input. This ends if the client has taken no reply for a while, and has closed the input too.
+/// Ends when the client has taken no reply for a while, and has closed the input too. While the
+/// backlog of replies is full we read no further, so we would never reach the end of the input and
+/// learn that the client has gone.
 async fn abandoned() {
     tokio::time::sleep(TIME_TO_FLUSH).await;
     polled::input_closed().await;
@@ -99,7 +100,8 @@ async fn abandoned() {
 
 async fn write_lines(mut output: Output, mut replies: mpsc::Receiver<Reply>) -> io::Result<()> {
     while let Some(Reply { json, in_flight, .. }) = replies.recv().await {
-        // Before the write, so that a client that calls again at once finds its place free.
+        // The call's place is freed before the write, so that a client that calls again as soon as
+        // it has the answer is not told that too many calls are in flight.
         drop(in_flight);
         let mut line = json.with("\n");
         while let Some(piece) = line.piece() {

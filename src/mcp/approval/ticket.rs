@@ -17,7 +17,8 @@ use crate::call::{Approved, Call};
 
 /// How long a person has to answer.
 pub const LIFETIME: Duration = Duration::from_secs(300);
-/// Arguments go this deep. Below are values, whose keys' order can matter.
+/// A tool's own arguments nest this deep. Anything deeper is a user's value, such as the content
+/// of a `json` column, in which the order of keys can matter.
 const SORTED_DEPTH: usize = 4;
 
 type Nonce = [u8; 16];
@@ -25,7 +26,8 @@ type Nonce = [u8; 16];
 /// A ticket is a nonce, the time of issue, the approved effect, and a MAC of these and the call.
 #[derive(Default)]
 pub struct Tickets {
-    /// Dies with the process, as `spent` does, so a restart cannot revive a ticket.
+    /// The signing key, and when it was made. It dies with the process, as `spent` does, so a
+    /// restart cannot make a spent ticket good again.
     key: OnceLock<([u8; 32], Instant)>,
     spent: Mutex<HashMap<Nonce, Instant>>,
 }

@@ -18,6 +18,7 @@ use crate::mcp::endpoint::Endpoint;
 use crate::mcp::jsonrpc::{Id, NotAdmitted, Obstacle, Outlet, Payload, Reply, ReplyKind, RpcError};
 use crate::mcp::results;
 use crate::mcp::revision::Revision;
+use crate::mcp::running::Begun;
 use crate::tools::Answer;
 
 const OBJECT_ID: &str = "ai.straza/object-id";
@@ -71,7 +72,8 @@ pub fn start(
             return refuse(obstacle, busy.message);
         }
     };
-    let Some((serial, cancel, task)) = endpoint.running.begin(client.request_key(id)) else {
+    let Some(Begun { serial, cancel, task }) = endpoint.running.begin(client.request_key(id))
+    else {
         let why = "the server is shutting down, so the call was not run. Send it again later.";
         return refuse(Obstacle::ShuttingDown, why.into());
     };

@@ -8,8 +8,9 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::PATIENCE;
-
+/// How long a client gets for each step: a TLS handshake, the headers of a request, its body, and
+/// each piece of an answer.
+pub const PATIENCE: Duration = Duration::from_secs(10);
 /// Lets the last bytes of a closing connection leave.
 const LINGER: Duration = Duration::from_millis(500);
 
@@ -57,7 +58,7 @@ impl Activity {
         self.until(|open| open.values().try_fold(Instant::now() + LINGER, latest)).await
     }
 
-    /// The deadline is worked out anew at each change.
+    /// Waits for a deadline, which is worked out anew whenever the open requests change.
     async fn until(&self, deadline: impl Fn(&Open) -> Option<Instant>) {
         let mut open = self.open.subscribe();
         loop {

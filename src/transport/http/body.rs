@@ -18,11 +18,11 @@ const KEEP_ALIVE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Content {
-    /// Handed over in pieces, so that it counts as unfinished while the client is slow.
+    /// hyper gets this in pieces, so that the request counts as open while a slow client reads.
     unsent: Payload,
-    /// Of a lone message.
+    /// The length of a lone message. A stream of events has none.
     length: usize,
-    /// Dropping it, as a client that hangs up does, cancels the call.
+    /// When the client hangs up, hyper drops this receiver, which cancels the call.
     events: Option<Events>,
     in_flight: Vec<OwnedSemaphorePermit>,
 }

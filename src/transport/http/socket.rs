@@ -16,7 +16,8 @@ use tokio::time::sleep;
 const BACKLOG: u32 = 4096;
 /// Unread bytes keep a socket ready, so the wait for its end has to pause between looks.
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
-/// This is less than a socket takes in by default on any system.
+/// This many unread bytes count as a flood. The number has to be below the size of a socket's
+/// receive buffer on every system, or it would never be reached.
 const FLOOD: usize = 32 * 1024;
 
 /// Listens on the first of the name's addresses that can be bound.
@@ -59,7 +60,8 @@ impl Watcher {
         let socket: &TcpStream = (*self.0).as_ref();
         loop {
             sleep(LOOK_AGAIN).await;
-            // The first look waits with no buffer, as almost every call's does to its end.
+            // Almost no client sends anything during its call. So we wait for one byte first, and
+            // allocate the large buffer only if that byte comes.
             if socket.peek(&mut [0]).await.is_ok()
                 && socket.peek(&mut vec![0; FLOOD]).await.is_ok_and(|unread| unread == FLOOD)
             {

@@ -15,7 +15,7 @@ use hyper::http::request::Parts;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::PATIENCE;
+use super::activity::PATIENCE;
 use crate::mcp::MAX_MESSAGE;
 
 /// How much an HTTP/2 client may send on a stream beyond what we have read.
@@ -72,13 +72,14 @@ impl Uploads {
         self.charged(charge, self.gather(body, most)).await.unwrap_or(Err(Unread::NoRoom))
     }
 
-    /// A refusal holds this until it is read. A client needs no token to open hundreds of HTTP/2
-    /// streams and read none of them.
+    /// Bounds the refusals that wait for their reader, each of which holds a place until it is read.
+    /// A client needs no token to open hundreds of HTTP/2 streams and read none of them.
     pub fn place_for_refusal(&self) -> Option<OwnedSemaphorePermit> {
         self.refusals.clone().try_acquire_owned().ok()
     }
 
-    /// Closing with the body unread would reset the connection, and the refusal could be lost.
+    /// Reads the body of a refused request and drops it. Closing a socket with bytes unread resets
+    /// the connection, and the client could lose the refusal.
     pub async fn discard(self: Arc<Self>, body: Incoming) {
         let mut body = Limited::new(body, 16 * MAX_MESSAGE);
         let drain = async { while let Some(Ok(_)) = body.frame().await {} };
