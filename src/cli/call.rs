@@ -1,6 +1,6 @@
 //! `call`: one message through the same path as a client's.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,11 +8,15 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use super::{print, table};
+use super::output::{print, print_error};
+use super::source::Source;
+use super::start::start;
+use super::table;
 use crate::base::json::{Json, Kind};
 use crate::base::text;
 use crate::config::is_credential;
 use crate::mcp::{self, Client, Endpoint, Revision};
+use crate::server::Purpose;
 
 const LAST_ANSWER: Duration = Duration::from_secs(3);
 
@@ -34,7 +38,14 @@ impl Request {
     }
 }
 
-pub async fn run(
+pub fn run(source: Source, request: &Request) -> bool {
+    start(source, Purpose::Once, async |started, stop| {
+        let Some(client) = started.client() else { return false };
+        call(&started.endpoint, client, request, stop).await
+    })
+}
+
+async fn call(
     endpoint: &Arc<Endpoint>,
     mut client: Client,
     request: &Request,
@@ -46,7 +57,7 @@ pub async fn run(
     let reply = tokio::select! {
         reply = replies.recv() => reply,
         () = stop => {
-            // The answer says what became of a write.
+            // We still wait for the answer, since it says whether a write was applied.
             endpoint.interrupt();
             timeout(LAST_ANSWER, replies.recv()).await.unwrap_or_default()
         }
@@ -63,11 +74,7 @@ pub async fn run(
             let text =
                 result.and_then(|result| result.get("content")?.list()?.first()?.get("text"));
             let text = text.or_else(|| reply?.get("error")?.get("message")).and_then(Json::string);
-            let _ = writeln!(
-                io::stderr(),
-                "{}",
-                text::printable(text.as_deref().unwrap_or("interrupted"))
-            );
+            print_error(&text::printable(text.as_deref().unwrap_or("interrupted")));
             false
         }
     }

@@ -9,8 +9,9 @@ use pico_args::Arguments;
 
 use super::call::Request;
 use super::flag_config::FlagSettings;
+use super::source::{DsnFlag, Source};
 use crate::base::limits::Limits;
-use crate::config::{Changes, DEFAULT_MAX_CONNECTIONS, Dsn, parse_duration};
+use crate::config::{Changes, DEFAULT_MAX_CONNECTIONS, parse_duration};
 
 pub const USAGE: &str = "\
 A PostgreSQL server for AI agents (MCP).
@@ -59,25 +60,6 @@ pub enum Command {
     Serve(Source),
     Check(Source),
     Call(Source, Request),
-}
-
-pub enum Source {
-    File(PathBuf),
-    Flags(DsnFlag, FlagSettings),
-}
-
-pub enum DsnFlag {
-    Text(Secret),
-    Variable(String),
-}
-
-impl DsnFlag {
-    pub fn read(&self) -> Result<Dsn, String> {
-        match self {
-            Self::Variable(name) => Dsn::in_variable(name),
-            Self::Text(text) => Dsn::parse(text.expose(), "-dsn"),
-        }
-    }
 }
 
 pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command, String> {
@@ -167,7 +149,7 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
     };
     options.limits.validate().map_err(|(key, fix)| format!("-{}: {fix}", key.replace('_', "-")))?;
     let after = flags.0.clone().finish();
-    // The first word that was taken is a flag of ours, not a value.
+    // The first word that `options` took is the name of a flag, and so is safe to repeat.
     let option = before
         .iter()
         .filter(|word| !after.contains(word))

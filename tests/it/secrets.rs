@@ -144,6 +144,12 @@ fn a_remote_caller_is_told_that_the_database_is_down_and_the_log_has_the_rest() 
             let private = ["127.0.0.1", &format!(":{port}"), &db.name, "login"];
             assert!(text.contains("down") && !private.iter().any(|it| text.contains(it)), "{text}");
         }
+        let batch = server.post(Post::bare(json!([sql_call(3, "SELECT 1")])));
+        assert!(
+            batch.text().contains("down") && !batch.text().contains("127.0.0.1"),
+            "{}",
+            batch.text()
+        );
         assert!(server.process.stderr().contains(&format!("127.0.0.1:{port}")));
     }
 }

@@ -1,0 +1,46 @@
+//! The async runtime that a command runs on, and the signals that stop it.
+
+use std::pin::Pin;
+
+use tokio::runtime::Builder;
+
+/// Ends on SIGTERM or SIGINT.
+pub type Stop = Pin<Box<dyn Future<Output = ()>>>;
+
+pub enum Threads {
+    /// Enough for one client, and the fastest to start.
+    One,
+    PerCore,
+}
+
+pub fn block_on<T>(threads: Threads, work: impl Future<Output = T>) -> T {
+    let mut builder = match threads {
+        Threads::One => Builder::new_current_thread(),
+        Threads::PerCore => Builder::new_multi_thread(),
+    };
+    let runtime = builder.enable_all().build().expect("the runtime starts");
+    let result = runtime.block_on(work);
+    // A name lookup that hangs must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}
+
+/// Listens from now on, not from the first poll.
+#[cfg(unix)]
+pub fn stop_signal() -> impl Future<Output = ()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let kinds = [SignalKind::terminate(), SignalKind::interrupt()];
+    let [mut terminate, mut interrupt] =
+        kinds.map(|kind| signal(kind).expect("these signals can be handled"));
+    async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+#[cfg(not(unix))]
+pub async fn stop_signal() {
+    let _ = tokio::signal::ctrl_c().await;
+}

@@ -1,0 +1,45 @@
+//! `serve`: runs the start checks, then serves on stdio or HTTP until it is told to stop.
+
+use std::time::Duration;
+
+use super::runtime::Stop;
+use super::source::Source;
+use super::start::{Started, start};
+use crate::config::CheckTiming;
+use crate::observe::{Event, emit};
+use crate::server::Purpose;
+use crate::transport::{http, stdio};
+
+/// Checks that are put off until the first call start this long after we begin to serve. The
+/// client's handshake goes first, and its first call seldom has to wait for them.
+const CHECK_AFTER: Duration = Duration::from_millis(20);
+
+pub fn run(source: Source) -> bool {
+    start(source, Purpose::Serve, serve)
+}
+
+async fn serve(started: Started, stop: Stop) -> bool {
+    let endpoint = started.endpoint.clone();
+    if let Some((address, tls)) = started.http {
+        let served = http::serve(endpoint, &address, tls, stop).await;
+        return served
+            .inspect_err(|error| emit(Event::CannotListen { address: &address, error }))
+            .is_ok();
+    }
+    let Some(client) = started.client() else { return false };
+    emit(Event::Serving("stdio"));
+    let check_ahead = async {
+        tokio::time::sleep(CHECK_AFTER).await;
+        let server = &started.endpoint.server;
+        if started.check_timing == CheckTiming::BeforeFirstCall
+            && let Err(error) = server.snapshot().check_ahead().await
+        {
+            emit(Event::NotReady(&error));
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = stdio::serve(endpoint, client, stop) => true,
+        never = check_ahead => never,
+    }
+}

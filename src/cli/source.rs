@@ -1,0 +1,40 @@
+//! Where the configuration comes from. Files and flags end as the same [`Config`].
+
+use std::path::PathBuf;
+
+use adaptive_pg_wire::Secret;
+
+use super::flag_config::FlagSettings;
+use crate::config::{self, Config, Dsn};
+use crate::server::checks::Finding;
+
+pub enum Source {
+    File(PathBuf),
+    Flags(DsnFlag, FlagSettings),
+}
+
+impl Source {
+    pub fn load(self) -> Result<Config, Vec<Finding>> {
+        let config = match self {
+            Self::File(path) => config::load(&path),
+            Self::Flags(dsn, settings) => {
+                dsn.read().map(|dsn| settings.into_config(dsn)).map_err(|why| vec![why])
+            }
+        };
+        config.map_err(|refusals| refusals.into_iter().map(Finding::Refusal).collect())
+    }
+}
+
+pub enum DsnFlag {
+    Text(Secret),
+    Variable(String),
+}
+
+impl DsnFlag {
+    fn read(&self) -> Result<Dsn, String> {
+        match self {
+            Self::Variable(name) => Dsn::in_variable(name),
+            Self::Text(text) => Dsn::parse(text.expose(), "-dsn"),
+        }
+    }
+}
