@@ -1,5 +1,6 @@
 //! Answers the server's requests for a password. No I/O.
 
+mod objection;
 mod policy;
 mod scram;
 #[cfg(test)]
@@ -7,16 +8,14 @@ mod tests;
 
 use md5::{Digest, Md5};
 
+use self::objection::Objection;
 pub(crate) use self::policy::Policy;
 use self::policy::{Binding, Method};
 pub(crate) use self::scram::KeyCache;
 use self::scram::{Channel, Scram, ServerProof};
 use crate::{Authentication, Outbox, Secret};
 
-/// Why the client will not go on, and what to change.
-pub(crate) type Refusal = &'static str;
-
-/// How the bytes travel.
+/// How well the connection protects a password, which decides the methods that are safe on it.
 pub(crate) enum Link {
     /// With the hash of the server's certificate, unless its signature names no hash function.
     Tls(Option<Vec<u8>>),
@@ -26,11 +25,11 @@ pub(crate) enum Link {
     Exposed,
 }
 
-/// What one login is made with.
-pub(crate) struct Login<'a> {
+/// Answers for one attempt to log in, with all that the answers are made from.
+pub(crate) struct Authenticator<'a> {
     pub(crate) user: &'a str,
     /// A missing password matters only once the server asks for one.
-    pub(crate) password: Result<&'a Secret, Refusal>,
+    pub(crate) password: Result<&'a Secret, Objection>,
     pub(crate) policy: &'a Policy,
     pub(crate) link: Link,
     pub(crate) keys: &'a KeyCache,
@@ -40,7 +39,7 @@ pub(crate) struct Login<'a> {
 
 /// How far a login has come.
 #[derive(Default)]
-pub(crate) enum Exchange {
+pub(crate) enum AuthState {
     #[default]
     Unasked,
     AwaitingChallenge(Scram),
@@ -49,55 +48,55 @@ pub(crate) enum Exchange {
     Accepted,
 }
 
-impl Login<'_> {
+impl Authenticator<'_> {
     /// Queues the answer to `request`, if it takes one.
     pub(crate) fn answer(
         &self,
-        exchange: Exchange,
+        state: AuthState,
         request: Authentication,
         outbox: &mut Outbox,
-    ) -> Result<Exchange, Refusal> {
-        Ok(match (exchange, request) {
-            (Exchange::Unasked, Authentication::Ok) => {
+    ) -> Result<AuthState, Objection> {
+        Ok(match (state, request) {
+            (AuthState::Unasked, Authentication::Ok) => {
                 self.policy.admit(Method::None, false)?;
-                Exchange::Accepted
+                AuthState::Accepted
             }
-            (Exchange::Unasked, Authentication::CleartextPassword) => {
+            (AuthState::Unasked, Authentication::CleartextPassword) => {
                 self.policy.admit(Method::Password, false)?;
                 outbox.password(self.cleartext()?);
-                Exchange::Answered
+                AuthState::Answered
             }
-            (Exchange::Unasked, Authentication::Md5Password { salt }) => {
+            (AuthState::Unasked, Authentication::Md5Password { salt }) => {
                 self.policy.admit(Method::Md5, false)?;
                 let stored = md5_hex(self.password?.expose(), self.user.as_bytes());
                 outbox.password(&format!("md5{}", md5_hex(&stored, &salt)));
-                Exchange::Answered
+                AuthState::Answered
             }
-            (Exchange::Unasked, Authentication::Sasl { mechanisms }) => {
+            (AuthState::Unasked, Authentication::Sasl { mechanisms }) => {
                 let channel = self.channel(&mechanisms)?;
                 self.policy.admit(Method::Scram, matches!(channel, Channel::Bound(_)))?;
                 self.password?;
-                Exchange::AwaitingChallenge(Scram::start(channel, &self.nonce, outbox))
+                AuthState::AwaitingChallenge(Scram::start(channel, &self.nonce, outbox))
             }
-            (Exchange::AwaitingChallenge(scram), Authentication::SaslContinue(challenge)) => {
-                Exchange::AwaitingProof(scram.prove(
+            (AuthState::AwaitingChallenge(scram), Authentication::SaslContinue(challenge)) => {
+                AuthState::AwaitingProof(scram.prove(
                     &challenge,
                     self.password?,
                     self.keys,
                     outbox,
                 )?)
             }
-            (Exchange::AwaitingProof(expected), Authentication::SaslFinal(proof)) => {
+            (AuthState::AwaitingProof(expected), Authentication::SaslFinal(proof)) => {
                 expected.check(&proof)?;
-                Exchange::Answered
+                AuthState::Answered
             }
-            (Exchange::Answered, Authentication::Ok) => Exchange::Accepted,
+            (AuthState::Answered, Authentication::Ok) => AuthState::Accepted,
             (_, Authentication::Other(_)) => return Err(UNSUPPORTED),
             _ => return Err("the server skipped or repeated a step, so it cannot be trusted"),
         })
     }
 
-    fn cleartext(&self) -> Result<&str, Refusal> {
+    fn cleartext(&self) -> Result<&str, Objection> {
         if matches!(self.link, Link::Exposed) {
             return Err("the server wants the password in clear text over an unencrypted \
                         network; turn on TLS, or allow that with sslmode=disable");
@@ -107,7 +106,7 @@ impl Login<'_> {
             .ok_or("a password cannot hold a NUL character")
     }
 
-    fn channel(&self, mechanisms: &[String]) -> Result<Channel<'_>, Refusal> {
+    fn channel(&self, mechanisms: &[String]) -> Result<Channel<'_>, Objection> {
         let offers = |name| mechanisms.iter().any(|offered| offered == name);
         let willing = self.policy.binding != Binding::Disable;
         match (&self.link, offers(scram::BOUND)) {
@@ -121,7 +120,7 @@ impl Login<'_> {
     }
 }
 
-const UNSUPPORTED: Refusal = "the server wants GSSAPI, SSPI, OAuth or another method that is \
+const UNSUPPORTED: Objection = "the server wants GSSAPI, SSPI, OAuth or another method that is \
                               not supported; use scram-sha-256 or cert in pg_hba.conf";
 
 fn md5_hex(text: &str, salt: &[u8]) -> String {

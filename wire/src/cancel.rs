@@ -31,7 +31,8 @@ impl Canceller {
         request.cancel_request(self.pid, &self.key);
         stream.write_all(&request.bytes).await?;
         stream.flush().await?;
-        // PgBouncer drops the request of a client that has left. Any way of hanging up will do.
+        // PgBouncer drops the request of a client that has left, so this waits until the peer
+        // hangs up. It does not matter whether the read then ends in an error.
         _ = stream.read_u8().await;
         Ok(())
     }

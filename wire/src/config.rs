@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::auth::Policy;
-use crate::dsn::Settings;
+use crate::dsn::{self, Settings};
 use crate::environment::{Environment, UserFile};
 use crate::route::Host;
 use crate::tls::TlsOptions;
@@ -35,39 +35,39 @@ pub struct Config {
     pub(crate) policy: Policy,
     pub(crate) tls: TlsOptions,
     /// `target_session_attrs`: the hosts are searched once for each, in order.
-    pub(crate) targets: &'static [Target],
-    /// For each address.
+    pub(crate) session_kinds: &'static [SessionKind],
+    /// `connect_timeout`, which each address gets in full.
     pub(crate) timeout: Duration,
     pub(crate) keepalive: bool,
 }
 
-/// A kind of session.
+/// The kind of session that `target_session_attrs` asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Target {
+pub(crate) enum SessionKind {
     Any,
     ReadOnly(bool),
     Standby(bool),
 }
 
-const TARGETS: &[(&str, &[Target])] = &[
-    ("any", &[Target::Any]),
-    ("read-write", &[Target::ReadOnly(false)]),
-    ("read-only", &[Target::ReadOnly(true)]),
-    ("primary", &[Target::Standby(false)]),
-    ("standby", &[Target::Standby(true)]),
-    ("prefer-standby", &[Target::Standby(true), Target::Any]),
+const SESSION_KINDS: &[(&str, &[SessionKind])] = &[
+    ("any", &[SessionKind::Any]),
+    ("read-write", &[SessionKind::ReadOnly(false)]),
+    ("read-only", &[SessionKind::ReadOnly(true)]),
+    ("primary", &[SessionKind::Standby(false)]),
+    ("standby", &[SessionKind::Standby(true)]),
+    ("prefer-standby", &[SessionKind::Standby(true), SessionKind::Any]),
 ];
 
 /// JDBC's `targetServerType`, which also goes by whether the session is read-only.
-const JDBC_TARGETS: &[(&str, &[Target])] = &[
-    ("any", &[Target::Any]),
-    ("primary", &[Target::ReadOnly(false)]),
-    ("master", &[Target::ReadOnly(false)]),
-    ("secondary", &[Target::ReadOnly(true)]),
-    ("slave", &[Target::ReadOnly(true)]),
-    ("preferPrimary", &[Target::ReadOnly(false), Target::Any]),
-    ("preferSecondary", &[Target::ReadOnly(true), Target::Any]),
-    ("preferSlave", &[Target::ReadOnly(true), Target::Any]),
+const JDBC_SESSION_KINDS: &[(&str, &[SessionKind])] = &[
+    ("any", &[SessionKind::Any]),
+    ("primary", &[SessionKind::ReadOnly(false)]),
+    ("master", &[SessionKind::ReadOnly(false)]),
+    ("secondary", &[SessionKind::ReadOnly(true)]),
+    ("slave", &[SessionKind::ReadOnly(true)]),
+    ("preferPrimary", &[SessionKind::ReadOnly(false), SessionKind::Any]),
+    ("preferSecondary", &[SessionKind::ReadOnly(true), SessionKind::Any]),
+    ("preferSlave", &[SessionKind::ReadOnly(true), SessionKind::Any]),
 ];
 
 impl Config {
@@ -83,7 +83,7 @@ impl Config {
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, DsnError> {
         let environment = &Environment(&variable);
-        let settings = &Settings::gather(dsn, environment)?;
+        let settings = &dsn::gather(dsn, environment)?;
         let owned = |keyword| settings.get(keyword).map(str::to_owned);
         let user = owned("user").or_else(|| environment.user()).ok_or_else(|| {
             DsnError::new("the connection string names no user; add one or set PGUSER")
@@ -104,9 +104,9 @@ impl Config {
                 .or_else(|| environment.user_file(UserFile::Passwords)),
             policy: Policy::parse(settings)?,
             tls: TlsOptions::parse(settings, environment)?,
-            targets: (settings.choice("targetServerType", JDBC_TARGETS)?)
-                .or(settings.choice("target_session_attrs", TARGETS)?)
-                .unwrap_or(&[Target::Any]),
+            session_kinds: (settings.choice("targetServerType", JDBC_SESSION_KINDS)?)
+                .or(settings.choice("target_session_attrs", SESSION_KINDS)?)
+                .unwrap_or(&[SessionKind::Any]),
             timeout: match seconds {
                 1.. => Duration::from_secs(seconds.unsigned_abs().into()),
                 _ => Duration::MAX,

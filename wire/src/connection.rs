@@ -7,10 +7,11 @@ use std::task::{Context, Poll, Waker};
 use bytes::Buf;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use crate::config::Target;
+use crate::config::SessionKind;
+use crate::failure::{Cause, ConnectStep, Failure};
 use crate::route::Stream;
 use crate::tls::Tls;
-use crate::{Canceller, Decoder, Error, Field, Message, Outbox, Route, ServerError, startup};
+use crate::{Canceller, Decoder, Error, Field, Message, Outbox, Route, ServerError};
 
 /// The free space offered to each read.
 const READ_SIZE: usize = 32 * 1024;
@@ -30,7 +31,7 @@ pub struct Connection {
     notices: Vec<ServerError>,
     pub(crate) canceller: Canceller,
     /// The kind of session that it was chosen as.
-    pub(crate) target: Target,
+    pub(crate) kind: SessionKind,
 }
 
 impl Connection {
@@ -43,7 +44,7 @@ impl Connection {
             left_utf8: false,
             notices: Vec::new(),
             canceller: Canceller { route, tls, pid: 0, key: Vec::new() },
-            target: Target::Any,
+            kind: SessionKind::Any,
         }
     }
 
@@ -129,8 +130,37 @@ impl Connection {
     /// Asks an idle session whether it is still of the kind that `target_session_attrs` chose it
     /// as: a standby may have been promoted. The caller bounds the time.
     pub async fn still_fits(&mut self) -> bool {
-        let target = self.target;
-        startup::check_target(self, target).await.is_ok()
+        self.check_kind(self.kind).await.is_ok()
+    }
+
+    /// Fails unless the session answers, and is of the wanted kind.
+    pub(crate) async fn check_kind(&mut self, kind: SessionKind) -> Result<(), Failure> {
+        const READ_ONLY: &str = "SELECT pg_catalog.current_setting('transaction_read_only')::bool";
+        const STANDBY: &str = "SELECT pg_catalog.pg_is_in_recovery()";
+        let (question, wanted, otherwise) = match kind {
+            SessionKind::Any => ("SELECT true", true, "the server gave no answer"),
+            SessionKind::ReadOnly(true) => (READ_ONLY, true, "the session is not read-only"),
+            SessionKind::ReadOnly(false) => (READ_ONLY, false, "the session is read-only"),
+            SessionKind::Standby(true) => (STANDBY, true, "the server is not a standby"),
+            SessionKind::Standby(false) => (STANDBY, false, "the server is a standby"),
+        };
+        let unfit = |reason| ConnectStep::SessionCheck.failed(Cause::Unavailable, reason);
+        self.outbox().statement(question, &[])?;
+        self.outbox().sync();
+        let mut answer = None;
+        loop {
+            match self.message().await? {
+                Message::DataRow { .. } => {
+                    answer = Some(self.field(1).await? == Field::Value(b"t"));
+                }
+                Message::ErrorResponse(error) => return Err(unfit(error.to_string())),
+                Message::ReadyForQuery if answer == Some(wanted) => return Ok(()),
+                Message::ReadyForQuery => {
+                    return Err(unfit(format!("{otherwise}; list another host")));
+                }
+                _ => {}
+            }
+        }
     }
 
     /// Passes over replies and errors until every Sync is answered.

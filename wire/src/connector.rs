@@ -7,9 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, timeout};
 
-use crate::auth::{KeyCache, Link, Login};
-use crate::config::Target;
-use crate::failure::{Cause, Failure, Step};
+use crate::auth::{Authenticator, KeyCache, Link};
+use crate::config::SessionKind;
+use crate::failure::{Cause, ConnectStep, Failure};
 use crate::history::History;
 use crate::route::{Address, Location, Stream};
 use crate::tls::{self, SetupCache, SslMode, Tls};
@@ -76,12 +76,12 @@ impl Connector {
 
     /// Whether `target_session_attrs` asks for a kind of session.
     pub fn has_target(&self) -> bool {
-        self.config.targets != [Target::Any]
+        self.config.session_kinds != [SessionKind::Any]
     }
 
     /// Whether `prefer-standby` took this session only because it found no standby.
     pub fn is_second_choice(&self, connection: &Connection) -> bool {
-        self.config.targets.first() != Some(&connection.target)
+        self.config.session_kinds.first() != Some(&connection.kind)
     }
 
     /// Connects to the server behind an earlier connection, whatever its role is by now.
@@ -91,7 +91,7 @@ impl Connector {
         password: Option<&Secret>,
     ) -> Result<Connection, Error> {
         let mut search = Search::new(self, password);
-        search.reach(route, Target::Any, None).await.map_err(|_| search.failures.into())
+        search.reach(route, SessionKind::Any, None).await.map_err(|_| search.failures.into())
     }
 
     /// Runs startup and authentication over the caller's stream, such as a tunnel or a test's pipe.
@@ -124,7 +124,7 @@ struct Search<'a> {
 
 /// How far an attempt came.
 struct Progress {
-    step: Step,
+    step: ConnectStep,
     /// The server agreed to TLS.
     encrypted: bool,
 }
@@ -141,13 +141,13 @@ impl<'a> Search<'a> {
     async fn run(&mut self, history: &Mutex<History>) -> Result<Connection, Error> {
         let config = self.config;
         let hosts = lock(history).order(&config.hosts);
-        'search: for &target in config.targets {
+        'search: for &kind in config.session_kinds {
             for &host in &hosts {
                 let patience = self.patience.filter(|patience| *patience < config.timeout);
                 let for_lookup = patience.filter(|_| hosts.len() > 1);
                 let routes = timeout(for_lookup.unwrap_or(config.timeout), host.routes()).await;
                 self.has_skipped |= routes.is_err() && for_lookup.is_some();
-                let routes = routes.unwrap_or_else(|_| Err(Step::Lookup.timed_out()));
+                let routes = routes.unwrap_or_else(|_| Err(ConnectStep::Lookup.timed_out()));
                 let mut routes = routes.unwrap_or_else(|failure| {
                     self.failures.record(&host.name, failure);
                     Vec::new()
@@ -163,7 +163,7 @@ impl<'a> Search<'a> {
                         continue;
                     }
                     let started = Instant::now();
-                    match self.reach(route, target, patience).await {
+                    match self.reach(route, kind, patience).await {
                         Ok(connection) => {
                             lock(history).answered(route, started.elapsed());
                             return Ok(connection);
@@ -189,7 +189,7 @@ impl<'a> Search<'a> {
     async fn reach(
         &mut self,
         route: &Route,
-        target: Target,
+        kind: SessionKind,
         patience: Option<Duration>,
     ) -> Result<Connection, Cause> {
         let mode = if route.ip().is_some() { self.config.tls.mode } else { SslMode::Disable };
@@ -198,7 +198,7 @@ impl<'a> Search<'a> {
         loop {
             let mut progress = Progress { step: route.dial_step(), encrypted: false };
             let left = patience.unwrap_or(self.config.timeout).saturating_sub(started.elapsed());
-            let attempt = self.attempt(route, target, ask_for_tls, &mut progress);
+            let attempt = self.attempt(route, kind, ask_for_tls, &mut progress);
             let failure = match timeout(left, attempt).await {
                 Ok(Ok(connection)) => return Ok(connection),
                 Ok(Err(failure)) => failure,
@@ -207,8 +207,10 @@ impl<'a> Search<'a> {
             let cause = failure.cause;
             self.failures.record_at(route, failure);
             ask_for_tls = match (mode, cause) {
-                (SslMode::Prefer, Cause::Handshake | Cause::Login) if progress.encrypted => false,
-                (SslMode::Allow, Cause::Login) if !ask_for_tls => true,
+                (SslMode::Prefer, Cause::Handshake | Cause::LoginRefused) if progress.encrypted => {
+                    false
+                }
+                (SslMode::Allow, Cause::LoginRefused) if !ask_for_tls => true,
                 _ => return Err(cause),
             };
         }
@@ -217,16 +219,16 @@ impl<'a> Search<'a> {
     async fn attempt(
         &self,
         route: &Route,
-        target: Target,
+        kind: SessionKind,
         ask_for_tls: bool,
         progress: &mut Progress,
     ) -> Result<Connection, Failure> {
         let options = &self.config.tls;
         let mut stream = route.dial(self.config.keepalive).await?;
-        progress.step = Step::Startup;
+        progress.step = ConnectStep::Startup;
         progress.encrypted = ask_for_tls && (options.direct || tls::request(&mut stream).await?);
         let (stream, tls, link) = if progress.encrypted {
-            progress.step = Step::Tls;
+            progress.step = ConnectStep::Tls;
             let tls = self.connector.tls.current(options)?;
             let (stream, hash) = tls.handshake(stream, route).await?;
             (stream, Some(tls), Link::Tls(hash))
@@ -235,13 +237,13 @@ impl<'a> Search<'a> {
         } else {
             (stream, None, plain_link(route, options.mode))
         };
-        progress.step = Step::Startup;
+        progress.step = ConnectStep::Startup;
         let mut connection = self.log_in(stream, route, tls, link).await?;
-        connection.target = target;
+        connection.kind = kind;
         // A pooler accepts a login even when the server behind it is silent.
         let must_answer = self.patience.is_some() && self.connector.has_several_hosts();
-        if (target != Target::Any || must_answer)
-            && let Err(failure) = startup::check_target(&mut connection, target).await
+        if (kind != SessionKind::Any || must_answer)
+            && let Err(failure) = connection.check_kind(kind).await
         {
             connection.close().await;
             return Err(failure);
@@ -262,7 +264,7 @@ impl<'a> Search<'a> {
             let wanted = [&*host, &port, config.database(), config.user()];
             passfile::find(config.passfile.as_deref(), wanted)
         });
-        let login = Login {
+        let authenticator = Authenticator {
             user: config.user(),
             password: password.as_ref().map_err(|reason| *reason),
             policy: &config.policy,
@@ -271,7 +273,7 @@ impl<'a> Search<'a> {
             nonce: nonce()?,
         };
         let mut connection = Connection::new(stream, route.clone(), tls);
-        startup::start(&mut connection, config, &login).await?;
+        startup::start(&mut connection, config, &authenticator).await?;
         Ok(connection)
     }
 }
@@ -287,7 +289,7 @@ fn plain_link(route: &Route, mode: SslMode) -> Link {
 fn nonce() -> Result<String, Failure> {
     let mut bytes = [0; 18];
     getrandom::getrandom(&mut bytes).map_err(|error| {
-        Step::Authentication.failed(Cause::Other, format!("no random numbers: {error}"))
+        ConnectStep::Authentication.failed(Cause::Other, format!("no random numbers: {error}"))
     })?;
     Ok(BASE64_STANDARD.encode(bytes))
 }

@@ -4,7 +4,8 @@ use std::{fmt, io};
 
 use crate::Route;
 use crate::SqlState;
-use crate::failure::{Cause, ConnectError, Limit};
+use crate::connect_error::ConnectError;
+use crate::failure::{Cause, Limit};
 
 /// A failure of a connection. Its text never holds a password or a connection string.
 #[derive(Debug)]
@@ -24,7 +25,7 @@ pub enum Error {
 impl Error {
     /// Whether the server refused the login, so that a fresh password may help.
     pub fn is_authentication(&self) -> bool {
-        matches!(self, Self::Connect(error) if error.has(Cause::Login))
+        matches!(self, Self::Connect(error) if error.has(Cause::LoginRefused))
     }
 
     /// Whether the server, the database or the role has no free connection (SQLSTATE 53300).

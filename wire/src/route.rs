@@ -7,7 +7,7 @@ use std::{fmt, io};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpSocket, lookup_host};
 
-use crate::failure::{Cause, Failure, Step};
+use crate::failure::{Cause, ConnectStep, Failure};
 
 const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
@@ -68,7 +68,7 @@ impl Host {
         let addresses = match self.location {
             Location::Named => {
                 let found = lookup_host((name.as_str(), *port)).await.map_err(|error| {
-                    Step::Lookup
+                    ConnectStep::Lookup
                         .failed(Cause::Unavailable, format!("{error}; check the host's name"))
                 })?;
                 found.map(Address::Tcp).collect()
@@ -114,8 +114,8 @@ impl Route {
         })
     }
 
-    pub(crate) fn dial_step(&self) -> Step {
-        if self.ip().is_some() { Step::Tcp } else { Step::UnixSocket }
+    pub(crate) fn dial_step(&self) -> ConnectStep {
+        if self.ip().is_some() { ConnectStep::Tcp } else { ConnectStep::UnixSocket }
     }
 
     async fn open(&self, keepalive: bool) -> io::Result<Box<dyn Stream>> {

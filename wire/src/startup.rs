@@ -4,10 +4,9 @@
 mod tests;
 
 use crate::SqlState;
-use crate::auth::{Exchange, Login};
-use crate::config::Target;
-use crate::failure::{Cause, Failure, Limit, Step, not_postgres};
-use crate::{Authentication, Config, Connection, Error, Field, Message, Secret, ServerError, tls};
+use crate::auth::{AuthState, Authenticator};
+use crate::failure::{Cause, ConnectStep, Failure, Limit, not_postgres};
+use crate::{Authentication, Config, Connection, Error, Message, Secret, ServerError, tls};
 
 const UNEXPECTED: Error = Error::Protocol("a message comes out of turn");
 
@@ -15,51 +14,53 @@ const UNEXPECTED: Error = Error::Protocol("a message comes out of turn");
 pub(crate) async fn start(
     connection: &mut Connection,
     config: &Config,
-    login: &Login<'_>,
+    authenticator: &Authenticator<'_>,
 ) -> Result<(), Failure> {
     connection.outbox().startup(config.startup_parameters());
-    let mut exchange = Exchange::default();
+    let mut state = AuthState::default();
     // Only a server that was sent the password itself could repeat it.
     let mut disclosed = None;
     loop {
-        let accepted = matches!(exchange, Exchange::Accepted);
+        let accepted = matches!(state, AuthState::Accepted);
         match connection.message().await? {
             Message::Authentication(request) => {
                 if request == Authentication::CleartextPassword {
-                    disclosed = login.password.ok();
+                    disclosed = authenticator.password.ok();
                 }
-                exchange = (login.answer(exchange, request, connection.outbox()))
-                    .map_err(|reason| Step::Authentication.failed(Cause::Other, reason))?;
+                state = (authenticator.answer(state, request, connection.outbox()))
+                    .map_err(|reason| ConnectStep::Authentication.failed(Cause::Other, reason))?;
             }
             Message::BackendKeyData { pid, key } if accepted => {
                 (connection.canceller.pid, connection.canceller.key) = (pid, key);
             }
             Message::ReadyForQuery if accepted => return Ok(()),
-            Message::ErrorResponse(error) => return Err(refused(&error, &exchange, disclosed)),
+            Message::ErrorResponse(error) => return Err(refused(&error, &state, disclosed)),
             _ => return Err(UNEXPECTED.into()),
         }
     }
 }
 
-fn refused(error: &ServerError, exchange: &Exchange, disclosed: Option<&Secret>) -> Failure {
+fn refused(error: &ServerError, state: &AuthState, disclosed: Option<&Secret>) -> Failure {
     const PASSWORD: &str = "; check the user and the password";
-    let (step, cause, advice) = match (error.code, exchange) {
+    let (step, cause, advice) = match (error.code, state) {
         _ if let Some(limit) = reached_limit(error) => {
-            (Step::Startup, Cause::Full(limit), "; close sessions or raise the limit")
+            (ConnectStep::Startup, Cause::Full(limit), "; close sessions or raise the limit")
         }
         (SqlState::CANNOT_CONNECT_NOW, _) => {
-            (Step::Startup, Cause::Unavailable, "; try again later")
+            (ConnectStep::Startup, Cause::Unavailable, "; try again later")
         }
         (SqlState::UNKNOWN_DATABASE, _) => {
-            (Step::Startup, Cause::Other, "; check the database's name")
+            (ConnectStep::Startup, Cause::Other, "; check the database's name")
         }
-        (SqlState::INVALID_PASSWORD, _) => (Step::Authentication, Cause::Login, PASSWORD),
+        (SqlState::INVALID_PASSWORD, _) => {
+            (ConnectStep::Authentication, Cause::LoginRefused, PASSWORD)
+        }
         (SqlState::INVALID_AUTHORIZATION, _) => {
-            (Step::Authentication, Cause::Login, "; check the user and pg_hba.conf")
+            (ConnectStep::Authentication, Cause::LoginRefused, "; check the user and pg_hba.conf")
         }
-        (_, Exchange::Unasked | Exchange::Accepted) => (Step::Startup, Cause::Other, ""),
+        (_, AuthState::Unasked | AuthState::Accepted) => (ConnectStep::Startup, Cause::Other, ""),
         // Poolers have no SQLSTATE of their own for a wrong password.
-        _ => (Step::Authentication, Cause::Login, PASSWORD),
+        _ => (ConnectStep::Authentication, Cause::LoginRefused, PASSWORD),
     };
     let mut text = error.to_string();
     if let Some(password) = disclosed {
@@ -89,37 +90,6 @@ fn reached_limit(error: &ServerError) -> Option<Limit> {
             Some(Limit::Server)
         }
         _ => None,
-    }
-}
-
-/// Fails unless the session answers, and is of the wanted kind.
-pub(crate) async fn check_target(
-    connection: &mut Connection,
-    target: Target,
-) -> Result<(), Failure> {
-    const READ_ONLY: &str = "SELECT pg_catalog.current_setting('transaction_read_only')::bool";
-    const STANDBY: &str = "SELECT pg_catalog.pg_is_in_recovery()";
-    let (question, wanted, otherwise) = match target {
-        Target::Any => ("SELECT true", true, "the server gave no answer"),
-        Target::ReadOnly(true) => (READ_ONLY, true, "the session is not read-only"),
-        Target::ReadOnly(false) => (READ_ONLY, false, "the session is read-only"),
-        Target::Standby(true) => (STANDBY, true, "the server is not a standby"),
-        Target::Standby(false) => (STANDBY, false, "the server is a standby"),
-    };
-    let unfit = |reason| Step::Target.failed(Cause::Unavailable, reason);
-    connection.outbox().statement(question, &[])?;
-    connection.outbox().sync();
-    let mut answer = None;
-    loop {
-        match connection.message().await? {
-            Message::DataRow { .. } => {
-                answer = Some(connection.field(1).await? == Field::Value(b"t"));
-            }
-            Message::ErrorResponse(error) => return Err(unfit(error.to_string())),
-            Message::ReadyForQuery if answer == Some(wanted) => return Ok(()),
-            Message::ReadyForQuery => return Err(unfit(format!("{otherwise}; list another host"))),
-            _ => {}
-        }
     }
 }
 

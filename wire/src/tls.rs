@@ -2,142 +2,14 @@
 
 mod chain;
 mod der;
+mod handshake;
 mod name;
 mod options;
 mod setup;
 mod verifier;
 mod x509;
 
-use std::io;
-use std::sync::Arc;
-
-use rustls::pki_types::ServerName;
-use rustls::{AlertDescription, CertificateError, ClientConfig};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio_rustls::TlsConnector;
-
+pub(crate) use self::handshake::{Tls, explain, not_offered, request};
 pub(crate) use self::options::{SslMode, TlsOptions};
 pub(crate) use self::setup::SetupCache;
-use self::x509::Certificate;
 pub use self::x509::certificate_expiry;
-use crate::failure::{Cause, Failure, Step, not_postgres};
-use crate::frontend::SSL_REQUEST;
-use crate::route::{Route, Stream};
-
-const ALPN: &[u8] = b"postgresql";
-
-/// All that a handshake needs. A session keeps its own for cancel requests.
-#[derive(Clone)]
-pub(crate) struct Tls {
-    client: Arc<ClientConfig>,
-    checks_name: bool,
-    /// No SSLRequest comes first.
-    pub(crate) direct: bool,
-}
-
-/// Sends SSLRequest, and tells whether the server agrees.
-pub(crate) async fn request(stream: &mut dyn Stream) -> Result<bool, Failure> {
-    let hung_up = |error| not_postgres(format_args!("the peer hung up ({error})"));
-    stream.write_all(&SSL_REQUEST).await.map_err(hung_up)?;
-    // One byte, unbuffered: plain text behind it must not pass as encrypted.
-    match stream.read_u8().await.map_err(hung_up)? {
-        b'S' => Ok(true),
-        b'N' => Ok(false),
-        // Anyone on the path could have written the message, so it is not shown.
-        b'E' => Err(Step::Tls.failed(Cause::Other, "the server reports an error; see its log")),
-        _ => Err(not_postgres("the peer does not speak the Postgres protocol")),
-    }
-}
-
-pub(crate) fn not_offered() -> Failure {
-    Step::Tls.failed(Cause::Other, "the server has TLS off; turn on ssl there, or lower sslmode")
-}
-
-impl Tls {
-    /// The encrypted stream, and the hash of the server's certificate for channel binding.
-    pub(crate) async fn handshake(
-        &self,
-        stream: Box<dyn Stream>,
-        route: &Route,
-    ) -> Result<(Box<dyn Stream>, Option<Vec<u8>>), Failure> {
-        let host = &route.host.name;
-        // This name is only for SNI, which an address turns off.
-        let indicated = ServerName::try_from(host.clone())
-            .unwrap_or_else(|_| std::net::Ipv4Addr::UNSPECIFIED.into());
-        let connecting = TlsConnector::from(self.client.clone()).connect(indicated, stream);
-        let stream = connecting.await.map_err(|error| self.broken(&error))?;
-        let session = stream.get_ref().1;
-        if self.direct && session.alpn_protocol() != Some(ALPN) {
-            return Err(not_postgres("the peer does not agree to the Postgres protocol in ALPN"));
-        }
-        let certificate = (session.peer_certificates())
-            .and_then(|chain| Certificate::parse(chain.first()?))
-            .ok_or_else(|| rejected(&CertificateError::BadEncoding))?;
-        if self.checks_name {
-            name::check(&certificate, host)
-                .map_err(|reason| Step::Certificate.failed(Cause::Handshake, reason))?;
-        }
-        let hash = certificate.binding_hash();
-        Ok((Box::new(stream), hash))
-    }
-
-    fn broken(&self, error: &io::Error) -> Failure {
-        explain(error).unwrap_or_else(|| {
-            let advice = match self.direct {
-                true => "sslnegotiation=direct needs Postgres 17 or later",
-                false => "see the server's log",
-            };
-            Step::Tls
-                .failed(Cause::Handshake, format!("the handshake broke off ({error}); {advice}"))
-        })
-    }
-}
-
-/// The failure, if TLS itself raised this error. In TLS 1.3 a server's verdict on the client's
-/// certificate comes only with the first read.
-pub(crate) fn explain(error: &io::Error) -> Option<Failure> {
-    use AlertDescription::*;
-
-    let reason = match error.get_ref()?.downcast_ref()? {
-        rustls::Error::InvalidCertificate(fault) => return Some(rejected(fault)),
-        rustls::Error::AlertReceived(
-            alert @ (BadCertificate
-            | CertificateExpired
-            | CertificateRequired
-            | CertificateRevoked
-            | CertificateUnknown
-            | DecryptError
-            | UnknownCA
-            | UnsupportedCertificate),
-        ) => format!("the server refuses the client's certificate ({alert:?}); check sslcert"),
-        other => format!(
-            "{other}; the server must be Postgres with TLS 1.2 or 1.3 and an RSA, P-256, P-384 \
-             or Ed25519 key"
-        ),
-    };
-    Some(Step::Tls.failed(Cause::Handshake, reason))
-}
-
-fn rejected(fault: &CertificateError) -> Failure {
-    use CertificateError::*;
-
-    let reason = match fault {
-        UnknownIssuer => "the server's certificate is not signed by a trusted authority; point \
-                          sslrootcert at the file with its root certificate"
-            .into(),
-        BadSignature => "a signature does not match its key; check that sslrootcert holds the \
-                         current root certificate, and that RSA keys have 2048 bits or more"
-            .into(),
-        Expired | ExpiredContext { .. } => {
-            "the server's certificate, or one above it, has expired; renew it".into()
-        }
-        NotValidYet | NotValidYetContext { .. } => {
-            "the server's certificate, or one above it, is not valid yet; check the clock".into()
-        }
-        InvalidPurpose | InvalidPurposeContext { .. } => {
-            "the server's certificate is not meant for a server; issue it for serverAuth".into()
-        }
-        other => format!("the server's certificate cannot be used ({other}); issue a new one"),
-    };
-    Step::Certificate.failed(Cause::Handshake, reason)
-}

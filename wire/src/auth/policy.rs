@@ -1,6 +1,6 @@
 //! The methods that `require_auth` and `channel_binding` let a server use.
 
-use super::Refusal;
+use super::objection::Objection;
 use crate::DsnError;
 use crate::dsn::Settings;
 
@@ -57,7 +57,7 @@ impl Policy {
     }
 
     /// Asked before anything made from the password is sent.
-    pub(super) fn admit(&self, method: Method, bound: bool) -> Result<(), Refusal> {
+    pub(super) fn admit(&self, method: Method, bound: bool) -> Result<(), Objection> {
         if self.binding == Binding::Require && !bound {
             return Err("channel_binding=require needs TLS and scram-sha-256, and the server \
                         does not offer both; change pg_hba.conf, sslmode or channel_binding");

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use stringprep::tables;
 use subtle::ConstantTimeEq;
 
-use super::Refusal;
+use super::objection::Objection;
 use crate::{Outbox, Secret};
 
 pub(super) const UNBOUND: &str = "SCRAM-SHA-256";
@@ -54,8 +54,8 @@ impl Scram {
         password: &Secret,
         cache: &KeyCache,
         outbox: &mut Outbox,
-    ) -> Result<ServerProof, Refusal> {
-        const MALFORMED: Refusal = "the server's SCRAM challenge is malformed";
+    ) -> Result<ServerProof, Objection> {
+        const MALFORMED: Objection = "the server's SCRAM challenge is malformed";
         let challenge = str::from_utf8(challenge).map_err(|_| MALFORMED)?;
         let (nonce, salt, iterations) = parse_challenge(challenge).ok_or(MALFORMED)?;
         if !nonce.starts_with(&self.nonce) {
@@ -77,7 +77,7 @@ impl Scram {
 }
 
 impl ServerProof {
-    pub(super) fn check(&self, message: &[u8]) -> Result<(), Refusal> {
+    pub(super) fn check(&self, message: &[u8]) -> Result<(), Objection> {
         let sent = message.strip_prefix(b"v=").and_then(|text| BASE64.decode(text).ok());
         match sent {
             Some(sent) if bool::from(sent.ct_eq(&self.0)) => Ok(()),

@@ -32,9 +32,9 @@ fn replay(
     settings: &str,
     link: Link,
     requests: Vec<Authentication>,
-) -> (String, Result<bool, Refusal>) {
+) -> (String, Result<bool, Objection>) {
     let config = Config::parse_with(&format!("user=old {settings}"), |_| None).unwrap();
-    let login = Login {
+    let authenticator = Authenticator {
         user: config.user(),
         password: Ok(&Secret::new("pencil")),
         policy: &config.policy,
@@ -43,11 +43,11 @@ fn replay(
         nonce: NONCE.into(),
     };
     let mut outbox = Outbox::default();
-    let end = requests.into_iter().try_fold(Exchange::default(), |exchange, request| {
-        login.answer(exchange, request, &mut outbox)
+    let end = requests.into_iter().try_fold(AuthState::default(), |state, request| {
+        authenticator.answer(state, request, &mut outbox)
     });
     let sent = String::from_utf8(outbox.bytes.to_vec()).unwrap();
-    (sent, end.map(|end| matches!(end, Exchange::Accepted)))
+    (sent, end.map(|end| matches!(end, AuthState::Accepted)))
 }
 
 #[test]

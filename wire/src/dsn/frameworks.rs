@@ -108,7 +108,7 @@ pub(super) fn resolve(name: &str) -> Option<&'static str> {
 /// defaults are filled in, so that `PGSSLMODE=disable` cannot undo `sslaccept=strict`.
 pub(super) fn translate(settings: &mut Settings, dialect: Dialect) -> Result<(), DsnError> {
     if let Some((keyword, advice)) = REFUSED.iter().find(|it| settings.get(it.0).is_some()) {
-        return Err(DsnError(format!("{keyword} is not supported; {advice}")));
+        return Err(DsnError::new(format!("{keyword} is not supported; {advice}")));
     }
     if let Some(schema) = settings.get("schema") {
         // Prisma takes it for one name, in the case in which it is written.

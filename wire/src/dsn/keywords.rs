@@ -84,7 +84,7 @@ pub(super) fn from_variables(environment: &Environment) -> Vec<(&'static str, St
 pub(super) fn refuse_demands(settings: &Settings) -> Result<(), DsnError> {
     for (keyword, _, harmless) in LIMITED {
         if settings.get(keyword).is_some_and(|value| !harmless.contains(&value)) {
-            return Err(DsnError(match harmless {
+            return Err(DsnError::new(match harmless {
                 [] => format!("{keyword} is not supported; remove it"),
                 _ => format!("{keyword} is supported only as {}", harmless.join(" or ")),
             }));

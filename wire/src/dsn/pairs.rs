@@ -1,6 +1,7 @@
 //! The `host=db user=app` form.
 
-use super::{DsnError, Place, Settings};
+use super::entry::{self, Place};
+use super::{DsnError, Settings};
 
 const ADVICE: &str = "write postgres://user:password@host/database or keyword=value pairs, \
                       with single quotes around a value that holds a space";
@@ -13,10 +14,10 @@ pub(super) fn parse(text: &str, settings: &mut Settings) -> Result<(), DsnError>
         let (name, after) = rest
             .split_once('=')
             .filter(|(name, _)| name.split_ascii_whitespace().nth(1).is_none())
-            .ok_or_else(|| DsnError(format!("{place} has no \"=\"; {ADVICE}")))?;
+            .ok_or_else(|| DsnError::new(format!("{place} has no \"=\"; {ADVICE}")))?;
         let (value, after) = value(after.trim_ascii_start())
-            .ok_or_else(|| DsnError(format!("{place} lacks its closing quote")))?;
-        settings.set(name.trim_ascii_end(), value, place)?;
+            .ok_or_else(|| DsnError::new(format!("{place} lacks its closing quote")))?;
+        entry::store(settings, name.trim_ascii_end(), value, place)?;
         place.may_be_password |= name.contains("password");
         rest = after.trim_ascii_start();
     }

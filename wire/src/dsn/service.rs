@@ -28,7 +28,7 @@ pub(super) fn find(name: &str, environment: &Environment) -> Result<Service, Dsn
             }
             Err(error) => Err(format!("cannot be read: {error}")),
         };
-        let in_file = |fault| DsnError(format!("the service file {} {fault}", path.display()));
+        let in_file = |fault| DsnError::new(format!("the service file {} {fault}", path.display()));
         if let Some(service) = found.map_err(in_file)? {
             return Ok(service);
         }

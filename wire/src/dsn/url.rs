@@ -1,7 +1,8 @@
 //! The `postgres://user:password@host:port,host:port/database?keyword=value` form.
 
+use super::entry::{self, Place};
 use super::scheme::Dialect;
-use super::{DsnError, Place, Settings};
+use super::{DsnError, Settings};
 
 const ADVICE: &str = "inside a name or password write @ as %40, / as %2F, ? as %3F, & as %26, \
                       = as %3D and % as %25";
@@ -55,7 +56,7 @@ fn parameters(query: &str, dialect: Dialect, settings: &mut Settings) -> Result<
     for parameter in query.split_terminator('&') {
         place.position += 1;
         let (name, value) = name_and_value(parameter, dialect)
-            .ok_or_else(|| DsnError(format!("{place} needs exactly one \"=\"; {ADVICE}")))?;
+            .ok_or_else(|| DsnError::new(format!("{place} needs exactly one \"=\"; {ADVICE}")))?;
         let value = match dialect {
             Dialect::Libpq => decode(value)?,
             // These read the parameters as a web form's.
@@ -64,10 +65,12 @@ fn parameters(query: &str, dialect: Dialect, settings: &mut Settings) -> Result<
         let name = decode(name)?;
         match (name.as_str(), value.as_str(), dialect) {
             // libpq takes this spelling of JDBC's, but checks no certificate for it as JDBC does.
-            ("ssl", "true", Dialect::Libpq) => settings.set("sslmode", "require".into(), place)?,
+            ("ssl", "true", Dialect::Libpq) => {
+                entry::store(settings, "sslmode", "require".into(), place)?
+            }
             // SQLAlchemy lists several servers as `host=a:5432&host=b:5433`.
             ("host", _, Dialect::SqlAlchemy) => hosts.push(value),
-            _ => settings.set(&name, value, place)?,
+            _ => entry::store(settings, &name, value, place)?,
         }
         place.may_be_password |= name.contains("password");
     }
@@ -101,5 +104,5 @@ fn decode(text: &str) -> Result<String, DsnError> {
 }
 
 fn malformed(fault: &str) -> DsnError {
-    DsnError(format!("the URL {fault}; {ADVICE}"))
+    DsnError::new(format!("the URL {fault}; {ADVICE}"))
 }

@@ -42,7 +42,8 @@ impl Roots {
                     if certificate.issuer != certificate.subject {
                         intermediates.push(certificate.der.into());
                     } else if certificate.der == leaf.der {
-                        // The root itself, byte for byte. The handshake proves that it has the key.
+                        // The server shows a listed root as its own certificate. No signature needs
+                        // checking, since the handshake proves that the server holds the key.
                         return Ok(check_alone(leaf, now)?);
                     } else if certificate.extensions.is_ca != Some(false)
                         && check_dates(&certificate, now).is_ok()
@@ -91,7 +92,8 @@ fn walk(
         }) {
             return Ok(());
         }
-        // A renewed issuer can stand beside its expired self.
+        // After a renewal the list may hold an issuer twice, expired and current, with one key.
+        // The current certificate is preferred.
         let issuer = (issuers.iter())
             .filter(|issuer| issuer.der != current.der && issuer.extensions.may_issue(below))
             .filter(|issuer| is_issuer(issuer.subject, issuer.key_info.contents))
@@ -102,6 +104,7 @@ fn walk(
     Err(fault)
 }
 
+/// The checks that need no other certificate.
 fn check_alone(certificate: &Certificate<'_>, now: UnixTime) -> Result<(), CertificateError> {
     if certificate.extensions.has_unknown_critical {
         return Err(UnhandledCriticalExtension);

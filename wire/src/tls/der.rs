@@ -37,6 +37,8 @@ impl<'a> Reader<'a> {
         self.0.is_empty().then_some(elements)
     }
 
+    /// The next element, whatever its tag. A first length byte under 0x80 is the length itself.
+    /// One above says how many bytes the length takes, and three are enough for any certificate.
     pub(super) fn any(&mut self) -> Option<Element<'a>> {
         let (&[tag, first], rest) = self.0.split_first_chunk()?;
         let (length, rest) = match first {
@@ -82,7 +84,8 @@ impl<'a> Reader<'a> {
         else {
             return None;
         };
-        // Counted from March, the leap day comes last in a year.
+        // Years are taken to start in March, so that the leap day comes last. Then
+        // `(153 * month + 2) / 5` is the days before a month, and 1 January 1970 is day 719,469.
         let (year, month) = if month < 3 { (year - 1, month + 9) } else { (year, month - 3) };
         let days = year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day;
         let seconds = (days - 719_469) * 86_400 + hour * 3600 + minute * 60 + second;

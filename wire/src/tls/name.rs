@@ -11,7 +11,8 @@ pub(super) fn check(certificate: &Certificate<'_>, host: &str) -> Result<(), Str
     let (dns_names, addresses) =
         (&certificate.extensions.dns_names, &certificate.extensions.addresses);
     let ip = host.parse::<IpAddr>().ok();
-    // The CN counts only where no alternative name is of the host's kind.
+    // The common name (CN) counts only if the certificate lists no alternative name of the host's
+    // kind: no address for a host that is an address, and no DNS name for any other.
     let common_name = (certificate.common_name())
         .filter(|_| if ip.is_some() { addresses.is_empty() } else { dns_names.is_empty() });
     let names = dns_names.iter().copied().chain(common_name).map(String::from_utf8_lossy);

@@ -13,12 +13,12 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use super::chain::Roots;
-use super::options::RootSource;
+use super::handshake::{ALPN, Tls};
+use super::options::{RootSource, SslMode, TlsOptions};
 use super::verifier::Verifier;
 use super::x509::Certificate;
-use super::{ALPN, SslMode, Tls, TlsOptions};
 use crate::environment::{is_exposed, read_text};
-use crate::failure::{Cause, Failure, Step};
+use crate::failure::{Cause, ConnectStep, Failure};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -40,7 +40,8 @@ impl SetupCache {
         if let Some((_, tls)) = last.as_ref().filter(|(built_from, _)| *built_from == stamps) {
             return Ok(tls.clone());
         }
-        let tls = build(options).map_err(|reason| Step::Tls.failed(Cause::Handshake, reason))?;
+        let tls =
+            build(options).map_err(|reason| ConnectStep::Tls.failed(Cause::Handshake, reason))?;
         *last = Some((stamps, tls.clone()));
         Ok(tls)
     }
@@ -118,7 +119,7 @@ fn identity(options: &TlsOptions) -> Result<Option<CertifiedKey>, String> {
     Ok(Some(CertifiedKey::new(chain, key)))
 }
 
-/// At least one.
+/// The certificates of a PEM file, which must hold at least one.
 fn certificates(path: &Path, keyword: &str) -> Result<Vec<CertificateDer<'static>>, String> {
     let text = read_text(path).map_err(|error| format!("{keyword} cannot be read: {error}"))?;
     CertificateDer::pem_slice_iter(text.as_bytes())
