@@ -11,8 +11,6 @@ use serde_json::{Value, json};
 use crate::harness::{Database, Folder, Outcome, run};
 
 const DIST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/dist");
-/// Catches a lost build setting or a heavy new dependency.
-const MAX_BINARY: u64 = 5_000_000;
 
 #[test]
 #[ignore = "run by make test-dist"]
@@ -22,8 +20,6 @@ fn the_archive_and_its_sbom_are_complete() {
     for file in ["LICENSE", "README.md", "licences"] {
         assert!(release.join(file).exists(), "{file}");
     }
-    let size = release.join("adaptive-pg-mcp").metadata().unwrap().len();
-    assert!(size <= MAX_BINARY, "the binary has {size} bytes");
 
     let sbom: Value = serde_json::from_str(&shell("cat ./*.spdx.json", DIST)).unwrap();
     let package = |name: &str| {

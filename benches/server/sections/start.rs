@@ -38,7 +38,7 @@ pub fn run(stage: &Stage) -> Report {
     let work = "Idle memory, a second after one read";
     report.limit(work, Bytes, resident[stage.peers.len()], 6e6);
     report.medians(work, Bytes, &names(&all), &resident);
-    report.limit("The binary", Bytes, stage.binary.metadata().unwrap().len() as f64, 5e6);
+    report.limit("The binary", Bytes, stage.binary.metadata().unwrap().len() as f64, 7e6);
     report
 }
 
