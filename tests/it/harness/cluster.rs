@@ -1,5 +1,6 @@
 //! Throwaway Postgres clusters, and psql as their superuser.
 
+use std::env;
 use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -41,16 +42,39 @@ impl Cluster {
     /// The cluster for all tests that neither stop it nor change its settings.
     pub fn shared() -> &'static Self {
         static SHARED: LazyLock<Cluster> =
-            LazyLock::new(|| Cluster::new(ClusterOptions::default()));
+            LazyLock::new(|| Cluster::initialised(pg_bin()).started(&ClusterOptions::default()));
         &SHARED
     }
 
+    /// A private cluster. Copying a data folder is far cheaper than `initdb`, so private clusters
+    /// have one system identifier between them. The shared cluster has another.
     pub fn new(options: ClusterOptions) -> Self {
-        let cluster = Self::empty(options.bin.map_or_else(pg_bin, Path::to_owned));
+        static TEMPLATE: LazyLock<Cluster> = LazyLock::new(|| Cluster::initialised(pg_bin()));
+        let cluster = match options.bin {
+            Some(bin) => Self::initialised(bin.to_owned()),
+            None => TEMPLATE.copy(),
+        };
+        cluster.started(&options)
+    }
+
+    fn initialised(bin: PathBuf) -> Self {
+        let cluster = Self::empty(bin);
         cluster.control("initdb", &["-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync"]);
-        cluster.configure(&options);
-        cluster.start();
         cluster
+    }
+
+    fn copy(&self) -> Self {
+        let copy = Self::empty(self.bin.clone());
+        let finished =
+            run(Command::new("cp").arg("-a").arg(self.folder.join("data")).arg(&copy.folder));
+        assert_eq!(finished.code, Some(0), "{finished}");
+        copy
+    }
+
+    fn started(self, options: &ClusterOptions) -> Self {
+        self.configure(options);
+        self.start();
+        self
     }
 
     /// A streaming standby, made from a base backup.
@@ -59,9 +83,7 @@ impl Cluster {
         let source = self.psql("postgres").dsn;
         let backup = ["-d", &source, "-D", "data", "-R", "--checkpoint=fast", "--no-sync"];
         standby.control("pg_basebackup", &backup);
-        standby.configure(&ClusterOptions::default());
-        standby.start();
-        standby
+        standby.started(&ClusterOptions::default())
     }
 
     pub fn promote(&self) {
@@ -69,7 +91,10 @@ impl Cluster {
     }
 
     fn empty(bin: PathBuf) -> Self {
-        let folder = new_private_folder();
+        // scripts/test names a folder in memory if there is room, since every test makes and
+        // drops a database of several hundred files.
+        let parent = env::var_os("CLUSTERS_IN").map_or_else(env::temp_dir, PathBuf::from);
+        let folder = new_private_folder(&parent);
         let owner = (folder.metadata().unwrap().uid() == 0).then_some(NOBODY);
         chown(&folder, owner, owner).unwrap();
         // SIGQUIT is an immediate shutdown; the pid file goes when it is complete.
@@ -90,7 +115,7 @@ impl Cluster {
              fsync = off
              full_page_writes = off
              autovacuum = off
-             max_connections = 300
+             max_connections = 400
              max_prepared_transactions = 10
              {}\n",
             self.port,
@@ -244,7 +269,7 @@ pub fn pg_bin() -> PathBuf {
         let output = Command::new("pg_config").arg("--bindir").output().ok()?;
         Some(PathBuf::from(String::from_utf8(output.stdout).ok()?.trim()))
     };
-    let bin = std::env::var_os("PG_BIN").map(PathBuf::from).or_else(installed);
+    let bin = env::var_os("PG_BIN").map(PathBuf::from).or_else(installed);
     bin.filter(|bin| bin.join("initdb").exists()).expect(
         "no Postgres server found: run `make test`, which installs one, \
          or set PG_BIN to the folder that holds initdb",

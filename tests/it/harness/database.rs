@@ -3,6 +3,11 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use hmac::{Hmac, Mac};
+use sha2::{Digest, Sha256};
+
 use super::cluster::{Cluster, Psql};
 use super::folder::random;
 use super::wait::wait_until;
@@ -117,7 +122,20 @@ impl Login {
     }
 
     fn create_statement(&self) -> String {
-        format!("CREATE ROLE {} LOGIN PASSWORD '{}'", self.user, self.password)
+        format!("CREATE ROLE {} LOGIN PASSWORD '{}'", self.user, self.scram_verifier())
+    }
+
+    /// The password as Postgres stores it (RFC 5803), but hashed in one round. The usual 4,096
+    /// would cost each server that a test starts more CPU than the rest of the test.
+    fn scram_verifier(&self) -> String {
+        const SALT: &[u8] = b"sixteen bytes...";
+        let hmac = |key: &[u8], text: &[u8]| {
+            Hmac::<Sha256>::new_from_slice(key).unwrap().chain_update(text).finalize().into_bytes()
+        };
+        let salted = hmac(self.password.as_bytes(), &[SALT, &1_u32.to_be_bytes()].concat());
+        let stored_key = STANDARD.encode(Sha256::digest(hmac(&salted, b"Client Key")));
+        let server_key = STANDARD.encode(hmac(&salted, b"Server Key"));
+        format!("SCRAM-SHA-256$1:{}${stored_key}:{server_key}", STANDARD.encode(SALT))
     }
 
     /// The same login, reached through a proxy or pooler on another port.

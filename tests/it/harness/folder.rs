@@ -15,7 +15,7 @@ pub struct Folder {
 
 impl Folder {
     pub fn new() -> Self {
-        let path = new_private_folder();
+        let path = new_private_folder(&std::env::temp_dir());
         let watchdog = Watchdog::new(r#"rm -rf "$1""#, [&path]);
         Self { path, _watchdog: watchdog }
     }
@@ -70,8 +70,8 @@ impl Drop for Watchdog {
     }
 }
 
-pub(super) fn new_private_folder() -> PathBuf {
-    let path = std::env::temp_dir().join(format!("apm-{:012x}", random() >> 16));
+pub(super) fn new_private_folder(parent: &Path) -> PathBuf {
+    let path = parent.join(format!("apm-{:012x}", random() >> 16));
     DirBuilder::new().mode(0o700).create(&path).unwrap();
     path
 }

@@ -21,6 +21,7 @@ pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
             return value;
         }
         assert!(start.elapsed() < PATIENCE, "gave up waiting: {what}");
-        sleep(Duration::from_millis(2) + start.elapsed() / 20);
+        // Most conditions start psql, so asking more often would slow down what is awaited.
+        sleep(Duration::from_millis(5) + (start.elapsed() / 5).min(Duration::from_millis(100)));
     }
 }
