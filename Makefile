@@ -2,11 +2,21 @@
 
 PG_VERSIONS = 14 15 16 17 18
 
-.PHONY: test test-matrix test-clients demo bench fuzz check lint
+# With one target folder, the three workspaces share the dependencies that they have in common.
+lint test-seeds: export CARGO_TARGET_DIR ?= $(CURDIR)/target
+
+.PHONY: test test-versions test-matrix test-clients test-seeds demo bench fuzz check lint
 
 # The tests, on the installed Postgres or the one in PG_BIN.
 test:
 	scripts/test --workspace
+
+# The tests that depend on the version of Postgres, on the oldest and the newest.
+test-versions:
+	set -e; for version in $(firstword $(PG_VERSIONS)) $(lastword $(PG_VERSIONS)); do \
+		bin=$$(scripts/locate postgres $$version); \
+		PG_BIN=$$bin scripts/test --workspace --test it --quiet -- $$(grep -v '^#' tests/by-version.txt); \
+	done
 
 # The tests that need a database, on each supported version.
 test-matrix:
@@ -30,6 +40,13 @@ bench:
 # Each fuzz target, or those in ONLY, for FUZZ_SECONDS (600).
 fuzz:
 	scripts/fuzz $(ONLY)
+
+# Each fuzz target on its seeds alone, which needs no instrumented build.
+test-seeds:
+	cargo build --locked --manifest-path fuzz/Cargo.toml
+	set -e; for target in $$(ls fuzz/seeds); do \
+		"$$CARGO_TARGET_DIR/debug/$$target" fuzz/seeds/$$target/*; \
+	done
 
 check: lint test
 

@@ -23,7 +23,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [.ci/run, make security, cargo package --locked --workspace]
+        command: [.ci/run, make test-matrix, make security, cargo package --locked --workspace]
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v6
