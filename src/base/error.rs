@@ -36,6 +36,8 @@ pub struct ToolError {
     pub message: String,
     /// The default unless Postgres raised the error.
     pub sqlstate: SqlState,
+    /// The character of the statement at which Postgres found the error, counted from 1.
+    pub position: Option<u32>,
     /// It ended a write, of which nothing remains.
     pub is_unapplied: bool,
     pub refusal: Option<Refusal>,
@@ -50,6 +52,7 @@ impl ToolError {
             category,
             message,
             sqlstate,
+            position: None,
             is_unapplied: false,
             refusal: None,
             for_strangers: None,

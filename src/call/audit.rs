@@ -4,15 +4,20 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::Mutex;
+use std::time::Instant;
 
 use serde::Serialize;
 use tokio::sync::Semaphore;
 
+use super::permit;
+use super::request::Request;
 use crate::base::refusal::Refusal;
 use crate::base::text;
+use crate::base::{calendar, random};
 use crate::config::Audit;
 use crate::db::{Change, Replaced};
 use crate::server::audit_file;
+use crate::tools::definition::Subject;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,7 +43,7 @@ pub struct Entry {
     pub duration_ms: u64,
 }
 
-/// The line that a write logs before its `COMMIT`. It is on disk when [`append`] returns.
+/// The line that a write logs before its `COMMIT`. It is on disk when `Record::log` returns.
 pub const COMMITTING: &str = "committing";
 
 /// How many lines may be on their way at once. Each holds the file open until it is synced.
@@ -47,7 +52,51 @@ pub const MAX_WRITERS: usize = 16;
 static WRITERS: Semaphore = Semaphore::const_new(MAX_WRITERS);
 static WRITING: Mutex<()> = Mutex::new(());
 
-pub async fn append(audit: &Audit, entry: &Entry) -> io::Result<()> {
+/// What the steps of one call have learnt for its lines in the log.
+pub(super) struct Record {
+    pub entry: Entry,
+    started: Instant,
+}
+
+impl Record {
+    pub fn start() -> Self {
+        Self { entry: Entry::default(), started: Instant::now() }
+    }
+
+    pub fn elapsed_ms(&self) -> u64 {
+        self.started.elapsed().as_millis() as u64
+    }
+
+    /// Made on first use, as most calls never need one.
+    pub fn id(&mut self) -> &str {
+        if self.entry.call_id.is_empty() {
+            self.entry.call_id = random::id::<8>();
+        }
+        &self.entry.call_id
+    }
+
+    /// Appends a line, if there is an audit log.
+    pub async fn log(&mut self, request: &Request<'_>, outcome: &'static str) -> io::Result<()> {
+        let Some(audit) = &request.snapshot.audit else { return Ok(()) };
+        self.id();
+        self.entry.duration_ms = self.elapsed_ms();
+        let permit = permit::of(request).ok().filter(|_| request.tool.takes_database());
+        let entry = &mut self.entry;
+        entry.database = permit.map(|permit| permit.database().into());
+        (entry.time, entry.outcome) = (calendar::now(), outcome);
+        (entry.caller, entry.tool) = (request.caller.name.clone(), request.tool.name.clone());
+        match request.tool.subject(&request.arguments) {
+            Some(Subject::Table(named)) => {
+                entry.table = request.resolved_table.get().or(Some(named))
+            }
+            Some(Subject::Sql(sql)) => entry.sql = Some(sql),
+            None => {}
+        }
+        append(audit, entry).await
+    }
+}
+
+async fn append(audit: &Audit, entry: &Entry) -> io::Result<()> {
     let mut line = text::spell_out(&serde_json::to_string(entry)?, json_escape).into_bytes();
     line.push(b'\n');
     let _writer = WRITERS.acquire().await;

@@ -7,6 +7,7 @@ use adaptive_pg_wire::Secret;
 use super::flag_config::FlagSettings;
 use crate::config::{self, Config, Dsn};
 use crate::server::checks::Finding;
+use crate::tools::registry;
 
 pub enum Source {
     File(PathBuf),
@@ -16,7 +17,7 @@ pub enum Source {
 impl Source {
     pub fn load(self) -> Result<Config, Vec<Finding>> {
         let config = match self {
-            Self::File(path) => config::load(&path),
+            Self::File(path) => config::load(&path, &registry::for_config()),
             Self::Flags(dsn, settings) => {
                 dsn.read().map(|dsn| settings.into_config(dsn)).map_err(|why| vec![why])
             }

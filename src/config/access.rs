@@ -3,11 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use super::builtins::BuiltinTool;
 use super::databases::{self, Database};
 use super::findings::{Findings, is_credential, shown};
+use super::policy::FreeSql;
 use super::reader::{Document, Field};
 use crate::base::names::TableName;
-use crate::tools::builtin::{Builtin, FreeSql};
 
 #[derive(Clone, Debug)]
 pub struct Caller {
@@ -46,13 +47,18 @@ impl TokenHash {
 const CALLER_KEYS: [&str; 7] =
     ["name", "token_sha256", "tools", "databases", "tables", "calls_per_minute", "approve_writes"];
 
-pub fn load(path: &Path, databases: &[Database], findings: &Findings) -> Option<Vec<Caller>> {
+pub fn load(
+    path: &Path,
+    databases: &[Database],
+    builtins: &[BuiltinTool],
+    findings: &Findings,
+) -> Option<Vec<Caller>> {
     let document = Document::open(path, findings)?;
     let keys = document.keys(&["version", "callers"])?;
     let mut names = HashSet::new();
     let mut owners = HashMap::new();
     keys.required("callers", "a list of callers")?.list(|field| {
-        let caller = caller(field, databases)?;
+        let caller = caller(field, databases, builtins)?;
         if !names.insert(caller.name.clone()) {
             field.fault("has the `name` of an earlier caller; rename one");
         }
@@ -66,7 +72,7 @@ pub fn load(path: &Path, databases: &[Database], findings: &Findings) -> Option<
     })
 }
 
-fn caller(field: &Field, known: &[Database]) -> Option<Caller> {
+fn caller(field: &Field, known: &[Database], builtins: &[BuiltinTool]) -> Option<Caller> {
     let keys = field.keys(&CALLER_KEYS)?;
     let name = keys.required("name", "the caller's name for the logs").and_then(Field::name);
     let token = keys
@@ -80,7 +86,7 @@ fn caller(field: &Field, known: &[Database]) -> Option<Caller> {
         .required("databases", "a list of the databases that it may use")
         .and_then(|field| databases::references(field, known))
         .unwrap_or_default();
-    let tables = keys.optional("tables").and_then(|field| tables(field, &tools));
+    let tables = keys.optional("tables").and_then(|field| tables(field, &tools, builtins));
     let calls_per_minute = keys.optional("calls_per_minute").and_then(Field::positive);
     let approve_writes = keys.flag("approve_writes");
     Some(Caller {
@@ -94,11 +100,11 @@ fn caller(field: &Field, known: &[Database]) -> Option<Caller> {
     })
 }
 
-fn tables(field: &Field, tools: &[String]) -> Option<Vec<TableName>> {
-    let unconfined: Vec<&str> = Builtin::ALL
-        .into_iter()
-        .filter(|tool| tool.needs() != FreeSql::Off)
-        .map(Builtin::name)
+fn tables(field: &Field, tools: &[String], builtins: &[BuiltinTool]) -> Option<Vec<TableName>> {
+    let unconfined: Vec<&str> = builtins
+        .iter()
+        .filter(|tool| tool.needs != FreeSql::Off)
+        .map(|tool| tool.name)
         .filter(|name| tools.iter().any(|tool| tool == name))
         .collect();
     if !unconfined.is_empty() {

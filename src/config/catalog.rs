@@ -6,6 +6,7 @@ use std::path::Path;
 use regex_lite::Regex;
 use serde_json::Number;
 
+use super::builtins::{BuiltinTool, RESERVED_ARGUMENTS};
 use super::databases::{self, Database};
 use super::findings::{Findings, choices, shown, shown_path};
 use super::folders::{self, Folder};
@@ -16,7 +17,6 @@ use super::text;
 use crate::base::decimal::Decimal;
 use crate::base::limits::Limits;
 use crate::base::text::printable;
-use crate::tools::builtin::{Builtin, RESERVED_ARGUMENTS};
 
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
@@ -68,10 +68,22 @@ const TOOL_KEYS: [&str; 6] = ["description", "mode", "databases", "login", "para
 const PARAMETER_KEYS: [&str; 8] =
     ["name", "description", "required", "enum", "pattern", "minimum", "maximum", "maxLength"];
 
-pub fn load(root: &Path, databases: &[Database], limits: Limits, findings: &Findings) -> Catalog {
+pub fn load(
+    root: &Path,
+    databases: &[Database],
+    builtins: &[BuiltinTool],
+    limits: Limits,
+    findings: &Findings,
+) -> Catalog {
     let folders = folders::walk(root, findings);
-    let mut loader =
-        Loader { databases, limits, findings, homes: HashMap::new(), catalog: Catalog::default() };
+    let mut loader = Loader {
+        databases,
+        builtins,
+        limits,
+        findings,
+        homes: HashMap::new(),
+        catalog: Catalog::default(),
+    };
     for folder in &folders {
         loader.folder(folder);
     }
@@ -81,6 +93,7 @@ pub fn load(root: &Path, databases: &[Database], limits: Limits, findings: &Find
 
 struct Loader<'a> {
     databases: &'a [Database],
+    builtins: &'a [BuiltinTool],
     limits: Limits,
     findings: &'a Findings,
     /// The file of each statement seen so far, by name.
@@ -136,7 +149,7 @@ impl<'a> Loader<'a> {
             let statement = statements.remove(name);
             if !is_tool_name(name) {
                 field.fault(format_args!("needs {TOOL_NAME}"));
-            } else if Builtin::named(name).is_some() {
+            } else if self.builtins.iter().any(|tool| tool.name == name) {
                 field.fault("has the name of a built-in tool; rename it");
             } else if statement.is_none() && is_complete {
                 field.fault(format_args!(

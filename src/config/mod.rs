@@ -8,6 +8,7 @@
 //! uses for a faulty value never reaches a `Config`.
 
 mod access;
+mod builtins;
 mod catalog;
 mod databases;
 mod dsn;
@@ -27,6 +28,7 @@ mod yaml;
 use std::path::Path;
 
 pub use access::{Caller, TokenHash};
+pub use builtins::{BuiltinTool, IGNORED_ARGUMENTS};
 pub use catalog::{Catalog, CatalogTool, Parameter};
 pub use databases::{DEFAULT_MAX_CONNECTIONS, Database, LoginConfig, is_variable_name};
 pub use dsn::{Dsn, DsnSource};
@@ -39,9 +41,9 @@ pub use statements::split_statements;
 /// Loads `server_yaml` and the files that it names.
 ///
 /// The error holds every finding, each one sentence with the file, the key and the fix.
-pub fn load(server_yaml: &Path) -> Result<Config, Vec<String>> {
+pub fn load(server_yaml: &Path, builtins: &[BuiltinTool]) -> Result<Config, Vec<String>> {
     let findings = findings::Findings::default();
-    let config = server::load(server_yaml, &findings);
+    let config = server::load(server_yaml, builtins, &findings);
     let findings = findings.into_sentences();
     config.filter(|_| findings.is_empty()).ok_or(findings)
 }

@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use super::access::{self, Caller, TokenHash};
+use super::builtins::BuiltinTool;
 use super::catalog::{self, Catalog};
 use super::databases::{self, Database};
 use super::findings::{Findings, shown_path};
@@ -89,7 +90,7 @@ const STDOUT: [&str; 3] = ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"];
 const FREE_SQL: [(&str, FreeSql); 3] =
     [("off", FreeSql::Off), ("read", FreeSql::Read), ("read-write", FreeSql::ReadWrite)];
 
-pub fn load(path: &Path, findings: &Findings) -> Option<Config> {
+pub fn load(path: &Path, builtins: &[BuiltinTool], findings: &Findings) -> Option<Config> {
     let document = Document::open(path, findings)?;
     let keys = document.keys(&KEYS)?;
     let mode = keys
@@ -110,13 +111,17 @@ pub fn load(path: &Path, findings: &Findings) -> Option<Config> {
     let audit = keys.optional("audit").and_then(|field| audit(field, listen.as_ref()));
     let mode = mode.and_then(|mode| match mode {
         ModeName::Straza => straza(&keys),
-        ModeName::Standalone => standalone(&keys, &databases, findings),
+        ModeName::Standalone => standalone(&keys, &databases, builtins, findings),
     });
     let catalog = match keys.required("catalog", "it with a folder, or `catalog: none`")? {
         field if field.is("none") => Catalog::default(),
-        field => {
-            catalog::load(&existing(field, "folder", Path::is_dir)?, &databases, limits, findings)
-        }
+        field => catalog::load(
+            &existing(field, "folder", Path::is_dir)?,
+            &databases,
+            builtins,
+            limits,
+            findings,
+        ),
     };
     Some(Config {
         mode: mode?,
@@ -207,13 +212,18 @@ fn audit(field: &Field, listen: Option<&Listen>) -> Option<Audit> {
     }
 }
 
-fn standalone(keys: &Keys, databases: &[Database], findings: &Findings) -> Option<Mode> {
+fn standalone(
+    keys: &Keys,
+    databases: &[Database],
+    builtins: &[BuiltinTool],
+    findings: &Findings,
+) -> Option<Mode> {
     for field in [GATEWAY_TOKENS, LISTING_TOKENS].into_iter().filter_map(|key| keys.optional(key)) {
         field.fault("belongs to `mode: straza`; remove it, or change the mode");
     }
     let field = keys.required("access", "the path of access.yaml, which lists the callers")?;
     let path = existing(field, "file", |path| !path.is_dir())?;
-    Some(Mode::Standalone { callers: access::load(&path, databases, findings)? })
+    Some(Mode::Standalone { callers: access::load(&path, databases, builtins, findings)? })
 }
 
 fn straza(keys: &Keys) -> Option<Mode> {

@@ -106,7 +106,7 @@ impl Files {
     }
 
     fn load(&self) -> Result<Config, Vec<String>> {
-        load(&self.0.join(SERVER))
+        load(&self.0.join(SERVER), &crate::tools::registry::for_config())
     }
 
     /// Expects exactly one finding, so that no fault drags others behind it.
@@ -142,7 +142,7 @@ fn valid_files_load() {
         write_rows: 100,
         drop_rows: None,
     };
-    assert_eq!((config.limits, config.free_sql), (limits, crate::tools::builtin::FreeSql::Off));
+    assert_eq!((config.limits, config.free_sql), (limits, super::FreeSql::Off));
 
     let [shop, library] = &config.databases[..] else { panic!("two databases") };
     assert_eq!((&*shop.name, shop.max_connections), ("shop", 10));

@@ -12,8 +12,8 @@ use crate::base::error::Result;
 use crate::config::{self, Audit, CheckTiming, Config, Listen};
 use crate::db::{Pool, PoolSettings};
 use crate::tools::Tool;
-use crate::tools::builtin::Builtin;
 use crate::tools::database::{Database, PooledLogin, Verified};
+use crate::tools::registry::BUILTINS;
 
 pub struct Snapshot {
     pub(crate) access: Access,
@@ -130,16 +130,11 @@ fn open_database(
 }
 
 fn served_tools(config: &Config, databases: &[Arc<Database>]) -> Vec<Arc<Tool>> {
-    let changes = |tool: Builtin| match tool {
-        Builtin::ExecuteDdl => config::Changes::Structure,
-        _ if tool.writes() => config::Changes::Rows,
-        _ => config::Changes::Nothing,
-    };
-    let builtins = Builtin::ALL
-        .into_iter()
-        .filter(|&tool| tool.needs() <= config.free_sql && changes(tool) <= config.may_change);
+    let builtins = BUILTINS
+        .iter()
+        .filter(|tool| tool.needs <= config.free_sql && tool.changes() <= config.may_change);
     let builtins = builtins.map(|tool| {
-        let offered = databases.iter().filter(|it| !tool.writes() || it.pool("write").is_some());
+        let offered = databases.iter().filter(|it| it.pool(tool.login()).is_some());
         Tool::builtin(tool, config.limits, offered.map(|it| it.name().into()).collect())
     });
     let reviewed = config.catalog.tools.iter().map(|tool| {

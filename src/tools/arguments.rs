@@ -1,7 +1,5 @@
 //! Reads a call's arguments. Generous about their form, strict about their meaning.
 
-use std::sync::{Arc, Mutex};
-
 use crate::base::error::{Result, ToolError};
 use crate::base::json::{Json, Kind, Object};
 use crate::base::nearest::nearest;
@@ -12,9 +10,6 @@ use crate::db::{Ident, Param};
 #[derive(Clone)]
 pub struct Arguments<'a> {
     members: Object<'a>,
-    /// What `table` and `schema` turned out to mean. Clones share it, so the audit log learns it
-    /// however the call ends.
-    resolved_table: Arc<Mutex<Option<String>>>,
 }
 
 impl<'a> Arguments<'a> {
@@ -34,7 +29,7 @@ impl<'a> Arguments<'a> {
             ToolError::invalid(format!("unknown {what} {}. {advice}", quoted(key)))
         });
         object.retain(|key, value| is_known(key) && value.kind() != Kind::Null);
-        (Self { members: object, resolved_table: Arc::default() }, fault)
+        (Self { members: object }, fault)
     }
 
     /// Some clients fill in every optional argument, with `""`, `[]` or `{}` for those that they
@@ -47,14 +42,6 @@ impl<'a> Arguments<'a> {
     /// `[{"column": "", "direction": "asc"}]`.
     pub fn drop_blank_lists(&mut self, is_optional: impl Fn(&str) -> bool) {
         self.members.retain(|key, value| !(is_optional(key) && is_blank_list(*value)));
-    }
-
-    pub fn set_resolved_table(&self, name: String) {
-        *self.resolved_table.lock().unwrap() = Some(name);
-    }
-
-    pub fn resolved_table(&self) -> Option<String> {
-        self.resolved_table.lock().unwrap().clone()
     }
 
     pub fn get(&self, key: &str) -> Option<Json<'a>> {

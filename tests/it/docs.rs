@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use adaptive_pg_mcp::config::load;
+use adaptive_pg_mcp::tools::registry;
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, ClusterOptions, Config, Database, Folder, Login, each, sha256_hex};
@@ -28,7 +29,8 @@ fn every_yaml_block_in_one_of_our_formats_loads() {
     for page in pages.filter(|path| path.extension().is_some_and(|extension| extension == "md")) {
         for block in blocks(&page, "yaml") {
             if let Some(folder) = with_the_files_around(&block) {
-                let findings = load(&folder.path().join("server.yaml")).err();
+                let findings =
+                    load(&folder.path().join("server.yaml"), &registry::for_config()).err();
                 assert_eq!(findings, None, "in {}:\n{block}", page.display());
                 loaded += 1;
             }
@@ -96,7 +98,7 @@ fn with_the_files_around(block: &str) -> Option<Folder> {
 
 #[test]
 fn the_example_files_load() {
-    let config = load(&project("examples/server.yaml")).unwrap();
+    let config = load(&project("examples/server.yaml"), &registry::for_config()).unwrap();
     assert!(config.catalog.unlisted.is_empty() && !config.catalog.tools.is_empty());
 }
 

@@ -50,7 +50,7 @@ impl Terms<'_> {
                 if is_hidden && quotes_row(&error) {
                     error.detail.clear();
                 }
-                ToolError { sqlstate: error.code, ..self.sort(&error) }
+                ToolError { sqlstate: error.code, position: error.position, ..self.sort(&error) }
             }
             Fault::Terminated(error) => {
                 ToolError::connection(format!("Postgres terminated the connection: {error}"))

@@ -13,8 +13,9 @@ use crate::base::names::TableName;
 use crate::base::nearest::nearest;
 use crate::config::{Caller, Mode};
 use crate::db::{Sql, Target};
-use crate::tools::builtin::{Builtin, FreeSql};
 use crate::tools::database::{AbsentTable, PooledLogin, RoleUse, Verified};
+use crate::tools::definition::SqlAuthor;
+use crate::tools::registry::BUILTINS;
 
 const TABLES: &str = "SELECT nspname, relname FROM pg_class c
     JOIN pg_namespace n ON n.oid = relnamespace
@@ -83,12 +84,10 @@ pub fn role_uses(
     rules: &Rules,
 ) -> Vec<RoleUse> {
     let is_login = |name: &str| login.names.iter().any(|own| own == name);
-    let builtins = Builtin::ALL.into_iter().filter(|tool| {
-        tool.needs() <= rules.free_sql && is_login(if tool.writes() { "write" } else { "read" })
-    });
-    // `health` needs `free_sql`, but it runs no statement of the caller's.
-    let builtins =
-        builtins.map(|tool| (tool.name(), tool.needs() != FreeSql::Off && tool != Builtin::Health));
+    let builtins = BUILTINS
+        .iter()
+        .filter(|tool| tool.needs <= rules.free_sql && is_login(tool.login()))
+        .map(|tool| (tool.name, tool.sql_author == SqlAuthor::Caller));
     let reviewed = rules
         .catalog
         .iter()

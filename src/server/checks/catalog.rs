@@ -140,14 +140,9 @@ async fn parameter_types(tool: &CatalogTool, target: &Target<'_>) -> Result<Vec<
     Ok(types)
 }
 
-/// The line of the file at which parsing failed, or else the statement's first. The message gives
-/// Postgres's position, which counts characters from 1.
+/// The line of the file at which parsing failed, or else the statement's first.
 fn line_of(error: &ToolError, tool: &CatalogTool) -> usize {
-    let position = error
-        .message
-        .rsplit_once(" (position ")
-        .and_then(|(_, rest)| rest.split_once(')')?.0.parse::<usize>().ok());
-    let before = tool.sql.chars().take(position.unwrap_or(0).saturating_sub(1));
+    let before = tool.sql.chars().take(error.position.unwrap_or(0).saturating_sub(1) as usize);
     tool.source.line + before.filter(|&character| character == '\n').count()
 }
 

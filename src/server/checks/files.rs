@@ -2,7 +2,7 @@
 
 use super::finding::Finding;
 use crate::config::{Config, Listen, Mode};
-use crate::tools::builtin::Builtin;
+use crate::tools::registry;
 
 pub fn reports(config: &Config) -> Vec<Finding> {
     let mut reports = Vec::new();
@@ -47,7 +47,7 @@ pub fn reports(config: &Config) -> Vec<Finding> {
 }
 
 fn why_not_served(config: &Config, name: &str, databases: &[String]) -> Option<&'static str> {
-    let Some(builtin) = Builtin::named(name) else {
+    let Some(builtin) = registry::named(name) else {
         return match config.catalog.tools.iter().find(|tool| tool.name == name) {
             Some(tool) if tool.databases.iter().any(|name| databases.contains(name)) => None,
             Some(_) => Some("it offers none of the caller's databases"),
@@ -55,9 +55,9 @@ fn why_not_served(config: &Config, name: &str, databases: &[String]) -> Option<&
         };
     };
     let mut theirs = config.databases.iter().filter(|database| databases.contains(&database.name));
-    if builtin.needs() > config.free_sql {
+    if builtin.needs > config.free_sql {
         Some("free_sql does not allow it")
-    } else if databases.is_empty() && builtin != Builtin::ListDatabases {
+    } else if databases.is_empty() && builtin.takes_database() {
         Some("the caller has no database")
     } else if builtin.writes() && !theirs.any(|database| database.has_login("write")) {
         Some("none of the caller's databases has a write login")

@@ -5,9 +5,33 @@ use serde::Deserialize;
 
 use super::lookup::{extension_schema, scope};
 use crate::base::error::{Category, Result};
+use crate::config::FreeSql;
 use crate::db::{Ident, Param, Rows, SIGNATURE, Sql};
 use crate::tools::arguments::{self, Arguments};
-use crate::tools::{Context, Output};
+use crate::tools::context::Context;
+use crate::tools::definition::{Definition, SqlAuthor, Work};
+use crate::tools::output::Output;
+use crate::tools::schema;
+use serde_json::json;
+
+pub const TOOL: Definition = Definition {
+    name: "health",
+    description: |limits| {
+        let purpose = "Checks the database for problems, worst first, with advice.";
+        schema::read_description(purpose, limits)
+    },
+    arguments: || {
+        let names = schema::one_of(&names());
+        let checks = json!({"type": "array", "items": names, "description": "Default: all."});
+        vec![schema::optional("checks", checks)]
+    },
+    instruction: None,
+    needs: FreeSql::Read,
+    sql_author: SqlAuthor::Server,
+    work: Work::Read(|context, arguments| Box::pin(check(context, arguments))),
+    after_refusal: |_, _| None,
+    subject: |_| None,
+};
 
 const SEVERITIES: [&str; 3] = ["critical", "warning", "info"];
 const MOST_FINDINGS: usize = 10;
@@ -122,11 +146,11 @@ impl Sources {
 
 type Finding = (String, String, String);
 
-pub fn names() -> [&'static str; 12] {
+fn names() -> [&'static str; 12] {
     CHECKS.map(|(name, _)| name)
 }
 
-pub async fn check(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
+async fn check(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
     let wanted = arguments.items("checks", |name| arguments::choice(name, &names()))?;
     let sources: Sources = context.target.fetch(Sql::new(SOURCES)).await?.pop().unwrap_or_default();
     let (mut rows, mut of_tables) = (Vec::new(), false);

@@ -7,8 +7,8 @@ use crate::base::names::TableName;
 use crate::base::nearest::nearest;
 use crate::base::text::quoted;
 use crate::db::{Ident, Param, Sql};
-use crate::tools::Context;
 use crate::tools::arguments::{self, Arguments};
+use crate::tools::context::Context;
 
 pub const MOST_NAMES: usize = 40;
 pub const NO_TABLES: &str = "No table that you may use is here. list_schemas shows the schemas.";

@@ -101,12 +101,15 @@ macro_rules! cut {
     };
 }
 
-mod connect;
-pub mod databases;
-pub mod describe;
+pub mod describe_table;
 pub mod health;
-pub mod join;
-pub mod list;
+pub mod join_path;
+pub mod list_databases;
+pub mod list_schemas;
+pub mod list_tables;
+pub mod search_schema;
+
 pub mod lookup;
+mod paging;
 mod rank;
-pub mod search;
+mod smallest_trees;

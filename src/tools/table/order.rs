@@ -1,10 +1,10 @@
 //! The order of `read_rows`. Pages fit together only if it leaves no two different rows tied.
 
-use super::arguments::{self, Arguments};
 use super::resolved::Table;
 use crate::base::error::Result;
 use crate::base::json::Json;
 use crate::db::{Ident, Sql};
+use crate::tools::arguments::{self, Arguments};
 
 pub struct Order(Vec<(Ident, &'static str)>);
 

@@ -4,13 +4,15 @@ use std::cmp::Ordering;
 
 use serde_json::{Value, json};
 
-use super::arguments::{self, Arguments, expected};
-use super::{Context, Output};
 use crate::base::decimal::Decimal;
 use crate::base::error::Result;
 use crate::base::json::{Json, Kind};
 use crate::config::{CatalogTool, Parameter};
-use crate::db::{Param, Sql};
+use crate::db::{Intent, Param, Sql, Write};
+use crate::tools::arguments::{self, Arguments, expected};
+use crate::tools::context::Context;
+use crate::tools::output::Output;
+use crate::tools::schema::Argument;
 
 /// The types that a parameter may have, each with its type in JSON Schema and a hint of its form.
 pub const PARAMETER_TYPES: [(&str, &str, &str); 16] = [
@@ -32,7 +34,7 @@ pub const PARAMETER_TYPES: [(&str, &str, &str); 16] = [
     ("jsonb", "string", " (JSON)"),
 ];
 
-pub fn arguments(tool: &CatalogTool, types: Option<&[String]>) -> Vec<(String, bool, Value)> {
+pub fn arguments(tool: &CatalogTool, types: Option<&[String]>) -> Vec<Argument> {
     let argument = |(index, parameter): (usize, &Parameter)| {
         let type_name = types.map_or("text", |types| &types[index]);
         let (kind, hint) = form(type_name);
@@ -52,7 +54,7 @@ pub fn arguments(tool: &CatalogTool, types: Option<&[String]>) -> Vec<(String, b
             .as_object_mut()
             .into_iter()
             .for_each(|keys| keys.retain(|_, value| !value.is_null()));
-        (parameter.name.clone(), parameter.required, schema)
+        Argument { name: parameter.name.clone(), is_required: parameter.required, schema }
     };
     tool.params.iter().enumerate().map(argument).collect()
 }
@@ -66,7 +68,12 @@ pub async fn read(
     Ok(Output::of(&context.target, rows, "Narrow it with the tool's arguments.").await)
 }
 
-pub fn statement(tool: &CatalogTool, context: &Context, arguments: &Arguments) -> Result<Sql> {
+pub fn plan(tool: &CatalogTool, context: &Context, arguments: &Arguments) -> Result<Write> {
+    let statements = vec![statement(tool, context, arguments)?];
+    Ok(Write { statements, intent: Intent::Rows, objection: None })
+}
+
+fn statement(tool: &CatalogTool, context: &Context, arguments: &Arguments) -> Result<Sql> {
     let types = &context.verified.parameter_types[&tool.name];
     let bind = |(parameter, type_name): (&Parameter, &String)| {
         let read = |value| checked(parameter, type_name, value);

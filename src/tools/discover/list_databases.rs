@@ -5,24 +5,33 @@ use std::sync::Arc;
 use adaptive_pg_wire::SqlState;
 use serde_json::{Value, json};
 
-use super::list::{cursor, next_cursor};
-use crate::access::Principal;
+use super::paging::{cursor, next_cursor};
 use crate::base::error::{Category, Result, ToolError};
-use crate::base::limits::Limits;
-use crate::db::{Deadline, Pool, Target};
+use crate::config::FreeSql;
+use crate::db::{Pool, Target};
 use crate::observe::{Event, emit};
 use crate::tools::arguments::Arguments;
+use crate::tools::context::Overview;
 use crate::tools::database::{Database, own_target};
+use crate::tools::definition::{Definition, SqlAuthor, Work};
+use crate::tools::schema;
+
+pub const TOOL: Definition = Definition {
+    name: "list_databases",
+    description: |_| "Lists the databases, 25 a page. Pass `value` as `database`.".into(),
+    arguments: || vec![schema::cursor()],
+    instruction: None,
+    needs: FreeSql::Off,
+    sql_author: SqlAuthor::Server,
+    work: Work::Overview(|overview, arguments| Box::pin(run(overview, arguments))),
+    after_refusal: |_, _| None,
+    subject: |_| None,
+};
 
 const PAGE: usize = 25;
 
-pub async fn list_databases(
-    databases: &[Arc<Database>],
-    caller: &Principal,
-    arguments: &Arguments<'_>,
-    limits: Limits,
-    deadline: &Deadline,
-) -> Result<Value> {
+async fn run(overview: &Overview<'_>, arguments: &Arguments<'_>) -> Result<Value> {
+    let Overview { databases, caller, limits, deadline } = *overview;
     let listed: usize = cursor(arguments)?;
     let own = databases.iter().filter(|database| caller.grants.has_database(database.name()));
     let mut page: Vec<_> = own.collect();

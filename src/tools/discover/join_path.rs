@@ -4,13 +4,35 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 
-use super::connect::{Graph, Trees};
 use super::lookup::{no_table, scope};
+use super::smallest_trees::{Graph, Trees};
 use crate::base::error::{Result, ToolError};
 use crate::base::text::quoted;
+use crate::config::FreeSql;
 use crate::db::{Param, Rows, Sql};
 use crate::tools::arguments::{self, Arguments};
-use crate::tools::{Context, Output};
+use crate::tools::context::Context;
+use crate::tools::definition::{Definition, Instruction, SqlAuthor, Work};
+use crate::tools::output::Output;
+use crate::tools::schema;
+
+pub const TOOL: Definition = Definition {
+    name: "join_path",
+    description: |limits| {
+        let purpose = "Gives the shortest FROM … JOIN clauses that connect tables over foreign \
+            keys. fans_out: rows of the first table can repeat.";
+        schema::read_description(purpose, limits)
+    },
+    arguments: || {
+        vec![schema::required("tables", schema::strings("Two or more, as name or schema.name."))]
+    },
+    instruction: Some(Instruction { rank: 20, line: "join_path writes the joins between tables." }),
+    needs: FreeSql::Off,
+    sql_author: SqlAuthor::Server,
+    work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
+    after_refusal: |_, _| None,
+    subject: |_| None,
+};
 
 const MOST_TABLES: usize = 14;
 const MOST_WAYS: usize = 10;
@@ -87,7 +109,7 @@ struct Key {
     is_unique: bool,
 }
 
-pub async fn path(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
+async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
     let names = arguments.some_items("tables", arguments::text)?;
     if !(2..=MOST_TABLES).contains(&names.len()) {
         return Err(ToolError::invalid(format!("tables: expected 2 to {MOST_TABLES} tables.")));

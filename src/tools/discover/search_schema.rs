@@ -9,9 +9,37 @@ use super::lookup::{MOST_NAMES, NO_TABLES, schema_filter, scope};
 use super::rank::Query;
 use crate::base::error::Result;
 use crate::base::text::shortened;
+use crate::config::FreeSql;
 use crate::db::{Param, Rows};
 use crate::tools::arguments::{self, Arguments};
-use crate::tools::{Context, Output};
+use crate::tools::context::Context;
+use crate::tools::definition::{Definition, Instruction, SqlAuthor, Work};
+use crate::tools::output::Output;
+use crate::tools::schema;
+
+pub const TOOL: Definition = Definition {
+    name: "search_schema",
+    description: |limits| {
+        let purpose = "Start here. Finds tables by words in their names, columns or comments, and \
+            shows their columns, types and keys: enough to write a query.";
+        schema::read_description(purpose, limits)
+    },
+    arguments: || {
+        vec![
+            schema::optional("query", schema::string("Words. Without: all tables, largest first.")),
+            schema::optional("schema", schema::string("Default: all.")),
+        ]
+    },
+    instruction: Some(Instruction {
+        rank: 10,
+        line: "Start with search_schema: one call shows the tables, columns and keys for a topic.",
+    }),
+    needs: FreeSql::Off,
+    sql_author: SqlAuthor::Server,
+    work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
+    after_refusal: |_, _| None,
+    subject: |_| None,
+};
 
 /// Past these, matches cost an agent more than they tell it.
 const MOST_MATCHES: u32 = 50;
@@ -90,7 +118,7 @@ struct Found {
     comments: Option<String>,
 }
 
-pub async fn schema(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
+async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
     let query = arguments.optional("query", |text| Query::new(&arguments::text(text)?))?.flatten();
     let limits = context.target.limits;
     let params = [schema_filter(arguments)?, query.is_some().to_string().as_str().into()];

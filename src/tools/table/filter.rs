@@ -1,6 +1,5 @@
 //! The `where` argument of the table tools.
 
-use super::arguments::{self, Arguments, expected};
 use super::facts::{Reliance, Type};
 use super::resolved::Table;
 use crate::base::decimal::whole_numbers;
@@ -8,6 +7,7 @@ use crate::base::error::{Result, ToolError};
 use crate::base::json::{Json, Kind};
 use crate::base::text::quoted;
 use crate::db::{Ident, Param, Sql};
+use crate::tools::arguments::{self, Arguments, expected};
 
 pub const OPERATORS: [&str; 12] =
     ["=", "<>", "<", "<=", ">", ">=", "in", "not in", "is null", "is not null", "like", "ilike"];

@@ -4,10 +4,30 @@ use serde_json::{Map, Value};
 
 use super::lookup::scope;
 use crate::base::error::Result;
+use crate::config::FreeSql;
 use crate::db::Rows;
 use crate::tools::arguments::Arguments;
-use crate::tools::resolved::Table;
-use crate::tools::{Context, Output};
+use crate::tools::context::Context;
+use crate::tools::definition::{Definition, SqlAuthor, Work};
+use crate::tools::output::Output;
+use crate::tools::schema;
+use crate::tools::table::resolved::Table;
+use crate::tools::table::shared_arguments;
+
+pub const TOOL: Definition = Definition {
+    name: "describe_table",
+    description: |limits| {
+        let purpose = "Shows a table's columns, defaults, enum labels, keys, indexes and checks.";
+        schema::listing_description(purpose, limits)
+    },
+    arguments: || vec![shared_arguments::table(), shared_arguments::schema()],
+    instruction: None,
+    needs: FreeSql::Off,
+    sql_author: SqlAuthor::Server,
+    work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
+    after_refusal: |_, _| None,
+    subject: Table::subject,
+};
 
 /// A table that thousands refer to must not flood the answer.
 const MOST_ITEMS: usize = 100;
@@ -107,7 +127,7 @@ const DESCRIBE: &str = with_visible!(
     FROM t, LATERAL (SELECT ARRAY(SELECT attnum FROM columns)) s(seen)"
 );
 
-pub async fn table(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
+async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
     let table = Table::find(context, arguments).await?;
     let mut found: Vec<(Map<String, Value>, Vec<Value>)> =
         context.target.fetch(scope(context, DESCRIBE, table.params())).await?;

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use adaptive_pg_wire::SqlState;
 
-use super::Context;
-use super::arguments::{self, Arguments};
-use super::discover::lookup::{MOST_NAMES, missing_table};
 use super::facts::{self, Column, Facts, Name, Reliance, Type};
-use super::recent::Recent;
 use crate::base::error::{Category, Result, ToolError};
 use crate::base::nearest::nearest;
 use crate::base::refusal::Refusal;
 use crate::db::{Ident, Param, Read, Returned, Sql, Target};
+use crate::tools::arguments::{self, Arguments};
+use crate::tools::context::Context;
+use crate::tools::definition::Subject;
+use crate::tools::discover::lookup::{MOST_NAMES, missing_table};
 
 const NAME_ALONE: &str = "table takes the name alone, and schema the schema.";
 
@@ -39,7 +39,7 @@ impl Table {
             check(context, &name, None)?;
         }
         match Facts::look_up(&context.target, &name).await? {
-            Some(facts) => Self::new(context, arguments, name, Arc::new(facts)),
+            Some(facts) => Self::new(context, name, Arc::new(facts)),
             None => {
                 check(context, &name, name.schema.as_ref().map(Ident::as_str))?;
                 Err(missing(context, &name).await)
@@ -47,13 +47,8 @@ impl Table {
         }
     }
 
-    fn new(
-        context: &Context,
-        arguments: &Arguments,
-        name: Name,
-        facts: Arc<Facts>,
-    ) -> Result<Self> {
-        arguments.set_resolved_table(format!("{}.{}", facts.schema, name.table.as_str()));
+    fn new(context: &Context, name: Name, facts: Arc<Facts>) -> Result<Self> {
+        context.resolved_table.set(format!("{}.{}", facts.schema, name.table.as_str()));
         check(context, &name, Some(&facts.schema))?;
         let schema = Ident::new(facts.schema.clone())?;
         Ok(Self { name, schema, facts, reliance: Reliance::Name, expects_one_row: false })
@@ -76,19 +71,18 @@ impl Table {
     }
 
     /// Runs the read that `build` makes. It takes one round trip if the table is among the
-    /// `recent` and has not changed, since the check of that travels with it.
+    /// recent ones and has not changed, since the check of that travels with it.
     pub async fn read(
         context: &Context<'_>,
         target: &Target<'_>,
         arguments: &Arguments<'_>,
-        recent: &Recent,
         build: impl Fn(&mut Self) -> Result<Sql>,
     ) -> Result<(Self, Returned)> {
         let (database, name) = (context.permit.database(), name_in(arguments)?);
         let mut failed = None;
         // A refusal may come from facts that are out of date, so only fresh ones can give it.
-        if let Some(facts) = recent.get(database, &name)
-            && let Ok(mut table) = Self::new(context, arguments, name, facts)
+        if let Some(facts) = context.recent.get(database, &name)
+            && let Ok(mut table) = Self::new(context, name, facts)
             && let Ok(statement) = build(&mut table)
         {
             let before = Vec::from_iter(table.facts.guard(&table.name, table.reliance));
@@ -103,7 +97,7 @@ impl Table {
             }
         }
         let mut table = Box::pin(Self::find(context, arguments)).await?;
-        recent.keep(database, &table.name, table.facts.clone());
+        context.recent.keep(database, &table.name, table.facts.clone());
         let rows = match failed {
             // The same statement would fail in the same way.
             Some((facts, error)) if facts == table.facts => Err(error),
@@ -112,13 +106,12 @@ impl Table {
         Ok((table, rows.map_err(advise)?))
     }
 
-    /// For the audit log: the table that the name resolved to. A bare name that was not resolved
-    /// stands under `public`, where the search ends.
-    pub fn named_in(arguments: &Arguments) -> Option<String> {
-        arguments.resolved_table().or_else(|| {
-            let Name { schema, table } = name_in(arguments).ok()?;
-            Some(format!("{}.{}", schema.as_ref().map_or("public", Ident::as_str), table.as_str()))
-        })
+    /// For the audit log of a call that ends before its table is resolved. A bare name stands under
+    /// `public`, where the search ends.
+    pub fn subject(arguments: &Arguments) -> Option<Subject> {
+        let Name { schema, table } = name_in(arguments).ok()?;
+        let schema = schema.as_ref().map_or("public", Ident::as_str);
+        Some(Subject::Table(format!("{schema}.{}", table.as_str())))
     }
 
     /// The error for a table that the login has no privilege on, as for one that does not exist.

@@ -1,0 +1,66 @@
+//! Finds the database of a call, and checks that the call may run there.
+
+use crate::access::Permit;
+use crate::base::error::{Result, ToolError};
+use crate::base::limits::Limits;
+use crate::base::refusal::Refusal;
+use crate::call::request::Request;
+use crate::db;
+use crate::db::{Deadline, Target};
+use crate::tools::{Context, arguments};
+
+/// Checks that the caller may use the database, and that the database has passed its checks.
+pub async fn context<'c>(
+    request: &'c Request<'_>,
+    limits: Limits,
+    deadline: &'c Deadline,
+) -> Result<Context<'c>> {
+    let Request { snapshot, tool, resolved_table, .. } = request;
+    let permit = of(request)?;
+    let name = permit.database();
+    let database = snapshot.database(name);
+    let Some((database, pool)) = database.and_then(|found| Some((found, found.pool(&tool.login)?)))
+    else {
+        return Err(ToolError::internal(format!("{name} has no login {}", tool.login)));
+    };
+    let identity = |id: &'c str| id.strip_suffix(name)?.strip_suffix(':');
+    let target = Target {
+        pool,
+        caller: Some(permit.principal()),
+        limits: limits,
+        deadline,
+        identity: request
+            .object_id
+            .map(|id| identity(id).ok_or_else(db::other_database))
+            .transpose()?,
+        tables: permit.tables(),
+    };
+    let verified = match database.verified.get() {
+        Some(verified) => verified,
+        None => match Box::pin(target.in_time(snapshot.verify(database))).await {
+            Err(error) if tool.writes => return Err(error.unapplied()),
+            verified => verified?,
+        },
+    };
+    match &verified.free_sql_refusal {
+        Some(why) if tool.needs_free_sql() => Err(ToolError::refused(Refusal::FreeSqlRefused, why)),
+        _ => Ok(Context { permit, target, verified, recent: &tool.recent, resolved_table }),
+    }
+}
+
+/// A call may leave out `database` if its caller has only one. A gateway may not, since it decides
+/// on each call by that argument.
+pub fn of<'a>(request: &Request<'a>) -> Result<Permit<'a>> {
+    let (caller, offers) = (request.caller, &request.tool.databases);
+    if let Some(name) = request.arguments.optional("database", arguments::text)? {
+        return Permit::new(caller, &name, offers);
+    }
+    let mut own =
+        request.snapshot.databases.iter().filter(|known| caller.grants.has_database(known.name()));
+    match (own.next(), own.next()) {
+        (Some(only), None) if !request.caller.is_gateway() => {
+            Permit::new(caller, only.name(), offers)
+        }
+        _ => Err(ToolError::invalid("database is required. The tool's schema lists the choices.")),
+    }
+}

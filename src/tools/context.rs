@@ -1,0 +1,42 @@
+//! What a tool works with during one call.
+
+use std::sync::{Arc, Mutex};
+
+use crate::access::{Permit, Principal};
+use crate::base::limits::Limits;
+use crate::db::{Deadline, Target};
+use crate::tools::database::{Database, Verified};
+use crate::tools::table::recent::Recent;
+
+/// For a tool that runs on one database.
+pub struct Context<'a> {
+    pub permit: Permit<'a>,
+    pub target: Target<'a>,
+    pub verified: &'a Verified,
+    pub recent: &'a Recent,
+    pub resolved_table: &'a ResolvedTable,
+}
+
+/// For a tool that names no database.
+pub struct Overview<'a> {
+    /// All of them, including those that the caller may not use.
+    pub databases: &'a [Arc<Database>],
+    pub caller: &'a Principal,
+    pub limits: Limits,
+    pub deadline: &'a Deadline,
+}
+
+/// The table that a call's `table` and `schema` turned out to mean. The call owns this and lends it
+/// to the tool, so the audit log learns the table even if the tool then fails.
+#[derive(Default)]
+pub struct ResolvedTable(Mutex<Option<String>>);
+
+impl ResolvedTable {
+    pub fn set(&self, name: String) {
+        *self.0.lock().unwrap() = Some(name);
+    }
+
+    pub fn get(&self) -> Option<String> {
+        self.0.lock().unwrap().clone()
+    }
+}

@@ -1,0 +1,49 @@
+//! `list_tables`, page by page.
+
+use crate::base::error::Result;
+use crate::config::FreeSql;
+use crate::tools::arguments::Arguments;
+use crate::tools::context::Context;
+use crate::tools::definition::{Definition, SqlAuthor, Work};
+use crate::tools::discover::lookup::{NO_TABLES, schema_filter, scope};
+use crate::tools::discover::paging::{cursor, page};
+use crate::tools::output::Output;
+use crate::tools::schema;
+
+pub const TOOL: Definition = Definition {
+    name: "list_tables",
+    description: |limits| {
+        let purpose = "Lists tables and views with estimated rows, 100 a page.";
+        schema::listing_description(purpose, limits)
+    },
+    arguments: || {
+        vec![schema::optional("schema", schema::string("Default: all.")), schema::cursor()]
+    },
+    instruction: None,
+    needs: FreeSql::Off,
+    sql_author: SqlAuthor::Server,
+    work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
+    after_refusal: |_, _| None,
+    subject: |_| None,
+};
+
+const TABLES: &str = with_visible!(
+    and_listed!(),
+    "SELECT nspname, relname, kind, estimated_rows,",
+    cut!("obj_description(oid, 'pg_class')", 1000),
+    "FROM listed WHERE (nspname, relname) > ($4, $5) ORDER BY nspname, relname LIMIT 101"
+);
+
+async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
+    let [schema, name]: [String; 2] = cursor(arguments)?;
+    let params = [schema_filter(arguments)?, schema.as_str().into(), name.as_str().into()];
+    let columns = [
+        ("schema", "text"),
+        ("name", "text"),
+        ("kind", "text"),
+        ("estimated_rows", "int8"),
+        ("comment", "text"),
+    ];
+    let page = page(context, scope(context, TABLES, params), &columns, 2).await?;
+    Ok(page.or_note(NO_TABLES))
+}

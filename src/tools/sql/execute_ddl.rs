@@ -1,0 +1,52 @@
+//! `execute_ddl`: one statement of the caller's that changes structure.
+
+use crate::base::error::Result;
+use crate::base::refusal::Refusal;
+use crate::config::FreeSql;
+use crate::db::{Intent, Write};
+use crate::tools::advice::Toolbox;
+use crate::tools::arguments::Arguments;
+use crate::tools::definition::{Definition, SqlAuthor, Work, Writing};
+use crate::tools::schema;
+use crate::tools::sql::statement;
+
+pub const TOOL: Definition = Definition {
+    name: "execute_ddl",
+    description: |limits| {
+        let purpose = format!(
+            "Runs and commits one DDL statement or TRUNCATE. Refused if it destroys the data of \
+             over {} rows.",
+            limits.drop_rows()
+        );
+        schema::write_description(&purpose, limits)
+    },
+    arguments: || vec![statement::sql()],
+    instruction: None,
+    needs: FreeSql::ReadWrite,
+    sql_author: SqlAuthor::Caller,
+    work: Work::WriteStructure(Writing {
+        plan: |_, arguments| Box::pin(async { plan(arguments) }),
+        advise: |context, write, error| Box::pin(statement::advise_write(context, write, error)),
+    }),
+    after_refusal,
+    subject: statement::subject,
+};
+
+fn plan(arguments: &Arguments) -> Result<Write> {
+    Ok(Write {
+        statements: vec![statement::read(arguments)?],
+        intent: Intent::Structure,
+        objection: None,
+    })
+}
+
+fn after_refusal(refusal: Refusal, _: &Toolbox) -> Option<String> {
+    match refusal {
+        Refusal::TwoStatements | Refusal::TransactionControl => Some(
+            "To apply several changes of structure together, put them into one block: \
+             DO $$ BEGIN …; …; END $$."
+                .into(),
+        ),
+        _ => None,
+    }
+}

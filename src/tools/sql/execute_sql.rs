@@ -1,0 +1,49 @@
+//! `execute_sql`: one statement of the caller's that changes rows.
+
+use crate::base::error::Result;
+use crate::base::refusal::Refusal;
+use crate::config::FreeSql;
+use crate::db::{Intent, Write};
+use crate::tools::advice::Toolbox;
+use crate::tools::arguments::Arguments;
+use crate::tools::definition::{Definition, Instruction, SqlAuthor, Work, Writing};
+use crate::tools::schema;
+use crate::tools::sql::statement;
+
+pub const TOOL: Definition = Definition {
+    name: "execute_sql",
+    description: |limits| {
+        let purpose = "Runs and commits one statement that changes rows, not structure.";
+        schema::write_description(purpose, limits)
+    },
+    arguments: || vec![statement::sql(), statement::params()],
+    instruction: Some(Instruction {
+        rank: 60,
+        line: "Each call is its own transaction, and no session state survives it.",
+    }),
+    needs: FreeSql::ReadWrite,
+    sql_author: SqlAuthor::Caller,
+    work: Work::WriteRows(Writing {
+        plan: |_, arguments| Box::pin(async { plan(arguments) }),
+        advise: |context, write, error| Box::pin(statement::advise_write(context, write, error)),
+    }),
+    after_refusal,
+    subject: statement::subject,
+};
+
+fn plan(arguments: &Arguments) -> Result<Write> {
+    Ok(Write {
+        statements: vec![statement::read(arguments)?],
+        intent: Intent::Rows,
+        objection: None,
+    })
+}
+
+fn after_refusal(refusal: Refusal, toolbox: &Toolbox) -> Option<String> {
+    match refusal {
+        Refusal::TwoStatements | Refusal::TransactionControl => {
+            toolbox.offer("To change rows with several statements together", &["execute_batch"])
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,90 @@
+//! `explain`: the plan of a statement, also with indexes that do not exist yet.
+
+use adaptive_pg_wire::SqlState;
+
+use crate::base::error::{Result, ToolError};
+use crate::base::refusal::Refusal;
+use crate::config::FreeSql;
+use crate::db::{Param, Read, Sql};
+use crate::tools::arguments::Arguments;
+use crate::tools::context::Context;
+use crate::tools::definition::{Definition, SqlAuthor, Work};
+use crate::tools::discover::lookup::extension_schema;
+use crate::tools::output::Output;
+use crate::tools::sql::statement;
+use crate::tools::{arguments, schema};
+
+pub const TOOL: Definition = Definition {
+    name: "explain",
+    description: |limits| {
+        let purpose = "Shows the plan of one SQL statement, read-only.";
+        schema::read_description(purpose, limits)
+    },
+    arguments: || {
+        let indexes = "CREATE INDEX statements to try without building (HypoPG).";
+        vec![
+            schema::required("sql", schema::string("One statement, without EXPLAIN.")),
+            statement::params(),
+            schema::optional("analyze", schema::boolean("Run it, for real times and rows.")),
+            schema::optional("indexes", schema::strings(indexes)),
+        ]
+    },
+    instruction: None,
+    needs: FreeSql::Read,
+    sql_author: SqlAuthor::Caller,
+    work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
+    after_refusal: |_, _| None,
+    subject: statement::subject,
+};
+
+/// Fails as a number, for a statement that HypoPG would pass over with a warning.
+const NO_INDEX: &str = "apm_no_index";
+
+async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
+    let analyze = arguments.optional("analyze", arguments::flag)?.unwrap_or(false);
+    let indexes = arguments.items("indexes", arguments::text)?;
+    // With options in parentheses, the caller's text cannot add any. HypoPG would take
+    // `ANALYZE false` for `ANALYZE`, and hide its indexes.
+    let command = if analyze { "EXPLAIN (ANALYZE, BUFFERS) " } else { "EXPLAIN (COSTS) " };
+    let mut read = Read::from(statement::read(arguments)?.behind(command));
+    if !indexes.is_empty() {
+        if analyze {
+            return Err(ToolError::invalid(
+                "analyze runs the statement, which cannot use hypothetical indexes. Leave one out.",
+            ));
+        }
+        suppose(context, &indexes, &mut read).await?;
+    }
+    let mut returned = statement::query(context, read).await.map_err(name_the_index_fault)?;
+    returned.rows.columns.iter_mut().for_each(|column| column.name = "plan".into());
+    Ok(Output::of(&context.target, returned, "Explain a part of the statement.").await)
+}
+
+/// Hypothetical indexes live in the backend, through rollbacks and resets, until they are removed.
+async fn suppose(context: &Context<'_>, indexes: &[String], read: &mut Read) -> Result<()> {
+    let schema = extension_schema(context, "hypopg").await?.ok_or_else(|| {
+        ToolError::refused(
+            Refusal::MissingExtension,
+            "indexes needs HypoPG, which this database lacks. Leave indexes out, or ask for \
+             CREATE EXTENSION hypopg.",
+        )
+    })?;
+    let mut create = Sql::new("SELECT pg_catalog.concat('");
+    create.text(NO_INDEX).text("', statement)::pg_catalog.int4 FROM pg_catalog.unnest(");
+    create.bind(Param::array(indexes));
+    create.text("::pg_catalog.text[]) statement WHERE NOT EXISTS (SELECT FROM ");
+    create.ident(&schema).text(".hypopg_create_index(statement))");
+    let mut reset = Sql::new("SELECT ");
+    reset.ident(&schema).text(".hypopg_reset()");
+    (read.before, read.after) = (vec![create], Some(reset));
+    Ok(())
+}
+
+fn name_the_index_fault(error: ToolError) -> ToolError {
+    match error.sqlstate {
+        SqlState::INVALID_TEXT_REPRESENTATION if error.message.contains(NO_INDEX) => {
+            ToolError::invalid("indexes: expected a CREATE INDEX statement in each item.")
+        }
+        _ => error,
+    }
+}

@@ -1,0 +1,42 @@
+//! `query_sql`: one statement of the caller's, read-only.
+
+use crate::base::error::Result;
+use crate::config::FreeSql;
+use crate::tools::arguments::Arguments;
+use crate::tools::context::Context;
+use crate::tools::definition::{Definition, Instruction, SqlAuthor, Work};
+use crate::tools::output::Output;
+use crate::tools::schema;
+use crate::tools::sql::statement;
+
+pub const TOOL: Definition = Definition {
+    name: "query_sql",
+    description: |limits| {
+        let purpose =
+            "Runs one SQL statement, read-only. Numbers too long for a double come as strings.";
+        schema::read_description(purpose, limits)
+    },
+    arguments: || vec![statement::sql(), statement::params()],
+    instruction: Some(Instruction {
+        rank: 30,
+        line: "query_sql runs one read-only statement; bind values with params.",
+    }),
+    needs: FreeSql::Read,
+    sql_author: SqlAuthor::Caller,
+    work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
+    after_refusal: |_, _| None,
+    subject: statement::subject,
+};
+
+async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
+    let returned = statement::query(context, statement::read(arguments)?.into()).await?;
+    let is_command = returned.rows.columns.is_empty();
+    let advice = "Select less, aggregate, or page from the start with LIMIT, OFFSET and an ORDER BY \
+                  that ends in a unique key.";
+    let output = Output::of(&context.target, returned, advice).await;
+    Ok(if is_command {
+        output.or_note("A read is rolled back, so nothing that this statement did or set remains.")
+    } else {
+        output
+    })
+}

@@ -1,0 +1,67 @@
+//! What the free SQL tools share: the arguments `sql` and `params`, and advice on errors.
+
+use adaptive_pg_wire::SqlState;
+
+use crate::base::error::{Result, ToolError};
+use crate::db::{Param, Read, Returned, Sql, Write};
+use crate::tools::arguments::Arguments;
+use crate::tools::context::Context;
+use crate::tools::definition::Subject;
+use crate::tools::discover::lookup::nearest_tables;
+use crate::tools::schema::Argument;
+use crate::tools::{arguments, schema};
+
+pub fn sql() -> Argument {
+    schema::required("sql", schema::string("One statement."))
+}
+
+pub fn params() -> Argument {
+    schema::optional("params", schema::strings("Values of $1, $2, …"))
+}
+
+pub fn read(arguments: &Arguments) -> Result<Sql> {
+    let text = arguments.required("sql", arguments::text)?;
+    Ok(Sql::free(text, arguments.items("params", Param::from_json)?))
+}
+
+pub fn subject(arguments: &Arguments) -> Option<Subject> {
+    arguments::text(arguments.get("sql")?).ok().map(Subject::Sql)
+}
+
+/// Runs a read, and adds advice to its error.
+pub async fn query(context: &Context<'_>, read: Read) -> Result<Returned> {
+    let has_params = !read.statement.params().is_empty();
+    match context.target.read(read).await {
+        Ok(returned) => Ok(returned),
+        Err(error) => Err(advise(context, has_params, error).await),
+    }
+}
+
+pub async fn advise_write(context: &Context<'_>, write: &Write, error: ToolError) -> ToolError {
+    let has_params = write.statements.iter().any(|sql| !sql.params().is_empty());
+    advise(context, has_params, error).await
+}
+
+async fn advise(context: &Context<'_>, has_params: bool, error: ToolError) -> ToolError {
+    const SEARCH: &str = "search_schema finds tables and shows their columns.";
+    match error.sqlstate {
+        SqlState::UNDEFINED_TABLE => {
+            let name = error.message.split('"').nth(1).unwrap_or_default();
+            match Box::pin(nearest_tables(context, name)).await {
+                Some(nearest) => error.and(&nearest).and(SEARCH),
+                None => error.and(SEARCH),
+            }
+        }
+        SqlState::UNDEFINED_COLUMN => error.and(SEARCH),
+        SqlState::PROTOCOL_VIOLATION => error.and("params needs one value for each of $1, $2, …"),
+        SqlState::SYNTAX_ERROR if has_params => {
+            error.and("The placeholders for params are $1, $2, …")
+        }
+        SqlState::INVALID_TEXT_REPRESENTATION
+            if has_params && error.message.contains("array literal") =>
+        {
+            error.and(r#"Give an array as a list, or as text like {"a","b"}."#)
+        }
+        _ => error,
+    }
+}

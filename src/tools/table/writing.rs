@@ -1,0 +1,73 @@
+//! What the three table tools that write have in common.
+
+use serde_json::value::RawValue;
+
+use crate::base::decimal::whole_numbers;
+use crate::base::error::Result;
+use crate::db::{Ident, Intent, Param, Sql, Write};
+use crate::tools::arguments::Arguments;
+use crate::tools::context::Context;
+use crate::tools::table::resolved::Table;
+
+/// Postgres reads a bound interval without its column's fields: for `interval month`, `6` would be
+/// six seconds, which round to nothing. As a literal it is six months.
+const MISREAD_INTERVAL: &str = "SELECT format('%I is an %s, so its value needs units, as in \"%s\".',
+      attname, format_type(atttypid, atttypmod), interval_in(value::cstring, 0, atttypmod))
+    FROM pg_attribute JOIN ROWS FROM (unnest($2::name[]), unnest($3::text[])) v (attname, value) USING (attname)
+    WHERE attrelid = $1 AND CASE WHEN atttypid = 1186 THEN
+        interval_in(value::cstring, 0, atttypmod) <> \"interval\"(value::interval, atttypmod) END
+    LIMIT 1";
+
+/// A table tool's write.
+pub struct TableWrite {
+    pub statement: Sql,
+    /// A query that finds an interval which would be stored otherwise than psql would store it.
+    pub objection: Option<Sql>,
+}
+
+/// Looks the table up, and has `build` make the statement for it.
+pub async fn plan(
+    context: &Context<'_>,
+    arguments: &Arguments<'_>,
+    build: fn(&mut Table, &Arguments) -> Result<TableWrite>,
+) -> Result<Write> {
+    let mut table = Box::pin(Table::find(context, arguments)).await?;
+    let TableWrite { statement, objection } = build(&mut table, arguments)?;
+    let has_returning = !table.columns(arguments, "returning")?.is_empty();
+    let intent = Intent::Table { has_returning };
+    Ok(Write { statements: vec![statement], intent, objection })
+}
+
+/// Fits each value to its column's type. Returns the [`TableWrite::objection`], if any is needed.
+pub fn fit<'a>(
+    table: &Table,
+    assignments: impl IntoIterator<Item = &'a mut (Ident, Param)>,
+) -> Result<Option<Sql>> {
+    let (mut columns, mut intervals) = (Vec::new(), Vec::new());
+    for (column, value) in assignments {
+        let r#type = table.column(column)?;
+        match value {
+            Param::Text(text) if r#type.holds_integers() => *text = whole_numbers(text),
+            Param::List(list) if r#type.holds_integers() => {
+                // What is no longer JSON held more than numbers, and Postgres refuses it as it is.
+                if let Ok(whole) = RawValue::from_string(whole_numbers(list.get())) {
+                    *list = whole;
+                }
+            }
+            Param::Text(text) if r#type.is_restricted_interval() => {
+                columns.push(column.as_str());
+                intervals.push(text.as_str());
+            }
+            _ => {}
+        }
+    }
+    Ok((!columns.is_empty()).then(|| {
+        let oid = Param::Text(table.facts.oid.to_string());
+        Sql::with(MISREAD_INTERVAL, [oid, Param::array(columns), Param::array(intervals)])
+    }))
+}
+
+pub fn returning(mut sql: Sql, table: &Table, arguments: &Arguments) -> Result<Sql> {
+    sql.each([" RETURNING ", ", "], &table.columns(arguments, "returning")?, Sql::ident);
+    Ok(sql)
+}

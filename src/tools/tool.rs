@@ -1,0 +1,223 @@
+//! A tool as one snapshot serves it: with its limits, and the databases that it offers.
+
+use serde_json::{Map, Value, json};
+
+use crate::access::Principal;
+use crate::base::error::{Result, ToolError};
+use crate::base::json::Object;
+use crate::base::limits::Limits;
+use crate::base::refusal::Refusal;
+use crate::config::{CatalogTool, Changes, FreeSql, IGNORED_ARGUMENTS};
+use crate::db::Write;
+use crate::tools::advice::Toolbox;
+use crate::tools::arguments::Arguments;
+use crate::tools::context::{Context, Overview};
+use crate::tools::definition::{Definition, Instruction, Subject, Work, Writing};
+use crate::tools::output::Output;
+use crate::tools::schema::Argument;
+use crate::tools::table::recent::Recent;
+use crate::tools::{advice, output, reviewed, schema};
+
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    pub writes: bool,
+    /// The databases that it offers.
+    pub databases: Vec<String>,
+    pub login: String,
+    pub limits: Limits,
+    source: Source,
+    /// Each argument but `database`.
+    arguments: Vec<Argument>,
+    pub recent: Recent,
+}
+
+enum Source {
+    Builtin(&'static Definition),
+    Reviewed(Box<CatalogTool>),
+}
+
+impl Tool {
+    pub fn builtin(tool: &'static Definition, limits: Limits, databases: Vec<String>) -> Self {
+        let mut arguments = (tool.arguments)();
+        if tool.writes() {
+            arguments.push(schema::optional(
+                "dry_run",
+                schema::boolean("Run, report the changes, and roll back."),
+            ));
+        }
+        if tool.changes() == Changes::Rows {
+            let mut rows = schema::count();
+            rows["description"] = "Roll back unless rowsAffected is this.".into();
+            arguments.push(schema::optional("expect_rows", rows));
+        }
+        Self {
+            name: tool.name.into(),
+            description: (tool.description)(&limits),
+            writes: tool.writes(),
+            databases,
+            login: tool.login().into(),
+            limits,
+            source: Source::Builtin(tool),
+            arguments,
+            recent: Recent::default(),
+        }
+    }
+
+    /// `types` are those of its parameters, unless none of its databases could be reached.
+    pub fn reviewed(tool: CatalogTool, types: Option<&[String]>) -> Self {
+        let describe =
+            if tool.writes { schema::write_description } else { schema::read_description };
+        Self {
+            name: tool.name.clone(),
+            description: describe(tool.description.trim_end(), &tool.limits),
+            writes: tool.writes,
+            databases: tool.databases.clone(),
+            login: tool.login.clone(),
+            limits: tool.limits,
+            arguments: reviewed::arguments(&tool, types),
+            source: Source::Reviewed(Box::new(tool)),
+            recent: Recent::default(),
+        }
+    }
+
+    fn definition(&self) -> Option<&'static Definition> {
+        match self.source {
+            Source::Builtin(definition) => Some(definition),
+            Source::Reviewed(_) => None,
+        }
+    }
+
+    pub fn takes_database(&self) -> bool {
+        self.definition().is_none_or(Definition::takes_database)
+    }
+
+    pub fn needs_free_sql(&self) -> bool {
+        self.definition().is_some_and(|tool| tool.needs > FreeSql::Off)
+    }
+
+    pub fn instruction(&self) -> Option<Instruction> {
+        self.definition()?.instruction
+    }
+
+    /// A tool that a caller cannot use on any database does not exist for it.
+    pub fn is_for(&self, caller: &Principal) -> bool {
+        caller.grants.has_tool(&self.name)
+            && (!self.takes_database()
+                || self.databases.iter().any(|name| caller.grants.has_database(name)))
+    }
+
+    pub fn input_schema(&self, caller: &Principal) -> Value {
+        let (mut properties, mut required) = (Map::new(), Vec::new());
+        if self.takes_database() {
+            let names: Vec<_> =
+                self.databases.iter().filter(|name| caller.grants.has_database(name)).collect();
+            properties.insert("database".into(), json!({"type": "string", "enum": names}));
+            required.push("database");
+        }
+        for Argument { name, is_required, schema } in &self.arguments {
+            properties.insert(name.clone(), schema.clone());
+            required.extend(is_required.then_some(name.as_str()));
+        }
+        json!({"type": "object", "properties": properties, "required": required})
+    }
+
+    pub fn output_schema(&self) -> Value {
+        if self.takes_database() {
+            output::rows_schema(self.writes)
+        } else {
+            output::objects_schema()
+        }
+    }
+
+    /// Whether `key` is one that clients add by themselves, and no argument of this tool.
+    pub fn ignores(&self, key: &str) -> bool {
+        IGNORED_ARGUMENTS.contains(&key) && self.arguments.iter().all(|own| own.name != key)
+    }
+
+    /// The arguments that it knows, and the error if there are others.
+    pub fn read_arguments<'a>(&self, mut object: Object<'a>) -> (Arguments<'a>, Option<ToolError>) {
+        object.retain(|key, _| !self.ignores(key));
+        let own = self.arguments.iter().map(|own| own.name.as_str());
+        let known = self.takes_database().then_some("database").into_iter().chain(own);
+        let (mut arguments, fault) = Arguments::new(object, "argument", known);
+        let is_optional = |key: &str| match self.source {
+            _ if key == "database" => true,
+            // An empty guard is more likely a slip than a wish to write unguarded.
+            Source::Builtin(_) if !matches!(key, "dry_run" | "expect_rows") => {
+                self.arguments.iter().any(|own| own.name == key && !own.is_required)
+            }
+            _ => false,
+        };
+        arguments.drop_empty(is_optional);
+        // In `params` an empty string is a value.
+        arguments.drop_blank_lists(|key| key != "params" && is_optional(key));
+        (arguments, fault)
+    }
+
+    /// The table or the SQL that a call is about, for the audit log.
+    pub fn subject(&self, arguments: &Arguments) -> Option<Subject> {
+        match &self.source {
+            Source::Builtin(tool) => (tool.subject)(arguments),
+            Source::Reviewed(tool) => Some(Subject::Sql(tool.sql.clone())),
+        }
+    }
+
+    pub async fn overview(
+        &self,
+        overview: &Overview<'_>,
+        arguments: &Arguments<'_>,
+    ) -> Result<Value> {
+        match self.definition().map(|tool| &tool.work) {
+            Some(Work::Overview(run)) => run(overview, arguments).await,
+            _ => Err(ToolError::internal(format!("{} needs a database", self.name))),
+        }
+    }
+
+    pub async fn read(&self, context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
+        match &self.source {
+            Source::Reviewed(tool) => reviewed::read(tool, context, arguments).await,
+            Source::Builtin(Definition { work: Work::Read(run), .. }) => {
+                run(context, arguments).await
+            }
+            Source::Builtin(_) => {
+                Err(ToolError::internal(format!("{} is no read tool", self.name)))
+            }
+        }
+    }
+
+    pub async fn plan(&self, context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Write> {
+        let write = match (&self.source, self.writing()) {
+            (Source::Reviewed(tool), _) => reviewed::plan(tool, context, arguments),
+            (_, Some(writing)) => (writing.plan)(context, arguments).await,
+            (_, None) => Err(ToolError::internal(format!("{} is no write tool", self.name))),
+        };
+        write.map_err(ToolError::unapplied)
+    }
+
+    /// Adds what an agent needs to get the next call right after the planned `write` failed.
+    pub async fn advise(
+        &self,
+        context: &Context<'_>,
+        write: &Write,
+        error: ToolError,
+    ) -> ToolError {
+        match self.writing() {
+            Some(writing) => (writing.advise)(context, write, error).await,
+            None => error,
+        }
+    }
+
+    /// What to try after a guard has refused a call.
+    pub fn after_refusal(&self, refusal: Refusal, toolbox: &Toolbox) -> Option<String> {
+        let own = self.definition().and_then(|tool| (tool.after_refusal)(refusal, toolbox));
+        own.or_else(|| advice::for_any_tool(refusal, toolbox))
+    }
+
+    fn writing(&self) -> Option<&'static Writing> {
+        match &self.definition()?.work {
+            Work::WriteRows(writing) | Work::WriteStructure(writing) => Some(writing),
+            Work::Overview(_) | Work::Read(_) => None,
+        }
+    }
+}
