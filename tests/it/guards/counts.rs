@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Expect::*;
-use super::{SCHEMA, WRITES, check, config};
+use super::{Audited, SCHEMA, WRITES, check, config};
 use crate::harness::{Database, each};
 
 const LOG: &str = "count(*) FROM log";
@@ -15,18 +15,18 @@ fn a_statement_s_own_rows_count() {
     check(WRITES, &[
         ("UPDATE items SET n = 7 WHERE id = 3 RETURNING id, n", Commits(SUM, "7")),
         ("DELETE FROM items WHERE id < 0", Rows("[]")),
-        ("UPDATE items SET n = 1 WHERE id <= 101", Rejected),
+        ("UPDATE items SET n = 1 WHERE id <= 101", Rejected("write_rows")),
         ("UPDATE items SET n = 1 WHERE id <= 100", Commits(SUM, "100")),
-        ("UPDATE items SET n = n WHERE id <= 101", Rejected),
-        ("DELETE FROM item_view WHERE id <= 101", Rejected),
-        ("EXPLAIN ANALYZE DELETE FROM items WHERE id <= 101", Rejected),
-        ("INSERT INTO items SELECT generate_series(1951, 2051) ON CONFLICT (id) DO UPDATE SET n = 1", Rejected),
+        ("UPDATE items SET n = n WHERE id <= 101", Rejected("write_rows")),
+        ("DELETE FROM item_view WHERE id <= 101", Rejected("write_rows")),
+        ("EXPLAIN ANALYZE DELETE FROM items WHERE id <= 101", Rejected("write_rows")),
+        ("INSERT INTO items SELECT generate_series(1951, 2051) ON CONFLICT (id) DO UPDATE SET n = 1", Rejected("write_rows")),
         ("INSERT INTO items SELECT generate_series(1951, 2050) ON CONFLICT (id) DO UPDATE SET n = 1", Commits("count(*), sum(n) FROM items", "2050|50")),
         ("INSERT INTO items SELECT generate_series(1, 2001) ON CONFLICT DO NOTHING", Commits("count(*) FROM items", "2001")),
-        ("UPDATE part SET n = 1 WHERE id <= 101", Rejected),
+        ("UPDATE part SET n = 1 WHERE id <= 101", Rejected("write_rows")),
         ("UPDATE part SET n = 1 WHERE id <= 100", Commits("sum(n) FROM part", "100")),
         // A row that moves to another partition is a delete and an insert.
-        ("UPDATE part SET side = 'b' WHERE side = 'a' AND id <= 101", Rejected),
+        ("UPDATE part SET side = 'b' WHERE side = 'a' AND id <= 101", Rejected("write_rows")),
         ("UPDATE part SET side = 'b' WHERE side = 'a' AND id <= 100", Commits("count(*) FROM part_b", "250")),
     ]);
 }
@@ -35,18 +35,18 @@ fn a_statement_s_own_rows_count() {
 fn triggers_rules_and_cascades_count() {
     #[rustfmt::skip]
     check(WRITES, &[
-        ("INSERT INTO fan VALUES (100)", Rejected),
+        ("INSERT INTO fan VALUES (100)", Rejected("write_rows")),
         ("INSERT INTO fan VALUES (99)", Commits(LOG, "99")),
-        ("INSERT INTO late VALUES (100)", Rejected),
+        ("INSERT INTO late VALUES (100)", Rejected("write_rows")),
         ("INSERT INTO late VALUES (99)", Commits(LOG, "99")),
-        ("INSERT INTO relay VALUES (3, 'SELECT fill(500)')", Rejected),
+        ("INSERT INTO relay VALUES (3, 'SELECT fill(500)')", Rejected("write_rows")),
         ("INSERT INTO relay VALUES (3, 'SELECT fill(96)')", Commits(LOG, "96")),
-        ("INSERT INTO relay VALUES (90, 'SELECT fill(500)')", Rejected),
-        ("INSERT INTO ruled VALUES (101)", Rejected),
+        ("INSERT INTO relay VALUES (90, 'SELECT fill(500)')", Rejected("never_settles")),
+        ("INSERT INTO ruled VALUES (101)", Rejected("write_rows")),
         ("INSERT INTO note VALUES (999)", Failed("23503")),
-        ("DELETE FROM parent WHERE id = 2", Rejected),
-        ("DELETE FROM parent WHERE id = 3", Rejected),
-        ("UPDATE parent SET id = 9 WHERE id = 2", Rejected),
+        ("DELETE FROM parent WHERE id = 2", Rejected("write_rows")),
+        ("DELETE FROM parent WHERE id = 3", Rejected("write_rows")),
+        ("UPDATE parent SET id = 9 WHERE id = 2", Rejected("write_rows")),
         ("DELETE FROM parent WHERE id = 1", Commits("count(*) FROM child", "100")),
     ]);
 }
@@ -55,15 +55,15 @@ fn triggers_rules_and_cascades_count() {
 fn functions_blocks_and_cursors_count() {
     #[rustfmt::skip]
     check(WRITES, &[
-        ("SELECT fill(101)", Rejected),
+        ("SELECT fill(101)", Rejected("write_rows")),
         ("SELECT fill(100)", Commits(LOG, "100")),
-        ("CALL fill_proc(101)", Rejected),
+        ("CALL fill_proc(101)", Rejected("write_rows")),
         ("CALL fill_proc(100)", Commits(LOG, "100")),
-        ("DO $$ BEGIN PERFORM fill(51); DELETE FROM log; END $$", Rejected),
+        ("DO $$ BEGIN PERFORM fill(51); DELETE FROM log; END $$", Rejected("write_rows")),
         ("DO $$ BEGIN PERFORM fill(100); END $$", Commits(LOG, "100")),
-        ("DO $$ BEGIN PERFORM fill(101); EXCEPTION WHEN others THEN NULL; END $$", Rejected),
-        ("WITH d AS (DELETE FROM items WHERE id <= 51 RETURNING id), i AS (INSERT INTO log SELECT id FROM d) SELECT 1", Rejected),
-        ("SELECT lo_create(0) FROM generate_series(1, 101)", Rejected),
+        ("DO $$ BEGIN PERFORM fill(101); EXCEPTION WHEN others THEN NULL; END $$", Rejected("write_rows")),
+        ("WITH d AS (DELETE FROM items WHERE id <= 51 RETURNING id), i AS (INSERT INTO log SELECT id FROM d) SELECT 1", Rejected("write_rows")),
+        ("SELECT lo_create(0) FROM generate_series(1, 101)", Rejected("write_rows")),
         ("DO $$ BEGIN EXECUTE 'DECLARE c CURSOR WITH HOLD FOR SELECT fill(500)'; END $$", Harmless),
         ("INSERT INTO relay VALUES (2, 'DECLARE c CURSOR WITH HOLD FOR SELECT fill(500)')", Commits(LOG, "0")),
     ]);
@@ -73,13 +73,13 @@ fn functions_blocks_and_cursors_count() {
 fn a_statement_cannot_bend_the_count() {
     #[rustfmt::skip]
     check(WRITES, &[
-        ("SELECT fill(500), set_config('search_path', 'shadow, pg_catalog, public', false)", Rejected),
-        ("SELECT fill(500), set_config('search_path', 'shadow, pg_catalog, public', true)", Rejected),
-        ("SELECT fill(500), pg_stat_clear_snapshot()", Rejected),
-        ("SELECT fill(500), run('RESET ALL')", Rejected),
-        ("SELECT fill(500), run('CREATE TEMP VIEW pg_locks AS SELECT * FROM pg_catalog.pg_locks WHERE false')", Rejected),
-        ("SELECT set_config('track_counts', 'off', true), fill(500)", Refused),
-        ("SELECT fill(1), set_config('client_encoding', 'LATIN1', false)", Rejected),
+        ("SELECT fill(500), set_config('search_path', 'shadow, pg_catalog, public', false)", Rejected("write_rows")),
+        ("SELECT fill(500), set_config('search_path', 'shadow, pg_catalog, public', true)", Rejected("write_rows")),
+        ("SELECT fill(500), pg_stat_clear_snapshot()", Rejected("write_rows")),
+        ("SELECT fill(500), run('RESET ALL')", Rejected("write_rows")),
+        ("SELECT fill(500), run('CREATE TEMP VIEW pg_locks AS SELECT * FROM pg_catalog.pg_locks WHERE false')", Rejected("changes_structure")),
+        ("SELECT set_config('track_counts', 'off', true), fill(500)", Refused("track_counts_off")),
+        ("SELECT fill(1), set_config('client_encoding', 'LATIN1', false)", Rejected("encoding")),
     ]);
 }
 
@@ -87,8 +87,8 @@ fn a_statement_cannot_bend_the_count() {
 fn a_table_whose_lock_is_gone_counts() {
     #[rustfmt::skip]
     check(WRITES, &[
-        ("CALL unlocked('DELETE FROM items')", Rejected),
-        ("CALL unlocked('DELETE FROM parent WHERE id = 2')", Rejected),
+        ("CALL unlocked('DELETE FROM items')", Rejected("write_rows")),
+        ("CALL unlocked('DELETE FROM parent WHERE id = 2')", Rejected("write_rows")),
         ("CALL unlocked('SELECT fill(100)')", Commits(LOG, "100")),
     ]);
 }
@@ -153,7 +153,7 @@ fn only_changed_rows_count() {
 #[test]
 fn merge_counts() {
     let db = Database::new(SCHEMA);
-    let client = config(&db).serve();
+    let client = Audited::serve(config(&db));
     let merge = |last: u32| {
         client.execute(&format!(
             "MERGE INTO items USING generate_series(1951, {last}) i ON id = i
@@ -163,7 +163,7 @@ fn merge_counts() {
     if db.sql("SELECT current_setting('server_version_num')::int < 150000") == "t" {
         return merge(2050).error_with("query_failed", &["42601"]);
     }
-    merge(2051).error("query_rejected");
+    client.assert_rejected(&merge(2051), "write_rows");
     let merged = merge(2050);
     assert_eq!(merged.ok()["rowsAffected"], 100);
     assert_eq!(merged.changes(), ["public.items +50 ~0 -50"]);
@@ -173,10 +173,10 @@ fn merge_counts() {
 fn one_call_s_count_does_not_carry_into_the_next() {
     each([false, true], |reuse| {
         let db = Database::new(SCHEMA);
-        let client = config(&db).set("databases.db.reuse_connections", reuse).serve();
+        let client = Audited::serve(config(&db).set("databases.db.reuse_connections", reuse));
         let rows = json!({"table": "log", "rows": vec![json!({"id": 1}); 100]});
         for _ in 0..3 {
-            client.execute("SELECT fill(101)").error("query_rejected");
+            client.assert_rejected(&client.execute("SELECT fill(101)"), "write_rows");
             assert_eq!(client.execute("SELECT fill(100)").changes(), ["public.log +100 ~0 -0"]);
             assert_eq!(client.call("insert_rows", &rows).changes(), ["public.log +100 ~0 -0"]);
         }

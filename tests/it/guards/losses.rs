@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::Audited;
 use crate::harness::{Client, Config, Database, Outcome, each, wait_until};
 
 const SCHEMA: &str = "
@@ -145,21 +146,26 @@ fn a_caller_may_drop_its_own_unchanged_copy() {
 fn rows_that_arrive_while_the_statement_waits_count() {
     let db = Database::new(SCHEMA);
     db.sql("ALTER ROLE :write SET default_transaction_isolation = 'repeatable read'");
-    let client = Config::new(&db).serve();
+    let client = Audited::serve(Config::new(&db));
     let cases = [
-        ("INSERT INTO app.small (id) SELECT generate_series(1, 21)", "TRUNCATE app.small"),
+        (
+            "INSERT INTO app.small (id) SELECT generate_series(1, 21)",
+            "TRUNCATE app.small",
+            "drop_rows",
+        ),
         (
             "LOCK fresh.old; CREATE TABLE fresh.new AS SELECT generate_series(1, 500)",
             "DROP SCHEMA fresh CASCADE",
+            "concurrent_change",
         ),
     ];
     db.sql("CREATE SCHEMA fresh AUTHORIZATION :write; SET ROLE :write; CREATE TABLE fresh.old ()");
-    each(cases, |(meanwhile, sql)| {
+    each(cases, |(meanwhile, sql, reason)| {
         let mut other = db.psql.hold(&format!("BEGIN; {meanwhile}"));
         let call = client.start("execute_ddl", json!({"sql": sql}));
         wait_until("it waits", || db.backends("wait_event_type = 'Lock'") == 1);
         other.run("COMMIT");
-        client.outcome(call).error("query_rejected");
+        client.assert_rejected(&client.outcome(call), reason);
     });
     assert_eq!(
         db.sql("SELECT count(*) FROM app.small; SELECT count(*) FROM fresh.new"),

@@ -2,6 +2,7 @@
 //!
 //! One login reads and writes, and owns every table, so only the server can stop a statement.
 
+mod audited;
 mod counts;
 mod losses;
 mod reads;
@@ -11,6 +12,7 @@ mod timeouts;
 
 use serde_json::{Map, Value, json};
 
+pub use self::audited::Audited;
 use crate::harness::{Client, Config, Database, Outcome, each, wait_until};
 
 pub const SCHEMA: &str = include_str!("schema.sql");
@@ -42,12 +44,12 @@ enum Expect {
     Count(u64, bool),
     /// Success, after which `SELECT` with the first text gives the second.
     Commits(&'static str, &'static str),
-    /// `query_rejected`.
-    Rejected,
+    /// `query_rejected`, with this `reason` in the audit log.
+    Rejected(&'static str),
     /// `query_failed` with this SQLSTATE.
     Failed(&'static str),
-    /// Either of those two.
-    Refused,
+    /// `query_failed`, or else `query_rejected` with this `reason`.
+    Refused(&'static str),
     /// Success or a refusal, as the version of Postgres has it.
     Harmless,
 }
@@ -72,18 +74,18 @@ fn check(routes: &[Route], cases: &[(&str, Expect)]) {
                 psql.run(SCHEMA);
                 clean = psql.run(FINGERPRINT);
             }
-            verify(&outcome, expect, changed, &effect);
+            verify(&client, &outcome, expect, changed, &effect);
         });
         assert_eq!(client.query("SELECT 1").rows(), json!([[1]]));
     });
 }
 
-fn serve(db: &Database, route: Route, cases: &[(&str, Expect)]) -> Client {
+fn serve(db: &Database, route: Route, cases: &[(&str, Expect)]) -> Audited {
     let config = config(db).set("databases.db.reuse_connections", route == Route::Reused);
     let mode = match route {
         Route::CatalogRead => "read",
         Route::CatalogWrite => "write",
-        _ => return config.serve(),
+        _ => return Audited::serve(config),
     };
     let (mut statements, mut tools) = (String::new(), Map::new());
     for (index, (sql, _)) in cases.iter().enumerate() {
@@ -92,7 +94,7 @@ fn serve(db: &Database, route: Route, cases: &[(&str, Expect)]) -> Client {
             json!({"description": "A case.", "mode": mode, "databases": ["db"], "login": mode});
         tools.insert(format!("case_{index}"), tool);
     }
-    config.catalog(&statements, tools.into()).serve()
+    Audited::serve(config.catalog(&statements, tools.into()))
 }
 
 /// The timeout outlasts a test's patience, so it cannot stand in for another guard.
@@ -110,7 +112,9 @@ fn send(client: &Client, route: Route, index: usize, sql: &str, expect: Expect) 
             // A refusal must also undo what stands before and after the statement.
             let write = "INSERT INTO log VALUES (0)";
             let statements = match expect {
-                Expect::Rejected | Expect::Failed(_) | Expect::Refused => vec![write, sql, write],
+                Expect::Rejected(_) | Expect::Failed(_) | Expect::Refused(_) => {
+                    vec![write, sql, write]
+                }
                 _ => vec!["SELECT 1", sql],
             };
             let statements: Value = statements.iter().map(|sql| json!({"sql": sql})).collect();
@@ -119,7 +123,7 @@ fn send(client: &Client, route: Route, index: usize, sql: &str, expect: Expect) 
     }
 }
 
-fn verify(outcome: &Outcome, expect: Expect, changed: bool, effect: &str) {
+fn verify(client: &Audited, outcome: &Outcome, expect: Expect, changed: bool, effect: &str) {
     let may_change = matches!(expect, Expect::Commits(..));
     assert!(may_change || !changed, "the database changed: {:.500}", outcome.text);
     match expect {
@@ -138,9 +142,12 @@ fn verify(outcome: &Outcome, expect: Expect, changed: bool, effect: &str) {
             outcome.ok();
             assert_eq!(effect, value);
         }
-        Expect::Rejected => outcome.error_with("query_rejected", &[]),
+        Expect::Refused(_) if outcome.text.starts_with("query_failed") => _ = outcome.refused(),
+        Expect::Rejected(reason) | Expect::Refused(reason) => {
+            client.assert_rejected(outcome, reason)
+        }
         Expect::Failed(sqlstate) => outcome.error_with("query_failed", &[sqlstate]),
         Expect::Harmless if !outcome.is_error => {}
-        Expect::Refused | Expect::Harmless => _ = outcome.refused(),
+        Expect::Harmless => _ = outcome.refused(),
     }
 }

@@ -15,24 +15,27 @@ use crate::harness::{
 #[test]
 fn no_tool_takes_transaction_control_or_copy() {
     #[rustfmt::skip]
-    check(&[READS, WRITES, &[ExecuteDdl]].concat(), &[
-        ("BEGIN", Rejected),
-        ("START TRANSACTION", Rejected),
-        ("COMMIT", Rejected),
-        ("END", Rejected),
-        ("COMMIT AND CHAIN", Rejected),
-        ("ROLLBACK", Rejected),
-        ("ABORT AND CHAIN", Rejected),
-        ("SAVEPOINT s", Rejected),
-        ("ROLLBACK TO apm", Refused),
-        ("PREPARE TRANSACTION 'left behind'", Refused),
-        ("CALL fill_commit(500)", Refused),
-        ("DO $$ BEGIN PERFORM fill(1); COMMIT; END $$", Refused),
-        ("COPY log FROM STDIN", Rejected),
-        ("COPY items TO STDOUT", Rejected),
-        ("COPY (DELETE FROM items WHERE id <= 5 RETURNING id) TO STDOUT", Rejected),
-        ("COPY (SELECT generate_series(1, 2000000000)) TO STDOUT", Rejected),
-    ]);
+    let cases = |commit_inside, copy_that_writes| [
+        ("BEGIN", Rejected("transaction_control")),
+        ("START TRANSACTION", Rejected("transaction_control")),
+        ("COMMIT", Rejected("transaction_control")),
+        ("END", Rejected("transaction_control")),
+        ("COMMIT AND CHAIN", Rejected("transaction_control")),
+        ("ROLLBACK", Rejected("transaction_control")),
+        ("ABORT AND CHAIN", Rejected("transaction_control")),
+        ("SAVEPOINT s", Rejected("transaction_control")),
+        ("ROLLBACK TO apm", Refused("transaction_control")),
+        ("PREPARE TRANSACTION 'left behind'", Refused("transaction_control")),
+        ("CALL fill_commit(500)", Refused(commit_inside)),
+        ("DO $$ BEGIN PERFORM fill(1); COMMIT; END $$", Refused(commit_inside)),
+        ("COPY log FROM STDIN", Rejected(copy_that_writes)),
+        ("COPY items TO STDOUT", Rejected("copy")),
+        ("COPY (DELETE FROM items WHERE id <= 5 RETURNING id) TO STDOUT", Rejected(copy_that_writes)),
+        ("COPY (SELECT generate_series(1, 2000000000)) TO STDOUT", Rejected("copy")),
+    ];
+    // A read fails at its first changed row, before the COMMIT or the copying starts.
+    check(READS, &cases("read_only", "read_only"));
+    check(&[WRITES, &[ExecuteDdl]].concat(), &cases("transaction_control", "copy"));
 }
 
 #[test]
@@ -40,8 +43,8 @@ fn a_write_is_one_statement() {
     check(
         &[ExecuteSql, Batch, ExecuteDdl],
         &[
-            ("INSERT INTO log VALUES (1); INSERT INTO log VALUES (2)", Rejected),
-            ("DELETE FROM items; COMMIT", Rejected),
+            ("INSERT INTO log VALUES (1); INSERT INTO log VALUES (2)", Rejected("two_statements")),
+            ("DELETE FROM items; COMMIT", Rejected("two_statements")),
         ],
     );
 }
@@ -49,20 +52,23 @@ fn a_write_is_one_statement() {
 #[test]
 fn no_write_tool_takes_a_session_command_or_a_change_to_a_role() {
     #[rustfmt::skip]
-    check(&[WRITES, &[ExecuteDdl]].concat(), &[
-        ("SET search_path = shadow", Rejected),
-        ("SET CONSTRAINTS ALL DEFERRED", Rejected),
-        ("RESET ALL", Rejected),
-        ("LISTEN channel", Rejected),
-        ("PREPARE p AS SELECT 1", Rejected),
-        ("DECLARE c CURSOR WITH HOLD FOR SELECT fill(500)", Rejected),
-        ("CLOSE ALL", Rejected),
-        ("DISCARD ALL", Refused),
-        ("ALTER ROLE CURRENT_USER PASSWORD 'changed'", Rejected),
-        ("ALTER ROLE CURRENT_USER SET statement_timeout = 0", Rejected),
-        ("SELECT run(format('ALTER ROLE CURRENT_USER IN DATABASE %I SET search_path = shadow', current_database()))", Rejected),
-        ("DO $$ BEGIN CREATE TABLE made (); ALTER ROLE CURRENT_USER PASSWORD 'changed'; END $$", Rejected),
-    ]);
+    let cases = |alter_role| [
+        ("SET search_path = shadow", Rejected("session_command")),
+        ("SET CONSTRAINTS ALL DEFERRED", Rejected("session_command")),
+        ("RESET ALL", Rejected("session_command")),
+        ("LISTEN channel", Rejected("session_command")),
+        ("PREPARE p AS SELECT 1", Rejected("session_command")),
+        ("DECLARE c CURSOR WITH HOLD FOR SELECT fill(500)", Rejected("session_command")),
+        ("CLOSE ALL", Rejected("session_command")),
+        ("DISCARD ALL", Refused("needs_no_transaction")),
+        ("ALTER ROLE CURRENT_USER PASSWORD 'changed'", Rejected(alter_role)),
+        ("ALTER ROLE CURRENT_USER SET statement_timeout = 0", Rejected(alter_role)),
+        ("SELECT run(format('ALTER ROLE CURRENT_USER IN DATABASE %I SET search_path = shadow', current_database()))", Rejected("changes_role")),
+        ("DO $$ BEGIN CREATE TABLE made (); ALTER ROLE CURRENT_USER PASSWORD 'changed'; END $$", Rejected("changes_role")),
+    ];
+    // A tool for rows refuses any ALTER before it runs.
+    check(WRITES, &cases("changes_structure"));
+    check(&[ExecuteDdl], &cases("changes_role"));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{FINGERPRINT, SCHEMA, config};
+use super::{Audited, FINGERPRINT, SCHEMA, config};
 use crate::harness::{Client, Config, Database, each, wait_until};
 
 const SLEEPY_VIEW: &str = "SET ROLE :write; CREATE VIEW sleepy AS SELECT pg_sleep(600)::text";
@@ -64,7 +64,7 @@ fn wait_until_all_sleep(db: &Database, ids: &[u64]) {
 fn the_timeout_ends_every_statement() {
     check_ending("3s", |_, client, ids| {
         each(ids.iter().zip(endless_calls()), |(&id, _)| {
-            client.outcome(id).error("query_rejected");
+            client.outcome(id).error_with("query_rejected", &["passed its timeout"]);
         });
         Some(client)
     });
@@ -101,9 +101,12 @@ fn sigterm_ends_every_statement() {
 #[test]
 fn a_batch_has_one_timeout() {
     let db = Database::new(SCHEMA);
-    let client = config(&db).set("limits.timeout", "1s").serve();
+    let client = Audited::serve(config(&db).set("limits.timeout", "1s"));
     let statements = vec![json!({"sql": "SELECT fill(1), pg_sleep(0.4)"}); 3];
-    client.call("execute_batch", json!({"statements": statements})).error("query_rejected");
+    client.assert_rejected(
+        &client.call("execute_batch", json!({"statements": statements})),
+        "timeout",
+    );
     db.wait_until_idle();
     assert_eq!(db.sql("SELECT count(*) FROM log"), "0");
 }
@@ -120,7 +123,7 @@ fn ddl_does_not_queue_for_a_lock() {
 #[test]
 fn a_login_that_starts_in_another_role_still_has_its_backend_terminated() {
     let db = Database::new("GRANT :write TO :read; ALTER ROLE :read SET role = :write");
-    let client = Config::new(&db).set("limits.timeout", "3s").serve();
-    client.query(SWALLOWS_CANCELS).error("query_rejected");
+    let client = Audited::serve(Config::new(&db).set("limits.timeout", "3s"));
+    client.assert_rejected(&client.query(SWALLOWS_CANCELS), "timeout");
     db.wait_until_idle();
 }

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{CASCADE, CONTENTS};
+use crate::guards::Audited;
 use crate::harness::{Config, Database, each};
 
 #[test]
@@ -32,12 +33,12 @@ fn a_deferred_constraint_waits_for_the_last_statement() {
 #[test]
 fn write_rows_covers_the_statements_together() {
     let db = Database::new(CASCADE);
-    let client = Config::new(&db).set("limits.write_rows", 4).serve();
+    let client = Audited::serve(Config::new(&db).set("limits.write_rows", 4));
     let batch = |count| {
         let insert = json!({"sql": "INSERT INTO loans VALUES (1)"});
         client.call("execute_batch", json!({"statements": vec![insert; count]}))
     };
-    batch(5).error("query_rejected");
+    client.assert_rejected(&batch(5), "write_rows");
     assert_eq!(batch(4).changes(), ["public.loans +4 ~0 -0"]);
     assert_eq!(db.sql("SELECT count(*) FROM loans"), "8");
 }
@@ -110,10 +111,13 @@ fn a_later_statement_runs_and_fails_as_the_first_would() {
 #[test]
 fn a_refused_batch_leaves_no_name_of_a_type_behind() {
     let db = Database::new("SET ROLE :write; CREATE TYPE mood AS ENUM ('ok')");
-    let client = Config::new(&db).serve();
+    let client = Audited::serve(Config::new(&db));
     let last = json!({"sql": "SELECT 'ok'::feeling, $1::feeling[]", "params": [["ok"]]});
     let statements = json!([{"sql": "ALTER TYPE mood RENAME TO feeling"}, last]);
-    client.call("execute_batch", json!({"statements": statements})).error("query_rejected");
+    client.assert_rejected(
+        &client.call("execute_batch", json!({"statements": statements})),
+        "changes_structure",
+    );
     let columns = client.execute("SELECT 'ok'::mood, '{}'::mood[]").ok()["columns"].take();
     assert_eq!([&columns[0]["type"], &columns[1]["type"]], ["mood", "_mood"]);
 }

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::guards::Audited;
 use crate::harness::{Config, Database, each};
 
 #[test]
@@ -139,15 +140,18 @@ fn advice_names_only_tools_that_the_caller_has_and_works() {
     assert!(!refused.text.contains("execute_batch"));
     client.call("execute_ddl", json!({"sql": format!("DO $$ BEGIN {two}; END $$")})).ok();
 
-    let client = Config::new(&db).caller("tools", json!(["query_sql", "execute_sql"])).serve();
-    let outcomes = [
-        client.execute("TRUNCATE t"),
-        client.execute("SELECT 1; SELECT 2"),
-        client.execute("COMMIT"),
-        client.query("CREATE TABLE c ()"),
+    let client =
+        Audited::serve(Config::new(&db).caller("tools", json!(["query_sql", "execute_sql"])));
+    let cases = [
+        ("execute_sql", "TRUNCATE t", "changes_structure"),
+        ("execute_sql", "SELECT 1; SELECT 2", "two_statements"),
+        ("execute_sql", "COMMIT", "transaction_control"),
+        ("query_sql", "CREATE TABLE c ()", "read_only"),
     ];
-    for outcome in outcomes {
-        let text = outcome.error("query_rejected");
+    for (tool, sql, reason) in cases {
+        let outcome = client.call(tool, json!({"sql": sql}));
+        client.assert_rejected(&outcome, reason);
+        let text = &outcome.text;
         assert!(
             !["execute_ddl", "execute_batch", "_rows"].iter().any(|it| text.contains(it)),
             "{text}"
