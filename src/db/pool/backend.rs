@@ -4,14 +4,14 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::Duration;
 
-use adaptive_pg_wire::{Connection, Route};
+use adaptive_pg_wire::Route;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::connections::Pool;
-use super::neighbours::Slot;
+use super::link::Link;
+use super::neighbours::{Member, Slot};
 use super::removal::remove;
 use crate::db::pool::login::{ConnectError, Way};
 
@@ -24,28 +24,19 @@ const SECOND_CHOICE_LIFETIME: Duration = Duration::from_secs(5);
 /// socket would not do: a `COMMIT` that waits for a synchronous standby never notices that.
 pub(in crate::db) struct Backend(Option<Box<Link>>);
 
-pub(in crate::db) struct Link {
-    pub connection: Connection,
-    /// The pid and the start of the transaction that a call has begun on it.
-    pub transaction: Option<(i32, String)>,
-    pub(super) started: Instant,
-    role_checked: Instant,
-    pub(super) slot: Slot,
-}
-
 impl Backend {
     /// Logs in, giving each host `patience` before the next is tried. The caller bounds the whole.
     pub(super) async fn start(
-        pool: &Arc<Pool>,
+        pool: Arc<dyn Member>,
         permit: OwnedSemaphorePermit,
         patience: Duration,
     ) -> Result<Self, ConnectError> {
         let started = Instant::now();
-        let connection = pool.login.connect(Way::Search(patience)).await?;
-        let slot = Slot::new(pool, permit, connection.route());
+        let connection = pool.login().connect(Way::Search(patience)).await?;
+        let slot = Slot::new(pool.clone(), permit, connection.route());
         let link = Link { connection, transaction: None, started, role_checked: started, slot };
         let mut backend = Self(Some(Box::new(link)));
-        pool.login.probe(&mut backend.connection).await?;
+        pool.login().probe(&mut backend.connection).await?;
         Ok(backend)
     }
 
@@ -53,7 +44,7 @@ impl Backend {
     /// trip, since a call can move to another host only before its statement is sent.
     pub(super) async fn is_usable(&mut self) -> bool {
         let Link { connection, started, role_checked, slot, .. } = &mut **self;
-        let connector = &slot.pool.login.connector;
+        let connector = &slot.pool.login().connector;
         let is_due = connector.has_several_hosts()
             && connector.is_second_choice(connection)
             && started.elapsed() > SECOND_CHOICE_LIFETIME;

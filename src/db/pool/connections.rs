@@ -2,16 +2,17 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::pin::pin;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
-use adaptive_pg_wire::{Limit, Route};
+use adaptive_pg_wire::Route;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::backend::Backend;
-use super::neighbours::{Crowd, Line, Neighbours, Presence, SETTLING};
+use super::neighbours::{Boxed, Crowd, Line, Member, Neighbours, Presence};
+use super::patience::{HURRY, PATIENCE};
 use super::preamble::warm;
 use super::row_security::RowSecurity;
 use crate::base::error::ToolError;
@@ -22,14 +23,8 @@ use crate::db::sql::Origin;
 use crate::observe::{Event, emit};
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
-/// How long a backend that no call waits for gets to start, or an idle one to exit.
-pub(super) const PATIENCE: Duration = Duration::from_secs(5);
-/// The longest that one host, kept link or spare may take while there is another to try.
-pub(super) const HURRY: Duration = Duration::from_secs(2);
 /// Two let one backend start while the other serves.
 const SPARES: usize = 2;
-/// How long after a refusal the calls keep to the line, and no spares are opened.
-const CROWDED_FOR: Duration = Duration::from_secs(10);
 /// A visit that has no connection after this long lets the next one start, so that silent databases
 /// hold up no other. One that has a connection gets three times as long.
 const SLOW_VISIT: Duration = Duration::from_secs(1);
@@ -67,9 +62,9 @@ pub struct Pool {
     pub(super) waiting: Mutex<Waiting>,
     pub(super) refilled: Notify,
     /// The one connection beyond `slots`, which only terminates a backend that ignores cancels.
-    pub(super) rescue: Arc<Semaphore>,
+    rescue: Arc<Semaphore>,
     neighbours: Arc<Neighbours>,
-    pub(super) presence: Mutex<Presence>,
+    presence: Mutex<Presence>,
 }
 
 pub(super) struct Waiting {
@@ -115,7 +110,7 @@ impl Pool {
             presence: Mutex::default(),
             settings,
         });
-        neighbours.add(&pool);
+        neighbours.add(pool.clone());
         tokio::spawn(Self::reap(Arc::downgrade(&pool)));
         pool
     }
@@ -204,21 +199,6 @@ impl Pool {
         !waiting.idle.is_empty() || !waiting.spares.is_empty()
     }
 
-    /// Closes one idle backend or spare, if there is any, and waits until it is gone.
-    pub(super) async fn close_one(&self) -> bool {
-        let backend = match self.take_idle(|_| true) {
-            Some(backend) => Some(backend),
-            None => match self.take_spare() {
-                Some(spare) => ready(spare, HURRY).await,
-                None => return false,
-            },
-        };
-        if let Some(backend) = backend {
-            backend.close().await;
-        }
-        true
-    }
-
     /// Spares would take the room that calls wait for, so a crowded server gets none.
     pub(super) fn open_spares(self: &Arc<Self>) {
         let PoolSettings { keeps_spares, reuse_connections, .. } = self.settings;
@@ -231,10 +211,10 @@ impl Pool {
         {
             let pool = self.clone();
             let start = async move {
-                let started = Backend::start(&pool, permit, HURRY).await;
+                let started = Backend::start(pool.clone(), permit, HURRY).await;
                 let mut backend = started
                     .map_err(|error| {
-                        pool.note_refusal(&error);
+                        Crowd::after(pool.clone(), &error);
                         emit(Event::SpareFailed(&ToolError::from(error).message));
                     })
                     .ok()?;
@@ -287,7 +267,7 @@ impl Pool {
     ) -> Option<Result<Backend, ConnectError>> {
         let (pool, (mut sender, receiver)) = (self.clone(), oneshot::channel());
         tokio::spawn(async move {
-            let mut start = Box::pin(Backend::start(&pool, permit, patience));
+            let mut start = Box::pin(Backend::start(pool.clone(), permit, patience));
             tokio::select! {
                 started = &mut start => return drop(sender.send(started)),
                 () = sender.closed() => {}
@@ -323,7 +303,7 @@ impl Pool {
             if let Ok(outcome) = timeout(SLOW_VISIT, &mut visit).await {
                 return outcome;
             }
-            if pools.iter().all(|pool| pool.presence.lock().unwrap().backends.is_empty()) {
+            if pools.iter().all(|pool| pool.presence().is_empty()) {
                 break;
             }
         }
@@ -333,42 +313,50 @@ impl Pool {
 
     /// The line that its calls have to join, while its server is crowded.
     pub(super) fn line(&self) -> Option<Line> {
-        let presence = self.presence.lock().unwrap();
-        let (line, since) = presence.line.as_ref()?;
-        (since.elapsed() < CROWDED_FOR).then(|| line.clone())
+        self.presence().line()
     }
 
-    /// If `error` is for lack of room, puts the pools that share the limit into one line.
-    pub(super) fn note_refusal(self: &Arc<Self>, error: &ConnectError) -> Option<Crowd> {
-        let (server, limit) = error.reached_limit()?;
-        let shares_limit = |other: &Arc<Self>| {
-            let (ours, theirs) = (self.login.config(), other.login.config());
-            let has_backend = other.is_on(server) || other.has_left(server, SETTLING);
-            has_backend
-                && match limit {
-                    Limit::Role => ours.user() == theirs.user(),
-                    Limit::Database => ours.database() == theirs.database(),
-                    Limit::Server => true,
-                }
-        };
-        // The lock is held to the end, so that refusals at the same moment agree on one line.
-        let all = self.neighbours.pools.lock().unwrap();
-        let pools = Vec::from_iter(all.iter().filter_map(Weak::upgrade).filter(shares_limit));
-        let line = pools.iter().chain([self]).find_map(|pool| pool.line()).unwrap_or_default();
-        for pool in pools.iter().chain([self]) {
-            pool.presence.lock().unwrap().line = Some((line.clone(), Instant::now()));
-        }
-        Some(Crowd { refused: self.clone(), pools, server: server.clone(), line })
+    pub(super) fn has_idle_for(&self, reuse: &Reuse) -> bool {
+        self.waiting.lock().unwrap().idle.iter().any(|(_, kept_for, _)| kept_for == reuse)
+    }
+}
+
+impl Member for Pool {
+    fn login(&self) -> &Login {
+        &self.login
     }
 
-    fn is_on(&self, server: &Route) -> bool {
-        self.presence.lock().unwrap().backends.iter().any(|route| route.is_same_server(server))
+    fn neighbours(&self) -> &Neighbours {
+        &self.neighbours
     }
 
-    pub(super) fn has_left(&self, server: &Route, within: Duration) -> bool {
-        let exit = &self.presence.lock().unwrap().last_exit;
-        exit.as_ref()
-            .is_some_and(|(route, at)| route.is_same_server(server) && at.elapsed() <= within)
+    fn presence(&self) -> MutexGuard<'_, Presence> {
+        self.presence.lock().unwrap()
+    }
+
+    fn close_one(&self) -> Boxed<'_, bool> {
+        Box::pin(async {
+            let backend = match self.take_idle(|_| true) {
+                Some(backend) => Some(backend),
+                None => match self.take_spare() {
+                    Some(spare) => ready(spare, HURRY).await,
+                    None => return false,
+                },
+            };
+            if let Some(backend) = backend {
+                backend.close().await;
+            }
+            true
+        })
+    }
+
+    fn rescue_permit(&self) -> Boxed<'_, OwnedSemaphorePermit> {
+        Box::pin(async {
+            match self.slots.clone().try_acquire_owned() {
+                Ok(permit) => permit,
+                Err(_) => acquire(&self.rescue).await,
+            }
+        })
     }
 }
 

@@ -8,7 +8,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::backend::Backend;
-use super::connections::{HURRY, Pool, Reuse, acquire};
+use super::connections::{Pool, Reuse, acquire};
+use super::neighbours::Crowd;
+use super::patience::HURRY;
 use crate::base::error::{Result, ToolError};
 use crate::base::names::PrincipalId;
 use crate::db::deadline::Deadline;
@@ -85,10 +87,10 @@ impl Turn {
                 Ok(backend) => break (backend, true, false),
                 Err(error) => error,
             };
-            let Some(crowd) = pool.note_refusal(&error) else { return Err(error.into()) };
+            let Some(crowd) = Crowd::after(pool.clone(), &error) else { return Err(error.into()) };
             let may_retry = async {
                 if place.is_some() {
-                    return crowd.wait_for_room(&reuse, asked, tried).await;
+                    return crowd.wait_for_room(|| pool.has_idle_for(&reuse), asked, tried).await;
                 }
                 place = Some(crowd.line.clone().lock_owned().await);
                 true

@@ -3,8 +3,10 @@
 mod backend;
 mod connections;
 mod lease;
+mod link;
 pub(super) mod login;
 mod neighbours;
+mod patience;
 pub(super) mod preamble;
 pub(super) mod probe;
 mod removal;

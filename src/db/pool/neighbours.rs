@@ -4,26 +4,44 @@
 //! limit are a crowd. Their calls then form one line, and the first in it closes what is unused or
 //! waits for what is in use.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
-use adaptive_pg_wire::Route;
+use adaptive_pg_wire::{Limit, Route};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep};
 
-use super::connections::{Pool, Reuse};
+use super::login::{ConnectError, Login};
 
+/// How long after a refusal the calls keep to the line, and no spares are opened.
+const CROWDED_FOR: Duration = Duration::from_secs(10);
 /// Logins that race can all be refused, and a refused one takes room until it has exited. So a
 /// refusal is believed only after this long with no connection of ours.
-pub(super) const SETTLING: Duration = Duration::from_millis(250);
+const SETTLING: Duration = Duration::from_millis(250);
 /// How often the first in line looks at our own pools.
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 /// How often it asks Postgres again in any case, since other programs leave too.
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 const VISITS_AT_ONCE: usize = 8;
+pub(super) type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+/// A pool, as its own backends and its neighbours see it. A pool owns its backends, and this is all
+/// that they may ask of it in return.
+pub(super) trait Member: Send + Sync {
+    fn login(&self) -> &Login;
+    fn neighbours(&self) -> &Neighbours;
+    fn presence(&self) -> MutexGuard<'_, Presence>;
+    /// Closes one idle backend or spare, if there is any, and waits until it is gone.
+    fn close_one(&self) -> Boxed<'_, bool>;
+    /// Leave to open a connection that terminates a backend: a free slot, or else the one beyond
+    /// the limit.
+    fn rescue_permit(&self) -> Boxed<'_, OwnedSemaphorePermit>;
+}
+
 /// All pools of the process.
 pub struct Neighbours {
-    pub(super) pools: Mutex<Vec<Weak<Pool>>>,
+    pools: Mutex<Vec<Weak<dyn Member>>>,
     pub(super) visits: Semaphore,
 }
 
@@ -34,10 +52,10 @@ impl Default for Neighbours {
 }
 
 impl Neighbours {
-    pub(super) fn add(&self, pool: &Arc<Pool>) {
+    pub(super) fn add(&self, pool: Arc<dyn Member>) {
         let mut pools = self.pools.lock().unwrap();
         pools.retain(|pool| pool.strong_count() > 0);
-        pools.push(Arc::downgrade(pool));
+        pools.push(Arc::downgrade(&pool));
     }
 }
 
@@ -48,29 +66,52 @@ pub(super) type Line = Arc<tokio::sync::Mutex<()>>;
 #[derive(Default)]
 pub(super) struct Presence {
     /// The server of each backend that is not yet gone.
-    pub(super) backends: Vec<Route>,
-    pub(super) last_exit: Option<(Route, Instant)>,
+    backends: Vec<Route>,
+    last_exit: Option<(Route, Instant)>,
     /// Its line, and the time of the last refusal.
-    pub(super) line: Option<(Line, Instant)>,
+    line: Option<(Line, Instant)>,
+}
+
+impl Presence {
+    pub fn is_empty(&self) -> bool {
+        self.backends.is_empty()
+    }
+
+    /// The line that the pool's calls have to join, while its server is crowded.
+    pub fn line(&self) -> Option<Line> {
+        let (line, since) = self.line.as_ref()?;
+        (since.elapsed() < CROWDED_FOR).then(|| line.clone())
+    }
+
+    /// Whether the pool has a connection on `server`, or has just had one.
+    fn takes_room_on(&self, server: &Route) -> bool {
+        self.backends.iter().any(|route| route.is_same_server(server))
+            || self.has_left(server, SETTLING)
+    }
+
+    fn has_left(&self, server: &Route, within: Duration) -> bool {
+        let exit = self.last_exit.as_ref();
+        exit.is_some_and(|(route, at)| route.is_same_server(server) && at.elapsed() <= within)
+    }
 }
 
 /// A backend's part of `max_connections`, and its entry in the pool's [`Presence`].
 pub(super) struct Slot {
-    pub pool: Arc<Pool>,
+    pub pool: Arc<dyn Member>,
     route: Route,
     _permit: OwnedSemaphorePermit,
 }
 
 impl Slot {
-    pub fn new(pool: &Arc<Pool>, permit: OwnedSemaphorePermit, route: &Route) -> Self {
-        pool.presence.lock().unwrap().backends.push(route.clone());
-        Self { pool: pool.clone(), route: route.clone(), _permit: permit }
+    pub fn new(pool: Arc<dyn Member>, permit: OwnedSemaphorePermit, route: &Route) -> Self {
+        pool.presence().backends.push(route.clone());
+        Self { pool, route: route.clone(), _permit: permit }
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let mut presence = self.pool.presence.lock().unwrap();
+        let mut presence = self.pool.presence();
         if let Some(index) = presence.backends.iter().position(|route| *route == self.route) {
             presence.last_exit = Some((presence.backends.swap_remove(index), Instant::now()));
         }
@@ -79,17 +120,45 @@ impl Drop for Slot {
 
 /// The pools that share a limit which Postgres has reached.
 pub(super) struct Crowd {
-    pub(super) refused: Arc<Pool>,
     /// Those that have a connection on the server, or have just had one.
-    pub(super) pools: Vec<Arc<Pool>>,
-    pub(super) server: Route,
+    pools: Vec<Arc<dyn Member>>,
+    server: Route,
     pub line: Line,
 }
 
 impl Crowd {
+    /// If Postgres has `refused` a pool for lack of room, puts the pools that share the limit into
+    /// one line.
+    pub fn after(refused: Arc<dyn Member>, error: &ConnectError) -> Option<Self> {
+        let (server, limit) = error.reached_limit()?;
+        let shares_limit = |other: &Arc<dyn Member>| {
+            let (ours, theirs) = (refused.login().config(), other.login().config());
+            other.presence().takes_room_on(server)
+                && match limit {
+                    Limit::Role => ours.user() == theirs.user(),
+                    Limit::Database => ours.database() == theirs.database(),
+                    Limit::Server => true,
+                }
+        };
+        // The lock is held to the end, so that refusals at the same moment agree on one line.
+        let all = refused.neighbours().pools.lock().unwrap();
+        let pools = Vec::from_iter(all.iter().filter_map(Weak::upgrade).filter(shares_limit));
+        let members = || pools.iter().chain([&refused]);
+        let line = members().find_map(|pool| pool.presence().line()).unwrap_or_default();
+        for pool in members() {
+            pool.presence().line = Some((line.clone(), Instant::now()));
+        }
+        Some(Self { pools, server: server.clone(), line })
+    }
+
     /// Waits until another attempt is worth making, for a call that has wanted a backend since
     /// `asked` and was refused at `tried`. Returns false if no connection of ours is in the way.
-    pub async fn wait_for_room(&self, reuse: &Reuse, asked: Instant, tried: Instant) -> bool {
+    pub async fn wait_for_room(
+        &self,
+        can_reuse: impl Fn() -> bool,
+        asked: Instant,
+        tried: Instant,
+    ) -> bool {
         if self.pools.is_empty() {
             let is_early = asked.elapsed() < SETTLING;
             if is_early {
@@ -97,12 +166,9 @@ impl Crowd {
             }
             return is_early;
         }
-        let can_reuse = || {
-            let waiting = self.refused.waiting.lock().unwrap();
-            waiting.idle.iter().any(|(_, kept_for, _)| kept_for == reuse)
+        let one_has_left = || {
+            self.pools.iter().any(|pool| pool.presence().has_left(&self.server, tried.elapsed()))
         };
-        let one_has_left =
-            || self.pools.iter().any(|pool| pool.has_left(&self.server, tried.elapsed()));
         while !(can_reuse() || one_has_left() || self.close_one().await)
             && tried.elapsed() < RETRY_EVERY
         {

@@ -6,8 +6,9 @@ use adaptive_pg_wire::{self as wire, Canceller, Connection, Field, Message};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use super::backend::Link;
-use super::connections::{HURRY, PATIENCE, acquire};
+use super::link::Link;
+use super::neighbours::Crowd;
+use super::patience::{HURRY, PATIENCE};
 use crate::db::deadline::GRACE;
 use crate::db::pipeline::{PIN_PATH, ask, send};
 use crate::db::pool::login::Way;
@@ -94,14 +95,11 @@ async fn terminate(link: &Link, patience: Duration) -> Fate {
     let Some((pid, started)) = &link.transaction else { return Fate::Unreachable };
     let pool = &link.slot.pool;
     let attempt = async {
-        let _permit = match pool.slots.clone().try_acquire_owned() {
-            Ok(permit) => permit,
-            Err(_) => acquire(&pool.rescue).await,
-        };
+        let _permit = pool.rescue_permit().await;
         let mut other = loop {
-            match pool.login.connect(Way::Back(link.connection.route())).await {
+            match pool.login().connect(Way::Back(link.connection.route())).await {
                 Ok(other) => break other,
-                Err(error) => match pool.note_refusal(&error) {
+                Err(error) => match Crowd::after(pool.clone(), &error) {
                     Some(crowd) if crowd.close_one().await => {}
                     Some(_) => return Fate::Hidden,
                     None => return Fate::Unreachable,

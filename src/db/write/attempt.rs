@@ -5,14 +5,16 @@ use std::collections::HashSet;
 use super::brake;
 use super::counters::REDIRECTS;
 use super::effect::{Effect, first_few};
+use super::evidence::Evidence;
 use super::execution::{Ran, execute};
 use super::intent::{Intent, Write};
 use super::losses::{Census, Damage};
 use super::progress::Progress;
+use super::rows_affected::{may_be_redirected, rows_affected};
 use super::scratch::{Scratch, ScratchOwner};
 use super::screen::{Screened, screen};
 use super::sequences::Sequences;
-use super::verdict::Evidence;
+use super::verdict;
 use crate::base::error::ToolError;
 use crate::db::fault::Fault;
 use crate::db::pipeline::send;
@@ -108,7 +110,7 @@ impl Attempt<'_> {
         Ran { evidence, before, files, mut returned, list_as_text }: Ran<'_>,
         census: Option<Census>,
     ) -> Result<Outcome, Fault> {
-        evidence.check_kind()?;
+        verdict::check_kind(&evidence)?;
         let mut aftermath = None;
         if let Some(files) = files
             && evidence.has_changed_structure()?
@@ -118,20 +120,15 @@ impl Attempt<'_> {
         let none = (HashSet::new(), Damage::new());
         let (old, damage) =
             aftermath.as_ref().map_or((&none.0, &none.1), |it| (&it.old, &it.damage));
-        evidence.stays_within_cap(exchange.terms.limits.write_rows, old)?;
+        verdict::stays_within_cap(&evidence, exchange.terms.limits.write_rows, old)?;
         let destroyed = match census.zip(self.expected.as_ref()) {
             Some((census, expected)) => census.compare(exchange, damage, expected).await?,
             None if damage.is_empty() => Vec::new(),
             None => return Ok(Outcome::Damages(damage.clone())),
         };
 
-        let mut redirects = Vec::new();
-        if evidence.may_be_redirected() {
-            exchange.queue_optional(REDIRECTS, &[]);
-            redirects = exchange.optional_records().await?.unwrap_or_default();
-        }
         let mut effect = Effect {
-            rows_affected: evidence.rows_affected(&redirects),
+            rows_affected: count_affected(exchange, &evidence).await?,
             changes: evidence.changes(evidence.visible),
             all_changes: evidence.changes(None),
             notices: std::mem::take(&mut returned.report.notices),
@@ -159,6 +156,19 @@ impl Attempt<'_> {
         exchange.catch_up().await?;
         Ok(Outcome::Allowed(Box::new(Allowed { effect, returned, scratch })))
     }
+}
+
+/// Asks for the rules and triggers only where they could change the answer.
+async fn count_affected(
+    exchange: &mut Exchange<'_>,
+    evidence: &Evidence<'_>,
+) -> Result<u64, Fault> {
+    let mut redirects = Vec::new();
+    if may_be_redirected(evidence) {
+        exchange.queue_optional(REDIRECTS, &[]);
+        redirects = exchange.optional_records().await?.unwrap_or_default();
+    }
+    Ok(rows_affected(evidence, &redirects))
 }
 
 /// An agent may take `CREATE TEMP TABLE backup AS …` for a backup.

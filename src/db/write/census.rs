@@ -127,9 +127,13 @@ pub struct Fingerprint(HashMap<(usize, Option<String>), (u64, String)>);
 
 impl Fingerprint {
     pub async fn read(exchange: &mut Exchange<'_>) -> Result<Self, Fault> {
-        let rows: Vec<(usize, Option<String>, u64, String)> = exchange.records().await?;
+        Ok(Self::from_rows(exchange.records().await?))
+    }
+
+    /// Takes the rows of [`fingerprint_query`], which counts its parts from 1.
+    pub fn from_rows(rows: Vec<(usize, Option<String>, u64, String)>) -> Self {
         let entry = |(part, hash, rows, sum): (usize, _, _, _)| ((part - 1, hash), (rows, sum));
-        Ok(Self(rows.into_iter().map(entry).collect()))
+        Self(rows.into_iter().map(entry).collect())
     }
 
     pub fn rows(&self, part: usize) -> u64 {

@@ -7,11 +7,11 @@
 use std::ops::Range;
 
 use super::counters::BASELINE;
+use super::evidence::{self, Before, Evidence, Touched, is_ddl};
 use super::intent::{Intent, Write};
 use super::progress::Progress;
 use super::screen::Screened;
 use super::structure::Files;
-use super::verdict::{self, Before, Evidence, Touched, is_ddl};
 use super::{brake, settle};
 use crate::base::error::ToolError;
 use crate::db::fault::{Fault, GUARD};
@@ -55,7 +55,7 @@ pub async fn execute<'a>(
     let (touched, report) = execution.read_end().await?;
 
     let Execution { tags, rows, list_as_text, .. } = execution;
-    let touched = verdict::since(&before, touched);
+    let touched = evidence::since(&before, touched);
     let evidence = Evidence { intent: write.intent, tags, touched, visible: exchange.terms.tables };
     Ok(Ran { evidence, before, files, returned: Returned { rows, report }, list_as_text })
 }

@@ -75,7 +75,8 @@ impl Census {
         exchange.sync();
         let by_row = exchange.record::<(u64,)>().await?.0 <= BY_ROW_BYTES;
 
-        let limit = exchange.terms.limits.drop_rows().saturating_add(1).min(i64::MAX as u64);
+        let (cap, visible) = (exchange.terms.limits.drop_rows(), exchange.terms.tables);
+        let limit = cap.saturating_add(1).min(i64::MAX as u64);
         let mut victims = Vec::new();
         for table in tables {
             let (harm, filter) = (damage[&table.oid].clone(), not_scratch(&table, scratch));
@@ -91,7 +92,7 @@ impl Census {
         }
         let (victims, filters): (Vec<_>, Vec<_>) = victims.into_iter().unzip();
         let mut census = Self { victims, by_row };
-        census.judge(exchange, &[])?;
+        census.stays_within_cap(cap, visible, &[])?;
 
         for (victim, filter) in census.victims.iter().zip(&filters) {
             if victim.harm.fate == Fate::Rewritten {
@@ -113,12 +114,7 @@ impl Census {
         damage: &Damage,
         expected: &Damage,
     ) -> Result<Vec<Destroyed>, Fault> {
-        // The first run may have been blamed for a table that another session dropped meanwhile.
-        let is_foreseen = |(oid, harm)| expected.get(oid) == Some(harm);
-        let is_repeated = |victim: &Victim| damage.contains_key(&victim.table.oid);
-        if !damage.iter().all(is_foreseen) || !self.victims.iter().all(is_repeated) {
-            return Err(moved_meanwhile());
-        }
+        self.repeats_first_run(damage, expected)?;
         let rewritten: Vec<_> = self.victims.iter().filter(|it| it.fingerprint.is_some()).collect();
         let mut after = Vec::new();
         if !rewritten.is_empty() {
@@ -134,20 +130,33 @@ impl Census {
                 after.push((table.oid, Fingerprint::read(exchange).await?));
             }
         }
-        self.judge(exchange, &after)
+        self.stays_within_cap(exchange.terms.limits.drop_rows(), exchange.terms.tables, &after)
     }
 
-    /// `after` has the fingerprints of the rewritten tables, once those are known.
-    fn judge(
+    /// The census holds only if the second run has damaged just what was counted.
+    fn repeats_first_run(&self, damage: &Damage, expected: &Damage) -> Result<(), Fault> {
+        // The first run may have been blamed for a table that another session dropped meanwhile.
+        let is_foreseen = |(oid, harm)| expected.get(oid) == Some(harm);
+        let is_repeated = |victim: &Victim| damage.contains_key(&victim.table.oid);
+        if !damage.iter().all(is_foreseen) || !self.victims.iter().all(is_repeated) {
+            return Err(moved_meanwhile());
+        }
+        Ok(())
+    }
+
+    /// What is destroyed, unless that is over `cap`. A row counts once, however many of its columns
+    /// lose data. `after` has the fingerprints of the rewritten tables, once those are known.
+    fn stays_within_cap(
         &self,
-        exchange: &Exchange,
+        cap: u64,
+        visible: Option<&[TableName]>,
         after: &[(u32, Fingerprint)],
     ) -> Result<Vec<Destroyed>, Fault> {
         let after: BTreeMap<_, _> = after.iter().map(|(oid, print)| (*oid, print)).collect();
         let (mut total, mut destroyed) = (0, Vec::new());
         for victim in &self.victims {
             let (rows, losses) = victim.losses(after.get(&victim.table.oid).copied());
-            let TableName { schema, table } = victim.table.name.within(exchange.terms.tables);
+            let TableName { schema, table } = victim.table.name.within(visible);
             total += rows;
             destroyed.extend(losses.into_iter().filter(|(_, rows)| *rows > 0).map(
                 |(column, rows)| Destroyed {
@@ -158,7 +167,6 @@ impl Census {
                 },
             ));
         }
-        let cap = exchange.terms.limits.drop_rows();
         if total <= cap {
             return Ok(destroyed);
         }
@@ -308,4 +316,88 @@ fn moved_meanwhile() -> Fault {
         "what the statement destroys has changed while that was being counted against drop_rows. \
          Look again, and repeat the call if it still fits.",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OID: u32 = 20_000;
+
+    /// A table with the columns `c1` and `c2`.
+    fn victim(harm: Harm, certain: u64, by_column: &[u64]) -> Victim {
+        let column = |number| {
+            let name = format!("c{number}");
+            Column { number, quoted: name.clone(), name, printer: "textout".into() }
+        };
+        let table = Table {
+            oid: OID,
+            name: TableName::new("public", "t"),
+            quoted: "public.t".into(),
+            is_countable: true,
+            place: String::new(),
+            columns: vec![column(1), column(2)],
+        };
+        Victim { table, harm, certain, by_column: by_column.to_vec(), fingerprint: None }
+    }
+
+    fn emptied() -> Harm {
+        Harm { fate: Fate::Emptied, ..Harm::default() }
+    }
+
+    fn census(victims: Vec<Victim>) -> Census {
+        Census { victims, by_row: true }
+    }
+
+    /// The losses under a cap of 10, or `None` for a refusal.
+    fn losses(victims: Vec<Victim>, after: &[(u32, Fingerprint)]) -> Option<Vec<String>> {
+        match census(victims).stays_within_cap(10, None, after) {
+            Ok(losses) => {
+                Some(losses.iter().map(|it| format!("{} {}", it.place(), it.rows)).collect())
+            }
+            Err(Fault::Refused(error)) if error.refusal == Some(Refusal::DropRows) => None,
+            Err(fault) => panic!("{fault:?}"),
+        }
+    }
+
+    #[test]
+    fn the_cap_covers_all_tables_together() {
+        assert_eq!(losses(vec![victim(emptied(), 10, &[])], &[]).unwrap(), ["public.t 10"]);
+        assert_eq!(losses(vec![victim(emptied(), 10, &[]), victim(emptied(), 1, &[])], &[]), None);
+    }
+
+    #[test]
+    fn a_row_that_loses_two_columns_counts_once() {
+        let harm = Harm { dropped: vec![1, 2], ..Harm::default() };
+        let losses = losses(vec![victim(harm, 10, &[10, 8])], &[]).unwrap();
+        assert_eq!(losses, ["public.t, column c1 10", "public.t, column c2 8"]);
+    }
+
+    #[test]
+    fn a_rewrite_loses_the_values_that_changed_or_all_if_only_their_sum_is_known() {
+        let rewrite = |hash: Option<&str>, rows_after, sum_after: &str| {
+            let print = |rows, sum: &str| {
+                let kept = (1, hash.map(Into::into), 50, "1".into());
+                Fingerprint::from_rows(vec![kept, (2, hash.map(Into::into), rows, sum.into())])
+            };
+            let altered = vec![(2, "textout".into())];
+            let harm = Harm { fate: Fate::Rewritten, altered, ..Harm::default() };
+            let victim = Victim { fingerprint: Some(print(50, "same")), ..victim(harm, 0, &[]) };
+            losses(vec![victim], &[(OID, print(rows_after, sum_after))])
+        };
+        assert_eq!(rewrite(None, 50, "same"), Some(Vec::new()));
+        assert_eq!(rewrite(Some("7"), 47, "other").unwrap(), ["public.t, column c2 3"]);
+        assert_eq!(rewrite(None, 50, "other"), None);
+    }
+
+    #[test]
+    fn the_second_run_has_to_damage_just_what_was_counted() {
+        let census = census(vec![victim(emptied(), 1, &[])]);
+        let one = Damage::from([(OID, emptied())]);
+        let two = Damage::from([(OID, emptied()), (OID + 1, emptied())]);
+        assert!(census.repeats_first_run(&one, &one).is_ok());
+        assert!(census.repeats_first_run(&one, &two).is_ok(), "another session dropped one");
+        assert!(census.repeats_first_run(&two, &one).is_err());
+        assert!(census.repeats_first_run(&Damage::new(), &one).is_err());
+    }
 }

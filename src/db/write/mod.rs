@@ -5,7 +5,8 @@
 //! 1. `screen` asks Postgres what the statements are, and fits the `brake` where it helps.
 //! 2. `execution` runs them between two readings of the `counters`.
 //! 3. `settle` brings deferred work forward, and counts until nothing moves.
-//! 4. `verdict` applies the rules. `structure` and `losses` add those on destroyed data.
+//! 4. `verdict` applies the rules to the `evidence`.
+//! 5. `structure` and `losses` hold destroyed data to `drop_rows`, which takes a second attempt.
 //!
 //! An attempt that passes becomes [`Settled`], which commits in a round trip of its own.
 
@@ -14,11 +15,13 @@ mod brake;
 mod census;
 mod counters;
 mod effect;
+mod evidence;
 mod execution;
 mod intent;
 mod losses;
 mod progress;
 mod retry;
+mod rows_affected;
 mod scratch;
 mod screen;
 mod sequences;

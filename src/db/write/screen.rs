@@ -8,9 +8,10 @@ use adaptive_pg_wire::SqlState;
 use serde_json::Value;
 
 use super::brake;
+use super::evidence::is_ddl;
 use super::progress::Progress;
 use super::sequences::Sequences;
-use super::verdict::{changes_structure, is_ddl};
+use super::verdict::changes_structure;
 use crate::base::error::ToolError;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{ask, borrowed, describe, queue_savepoint, queue_undo};

@@ -4,7 +4,7 @@ use adaptive_pg_wire::Outbox;
 use serde::de::DeserializeOwned;
 
 use super::counters::COUNT;
-use super::verdict::Touched;
+use super::evidence::Touched;
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{ask, queue_pinned, send};

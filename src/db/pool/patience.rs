@@ -1,0 +1,8 @@
+//! How long the pool waits for one backend.
+
+use std::time::Duration;
+
+/// How long a backend that no call waits for gets to start, or an idle one to exit.
+pub const PATIENCE: Duration = Duration::from_secs(5);
+/// The longest that one host, kept link or spare may take while there is another to try.
+pub const HURRY: Duration = Duration::from_secs(2);

@@ -1,0 +1,195 @@
+//! What Postgres reported about a write: its command tags, and the rows of the queries in
+//! [`super::counters`]. Nothing here talks to Postgres.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde::Deserialize;
+
+use super::effect::Change;
+use super::intent::Intent;
+use crate::base::names::TableName;
+use crate::base::refusal::Refusal;
+use crate::db::fault::Fault;
+use crate::db::session::exchange::command;
+
+pub const FOREIGN: &str = "foreign table";
+const FIRST_USER_OID: u32 = 16384;
+/// Has one row per large object, so it counts like a user's table.
+const LARGE_OBJECTS: &str = "pg_largeobject_metadata";
+/// Catalogs that change when a large object is written or statistics are gathered.
+const NOT_STRUCTURE: [&str; 4] =
+    ["pg_shdepend", "pg_statistic", "pg_statistic_ext_data", "pg_largeobject"];
+
+/// Rows inserted, updated and deleted.
+pub type Counts = [u64; 3];
+
+/// A row of `BASELINE`.
+#[derive(Deserialize)]
+pub struct Before {
+    pub oid: u32,
+    pub schema: String,
+    pub table: String,
+    pub estimated_rows: Option<u64>,
+    pub counts: Counts,
+}
+
+/// A row of `COUNT`: a table that the transaction has changed or locked.
+#[derive(Clone, Deserialize, PartialEq, Eq)]
+pub struct Touched {
+    pub oid: u32,
+    pub kind: String,
+    /// It is locked as for `INSERT`, `UPDATE` or `DELETE`.
+    pub is_written: bool,
+    pub name: TableName,
+    /// For a partition: it and its ancestors, upwards.
+    pub lineage: Option<Vec<TableName>>,
+    pub counts: Counts,
+    /// Firing a trigger reads its row. So this moves even where `TRUNCATE` zeroes the counts.
+    pub blocks_read: Option<u64>,
+}
+
+/// What Postgres reported about a write.
+pub struct Evidence<'a> {
+    pub intent: Intent,
+    pub tags: Vec<String>,
+    /// With the counts of this write alone.
+    pub touched: Vec<Touched>,
+    /// The only tables that a refusal may name.
+    pub visible: Option<&'a [TableName]>,
+}
+
+/// Whether a command changes structure. One that is neither row work nor DDL is refused.
+pub fn is_ddl(tag: &str) -> Result<bool, Fault> {
+    match command(tag) {
+        "INSERT" | "UPDATE" | "DELETE" | "MERGE" | "SELECT" | "CALL" | "DO" | "EXPLAIN" => {
+            Ok(false)
+        }
+        "CREATE" | "ALTER" | "DROP" | "TRUNCATE" | "COMMENT" | "GRANT" | "REVOKE" | "REFRESH"
+        | "REINDEX" | "CLUSTER" | "ANALYZE" | "SECURITY" | "REASSIGN" | "IMPORT" => Ok(true),
+        _ => Err(Fault::refused(
+            Refusal::SessionCommand,
+            format!(
+                "a write tool takes no session command such as {tag}: nothing of a session outlives \
+             its call. Use set_config, pg_notify or FOR UPDATE inside a statement, and a DO \
+             block for SET CONSTRAINTS or LOCK."
+            ),
+        )),
+    }
+}
+
+/// Takes off what the backend's counters held before the write.
+pub fn since(before: &[Before], mut touched: Vec<Touched>) -> Vec<Touched> {
+    let before: HashMap<_, _> = before.iter().map(|table| (table.oid, table.counts)).collect();
+    for table in &mut touched {
+        let earlier = before.get(&table.oid).copied().unwrap_or_default();
+        table.counts = std::array::from_fn(|i| table.counts[i].saturating_sub(earlier[i]));
+    }
+    touched
+}
+
+impl Evidence<'_> {
+    /// Both signs are needed: `CREATE TABLE AS` has the tag `SELECT`, and `DROP TABLE IF EXISTS`
+    /// may change nothing.
+    pub fn has_changed_structure(&self) -> Result<bool, Fault> {
+        let mut has_changed = self.catalogs().any(|table| match table.name.table.as_str() {
+            // A large object's row is updated only for a new owner or grant.
+            LARGE_OBJECTS => table.counts[1] > 0,
+            name => !NOT_STRUCTURE.contains(&name),
+        });
+        for tag in &self.tags {
+            has_changed |= is_ddl(tag)?;
+        }
+        Ok(has_changed)
+    }
+
+    /// Whether a statement changes rows from inside a function or procedure, where no plan shows it.
+    pub fn is_opaque(&self) -> bool {
+        self.tags.iter().any(|tag| matches!(command(tag), "SELECT" | "CALL"))
+    }
+
+    /// The changes by table name, so that two runs of one write compare equal even if they make new
+    /// tables. Those outside `visible` stand together.
+    pub fn changes(&self, visible: Option<&[TableName]>) -> Vec<Change> {
+        let mut totals = BTreeMap::<_, Counts>::new();
+        for table in self.changed() {
+            let total = totals.entry(table.name_within(visible)).or_default();
+            *total = std::array::from_fn(|i| total[i] + table.counts[i]);
+        }
+        let change = |(TableName { schema, table }, [inserted, updated, deleted]): (_, Counts)| {
+            Change { schema, table, inserted, updated, deleted }
+        };
+        totals.into_iter().map(change).collect()
+    }
+
+    /// The tables that are touched, and are not among the `old` ones.
+    pub fn new_tables(&self, old: &HashSet<u32>) -> impl Iterator<Item = &Touched> {
+        let lasting = self.touched.iter().filter(|it| it.kind != FOREIGN && !it.is_temporary());
+        lasting.filter(|table| !old.contains(&table.oid))
+    }
+
+    pub fn total(&self) -> u64 {
+        self.changed().map(Touched::total).sum()
+    }
+
+    /// The tables whose changed rows outlast the call.
+    pub fn changed(&self) -> impl Iterator<Item = &Touched> {
+        let holds_data = |table: &Touched| !table.is_catalog() || table.name.table == LARGE_OBJECTS;
+        let changed = self.touched.iter().filter(|table| table.total() > 0);
+        changed.filter(move |table| holds_data(table) && !table.is_temporary())
+    }
+
+    /// The system catalogs that have changed.
+    pub fn catalogs(&self) -> impl Iterator<Item = &Touched> {
+        self.touched.iter().filter(|table| table.is_catalog() && table.total() > 0)
+    }
+
+    /// Whether the write is a plain statement that defines something, and so runs no block of code.
+    pub fn is_definition(&self) -> bool {
+        let defines = |tag: &String| {
+            matches!(command(tag), "CREATE" | "ALTER" | "IMPORT" | "DROP" | "REASSIGN")
+        };
+        self.intent == Intent::Structure && self.tags.iter().all(defines)
+    }
+}
+
+impl Touched {
+    pub fn total(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
+    /// No user can make a schema whose name starts with `pg_`.
+    pub fn is_temporary(&self) -> bool {
+        self.name.schema.starts_with("pg_temp")
+    }
+
+    pub fn is_catalog(&self) -> bool {
+        self.oid < FIRST_USER_OID
+    }
+
+    /// The name under which the caller may see the table.
+    pub fn name_within(&self, visible: Option<&[TableName]>) -> TableName {
+        let mut names = [&self.name].into_iter().chain(self.lineage.iter().flatten());
+        let name = names.find(|name| visible.is_none_or(|visible| visible.contains(name)));
+        name.cloned().unwrap_or_else(TableName::others)
+    }
+}
+
+/// Evidence for the unit tests of the rules.
+#[cfg(test)]
+pub mod examples {
+    use super::*;
+
+    /// A user's table, whose name is `t` and its OID.
+    pub fn table(oid: u32, counts: Counts) -> Touched {
+        let (kind, name) = ("table".into(), TableName::new("public", format!("t{oid}")));
+        Touched { oid, kind, is_written: true, name, lineage: None, counts, blocks_read: None }
+    }
+
+    pub fn catalog(name: &str, counts: Counts) -> Touched {
+        Touched { name: TableName::new("pg_catalog", name), ..table(1, counts) }
+    }
+
+    pub fn evidence(intent: Intent, tag: &str, touched: &[Touched]) -> Evidence<'static> {
+        Evidence { intent, tags: vec![tag.into()], touched: touched.to_vec(), visible: None }
+    }
+}
