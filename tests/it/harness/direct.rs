@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use adaptive_pg_wire::{Config, Connection, Connector, Field, Message};
 use tokio::net::TcpSocket;
@@ -116,7 +117,10 @@ pub fn closed_port() -> (TcpSocket, u16) {
 
 /// The major version of the Postgres under test, and of its psql.
 pub fn pg_version() -> u32 {
-    let printed = run(Command::new(pg_bin().join("psql")).arg("--version")).stdout;
-    let mut numbers = printed.split(|letter: char| !letter.is_ascii_digit());
-    numbers.find_map(|digits| digits.parse().ok()).unwrap()
+    static VERSION: LazyLock<u32> = LazyLock::new(|| {
+        let printed = run(Command::new(pg_bin().join("psql")).arg("--version")).stdout;
+        let mut numbers = printed.split(|letter: char| !letter.is_ascii_digit());
+        numbers.find_map(|digits| digits.parse().ok()).unwrap()
+    });
+    *VERSION
 }
