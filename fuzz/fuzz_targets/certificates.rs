@@ -84,6 +84,7 @@ fn inspect(der: &[u8], host: &str) {
 }
 
 fn leads_to(root: &[u8], server: &[u8], middle: &[u8]) -> bool {
+    #[allow(deprecated, reason = "the wire crate uses this provider")]
     let algorithms = rustls::crypto::ring::default_provider().signature_verification_algorithms;
     let now = UnixTime::since_unix_epoch(Duration::from_secs(NOW));
     let roots = Roots::Listed(vec![root.to_vec().into()]);
