@@ -127,7 +127,7 @@ impl Login {
 
     /// The password as Postgres stores it (RFC 5803), but hashed in one round. The usual 4,096
     /// would cost each server that a test starts more CPU than the rest of the test.
-    fn scram_verifier(&self) -> String {
+    pub(super) fn scram_verifier(&self) -> String {
         const SALT: &[u8] = b"sixteen bytes...";
         let hmac = |key: &[u8], text: &[u8]| {
             Hmac::<Sha256>::new_from_slice(key).unwrap().chain_update(text).finalize().into_bytes()

@@ -50,9 +50,12 @@ impl Pooler {
     /// The same, reaching Postgres through another port.
     pub fn before(server_port: u16, database: &Database, backends: usize) -> Self {
         let (folder, port) = (Folder::new(), free_port());
+        // Given a plain password, PgBouncer would hash it 4,096 times at every login.
         let users = [&database.read, &database.write];
-        folder
-            .write("users", users.map(|it| format!("{:?} {:?}\n", it.user, it.password)).concat());
+        folder.write(
+            "users",
+            users.map(|it| format!("{:?} {:?}\n", it.user, it.scram_verifier())).concat(),
+        );
         let settings = format!(
             "[databases]
              * = host=127.0.0.1 port={server_port}
