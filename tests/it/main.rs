@@ -20,6 +20,7 @@ mod faults;
 mod guards;
 mod harness_checks;
 mod http;
+mod layers;
 mod listings;
 mod pgbouncer;
 mod protocol;
