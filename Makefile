@@ -50,7 +50,9 @@ test-seeds:
 
 check: lint test
 
+# cargo fmt misses the tools' files, since a macro declares them.
 lint:
+	rustfmt --check --edition 2024 src/tools/*/*.rs
 	set -e; for workspace in . fuzz benches/wire; do (cd $$workspace; \
 		cargo fmt --all --check; \
 		cargo clippy --locked --workspace --all-targets -- -D warnings); \

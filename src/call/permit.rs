@@ -27,7 +27,7 @@ pub async fn context<'c>(
     let target = Target {
         pool,
         caller: Some(permit.principal()),
-        limits: limits,
+        limits,
         deadline,
         identity: request
             .object_id

@@ -8,6 +8,7 @@ pub mod arguments;
 mod context;
 pub mod database;
 pub mod definition;
+#[macro_use]
 mod discover;
 mod output;
 pub mod registry;

@@ -1,29 +1,38 @@
 //! The list of the built-in tools.
 
 use super::definition::Definition;
-use super::{discover, sql, table};
 use crate::config::BuiltinTool;
 
-/// In the order of `tools/list`.
-pub static BUILTINS: &[Definition] = &[
-    discover::list_databases::TOOL,
-    discover::list_schemas::TOOL,
-    discover::list_tables::TOOL,
-    discover::describe_table::TOOL,
-    discover::search_schema::TOOL,
-    discover::join_path::TOOL,
-    table::read_rows::TOOL,
-    table::aggregate::TOOL,
-    sql::query_sql::TOOL,
-    sql::explain::TOOL,
-    discover::health::TOOL,
-    table::insert_rows::TOOL,
-    table::update_rows::TOOL,
-    table::delete_rows::TOOL,
-    sql::execute_sql::TOOL,
-    sql::execute_batch::TOOL,
-    sql::execute_ddl::TOOL,
-];
+/// Declares each tool's file as a module, and lists the `TOOL` that it defines. So a new tool needs
+/// no other line than its own below.
+macro_rules! builtins {
+    ($($tool:ident: $file:literal,)+) => {
+        $(#[path = $file] mod $tool;)+
+
+        /// In the order of `tools/list`.
+        pub static BUILTINS: &[Definition] = &[$($tool::TOOL),+];
+    };
+}
+
+builtins! {
+    list_databases: "discover/list_databases.rs",
+    list_schemas: "discover/list_schemas.rs",
+    list_tables: "discover/list_tables.rs",
+    describe_table: "discover/describe_table.rs",
+    search_schema: "discover/search_schema.rs",
+    join_path: "discover/join_path.rs",
+    read_rows: "table/read_rows.rs",
+    aggregate: "table/aggregate.rs",
+    query_sql: "sql/query_sql.rs",
+    explain: "sql/explain.rs",
+    health: "discover/health.rs",
+    insert_rows: "table/insert_rows.rs",
+    update_rows: "table/update_rows.rs",
+    delete_rows: "table/delete_rows.rs",
+    execute_sql: "sql/execute_sql.rs",
+    execute_batch: "sql/execute_batch.rs",
+    execute_ddl: "sql/execute_ddl.rs",
+}
 
 pub fn named(name: &str) -> Option<&'static Definition> {
     BUILTINS.iter().find(|tool| tool.name == name)

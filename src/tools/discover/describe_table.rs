@@ -2,13 +2,13 @@
 
 use serde_json::{Map, Value};
 
-use super::lookup::scope;
 use crate::base::error::Result;
 use crate::config::FreeSql;
 use crate::db::Rows;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, Work};
+use crate::tools::discover::lookup::scope;
 use crate::tools::output::Output;
 use crate::tools::schema;
 use crate::tools::table::resolved::Table;

@@ -3,13 +3,13 @@
 use adaptive_pg_wire::SqlState;
 use serde::Deserialize;
 
-use super::lookup::{extension_schema, scope};
 use crate::base::error::{Category, Result};
 use crate::config::FreeSql;
 use crate::db::{Ident, Param, Rows, SIGNATURE, Sql};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, Work};
+use crate::tools::discover::lookup::{extension_schema, scope};
 use crate::tools::output::Output;
 use crate::tools::schema;
 use serde_json::json;

@@ -4,8 +4,6 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 
-use super::lookup::{no_table, scope};
-use super::smallest_trees::{Graph, Trees};
 use crate::base::error::{Result, ToolError};
 use crate::base::text::quoted;
 use crate::config::FreeSql;
@@ -13,6 +11,8 @@ use crate::db::{Param, Rows, Sql};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, Instruction, SqlAuthor, Work};
+use crate::tools::discover::lookup::{no_table, scope};
+use crate::tools::discover::smallest_trees::{Graph, Trees};
 use crate::tools::output::Output;
 use crate::tools::schema;
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use adaptive_pg_wire::SqlState;
 use serde_json::{Value, json};
 
-use super::paging::{cursor, next_cursor};
 use crate::base::error::{Category, Result, ToolError};
 use crate::config::FreeSql;
 use crate::db::{Pool, Target};
@@ -14,6 +13,7 @@ use crate::tools::arguments::Arguments;
 use crate::tools::context::Overview;
 use crate::tools::database::{Database, own_target};
 use crate::tools::definition::{Definition, SqlAuthor, Work};
+use crate::tools::discover::paging::{cursor, next_cursor};
 use crate::tools::schema;
 
 pub const TOOL: Definition = Definition {

@@ -101,15 +101,7 @@ macro_rules! cut {
     };
 }
 
-pub mod describe_table;
-pub mod health;
-pub mod join_path;
-pub mod list_databases;
-pub mod list_schemas;
-pub mod list_tables;
-pub mod search_schema;
-
 pub mod lookup;
-mod paging;
-mod rank;
-mod smallest_trees;
+pub mod paging;
+pub mod rank;
+pub mod smallest_trees;

@@ -5,8 +5,6 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use super::lookup::{MOST_NAMES, NO_TABLES, schema_filter, scope};
-use super::rank::Query;
 use crate::base::error::Result;
 use crate::base::text::shortened;
 use crate::config::FreeSql;
@@ -14,6 +12,8 @@ use crate::db::{Param, Rows};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, Instruction, SqlAuthor, Work};
+use crate::tools::discover::lookup::{MOST_NAMES, NO_TABLES, schema_filter, scope};
+use crate::tools::discover::rank::Query;
 use crate::tools::output::Output;
 use crate::tools::schema;
 
