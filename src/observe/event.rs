@@ -27,7 +27,7 @@ pub enum Event<'a> {
     /// What is wrong with the token of a client on stdio.
     NoCaller(&'a str),
     /// A start check refuses to serve.
-    Refusal(&'a str),
+    CheckFailed(&'a str),
     /// A start check has found something that the operator should know.
     Report(&'a str),
     /// The start checks, run ahead of a first call, have not passed yet.
@@ -68,7 +68,7 @@ impl Event<'_> {
             | Self::NoDatabaseId { .. } => "WARN",
             Self::CannotListen { .. }
             | Self::NoCaller(_)
-            | Self::Refusal(_)
+            | Self::CheckFailed(_)
             | Self::CallFailed { .. }
             | Self::AuditFailed { .. }
             | Self::Panic(_) => "ERROR",
@@ -95,7 +95,7 @@ impl Display for Event<'_> {
                 f.write_str("the client has stopped reading, so its last answers are cut off")
             }
             Self::NoCaller(why) => write!(f, "{TOKEN_VARIABLE} {why}. Put a caller's token in it."),
-            Self::Refusal(text) => write!(f, "refusal: {text}"),
+            Self::CheckFailed(text) => write!(f, "refusal: {text}"),
             Self::Report(text) => write!(f, "report: {text}"),
             Self::NotReady(error) => f.write_str(&error.message),
             Self::NoDatabaseId { database, error } => {

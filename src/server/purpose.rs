@@ -17,7 +17,7 @@ impl Purpose {
         for finding in findings {
             match finding {
                 Finding::Refusal(text) | Finding::CatalogRefusal(text) => {
-                    emit(Event::Refusal(text))
+                    emit(Event::CheckFailed(text))
                 }
                 Finding::Report(text) if self == Self::Serve => emit(Event::Report(text)),
                 Finding::Report(_) => {}

@@ -15,7 +15,7 @@ use super::neighbours::{Member, Slot};
 use super::removal::remove;
 use crate::db::pool::login::{ConnectError, Way};
 
-/// How long the role of a single host is trusted before a link is asked for it again.
+/// How long a single host is trusted to be still a primary, or still a standby, before it is asked.
 const ROLE_LIFETIME: Duration = Duration::from_secs(1);
 /// How long `prefer-standby` makes do with a link to a primary before it looks for a standby again.
 const SECOND_CHOICE_LIFETIME: Duration = Duration::from_secs(5);

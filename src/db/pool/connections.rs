@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::backend::Backend;
 use super::neighbours::{Boxed, Crowd, Line, Member, Neighbours, Presence};
-use super::patience::{HURRY, PATIENCE};
+use super::patience::{BACKGROUND_TIMEOUT, TRY_NEXT_AFTER};
 use super::preamble::warm;
 use super::row_security::RowSecurity;
 use crate::base::error::ToolError;
@@ -25,8 +25,8 @@ use crate::observe::{Event, emit};
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
 /// Two let one backend start while the other serves.
 const SPARES: usize = 2;
-/// A visit that has no connection after this long lets the next one start, so that silent databases
-/// hold up no other. One that has a connection gets three times as long.
+/// Only a few [`Pool::visit`]s run at once. One that has no connection after this long lets the next
+/// start, so that silent databases hold up no other. One with a connection gets three times as long.
 const SLOW_VISIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -211,7 +211,7 @@ impl Pool {
         {
             let pool = self.clone();
             let start = async move {
-                let started = Backend::start(pool.clone(), permit, HURRY).await;
+                let started = Backend::start(pool.clone(), permit, TRY_NEXT_AFTER).await;
                 let mut backend = started
                     .map_err(|error| {
                         Crowd::after(pool.clone(), &error);
@@ -221,7 +221,9 @@ impl Pool {
                 warm(&mut backend.connection, &pool.login).await.ok()?;
                 Some(backend)
             };
-            waiting.spares.push_back(tokio::spawn(async { timeout(PATIENCE, start).await.ok()? }));
+            waiting
+                .spares
+                .push_back(tokio::spawn(async { timeout(BACKGROUND_TIMEOUT, start).await.ok()? }));
         }
         self.refilled.notify_waiters();
     }
@@ -272,7 +274,7 @@ impl Pool {
                 started = &mut start => return drop(sender.send(started)),
                 () = sender.closed() => {}
             }
-            if let Ok(Ok(backend)) = timeout(PATIENCE, start).await {
+            if let Ok(Ok(backend)) = timeout(BACKGROUND_TIMEOUT, start).await {
                 let mut waiting = pool.waiting.lock().unwrap();
                 if !waiting.closed {
                     waiting.last_call = Instant::now();
@@ -339,7 +341,7 @@ impl Member for Pool {
             let backend = match self.take_idle(|_| true) {
                 Some(backend) => Some(backend),
                 None => match self.take_spare() {
-                    Some(spare) => ready(spare, HURRY).await,
+                    Some(spare) => ready(spare, TRY_NEXT_AFTER).await,
                     None => return false,
                 },
             };

@@ -10,14 +10,15 @@ use tokio::time::{Instant, sleep, timeout};
 use super::backend::Backend;
 use super::connections::{Pool, Reuse, acquire};
 use super::neighbours::Crowd;
-use super::patience::HURRY;
+use super::patience::TRY_NEXT_AFTER;
 use crate::base::error::{Result, ToolError};
 use crate::base::names::PrincipalId;
 use crate::db::deadline::Deadline;
 
 /// Below this, a healthy host on a busy machine would pass for a silent one.
-const LEAST_HURRY: Duration = Duration::from_millis(250);
-/// One backend's exit and the next one's start would take the processors from the answer.
+const LEAST_PATIENCE: Duration = Duration::from_millis(250);
+/// How long a used backend waits to be replaced, so that its exit and the next one's start do not
+/// compete with the answer for the processors.
 const ANSWER_FIRST: Duration = Duration::from_millis(2);
 
 /// A call's hold on a backend. Dropped without [`Lease::release`], it stops whatever the
@@ -58,8 +59,9 @@ impl Turn {
     /// waits for our own connections.
     pub async fn lease(self, reuse: Reuse, deadline: &Deadline) -> Result<Lease> {
         let (pool, asked) = (&self.pool, Instant::now());
-        // A kept link and then a host may each use this up, and the statement still has half.
-        let patience = (deadline.left() / 4).clamp(LEAST_HURRY, HURRY);
+        // This is a quarter of the time left, so that a dead idle connection and then a silent host
+        // still leave half for the statement.
+        let patience = (deadline.left() / 4).clamp(LEAST_PATIENCE, TRY_NEXT_AFTER);
         let mut place = match pool.line() {
             Some(line) => Some(line.lock_owned().await),
             None => None,

@@ -34,8 +34,8 @@ pub(super) trait Member: Send + Sync {
     fn presence(&self) -> MutexGuard<'_, Presence>;
     /// Closes one idle backend or spare, if there is any, and waits until it is gone.
     fn close_one(&self) -> Boxed<'_, bool>;
-    /// Leave to open a connection that terminates a backend: a free slot, or else the one beyond
-    /// the limit.
+    /// A permit to open a connection that terminates a backend: a free slot, or else the one
+    /// beyond the limit.
     fn rescue_permit(&self) -> Boxed<'_, OwnedSemaphorePermit>;
 }
 

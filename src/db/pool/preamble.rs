@@ -33,7 +33,8 @@ pub(in crate::db) async fn warm(
     WARM_UP.iter().for_each(|sql| ask(outbox, sql, &[]));
     outbox.sync();
     send(outbox, "ROLLBACK");
-    // Only a pooler's backend has a past, and a reset would undo what a login trigger has set.
+    // A pooler's backend may have served others, so it is reset. On a direct connection a reset
+    // would only undo what a login trigger has set.
     if server.is_pooler {
         queue_reset(outbox, server);
     }

@@ -13,7 +13,8 @@ const STORED_SETTINGS: &str = "SELECT s.setconfig, s.setrole, s.setdatabase, d.o
 /// What differs between servers.
 #[derive(Clone, Copy)]
 pub(in crate::db) struct ServerTraits {
-    /// Windows servers, and 14 outside Linux, cannot watch the socket during a statement.
+    /// Postgres can notice a closed socket during a statement. It cannot on Windows, and Postgres 14
+    /// can only on Linux.
     pub checks_connection: bool,
     pub is_pooler: bool,
     /// A reset would undo what such a trigger has set, so then no backend is reused.

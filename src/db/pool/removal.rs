@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use super::link::Link;
 use super::neighbours::Crowd;
-use super::patience::{HURRY, PATIENCE};
+use super::patience::{BACKGROUND_TIMEOUT, TRY_NEXT_AFTER};
 use crate::db::deadline::GRACE;
 use crate::db::pipeline::{PIN_PATH, ask, send};
 use crate::db::pool::login::Way;
@@ -51,10 +51,11 @@ pub(super) async fn remove(mut link: Box<Link>, answered: Option<oneshot::Sender
     if let Ok(Ok(())) = drained {
         tell(true);
         if let Some(cancels) = cancels {
-            // The server's exit waits for the slot, and so for the last cancel.
+            // The slot is kept until the last cancel is done. Our shutdown waits for all slots, so
+            // it will not cut that cancel off.
             let _ = timeout(GRACE, cancels).await;
         }
-        let _ = timeout(PATIENCE, link.connection.close()).await;
+        let _ = timeout(BACKGROUND_TIMEOUT, link.connection.close()).await;
         return;
     }
     let mut fate = terminate(&link, FIRST_ATTEMPT).await;
@@ -68,7 +69,7 @@ pub(super) async fn remove(mut link: Box<Link>, answered: Option<oneshot::Sender
             Fate::Remains if has_closed => sleep(BETWEEN_ATTEMPTS).await,
             _ => {}
         }
-        fate = terminate(&link, HURRY).await;
+        fate = terminate(&link, TRY_NEXT_AFTER).await;
         if let Fate::Unreachable = fate {
             // Nothing piles up on a server that takes no connection, and after a failover the
             // slot is needed for another.

@@ -5,7 +5,7 @@ use std::time::Instant;
 #[derive(Clone, Default)]
 pub enum RowSecurity {
     #[default]
-    Nothing,
+    Unknown,
     /// No table had row security under this snapshot.
     Absent { snapshot: String, trusted_until: Instant },
     /// Some table had row security.

@@ -59,7 +59,7 @@ impl Watch {
             ask(exchange.outbox(), ANYWHERE, &[last_snapshot]);
         }
         // The first call cannot know yet, and asking spares it from running twice.
-        let asks_applied = is_present || matches!(known, RowSecurity::Nothing);
+        let asks_applied = is_present || matches!(known, RowSecurity::Unknown);
         Self { asks_anywhere: last_snapshot.is_some(), asks_applied, is_present }
     }
 

@@ -49,7 +49,7 @@ pub struct Attempt<'w> {
     /// Whether a table tool's statement gets the brake.
     pub brakes: bool,
     /// What the attempt before this one has found.
-    pub expected: Option<Damage>,
+    pub first_run_damage: Option<Damage>,
 }
 
 impl Attempt<'_> {
@@ -59,12 +59,12 @@ impl Attempt<'_> {
         progress: &mut Progress,
     ) -> Result<Outcome, Fault> {
         opening::check_identity(exchange).await?;
-        if self.write.intent == Intent::Structure || self.expected.is_some() {
+        if self.write.intent == Intent::Structure || self.first_run_damage.is_some() {
             send(exchange.outbox(), LIMIT_LOCK_WAIT);
         }
         let statements = self.prepare(exchange, progress).await?;
         let mut census = None;
-        if let Some(damage) = &self.expected {
+        if let Some(damage) = &self.first_run_damage {
             let scratch = self.owner.map(ScratchOwner::tables).unwrap_or_default();
             census = Some(Census::take(exchange, damage, &scratch).await?);
         }
@@ -72,7 +72,8 @@ impl Attempt<'_> {
         self.judge(exchange, ran, census).await
     }
 
-    /// Asks whatever has to be known before a statement runs. A table tool needs nothing.
+    /// Binds each statement's values. Free SQL for rows is also screened, and a table tool's
+    /// statement gets the brake.
     async fn prepare(
         &self,
         exchange: &mut Exchange<'_>,
@@ -121,7 +122,7 @@ impl Attempt<'_> {
         let (old, damage) =
             aftermath.as_ref().map_or((&none.0, &none.1), |it| (&it.old, &it.damage));
         verdict::stays_within_cap(&evidence, exchange.terms.limits.write_rows, old)?;
-        let destroyed = match census.zip(self.expected.as_ref()) {
+        let destroyed = match census.zip(self.first_run_damage.as_ref()) {
             Some((census, expected)) => census.compare(exchange, damage, expected).await?,
             None if damage.is_empty() => Vec::new(),
             None => return Ok(Outcome::Damages(damage.clone())),
@@ -136,7 +137,8 @@ impl Attempt<'_> {
             destroyed,
             replaced: None,
         };
-        // No plan shows what a function does with its argument, so there the count has to tell.
+        // A parameter that looks like a list was bound as one text. No plan shows how a function
+        // uses it, so the write is refused if it updated or deleted more than one row.
         let rewritten: u64 = effect.changes.iter().map(|it| it.updated + it.deleted).sum();
         if let Some(number) = list_as_text.filter(|_| evidence.is_opaque() && rewritten > 1) {
             return Err(ToolError::invalid(either_meaning(number)).into());

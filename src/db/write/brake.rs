@@ -1,4 +1,5 @@
-//! Stops a statement as soon as it has itself changed more rows than the cap.
+//! Stops a statement early once it has itself changed too many rows: the cap for a table tool, and
+//! the cap plus [`TOLERATED_EXCESS`] for free SQL whose plan expects more than that.
 //!
 //! The count would refuse such a write anyway, but only after it has locked and rewritten every
 //! row. So a clause of ours in `RETURNING` counts the rows as they change, and fails past the cap.

@@ -25,7 +25,8 @@ macro_rules! is_our_row {
 }
 
 /// [`is_our_row`] for a row of any age. The status of an old transaction may be gone, and a frozen
-/// row's id can even seem to lie in the future, so only ids from ours up to the next free one count.
+/// row's id can even seem to lie in the future, so only our id and those less than a million
+/// after it are checked.
 macro_rules! is_written_by_us {
     () => {
         concat!(
@@ -36,9 +37,9 @@ macro_rules! is_written_by_us {
     };
 }
 
-/// What the counters hold of the backend's earlier transactions; with `$1`, for every table.
-/// `$2` is the pid of a backend that has had none, which saves the scan. A pooler's never matches,
-/// and a login trigger, which may have written, shows by its language.
+/// The counters before the write, which may hold earlier transactions of this backend. If `$1` is
+/// true, unchanged tables are listed too. `$2` is the pid of an unused backend, or 0. A match skips
+/// the scan, unless procedural code such as a login trigger has run. A pooler's pid never matches.
 pub const BASELINE: &str = concat!(
     "SELECT c.oid::int8, n.nspname, c.relname,
       nullif(c.reltuples, -1)::int8, json_build_array(i, u, d)

@@ -44,7 +44,8 @@ pub struct Touched {
     /// For a partition: it and its ancestors, upwards.
     pub lineage: Option<Vec<TableName>>,
     pub counts: Counts,
-    /// Firing a trigger reads its row. So this moves even where `TRUNCATE` zeroes the counts.
+    /// Shows that a deferred trigger fired between two counts. Firing reads its row, so this grows
+    /// even if `TRUNCATE` has reset `counts`.
     pub blocks_read: Option<u64>,
 }
 

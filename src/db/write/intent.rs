@@ -16,6 +16,7 @@ pub enum Intent {
 pub struct Write {
     pub statements: Vec<Sql>,
     pub intent: Intent,
-    /// A query of our own that travels with the first statement. A row is a reason to refuse.
+    /// A check of ours that runs just before the first statement. If it returns a row, the write is
+    /// refused with that row's text.
     pub objection: Option<Sql>,
 }

@@ -7,8 +7,8 @@
 
 use std::collections::BTreeMap;
 
-use super::census::{self, Column, Fingerprint, Table, fingerprint_query};
 use super::effect::{Destroyed, first_few};
+use super::fingerprint::{self, Column, Fingerprint, Table, fingerprint_query};
 use super::scratch::Scratch;
 use crate::base::names::TableName;
 use crate::base::refusal::Refusal;
@@ -40,7 +40,7 @@ pub enum Fate {
     /// It has a new file, whose rows may or may not be the old ones.
     Rewritten,
     /// It is dropped, or has no row left.
-    Emptied,
+    DroppedOrEmptied,
 }
 
 /// The damaged tables as they are before the second run.
@@ -119,7 +119,7 @@ impl Census {
         let mut after = Vec::new();
         if !rewritten.is_empty() {
             let oids = Vec::from_iter(rewritten.iter().map(|victim| victim.table.oid));
-            let tables = census::describe(exchange, &oids).await?;
+            let tables = fingerprint::describe(exchange, &oids).await?;
             refuse_uncountable(exchange, &tables)?;
             for (victim, table) in rewritten.iter().zip(&tables) {
                 let query = victim.fingerprint_query(table, "true", self.by_row)?;
@@ -188,7 +188,7 @@ impl Census {
 
 impl Victim {
     fn dropped(&self) -> impl Iterator<Item = &Column> {
-        let is_whole = self.harm.fate == Fate::Emptied;
+        let is_whole = self.harm.fate == Fate::DroppedOrEmptied;
         let columns = self.table.columns.iter();
         columns.filter(move |column| !is_whole && self.harm.dropped.contains(&column.number))
     }
@@ -207,7 +207,7 @@ impl Victim {
         let has_value = |column: &Column| format!("num_nonnulls({}) = 1", column.quoted);
         let by_column: Vec<_> = self.dropped().map(has_value).collect();
         let any = match self.harm.fate {
-            Fate::Emptied => "true".into(),
+            Fate::DroppedOrEmptied => "true".into(),
             _ if by_column.is_empty() => "false".into(),
             _ => by_column.join(" OR "),
         };
@@ -249,7 +249,7 @@ impl Victim {
 
     /// How many rows lose any data, and how many do so whole (`None`) or in each column.
     fn losses(&self, after: Option<&Fingerprint>) -> (u64, Vec<(Option<&Column>, u64)>) {
-        if self.harm.fate == Fate::Emptied {
+        if self.harm.fate == Fate::DroppedOrEmptied {
             return (self.certain, vec![(None, self.certain)]);
         }
         let mut losses: Vec<_> = self.dropped().map(Some).zip(self.by_column.clone()).collect();
@@ -271,14 +271,14 @@ impl Victim {
 /// Locks the damaged tables, so that no row arrives between the count and the statement.
 async fn lock(exchange: &mut Exchange<'_>, damage: &Damage) -> Result<Vec<Table>, Fault> {
     let oids = Vec::from_iter(damage.keys().copied());
-    let tables = census::describe(exchange, &oids).await?;
+    let tables = fingerprint::describe(exchange, &oids).await?;
     refuse_uncountable(exchange, &tables)?;
     if !tables.is_empty() {
         let names = Vec::from_iter(tables.iter().map(|table| format!("ONLY {}", table.quoted)));
         send(exchange.outbox(), &format!("LOCK {} IN ACCESS EXCLUSIVE MODE", names.join(", ")));
     }
     // The lock goes by name, and a name may have passed to another table while we waited.
-    if census::describe(exchange, &oids).await? != tables {
+    if fingerprint::describe(exchange, &oids).await? != tables {
         return Err(moved_meanwhile());
     }
     Ok(tables)
@@ -342,7 +342,7 @@ mod tests {
     }
 
     fn emptied() -> Harm {
-        Harm { fate: Fate::Emptied, ..Harm::default() }
+        Harm { fate: Fate::DroppedOrEmptied, ..Harm::default() }
     }
 
     fn census(victims: Vec<Victim>) -> Census {

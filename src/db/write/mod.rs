@@ -12,11 +12,11 @@
 
 mod attempt;
 mod brake;
-mod census;
 mod counters;
 mod effect;
 mod evidence;
 mod execution;
+mod fingerprint;
 mod intent;
 mod losses;
 mod progress;

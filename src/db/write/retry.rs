@@ -24,13 +24,14 @@ pub async fn run<'a>(
     owner: Option<ScratchOwner>,
 ) -> Result<Settled<'a>> {
     let origin = Origin::of(&write.statements);
-    let mut attempt = Attempt { write, owner: owner.as_ref(), brakes: true, expected: None };
+    let mut attempt =
+        Attempt { write, owner: owner.as_ref(), brakes: true, first_run_damage: None };
     let mut tries = 1..sequences::TRIES;
     loop {
         let mut progress = Progress::default();
         // Rows are counted after their table is locked. A stricter isolation would show them
         // as they were before that, and miss those that arrived while we waited.
-        let begin = match attempt.expected {
+        let begin = match attempt.first_run_damage {
             Some(_) => "BEGIN ISOLATION LEVEL READ COMMITTED",
             None => "BEGIN",
         };
@@ -49,7 +50,7 @@ pub async fn run<'a>(
                     return Err(refusal(&terms, write, fault, &progress).await);
                 }
                 progress.sequences.restore(&terms).await;
-                attempt.expected = Some(damage);
+                attempt.first_run_damage = Some(damage);
             }
             // The connection had died in the pool, so Postgres has seen nothing of the write.
             Err(fault) if exchange.was_stale(&fault) && fault.was_unread() => {}

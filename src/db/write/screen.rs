@@ -1,8 +1,9 @@
 //! Learns from Postgres what a caller's statements are, before any of them runs.
 //!
-//! One outcome is a guard: a `COMMIT` in a batch would commit the statements before it, and its tag
-//! would come too late. No cursor can prevent that, since a trigger could close it first. The other
-//! outcomes save work that the verdict would undo anyway, such as building an index in `execute_sql`.
+//! This is the only protection against a `COMMIT` in a batch, which would commit the statements
+//! before it by the time that its tag arrived. The guard cursor is not enough, since a trigger could
+//! close it first. The other checks here only save work that the verdict would undo anyway, such as
+//! building an index in `execute_sql`.
 
 use adaptive_pg_wire::SqlState;
 use serde_json::Value;
@@ -130,7 +131,7 @@ async fn unless_premature<T>(
 }
 
 /// Postgres's grammar lets only a plannable statement follow `PREPARE`, which is parsed and not run.
-/// The reply to the empty query shows that this step has passed.
+/// The reply to `SELECT true` shows that the `PREPARE` was parsed.
 fn queue_shape(exchange: &mut Exchange, sql: &Sql, bound: Option<&Bound>) -> Result<(), Fault> {
     let outbox = exchange.outbox();
     queue_savepoint(outbox);

@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::census;
 use super::counters::{ALTERED_COLUMNS, DROPPED_UNSEEN, FILES, MADE, REPLACED};
 use super::effect::Replaced;
 use super::evidence::{Before, Evidence};
+use super::fingerprint;
 use super::losses::{Damage, Fate};
 use super::scratch::Scratch;
 use crate::base::refusal::Refusal;
@@ -96,7 +96,8 @@ async fn damage(
 ) -> Result<Damage, Fault> {
     let mut damage = Damage::new();
     for &(oid, is_gone) in replaced {
-        damage.entry(oid).or_default().fate = if is_gone { Fate::Emptied } else { Fate::Rewritten };
+        damage.entry(oid).or_default().fate =
+            if is_gone { Fate::DroppedOrEmptied } else { Fate::Rewritten };
     }
     for (oid, number, is_dropped, printer) in columns {
         let harm = damage.entry(oid).or_default();
@@ -114,7 +115,7 @@ async fn damage(
         for (oid, is_view) in exchange.records::<(u32, bool)>().await? {
             match is_view {
                 true => drop(damage.remove(&oid)),
-                false => damage.entry(oid).or_default().fate = Fate::Emptied,
+                false => damage.entry(oid).or_default().fate = Fate::DroppedOrEmptied,
             }
         }
     }
@@ -148,7 +149,7 @@ impl Aftermath {
         if filled.is_empty() {
             return Ok(Vec::new());
         }
-        let mut tables = census::describe(exchange, &filled).await?;
+        let mut tables = fingerprint::describe(exchange, &filled).await?;
         tables.retain(|table| table.is_countable);
         for table in &tables {
             let writers = format!(
@@ -159,7 +160,7 @@ impl Aftermath {
         }
         exchange.sync();
         let mut made = Vec::new();
-        for census::Table { oid, place, .. } in tables {
+        for fingerprint::Table { oid, place, .. } in tables {
             let writers =
                 exchange.records::<(u32,)>().await?.into_iter().map(|row| row.0).collect();
             made.push(Scratch { oid, place, writers });

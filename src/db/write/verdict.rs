@@ -77,8 +77,8 @@ fn drops_no_foreign_table_unseen(evidence: &Evidence) -> Result<(), Fault> {
 }
 
 /// `old` has the tables that were there before, if the structure has changed. DDL may fill the
-/// tables that it makes. Nothing counts a refreshed materialized view or a temporary table,
-/// since neither holds data of its own.
+/// tables that it makes. A materialized view does not count, since it can be refreshed, and a
+/// temporary table does not, since it ends with the call.
 pub fn stays_within_cap(evidence: &Evidence, cap: u64, old: &HashSet<u32>) -> Result<(), Fault> {
     let is_capped = |table: &&Touched| {
         table.kind == "table"

@@ -1,4 +1,4 @@
-//! Counts and fingerprints the rows of tables, before and after a change of structure.
+//! Describes tables and fingerprints their rows, before and after a change of structure.
 
 use std::collections::HashMap;
 
