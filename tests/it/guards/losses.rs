@@ -10,7 +10,12 @@ const SCHEMA: &str = "
     SET ROLE :write;
     CREATE TYPE app.pair AS (a int, b int);
     CREATE TYPE app.mood AS ENUM ('calm');
-    CREATE COLLATION app.caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+    DO $$ BEGIN
+      CREATE COLLATION app.caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+    EXCEPTION WHEN feature_not_supported THEN
+      -- This Postgres was built without ICU.
+      CREATE COLLATION app.caseless FROM pg_catalog.ucs_basic;
+    END $$;
     CREATE TABLE app.big (id int PRIMARY KEY, v text, rare text, price numeric(10, 2), at timestamp,
         ratio float4, pairs app.pair[], half app.pair, mood app.mood);
     INSERT INTO app.big SELECT i, 'v' || i, CASE WHEN i <= 7 THEN 'r' END, i + 0.25, '2024-01-01',
