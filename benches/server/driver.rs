@@ -67,8 +67,20 @@ impl Server {
     }
 
     pub fn request(&mut self, method: &str, params: Value) -> Answer {
-        self.line.clear();
         let sent = self.send_request(method, params);
+        self.answer(sent)
+    }
+
+    /// Sends the same call so many times before it reads an answer. Each counts from the first send.
+    pub fn call_at_once(&mut self, calls: usize, tool: &str, arguments: &Value) -> Vec<Answer> {
+        let params = json!({"name": tool, "arguments": arguments});
+        let sent =
+            Vec::from_iter((0..calls).map(|_| self.send_request("tools/call", params.clone())));
+        (0..calls).map(|_| self.answer(sent[0])).collect()
+    }
+
+    fn answer(&mut self, sent: Instant) -> Answer {
+        self.line.clear();
         self.stdout.read_until(b'\n', &mut self.line).unwrap();
         let seconds = sent.elapsed().as_secs_f64();
         assert!(self.line.ends_with(b"\n"), "a server has ended:\n{}", SCRATCH.read("log"));

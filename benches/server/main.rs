@@ -6,6 +6,7 @@
 pub mod harness;
 
 mod driver;
+mod http_client;
 mod items;
 mod measure;
 mod peers;

@@ -54,6 +54,10 @@ impl<'a> Contender<'a> {
         Self { name: name.into(), turn: Box::new(turn) }
     }
 
+    pub fn take_turn(&mut self, calls: usize) -> f64 {
+        (self.turn)(calls)
+    }
+
     /// Answers are checked after the turn, or the server could rest between calls.
     pub fn tool(
         name: &str,

@@ -38,6 +38,20 @@ impl Peer {
         PEERS.map(|(name, tool, command)| Self { name, tool, command, root: root.into() }).into()
     }
 
+    /// DBHub, which adds a `LIMIT` of its own once it has a row cap. `None` for any other peer.
+    pub fn serve_capped(&self, login: &Login, rows: u32) -> Option<Server> {
+        let settings = format!(
+            "[[sources]]\nid = 'default'\ndsn = '{}'\n\
+             [[tools]]\nname = 'execute_sql'\nsource = 'default'\nmax_rows = {rows}\n",
+            login.dsn()
+        );
+        let command = "node_modules/.bin/dbhub --transport stdio --config capped.toml";
+        self.name.starts_with("dbhub").then(|| {
+            SCRATCH.write("capped.toml", settings);
+            Self { command, root: self.root.clone(), ..*self }.serve(login)
+        })
+    }
+
     pub fn serve(&self, login: &Login) -> Server {
         let dsn = login.dsn();
         let mut words = self.command.split(' ').map(|word| if word == "DSN" { &dsn } else { word });

@@ -1,11 +1,14 @@
 //! What all sections share: the cluster, the binary under test and the peers.
 
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, thread};
 
 use crate::driver::Server;
-use crate::harness::{Cluster, ClusterOptions, Database, Login, binary, pg_bin, run};
+use crate::harness::{
+    Cluster, ClusterOptions, Config, Database, Login, binary, free_port, pg_bin, run, wait_until,
+};
 use crate::items::Items;
 use crate::peers::Peer;
 
@@ -16,7 +19,7 @@ pub struct Stage {
     pub binary: PathBuf,
     pub peers: Vec<Peer>,
     pub items: Items,
-    cluster: Cluster,
+    pub cluster: Cluster,
 }
 
 impl Stage {
@@ -38,6 +41,24 @@ impl Stage {
         let mut command = Command::new(&self.binary);
         command.env_clear().args(["serve", "-dsn", &login.dsn()]).args(flags.split_whitespace());
         Server::start(&mut command)
+    }
+
+    /// The binary under test with these arguments, among the files of `config`.
+    pub fn command(&self, config: &Config, arguments: &[&str]) -> Command {
+        // Making the harness's command writes the files.
+        config.command(&[]);
+        let mut command = Command::new(&self.binary);
+        command.args(arguments).env_clear().envs(&config.env).current_dir(config.folder.path());
+        command
+    }
+
+    /// Starts our server on HTTP, and returns its port too.
+    pub fn listen(&self, config: &mut Config) -> (Server, u16) {
+        let port = free_port();
+        config.server["listen"] = format!("127.0.0.1:{port}").into();
+        let server = Server::spawn(&mut self.command(config, &["serve"]));
+        wait_until("the server listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+        (server, port)
     }
 
     pub fn describe(&self) -> String {

@@ -98,9 +98,9 @@ impl Deadline {
 
     /// What is left, in milliseconds. Time spent counts in steps of 100 ms, so that a call that
     /// did not wait shows the configured value. Never 0, which would mean no timeout.
-    pub(in crate::db) fn statement_timeout(&self) -> String {
+    pub(in crate::db) fn statement_timeout(&self) -> u64 {
         let Span { started, timeout } = self.span();
         let spent = started.elapsed().as_millis() / 100 * 100;
-        timeout.as_millis().saturating_sub(spent).max(1).to_string()
+        timeout.as_millis().saturating_sub(spent).max(1) as u64
     }
 }

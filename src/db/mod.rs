@@ -20,7 +20,7 @@ pub use deadline::Deadline;
 pub use pipeline::SIGNATURE;
 pub use pool::login::{Login, PasswordCommand};
 pub use pool::{Neighbours, Pool, PoolSettings};
-pub use read::Read;
+pub use read::{Form, Read};
 pub use report::{Report, Returned};
 pub use rows::budget::{Budget, Cut};
 pub use rows::json::{JsonSink, LONGEST_TEXT};

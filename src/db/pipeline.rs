@@ -17,15 +17,34 @@ pub const SIGNATURE: &str = " /* adaptive-pg-mcp */";
 /// The text of each bound value. `None` is NULL.
 pub type Values<'a> = Vec<Option<Cow<'a, str>>>;
 
+const SENDABLE: &str = "our own statements can be sent";
+
 /// Queues a statement of our own whose reply does not matter unless it is an error.
 pub fn send(outbox: &mut Outbox, sql: &str) {
-    outbox.statement(sql, &[]).expect("our own statements can be sent");
+    send_with(outbox, sql, &[]);
+}
+
+pub fn send_with(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) {
+    outbox.parse_trusted(sql).and_then(|()| outbox.bind(params)).expect(SENDABLE);
+    outbox.execute(0);
 }
 
 /// Queues a statement of our own whose reply will be read.
 pub fn ask(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) {
-    describe(outbox, &format!("{sql}{SIGNATURE}"), params, 0)
-        .expect("our own statements can be sent");
+    outbox.parse_trusted(&signed(sql)).and_then(|()| outbox.bind(params)).expect(SENDABLE);
+    outbox.describe_portal();
+    outbox.execute(0);
+}
+
+/// Has Postgres parse and plan a query of our own ahead of time, so that [`ask`] finds it ready.
+/// Postgres keeps the plan only of a query without parameters.
+pub fn rehearse(outbox: &mut Outbox, sql: &str) {
+    outbox.prepare(&signed(sql)).expect(SENDABLE);
+    ask(outbox, sql, &[]);
+}
+
+fn signed(sql: &str) -> String {
+    [sql, SIGNATURE].concat()
 }
 
 /// Queues a statement with a Describe, which is how its reply is found among the others.

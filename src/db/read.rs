@@ -2,6 +2,10 @@
 //!
 //! `READ ONLY` alone is not enough. It lets `EXPLAIN ANALYZE CREATE TABLE AS` through, and
 //! Postgres 14 and 15 let a statement lift it.
+//!
+//! Free and reviewed SQL first run inside `SELECT * FROM (…) LIMIT n`. The planner then knows of the
+//! cap, and can sort only the top rows or stop a join early. What does not parse there, such as
+//! `SHOW`, runs as it is, in a second round trip.
 
 use serde::de::DeserializeOwned;
 
@@ -9,7 +13,6 @@ use crate::base::error::{Result, ToolError};
 use crate::db::deadline::GRACE;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{BEGIN_READ, NO_JIT, PIN_PATH, SIGNATURE, borrowed, send};
-use crate::db::pool::preamble::READ_GUARD;
 use crate::db::report::{Report, Returned};
 use crate::db::rows::budget::Cut;
 use crate::db::rows::reader::Rows;
@@ -29,17 +32,40 @@ use crate::db::sql::{Origin, Sql};
 const KEEP_PATH: &str = "SELECT pg_catalog.set_config('apm.path', \
     pg_catalog.current_setting('search_path'), true) /* adaptive-pg-mcp */";
 
+/// Makes `PREPARE TRANSACTION` fail, which would leave a transaction that outlives the connection.
+const READ_GUARD: &str = "DECLARE apm_guard CURSOR WITH HOLD FOR SELECT";
+
 pub struct Read {
     /// Statements that prepare the transaction. Their rows are dropped.
     pub before: Vec<Sql>,
     pub statement: Sql,
     /// Undoes what `before` left in the backend that neither a rollback nor a reset removes.
     pub after: Option<Sql>,
+    /// The form to try first.
+    pub form: Form,
+}
+
+/// How a statement is sent.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// Inside a query of ours that ends in the row cap.
+    Limited,
+    AsWritten,
+}
+
+/// How one try at a read has ended.
+enum Tried {
+    /// With the tables whose policies applied, or `None` if that has yet to be asked.
+    Ran(Option<Vec<String>>),
+    /// It is one statement, but no query that fits inside another. It has not run.
+    DoesNotFit,
 }
 
 impl From<Sql> for Read {
     fn from(statement: Sql) -> Self {
-        Self { before: Vec::new(), statement, after: None }
+        // Generated SQL has a `LIMIT` of its own.
+        let form = if statement.is_verbatim() { Form::Limited } else { Form::AsWritten };
+        Self { before: Vec::new(), statement, after: None, form }
     }
 }
 
@@ -81,7 +107,7 @@ pub async fn identity(terms: Terms<'_>) -> Result<String> {
 
 pub async fn parameter_types(terms: Terms<'_>, sql: &str) -> Result<Vec<u32>> {
     let types = async {
-        let mut exchange = opening::open(terms, Origin::Generated, BEGIN_READ).await?;
+        let mut exchange = opening::open(terms, Origin::Verbatim, BEGIN_READ).await?;
         let types = terms.deadline.guard(GRACE, exchange.parameter_types(sql)).await;
         ending::end(exchange, types).await
     };
@@ -124,20 +150,33 @@ async fn read_into(
     let origin = Origin::of(read.before.iter().chain([&read.statement]));
     let mut report = Report::default();
     let outcome = async {
+        let mut form = read.form;
+        let mut exchange = opening::open(terms, origin, BEGIN_READ).await?;
         loop {
-            let mut exchange = opening::open(terms, origin, BEGIN_READ).await?;
-            let work = run(&mut exchange, read, rows, &mut report, audience);
-            let outcome = terms.deadline.guard(GRACE, work).await;
-            if !outcome.as_ref().is_err_and(|fault| exchange.was_stale(fault)) {
-                return ending::end(exchange, outcome).await;
-            }
+            let work = run(&mut exchange, read, form, rows, &mut report, audience);
+            exchange = match terms.deadline.guard(GRACE, work).await {
+                Ok(Tried::Ran(tables)) if terms.caller.is_some() && !exchange.is_running => {
+                    return ending::end_after_answer(exchange, tables).await;
+                }
+                Ok(Tried::Ran(tables)) => return ending::end(exchange, Ok(tables)).await,
+                Ok(Tried::DoesNotFit) => {
+                    form = Form::AsWritten;
+                    Box::pin(begin_again(exchange, origin)).await?
+                }
+                Err(fault) if exchange.was_stale(&fault) => {
+                    drop(exchange);
+                    opening::open(terms, origin, BEGIN_READ).await?
+                }
+                Err(fault) => return ending::end(exchange, Err(fault)).await,
+            };
         }
     };
-    let explain =
-        |fault: Fault| terms.explain(fault.within(&read.statement).of_statement(&read.statement));
+    let explain = |fault: Fault| terms.explain(fault.of_statement(&read.statement));
     let tables = match outcome.await.map_err(explain)? {
         Some(tables) => Ok(tables),
-        None => Box::pin(row_security_of(terms, &read.statement)).await,
+        None => Box::pin(row_security_of(terms, &read.statement))
+            .await
+            .map_err(|fault| fault.within(&read.statement)),
     };
     match tables {
         Err(fault) if fault.lacks_privilege() => report.remarks.push(
@@ -146,6 +185,18 @@ async fn read_into(
         tables => report.row_security = tables.map_err(explain)?,
     }
     Ok(report)
+}
+
+/// Opens a second transaction for a call whose first has been rolled back and reset. The reset has
+/// undone whatever a login trigger had set, so with such a trigger it takes another backend.
+async fn begin_again(mut exchange: Exchange<'_>, origin: Origin) -> Result<Exchange<'_>, Fault> {
+    let terms = exchange.terms;
+    if terms.pool.login.server().has_login_trigger {
+        ending::end(exchange, Ok(())).await?;
+        return opening::open(terms, origin, BEGIN_READ).await;
+    }
+    exchange.lease.was_waiting = false;
+    Ok(opening::open_on(terms, exchange.lease, BEGIN_READ))
 }
 
 /// The tables under row security that parsing a statement locks. It serves where the statement's
@@ -160,35 +211,70 @@ async fn row_security_of(terms: Terms<'_>, sql: &Sql) -> Result<Vec<String>, Fau
     ending::end(exchange, tables).await
 }
 
-/// Returns the tables whose policies applied, or `None` if that has yet to be asked.
 async fn run(
     exchange: &mut Exchange<'_>,
     read: &Read,
+    form: Form,
     rows: &mut Rows<impl Sink>,
     report: &mut Report,
     audience: Audience,
-) -> Result<Option<Vec<String>>, Fault> {
+) -> Result<Tried, Fault> {
+    let written = &read.statement;
     opening::check_identity(exchange).await?;
-    let bound = binding::values(exchange, &read.statement).await?;
+    let bound = binding::values(exchange, written).await.map_err(|it| it.within(written))?;
     report.remarks = bound.lists_as_text.iter().copied().map(either_meaning).collect();
     // Whatever the login or an earlier call made Postgres say is not about this statement.
     exchange.connection().take_notices();
-    let mut watch = (audience == Audience::Caller).then(|| Watch::queue(exchange));
-    // Generated SQL has a LIMIT instead, because a row limit in Execute rules out parallel plans.
-    let mut max_rows = 0;
-    if read.statement.is_verbatim() {
-        max_rows = rows.budget.max_rows.saturating_add(1);
+    let is_watched = audience == Audience::Caller && exchange.terms.caller.is_some();
+    let mut watch = is_watched.then(|| Watch::queue(exchange));
+
+    // The row after the last shows that the result is cut.
+    let most_rows = rows.budget.max_rows.saturating_add(1);
+    let limited = (form == Form::Limited).then(|| written.limited_to(most_rows.into()));
+    // A row limit in Execute rules out parallel plans, so it is only for what has no `LIMIT`. That
+    // is also all that could be `PREPARE TRANSACTION`.
+    let is_unbounded = written.is_verbatim() && limited.is_none();
+    if is_unbounded {
         send(exchange.outbox(), READ_GUARD);
     }
     for sql in &read.before {
         let values = binding::values(exchange, sql).await?.values;
         exchange.outbox().statement(sql.as_str(), &borrowed(&values))?;
     }
-    exchange.queue(&read.statement, &bound.values, max_rows)?;
+    if limited.is_some() {
+        exchange.queue_parse(written)?;
+    }
+    let sent = limited.as_ref().unwrap_or(written);
+    exchange.queue(sent, &bound.values, if is_unbounded { most_rows } else { 0 })?;
     if let Some(watch) = &watch {
         watch.queue_after(exchange);
     }
-    // Two Syncs, or an error would skip the cleanup.
+    queue_cleanup(exchange, read);
+
+    exchange.opened().await?;
+    if let Some(watch) = &mut watch {
+        watch.read(exchange).await?;
+    }
+    if limited.is_some() {
+        exchange.parsed().await.map_err(|fault| fault.within(written))?;
+        // Parsing it again repeats its notices, such as that of a name that was cut.
+        exchange.connection().take_notices();
+        if !exchange.parses_next().await? {
+            exchange.catch_up().await?;
+            return Ok(Tried::DoesNotFit);
+        }
+    }
+    let tag = exchange.reply(rows, Overflow::Stop).await.map_err(|fault| fault.within(sent))?;
+    tag.as_deref().map(check_tag).transpose()?;
+    exchange.check_encoding(rows)?;
+    Ok(Tried::Ran(match watch {
+        Some(watch) => finish_for_caller(exchange, &watch, rows, report).await?,
+        None => Some(Vec::new()),
+    }))
+}
+
+/// There are two Syncs, or an error would skip the cleanup.
+fn queue_cleanup(exchange: &mut Exchange<'_>, read: &Read) {
     exchange.sync();
     send(exchange.outbox(), "ROLLBACK");
     exchange.queue_reset();
@@ -196,17 +282,19 @@ async fn run(
         send(exchange.outbox(), sql.as_str());
     }
     exchange.sync();
+}
 
-    exchange.opened().await?;
-    if let Some(watch) = &mut watch {
-        watch.read(exchange).await?;
-    }
-    if let Some(tag) = exchange.reply(rows, Overflow::Stop).await? {
-        check_tag(&tag)?;
-    }
-    exchange.check_encoding(rows)?;
-    let Some(watch) = watch else { return Ok(Some(Vec::new())) };
+/// Reads what a caller is told besides the rows. Returns the tables whose policies applied, or
+/// `None` if that has yet to be asked.
+async fn finish_for_caller(
+    exchange: &mut Exchange<'_>,
+    watch: &Watch,
+    rows: &Rows<impl Sink>,
+    report: &mut Report,
+) -> Result<Option<Vec<String>>, Fault> {
     report.notices = notices::take(exchange);
+    let tables = rows.columns.iter().map(|column| column.table_oid);
+    exchange.terms.pool.demand.lock().unwrap().note_tables(tables);
     if matches!(rows.cut, Some(Cut::Bytes { .. })) {
         // The backend may be in the middle of a huge value, so nothing more is read from it.
         return Ok((!watch.is_present()).then(Vec::new));
@@ -215,6 +303,10 @@ async fn run(
         Err(fault) if fault.lacks_privilege() => (!watch.is_present()).then(Vec::new),
         tables => tables?,
     };
+    // Postgres reports a changed encoding only at the end of the statement's part of the pipeline.
+    if rows.cut.is_none() {
+        exchange.finish_segment().await?;
+    }
     exchange.learn_types(rows.type_oids()).await?;
     Ok(row_security)
 }

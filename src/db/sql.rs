@@ -160,6 +160,18 @@ impl Sql {
         Self { text: format!("{text}\n{clause}"), ..self.clone() }
     }
 
+    /// A verbatim query under a `LIMIT`, which the planner can use. Postgres has to parse the
+    /// statement alone first: this form also accepts a text such as `SELECT 1) a, (SELECT 2`.
+    pub(in crate::db) fn limited_to(&self, rows: u64) -> Self {
+        const OPENING: &str = "SELECT * FROM (";
+        let mut limited = self.followed_by(&format!(") q LIMIT {rows}"));
+        // Our own text before it is ASCII, so its characters count its bytes.
+        let start = self.verbatim_at.unwrap_or(0);
+        limited.text.insert_str((start as usize).min(limited.text.len()), OPENING);
+        limited.verbatim_at = Some(start + OPENING.len() as u32);
+        limited
+    }
+
     /// Puts a command that takes a statement, such as `EXPLAIN`, before a verbatim one.
     pub fn behind(self, command: &str) -> Self {
         let verbatim_at = Some(command.chars().count() as u32);

@@ -21,6 +21,7 @@ mod guards;
 mod harness_checks;
 mod http;
 mod layers;
+mod like_psql;
 mod listings;
 mod pgbouncer;
 mod protocol;

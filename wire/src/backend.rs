@@ -31,6 +31,7 @@ pub enum Message {
     ReadyForQuery,
     ParseComplete,
     BindComplete,
+    CloseComplete,
     /// The type OID of each parameter.
     ParameterDescription(Vec<u32>),
     RowDescription(Vec<Column>),
@@ -216,7 +217,7 @@ fn kept(tag: u8, length: usize) -> Result<usize, Error> {
         b'T' | b't' => MAX_DESCRIPTION,
         b'R' | b'K' | b'C' | b'v' => 2048,
         b'Z' => 1,
-        b'1' | b'2' | b'n' | b's' | b'I' => 0,
+        b'1' | b'2' | b'3' | b'n' | b's' | b'I' => 0,
         _ => return Err(Error::Protocol("a message has an unknown type")),
     };
     if length > most {
@@ -238,6 +239,7 @@ fn parse(tag: u8, mut body: &[u8]) -> Option<Message> {
         b'Z' => Message::ReadyForQuery,
         b'1' => Message::ParseComplete,
         b'2' => Message::BindComplete,
+        b'3' => Message::CloseComplete,
         b't' => Message::ParameterDescription(list(body, |body| body.try_get_u32().ok())?),
         b'T' => Message::RowDescription(list(body, column)?),
         b'n' => Message::NoData,

@@ -12,12 +12,17 @@ const CANCEL_CODE: u32 = 1234 << 16 | 5678;
 /// The whole message: its length, and 1234 and 5679 in place of a version.
 pub(crate) const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 
-/// Messages waiting to be sent. Statements and portals are unnamed, and values are text.
+/// Messages waiting to be sent. Values are text. Portals are unnamed, and so are statements, apart
+/// from those of [`Outbox::prepare`].
 #[derive(Debug, Default)]
 pub struct Outbox {
     pub(crate) bytes: BytesMut,
     /// The Syncs that no ReadyForQuery has answered yet.
     pub(crate) unanswered: usize,
+    /// The texts that [`Outbox::prepare`] has parsed, each named after its position.
+    prepared: Vec<String>,
+    /// The name of the statement that the next Bind refers to.
+    current: String,
 }
 
 impl Outbox {
@@ -30,16 +35,48 @@ impl Outbox {
     }
 
     /// Parse. The server infers the types of the parameters, and refuses two statements.
+    ///
+    /// It first closes whatever [`Outbox::prepare`] has made. SQL can see and replace a named
+    /// statement, so none outlives the first text that is not known to be harmless.
     pub fn parse(&mut self, sql: &str) -> Result<(), Error> {
+        for index in 0..std::mem::take(&mut self.prepared).len() {
+            self.message(b'C', |body| put_string(body, &format!("S{index}")));
+        }
+        self.parse_as(String::new(), sql)
+    }
+
+    /// Parses a statement ahead of its use, for [`Outbox::parse_trusted`] to find.
+    pub fn prepare(&mut self, sql: &str) -> Result<(), Error> {
+        self.parse_as(self.prepared.len().to_string(), sql)?;
+        self.prepared.push(sql.into());
+        Ok(())
+    }
+
+    /// Parse, for a text that leaves named statements alone. One that was prepared is used as it is.
+    pub fn parse_trusted(&mut self, sql: &str) -> Result<(), Error> {
+        match self.prepared.iter().position(|prepared| prepared == sql) {
+            Some(index) => self.current = index.to_string(),
+            None => self.parse_as(String::new(), sql)?,
+        }
+        Ok(())
+    }
+
+    /// Tells it that the server no longer has the prepared statements, as after `DISCARD ALL`.
+    pub fn forget_prepared(&mut self) {
+        self.prepared.clear();
+    }
+
+    fn parse_as(&mut self, name: String, sql: &str) -> Result<(), Error> {
         if sql.contains('\0') {
             return Err(Error::Unsendable("a statement cannot hold a NUL character"));
         }
-        fits(sql.len() + 8)?;
+        fits(name.len() + sql.len() + 8)?;
         self.message(b'P', |body| {
-            body.put_u8(0);
+            put_string(body, &name);
             put_string(body, sql);
             body.put_u16(0);
         });
+        self.current = name;
         Ok(())
     }
 
@@ -48,9 +85,12 @@ impl Outbox {
         let count = u16::try_from(params.len())
             .map_err(|_| Error::Unsendable("a statement takes at most 65535 values"))?;
         fits(params.iter().map(|param| 4 + param.map_or(0, str::len)).sum::<usize>() + 12)?;
+        let name = self.current.clone();
         self.message(b'B', |body| {
-            // Two empty names and no parameter formats.
-            body.put_u32(0);
+            // The portal has no name, and no parameter has a format.
+            body.put_u8(0);
+            put_string(body, &name);
+            body.put_u16(0);
             body.put_u16(count);
             for param in params {
                 body.put_i32(param.map_or(-1, |text| text.len() as i32));
@@ -63,7 +103,8 @@ impl Outbox {
 
     /// Describe, for the parameter types and columns of the parsed statement.
     pub fn describe_statement(&mut self) {
-        self.message(b'D', |body| body.put_slice(b"S\0"));
+        let name = format!("S{}", self.current);
+        self.message(b'D', |body| put_string(body, &name));
     }
 
     /// Describe, for the columns of the bound statement.
@@ -173,6 +214,22 @@ mod tests {
             B\0\0\0\x16\0\0\0\0\0\x02\0\0\0\x02\xc3\xa9\xff\xff\xff\xff\0\0\
             E\0\0\0\x09\0\0\0\0\0\
             E\0\0\0\x09\0\x7f\xff\xff\xff";
+        assert_eq!(outbox.bytes[..], expected[..]);
+    }
+
+    #[test]
+    fn a_prepared_statement_serves_until_an_untrusted_text_is_parsed() {
+        let mut outbox = Outbox::default();
+        outbox.prepare("p").unwrap();
+        outbox.bytes.clear();
+        outbox.parse_trusted("p").unwrap();
+        outbox.bind(&[]).unwrap();
+        outbox.parse("q").unwrap();
+        outbox.parse_trusted("p").unwrap();
+        let expected = b"B\0\0\0\x0d\0\x30\0\0\0\0\0\0\0\
+            C\0\0\0\x07S0\0\
+            P\0\0\0\x09\0q\0\0\0\
+            P\0\0\0\x09\0p\0\0\0";
         assert_eq!(outbox.bytes[..], expected[..]);
     }
 

@@ -43,7 +43,7 @@ fn measure(
 
     let [.., time, psql, _] = times[..] else { unreachable!() };
     let (work, peer) = (format!("{} rows", grouped(rows)), fastest(peers, &times));
-    report.ratio(&work, Seconds, time, peer, 0.33);
+    report.ratio(&work, Seconds, time, peer, 0.3);
     report.ratio(&work, Seconds, time, Some(("psql", psql)), 1.5);
     report.medians(&work, Seconds, &names, &times);
 

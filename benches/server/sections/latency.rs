@@ -28,7 +28,7 @@ pub fn one_row(stage: &Stage) -> Report {
 
     let times = medians(&mut all, 51, 1);
     let (ours, peer) = (times[stage.peers.len()], fastest(&stage.peers, &times));
-    report.ratio(&format!("One row, {DEFAULT}, paced"), Seconds, ours, peer, 1.15);
+    report.ratio(&format!("One row, {DEFAULT}, paced"), Seconds, ours, peer, 1.0);
     report.medians("One row, paced", Seconds, &names(&all), &times);
 
     all.extend(
@@ -58,13 +58,13 @@ pub fn many_rows(stage: &Stage) -> Report {
 
         let times = medians(&mut all, paced, 1);
         let (ours, peer) = (times[stage.peers.len()], fastest(&stage.peers, &times));
-        report.ratio(&format!("{rows} rows, {DEFAULT}, paced"), Seconds, ours, peer, 0.6);
+        report.ratio(&format!("{rows} rows, {DEFAULT}, paced"), Seconds, ours, peer, 0.5);
         report.medians(&format!("{rows} rows, paced"), Seconds, &names(&all), &times);
 
         all.push(Contender::pgbench("pgbench", &stage.items.database.read, &read.sql));
         let times = medians(&mut all, 7, calls);
         let (ours, peer) = (times[stage.peers.len() + 1], fastest(&stage.peers, &times));
-        report.ratio(&format!("{rows} rows, {REUSING}, back to back"), Seconds, ours, peer, 0.5);
+        report.ratio(&format!("{rows} rows, {REUSING}, back to back"), Seconds, ours, peer, 0.4);
         report.medians(&format!("{rows} rows, back to back"), Seconds, &names(&all), &times);
         ours
     });

@@ -2,12 +2,15 @@
 
 mod caps;
 mod discovery;
+mod heavy;
 mod http;
+mod idle;
 mod large;
 mod latency;
 mod link;
 mod soak;
 mod start;
+mod tools;
 mod wire;
 mod writes;
 
@@ -17,12 +20,15 @@ use crate::stage::Stage;
 type Section = fn(&Stage) -> Report;
 
 /// Those that leave the system much to write to disk come late.
-pub const SECTIONS: [(&str, Section); 11] = [
+pub const SECTIONS: [(&str, Section); 14] = [
     ("start", start::run),
     ("one-row", latency::one_row),
     ("many-rows", latency::many_rows),
     ("link", link::run),
     ("large", large::run),
+    ("heavy", heavy::run),
+    ("tools", tools::run),
+    ("idle", idle::run),
     ("wire", wire::run),
     ("http", http::run),
     ("soak", soak::run),

@@ -6,8 +6,9 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::driver::Server;
-use crate::measure::{Contender, medians, names, warm};
-use crate::report::Unit::{Bytes, Seconds};
+use crate::harness::Config;
+use crate::measure::{Contender, median, medians, names, warm};
+use crate::report::Unit::{Bytes, Count, Seconds};
 use crate::report::{Report, fastest};
 use crate::stage::Stage;
 
@@ -39,7 +40,35 @@ pub fn run(stage: &Stage) -> Report {
     report.limit(work, Bytes, resident[stage.peers.len()], 6e6);
     report.medians(work, Bytes, &names(&all), &resident);
     report.limit("The binary", Bytes, stage.binary.metadata().unwrap().len() as f64, 7e6);
+    with_catalog(stage, &mut report);
     report
+}
+
+/// Each tool of the catalog has its statement planned before the first answer.
+fn with_catalog(stage: &Stage, report: &mut Report) {
+    let database = stage.database("CREATE TABLE t (id int PRIMARY KEY, name text)");
+    let (mut statements, mut tools) = (String::new(), json!({}));
+    for number in 0..1000 {
+        let name = format!("tool_{number}");
+        statements += &format!("-- name: {name}\nSELECT name, {number} FROM t WHERE id = $1\n");
+        let params = json!([{"name": "id", "description": "The key."}]);
+        tools[name] = json!({"description": "Finds a name.", "mode": "read", "databases": ["db"],
+            "login": "read", "params": params});
+    }
+    let config = Config::new(&database).catalog(&statements, tools);
+    let mut command = stage.command(&config, &["serve"]);
+    let sessions = || {
+        // A backend reports its session as it exits.
+        sleep(Duration::from_millis(300));
+        let count =
+            format!("SELECT sessions FROM pg_stat_database WHERE datname = '{}'", database.name);
+        stage.cluster.sql(&count).parse::<f64>().unwrap()
+    };
+    let times = (0..5).map(|_| time_to_list(Server::start(&mut command), "tool_999"));
+    report.limit("A start with 1,000 catalog tools", Seconds, median(times.collect()), 1.0);
+    let before = sessions();
+    time_to_list(Server::start(&mut command), "tool_999");
+    report.limit("Its backends, for two logins", Count, sessions() - before, 2.0);
 }
 
 fn time_to_list(mut server: Server, tool: &str) -> f64 {

@@ -11,10 +11,11 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::backend::Backend;
+use super::demand::Demand;
 use super::neighbours::{Boxed, Crowd, Line, Member, Neighbours, Presence};
 use super::patience::{BACKGROUND_TIMEOUT, TRY_NEXT_AFTER};
-use super::preamble::warm;
 use super::row_security::RowSecurity;
+use super::warm_up::{Forecast, warm};
 use crate::base::error::ToolError;
 use crate::base::names::PrincipalId;
 use crate::db::pool::login::{ConnectError, Login};
@@ -23,8 +24,6 @@ use crate::db::sql::Origin;
 use crate::observe::{Event, emit};
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
-/// Two let one backend start while the other serves.
-const SPARES: usize = 2;
 /// Only a few [`Pool::visit`]s run at once. One that has no connection after this long lets the next
 /// start, so that silent databases hold up no other. One with a connection gets three times as long.
 const SLOW_VISIT: Duration = Duration::from_secs(1);
@@ -45,13 +44,23 @@ pub(in crate::db) enum Reuse {
     /// It ran only generated statements.
     Anyone,
     Caller(PrincipalId),
+    /// It planned reviewed SQL for the start checks, and serves only more of those.
+    Checks,
     Nobody,
+}
+
+impl Reuse {
+    /// Whether work that leaves a backend like this may run on one that is `kept_for` that.
+    fn may_follow(&self, kept_for: &Self) -> bool {
+        kept_for == self || matches!((self, kept_for), (Self::Checks, Self::Anyone))
+    }
 }
 
 pub struct Pool {
     pub login: Login,
     pub(in crate::db) types: Types,
     pub(in crate::db) row_security: Mutex<RowSecurity>,
+    pub(in crate::db) demand: Mutex<Demand>,
     settings: PoolSettings,
     /// One per backend, from before it starts until it has exited.
     pub(super) slots: Arc<Semaphore>,
@@ -63,7 +72,7 @@ pub struct Pool {
     pub(super) refilled: Notify,
     /// The one connection beyond `slots`, which only terminates a backend that ignores cancels.
     rescue: Arc<Semaphore>,
-    neighbours: Arc<Neighbours>,
+    pub(in crate::db) neighbours: Arc<Neighbours>,
     presence: Mutex<Presence>,
 }
 
@@ -94,6 +103,7 @@ impl Pool {
             login,
             types: Types::default(),
             row_security: Mutex::default(),
+            demand: Mutex::default(),
             slots: permits(most),
             turns: permits(most),
             shares: Mutex::default(),
@@ -154,9 +164,30 @@ impl Pool {
 
     pub(in crate::db) fn reuse(&self, origin: Origin, caller: Option<&PrincipalId>) -> Reuse {
         match caller {
+            None if origin == Origin::Verbatim || self.keeps_for_checks() => Reuse::Checks,
             _ if origin == Origin::Generated => Reuse::Anyone,
             Some(caller) if self.settings.reuse_connections => Reuse::Caller(caller.clone()),
             _ => Reuse::Nobody,
+        }
+    }
+
+    fn keeps_for_checks(&self) -> bool {
+        self.waiting.lock().unwrap().idle.iter().any(|(_, kept_for, _)| *kept_for == Reuse::Checks)
+    }
+
+    /// Notes that a call is about to use up a backend.
+    pub(super) fn note_demand(&self, timeout: Duration) {
+        let at_once = self.settings.max_connections - self.turns.available_permits();
+        self.demand.lock().unwrap().note_call(at_once, timeout);
+    }
+
+    fn forecast(&self) -> Forecast {
+        let row_security_query = self.row_security.lock().unwrap().query();
+        let demand = self.demand.lock().unwrap();
+        Forecast {
+            timeout_ms: demand.timeout_ms,
+            tables: demand.tables.clone(),
+            row_security_query,
         }
     }
 
@@ -167,7 +198,7 @@ impl Pool {
         patience: Duration,
     ) -> Option<(Backend, bool)> {
         loop {
-            let (backend, is_fresh) = match self.take_idle(|kept_for| kept_for == reuse) {
+            let (backend, is_fresh) = match self.take_idle(|kept_for| reuse.may_follow(kept_for)) {
                 Some(backend) => (Some(backend), false),
                 None => (ready(self.take_spare()?, patience).await, true),
             };
@@ -203,7 +234,7 @@ impl Pool {
     pub(super) fn open_spares(self: &Arc<Self>) {
         let PoolSettings { keeps_spares, reuse_connections, .. } = self.settings;
         let is_wanted = keeps_spares && !reuse_connections && self.line().is_none();
-        let wanted = if is_wanted { SPARES } else { 0 };
+        let wanted = if is_wanted { self.demand.lock().unwrap().spares() } else { 0 };
         let mut waiting = self.waiting.lock().unwrap();
         while !waiting.closed
             && waiting.spares.len() < wanted
@@ -218,8 +249,9 @@ impl Pool {
                         emit(Event::SpareFailed(&ToolError::from(error).message));
                     })
                     .ok()?;
-                warm(&mut backend.connection, &pool.login).await.ok()?;
-                Some(backend)
+                let is_idle = pool.turns.available_permits() == pool.settings.max_connections;
+                let forecast = is_idle.then(|| pool.forecast());
+                warm(&mut backend.connection, &pool.login, forecast).await.ok()?.then_some(backend)
             };
             waiting
                 .spares
@@ -292,10 +324,10 @@ impl Pool {
         let Some(first) = pools.first() else { return work.await };
         let permit = first.neighbours.visits.acquire().await;
         let mut visit = pin!(async {
-            let empty = Vec::from_iter(pools.iter().filter(|pool| !pool.has_unused()));
+            let were_empty = Vec::from_iter(pools.iter().map(|pool| !pool.has_unused()));
             let outcome = work.await;
-            for pool in empty {
-                while let Some(backend) = pool.take_idle(|_| true) {
+            for (pool, was_empty) in pools.iter().zip(were_empty) {
+                while let Some(backend) = pool.take_idle(|it| was_empty || *it == Reuse::Checks) {
                     backend.close().await;
                 }
             }
@@ -319,7 +351,7 @@ impl Pool {
     }
 
     pub(super) fn has_idle_for(&self, reuse: &Reuse) -> bool {
-        self.waiting.lock().unwrap().idle.iter().any(|(_, kept_for, _)| kept_for == reuse)
+        self.waiting.lock().unwrap().idle.iter().any(|(_, kept_for, _)| reuse.may_follow(kept_for))
     }
 }
 

@@ -40,8 +40,6 @@ pub(in crate::db) struct Lease {
 /// A call's turn to have a backend.
 pub(in crate::db) struct Turn {
     pool: Arc<Pool>,
-    /// It is a caller's, and not one of the server's own checks.
-    is_call: bool,
     _permits: (Option<OwnedSemaphorePermit>, OwnedSemaphorePermit),
 }
 
@@ -52,13 +50,16 @@ impl Turn {
             None => None,
         };
         let permits = (share, acquire(&pool.turns).await);
-        Self { pool: pool.clone(), is_call: caller.is_some(), _permits: permits }
+        Self { pool: pool.clone(), _permits: permits }
     }
 
     /// Takes a backend that waits, or else starts one. Where Postgres has no room for it, the call
     /// waits for our own connections.
     pub async fn lease(self, reuse: Reuse, deadline: &Deadline) -> Result<Lease> {
         let (pool, asked) = (&self.pool, Instant::now());
+        if reuse == Reuse::Nobody {
+            pool.note_demand(deadline.timeout());
+        }
         // This is a quarter of the time left, so that a dead idle connection and then a silent host
         // still leave half for the statement.
         let patience = (deadline.left() / 4).clamp(LEAST_PATIENCE, TRY_NEXT_AFTER);
@@ -125,7 +126,7 @@ impl Lease {
             return pool.refilled.notify_waiters();
         }
         // Spares follow demand: only a caller that has used up a backend shows a need for more.
-        if reuse != Reuse::Nobody || !turn.is_call {
+        if reuse != Reuse::Nobody {
             return;
         }
         let is_burst = !waiting.spares.front().is_some_and(JoinHandle::is_finished);

@@ -2,6 +2,7 @@
 
 mod backend;
 mod connections;
+mod demand;
 mod lease;
 mod link;
 pub(super) mod login;
@@ -13,6 +14,7 @@ mod removal;
 pub(super) mod row_security;
 pub(super) mod settings;
 pub(super) mod stored;
+mod warm_up;
 
 pub use connections::{Pool, PoolSettings};
 pub(super) use lease::{Lease, Turn};

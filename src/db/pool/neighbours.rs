@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use adaptive_pg_wire::{Limit, Route};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedRwLockReadGuard, OwnedSemaphorePermit, RwLock, Semaphore};
 use tokio::time::{Instant, sleep};
 
 use super::login::{ConnectError, Login};
@@ -43,15 +43,29 @@ pub(super) trait Member: Send + Sync {
 pub struct Neighbours {
     pools: Mutex<Vec<Weak<dyn Member>>>,
     pub(super) visits: Semaphore,
+    /// Each cleanup that goes on after its call was answered holds this for reading.
+    cleanups: Arc<RwLock<()>>,
 }
 
 impl Default for Neighbours {
     fn default() -> Self {
-        Self { pools: Mutex::default(), visits: Semaphore::new(VISITS_AT_ONCE) }
+        let visits = Semaphore::new(VISITS_AT_ONCE);
+        Self { pools: Mutex::default(), visits, cleanups: Arc::default() }
     }
 }
 
 impl Neighbours {
+    /// Lets a call answer before its cleanup is done, unless another is waiting for such cleanups.
+    pub(in crate::db) fn begin_cleanup(&self) -> Option<OwnedRwLockReadGuard<()>> {
+        self.cleanups.clone().try_read_owned().ok()
+    }
+
+    /// Waits for the cleanups of calls that have been answered, so that no later call can meet
+    /// their locks, on whichever login it runs.
+    pub(in crate::db) async fn cleanups_done(&self) {
+        drop(self.cleanups.write().await);
+    }
+
     pub(super) fn add(&self, pool: Arc<dyn Member>) {
         let mut pools = self.pools.lock().unwrap();
         pools.retain(|pool| pool.strong_count() > 0);

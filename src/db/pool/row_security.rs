@@ -1,8 +1,11 @@
 //! What a pool remembers about row security in its database, from one call to the next.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-#[derive(Clone, Default)]
+/// How long a database counts as having row security before that is checked again.
+const PRESENT_FOR: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
 pub enum RowSecurity {
     #[default]
     Unknown,
@@ -10,4 +13,28 @@ pub enum RowSecurity {
     Absent { snapshot: String, trusted_until: Instant },
     /// Some table had row security.
     Present { since: Instant },
+}
+
+impl RowSecurity {
+    /// The query that asks whether any table has row security, unless the answer is known.
+    ///
+    /// It gives the present snapshot. While that is the one under which no table had row security,
+    /// no transaction has committed, and the search is skipped. Otherwise it also gives the answer,
+    /// and the catalog's size in pages.
+    pub fn query(&self) -> Option<String> {
+        let last_snapshot = match self {
+            Self::Present { since } if since.elapsed() < PRESENT_FOR => return None,
+            Self::Absent { trusted_until, .. } if Instant::now() < *trusted_until => return None,
+            // It stands in the text, so that a spare can plan the query ahead of its call.
+            Self::Absent { snapshot, .. } => snapshot.replace(['\'', '\\'], ""),
+            _ => String::new(),
+        };
+        Some(format!(
+            "SELECT now, CASE WHEN now OPERATOR(pg_catalog.<>) '{last_snapshot}' THEN (
+              SELECT pg_catalog.json_build_array(pg_catalog.bool_or(relrowsecurity),
+                pg_catalog.pg_relation_size(1259) OPERATOR(pg_catalog./) 8192)
+              FROM pg_catalog.pg_class) END
+            FROM CAST(pg_catalog.pg_current_snapshot() AS pg_catalog.text) now"
+        ))
+    }
 }

@@ -6,7 +6,7 @@
 
 use adaptive_pg_wire::{self as wire, Outbox};
 
-use crate::db::pipeline::SIGNATURE;
+use crate::db::pipeline::{SIGNATURE, send_with};
 use crate::db::pool::probe::ServerTraits;
 
 const SEARCH_PATH: &str = "search_path";
@@ -52,7 +52,7 @@ impl Session {
     pub fn queue(&self, outbox: &mut Outbox, server: ServerTraits) {
         for (name, value) in self.settings(server) {
             let sql = format!("SELECT pg_catalog.set_config('{name}', $1, true){SIGNATURE}");
-            outbox.statement(&sql, &[Some(value)]).expect("a connection string holds no NUL");
+            send_with(outbox, &sql, &[Some(value)]);
         }
     }
 }

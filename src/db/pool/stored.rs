@@ -3,13 +3,13 @@
 //! They come from the catalog and not from the session: a kept backend, ours or a pooler's, still
 //! has the values of the moment when it started.
 
-use std::sync::{LazyLock, Mutex};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use adaptive_pg_wire::Outbox;
 use tokio::time::Instant;
 
-use crate::db::pipeline::{ask, send};
+use crate::db::pipeline::send;
 
 /// How long a reading is trusted. The first call after that reads again, within its own pipeline.
 const LIFETIME: Duration = Duration::from_secs(1);
@@ -32,13 +32,15 @@ const FROM_SESSION: &str = "ARRAY[
     pg_catalog.concat('idle_in_transaction_session_timeout=',
       pg_catalog.current_setting('idle_in_transaction_session_timeout'))]";
 
-/// Sets each timeout to the lower of the stored one and `$1`, and gives a [`Row`] for it. The inner
-/// `set_config` turns any spelling, such as `1500` or `1.5s`, into one that reads as an interval.
-fn reading(settings: &str) -> String {
+/// Sets each timeout to the lower of the stored one and `ours`, and gives a row for
+/// [`Stored::learn`]. The inner `set_config` turns any spelling, such as `1500` or `1.5s`, into one
+/// that reads as an interval.
+pub(super) fn reading(ours: u64, may_read_catalog: bool) -> String {
+    let settings = if may_read_catalog { FROM_CATALOG } else { FROM_SESSION };
     format!(
         "WITH stored AS MATERIALIZED (SELECT {settings} AS settings)
         SELECT name, ms, pg_catalog.array_to_string(settings, ' '), pg_catalog.set_config(name,
-          LEAST($1::pg_catalog.int8, CASE WHEN ms OPERATOR(pg_catalog.>) 0 THEN ms END)::pg_catalog.text, true)
+          LEAST({ours}::pg_catalog.int8, CASE WHEN ms OPERATOR(pg_catalog.>) 0 THEN ms END)::pg_catalog.text, true)
         FROM (SELECT name, settings, (pg_catalog.date_part('epoch', pg_catalog.set_config(name, COALESCE(
               (SELECT pg_catalog.split_part(setting, '=', 2) FROM pg_catalog.unnest(settings) setting
                 WHERE pg_catalog.starts_with(setting, pg_catalog.concat(name, '=')) LIMIT 1),
@@ -61,21 +63,12 @@ impl Timeouts {
 
     /// Queues the timeouts of a transaction. `ours` is in milliseconds, and has been shortened to
     /// the stored `statement_timeout` already.
-    pub fn queue_lower(self, outbox: &mut Outbox, ours: &str) {
-        let stored = self.idle_in_transaction.map(|timeout| timeout.as_millis());
-        let lower = stored.filter(|&stored| ours.parse().is_ok_and(|ours: u128| stored < ours));
-        let idle = lower.map(|stored| stored.to_string());
+    pub fn queue_lower(self, outbox: &mut Outbox, ours: u64) {
+        let idle = self.idle_in_transaction.map_or(ours, |idle| ours.min(idle.as_millis() as u64));
         // Postgres runs these in less time than one query that calls `set_config` for each.
-        for (name, value) in [(STATEMENT, ours), (IDLE, idle.as_deref().unwrap_or(ours))] {
+        for (name, value) in [(STATEMENT, ours), (IDLE, idle)] {
             send(outbox, &format!("SET LOCAL {name} = {value}"));
         }
-    }
-
-    /// The same when the stored ones are not known. Its rows are for [`Stored::learn`].
-    pub fn queue_reading(outbox: &mut Outbox, ours: &str, may_read_catalog: bool) {
-        static SQL: LazyLock<[String; 2]> =
-            LazyLock::new(|| [FROM_SESSION, FROM_CATALOG].map(reading));
-        ask(outbox, &SQL[usize::from(may_read_catalog)], &[Some(ours)]);
     }
 }
 

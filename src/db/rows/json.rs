@@ -28,6 +28,11 @@ impl JsonSink {
         Self { json: vec![b'['], json_nulls: Vec::new() }
     }
 
+    /// The JSON so far.
+    pub fn written(&self) -> &[u8] {
+        &self.json
+    }
+
     /// Writes a whole row that the server made itself.
     pub(super) fn serialize(&mut self, row: u32, values: &impl Serialize) {
         self.separate(row > 0);

@@ -2,12 +2,13 @@
 
 use std::convert::Infallible;
 
+use adaptive_pg_wire::Message;
 use tokio::time::timeout;
 
 use crate::db::deadline::GRACE;
 use crate::db::fault::Fault;
-use crate::db::pipeline::send;
-use crate::db::pool::MOMENT;
+use crate::db::pipeline::{RESET, send};
+use crate::db::pool::{Lease, MOMENT};
 use crate::db::session::exchange::{Exchange, Reset, not_utf8};
 
 /// Rolls back whatever is open, stops whatever still runs, and gives up the backend.
@@ -43,6 +44,35 @@ pub async fn end<T>(mut exchange: Exchange<'_>, outcome: Result<T, Fault>) -> Re
         }
     }
     outcome
+}
+
+/// [`end`], for a read that has all its rows. If only the cleanup is left, which has been sent, the
+/// caller gets its answer first. The next call waits for that cleanup before it begins.
+pub async fn end_after_answer<T>(mut exchange: Exchange<'_>, value: T) -> Result<T, Fault> {
+    let is_done = exchange.awaits_only_cleanup() && !exchange.connection().left_utf8();
+    let Some(pending) = is_done.then(|| exchange.terms.pool.neighbours.begin_cleanup()).flatten()
+    else {
+        return end(exchange, Ok(value)).await;
+    };
+    let lease = exchange.lease;
+    tokio::spawn(async move {
+        let _ = timeout(GRACE, release_once_reset(lease)).await;
+        drop(pending);
+    });
+    Ok(value)
+}
+
+/// After any failure the lease is dropped instead, which closes the backend.
+async fn release_once_reset(mut lease: Lease) {
+    let mut is_reset = false;
+    loop {
+        match lease.backend.connection.message().await {
+            Ok(Message::CommandComplete(tag)) => is_reset |= tag == RESET,
+            Ok(Message::ReadyForQuery) if is_reset => return lease.release(),
+            Ok(Message::ReadyForQuery | Message::ErrorResponse(_)) | Err(_) => return,
+            Ok(_) => {}
+        }
+    }
 }
 
 /// [`end`], after a fault.

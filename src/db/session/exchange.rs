@@ -241,6 +241,33 @@ impl<'a> Exchange<'a> {
         Ok(())
     }
 
+    /// Whether all that is still to come is the reply to the rollback and the reset.
+    pub fn awaits_only_cleanup(&self) -> bool {
+        self.owed == 1 && self.reset == Reset::Queued
+    }
+
+    /// Queues a Parse that only proves the text to be one statement.
+    pub fn queue_parse(&mut self, sql: &Sql) -> Result<(), Fault> {
+        self.outbox().parse(sql.as_str())?;
+        self.outbox().describe_statement();
+        Ok(())
+    }
+
+    /// Reads the reply to [`Exchange::queue_parse`].
+    pub async fn parsed(&mut self) -> Result<(), Fault> {
+        while !matches!(self.next().await?, Message::ParameterDescription(_)) {}
+        // The description of its columns follows.
+        self.next().await.map(drop)
+    }
+
+    /// Whether the statement that was queued next could be parsed. If not, the transaction has failed.
+    pub async fn parses_next(&mut self) -> Result<bool, Fault> {
+        match self.next().await {
+            Err(Fault::Server(_)) => Ok(false),
+            reply => reply.map(|_| true),
+        }
+    }
+
     /// Reads on until every Sync is answered.
     pub async fn catch_up(&mut self) -> Result<(), Fault> {
         while self.owed > 0 {

@@ -6,9 +6,9 @@ use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
 use crate::db::pipeline::ask;
-use crate::db::pool::Turn;
 use crate::db::pool::preamble::queue_opening;
 use crate::db::pool::stored::Timeouts;
+use crate::db::pool::{Lease, Turn};
 use crate::db::session::exchange::Exchange;
 use crate::db::session::terms::Terms;
 use crate::db::sql::Origin;
@@ -24,6 +24,7 @@ pub async fn open<'a>(
     begin: &str,
 ) -> Result<Exchange<'a>, Fault> {
     let Terms { pool, caller, deadline, .. } = terms;
+    pool.neighbours.cleanups_done().await;
     let turn = deadline.guard(Duration::ZERO, async { Ok(Turn::wait(pool, caller).await) });
     let turn = turn.await.map_err(|fault| match fault {
         Fault::TimedOut => Fault::refused(
@@ -33,13 +34,19 @@ pub async fn open<'a>(
         fault => fault,
     })?;
     let lease = turn.lease(pool.reuse(origin, caller), deadline);
-    let mut exchange = Exchange::new(terms, terms.connecting(lease).await?);
+    Ok(open_on(terms, terms.connecting(lease).await?, begin))
+}
+
+/// Queues `begin` and the opening on a backend that is in no transaction.
+pub fn open_on<'a>(terms: Terms<'a>, lease: Lease, begin: &str) -> Exchange<'a> {
+    let Terms { pool, caller, deadline, .. } = terms;
+    let mut exchange = Exchange::new(terms, lease);
     // The server's own checks are no call, and a timeout meant for calls must not fail them.
     let stored = if caller.is_some() { pool.login.stored.recent() } else { Some(Timeouts::NONE) };
     exchange.obey(stored.unwrap_or(Timeouts::NONE));
     exchange.lease.reads_stored = stored.is_none();
-    queue_opening(exchange.outbox(), &pool.login, begin, &deadline.statement_timeout(), stored);
-    Ok(exchange)
+    queue_opening(exchange.outbox(), &pool.login, begin, deadline.statement_timeout(), stored);
+    exchange
 }
 
 /// Refuses another database than the call expects, at the cost of a round trip.

@@ -12,20 +12,10 @@ use crate::db::pipeline::{ask, queue_pinned};
 use crate::db::pool::row_security::RowSecurity;
 use crate::db::session::exchange::Exchange;
 
-/// How long a database counts as having row security before that is checked again.
-const PRESENT_FOR: Duration = Duration::from_secs(60);
 /// A catalog of more pages than this takes longer to search than a small query takes to run.
 const LARGE_CATALOG: u32 = 40;
 /// How often such a catalog is searched at most.
 const LARGE_CATALOG_EVERY: Duration = Duration::from_secs(1);
-
-/// `$1` is the snapshot under which no table had row security. While the snapshot is the same, no
-/// transaction has committed, and the search is skipped.
-const ANYWHERE: &str = "SELECT now, CASE WHEN now OPERATOR(pg_catalog.<>) $1 THEN (
-      SELECT pg_catalog.json_build_array(pg_catalog.bool_or(relrowsecurity),
-        pg_catalog.pg_relation_size(1259) OPERATOR(pg_catalog./) 8192)
-      FROM pg_catalog.pg_class) END
-    FROM CAST(pg_catalog.pg_current_snapshot() AS pg_catalog.text) now";
 
 /// A partition or child that is reached through its parent obeys only the parent's policies.
 const APPLIED: &str = "WITH used AS MATERIALIZED (SELECT DISTINCT relation FROM pg_locks
@@ -47,20 +37,13 @@ pub struct Watch {
 
 impl Watch {
     pub fn queue(exchange: &mut Exchange) -> Self {
-        let known = exchange.terms.pool.row_security.lock().unwrap().clone();
-        let is_present = matches!(known, RowSecurity::Present { .. });
-        let last_snapshot = match &known {
-            RowSecurity::Present { since } if since.elapsed() < PRESENT_FOR => None,
-            RowSecurity::Absent { trusted_until, .. } if Instant::now() < *trusted_until => None,
-            RowSecurity::Absent { snapshot, .. } => Some(snapshot.as_str()),
-            _ => Some(""),
-        };
-        if last_snapshot.is_some() {
-            ask(exchange.outbox(), ANYWHERE, &[last_snapshot]);
-        }
+        let pool = exchange.terms.pool;
+        let known = pool.row_security.lock().unwrap();
+        let is_present = matches!(*known, RowSecurity::Present { .. });
+        let anywhere = known.query().inspect(|sql| ask(exchange.outbox(), sql, &[]));
         // The first call cannot know yet, and asking spares it from running twice.
-        let asks_applied = is_present || matches!(known, RowSecurity::Unknown);
-        Self { asks_anywhere: last_snapshot.is_some(), asks_applied, is_present }
+        let asks_applied = is_present || matches!(*known, RowSecurity::Unknown);
+        Self { asks_anywhere: anywhere.is_some(), asks_applied, is_present }
     }
 
     /// Makes a watch for a second try, after [`Watch::read_after`] could not tell.

@@ -1,5 +1,7 @@
 //! Has Postgres prepare and plan each catalog statement. None is run.
 
+use std::collections::HashMap;
+
 use adaptive_pg_wire::SqlState;
 use serde_json::Value;
 
@@ -10,7 +12,7 @@ use super::rules::Rules;
 use crate::base::error::{Category, Result, ToolError};
 use crate::base::limits::Limits;
 use crate::config::CatalogTool;
-use crate::db::{Param, Read, Sql, Target};
+use crate::db::{Form, Param, Read, Sql, Target};
 use crate::tools::database::{Database, Verified, own_target};
 use crate::tools::{PARAMETER_TYPES, enum_item};
 
@@ -22,6 +24,9 @@ const BASE_TYPES: &str = "WITH RECURSIVE chain (position, oid) AS (
     SELECT concat(nullif(typnamespace::regnamespace::text, 'pg_catalog') || '.', typname)
     FROM chain JOIN pg_type USING (oid) WHERE typbasetype = 0 ORDER BY position";
 
+/// The answers to [`BASE_TYPES`] so far. The tools of a catalog share a handful of types.
+type TypeNames = HashMap<u32, String>;
+
 /// A plan is one value, which the cap on an agent's results must not cut off.
 const PLAN_BYTES: usize = 16 << 20;
 
@@ -31,7 +36,7 @@ pub async fn check_all(
     reached: &[String],
     checked: &mut Checked,
 ) {
-    let mut writers = Vec::new();
+    let (mut writers, mut type_names) = (Vec::new(), TypeNames::new());
     for tool in &rules.catalog {
         let is_here = tool.databases.iter().any(|name| name == database.name());
         let Some(pool) =
@@ -49,7 +54,7 @@ pub async fn check_all(
         let subject = at(tool.source.line);
         let (limits, deadline) = login::limits(rules);
         let target = own_target(pool, Limits { bytes: PLAN_BYTES, ..limits }, &deadline);
-        let types = match parameter_types(tool, &target).await {
+        let types = match parameter_types(tool, &target, &mut type_names).await {
             Ok(types) => types,
             Err(error) => {
                 checked.fail_tool(&at(line_of(&error, tool)), "its statement does not fit", error);
@@ -109,16 +114,22 @@ pub fn differing_types(catalog: &[CatalogTool], databases: &[(&str, &Verified)])
 }
 
 /// Parsing it alone also proves that it is one statement.
-async fn parameter_types(tool: &CatalogTool, target: &Target<'_>) -> Result<Vec<String>> {
+async fn parameter_types(
+    tool: &CatalogTool,
+    target: &Target<'_>,
+    known: &mut TypeNames,
+) -> Result<Vec<String>> {
     let oids = target.parameter_types(&tool.sql).await.map_err(for_its_author)?;
     if oids.len() != tool.params.len() {
         let counts =
             format!("it takes {} parameters, and params lists {}", oids.len(), tool.params.len());
         return Err(ToolError::invalid(format!("{counts}. List one for each of $1, $2, …")));
     }
-    let query = Sql::with(BASE_TYPES, [Param::array(oids)]);
-    let types: Vec<_> =
-        target.fetch::<(String,)>(query).await?.into_iter().map(|row| row.0).collect();
+    if !oids.iter().all(|oid| known.contains_key(oid)) {
+        let names = target.fetch::<(String,)>(Sql::with(BASE_TYPES, [Param::array(&oids)])).await?;
+        known.extend(oids.iter().copied().zip(names.into_iter().map(|(name,)| name)));
+    }
+    let types = Vec::from_iter(oids.iter().filter_map(|oid| known.get(oid).cloned()));
     for ((parameter, name), number) in tool.params.iter().zip(&types).zip(1..) {
         let mut allowed = parameter.allowed.iter().flatten();
         let kind = PARAMETER_TYPES.iter().find(|(known, ..)| known == name).map(|entry| entry.1);
@@ -181,7 +192,7 @@ fn plan(tool: &CatalogTool, types: &[String]) -> Read {
         before.push(Sql::new("SET LOCAL enable_partition_pruning = off"));
     }
     before.push(prepare);
-    Read { before, ..explain.into() }
+    Read { before, form: Form::AsWritten, ..explain.into() }
 }
 
 fn changes_or_locks(plan: &Value) -> bool {

@@ -5,7 +5,7 @@ use adaptive_pg_wire::SqlState;
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::config::FreeSql;
-use crate::db::{Param, Read, Sql};
+use crate::db::{Form, Param, Read, Returned, Sql};
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, Work};
@@ -37,27 +37,50 @@ pub const TOOL: Definition = Definition {
     subject: statement::subject,
 };
 
+/// With options in parentheses, the caller's text cannot add any. HypoPG would take
+/// `ANALYZE false` for `ANALYZE`, and hide its indexes.
+const ESTIMATE: &str = "EXPLAIN (COSTS) ";
+const ANALYZE: &str = "EXPLAIN (ANALYZE, BUFFERS) ";
+
 /// Fails as a number, for a statement that HypoPG would pass over with a warning.
 const NO_INDEX: &str = "apm_no_index";
 
 async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
     let analyze = arguments.optional("analyze", arguments::flag)?.unwrap_or(false);
     let indexes = arguments.items("indexes", arguments::text)?;
-    // With options in parentheses, the caller's text cannot add any. HypoPG would take
-    // `ANALYZE false` for `ANALYZE`, and hide its indexes.
-    let command = if analyze { "EXPLAIN (ANALYZE, BUFFERS) " } else { "EXPLAIN (COSTS) " };
-    let mut read = Read::from(statement::read(arguments)?.behind(command));
-    if !indexes.is_empty() {
-        if analyze {
-            return Err(ToolError::invalid(
-                "analyze runs the statement, which cannot use hypothetical indexes. Leave one out.",
-            ));
-        }
-        suppose(context, &indexes, &mut read).await?;
+    if analyze && !indexes.is_empty() {
+        return Err(ToolError::invalid(
+            "analyze runs the statement, which cannot use hypothetical indexes. Leave one out.",
+        ));
     }
-    let mut returned = statement::query(context, read).await.map_err(name_the_index_fault)?;
+    let statement = statement::read(arguments)?;
+    let plan = async |command: &'static str, form| {
+        let mut read = Read { form, ..statement.clone().behind(command).into() };
+        if !indexes.is_empty() {
+            suppose(context, &indexes, &mut read).await?;
+        }
+        statement::query(context, read).await.map_err(name_the_index_fault)
+    };
+    // `query_sql` puts its cap around a query as a `LIMIT`, which changes the plan only where the
+    // planner expects more rows than that.
+    let (mut returned, cap) = (plan(ESTIMATE, Form::AsWritten).await?, context.target.limits.rows);
+    let is_cut = expected_rows(&returned).is_some_and(|rows| rows > f64::from(cap));
+    if is_cut || analyze {
+        let form = if is_cut { Form::Limited } else { Form::AsWritten };
+        returned = plan(if analyze { ANALYZE } else { ESTIMATE }, form).await?;
+    }
+    if is_cut {
+        let remark = format!("query_sql stops after {cap} rows, so its plan has a Limit.");
+        returned.report.remarks.push(remark);
+    }
     returned.rows.columns.iter_mut().for_each(|column| column.name = "plan".into());
     Ok(Output::of(&context.target, returned, "Explain a part of the statement.").await)
+}
+
+/// The estimate in the first line of a plan.
+fn expected_rows(plan: &Returned) -> Option<f64> {
+    let (_, costs) = str::from_utf8(plan.rows.sink.written()).ok()?.split_once("  (cost=")?;
+    costs.split_once(" rows=")?.1.split(' ').next()?.parse().ok()
 }
 
 /// Hypothetical indexes live in the backend, through rollbacks and resets, until they are removed.

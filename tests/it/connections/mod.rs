@@ -3,4 +3,5 @@
 mod failover;
 mod limits;
 mod settings;
+mod spares;
 mod stalls;

@@ -27,7 +27,7 @@ fn a_plan_is_what_psql_shows_and_runs_only_with_analyze() {
         plan(&client, json!({"sql": LOOKUP, "analyze": true})).contains("Removed by Filter: 9999")
     );
     let fails = "SELECT 1 / (id - 7) FROM t";
-    assert!(plan(&client, json!({"sql": fails})).starts_with("Seq Scan"));
+    assert!(plan(&client, json!({"sql": fails})).starts_with("Limit"));
     client
         .call("explain", json!({"sql": fails, "analyze": true}))
         .error_with("query_failed", &["22012"]);

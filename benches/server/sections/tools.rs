@@ -1,0 +1,135 @@
+//! Every built-in tool on a small and a large input, through each way of calling it.
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use crate::driver::{Answer, Server};
+use crate::harness::{
+    BUILT_IN_TOOLS, Cert, Certs, Cluster, ClusterOptions, Config, Database, run as run_program,
+};
+use crate::http_client::Client;
+use crate::measure::{Contender, medians, names, warm};
+use crate::report::Report;
+use crate::report::Unit::Seconds;
+use crate::stage::Stage;
+
+/// `shop` is the small input. `depot` has 300 tables in a chain, a wide one and a long one.
+const SCHEMA: &str = "CREATE SCHEMA shop; CREATE SCHEMA depot;
+    CREATE TABLE shop.maker (id int PRIMARY KEY, name text);
+    CREATE TABLE shop.part (id int PRIMARY KEY, maker_id int REFERENCES shop.maker, stock int);
+    INSERT INTO shop.maker VALUES (1, 'Acme');
+    INSERT INTO shop.part SELECT i, 1, i FROM generate_series(1, 20) i;
+    SELECT format('CREATE TABLE depot.bay%s (id int PRIMARY KEY, next_id int REFERENCES depot.bay%s)',
+      i, greatest(i - 1, 1)) FROM generate_series(1, 300) i \\gexec
+    SELECT format('CREATE TABLE depot.wide (%s)', string_agg('reading_' || i || ' int', ', '))
+      FROM generate_series(1, 300) i \\gexec
+    CREATE TABLE depot.move (id int PRIMARY KEY, bay int, note text, facts jsonb);
+    INSERT INTO depot.move SELECT i, i % 300, md5(i::text), jsonb_build_object('n', i)
+      FROM generate_series(1, 200000) i;
+    ALTER TABLE depot.move OWNER TO :write; ALTER TABLE shop.part OWNER TO :write;
+    VACUUM ANALYZE";
+
+/// Each tool's small and large arguments. The writes are dry runs, so that each turn does the same.
+fn inputs(tool: &str) -> Vec<Value> {
+    let up_to = |id: u32| json!([{"column": "id", "op": "<=", "value": id}]);
+    let part = json!({"schema": "shop", "table": "part"});
+    let moves = json!({"schema": "depot", "table": "move"});
+    let with = |table: &Value, more: Value| {
+        let mut all = table.clone();
+        all.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        all
+    };
+    let write = |small, large| {
+        [with(&part, small), with(&moves, large)]
+            .map(|it| with(&it, json!({"dry_run": true})))
+            .into()
+    };
+    let sql = |texts: [&str; 2]| texts.map(|sql| json!({"sql": sql})).into();
+    let dry_sql = |texts: [&str; 2]| texts.map(|sql| json!({"sql": sql, "dry_run": true})).into();
+    let new_rows = |count: u32| Vec::from_iter((0..count).map(|n| json!({"id": 500_000 + n})));
+    let one_update = "UPDATE shop.part SET stock = 0 WHERE id = 1";
+    let batch =
+        |count| json!({"statements": vec![json!({"sql": one_update}); count], "dry_run": true});
+    match tool {
+        "list_databases" | "list_schemas" => vec![json!({})],
+        "list_tables" => vec![json!({"schema": "shop"}), json!({"schema": "depot"})],
+        "describe_table" => vec![part, json!({"schema": "depot", "table": "wide"})],
+        "search_schema" => {
+            vec![json!({"query": "maker", "schema": "shop"}), json!({"query": "bay reading"})]
+        }
+        "join_path" => vec![
+            json!({"tables": ["part", "maker"]}),
+            json!({"tables": ["bay1", "bay20", "bay40"]}),
+        ],
+        "read_rows" => vec![part, moves],
+        "aggregate" => vec![
+            with(&part, json!({"function": "count"})),
+            with(&moves, json!({"function": "count", "group_by": ["bay"]})),
+        ],
+        "query_sql" | "explain" => {
+            sql(["TABLE shop.part", "SELECT * FROM depot.move ORDER BY note"])
+        }
+        "health" => vec![json!({"checks": ["connections"]}), json!({})],
+        "insert_rows" => write(json!({"rows": new_rows(1)}), json!({"rows": new_rows(1000)})),
+        "update_rows" => write(
+            json!({"set": {"stock": 0}, "where": up_to(1)}),
+            json!({"set": {"bay": 0}, "where": up_to(1000)}),
+        ),
+        "delete_rows" => write(json!({"where": up_to(1)}), json!({"where": up_to(1000)})),
+        "execute_sql" => dry_sql([one_update, "UPDATE depot.move SET bay = 0 WHERE id <= 1000"]),
+        "execute_batch" => vec![batch(2), batch(200)],
+        "execute_ddl" => {
+            dry_sql(["ALTER TABLE shop.part ADD note text", "CREATE INDEX ON depot.move (bay)"])
+        }
+        _ => panic!("{tool} has no input to be timed on"),
+    }
+}
+
+pub fn run(stage: &Stage) -> Report {
+    let certs = Certs::new();
+    certs.issue("server", Cert::SERVER);
+    let files = ["server.crt", "server.key"].map(|name| (name, certs.read(name)));
+    let files = &files.each_ref().map(|(name, content)| (*name, &content[..]));
+    let cluster =
+        Cluster::new(ClusterOptions { settings: "ssl = on", files, ..Default::default() });
+    let database = Database::create(&cluster, "", SCHEMA);
+    let config = |sslmode: &str| {
+        let mut config = Config::new(&database).set("limits.write_rows", 1000);
+        config.env.insert("PGSSLMODE".into(), sslmode.into());
+        config
+    };
+    let (plain, encrypted, mut listening) =
+        (config("disable"), config("require"), config("disable"));
+    let [mut stdio, mut tls] =
+        [&plain, &encrypted].map(|it| Server::start(&mut stage.command(it, &["serve"])));
+    let (_server, port) = stage.listen(&mut listening);
+    let mut http = Client::connect(port);
+
+    let mut report = Report::default();
+    let check = |answer: &Answer| drop(answer.outcome().ok());
+    for tool in BUILT_IN_TOOLS {
+        for (arguments, size) in inputs(tool).into_iter().zip(["small", "large"]) {
+            let mut command = stage.command(&plain, &["call", tool, &arguments.to_string()]);
+            let mut all = [
+                Contender::tool("stdio", &mut stdio, tool, arguments.clone(), check),
+                Contender::tool("with TLS", &mut tls, tool, arguments.clone(), check),
+                Contender::new("HTTP", || {
+                    let answer =
+                        http.post("tools/call", json!({"name": tool, "arguments": arguments}));
+                    check(&answer);
+                    answer.seconds
+                }),
+                Contender::new("`call`", || {
+                    let (started, finished) = (Instant::now(), run_program(&mut command));
+                    assert_eq!(finished.code, Some(0), "{finished}");
+                    started.elapsed().as_secs_f64()
+                }),
+            ];
+            warm(&mut all, 1);
+            let times = medians(&mut all, 5, 1);
+            report.medians(&format!("`{tool}`, {size}"), Seconds, &names(&all), &times);
+        }
+    }
+    report
+}

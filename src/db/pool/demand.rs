@@ -1,0 +1,46 @@
+//! What recent calls have asked of fresh backends, which decides how many spares wait, and for what.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// Two let one backend start while the other serves.
+const LEAST_SPARES: usize = 2;
+/// An agent that makes several calls at once tends to do so again at its next step.
+const BURST_REMEMBERED_FOR: Duration = Duration::from_secs(60);
+const MOST_TABLES: usize = 8;
+/// The objects below this are the system's.
+const FIRST_USER_OID: u32 = 16384;
+
+#[derive(Default)]
+pub(in crate::db) struct Demand {
+    /// The most calls that have lately run at once, and when.
+    burst: Option<(usize, Instant)>,
+    /// The timeout of the last call.
+    pub(super) timeout_ms: u64,
+    /// The tables whose columns recent results held, the latest first.
+    pub(super) tables: Vec<u32>,
+}
+
+impl Demand {
+    pub(super) fn note_call(&mut self, at_once: usize, timeout: Duration) {
+        self.timeout_ms = timeout.as_millis() as u64;
+        if at_once >= self.spares() {
+            self.burst = Some((at_once, Instant::now()));
+        }
+    }
+
+    pub fn note_tables(&mut self, tables: impl Iterator<Item = u32>) {
+        for table in tables.filter(|&oid| oid >= FIRST_USER_OID) {
+            self.tables.retain(|&known| known != table);
+            self.tables.insert(0, table);
+            self.tables.truncate(MOST_TABLES);
+        }
+    }
+
+    /// How many spares to keep. `max_connections` bounds them too.
+    pub(super) fn spares(&self) -> usize {
+        let burst = self.burst.filter(|(_, at)| at.elapsed() < BURST_REMEMBERED_FOR);
+        burst.map_or(0, |(calls, _)| calls).max(LEAST_SPARES)
+    }
+}
