@@ -18,9 +18,9 @@ pub enum RowSecurity {
 impl RowSecurity {
     /// The query that asks whether any table has row security, unless the answer is known.
     ///
-    /// It gives the present snapshot. While that is the one under which no table had row security,
-    /// no transaction has committed, and the search is skipped. Otherwise it also gives the answer,
-    /// and the catalog's size in pages.
+    /// It gives the present snapshot, the answer, and the catalog's size in bytes. While the snapshot
+    /// is the one under which no table had row security, no transaction has committed, and the search
+    /// is skipped. The query is kept plain, since Postgres plans it anew for most calls.
     pub fn query(&self) -> Option<String> {
         let last_snapshot = match self {
             Self::Present { since } if since.elapsed() < PRESENT_FOR => return None,
@@ -30,11 +30,10 @@ impl RowSecurity {
             _ => String::new(),
         };
         Some(format!(
-            "SELECT now, CASE WHEN now OPERATOR(pg_catalog.<>) '{last_snapshot}' THEN (
-              SELECT pg_catalog.json_build_array(pg_catalog.bool_or(relrowsecurity),
-                pg_catalog.pg_relation_size(1259) OPERATOR(pg_catalog./) 8192)
-              FROM pg_catalog.pg_class) END
-            FROM CAST(pg_catalog.pg_current_snapshot() AS pg_catalog.text) now"
+            "SELECT pg_catalog.pg_current_snapshot(), EXISTS (SELECT FROM pg_catalog.pg_class
+                WHERE relrowsecurity AND pg_catalog.pg_current_snapshot()::pg_catalog.text
+                  OPERATOR(pg_catalog.<>) '{last_snapshot}'),
+              pg_catalog.pg_relation_size(1259, 'main')"
         ))
     }
 }

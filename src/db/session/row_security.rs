@@ -12,8 +12,8 @@ use crate::db::pipeline::{ask, queue_pinned};
 use crate::db::pool::row_security::RowSecurity;
 use crate::db::session::exchange::Exchange;
 
-/// A catalog of more pages than this takes longer to search than a small query takes to run.
-const LARGE_CATALOG: u32 = 40;
+/// A catalog of more bytes than this takes longer to search than a small query takes to run.
+const LARGE_CATALOG: u64 = 40 * 8192;
 /// How often such a catalog is searched at most.
 const LARGE_CATALOG_EVERY: Duration = Duration::from_secs(1);
 
@@ -58,12 +58,10 @@ impl Watch {
     }
 
     pub async fn read(&mut self, exchange: &mut Exchange<'_>) -> Result<(), Fault> {
-        if self.asks_anywhere
-            && let (snapshot, Some((is_present, pages))) =
-                exchange.record::<(String, Option<(bool, u32)>)>().await?
-        {
+        if self.asks_anywhere {
+            let (snapshot, is_present, bytes): (String, bool, u64) = exchange.record().await?;
             let now = Instant::now();
-            let rest = if pages > LARGE_CATALOG { LARGE_CATALOG_EVERY } else { Duration::ZERO };
+            let rest = if bytes > LARGE_CATALOG { LARGE_CATALOG_EVERY } else { Duration::ZERO };
             self.is_present = is_present;
             *exchange.terms.pool.row_security.lock().unwrap() = match is_present {
                 true => RowSecurity::Present { since: now },
