@@ -15,7 +15,7 @@ use crate::report::Unit::Seconds;
 use crate::stage::Stage;
 
 /// `shop` is the small input. `depot` has 300 tables in a chain, a wide one and a long one.
-const SCHEMA: &str = "CREATE SCHEMA shop; CREATE SCHEMA depot;
+const SCHEMA: &str = "CREATE SCHEMA shop; CREATE SCHEMA depot AUTHORIZATION :write;
     CREATE TABLE shop.maker (id int PRIMARY KEY, name text);
     CREATE TABLE shop.part (id int PRIMARY KEY, maker_id int REFERENCES shop.maker, stock int);
     INSERT INTO shop.maker VALUES (1, 'Acme');
@@ -28,7 +28,7 @@ const SCHEMA: &str = "CREATE SCHEMA shop; CREATE SCHEMA depot;
     INSERT INTO depot.move SELECT i, i % 300, md5(i::text), jsonb_build_object('n', i)
       FROM generate_series(1, 200000) i;
     ALTER TABLE depot.move OWNER TO :write; ALTER TABLE shop.part OWNER TO :write;
-    VACUUM ANALYZE";
+    GRANT USAGE ON SCHEMA depot TO :read; VACUUM ANALYZE";
 
 /// Each tool's small and large arguments. The writes are dry runs, so that each turn does the same.
 fn inputs(tool: &str) -> Vec<Value> {
