@@ -7,7 +7,8 @@ use crate::base::refusal::Refusal;
 use crate::call::request::Request;
 use crate::db;
 use crate::db::{Deadline, Target};
-use crate::tools::{Context, arguments};
+use crate::tools::database::Verified;
+use crate::tools::{Context, Sight, Tool, arguments};
 
 /// Checks that the caller may use the database, and that the database has passed its checks.
 pub async fn context<'c>(
@@ -44,7 +45,24 @@ pub async fn context<'c>(
     };
     match &verified.free_sql_refusal {
         Some(why) if tool.needs_free_sql() => Err(ToolError::refused(Refusal::FreeSqlRefused, why)),
-        _ => Ok(Context { permit, target, verified, recent: &tool.recent, resolved_table }),
+        _ => {
+            let (recent, sight) = (&tool.recent, sight(request, verified));
+            Ok(Context { permit, target, verified, recent, resolved_table, database, sight })
+        }
+    }
+}
+
+/// A catalog tool counts for nothing here, since only its author knows what it lets through.
+fn sight(request: &Request, verified: &Verified) -> Sight {
+    let has = |name: &str| {
+        let mut tools = request.snapshot.builtins_of(request.caller);
+        let is_usable = |tool: &Tool| !tool.needs_free_sql() || verified.free_sql_refusal.is_none();
+        tools.any(|tool| tool.name == name && is_usable(tool))
+    };
+    let has_sql = has("query_sql");
+    Sight {
+        values: request.snapshot.shows_values && (has_sql || has("read_rows") || has("aggregate")),
+        functions: has_sql || has("describe_function"),
     }
 }
 

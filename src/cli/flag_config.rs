@@ -50,6 +50,7 @@ impl FlagSettings {
             databases: vec![database],
             catalog: Catalog::default(),
             audit: None,
+            shows_values: true,
         }
     }
 }

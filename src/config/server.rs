@@ -27,6 +27,8 @@ pub struct Config {
     pub databases: Vec<Database>,
     pub catalog: Catalog,
     pub audit: Option<Audit>,
+    /// Discovery may show values to a caller that has a tool to read them with.
+    pub shows_values: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -71,7 +73,7 @@ pub enum Audit {
 
 const GATEWAY_TOKENS: &str = "gateway_tokens_sha256";
 const LISTING_TOKENS: &str = "listing_tokens_sha256";
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 14] = [
     "version",
     "mode",
     "listen",
@@ -85,6 +87,7 @@ const KEYS: [&str; 13] = [
     "catalog",
     "databases",
     "audit",
+    "show_values",
 ];
 const STDOUT: [&str; 3] = ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"];
 const FREE_SQL: [(&str, FreeSql); 3] =
@@ -109,6 +112,11 @@ pub fn load(path: &Path, builtins: &[BuiltinTool], findings: &Findings) -> Optio
         .and_then(|field| databases::read(field, mode))
         .unwrap_or_default();
     let audit = keys.optional("audit").and_then(|field| audit(field, listen.as_ref()));
+    // Only the gateway knows which of its agents may read what.
+    let shows_values = match keys.optional("show_values") {
+        Some(_) => keys.flag("show_values"),
+        None => mode != Some(ModeName::Straza),
+    };
     let mode = mode.and_then(|mode| match mode {
         ModeName::Straza => straza(&keys),
         ModeName::Standalone => standalone(&keys, &databases, builtins, findings),
@@ -138,6 +146,7 @@ pub fn load(path: &Path, builtins: &[BuiltinTool], findings: &Findings) -> Optio
         databases,
         catalog,
         audit,
+        shows_values,
     })
 }
 

@@ -6,6 +6,7 @@
 
 mod deadline;
 mod fault;
+mod glance;
 mod pipeline;
 mod pool;
 mod read;

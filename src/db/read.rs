@@ -43,6 +43,8 @@ pub struct Read {
     pub after: Option<Sql>,
     /// The form to try first.
     pub form: Form,
+    /// The most bytes to keep of each value.
+    pub clip: Option<usize>,
 }
 
 /// How a statement is sent.
@@ -65,7 +67,7 @@ impl From<Sql> for Read {
     fn from(statement: Sql) -> Self {
         // Generated SQL has a `LIMIT` of its own.
         let form = if statement.is_verbatim() { Form::Limited } else { Form::AsWritten };
-        Self { before: Vec::new(), statement, after: None, form }
+        Self { before: Vec::new(), statement, after: None, form, clip: None }
     }
 }
 
@@ -80,6 +82,7 @@ enum Audience {
 
 pub async fn for_caller(terms: Terms<'_>, read: &Read) -> Result<Returned> {
     let mut rows = Rows::new(terms.limits.rows, terms.limits.bytes);
+    rows.clip = read.clip;
     let report = read_into(terms, read, &mut rows, Audience::Caller).await?;
     Ok(Returned { rows, report })
 }

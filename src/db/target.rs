@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use super::deadline::Deadline;
+use super::glance;
 use super::pool::Pool;
 use super::read::{self, Read};
 use super::report::Returned;
@@ -42,6 +43,15 @@ impl<'a> Target<'a> {
     /// whose fields stand in the order of the columns.
     pub async fn fetch<T: DeserializeOwned>(&self, statement: Sql) -> Result<Vec<T>> {
         read::fetch(self.terms(), statement).await
+    }
+
+    /// Runs queries of our own that the call can do without, in one round trip. One that fails, meets
+    /// a lock or takes long gives `None`.
+    pub async fn glance<T: DeserializeOwned>(
+        &self,
+        queries: &[Sql],
+    ) -> Result<Vec<Option<Vec<T>>>> {
+        glance::run(self.terms(), queries).await
     }
 
     /// Runs a write, whose transaction is left open only if it may commit. `owner` is whose scratch

@@ -19,6 +19,7 @@ pub struct Snapshot {
     pub(crate) access: Access,
     pub(crate) databases: Arc<[Arc<Database>]>,
     pub(crate) audit: Option<Audit>,
+    pub(crate) shows_values: bool,
     /// In the order of `tools/list`.
     tools: Vec<Arc<Tool>>,
     checker: Checker,
@@ -45,7 +46,8 @@ impl Snapshot {
         }
         // The checks come first, since they learn the types of the catalog tools' parameters.
         let tools = served_tools(&config, &databases);
-        (Self { access, databases, audit: config.audit, tools, checker }, findings)
+        let Config { audit, shows_values, .. } = config;
+        (Self { access, databases, audit, shows_values, tools, checker }, findings)
     }
 
     pub(crate) fn tools_of<'a>(
@@ -53,6 +55,14 @@ impl Snapshot {
         caller: &'a Principal,
     ) -> impl Iterator<Item = &'a Arc<Tool>> {
         self.tools.iter().filter(|tool| tool.is_for(caller))
+    }
+
+    /// The built-in tools come first, so this costs nothing however large the catalog is.
+    pub(crate) fn builtins_of<'a>(
+        &'a self,
+        caller: &'a Principal,
+    ) -> impl Iterator<Item = &'a Arc<Tool>> {
+        self.tools.iter().take_while(|tool| tool.is_builtin()).filter(|tool| tool.is_for(caller))
     }
 
     pub(crate) fn database(&self, name: &str) -> Option<&Arc<Database>> {
@@ -126,7 +136,12 @@ fn open_database(
             }
         }
     }
-    Database { settings: database.clone(), logins, verified: Default::default() }
+    Database {
+        settings: database.clone(),
+        logins,
+        verified: Default::default(),
+        maps: Default::default(),
+    }
 }
 
 fn served_tools(config: &Config, databases: &[Arc<Database>]) -> Vec<Arc<Tool>> {

@@ -105,6 +105,7 @@ mod tests {
             databases: vec![database("shop", "reader"), database("stock", stock_user)],
             catalog: Catalog::default(),
             audit: None,
+            shows_values: true,
         }
     }
 

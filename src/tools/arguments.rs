@@ -128,6 +128,12 @@ pub fn count(value: Json) -> Result<u64> {
     number.map(|number| number as i64 as u64).ok_or_else(|| expected("a whole number, 0 or more"))
 }
 
+/// The optional argument `key` as a number of things, where 0 means the same as none given.
+pub fn amount(arguments: &Arguments, key: &str) -> Result<Option<usize>> {
+    let amount = arguments.optional(key, count)?.filter(|amount| *amount > 0);
+    Ok(amount.map(|amount| amount.try_into().unwrap_or(usize::MAX)))
+}
+
 /// One of `choices`, in any case.
 pub fn choice(value: Json, choices: &[&'static str]) -> Result<&'static str> {
     let text = text(value)?;

@@ -15,6 +15,15 @@ pub struct Context<'a> {
     pub verified: &'a Verified,
     pub recent: &'a Recent,
     pub resolved_table: &'a ResolvedTable,
+    pub database: &'a Database,
+    pub sight: Sight,
+}
+
+/// What a caller could find out with its other tools, and so may be shown while it finds the way.
+#[derive(Clone, Copy)]
+pub struct Sight {
+    pub values: bool,
+    pub functions: bool,
 }
 
 /// For a tool that names no database.

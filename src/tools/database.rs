@@ -8,12 +8,15 @@ use tokio::sync::OnceCell;
 use crate::base::limits::Limits;
 use crate::config;
 use crate::db::{Deadline, Pool, Target};
+use crate::tools::discover::map::cache::Maps;
 
 pub struct Database {
     pub settings: config::Database,
     pub logins: Vec<PooledLogin>,
     /// Empty until the checks have passed. No call runs before that.
     pub verified: OnceCell<Verified>,
+    /// What discovery has learnt on the login `read`.
+    pub maps: Maps,
 }
 
 pub struct PooledLogin {

@@ -10,6 +10,7 @@ pub mod database;
 pub mod definition;
 #[macro_use]
 mod discover;
+pub mod generic_plan;
 mod output;
 pub mod registry;
 mod reviewed;
@@ -19,7 +20,7 @@ mod table;
 mod tool;
 
 pub use advice::Toolbox;
-pub use context::{Context, Overview, ResolvedTable};
+pub use context::{Context, Overview, ResolvedTable, Sight};
 pub use output::{Answer, Output};
 pub use reviewed::{PARAMETER_TYPES, enum_item};
 pub use tool::Tool;

@@ -13,6 +13,9 @@ const MOST_LISTED: usize = 50;
 /// The start of a note says how to get the rest of a result, so this much of it always stays.
 const SHORTEST_NOTE: usize = 700;
 
+/// Enough of a text to tell what it is about.
+const USUAL_CLIP: usize = 200;
+
 pub enum Answer {
     Rows(Box<Output>),
     /// The list of databases.
@@ -52,6 +55,19 @@ impl Output {
     pub async fn of(target: &Target<'_>, returned: Returned, advice: &str) -> Self {
         let shrink = "Ask for fewer columns, or for a part of the value, as with left().";
         Self::new(target.headings(&returned.rows).await, returned, advice, shrink)
+    }
+
+    /// Like [`Output::of`], for a tool that takes `clip`.
+    pub async fn clippable(target: &Target<'_>, returned: Returned, advice: &str) -> Self {
+        let columns = target.headings(&returned.rows).await;
+        let Some(Cut::Bytes { widest: Some((index, _)) }) = returned.rows.cut else {
+            return Self::new(columns, returned, advice, advice);
+        };
+        // Even a row in which every value is long fits with this.
+        let clip = (returned.rows.budget.max_bytes / (8 * columns.len())).clamp(1, USUAL_CLIP);
+        let shrink = format!("Pass clip: {clip} to cut long values, or ask for fewer columns.");
+        let advice = format!("{advice} The widest column is {:?}. {shrink}", columns[index].name);
+        Self::new(columns, returned, &advice, &shrink)
     }
 
     /// Rows that the server makes itself, under columns given by name and type.
@@ -224,7 +240,13 @@ impl Answer {
     }
 }
 
-pub fn rows_schema(writes: bool) -> Value {
+/// It names only the keys that are always there. Each read tool repeats it in `tools/list`, and a
+/// result explains itself.
+pub fn read_schema() -> Value {
+    json!({"type": "object", "required": ["rowCount", "truncated", "durationMs", "columns", "rows"]})
+}
+
+pub fn write_schema() -> Value {
     let typed = |kind: &str| json!({"type": kind});
     let list = |items: Value| json!({"type": "array", "items": items});
     let object = |members: &[(&str, &str)]| {
@@ -238,27 +260,22 @@ pub fn rows_schema(writes: bool) -> Value {
         ("note", "string"),
         ("durationMs", "integer"),
     ]);
-    let mut required = vec!["rowCount", "truncated", "durationMs", "columns", "rows"];
+    let required =
+        ["rowCount", "truncated", "durationMs", "columns", "rows", "rowsAffected", "changes"];
     let mut add = |name: &str, property| schema["properties"][name] = property;
-    if writes {
-        let table = [("schema", "string"), ("table", "string")];
-        let counts = ["inserted", "updated", "deleted"].map(|count| (count, "integer"));
-        add("dryRun", typed("boolean"));
-        add("rowsAffected", typed("integer"));
-        add("changes", list(object(&[&table[..], &counts].concat())));
-        let mut replaced = object(&[&table[..], &[("effect", "string")]].concat());
-        replaced["properties"]["estimatedRows"] = json!({});
-        add("replaced", list(replaced));
-        add("destroyed", list(typed("object")));
-        required.extend(["rowsAffected", "changes"]);
-    } else {
-        add("nextCursor", typed("string"));
-        add("table", typed("object"));
-    }
+    let table = [("schema", "string"), ("table", "string")];
+    let counts = ["inserted", "updated", "deleted"].map(|count| (count, "integer"));
+    add("dryRun", typed("boolean"));
+    add("rowsAffected", typed("integer"));
+    add("changes", list(object(&[&table[..], &counts].concat())));
+    let mut replaced = object(&[&table[..], &[("effect", "string")]].concat());
+    replaced["properties"]["estimatedRows"] = json!({});
+    add("replaced", list(replaced));
+    add("destroyed", list(typed("object")));
     add("rowSecurity", list(typed("string")));
     add("columns", list(object(&[("name", "string"), ("type", "string")])));
     add("rows", list(list(json!({}))));
-    schema["required"] = required.into();
+    schema["required"] = json!(required);
     schema
 }
 

@@ -19,6 +19,7 @@ builtins! {
     list_schemas: "discover/list_schemas.rs",
     list_tables: "discover/list_tables.rs",
     describe_table: "discover/describe_table.rs",
+    describe_function: "discover/describe_function.rs",
     search_schema: "discover/search_schema.rs",
     join_path: "discover/join_path.rs",
     read_rows: "table/read_rows.rs",

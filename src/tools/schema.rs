@@ -40,6 +40,10 @@ pub fn cursor() -> Argument {
     optional("cursor", string("The last page's nextCursor."))
 }
 
+pub fn clip() -> Argument {
+    optional("clip", json!({"type": "integer", "description": "Cut values after this many bytes."}))
+}
+
 pub fn count() -> Value {
     json!({"type": "integer", "minimum": 0})
 }

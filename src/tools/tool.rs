@@ -88,6 +88,10 @@ impl Tool {
         }
     }
 
+    pub fn is_builtin(&self) -> bool {
+        self.definition().is_some()
+    }
+
     pub fn takes_database(&self) -> bool {
         self.definition().is_none_or(Definition::takes_database)
     }
@@ -123,10 +127,10 @@ impl Tool {
     }
 
     pub fn output_schema(&self) -> Value {
-        if self.takes_database() {
-            output::rows_schema(self.writes)
-        } else {
-            output::objects_schema()
+        match (self.takes_database(), self.writes) {
+            (false, _) => output::objects_schema(),
+            (true, false) => output::read_schema(),
+            (true, true) => output::write_schema(),
         }
     }
 

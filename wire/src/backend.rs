@@ -92,6 +92,9 @@ pub enum Field<'a> {
     Value(&'a [u8]),
     /// The announced length of a value over the limit. The value is skipped, never buffered.
     TooLarge(usize),
+    /// The start of a value that is longer than [`Decoder::clip`] allows, and its whole length.
+    /// The rest is skipped.
+    Clipped(&'a [u8], usize),
 }
 
 /// Turns bytes into messages, however they are chunked.
@@ -106,6 +109,7 @@ pub struct Decoder {
     /// What is left of the current row, after `skip`.
     row_bytes: usize,
     row_fields: usize,
+    clip: Option<usize>,
 }
 
 /// A field whose value, if it has one within the limit, is the last that was read.
@@ -114,6 +118,7 @@ pub(crate) enum Arrived {
     Null,
     Value(usize),
     TooLarge(usize),
+    Clipped { kept: usize, length: usize },
 }
 
 impl Decoder {
@@ -123,6 +128,11 @@ impl Decoder {
         self.input.advance(dropped);
         self.skip -= dropped;
         &mut self.input
+    }
+
+    /// From now on, only this many bytes are kept of each value.
+    pub fn clip(&mut self, bytes: Option<usize>) {
+        self.clip = bytes;
     }
 
     /// The next message, or `None` until more bytes arrive.
@@ -169,6 +179,15 @@ impl Decoder {
                 Ok(length) if length > self.row_bytes - 4 => {
                     return Err("a value is longer than its row");
                 }
+                Ok(length)
+                    if let Some(kept) =
+                        self.clip.filter(|&kept| kept < length && kept <= limit) =>
+                {
+                    if self.unread().len() < 4 + kept {
+                        return Ok(None);
+                    }
+                    (Arrived::Clipped { kept, length }, length)
+                }
                 Ok(length) if length > limit => (Arrived::TooLarge(length), length),
                 Ok(length) if self.unread().len() < 4 + length => return Ok(None),
                 Ok(length) => (Arrived::Value(length), length),
@@ -187,6 +206,9 @@ impl Decoder {
             Arrived::Null => Field::Null,
             Arrived::Value(length) => Field::Value(&self.input[self.skip - length..self.skip]),
             Arrived::TooLarge(length) => Field::TooLarge(length),
+            Arrived::Clipped { kept, length } => {
+                Field::Clipped(&self.input[self.skip - length..][..kept], length)
+            }
         }
     }
 

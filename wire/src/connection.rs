@@ -98,6 +98,11 @@ impl Connection {
         }
     }
 
+    /// From now on, only this many bytes are kept of each value.
+    pub fn clip(&mut self, bytes: Option<usize>) {
+        self.decoder.clip(bytes);
+    }
+
     /// The number of fields, if the next reply is a row that has begun to arrive. With
     /// [`Connection::arrived_field`] it saves a large result the cost of a future per value.
     #[inline(always)]

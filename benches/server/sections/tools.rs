@@ -62,6 +62,7 @@ fn inputs(tool: &str) -> Vec<Value> {
             json!({"tables": ["part", "maker"]}),
             json!({"tables": ["bay1", "bay20", "bay40"]}),
         ],
+        "describe_function" => vec![json!({"name": "now"}), json!({"name": "max"})],
         "read_rows" => vec![part, moves],
         "aggregate" => vec![
             with(&part, json!({"function": "count"})),

@@ -15,7 +15,7 @@ impl Budget {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cut {
     Rows,
-    /// `widest` is the index and size of the largest value seen in the row that did not fit.
+    /// `widest` is the index and size of the largest value seen, also in the row that did not fit.
     Bytes {
         widest: Option<(usize, usize)>,
     },

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use super::budget::{Budget, Cut};
 use super::json::JsonSink;
 use super::sink::Sink;
+use super::types::oid;
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 
@@ -19,6 +20,10 @@ pub struct Rows<S = JsonSink> {
     pub columns: Vec<Column>,
     pub count: u32,
     pub cut: Option<Cut>,
+    /// A longer value is cut after this many bytes, and becomes a string that says so.
+    pub(in crate::db) clip: Option<usize>,
+    /// The index and size of the largest value so far.
+    widest: (usize, usize),
     /// How many columns at the end the server has added for itself. The sink never sees those.
     pub(in crate::db) hidden_columns: usize,
     /// How many fields each row from Postgres has, the hidden ones included.
@@ -36,6 +41,8 @@ impl<S: Sink> Rows<S> {
             columns: Vec::new(),
             count: 0,
             cut: None,
+            clip: None,
+            widest: (0, 0),
             hidden_columns: 0,
             fields: 0,
         }
@@ -55,8 +62,9 @@ impl<S: Sink> Rows<S> {
         if self.hidden_columns > 0 && self.columns.is_empty() {
             return Ok(());
         }
+        connection.clip(self.clip);
         while let Some(start) = self.start_row() {
-            let (mut widest, mut whole) = ((0, 0), true);
+            let mut whole = true;
             self.sink.begin_row(self.count);
             for index in 0..self.columns.len() {
                 let field = match connection.arrived_field(self.room()) {
@@ -64,8 +72,8 @@ impl<S: Sink> Rows<S> {
                     None => connection.field(self.room()).await?,
                 };
                 let size = self.add(index, &field);
-                if size > widest.1 {
-                    widest = (index, size);
+                if size > self.widest.1 {
+                    self.widest = (index, size);
                 }
                 if let Field::TooLarge(_) = field {
                     whole = false;
@@ -73,7 +81,7 @@ impl<S: Sink> Rows<S> {
                 }
             }
             self.sink.end_row();
-            self.end_row(start, whole && self.room() > 0, Some(widest).filter(|it| it.1 > 0));
+            self.end_row(start, whole && self.room() > 0, Some(self.widest).filter(|it| it.1 > 0));
             if self.cut.is_some() {
                 break;
             }
@@ -83,6 +91,7 @@ impl<S: Sink> Rows<S> {
                 None => break,
             }
         }
+        connection.clip(None);
         Ok(())
     }
 
@@ -97,9 +106,21 @@ impl<S: Sink> Rows<S> {
             Field::Null => None,
             Field::Value(text) => Some(text),
             Field::TooLarge(size) => return size,
+            Field::Clipped(start, size) => {
+                self.add_clipped(index, start, size);
+                return size;
+            }
         };
         self.sink.value(self.count, index, self.columns[index].type_oid, text);
         text.map_or(0, <[u8]>::len)
+    }
+
+    #[cold]
+    fn add_clipped(&mut self, index: usize, start: &[u8], size: usize) {
+        // The cut may have fallen inside a character.
+        let start = start.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let text = format!("{start}…[{size} bytes]");
+        self.sink.value(self.count, index, oid::TEXT, Some(text.as_bytes()));
     }
 
     fn room(&self) -> usize {

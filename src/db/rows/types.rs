@@ -18,6 +18,7 @@ pub mod oid {
     pub const INT8: u32 = 20;
     pub const INT2: u32 = 21;
     pub const INT4: u32 = 23;
+    pub const TEXT: u32 = 25;
     pub const JSON: u32 = 114;
     pub const FLOAT4: u32 = 700;
     pub const FLOAT8: u32 = 701;
@@ -35,7 +36,7 @@ const BUILT_IN: [(u32, u32, &str); 21] = [
     (oid::INT8, 1016, "_int8"),
     (oid::INT2, 1005, "_int2"),
     (oid::INT4, 1007, "_int4"),
-    (25, 1009, "_text"),
+    (oid::TEXT, 1009, "_text"),
     (26, 1028, "_oid"),
     (oid::JSON, 199, "_json"),
     (oid::FLOAT4, 1021, "_float4"),

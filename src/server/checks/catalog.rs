@@ -12,19 +12,11 @@ use super::rules::Rules;
 use crate::base::error::{Category, Result, ToolError};
 use crate::base::limits::Limits;
 use crate::config::CatalogTool;
-use crate::db::{Form, Param, Read, Sql, Target};
+use crate::db::{Sql, Target};
 use crate::tools::database::{Database, Verified, own_target};
-use crate::tools::{PARAMETER_TYPES, enum_item};
+use crate::tools::{PARAMETER_TYPES, enum_item, generic_plan};
 
-/// Each type reduced to its base, since a `NOT NULL` domain would refuse the check's NULLs.
-/// Only the system's types keep a bare name.
-const BASE_TYPES: &str = "WITH RECURSIVE chain (position, oid) AS (
-      SELECT position, oid FROM unnest($1::oid[]) WITH ORDINALITY given (oid, position)
-      UNION ALL SELECT position, typbasetype FROM chain JOIN pg_type USING (oid))
-    SELECT concat(nullif(typnamespace::regnamespace::text, 'pg_catalog') || '.', typname)
-    FROM chain JOIN pg_type USING (oid) WHERE typbasetype = 0 ORDER BY position";
-
-/// The answers to [`BASE_TYPES`] so far. The tools of a catalog share a handful of types.
+/// The base types that have been looked up so far. The tools of a catalog share a handful of types.
 type TypeNames = HashMap<u32, String>;
 
 /// A plan is one value, which the cap on an agent's results must not cut off.
@@ -61,7 +53,10 @@ pub async fn check_all(
                 continue;
             }
         };
-        match target.read(plan(tool, &types)).await {
+        // Parsing checks no grant, and a custom plan would fold the NULLs and drop the subqueries and
+        // function calls whose grants matter.
+        let statement = Sql::verbatim(tool.sql.clone(), Vec::new());
+        match target.read(generic_plan::of(statement, &types, "ANALYZE false, FORMAT JSON")).await {
             Ok(_) if tool.writes => writers.push(tool.name.as_str()),
             Ok(returned) => {
                 if serde_json::from_slice(&returned.rows.into_json()).is_ok_and(|plan| changes_or_locks(&plan)) {
@@ -126,8 +121,8 @@ async fn parameter_types(
         return Err(ToolError::invalid(format!("{counts}. List one for each of $1, $2, …")));
     }
     if !oids.iter().all(|oid| known.contains_key(oid)) {
-        let names = target.fetch::<(String,)>(Sql::with(BASE_TYPES, [Param::array(&oids)])).await?;
-        known.extend(oids.iter().copied().zip(names.into_iter().map(|(name,)| name)));
+        let names = generic_plan::base_types(target, &oids).await?;
+        known.extend(oids.iter().copied().zip(names));
     }
     let types = Vec::from_iter(oids.iter().filter_map(|oid| known.get(oid).cloned()));
     for ((parameter, name), number) in tool.params.iter().zip(&types).zip(1..) {
@@ -170,29 +165,6 @@ fn for_its_author(error: ToolError) -> ToolError {
             .and("A statement is one SQL statement, with no psql syntax such as \\set or :name."),
         _ => error,
     }
-}
-
-/// Parsing checks no grant, and a custom plan would fold the NULLs and drop the subqueries and
-/// function calls whose grants matter.
-fn plan(tool: &CatalogTool, types: &[String]) -> Read {
-    let list = |items: Vec<String>| {
-        if items.is_empty() { String::new() } else { format!("({})", items.join(", ")) }
-    };
-    let declared = list(types.iter().map(|name| format!("pg_catalog.{name}")).collect());
-    let nulls = list(vec!["NULL".into(); types.len()]);
-    let statement = Sql::verbatim(tool.sql.clone(), Vec::new());
-    let prepare = statement.behind(&format!("PREPARE apm_check{declared} AS "));
-    let explain = Sql::verbatim(
-        format!("EXPLAIN (ANALYZE false, FORMAT JSON) EXECUTE apm_check{nulls}"),
-        Vec::new(),
-    );
-    let mut before = vec![Sql::new("SET LOCAL plan_cache_mode = force_generic_plan")];
-    if !types.is_empty() {
-        // Pruning would run functions on the NULLs, and drop every partition's part of the plan.
-        before.push(Sql::new("SET LOCAL enable_partition_pruning = off"));
-    }
-    before.push(prepare);
-    Read { before, form: Form::AsWritten, ..explain.into() }
 }
 
 fn changes_or_locks(plan: &Value) -> bool {

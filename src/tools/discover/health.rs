@@ -9,7 +9,8 @@ use crate::db::{Ident, Param, Rows, SIGNATURE, Sql};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, Work};
-use crate::tools::discover::lookup::{extension_schema, scope};
+use crate::tools::discover::lookup::extension_schema;
+use crate::tools::discover::scope::scope;
 use crate::tools::output::Output;
 use crate::tools::schema;
 use serde_json::json;
@@ -180,7 +181,7 @@ async fn check(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Outpu
         }
         if !of_tables && OF_TABLES.contains(&name) {
             of_tables = true;
-            findings.extend(context.target.fetch(scope(context, UNSEEN, [])).await?);
+            findings.extend(context.target.fetch(scope(&context.target, UNSEEN, [])).await?);
         }
         rows.extend(
             findings
@@ -208,7 +209,7 @@ async fn run(
     match name {
         "sequences" => sequences(context, query).await,
         "slow_statements" => slow_statements(context, sources, query).await,
-        _ => context.target.fetch(scope(context, query, [])).await,
+        _ => context.target.fetch(scope(&context.target, query, [])).await,
     }
 }
 
@@ -221,7 +222,9 @@ async fn sequences(context: &Context<'_>, query: &'static str) -> Result<Vec<Fin
         let oids = Param::array(some.iter().map(|(oid, _)| oid.as_str()));
         // Reading by name fails if one has just been dropped, which must not cost the others.
         let starts = starts(context, oids.clone()).await.ok();
-        findings.extend(context.target.fetch(scope(context, query, [oids, starts.into()])).await?);
+        findings.extend(
+            context.target.fetch(scope(&context.target, query, [oids, starts.into()])).await?,
+        );
     }
     if !others.is_empty() {
         let count = others.len();
@@ -260,7 +263,7 @@ async fn slow_statements(
             "Add it to shared_preload_libraries, and run CREATE EXTENSION pg_stat_statements.",
         )]);
     };
-    let mut query = scope(context, query, [SIGNATURE.into(), UNSIGNED.into()]);
+    let mut query = scope(&context.target, query, [SIGNATURE.into(), UNSIGNED.into()]);
     // Older versions of the extension lack `toplevel`, so it is read through JSON.
     query.ident(&schema).text(
         ".pg_stat_statements s ON s.dbid = d.oid AND s.queryid IS NOT NULL

@@ -5,8 +5,8 @@ use crate::config::FreeSql;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, Work};
-use crate::tools::discover::lookup::scope;
 use crate::tools::discover::paging::{cursor, page};
+use crate::tools::discover::scope::scope;
 use crate::tools::output::Output;
 use crate::tools::schema;
 
@@ -35,6 +35,6 @@ const SCHEMAS: &str = with_visible!(
 
 async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
     let [after]: [String; 1] = cursor(arguments)?;
-    let query = scope(context, SCHEMAS, [after.as_str().into()]);
+    let query = scope(&context.target, SCHEMAS, [after.as_str().into()]);
     page(context, query, &[("name", "text"), ("comment", "text")], 1).await
 }

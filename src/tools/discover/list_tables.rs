@@ -5,8 +5,9 @@ use crate::config::FreeSql;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, Work};
-use crate::tools::discover::lookup::{NO_TABLES, schema_filter, scope};
+use crate::tools::discover::lookup::{NO_TABLES, schema_filter};
 use crate::tools::discover::paging::{cursor, page};
+use crate::tools::discover::scope::scope;
 use crate::tools::output::Output;
 use crate::tools::schema;
 
@@ -44,6 +45,6 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
         ("estimated_rows", "int8"),
         ("comment", "text"),
     ];
-    let page = page(context, scope(context, TABLES, params), &columns, 2).await?;
+    let page = page(context, scope(&context.target, TABLES, params), &columns, 2).await?;
     Ok(page.or_note(NO_TABLES))
 }

@@ -1,6 +1,7 @@
 //! What the discovery queries share, and what to say when a table does not exist.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use crate::base::error::{Result, ToolError};
 use crate::base::names::TableName;
@@ -9,6 +10,9 @@ use crate::base::text::quoted;
 use crate::db::{Ident, Param, Sql};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
+use crate::tools::discover::map::cache::Maps;
+use crate::tools::discover::map::chart::Chart;
+use crate::tools::discover::scope::scope;
 
 pub const MOST_NAMES: usize = 40;
 pub const NO_TABLES: &str = "No table that you may use is here. list_schemas shows the schemas.";
@@ -24,14 +28,15 @@ const NAMES: &str = with_visible!(
 const EXTENSION: &str = "SELECT n.nspname FROM pg_extension e
     JOIN pg_namespace n ON n.oid = e.extnamespace WHERE e.extname = $1";
 
-/// A query that opens with `with_visible!`. `more` are its parameters from `$3` on.
-pub fn scope(context: &Context, query: &'static str, more: impl Into<Vec<Param>>) -> Sql {
-    let column = |pick: fn(&TableName) -> &str| {
-        context.permit.tables().map_or(Param::Null, |tables| Param::array(tables.iter().map(pick)))
-    };
-    let mut params = vec![column(|table| &table.schema), column(|table| &table.table)];
-    params.append(&mut more.into());
-    Sql::with(query, params)
+/// The map of what the caller may use: the system's schema of this name, or else all others.
+pub async fn chart(context: &Context<'_>, schema: Option<&str>) -> Result<Chart> {
+    let system = schema.filter(|name| name.starts_with("pg_") || *name == "information_schema");
+    // A write's login may see more than the login that the kept maps were made on.
+    let is_read_login =
+        context.database.pool("read").is_some_and(|pool| Arc::ptr_eq(pool, context.target.pool));
+    let once = Maps::default();
+    let maps = if is_read_login { &context.database.maps } else { &once };
+    maps.current(&context.target, system, context.sight.values && system.is_none()).await
 }
 
 /// The optional `schema` of a listing, for `and_listed!`.
@@ -68,7 +73,7 @@ pub async fn nearest_tables(context: &Context<'_>, wanted: &str) -> Option<Strin
 }
 
 async fn names(context: &Context<'_>, schema: Option<&str>) -> Vec<TableName> {
-    context.target.fetch(scope(context, NAMES, [schema.into()])).await.unwrap_or_default()
+    context.target.fetch(scope(&context.target, NAMES, [schema.into()])).await.unwrap_or_default()
 }
 
 fn nearest_of<'a>(

@@ -5,24 +5,24 @@
 //! a bad join order would be quadratic, a subquery with `LIMIT 1` forces one lookup per row.
 
 /// Opens a query with `visible`: the tables that the login has any privilege on, narrowed by the
-/// two parameters from [`lookup::scope`]. `partial` marks those where it lacks some columns.
-/// A partitioned table's own estimate goes stale, since autovacuum analyses only its leaves.
+/// two parameters from [`scope::scope`]. `partial` marks those where it lacks some columns.
+/// A partitioned table's own estimate goes stale, since autovacuum analyses only its leaves. Any
+/// other parent's estimate gains those of the tables that inherit from it.
 macro_rules! with_visible {
     ($($query:expr),+) => {
         concat!(
             "WITH visible AS NOT MATERIALIZED (
-              SELECT c.oid, n.nspname, c.relname, c.relkind, c.relispartition, c.relrowsecurity,
+              SELECT c.oid, n.nspname, c.relname, c.relkind, c.relispartition, c.relrowsecurity, c.relpages,
                 n.nspname ~ '^pg_' OR n.nspname = 'information_schema' AS is_system,
                 NOT has_table_privilege(c.oid, 'SELECT, INSERT, UPDATE') AS partial,
                 CASE c.relkind WHEN 'r' THEN 'table' WHEN 'p' THEN 'partitioned table'
                   WHEN 'v' THEN 'view' WHEN 'm' THEN 'materialized view' ELSE 'foreign table'
                 END AS kind,
-                CASE WHEN c.relkind <> 'p' THEN nullif(c.reltuples, -1) ELSE (
+                CASE WHEN c.relkind <> 'p' AND NOT c.relhassubclass THEN nullif(c.reltuples, -1) ELSE (
                   WITH RECURSIVE parts AS (SELECT c.oid, c.relkind, c.reltuples
-                    UNION ALL SELECT p.* FROM parts,
+                    UNION SELECT p.* FROM parts,
                       unnest(ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = parts.oid)) i,
-                      LATERAL (SELECT oid, relkind, reltuples FROM pg_class WHERE oid = i LIMIT 1) p
-                    WHERE parts.relkind = 'p')
+                      LATERAL (SELECT oid, relkind, reltuples FROM pg_class WHERE oid = i LIMIT 1) p)
                   SELECT sum(reltuples::float8) FROM parts WHERE reltuples >= 0 AND relkind <> 'p')
                 END::int8 AS estimated_rows
               FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -39,15 +39,18 @@ macro_rules! with_visible {
 }
 
 /// Follows `with_visible!` with `listed`: those of the schema `$3`, or else of all but the
-/// system's, without the partitions of a table that is listed itself.
+/// system's, without the partitions and other children of a table that is listed itself.
 macro_rules! and_listed {
     () => {
         ", candidates AS NOT MATERIALIZED (
           SELECT * FROM visible WHERE nspname = $3::name OR $3::name IS NULL AND NOT is_system),
         listed AS NOT MATERIALIZED (
-          SELECT * FROM candidates t WHERE NOT relispartition OR (
-            SELECT true FROM pg_partition_ancestors(t.oid) a
-            JOIN candidates p ON p.oid = a.relid WHERE p.oid <> t.oid LIMIT 1) IS NULL)
+          SELECT * FROM candidates t WHERE NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = t.oid) OR (
+            WITH RECURSIVE above (oid) AS (SELECT t.oid
+              UNION SELECT unnest(ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = above.oid))
+              FROM above)
+            SELECT true FROM above a, LATERAL (SELECT FROM candidates WHERE oid = a.oid LIMIT 1) p
+            WHERE a.oid <> t.oid LIMIT 1) IS NULL)
         "
     };
 }
@@ -101,7 +104,11 @@ macro_rules! cut {
     };
 }
 
+pub mod hints;
+pub mod joins;
 pub mod lookup;
+pub mod map;
 pub mod paging;
-pub mod rank;
-pub mod smallest_trees;
+pub mod scope;
+pub mod search;
+pub mod summary;

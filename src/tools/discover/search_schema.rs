@@ -1,38 +1,43 @@
-//! `search_schema`: every table's words are ranked here, and only the best are described.
+//! `search_schema`: from keywords or a question to the tables, keys and values that it needs.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
-
-use serde::Deserialize;
 
 use crate::base::error::Result;
-use crate::base::text::shortened;
 use crate::config::FreeSql;
-use crate::db::{Param, Rows};
-use crate::tools::arguments::{self, Arguments};
+use crate::db::{Ident, Rows};
+use crate::tools::arguments::{self, Arguments, expected};
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, Instruction, SqlAuthor, Work};
-use crate::tools::discover::lookup::{MOST_NAMES, NO_TABLES, schema_filter, scope};
-use crate::tools::discover::rank::Query;
+use crate::tools::discover::lookup::{MOST_NAMES, NO_TABLES, chart};
+use crate::tools::discover::map::model::Map;
+use crate::tools::discover::map::samples::MOST_PAGES;
+use crate::tools::discover::search::matches::Matches;
+use crate::tools::discover::search::order::{self, Pick};
+use crate::tools::discover::search::page::Page;
+use crate::tools::discover::search::question::Question;
 use crate::tools::output::Output;
 use crate::tools::schema;
 
 pub const TOOL: Definition = Definition {
     name: "search_schema",
     description: |limits| {
-        let purpose = "Start here. Finds tables by words in their names, columns or comments, and \
-            shows their columns, types and keys: enough to write a query.";
+        let purpose = "Start here. Finds the tables for a question by names, comments and values, and \
+            shows their columns, keys (~> if inferred) and stored spellings: enough to write a query.";
         schema::read_description(purpose, limits)
     },
     arguments: || {
         vec![
-            schema::optional("query", schema::string("Words. Without: all tables, largest first.")),
+            schema::optional(
+                "query",
+                schema::string("Keywords or the whole question. Without: the largest tables."),
+            ),
             schema::optional("schema", schema::string("Default: all.")),
+            schema::optional("limit", schema::count()),
         ]
     },
     instruction: Some(Instruction {
         rank: 10,
-        line: "Start with search_schema: one call shows the tables, columns and keys for a topic.",
+        line: "Start with search_schema: give it the question, and it shows the tables, keys and values.",
     }),
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,
@@ -41,11 +46,13 @@ pub const TOOL: Definition = Definition {
     subject: |_| None,
 };
 
-/// Past these, matches cost an agent more than they tell it.
-const MOST_MATCHES: u32 = 50;
+const LONGEST_QUERY: usize = 2000;
 /// No row is shorter, which bounds how many tables are worth describing.
 const SHORTEST_ROW: usize = 25;
-const SHORTEST_CUT: usize = 1000;
+/// The most tables whose values are searched, and the most pages of them. Fewer where the map itself
+/// takes long to load.
+const SEARCHED: [(usize, u64); 2] = [(250, 2000), (40, 400)];
+const LARGE_MAP: usize = 2000;
 
 const COLUMNS: [(&str, &str); 5] = [
     ("schema", "text"),
@@ -55,106 +62,99 @@ const COLUMNS: [(&str, &str); 5] = [
     ("columns", "text"),
 ];
 
-/// `$4` is whether the words are wanted.
-const TABLES: &str = with_visible!(
-    and_listed!(),
-    "SELECT t.oid::int8, nspname, relname, kind, estimated_rows,
-      (SELECT string_agg(a.attname, ' ') FROM pg_attribute a WHERE $4 AND",
-    usable_column!(),
-    "), (SELECT string_agg(",
-    cut!("description", 1000),
-    ", ' ')
-        FROM pg_description
-        WHERE $4 AND objoid = t.oid AND classoid = 'pg_class'::regclass
-          AND (objsubid = 0 OR NOT t.partial
-            OR has_column_privilege(t.oid, objsubid::int2, 'SELECT, INSERT, UPDATE')))
-    FROM listed t ORDER BY estimated_rows DESC NULLS LAST, nspname, relname"
-);
-
-/// For each table of `$3`: `id integer PK, owner integer -> users.id; (a, b) -> other(x, y)`.
-const LINES: &str = with_visible!(
-    and_keys!(),
-    "SELECT t.oid::int8, concat_ws('; ', (
-        SELECT string_agg(concat(quote_ident(a.attname), ' ',
-          replace(replace(replace(
-            format_type(a.atttypid, a.atttypmod), 'character varying', 'varchar'),
-            'timestamp with time zone', 'timestamptz'), ' without time zone', ''),
-          CASE WHEN a.atttypid >= 16384 THEN (
-            SELECT '(' || string_agg(quote_literal(enumlabel), '|'
-              ORDER BY enumsortorder) || ')'
-            FROM pg_enum WHERE enumtypid = a.atttypid HAVING count(*) <= 20) END,
-          CASE WHEN a.attnum = ANY (p.conkey) THEN ' PK' END,
-          k.arrows ->> a.attnum::text), ', ' ORDER BY a.attnum)
-        FROM pg_attribute a WHERE",
-    usable_column!(),
-    "), k.composite)
-    FROM visible t LEFT JOIN pg_constraint p ON p.conrelid = t.oid AND p.contype = 'p'
-      AND (NOT t.partial OR (SELECT bool_and(has_column_privilege(t.oid, n, 'SELECT, INSERT, UPDATE'))
-        FROM unnest(p.conkey) n)),
-    LATERAL (
-      SELECT jsonb_object_agg(conkey[1], arrow) FILTER (WHERE single) AS arrows,
-        string_agg(concat('(',
-            (SELECT string_agg(quote_ident(c), ', ') FROM unnest(from_columns) c), ')', arrow),
-          '; ' ORDER BY conkey) FILTER (WHERE NOT single) AS composite
-      FROM (SELECT conkey, from_columns, conkey[2] IS NULL AS single,
-          string_agg(concat(' -> ',
-            quote_ident(nullif(to_schema, from_schema)) || '.',
-            quote_ident(to_table),
-            '(', (SELECT string_agg(quote_ident(c), ', ') FROM unnest(to_columns) c), ')'),
-            '' ORDER BY conname) AS arrow
-        FROM keys WHERE conrelid = t.oid AND coalesce(copied_for, t.oid) = t.oid
-        GROUP BY conkey, from_columns) grouped) k
-    WHERE t.oid = ANY ($3::oid[])"
-);
-
-#[derive(Deserialize)]
-struct Found {
-    oid: u32,
-    schema: String,
-    name: String,
-    kind: String,
-    estimated_rows: Option<u64>,
-    columns: Option<String>,
-    comments: Option<String>,
-}
+const MORE: &str =
+    "More tables match. For more, raise limit; for others, give schema or other words.";
+const NO_WORDS: &str = "query has no word that could name something, so these are the largest tables. \
+    Try the things that it is about, such as: customer invoice.";
 
 async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
-    let query = arguments.optional("query", |text| Query::new(&arguments::text(text)?))?.flatten();
-    let limits = context.target.limits;
-    let params = [schema_filter(arguments)?, query.is_some().to_string().as_str().into()];
-    let mut found: Vec<Found> = context.target.fetch(scope(context, TABLES, params)).await?;
-    let largest: Vec<_> = found.iter().take(MOST_NAMES).map(|table| table.name.as_str()).collect();
-    let no_match = match largest.is_empty() {
-        true => NO_TABLES.into(),
-        false => format!("No table matches. The largest are: {}.", largest.join(", ")),
-    };
-    let mut most = limits.rows;
-    if let Some(query) = &query {
-        let score = |(place, table): (usize, Found)| {
-            let [columns, comments] =
-                [&table.columns, &table.comments].map(|text| text.as_deref().unwrap_or_default());
-            Some(((Reverse(query.score(&table.name, columns, comments)?), place), table))
-        };
-        let mut scored: Vec<_> = found.into_iter().enumerate().filter_map(score).collect();
-        scored.sort_unstable_by_key(|(rank, _)| *rank);
-        found = scored.into_iter().map(|(_, table)| table).collect();
-        most = most.min(MOST_MATCHES);
-    }
-    found.truncate((most as usize).min(limits.bytes / SHORTEST_ROW) + 1);
+    let query = arguments.optional("query", |value| match arguments::text(value)? {
+        text if text.chars().count() > LONGEST_QUERY => Err(expected("at most 2,000 characters")),
+        text => Ok(text),
+    })?;
+    let schema = arguments.optional("schema", arguments::name)?;
+    let (schema, target) = (schema.as_ref().map(Ident::as_str), &context.target);
+    let most_rows = (target.limits.rows as usize).min(target.limits.bytes / SHORTEST_ROW);
+    let limit = arguments::amount(arguments, "limit")?.map(|limit| limit.min(most_rows));
+    let question = Question::new(query.as_deref().unwrap_or_default());
 
-    let lines = scope(context, LINES, [Param::array(found.iter().map(|table| table.oid))]);
-    let lines: HashMap<u32, String> = context.target.fetch(lines).await?.into_iter().collect();
-    let rows = found.iter().map(|table| {
-        // One very wide table must not crowd out the others, or itself.
-        let most = (limits.bytes / 4).max(SHORTEST_CUT);
-        let line = lines.get(&table.oid).map(|line| shortened(line, most));
-        (&table.schema, &table.name, &table.kind, table.estimated_rows, line)
+    let chart = chart(context, schema).await?;
+    let map = &chart.map;
+    let is_here = |name: &str| schema.is_none_or(|schema| schema == name);
+    let tables =
+        map.tables.iter().map(|table| is_here(&table.schema) && !map.is_folded(table, schema));
+    let functions = map.functions.iter().map(|it| context.sight.functions && is_here(&it.schema));
+    let listed = Vec::from_iter(tables.chain(functions));
+    let mut largest = Vec::from_iter((0..map.tables.len()).filter(|&table| listed[table]));
+    largest.sort_by_key(|&table| {
+        (map.tables[table].is_of_extension, Reverse(map.tables[table].estimated_rows))
     });
-    let output = Output::made(
-        &COLUMNS,
-        Rows::new(most, limits.bytes),
-        rows,
-        "Narrow it with query or schema.",
+
+    let searched =
+        if question.terms.is_empty() { Vec::new() } else { worth_searching(map, &largest) };
+    let samples = chart.recent_samples(target, &searched).await?;
+    let matches = Matches::new(&chart, &question, &listed, &samples);
+    let picks = match question.terms.is_empty() {
+        true => Vec::from_iter(largest.iter().take(most_rows + 1).map(|&item| Pick {
+            item,
+            is_needed: false,
+            is_match: true,
+        })),
+        false => order::picks(map, &matches, &listed, limit),
+    };
+    // The first filling tells whose values to read afresh, and the second shows only those.
+    let page = Page {
+        map,
+        question: &question,
+        matches: &matches,
+        listed: &listed,
+        most_bytes: target.limits.bytes,
+        limit,
+    };
+    let described = page.fill(&picks, &samples, |_| true).described;
+    let tables = described.iter().copied().filter(|&item| item < map.tables.len());
+    let samples = chart.fresh_samples(target, &Vec::from_iter(tables.take(MOST_NAMES))).await?;
+    let filled = page.fill(&picks, &samples, |item| described.contains(&item));
+
+    let rows = Rows::new(target.limits.rows, target.limits.bytes);
+    let mut output = Output::made(&COLUMNS, rows, filled.rows, "Narrow it with query or schema.");
+    if filled.has_more && !std::mem::replace(&mut output.truncated, true) {
+        output.add_note(MORE.into());
+    }
+    if filled.is_shortened {
+        output.add_note("describe_table has all columns of a line that ends in ….".into());
+    }
+    if largest.is_empty() {
+        return Ok(output.or_note(NO_TABLES));
+    }
+    if query.is_some() && question.terms.is_empty() {
+        output.add_note(NO_WORDS.into());
+    }
+    let names = Vec::from_iter(
+        largest.iter().take(MOST_NAMES).map(|&table| map.tables[table].name.as_str()),
     );
-    Ok(output.or_note(&no_match))
+    Ok(output.or_note(&format!(
+        "No table matches. Try other words, in the language of the names. The largest are: {}.",
+        names.join(", ")
+    )))
+}
+
+/// The tables whose values help to rank. Those that others refer to come first, since that is where
+/// names and codes are kept, and then the largest.
+fn worth_searching(map: &Map, largest: &[usize]) -> Vec<usize> {
+    let (most, mut pages) = SEARCHED[usize::from(map.tables.len() > LARGE_MAP)];
+    let has_text =
+        |&table: &usize| map.tables[table].columns.iter().any(|column| column.r#type.is_text());
+    let mut tables = Vec::from_iter(largest.iter().copied().filter(has_text));
+    tables.sort_by_key(|&table| {
+        let is_referred_to = map.neighbours(table).len() > map.links_from(table).count();
+        (map.tables[table].estimated_rows == Some(0), !is_referred_to)
+    });
+    tables.truncate(most);
+    tables.retain(|&table| {
+        // Statistics stand in for the pages of a large table, and cost about what a few pages do.
+        let cost = Some(map.tables[table].pages).filter(|pages| *pages <= MOST_PAGES).unwrap_or(4);
+        pages.checked_sub(cost).inspect(|left| pages = *left).is_some()
+    });
+    tables
 }

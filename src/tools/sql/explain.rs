@@ -12,7 +12,7 @@ use crate::tools::definition::{Definition, SqlAuthor, Work};
 use crate::tools::discover::lookup::extension_schema;
 use crate::tools::output::Output;
 use crate::tools::sql::statement;
-use crate::tools::{arguments, schema};
+use crate::tools::{arguments, generic_plan, schema};
 
 pub const TOOL: Definition = Definition {
     name: "explain",
@@ -42,6 +42,8 @@ pub const TOOL: Definition = Definition {
 const ESTIMATE: &str = "EXPLAIN (COSTS) ";
 const ANALYZE: &str = "EXPLAIN (ANALYZE, BUFFERS) ";
 
+const GENERIC: &str = "This is the generic plan, for any values. Pass params for the plan of some.";
+
 /// Fails as a number, for a statement that HypoPG would pass over with a warning.
 const NO_INDEX: &str = "apm_no_index";
 
@@ -54,25 +56,41 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
         ));
     }
     let statement = statement::read(arguments)?;
-    let plan = async |command: &'static str, form| {
-        let mut read = Read { form, ..statement.clone().behind(command).into() };
+    let plan = async |mut read: Read| {
         if !indexes.is_empty() {
             suppose(context, &indexes, &mut read).await?;
         }
         statement::query(context, read).await.map_err(name_the_index_fault)
     };
-    // `query_sql` puts its cap around a query as a `LIMIT`, which changes the plan only where the
-    // planner expects more rows than that.
-    let (mut returned, cap) = (plan(ESTIMATE, Form::AsWritten).await?, context.target.limits.rows);
-    let is_cut = expected_rows(&returned).is_some_and(|rows| rows > f64::from(cap));
-    if is_cut || analyze {
-        let form = if is_cut { Form::Limited } else { Form::AsWritten };
-        returned = plan(if analyze { ANALYZE } else { ESTIMATE }, form).await?;
-    }
-    if is_cut {
-        let remark = format!("query_sql stops after {cap} rows, so its plan has a Limit.");
-        returned.report.remarks.push(remark);
-    }
+    let behind = |command: &str, form| Read { form, ..statement.clone().behind(command).into() };
+    let mut returned = match plan(behind(ESTIMATE, Form::AsWritten)).await {
+        // This is how Postgres says that placeholders have no values.
+        Err(error)
+            if error.sqlstate == SqlState::PROTOCOL_VIOLATION
+                && statement.params().is_empty()
+                && !analyze =>
+        {
+            let oids = context.target.parameter_types(statement.as_str()).await?;
+            let types = generic_plan::base_types(&context.target, &oids).await?;
+            let mut generic = plan(generic_plan::of(statement.clone(), &types, "COSTS")).await?;
+            generic.report.remarks.push(GENERIC.into());
+            generic
+        }
+        Err(error) => return Err(error),
+        // `query_sql` puts its cap around a query as a `LIMIT`, which changes the plan only where
+        // the planner expects more rows than that.
+        Ok(estimate) => match context.target.limits.rows {
+            cap if expected_rows(&estimate).is_some_and(|rows| rows > f64::from(cap)) => {
+                let command = if analyze { ANALYZE } else { ESTIMATE };
+                let mut limited = plan(behind(command, Form::Limited)).await?;
+                let remark = format!("query_sql stops after {cap} rows, so its plan has a Limit.");
+                limited.report.remarks.push(remark);
+                limited
+            }
+            _ if analyze => plan(behind(ANALYZE, Form::AsWritten)).await?,
+            _ => estimate,
+        },
+    };
     returned.rows.columns.iter_mut().for_each(|column| column.name = "plan".into());
     Ok(Output::of(&context.target, returned, "Explain a part of the statement.").await)
 }
@@ -99,7 +117,8 @@ async fn suppose(context: &Context<'_>, indexes: &[String], read: &mut Read) -> 
     create.ident(&schema).text(".hypopg_create_index(statement))");
     let mut reset = Sql::new("SELECT ");
     reset.ident(&schema).text(".hypopg_reset()");
-    (read.before, read.after) = (vec![create], Some(reset));
+    read.before.insert(0, create);
+    read.after = Some(reset);
     Ok(())
 }
 

@@ -2,7 +2,8 @@
 
 use crate::base::error::Result;
 use crate::config::FreeSql;
-use crate::tools::arguments::Arguments;
+use crate::db::Read;
+use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, Instruction, SqlAuthor, Work};
 use crate::tools::output::Output;
@@ -16,7 +17,7 @@ pub const TOOL: Definition = Definition {
             "Runs one SQL statement, read-only. Numbers too long for a double come as strings.";
         schema::read_description(purpose, limits)
     },
-    arguments: || vec![statement::sql(), statement::params()],
+    arguments: || vec![statement::sql(), statement::params(), schema::clip()],
     instruction: Some(Instruction {
         rank: 30,
         line: "query_sql runs one read-only statement; bind values with params.",
@@ -29,11 +30,13 @@ pub const TOOL: Definition = Definition {
 };
 
 async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
-    let returned = statement::query(context, statement::read(arguments)?.into()).await?;
+    let clip = arguments::amount(arguments, "clip")?;
+    let returned =
+        statement::query(context, Read { clip, ..statement::read(arguments)?.into() }).await?;
     let is_command = returned.rows.columns.is_empty();
     let advice = "Select less, aggregate, or page from the start with LIMIT, OFFSET and an ORDER BY \
                   that ends in a unique key.";
-    let output = Output::of(&context.target, returned, advice).await;
+    let output = Output::clippable(&context.target, returned, advice).await;
     Ok(if is_command {
         output.or_note("A read is rolled back, so nothing that this statement did or set remains.")
     } else {

@@ -7,6 +7,7 @@ use crate::db::{Param, Read, Returned, Sql, Write};
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::definition::Subject;
+use crate::tools::discover::hints;
 use crate::tools::discover::lookup::nearest_tables;
 use crate::tools::schema::Argument;
 use crate::tools::{arguments, schema};
@@ -30,19 +31,19 @@ pub fn subject(arguments: &Arguments) -> Option<Subject> {
 
 /// Runs a read, and adds advice to its error.
 pub async fn query(context: &Context<'_>, read: Read) -> Result<Returned> {
-    let has_params = !read.statement.params().is_empty();
+    let statement = [read.statement.clone()];
     match context.target.read(read).await {
         Ok(returned) => Ok(returned),
-        Err(error) => Err(advise(context, has_params, error).await),
+        Err(error) => Err(Box::pin(advise(context, &statement, error)).await),
     }
 }
 
 pub async fn advise_write(context: &Context<'_>, write: &Write, error: ToolError) -> ToolError {
-    let has_params = write.statements.iter().any(|sql| !sql.params().is_empty());
-    advise(context, has_params, error).await
+    advise(context, &write.statements, error).await
 }
 
-async fn advise(context: &Context<'_>, has_params: bool, error: ToolError) -> ToolError {
+async fn advise(context: &Context<'_>, statements: &[Sql], error: ToolError) -> ToolError {
+    let has_params = statements.iter().any(|sql| !sql.params().is_empty());
     const SEARCH: &str = "search_schema finds tables and shows their columns.";
     match error.sqlstate {
         SqlState::UNDEFINED_TABLE => {
@@ -52,7 +53,9 @@ async fn advise(context: &Context<'_>, has_params: bool, error: ToolError) -> To
                 None => error.and(SEARCH),
             }
         }
-        SqlState::UNDEFINED_COLUMN => error.and(SEARCH),
+        SqlState::UNDEFINED_COLUMN => {
+            hints::with_columns(context, statements, error).await.and(SEARCH)
+        }
         SqlState::PROTOCOL_VIOLATION => error.and("params needs one value for each of $1, $2, …"),
         SqlState::SYNTAX_ERROR if has_params => {
             error.and("The placeholders for params are $1, $2, …")
@@ -62,6 +65,6 @@ async fn advise(context: &Context<'_>, has_params: bool, error: ToolError) -> To
         {
             error.and(r#"Give an array as a list, or as text like {"a","b"}."#)
         }
-        _ => error,
+        _ => hints::with_labels(context, error).await,
     }
 }

@@ -104,7 +104,6 @@ const FACTS: &str = concat!(
 
 const BYTEA: u32 = 17;
 const CHAR: u32 = 18;
-const TEXT: u32 = 25;
 const BOX: u32 = 603;
 const VARCHAR: u32 = 1043;
 const DATE: u32 = 1082;
@@ -264,7 +263,7 @@ impl Type {
     /// It has an order, in which only values that print alike are equal. That rules out `json`,
     /// which has none, and `numeric`, where 1.0 ties with 1.00.
     pub fn sorts_exactly(self) -> bool {
-        use oid::{BOOL, INT2, INT4, INT8, TIMESTAMP, TIMESTAMPTZ};
+        use oid::{BOOL, INT2, INT4, INT8, TEXT, TIMESTAMP, TIMESTAMPTZ};
         match self.oid {
             TEXT | VARCHAR => self.has_default_collation,
             BOOL | INT2 | INT4 | INT8 | DATE | TIMESTAMP | TIMESTAMPTZ | UUID | BYTEA => true,

@@ -30,6 +30,7 @@ pub const TOOL: Definition = Definition {
             schema::optional("order_by", ordering()),
             schema::optional("limit", schema::count()),
             schema::optional("offset", schema::count()),
+            schema::clip(),
         ]
     },
     instruction: Some(Instruction { rank: 40, line: "read_rows reads one table without SQL." }),
@@ -50,8 +51,7 @@ fn ordering() -> Value {
 
 async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
     let cap = context.target.limits.rows;
-    let limit = arguments.optional("limit", arguments::count)?.filter(|limit| *limit > 0);
-    let rows = limit.map_or(cap, |limit| limit.min(cap.into()) as u32);
+    let rows = arguments::amount(arguments, "limit")?.map_or(cap, |it| it.min(cap as usize) as u32);
     let target = Target { limits: Limits { rows, ..context.target.limits }, ..context.target };
     let (order, page) = (Order::new(arguments)?, Page::new(&target, arguments)?);
     let select = |table: &mut Table| {
@@ -71,7 +71,7 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
     let (table, returned) = Table::read(context, &target, arguments, select).await?;
     let is_total = order.is_total(&table);
     let advice = if is_total { &page.advice(returned.rows.count) } else { UNORDERED };
-    let mut output = Output::of(&target, returned, advice).await;
+    let mut output = Output::clippable(&target, returned, advice).await;
     if !is_total && page.offset > 0 && !output.truncated {
         output.add_note(UNORDERED.into());
     }

@@ -12,6 +12,7 @@ use crate::db::{Ident, Param, Read, Returned, Sql, Target};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::definition::Subject;
+use crate::tools::discover::hints;
 use crate::tools::discover::lookup::{MOST_NAMES, missing_table};
 
 const NAME_ALONE: &str = "table takes the name alone, and schema the schema.";
@@ -79,14 +80,14 @@ impl Table {
         build: impl Fn(&mut Self) -> Result<Sql>,
     ) -> Result<(Self, Returned)> {
         let (database, name) = (context.permit.database(), name_in(arguments)?);
-        let mut failed = None;
+        let (clip, mut failed) = (arguments::amount(arguments, "clip")?, None);
         // A refusal may come from facts that are out of date, so only fresh ones can give it.
         if let Some(facts) = context.recent.get(database, &name)
             && let Ok(mut table) = Self::new(context, name, facts)
             && let Ok(statement) = build(&mut table)
         {
             let before = Vec::from_iter(table.facts.guard(&table.name, table.reliance));
-            match target.read(Read { before, ..statement.into() }).await {
+            match target.read(Read { before, clip, ..statement.into() }).await {
                 Ok(returned) if table.expects_one_row && returned.rows.cut.is_some() => {}
                 Ok(returned) => return Ok((table, returned)),
                 Err(error) if facts::is_stale(&error) => {}
@@ -101,9 +102,12 @@ impl Table {
         let rows = match failed {
             // The same statement would fail in the same way.
             Some((facts, error)) if facts == table.facts => Err(error),
-            _ => Box::pin(target.read(build(&mut table)?)).await,
+            _ => Box::pin(target.read(Read { clip, ..build(&mut table)?.into() })).await,
         };
-        Ok((table, rows.map_err(advise)?))
+        match rows {
+            Ok(rows) => Ok((table, rows)),
+            Err(error) => Err(advise(Box::pin(hints::with_labels(context, error)).await)),
+        }
     }
 
     /// For the audit log of a call that ends before its table is resolved. A bare name stands under

@@ -3,11 +3,14 @@
 use serde_json::json;
 
 use super::{SCHEMA, serve};
-use crate::harness::each;
+use crate::harness::{Config, Database, each};
 
 #[test]
 fn a_mistake_is_answered_with_its_fix() {
-    let (_db, client) = serve(SCHEMA);
+    let (_db, client) = serve(&format!(
+        "{SCHEMA} CREATE TYPE mood AS ENUM ('low', 'high'); ALTER TABLE desks ADD mood mood"
+    ));
+    let sad = json!([{"column": "mood", "op": "=", "value": "sad"}]);
     let first = json!([{"column": "id", "op": "=", "value": 1}]);
     #[rustfmt::skip]
     let cases = [
@@ -16,6 +19,10 @@ fn a_mistake_is_answered_with_its_fix() {
         ("execute_sql", json!({"sql": "DELETE FROM \"Badges\""}), "Nearest: \"badges\""),
         ("query_sql", json!({"sql": "TABLE nowhere"}), "search_schema"),
         ("query_sql", json!({"sql": "SELECT name FROM staff"}), "search_schema"),
+        ("query_sql", json!({"sql": "SELECT name FROM staff"}), "staff.id, staff.boss"),
+        ("query_sql", json!({"sql": "SELECT d.sitter_id FROM desks d"}), "Nearest: desks.sitter."),
+        ("query_sql", json!({"sql": "SELECT FROM desks WHERE mood = 'sad'"}), "labels are 'low', 'high'"),
+        ("read_rows", json!({"table": "desks", "where": sad}), "labels are 'low', 'high'"),
         ("query_sql", json!({"sql": "SELECT FROM staff WHERE id = ?", "params": [1]}), "$1"),
         ("query_sql", json!({"sql": "SELECT FROM staff WHERE id IN ($1)", "params": [[1, 2]]}), "= ANY($1)"),
         ("query_sql", json!({"sql": "SELECT 1 = ANY($1)", "params": ["1, 2"]}), "text like {"),
@@ -34,4 +41,27 @@ fn a_mistake_is_answered_with_its_fix() {
     let others =
         json!({"table": "badges", "where": [{"column": "holder", "op": "!=", "value": 1}]});
     assert_eq!(client.call("read_rows", others).rows(), json!([[2]]));
+}
+
+#[test]
+fn a_result_of_long_values_advises_a_clip_that_gives_a_page() {
+    let db = Database::new(
+        "CREATE TABLE t AS SELECT i AS id, repeat('é', 53000) AS body FROM generate_series(1, 30) i",
+    );
+    let client = Config::new(&db).set("limits.bytes", 40_000).serve();
+    each(
+        [("read_rows", json!({"table": "t"})), ("query_sql", json!({"sql": "TABLE t"}))],
+        |(tool, mut arguments)| {
+            let note = client.call(tool, &arguments).ok()["note"].to_string();
+            assert!(note.contains("body") && note.contains("clip: 200"), "{note}");
+            for (clip, kept) in [(200, 100), (5, 2)] {
+                arguments["clip"] = clip.into();
+                let page = client.call(tool, &arguments);
+                assert_eq!(
+                    page.rows()[29],
+                    json!([30, format!("{}…[106000 bytes]", "é".repeat(kept))])
+                );
+            }
+        },
+    );
 }

@@ -89,3 +89,12 @@ fn hypothetical_indexes_last_for_one_call() {
     });
     assert_eq!(db.sql("SELECT count(*) FROM pg_indexes WHERE tablename = 't'"), "0");
 }
+
+#[test]
+fn placeholders_without_params_get_the_generic_plan() {
+    let (_db, client) = serve(&format!("{TABLE} CREATE INDEX ON t (id)"));
+    let generic = plan(&client, json!({"sql": "SELECT * FROM t WHERE id = $1 AND other <> $2;"}));
+    assert!(generic.starts_with("Index Scan") && generic.contains("id = $1"), "{generic}");
+    let run = json!({"sql": "SELECT * FROM t WHERE id = $1", "analyze": true});
+    client.call("explain", run).error_with("query_failed", &["params needs"]);
+}

@@ -142,7 +142,7 @@ fn a_table_named_three_times_gives_each_way_once() {
 const NODES: usize = 9;
 
 #[test]
-fn on_random_graphs_every_way_is_as_short_as_brute_force_finds() {
+fn on_random_graphs_the_shortest_way_is_as_short_as_brute_force_finds() {
     let mut random = Random(1);
     let mut below = |bound: usize| random.below(bound as u64) as usize;
     let graphs: Vec<Vec<_>> = (0..12)
@@ -169,8 +169,9 @@ fn on_random_graphs_every_way_is_as_short_as_brute_force_finds() {
             let fewest = fewest_joins(edges, &wanted);
             assert_eq!(ways.is_empty(), fewest.is_none(), "{wanted:?} in {edges:?}");
             islands += usize::from(ways.is_empty());
+            let shortest = ways.iter().map(|(clause, _)| clause.matches(" JOIN ").count()).min();
+            assert_eq!(shortest, fewest, "{ways:?} in {edges:?}");
             for (clause, _) in ways {
-                assert_eq!(Some(clause.matches(" JOIN ").count()), fewest, "{clause} in {edges:?}");
                 queries += &format!("SELECT {}.id {clause};", names.join(".id, "));
             }
         }

@@ -1,12 +1,15 @@
 //! The tools that find the way in a strange database, on a login that may only `SELECT`.
 
 mod advice;
+mod definitions;
 mod describe;
 mod explain;
 mod health;
 mod hidden;
+mod inferred;
 mod joins;
 mod search;
+mod values;
 
 use serde_json::{Value, json};
 
@@ -24,7 +27,24 @@ fn serve(setup: &str) -> (Database, Client) {
 /// The rows of `join_path`.
 #[track_caller]
 fn ways(client: &Client, tables: &[&str]) -> Vec<(String, bool)> {
+    whole_ways(client, tables)
+        .into_iter()
+        .map(|(clause, fans_out, ..)| (clause, fans_out))
+        .collect()
+}
+
+/// With whether each is inferred, and its caution.
+#[track_caller]
+fn whole_ways(client: &Client, tables: &[&str]) -> Vec<(String, bool, bool, Option<String>)> {
     serde_json::from_value(client.call("join_path", json!({"tables": tables})).rows()).unwrap()
+}
+
+/// The line of one table in the answer to a search, or nothing.
+#[track_caller]
+fn line(client: &Client, query: &str, table: &str) -> String {
+    let rows = client.call("search_schema", json!({"query": query})).rows();
+    let row = rows.as_array().unwrap().iter().find(|row| row[1] == table);
+    row.and_then(|row| row[4].as_str()).unwrap_or_default().into()
 }
 
 /// The `table` part of `describe_table`.

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{SCHEMA, serve};
-use crate::harness::{Config, Database, each};
+use super::{SCHEMA, line, serve};
+use crate::harness::{Config, Database, Outcome, each};
 
 #[test]
 fn tables_are_found_by_name_column_and_comment_best_first() {
@@ -16,21 +16,102 @@ fn tables_are_found_by_name_column_and_comment_best_first() {
     );
     let cases = [
         (
-            json!({"query": "INVOICES"}),
-            json!(["invoices", "invoice", "b_invoice_line", "a_payment", "t1"]),
+            json!({"query": "INVOICES", "schema": "public"}),
+            json!(["invoice", "b_invoice_line", "a_payment", "t1"]),
         ),
         (json!({"query": "invoice", "schema": "archive"}), json!(["invoices"])),
         (json!({"query": "order_items"}), json!(["OrderItem"])),
+        (json!({"query": "orderitems"}), json!(["OrderItem"])),
         (json!({"query": "all of the categories"}), json!(["category"])),
         (json!({"query": "gram"}), json!(["t2"])),
         (json!({"query": "refund's %"}), json!(["t1"])),
-        (json!({"query": "relname"}), json!([])),
+        (json!({"query": "Which of them were refunded, and when?"}), json!(["t1"])),
     ];
-    each(cases, |(arguments, names)| {
-        assert_eq!(client.call("search_schema", arguments).column("name"), names);
+    each(cases, |(arguments, best)| {
+        let (names, best) =
+            (client.call("search_schema", arguments).column("name"), best.as_array().unwrap());
+        assert_eq!(names.as_array().unwrap()[..best.len()], best[..]);
     });
-    let long = json!({"query": "word ".repeat(33)});
-    client.call("search_schema", long).error_with("invalid_input", &["32 words"]);
+    assert_eq!(client.call("search_schema", json!({"query": "relname"})).rows(), json!([]));
+    let small = client.call("search_schema", json!({"query": "gram"})).column("name");
+    assert_eq!(small.as_array().unwrap().len(), 7, "a small schema is shown whole: {small}");
+    client.call("search_schema", json!({"query": "word ".repeat(400)})).ok();
+    let long = json!({"query": "é".repeat(2001)});
+    client.call("search_schema", long).error_with("invalid_input", &["2,000 characters"]);
+}
+
+/// Two hundred tables with a dozen columns each, that have nothing to do with any question.
+const CROWD: &str = r"SELECT format('CREATE TABLE filler_%s (id int PRIMARY KEY, %s)', i,
+    (SELECT string_agg(format('reading_%s numeric', c), ', ') FROM generate_series(1, 12) c))
+  FROM generate_series(1, 200) i \gexec";
+
+#[test]
+fn a_question_finds_its_tables_and_those_that_join_them_within_the_budget() {
+    let (_db, client) = serve(&format!(
+        "CREATE TABLE ar_internal_metadata (key text); CREATE TABLE ci_runners (id int PRIMARY KEY, contacted_at date);
+         CREATE TABLE deployments (id int PRIMARY KEY); CREATE TABLE 订单 (编号 int);
+         CREATE TABLE bands (id int PRIMARY KEY); CREATE TABLE venues (id int PRIMARY KEY);
+         CREATE TABLE gigs (band_id int, venue_id int);
+         CREATE FUNCTION late_fee(days int) RETURNS numeric RETURN days * 0.5;
+         CREATE PROCEDURE close_year() LANGUAGE sql AS '';
+         {CROWD}"
+    ));
+    let search = |query: &str| client.call("search_schema", json!({"query": query}));
+    let cases = [
+        ("which runners are online", "ci_runners"),
+        ("what was deployed yesterday?", "deployments"),
+        ("上个月有多少订单？", "订单"),
+    ];
+    each(cases, |(question, first)| assert_eq!(search(question).column("name")[0], first));
+    assert!(line(&client, "bands per venue", "gigs").contains("band_id integer ~> bands(id)"));
+    let function =
+        json!(["public", "late_fee", "function", null, "late_fee(days integer) RETURNS numeric"]);
+    assert_eq!(search("the late fee").rows()[0], function);
+    assert_eq!(search("close the year").column("kind")[0], "procedure");
+
+    let crowded = search("filler");
+    let described = |outcome: &Outcome| {
+        outcome.column("columns").as_array().unwrap().iter().filter(|it| it.is_string()).count()
+    };
+    assert!(crowded.text.len() <= 12_000 && crowded.ok()["truncated"] == true, "{}", crowded.text);
+    assert!(
+        crowded.ok()["rowCount"].as_u64().unwrap() > described(&crowded) as u64,
+        "more follow by name"
+    );
+    each([3, 70], |limit| {
+        assert_eq!(
+            described(&client.call("search_schema", json!({"query": "filler", "limit": limit}))),
+            limit
+        );
+    });
+    each(["what is the", "?!", "Сколько заказов?"], |query| {
+        assert!(
+            search(query).ok()["note"].as_str().unwrap().contains("Try"),
+            "{}",
+            search(query).text
+        );
+    });
+}
+
+#[test]
+fn children_fold_into_their_parent_and_an_extension_s_tables_come_last() {
+    let (_db, client) = serve(
+        r"CREATE TABLE readings (at int); CREATE SCHEMA chunks;
+          SELECT format('CREATE TABLE chunks.readings_%1$s () INHERITS (readings); INSERT INTO chunks.readings_%1$s VALUES (1), (2)', i)
+          FROM generate_series(1, 15) i \gexec
+          CREATE EXTENSION citext; CREATE TABLE reading (at int); ALTER EXTENSION citext ADD TABLE reading; ANALYZE",
+    );
+    let listed = client.call("list_tables", "{}");
+    assert_eq!(
+        (listed.column("name"), listed.column("estimated_rows")),
+        (json!(["reading", "readings"]), json!([0, 30]))
+    );
+    let found = client.call("search_schema", json!({"query": "reading"}));
+    assert_eq!(
+        (found.column("name"), found.column("estimated_rows")),
+        (json!(["readings", "reading"]), json!([30, 0]))
+    );
+    assert_eq!(client.call("list_tables", json!({"schema": "chunks"})).ok()["rowCount"], 15);
 }
 
 #[test]
@@ -49,10 +130,9 @@ fn one_line_gives_each_table_s_types_and_keys() {
         r#"Old.hr.leaves: person integer -> staff(id)"#,
         r#"Old.hr.staff: id integer PK, successor integer -> public.staff(id)"#,
         r#"public.Order: "shopId" integer PK, "select" integer PK"#,
-        r#"public.airports: code text PK"#,
+        r#"public.airports: code text ('AMS'|'OSL') PK"#,
         r#"public.badges: holder integer PK -> staff(id)"#,
         r#"public.bosses: boss integer"#,
-        r#"public.capitals: id integer"#,
         r#"public.cities: id integer PK"#,
         r#"public.desks: sitter integer -> staff(id), is_main boolean, room integer"#,
         r#"public.events: id integer PK, host integer -> staff(id)"#,

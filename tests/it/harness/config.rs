@@ -14,11 +14,12 @@ use super::program::{Finished, binary, run};
 /// The token of the caller that every [`Config`] starts with.
 pub const TOKEN: &str = "apm_token_of_the_tester";
 
-pub const BUILT_IN_TOOLS: [&str; 17] = [
+pub const BUILT_IN_TOOLS: [&str; 18] = [
     "list_databases",
     "list_schemas",
     "list_tables",
     "describe_table",
+    "describe_function",
     "search_schema",
     "join_path",
     "read_rows",

@@ -50,8 +50,9 @@ fn what_a_model_reads_of_the_list_is_small() {
     assert_eq!(tools.len(), BUILT_IN_TOOLS.len());
     assert!(size(&tools) <= 14_000, "all tools take {} bytes", size(&tools));
     tools.retain(|tool| tool["annotations"]["readOnlyHint"] == true);
-    assert_eq!(tools.len(), 11);
-    assert!(size(&tools) <= 8_500, "the read tools take {} bytes", size(&tools));
+    assert_eq!(tools.len(), 12);
+    let whole = json!({"jsonrpc": "2.0", "id": 1, "result": {"tools": tools}}).to_string().len();
+    assert!(whole <= 10_000, "the list of the read tools takes {whole} bytes");
 }
 
 #[test]
@@ -113,6 +114,7 @@ fn every_tool_s_result_fits_its_output_schema() {
     let calls = json!({
         "list_tables": {},
         "describe_table": {"table": "u"},
+        "describe_function": {"name": "now"},
         "join_path": {"tables": ["t", "u"]},
         "read_rows": {"table": "t"},
         "aggregate": {"table": "t", "function": "count"},

@@ -80,6 +80,11 @@ impl Graph {
 }
 
 impl Trees<'_> {
+    /// The fewest edges that connect `node` with all the nodes but the root.
+    pub fn distance(&self, node: usize) -> usize {
+        self.sizes[self.sizes.len() - 1][node] as usize
+    }
+
     /// Those whose every step away from the root, as a node and the edge to it, is `allowed`.
     /// Each is the sorted numbers of its edges, and can come more than once.
     pub fn by(&self, allowed: impl Fn(usize, usize) -> bool) -> impl Iterator<Item = Vec<usize>> {

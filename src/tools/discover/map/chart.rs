@@ -1,0 +1,149 @@
+//! One call's view of a map. Values come only through here, and only for a caller that may see them.
+
+use std::collections::HashMap;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::index::Index;
+use super::model::{Column, Map};
+use super::samples::{self, Sample};
+use super::{inference, words};
+use crate::base::error::Result;
+use crate::db::Target;
+
+/// Values that only help to rank tables may be this old. Those that are shown are never old.
+const RANKING_LIFETIME: Duration = Duration::from_secs(60);
+/// Up to this many tables are read again for ranking whenever anything has been committed.
+const QUICKLY_READ: usize = 30;
+/// Over all tables of a map. A value takes about 100 bytes.
+const MOST_KEPT_VALUES: usize = 200_000;
+
+/// A map with all that has been worked out from it, as the cache keeps it.
+pub struct Survey {
+    pub map: Map,
+    pub index: Index,
+    /// By table.
+    samples: Mutex<HashMap<usize, KeptSample>>,
+}
+
+/// With the moment of the database that it shows, and when it was read.
+type KeptSample = (Arc<Sample>, String, Instant);
+
+impl Survey {
+    pub fn new(index: Index, map: Map) -> Self {
+        Self { map, index, samples: Mutex::default() }
+    }
+}
+
+pub struct Chart {
+    survey: Arc<Survey>,
+    /// Changes whenever a transaction commits.
+    moment: String,
+    shows_values: bool,
+}
+
+/// By table.
+pub type Samples = HashMap<usize, Arc<Sample>>;
+
+impl Deref for Chart {
+    type Target = Survey;
+
+    fn deref(&self) -> &Survey {
+        &self.survey
+    }
+}
+
+impl Chart {
+    pub fn new(survey: Arc<Survey>, moment: String, shows_values: bool) -> Self {
+        Self { survey, moment, shows_values }
+    }
+
+    /// The present values of these tables' texts and keys.
+    pub async fn fresh_samples(&self, target: &Target<'_>, tables: &[usize]) -> Result<Samples> {
+        self.samples(target, tables, Duration::ZERO).await
+    }
+
+    /// The same, but possibly a minute old. A policy can hide a row from one moment to the next, so
+    /// among many tables those under row security are left out.
+    pub async fn recent_samples(&self, target: &Target<'_>, tables: &[usize]) -> Result<Samples> {
+        if tables.len() <= QUICKLY_READ {
+            return self.fresh_samples(target, tables).await;
+        }
+        let open = tables.iter().copied().filter(|&table| !self.map.tables[table].has_row_security);
+        self.samples(target, &Vec::from_iter(open), RANKING_LIFETIME).await
+    }
+
+    /// The present values of every column of one table.
+    pub async fn whole_sample(&self, target: &Target<'_>, table: usize) -> Result<Option<Sample>> {
+        if !self.shows_values {
+            return Ok(None);
+        }
+        Ok(samples::read(target, &[&self.map.tables[table]], may_show).await?.pop())
+    }
+
+    async fn samples(
+        &self,
+        target: &Target<'_>,
+        tables: &[usize],
+        lifetime: Duration,
+    ) -> Result<Samples> {
+        let (mut found, mut missing) = (Samples::new(), Vec::new());
+        for &table in tables.iter().filter(|_| self.shows_values) {
+            match self.survey.samples.lock().unwrap().get(&table) {
+                Some((sample, moment, read))
+                    if *moment == self.moment && !sample.has_failed
+                        || read.elapsed() < lifetime =>
+                {
+                    found.insert(table, sample.clone());
+                }
+                _ => missing.push(table),
+            }
+        }
+        let wanted = |column: &Column| {
+            may_show(column) && (column.r#type.is_text() || inference::is_key_like(column))
+        };
+        let unread = Vec::from_iter(missing.iter().map(|&table| &self.map.tables[table]));
+        let read = samples::read(target, &unread, wanted).await?;
+        let mut kept = self.survey.samples.lock().unwrap();
+        if !read.is_empty()
+            && kept.values().map(|(sample, ..)| sample.size()).sum::<usize>() > MOST_KEPT_VALUES
+        {
+            kept.clear();
+        }
+        for (table, sample) in missing.into_iter().zip(read.into_iter().map(Arc::new)) {
+            if !self.map.tables[table].has_row_security {
+                kept.insert(table, (sample.clone(), self.moment.clone(), Instant::now()));
+            }
+            found.insert(table, sample);
+        }
+        Ok(found)
+    }
+}
+
+/// A caller can ask for a credential that its login may read, but is not handed one unasked.
+fn may_show(column: &Column) -> bool {
+    const SECRETS: [&str; 12] = [
+        "password",
+        "passwd",
+        "pwd",
+        "secret",
+        "token",
+        "hash",
+        "digest",
+        "salt",
+        "otp",
+        "encrypted",
+        "credential",
+        "apikey",
+    ];
+    let words = words::lowercase(&column.name);
+    let is_secret = |word: &str| SECRETS.contains(&word.trim_end_matches('s'));
+    let is_secret_key =
+        |pair: &[String]| matches!(&*pair[0], "api" | "private" | "access") && pair[1] == "key";
+    column.is_readable
+        && !column.is_virtual
+        && !(column.r#type.category != 'N'
+            && (words.iter().any(|word| is_secret(word) || word.contains("password"))
+                || words.windows(2).any(is_secret_key)))
+}

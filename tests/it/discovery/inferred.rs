@@ -1,0 +1,77 @@
+//! Keys that nobody has declared, and the order of the ways.
+
+use serde_json::json;
+
+use super::{about, serve, whole_ways};
+use crate::harness::each;
+
+#[test]
+fn keys_are_inferred_from_names_types_and_values() {
+    let (_db, client) = serve(
+        "CREATE TABLE users (id int PRIMARY KEY); CREATE TABLE ci_stages (id int PRIMARY KEY);
+         CREATE TABLE ci_jobs (id int PRIMARY KEY, stage_id int, created_by int);
+         CREATE TABLE books (isbn text PRIMARY KEY); CREATE TABLE loans (isbn text, \"borrowingUserId\" int8);
+         CREATE TABLE dim_store (store_key int, town text); CREATE TABLE fact_sale (store_key int);
+         CREATE TABLE ports (code text PRIMARY KEY); INSERT INTO ports VALUES ('AMS'), ('OSL'), ('HEL'), ('RIX');
+         CREATE TABLE trips (origin text); INSERT INTO trips VALUES ('AMS'), ('OSL'), ('HEL'), ('AMS');
+         CREATE TABLE merge_requests (id int PRIMARY KEY); INSERT INTO merge_requests VALUES (1);
+         CREATE TABLE notes (noteable_type text, noteable_id int); INSERT INTO notes VALUES ('MergeRequest', 1), ('Issue', 1);
+         CREATE TABLE plans (id uuid PRIMARY KEY); CREATE TABLE bills (plan_id int);
+         CREATE TABLE tags (id int PRIMARY KEY); INSERT INTO tags VALUES (1), (2);
+         CREATE TABLE scans (tag_id int); INSERT INTO scans VALUES (9001), (9002), (9003)",
+    );
+    let cases = [
+        (["ci_jobs", "ci_stages"], Some("ci_jobs.stage_id = ci_stages.id")),
+        (["ci_jobs", "users"], Some("ci_jobs.created_by = users.id")),
+        (["books", "loans"], Some("loans.isbn = books.isbn")),
+        (["loans", "users"], Some("loans.\"borrowingUserId\" = users.id")),
+        (["fact_sale", "dim_store"], Some("fact_sale.store_key = dim_store.store_key")),
+        (["trips", "ports"], Some("trips.origin = ports.code")),
+        (
+            ["notes", "merge_requests"],
+            Some("notes.noteable_id = merge_requests.id AND notes.noteable_type = 'MergeRequest'"),
+        ),
+        // The type column names no user, the types differ, and the values do not meet.
+        (["notes", "users"], None),
+        (["bills", "plans"], None),
+        (["scans", "tags"], None),
+    ];
+    each(cases, |(tables, expected)| {
+        let ways = whole_ways(&client, &tables);
+        assert_eq!(ways.first().map(|way| way.0.split_once(" ON ").unwrap().1), expected);
+        for (clause, _, is_inferred, _) in ways {
+            assert!(is_inferred);
+            client.query(&format!("SELECT count(*) {clause}")).ok();
+        }
+    });
+    let key = json!({"columns": ["store_key"], "schema": "public", "table": "dim_store", "referencedColumns": ["store_key"]});
+    assert_eq!(about(&client, "fact_sale")["inferredKeys"], json!([key]));
+}
+
+#[test]
+fn the_way_that_a_person_would_mean_comes_first() {
+    let (_db, client) = serve(
+        "CREATE TABLE org (id int PRIMARY KEY); CREATE TABLE plan (id int PRIMARY KEY, org_id int NOT NULL REFERENCES org);
+         CREATE TABLE invoice (org_id int NOT NULL REFERENCES org, plan_id int);
+         CREATE TABLE office (org_id int NOT NULL REFERENCES org);
+         CREATE TABLE usr (id int PRIMARY KEY); CREATE TABLE grp (id int PRIMARY KEY, created_by int NOT NULL REFERENCES usr);
+         CREATE TABLE membership (usr_id int NOT NULL REFERENCES usr, grp_id int NOT NULL REFERENCES grp)",
+    );
+    let (clause, _, is_inferred, caution) = whole_ways(&client, &["invoice", "plan"]).remove(0);
+    assert!(clause.ends_with("ON invoice.plan_id = plan.id") && is_inferred, "{clause}");
+    assert!(caution.unwrap().contains("invoice.plan_id is null"));
+    let (clause, _, is_inferred, caution) = whole_ways(&client, &["office", "plan"]).remove(0);
+    assert!(!is_inferred && caution.unwrap().contains("only share org"), "{clause}");
+
+    let ways = whole_ways(&client, &["usr", "grp"]);
+    assert!(
+        ways.len() == 2 && ways[0].0.contains("created_by") && ways[1].0.contains("membership"),
+        "{ways:?}"
+    );
+    let chain = "FROM public.usr JOIN public.membership ON membership.usr_id = usr.id \
+        JOIN public.grp ON membership.grp_id = grp.id";
+    assert_eq!(
+        whole_ways(&client, &["usr", "membership", "grp"])[0],
+        (chain.into(), true, false, None)
+    );
+}
