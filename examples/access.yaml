@@ -10,6 +10,7 @@ callers:
       - list_schemas
       - list_tables
       - describe_table
+      - describe_function
       - search_schema
       - join_path
       - read_rows

@@ -70,6 +70,7 @@ fn next(
             assert!(value.len() <= limit);
             Event::Value(value.into())
         }
+        Some(Field::Clipped(..)) => unreachable!("nothing asks for a clip"),
         Some(Field::TooLarge(length)) => {
             assert!(length > limit);
             Event::TooLarge(length)

@@ -164,15 +164,16 @@ fn describe_table_shows_columns_as_psql_does_to_a_login_that_only_selects() {
         "default",
         "primary_key",
         "comment",
-        "allowed"
+        "allowed",
+        "values"
     ]));
     let expected = json!([
-        ["a", "integer", false, null, true, null, null],
-        ["b", "bigint", false, null, true, null, null],
-        ["price", "numeric(6,2)", true, "1.5", false, "In euros.", null],
-        ["tags", "character varying(9)[]", false, null, false, null, null],
-        ["mood", "mood", true, null, false, null, ["low", "a \"b\"", "high"]],
-        ["at", "timestamp with time zone", true, null, false, null, null],
+        ["a", "integer", false, null, true, null, null, null],
+        ["b", "bigint", false, null, true, null, null, null],
+        ["price", "numeric(6,2)", true, "1.5", false, "In euros.", null, null],
+        ["tags", "character varying(9)[]", false, null, false, null, null, null],
+        ["mood", "mood", true, null, false, null, ["low", "a \"b\"", "high"], null],
+        ["at", "timestamp with time zone", true, null, false, null, null, null],
     ]);
     assert_eq!(result["rows"], expected);
     assert!(!described.text.contains("secret"), "{}", described.text);

@@ -30,7 +30,9 @@ async fn query(dsn: &str, sql: &str) -> Result<(), Box<dyn std::error::Error>> {
                     row.push(match connection.field(1024).await? {
                         Field::Null => "NULL".to_owned(),
                         Field::Value(text) => format!("{:?}", String::from_utf8_lossy(text)),
-                        Field::TooLarge(length) => format!("({length} bytes)"),
+                        Field::TooLarge(length) | Field::Clipped(_, length) => {
+                            format!("({length} bytes)")
+                        }
                     });
                 }
                 println!("{}", row.join("\t"));

@@ -44,6 +44,11 @@ impl SqlState {
         self.0.starts_with(b"08")
     }
 
+    /// Classes 42, 0A and 54: the statement's form is wrong, unsupported or too complex.
+    pub fn is_about_form(self) -> bool {
+        [b"42", b"0A", b"54"].iter().any(|class| self.0.starts_with(*class))
+    }
+
     /// Classes 23 and 44: a row breaks a constraint or a view's check option.
     pub fn is_violation(self) -> bool {
         self.0.starts_with(b"23") || self.0.starts_with(b"44")

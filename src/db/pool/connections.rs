@@ -11,6 +11,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::backend::Backend;
+use super::cleanups::Cleanups;
 use super::demand::Demand;
 use super::neighbours::{Boxed, Crowd, Line, Member, Neighbours, Presence};
 use super::patience::{BACKGROUND_TIMEOUT, TRY_NEXT_AFTER};
@@ -72,7 +73,8 @@ pub struct Pool {
     pub(super) refilled: Notify,
     /// The one connection beyond `slots`, which only terminates a backend that ignores cancels.
     rescue: Arc<Semaphore>,
-    pub(in crate::db) neighbours: Arc<Neighbours>,
+    pub(in crate::db) cleanups: Cleanups,
+    neighbours: Arc<Neighbours>,
     presence: Mutex<Presence>,
 }
 
@@ -100,6 +102,7 @@ impl Pool {
         let (most, now) = (settings.max_connections, Instant::now());
         let (idle, spares) = Default::default();
         let pool = Arc::new(Self {
+            cleanups: neighbours.cleanups_of(login.config().database()),
             login,
             types: Types::default(),
             row_security: Mutex::default(),

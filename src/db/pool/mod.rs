@@ -1,6 +1,7 @@
 //! Opens backends, keeps them between calls, and makes sure that they end.
 
 mod backend;
+mod cleanups;
 mod connections;
 mod demand;
 mod lease;

@@ -4,14 +4,16 @@
 //! limit are a crowd. Their calls then form one line, and the first in it closes what is unused or
 //! waits for what is in use.
 
+use std::collections::HashMap;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use adaptive_pg_wire::{Limit, Route};
-use tokio::sync::{OwnedRwLockReadGuard, OwnedSemaphorePermit, RwLock, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep};
 
+use super::cleanups::Cleanups;
 use super::login::{ConnectError, Login};
 
 /// How long after a refusal the calls keep to the line, and no spares are opened.
@@ -43,27 +45,20 @@ pub(super) trait Member: Send + Sync {
 pub struct Neighbours {
     pools: Mutex<Vec<Weak<dyn Member>>>,
     pub(super) visits: Semaphore,
-    /// Each cleanup that goes on after its call was answered holds this for reading.
-    cleanups: Arc<RwLock<()>>,
+    cleanups: Mutex<HashMap<String, Cleanups>>,
 }
 
 impl Default for Neighbours {
     fn default() -> Self {
         let visits = Semaphore::new(VISITS_AT_ONCE);
-        Self { pools: Mutex::default(), visits, cleanups: Arc::default() }
+        Self { pools: Mutex::default(), visits, cleanups: Mutex::default() }
     }
 }
 
 impl Neighbours {
-    /// Lets a call answer before its cleanup is done, unless another is waiting for such cleanups.
-    pub(in crate::db) fn begin_cleanup(&self) -> Option<OwnedRwLockReadGuard<()>> {
-        self.cleanups.clone().try_read_owned().ok()
-    }
-
-    /// Waits for the cleanups of calls that have been answered, so that no later call can meet
-    /// their locks, on whichever login it runs.
-    pub(in crate::db) async fn cleanups_done(&self) {
-        drop(self.cleanups.write().await);
+    /// What the pools of a database of this name share.
+    pub(super) fn cleanups_of(&self, database: &str) -> Cleanups {
+        self.cleanups.lock().unwrap().entry(database.into()).or_default().clone()
     }
 
     pub(super) fn add(&self, pool: Arc<dyn Member>) {

@@ -50,26 +50,28 @@ pub async fn end<T>(mut exchange: Exchange<'_>, outcome: Result<T, Fault>) -> Re
 /// caller gets its answer first. The next call waits for that cleanup before it begins.
 pub async fn end_after_answer<T>(mut exchange: Exchange<'_>, value: T) -> Result<T, Fault> {
     let is_done = exchange.awaits_only_cleanup() && !exchange.connection().left_utf8();
-    let Some(pending) = is_done.then(|| exchange.terms.pool.neighbours.begin_cleanup()).flatten()
-    else {
+    let Some(pending) = is_done.then(|| exchange.terms.pool.cleanups.begin()).flatten() else {
         return end(exchange, Ok(value)).await;
     };
-    let lease = exchange.lease;
+    let mut lease = exchange.lease;
     tokio::spawn(async move {
-        let _ = timeout(GRACE, release_once_reset(lease)).await;
+        match timeout(GRACE, is_reset(&mut lease)).await {
+            Ok(true) => lease.release(),
+            _ => _ = lease.abandon().await,
+        }
         drop(pending);
     });
     Ok(value)
 }
 
-/// After any failure the lease is dropped instead, which closes the backend.
-async fn release_once_reset(mut lease: Lease) {
-    let mut is_reset = false;
+/// Reads the reply to the cleanup, and tells whether all of it succeeded.
+async fn is_reset(lease: &mut Lease) -> bool {
+    let mut has_tag = false;
     loop {
         match lease.backend.connection.message().await {
-            Ok(Message::CommandComplete(tag)) => is_reset |= tag == RESET,
-            Ok(Message::ReadyForQuery) if is_reset => return lease.release(),
-            Ok(Message::ReadyForQuery | Message::ErrorResponse(_)) | Err(_) => return,
+            Ok(Message::CommandComplete(tag)) => has_tag |= tag == RESET,
+            Ok(Message::ReadyForQuery) => return has_tag,
+            Ok(Message::ErrorResponse(_)) | Err(_) => return false,
             Ok(_) => {}
         }
     }

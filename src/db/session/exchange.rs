@@ -263,7 +263,7 @@ impl<'a> Exchange<'a> {
     /// Whether the statement that was queued next could be parsed. If not, the transaction has failed.
     pub async fn parses_next(&mut self) -> Result<bool, Fault> {
         match self.next().await {
-            Err(Fault::Server(_)) => Ok(false),
+            Err(Fault::Server(error)) if error.code.is_about_form() => Ok(false),
             reply => reply.map(|_| true),
         }
     }

@@ -24,8 +24,10 @@ pub async fn open<'a>(
     begin: &str,
 ) -> Result<Exchange<'a>, Fault> {
     let Terms { pool, caller, deadline, .. } = terms;
-    pool.neighbours.cleanups_done().await;
-    let turn = deadline.guard(Duration::ZERO, async { Ok(Turn::wait(pool, caller).await) });
+    let turn = deadline.guard(Duration::ZERO, async {
+        pool.cleanups.done().await;
+        Ok(Turn::wait(pool, caller).await)
+    });
     let turn = turn.await.map_err(|fault| match fault {
         Fault::TimedOut => Fault::refused(
             Refusal::NoFreeConnection,

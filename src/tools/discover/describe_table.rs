@@ -53,13 +53,14 @@ const COLUMNS: [(&str, &str); 8] = [
 macro_rules! names_only_visible {
     ($catalog:literal, $oid:literal) => {
         concat!(
-            " NOT EXISTS (SELECT FROM pg_depend d
+            " NOT EXISTS (SELECT FROM pg_depend d, LATERAL (SELECT CASE refclassid
+                WHEN 'pg_class'::regclass THEN refobjid
+                WHEN 'pg_type'::regclass THEN (SELECT typrelid FROM pg_type WHERE oid = refobjid) END) n (named)
               WHERE classid = '", $catalog, "'::regclass AND objid = ", $oid, "
-                AND refclassid = 'pg_class'::regclass
-                AND (SELECT relkind IN ('r', 'p', 'v', 'm', 'f') FROM pg_class WHERE oid = refobjid)
+                AND (SELECT relkind IN ('r', 'p', 'v', 'm', 'f') FROM pg_class WHERE oid = named)
                 AND (SELECT NOT v.partial OR refobjsubid = 0
                     OR has_column_privilege(v.oid, refobjsubid::int2, 'SELECT, INSERT, UPDATE')
-                  FROM visible v WHERE v.oid = refobjid LIMIT 1) IS NOT TRUE) "
+                  FROM visible v WHERE v.oid = named LIMIT 1) IS NOT TRUE) "
         )
     };
 }

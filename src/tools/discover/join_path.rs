@@ -65,8 +65,9 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
     named.dedup();
     let samples = chart.fresh_samples(&context.target, &named).await?;
     let guessed = guesses::between(map, &samples, &named);
-    let known = map.keys.iter().filter(|key| !guesses::is_refuted(map, &samples, key));
-    let schema = Schema::new(nodes, &wanted, known.chain(&guessed));
+    let keys = map.keys.iter().chain(&guessed);
+    let keys = Vec::from_iter(keys.filter_map(|key| guesses::checked(map, &samples, key)));
+    let schema = Schema::new(nodes, &wanted, keys.iter().map(|key| &**key));
     let finder = Finder { schema: &schema, wanted: &wanted };
     let ways = context.target.computing(finder.ways(MOST_WAYS + 1)).await?.ok_or_else(|| {
         ToolError::invalid("tables: too many for a schema of this size. Connect fewer per call.")

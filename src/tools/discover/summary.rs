@@ -36,6 +36,9 @@ pub struct Summary {
     paths: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     nulls: Option<f64>,
+    /// It rests on statistics or a sample, so the real range may be wider.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    estimated: bool,
 }
 
 /// By the column's name.
@@ -63,7 +66,7 @@ fn summarize(column: &Column, profile: &Profile) -> Summary {
     // A rare null must not round to none.
     let nulls =
         (profile.share_of_nulls > 0.0).then(|| (profile.share_of_nulls * 1000.0).ceil() / 1000.0);
-    let mut summary = Summary { nulls, ..Default::default() };
+    let mut summary = Summary { nulls, estimated: !profile.is_whole, ..Default::default() };
     let is_few = profile.distinct <= FEW && profile.values.len() <= FEW;
     summary.range =
         match category {

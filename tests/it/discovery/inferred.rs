@@ -75,3 +75,44 @@ fn the_way_that_a_person_would_mean_comes_first() {
         (chain.into(), true, false, None)
     );
 }
+
+#[test]
+fn a_name_that_only_looks_like_a_key_gives_no_wrong_join() {
+    let (_db, client) = serve(
+        r#"CREATE TABLE users (id int8 PRIMARY KEY, email text UNIQUE); CREATE TABLE events (user_id text);
+           CREATE TABLE dim_client (client_key int PRIMARY KEY, client_id int); CREATE TABLE sales (client_id int);
+           CREATE TABLE items (id int PRIMARY KEY); CREATE TABLE versions (item_type text, item_id int);
+           INSERT INTO versions VALUES ('Item', 1), ('User', 1);
+           CREATE TABLE lands (code char(3) COLLATE "C" PRIMARY KEY); INSERT INTO lands VALUES ('US'), ('DE'), ('FR');
+           CREATE TABLE towns (land_code varchar COLLATE "POSIX"); INSERT INTO towns TABLE lands;
+           CREATE TABLE stock (s_part int, s_depot int, s_count int, PRIMARY KEY (s_part, s_depot));
+           CREATE TABLE picks (p_part int, p_depot int, p_count int);
+           CREATE TABLE "Account" (id text PRIMARY KEY, "providerAccountId" text, "accountNumber" text)"#,
+    );
+    let cases = [
+        (["events", "users"], "events.user_id = users.id::text", false),
+        (["sales", "dim_client"], "sales.client_id = dim_client.client_id", true),
+        (
+            ["versions", "items"],
+            "versions.item_id = items.id AND versions.item_type = 'Item'",
+            false,
+        ),
+        (
+            ["versions", "users"],
+            "versions.item_id = users.id AND versions.item_type = 'User'",
+            false,
+        ),
+        (["towns", "lands"], r#"towns.land_code = lands.code COLLATE "default""#, false),
+        (
+            ["picks", "stock"],
+            "picks.p_part = stock.s_part AND picks.p_depot = stock.s_depot",
+            false,
+        ),
+    ];
+    each(cases, |(tables, expected, can_repeat)| {
+        let (clause, fans_out, ..) = whole_ways(&client, &tables).remove(0);
+        assert_eq!((clause.split_once(" ON ").unwrap().1, fans_out), (expected, can_repeat));
+        client.query(&format!("SELECT count(*) {clause}")).ok();
+    });
+    assert_eq!(about(&client, "Account")["inferredKeys"], json!(null));
+}

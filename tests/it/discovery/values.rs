@@ -71,7 +71,10 @@ fn describe_table_sums_up_each_kind_of_column() {
     assert_eq!(values(&client, "t"), expected);
     db.sql("INSERT INTO t SELECT t.* FROM t, generate_series(1, 60); ANALYZE t");
     let large = values(&client, "t");
-    assert_eq!((&large[1], &large[4]), (&json!({"common": ["on"], "nulls": 0.25}), &expected[4]));
+    assert_eq!(
+        (&large[1], &large[4]["paths"]),
+        (&json!({"common": ["on"], "nulls": 0.25, "estimated": true}), &expected[4]["paths"])
+    );
     assert_eq!(
         (&large[0]["range"], &large[3]["elements"][0]),
         (&expected[0]["range"], &json!("red"))
@@ -92,7 +95,7 @@ fn a_sample_waits_for_no_lock_runs_no_view_and_scans_no_large_table() {
     crate::harness::wait_until("the values are back", || {
         line(&client, "people", "people").contains("'Germany'")
     });
-    assert_eq!(values(&client, "big"), json!([{"common": ["w"]}]));
+    assert_eq!(values(&client, "big"), json!([{"common": ["w"], "estimated": true}]));
     client.finish();
     let read = "SELECT seq_tup_read FROM pg_stat_user_tables WHERE relname = 'big'";
     crate::harness::wait_until("the reads are counted", || db.sql(read) != "0");

@@ -84,6 +84,7 @@ fn every_tool_checks_the_object_id_before_its_statement_runs() {
     let advance = json!({"sql": "SELECT nextval('s')"});
     let arguments = json!({
         "describe_table": {"table": "t"},
+        "describe_function": {"name": "now"},
         "join_path": {"tables": ["t", "u"]},
         "read_rows": {"table": "t"},
         "aggregate": {"table": "t", "function": "count"},

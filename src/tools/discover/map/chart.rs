@@ -12,7 +12,8 @@ use super::{inference, words};
 use crate::base::error::Result;
 use crate::db::Target;
 
-/// Values that only help to rank tables may be this old. Those that are shown are never old.
+/// Values that only help to rank tables may be this old. Those that are shown are read again
+/// after any commit, though statistics are only as new as the last `ANALYZE`.
 const RANKING_LIFETIME: Duration = Duration::from_secs(60);
 /// Up to this many tables are read again for ranking whenever anything has been committed.
 const QUICKLY_READ: usize = 30;
@@ -123,27 +124,26 @@ impl Chart {
 
 /// A caller can ask for a credential that its login may read, but is not handed one unasked.
 fn may_show(column: &Column) -> bool {
-    const SECRETS: [&str; 12] = [
+    const WORDS: [&str; 6] = ["pwd", "hash", "digest", "salt", "otp", "encrypted"];
+    const PARTS: [&str; 11] = [
         "password",
         "passwd",
-        "pwd",
+        "passphrase",
         "secret",
         "token",
-        "hash",
-        "digest",
-        "salt",
-        "otp",
-        "encrypted",
         "credential",
         "apikey",
+        "privatekey",
+        "accesskey",
+        "sessionkey",
+        "sessionid",
     ];
-    let words = words::lowercase(&column.name);
-    let is_secret = |word: &str| SECRETS.contains(&word.trim_end_matches('s'));
-    let is_secret_key =
-        |pair: &[String]| matches!(&*pair[0], "api" | "private" | "access") && pair[1] == "key";
-    column.is_readable
-        && !column.is_virtual
-        && !(column.r#type.category != 'N'
-            && (words.iter().any(|word| is_secret(word) || word.contains("password"))
-                || words.windows(2).any(is_secret_key)))
+    let is_secret = || {
+        let words = words::lowercase(&column.name);
+        let joined = words.concat();
+        words.iter().any(|word| WORDS.contains(&word.as_str()))
+            || PARTS.iter().any(|part| joined.contains(part))
+    };
+    // A number such as `token_count` or `session_id` gives nobody access.
+    column.is_readable && !column.is_virtual && (column.r#type.category == 'N' || !is_secret())
 }

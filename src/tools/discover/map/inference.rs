@@ -13,6 +13,23 @@ use super::words::{abbreviates, lowercase, stem};
 const GENERIC: [&str; 8] = ["name", "value", "type", "version", "date", "title", "slug", "status"];
 /// These end a table's name without changing what it holds.
 const TABLE_ENDINGS: [&str; 7] = ["dim", "master", "mst", "tbl", "table", "lookup", "lkp"];
+/// What another row of the same table is to a row.
+const RELATIVES: [&str; 12] = [
+    "parent",
+    "previous",
+    "prev",
+    "next",
+    "original",
+    "source",
+    "root",
+    "related",
+    "master",
+    "duplicate",
+    "manager",
+    "supervisor",
+];
+/// Among more tables than this, a part of a name says nothing.
+const MOST_CANDIDATES: usize = 50;
 /// What the table of those people is called, the likeliest first.
 const PEOPLE: [&str; 6] = ["user", "usr", "person", "employee", "staff", "member"];
 
@@ -74,8 +91,35 @@ pub fn identifiers(table: &Table) -> Vec<(&Column, bool)> {
     found.into_iter().map(|(_, column, is_named)| (column, is_named)).collect()
 }
 
+/// The column of `table` that a column which is named after that table refers to.
+pub fn meant_column<'a>(
+    table: &'a Table,
+    identifiers: &[(&'a Column, bool)],
+    column: &Column,
+    parts: &Parts,
+) -> Option<&'a Column> {
+    let fits = |it: &&Column| it.r#type.compares_with(&column.r#type);
+    // A warehouse keeps the source's `customer_id` beside its own `customer_key`.
+    let twin = table
+        .columns
+        .iter()
+        .find(|it| it.name == column.name && parts.marker.is_some())
+        .filter(fits);
+    // `customer_code` means a customer's `code`, if customers have one besides their id.
+    let ends_alike = |(it, is_named): &&(&Column, bool)| {
+        let theirs = Parts::of(&it.name);
+        fits(it) && theirs.marker == parts.marker && (*is_named || theirs.subject.is_empty())
+    };
+    // `line_number` counts lines, and is no key of a table `lines` whose key is `id`.
+    let is_sure = parts.marker < MARKERS.iter().position(|marker| *marker == "code");
+    let own = identifiers.first().map(|it| it.0).filter(fits);
+    twin.or_else(|| Some(identifiers.iter().find(ends_alike)?.0)).or(
+        own.filter(|own| is_sure || own.r#type.is_text() && Parts::of(&own.name).marker != Some(0))
+    )
+}
+
 /// The length of a short prefix such as `o_` that all of a table's columns have.
-fn shared_prefix(table: &Table) -> usize {
+pub fn shared_prefix(table: &Table) -> usize {
     let prefix = table.columns.first().and_then(|column| column.name.split_inclusive('_').next());
     let is_shared = |prefix: &&str| {
         prefix.len() <= 4
@@ -126,9 +170,7 @@ pub fn keys(map: &Map) -> Vec<Key> {
                 if !declared.contains(&&*column.quoted())
                     && let Some((to, target, evidence)) = targets.of(known, column, parts, plain)
                 {
-                    // What identifies a table is taken to be unique, even where no index says so.
-                    let key = Key::inferred((known.table, column), (to.table, target), evidence);
-                    keys.push(Key { matches_many: false, ..key });
+                    keys.push(Key::inferred((known.table, column), (to.table, target), evidence));
                 }
             }
         }
@@ -150,7 +192,7 @@ type Target<'a> = (&'a Known<'a>, &'a Column, Evidence);
 /// The tables of one schema that a column could refer to.
 struct Targets<'a> {
     /// By each ending of their names, with how many words come before it: `ci_jobs` is under `cijob`
-    /// and `job`.
+    /// and `job`. Whole names come first.
     by_subject: HashMap<String, Vec<(&'a Known<'a>, usize)>>,
     /// By the names of their identifiers, with whether that is named after the table.
     by_identifier: HashMap<String, Vec<(&'a Known<'a>, &'a Column, bool)>>,
@@ -163,11 +205,9 @@ impl<'a> Targets<'a> {
             tables.iter().filter(|it| !it.identifiers.is_empty() && it.table.kind != "view")
         {
             for start in 0..known.subject.len() {
-                targets
-                    .by_subject
-                    .entry(run_together(&known.subject[start..]))
-                    .or_default()
-                    .push((known, start));
+                let tables =
+                    targets.by_subject.entry(run_together(&known.subject[start..])).or_default();
+                tables.insert(if start == 0 { 0 } else { tables.len() }, (known, start));
             }
             for &(column, is_named) in &known.identifiers {
                 let name = lowercase(&column.name[known.prefix..]).concat();
@@ -210,8 +250,9 @@ impl<'a> Targets<'a> {
         subject: &str,
         must_be_whole: bool,
     ) -> Option<Target<'a>> {
-        let candidates =
-            self.by_subject.get(subject)?.iter().filter(|(_, start)| *start == 0 || !must_be_whole);
+        let candidates = self.by_subject.get(subject)?;
+        let takes_parts = !must_be_whole && candidates.len() <= MOST_CANDIDATES;
+        let candidates = candidates.iter().take_while(|(_, start)| *start == 0 || takes_parts);
         // `ci_jobs.stage_id` means `ci_stages` rather than `deploy_stages`.
         let rank = |(known, start): &(&Known, usize)| {
             (*start > 0, !from.subject.starts_with(&known.subject[..*start]), *start)
@@ -227,22 +268,7 @@ impl<'a> Targets<'a> {
         let others = candidates
             .filter(|(known, start)| *start == 0 || known.index != from.index && !is_link(known));
         let (to, start) = *only_best(others, |candidate| rank(candidate))?;
-        // `invoices.customer_code` means a customer's code, if customers have one besides their id.
-        let fitting = to
-            .identifiers
-            .iter()
-            .map(|it| it.0)
-            .filter(|it| it.r#type.compares_with(&column.r#type));
-        let ends_alike = |it: &&Column| Parts::of(&it.name).marker == parts.marker;
-        // `line_number` counts lines, and is no key of a table `lines` whose key is `id`.
-        let is_sure_marker = parts.marker < MARKERS.iter().position(|marker| *marker == "code");
-        let target = fitting
-            .clone()
-            .find(|it| it.name == column.name)
-            .or_else(|| fitting.clone().find(ends_alike));
-        let target = target.or_else(|| {
-            fitting.clone().next().filter(|it| is_sure_marker || it.r#type.is_text())
-        })?;
+        let target = meant_column(to.table, &to.identifiers, column, parts)?;
         Some((
             to,
             target,
@@ -251,7 +277,8 @@ impl<'a> Targets<'a> {
     }
 
     fn with_same_name(&self, from: &Known, column: &Column, plain: &str) -> Option<Target<'a>> {
-        let candidates = self.by_identifier.get(plain)?.iter();
+        let candidates =
+            self.by_identifier.get(plain).filter(|all| all.len() <= MOST_CANDIDATES)?.iter();
         let candidates =
             candidates.filter(|(_, target, _)| target.r#type.compares_with(&column.r#type));
         let rank =
@@ -273,7 +300,10 @@ impl<'a> Targets<'a> {
         if is_own || type_column(from.table, parts).is_some() {
             return None;
         }
-        if matches!(&parts.subject[..], [only] if only == "parent") {
+        let is_of_people =
+            from.subject.last().is_some_and(|last| PEOPLE.iter().any(|it| stem(it) == stem(last)));
+        if matches!(&parts.subject[..], [only] if only == "parent" || is_of_people && RELATIVES.contains(&only.as_str()))
+        {
             let (own, _) = from
                 .identifiers
                 .first()
@@ -294,7 +324,10 @@ impl<'a> Targets<'a> {
             })
         };
         let (to, target, _) = self.in_role(column, parts).or_else(named)?;
-        Some((to, target, Evidence::Hint))
+        // `accounts.provider_account_id` is an id in another system.
+        let is_relative = parts.names_a_role()
+            || parts.subject.iter().any(|word| RELATIVES.iter().any(|it| word.starts_with(it)));
+        (to.index != from.index || is_relative).then_some((to, target, Evidence::Hint))
     }
 
     fn in_role(&self, column: &Column, parts: &Parts) -> Option<Target<'a>> {
@@ -303,7 +336,14 @@ impl<'a> Targets<'a> {
             return None;
         }
         let tables = |name: &&str| self.by_subject.get(&stem(name));
-        let (to, _) = PEOPLE.iter().filter_map(tables).flatten().find(|(_, start)| *start == 0)?;
+        let whole = PEOPLE
+            .iter()
+            .filter_map(tables)
+            .filter_map(|all| all.first())
+            .find(|(_, start)| *start == 0);
+        // A framework puts its own name before it, as in `auth_user`.
+        let only = || tables(&PEOPLE[0]).filter(|all| all.len() == 1)?.first();
+        let (to, _) = whole.or_else(only)?;
         let (target, _) =
             to.identifiers.iter().find(|(it, _)| it.r#type.compares_with(&column.r#type))?;
         Some((to, target, Evidence::Hint))

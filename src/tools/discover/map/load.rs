@@ -27,13 +27,13 @@ const TABLES: &str = with_visible!(
 /// lookup costs more than the rest of its row.
 const COLUMNS: &str =
     "SELECT attrelid::int8, attnum, quote_ident(attname), atttypid::int8, atttypmod,
-      attnotnull, attgenerated = 'v',
+      attnotnull, attgenerated = 'v', nullif(nullif(attcollation, 0), 100)::int8,
       has_table_privilege(attrelid, 'SELECT') OR has_column_privilege(attrelid, attnum, 'SELECT')
     FROM pg_attribute WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 AND NOT attisdropped
       AND (has_table_privilege(attrelid, 'SELECT, INSERT, UPDATE')
         OR has_column_privilege(attrelid, attnum, 'SELECT, INSERT, UPDATE'))";
 
-type ColumnRow = (u32, i16, String, u32, i32, bool, bool, Option<bool>);
+type ColumnRow = (u32, i16, String, u32, i32, bool, bool, Option<u32>, Option<bool>);
 
 /// `chain` follows a type through domains, and into the items of an array.
 const TYPES: &str = "SELECT replace(replace(replace(format_type(given, modifier),
@@ -169,7 +169,9 @@ async fn add_columns(
         [Param::array(wanted.iter().map(|it| it.0)), Param::array(wanted.iter().map(|it| it.1))];
     let found: Vec<Type> = target.fetch(Sql::with(TYPES, params)).await?;
     let types: HashMap<_, _> = wanted.into_iter().zip(found.into_iter().map(Arc::new)).collect();
-    for (table, number, name, oid, modifier, is_not_null, is_virtual, is_readable) in rows {
+    for (table, number, name, oid, modifier, is_not_null, is_virtual, collation, is_readable) in
+        rows
+    {
         let (Some(table), Some(r#type)) = (tables.get_mut(&table), types.get(&(oid, modifier)))
         else {
             continue;
@@ -183,6 +185,7 @@ async fn add_columns(
             is_not_null,
             is_readable: is_readable == Some(true),
             is_virtual,
+            collation,
             is_unique: false,
             comment: String::new(),
         });

@@ -67,6 +67,8 @@ pub struct Column {
     pub is_virtual: bool,
     /// A unique index covers it alone.
     pub is_unique: bool,
+    /// Unless it has the database's own.
+    pub collation: Option<u32>,
     pub comment: String,
 }
 
@@ -222,6 +224,13 @@ impl Table {
 }
 
 impl Column {
+    /// As one of [`Key::comparisons`]. Between two collations of their own, Postgres will not choose.
+    pub fn compared_with(&self, other: &Self) -> [String; 4] {
+        let differ = self.collation.zip(other.collation).is_some_and(|(a, b)| a != b);
+        let collate = if differ { r#" COLLATE "default""# } else { "" };
+        [self.quoted().into(), "=".into(), other.quoted().into(), collate.into()]
+    }
+
     pub fn quoted(&self) -> Cow<'_, str> {
         match self.needs_quotes {
             true => format!("\"{}\"", self.name.replace('"', "\"\"")).into(),
@@ -260,12 +269,7 @@ impl Key {
             from: from.oid,
             to: to.oid,
             lineage: None,
-            comparisons: vec![[
-                column.quoted().into(),
-                "=".into(),
-                target.quoted().into(),
-                String::new(),
-            ]],
+            comparisons: vec![column.compared_with(target)],
             is_unique: column.is_unique,
             evidence,
             matches_many: !target.is_unique,

@@ -8,8 +8,10 @@ use super::words;
 use crate::base::error::Result;
 use crate::db::{Ident, Param, Sql, Target, oid};
 
-/// A table of at most this many pages is read whole. Of a larger one, about so many are read.
+/// A table of at most this many pages is read whole.
 pub const MOST_PAGES: u64 = 64;
+/// Of a larger one about so many are read, whose rows seldom pass [`MOST_ROWS`].
+const SAMPLED_PAGES: u64 = 20;
 const MOST_ROWS: usize = 5000;
 /// A sample locks each part of its table for a moment.
 const MOST_PARTS: usize = 200;
@@ -19,7 +21,8 @@ const LONGEST_JSON: u64 = 2000;
 /// Stands for a value that is too long to be read.
 const TOO_LONG: &str = "\u{1}";
 /// Parts the items of an array.
-pub const BETWEEN_ITEMS: char = '\u{2}';
+const BETWEEN_ITEMS: char = '\u{2}';
+const BPCHAR: u32 = 1042;
 
 /// The view shows only the columns that the login may read, and no table under row security. A parent's
 /// row with its children comes last.
@@ -48,7 +51,9 @@ pub struct Sample {
 pub struct Profile {
     /// The most common first. For an array they are its items.
     pub values: Vec<Value>,
-    /// The column holds no other.
+    /// Every row of the table was read.
+    pub is_whole: bool,
+    /// The column holds no other value.
     pub is_complete: bool,
     /// An estimate, unless `is_complete`.
     pub distinct: usize,
@@ -179,11 +184,10 @@ fn sample_query(table: &Table, columns: &[usize]) -> Result<Sql> {
         .ident(&Ident::new(table.schema.clone())?)
         .text(".")
         .ident(&Ident::new(table.name.clone())?);
-    sql.text(" s TABLESAMPLE pg_catalog.system (LEAST(100, ").number(100 * MOST_PAGES * 8192);
-    sql.text(" OPERATOR(pg_catalog./) GREATEST(1, ")
-        .text(BYTES)
-        .text("))) REPEATABLE (0) LIMIT ")
-        .number(MOST_ROWS as u64 + 1);
+    sql.text(" s TABLESAMPLE pg_catalog.system (CASE WHEN ").text(BYTES);
+    sql.text(" OPERATOR(pg_catalog.<=) ").number(MOST_PAGES * 8192).text(" THEN 100 ELSE ");
+    sql.number(100 * SAMPLED_PAGES * 8192).text(" OPERATOR(pg_catalog./) ").text(BYTES);
+    sql.text(" END) REPEATABLE (0) LIMIT ").number(MOST_ROWS as u64 + 1);
     Ok(sql)
 }
 
@@ -193,20 +197,27 @@ fn from_rows<'a>(
     is_whole: bool,
 ) -> Profile {
     let (rows, mut nulls, mut counts) = (values.len(), 0, HashMap::<&str, usize>::new());
+    let mut count = |text| *counts.entry(text).or_default() += 1;
     for value in values {
         nulls += usize::from(value.is_none());
-        let is_array = column.r#type.category == 'A';
-        let items = value
-            .into_iter()
-            .flat_map(|text| text.split(move |it| is_array && it == BETWEEN_ITEMS));
-        items
-            .filter(|item| !(is_array && item.is_empty()))
-            .for_each(|item| *counts.entry(item).or_default() += 1);
+        match value {
+            // A value that compresses well passes the check of its size, and is cut instead.
+            Some(text) if text.len() as u64 >= 2 * LONGEST_JSON => count(TOO_LONG),
+            Some("") if column.r#type.category == 'A' => {}
+            Some(text) if column.r#type.category == 'A' => {
+                text.split(BETWEEN_ITEMS).for_each(&mut count)
+            }
+            // Postgres ignores the padding of `char(n)`.
+            Some(text) if column.r#type.base_oid == BPCHAR => count(text.trim_end_matches(' ')),
+            Some(text) => count(text),
+            None => {}
+        }
     }
     let distinct = counts.len();
     let mut counts = Vec::from_iter(counts.into_iter().filter(|(text, _)| fits(column, text)));
     counts.sort_unstable_by_key(|&(text, count)| (std::cmp::Reverse(count), text));
     Profile {
+        is_whole,
         is_complete: is_whole && counts.len() == distinct,
         distinct,
         repeated: counts.iter().filter(|(_, count)| *count > 1).count(),
@@ -236,6 +247,7 @@ fn from_statistics(table: &Table, statistics: Statistics) -> Option<(usize, Prof
     };
     let profile = Profile {
         values: common.iter().chain(&others).map(|text| value(column, text)).collect(),
+        is_whole: false,
         is_complete: false,
         distinct: distinct as usize,
         repeated: common.len(),

@@ -83,11 +83,11 @@ impl Describer<'_> {
         let (is_found, scale) =
             (!found.is_empty(), if is_mentioned || !found.is_empty() { 2 } else { 1 });
         let all = || profile.values.iter().map(|value| &*value.text);
+        // A few names or phone numbers in a small table are no list of choices.
+        let is_category = profile.distinct <= VERY_FEW || profile.repeated * 4 >= profile.distinct;
         let is_few = profile.distinct.max(profile.values.len()) <= FEW_VALUES.0 * scale
             && all().map(str::len).sum::<usize>() <= FEW_VALUES.1 * scale
-            && (profile.repeated > 0
-                || profile.distinct <= VERY_FEW
-                || scale > 1 && profile.distinct <= FEW_VALUES.0)
+            && (is_category || is_found && profile.distinct <= FEW_VALUES.0)
             && (!is_key || is_mentioned);
         let shown = match is_few {
             true => Vec::from_iter(all()),
