@@ -20,7 +20,8 @@ use crate::tools::database::{Database, own_target};
 const LEAST_TIMEOUT: Duration = Duration::from_secs(30);
 const FIRST_ANSWER: Duration = Duration::from_secs(5);
 
-/// `MEMBER` counts roles that the login could become with `SET ROLE`.
+/// `MEMBER` counts roles that the login could become with `SET ROLE`. Asking for a privilege that a
+/// table lacks looks up each of its columns, so that is asked only where a column has grants.
 const POWERS: &str = "WITH mine AS (SELECT * FROM pg_roles WHERE pg_has_role(session_user, oid, 'MEMBER'))
     SELECT session_user,
       (SELECT concat_ws(', ', CASE WHEN bool_or(rolbypassrls) THEN 'BYPASSRLS' END,
@@ -36,8 +37,9 @@ const POWERS: &str = "WITH mine AS (SELECT * FROM pg_roles WHERE pg_has_role(ses
       count(*) FILTER (WHERE usable AND NOT has_table_privilege(c.oid, 'SELECT')
         AND (SELECT count(DISTINCT has_column_privilege(c.oid, attnum, 'SELECT')) = 2
           FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0)),
-      count(*) FILTER (WHERE usable AND (has_any_column_privilege(c.oid, 'INSERT, UPDATE')
-        OR has_table_privilege(c.oid, 'DELETE, TRUNCATE'))),
+      count(*) FILTER (WHERE usable AND (has_table_privilege(c.oid, 'INSERT, UPDATE, DELETE, TRUNCATE')
+        OR c.oid IN (SELECT attrelid FROM pg_attribute WHERE attacl IS NOT NULL)
+          AND has_any_column_privilege(c.oid, 'INSERT, UPDATE'))),
       count(*) FILTER (WHERE pg_has_role(c.relowner, 'USAGE')),
       count(*) FILTER (WHERE usable AND c.relrowsecurity AND row_security_active(c.oid)
         AND (has_any_column_privilege(c.oid, 'SELECT, INSERT, UPDATE') OR has_table_privilege(c.oid, 'DELETE')))

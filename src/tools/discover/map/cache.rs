@@ -27,10 +27,9 @@ const ESTIMATES_LIFETIME: Duration = Duration::from_secs(60);
 macro_rules! changes {
     ($rows:literal) => {
         concat!(
-            "(SELECT concat(count(*), '/', sum(age(xmin)::int8 - (SELECT age('3'::xid)))
-              FILTER (WHERE age(xmin) < 2147483647)) FROM ",
+            "(SELECT concat(count(*), '/', sum(age) - count(*) * age('3'::xid)) FROM (SELECT age(xmin) FROM ",
             $rows,
-            "),"
+            ") ages WHERE age < 2147483647),"
         )
     };
 }

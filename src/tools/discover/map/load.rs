@@ -11,6 +11,9 @@ use crate::base::error::Result;
 use crate::db::{Param, Sql, Target};
 use crate::tools::discover::scope::scope;
 
+/// Past this many tables, the two slowest queries take longer than a second connection does.
+const WORTH_TWO_BACKENDS: usize = 1000;
+
 /// `$3` is one of the system's schemas, or null for all the others.
 const TABLES: &str = with_visible!(
     "SELECT t.oid::int8, nspname, relname, quote_ident(nspname), quote_ident(relname), kind,
@@ -112,7 +115,12 @@ pub async fn load(target: &Target<'_>, system_schema: Option<&str>) -> Result<Ma
     let on_tables = |query| Sql::with(query, [oids.clone()]);
     let mut by_oid: HashMap<_, _> = tables.iter_mut().map(|table| (table.oid, table)).collect();
 
-    add_columns(target, &mut by_oid, target.fetch(on_tables(COLUMNS)).await?).await?;
+    let (columns, keys) = (target.fetch(on_tables(COLUMNS)), target.fetch::<Key>(Sql::new(KEYS)));
+    let (columns, mut keys) = match by_oid.len() > WORTH_TWO_BACKENDS {
+        true => tokio::try_join!(columns, keys)?,
+        false => (columns.await?, keys.await?),
+    };
+    add_columns(target, &mut by_oid, columns).await?;
     for (oid, number, text) in target.fetch::<(u32, i16, String)>(on_tables(COMMENTS)).await? {
         match by_oid.get_mut(&oid) {
             Some(table) if number == 0 => table.comment = text,
@@ -137,7 +145,6 @@ pub async fn load(target: &Target<'_>, system_schema: Option<&str>) -> Result<Ma
     }
     add_families(&mut by_oid, &target.fetch(Sql::new(CHILDREN)).await?);
 
-    let mut keys: Vec<Key> = target.fetch(Sql::new(KEYS)).await?;
     for key in &mut keys {
         let to = by_oid.get(&key.to).map_or("", |table| &table.name);
         key.names_a_role = Parts::of(&unquoted(&key.comparisons[0][0])).names_a_role_towards(to);
