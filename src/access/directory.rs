@@ -36,8 +36,10 @@ impl Access {
             tokens: tokens.to_vec(),
         };
         let known = match mode {
-            Mode::Local => {
-                vec![known(Principal::new("local", Represents::OneAgent, Grants::ALL, quotas), &[])]
+            &Mode::Local { approve_writes } => {
+                let mut local = Principal::new("local", Represents::OneAgent, Grants::ALL, quotas);
+                local.approve_writes = approve_writes;
+                vec![known(local, &[])]
             }
             Mode::Standalone { callers } => callers
                 .iter()

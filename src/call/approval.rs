@@ -1,14 +1,22 @@
 //! What a person is asked to approve, and the proof that they did.
 
+use std::sync::LazyLock;
+
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::db::{Effect, Sql};
+use crate::base::random;
+use crate::db::{Captured, Effect, Sql};
+use crate::tools::diff::TableDiff;
 
 /// A write that was tried and rolled back, for a person to approve.
 pub struct Proposal {
     pub database: String,
     pub statements: Vec<Sql>,
     pub effect: Effect,
+    pub diff: Vec<TableDiff>,
+    /// What a yes will stand for.
+    pub approved: Approved,
 }
 
 /// A digest of the effect that a person approved.
@@ -16,13 +24,21 @@ pub struct Proposal {
 pub struct Approved(pub [u8; 32]);
 
 impl Approved {
-    /// Estimates are left out, since they move by themselves.
-    pub fn of(effect: &Effect) -> Self {
+    /// It covers the counts, and the old values of every row that is updated or deleted. New values
+    /// and estimates are left out, since times and sequences move by themselves.
+    pub fn of(effect: &Effect, captured: &[Captured]) -> Self {
+        // The client gets to hold the digest, and must not be able to test guesses of hidden rows on it.
+        static SALT: LazyLock<[u8; 32]> = LazyLock::new(random::bytes);
         let replaced = effect.replaced.iter().flatten();
         let replaced: Vec<_> =
             replaced.map(|table| (&table.schema, &table.table, table.effect)).collect();
-        let json =
-            serde_json::json!([effect.rows_affected, effect.changes, replaced, effect.destroyed]);
-        Self(Sha256::digest(json.to_string()).into())
+        let seen =
+            captured.iter().filter_map(|table| Some((&table.name, table.versions.as_ref().ok()?)));
+        let old = seen
+            .flat_map(|(name, versions)| versions.old.iter().map(|row| (name.to_string(), row)));
+        let mut old = Vec::from_iter(old);
+        old.sort_unstable();
+        let json = json!([effect.rows_affected, effect.changes, replaced, effect.destroyed, old]);
+        Self(Sha256::new_with_prefix(*SALT).chain_update(json.to_string()).finalize().into())
     }
 }

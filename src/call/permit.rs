@@ -60,8 +60,11 @@ fn sight(request: &Request, verified: &Verified) -> Sight {
         tools.any(|tool| tool.name == name && is_usable(tool))
     };
     let has_sql = has("query_sql");
+    let reads = has_sql || has("read_rows") || has("aggregate");
     Sight {
-        values: request.snapshot.shows_values && (has_sql || has("read_rows") || has("aggregate")),
+        // A gateway may give an agent a catalog tool and no tool that reads.
+        rows: reads && (request.tool.is_builtin() || !request.caller.is_gateway()),
+        values: reads && request.snapshot.shows_values,
         functions: has_sql || has("describe_function"),
     }
 }

@@ -10,6 +10,7 @@ use crate::config::{
 pub struct FlagSettings {
     pub limits: Limits,
     pub may_change: Changes,
+    pub approve_writes: bool,
     pub allow_superuser: bool,
     pub allow_cross_database: bool,
     pub reuse_connections: bool,
@@ -34,7 +35,7 @@ impl FlagSettings {
             reuse_connections: self.reuse_connections,
         };
         Config {
-            mode: Mode::Local,
+            mode: Mode::Local { approve_writes: self.approve_writes },
             listen: Listen::Stdio,
             free_sql: match self.may_change {
                 Changes::Nothing => FreeSql::Read,

@@ -32,6 +32,7 @@ Without files, one database on stdio:
   -dsn-env VARIABLE      The variable that holds it, which keeps it out of ps
   -write                 Add the tools that change rows
   -ddl                   Add those and execute_ddl
+  -approve               Ask a person before each write is committed
   -rows N                Rows per result (1000)
   -bytes N               Bytes of rows per result (40000)
   -timeout DURATION      Per call (30s)
@@ -138,6 +139,7 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
             (true, false) => Changes::Rows,
             (false, false) => Changes::Nothing,
         },
+        approve_writes: flags.switch("--approve")?,
         allow_superuser: flags.switch("--allow-superuser")?,
         allow_cross_database: flags.switch("--allow-cross-database")?,
         reuse_connections: flags.switch("--reuse-connections")?,

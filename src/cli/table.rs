@@ -20,10 +20,37 @@ pub fn render(answer: Json) -> String {
         table[0] = keys.map(String::from).into();
         table.push(keys.map(|key| object.get(key).map(cell).unwrap_or_default()).into());
     }
+    let diff = take("diff");
     let mut lines = aligned(&table);
+    lines.extend(diff.into_iter().flat_map(diff_lines));
     members.retain(|key, value| key != "truncated" || value.text() == "true");
     lines.extend(members.into_iter().map(|(key, value)| format!("{key}: {}", cell(value))));
     lines.join("\n")
+}
+
+/// A table's name, and under it each row with `-` before its old values and `+` before its new ones.
+fn diff_lines(table: Json) -> Vec<String> {
+    let text = |object: Json, key| object.get(key).map(cell);
+    let mut lines = vec![
+        [text(table, "schema"), text(table, "table")].map(Option::unwrap_or_default).join("."),
+    ];
+    for row in table.get("rows").and_then(Json::list).unwrap_or_default() {
+        lines.push(format!(
+            "  {}",
+            Vec::from_iter(["op", "key"].into_iter().filter_map(|key| text(row, key))).join(" ")
+        ));
+        lines.extend(
+            [("before", '-'), ("after", '+')]
+                .into_iter()
+                .filter_map(|(key, sign)| Some(format!("    {sign} {}", text(row, key)?))),
+        );
+    }
+    lines.extend(
+        ["more", "unseen"]
+            .into_iter()
+            .filter_map(|key| Some(format!("  {key}: {}", text(table, key)?))),
+    );
+    lines
 }
 
 /// The first row is the heading.
@@ -53,6 +80,15 @@ fn cell(value: Json) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_diff_shows_old_and_new_values_under_each_row() {
+        let answer = r#"{"diff":[{"schema":"s","table":"t","more":2,
+            "rows":[{"op":"update","key":{"id":1},"before":{"n":4.50},"after":{"n":0.00}}]}]}"#;
+        let expected =
+            "s.t\n  update {\"id\":1}\n    - {\"n\":4.50}\n    + {\"n\":0.00}\n  more: 2";
+        assert_eq!(render(Json::parse(answer.as_bytes()).unwrap()), expected);
+    }
 
     #[test]
     fn columns_line_up_and_values_cannot_steer_the_terminal() {

@@ -34,7 +34,9 @@ pub struct Config {
 #[derive(Clone, Debug)]
 pub enum Mode {
     /// Whoever started the process is the one caller, and needs no token. Only flags give this.
-    Local,
+    Local {
+        approve_writes: bool,
+    },
     Standalone {
         callers: Vec<Caller>,
     },

@@ -5,10 +5,10 @@ use serde::de::DeserializeOwned;
 use crate::base::error::Result;
 use crate::db::deadline::GRACE;
 use crate::db::fault::Fault;
-use crate::db::pipeline::{BEGIN_READ, NO_JIT, ask, borrowed, queue_savepoint, queue_undo, send};
+use crate::db::pipeline::{BEGIN_READ, send};
 use crate::db::session::exchange::Exchange;
 use crate::db::session::terms::Terms;
-use crate::db::session::{binding, ending, opening};
+use crate::db::session::{ending, opening, optional};
 use crate::db::sql::{Origin, Sql};
 
 /// Only a costly policy makes a bounded read take this long.
@@ -37,34 +37,10 @@ async fn ask_all<T: DeserializeOwned>(
     queries: &[Sql],
 ) -> Result<Vec<Option<Vec<T>>>, Fault> {
     opening::check_identity(exchange).await?;
-    // All of them together get at most half of what the call has left.
-    let share = exchange.terms.deadline.statement_timeout() / (2 * queries.len().max(1) as u64);
-    let timeout = format!("SET LOCAL statement_timeout = {}", share.clamp(1, LONGEST_MS));
-    send(exchange.outbox(), NO_JIT);
-    for sql in queries {
-        let values = binding::values(exchange, sql).await?.values;
-        let outbox = exchange.outbox();
-        // Undoing the savepoint also frees the query's locks before the next one runs.
-        queue_savepoint(outbox);
-        send(outbox, "SET LOCAL lock_timeout = 1");
-        send(outbox, &timeout);
-        ask(outbox, sql.as_str(), &borrowed(&values));
-        exchange.sync();
-        queue_undo(exchange.outbox());
-    }
+    optional::queue(exchange, queries, &[], LONGEST_MS).await?;
     exchange.sync();
     send(exchange.outbox(), "ROLLBACK");
     exchange.queue_reset();
     exchange.sync();
-
-    exchange.opened().await?;
-    let mut answers = Vec::new();
-    for _ in queries {
-        answers.push(match exchange.records().await {
-            Err(Fault::Server(_)) => None,
-            records => Some(records?),
-        });
-        exchange.finish_segment().await?;
-    }
-    Ok(answers)
+    optional::read(exchange, queries.len()).await
 }

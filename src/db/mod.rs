@@ -32,4 +32,7 @@ pub use rows::value;
 pub use session::opening::other_database;
 pub use sql::{Ident, Param, Sql};
 pub use target::Target;
-pub use write::{Change, Destroyed, Effect, Intent, Replaced, ScratchOwner, Settled, Write};
+pub use write::{
+    Captured, Cell, Change, Destroyed, Effect, Intent, Replaced, Row, RowChange, ScratchOwner,
+    Settled, Versions, Write,
+};

@@ -19,9 +19,12 @@ pub struct Context<'a> {
     pub sight: Sight,
 }
 
-/// What a caller could find out with its other tools, and so may be shown while it finds the way.
+/// What a caller could find out with its other tools, and so may be shown.
 #[derive(Clone, Copy)]
 pub struct Sight {
+    /// The rows that its own write changes.
+    pub rows: bool,
+    /// Values of any table, unasked.
     pub values: bool,
     pub functions: bool,
 }

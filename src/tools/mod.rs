@@ -8,6 +8,7 @@ pub mod arguments;
 mod context;
 pub mod database;
 pub mod definition;
+pub mod diff;
 #[macro_use]
 mod discover;
 pub mod generic_plan;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::base::json::Json;
 use crate::base::text::shortened;
 use crate::db::{Budget, Cut, Effect, Heading, LONGEST_TEXT, Report, Returned, Rows, Target};
+use crate::tools::diff::{self, TableDiff};
 
 /// A statement on a table with thousands of partitions must not flood its result.
 const MOST_LISTED: usize = 50;
@@ -40,6 +41,8 @@ pub struct Output {
     row_security: Vec<String>,
     #[serde(flatten)]
     effect: Option<Effect>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    diff: Vec<TableDiff>,
     duration_ms: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub table: Option<Value>,
@@ -115,6 +118,7 @@ impl Output {
             dry_run: false,
             row_security,
             effect: None,
+            diff: Vec::new(),
             duration_ms: 0,
             table: None,
             columns,
@@ -132,6 +136,13 @@ impl Output {
         let notes = effect.remarks.iter().cloned().chain(cuts.into_iter().flatten());
         notes.chain(said(&effect.notices)).for_each(|note| self.add_note(note));
         Self { effect: Some(effect), dry_run, ..self }
+    }
+
+    /// The diff gets what the rows have left of the byte cap.
+    pub fn with_diff(mut self, mut diff: Vec<TableDiff>) -> Self {
+        bound("diff", &mut diff).into_iter().for_each(|note| self.add_note(note));
+        diff::fit(&mut diff, self.max_bytes.saturating_sub(self.rows.len()));
+        Self { diff, ..self }
     }
 
     /// Keeps the whole text within [`LONGEST_TEXT`], where the cap on rows is no higher. The rows
@@ -160,6 +171,10 @@ impl Output {
         {
             let left_out = list.drain(list.len() / 2..).count();
             self.add_note(format!("{left_out} more of {key} do not fit."));
+        } else if self.diff.iter().any(|table| table.rows.as_ref().is_some_and(|it| !it.is_empty()))
+        {
+            let size = diff::json_size(&self.diff);
+            diff::fit(&mut self.diff, size.saturating_sub(excess.max(size / 4)));
         } else if self.effect.is_some() && self.row_count > 0 {
             let rows = Json::parse(&self.rows).ok().and_then(Json::list).unwrap_or_default();
             let rows = Vec::from_iter(rows[..rows.len() / 2].iter().map(|row| row.text()));
@@ -271,6 +286,7 @@ pub fn write_schema() -> Value {
     let mut replaced = object(&[&table[..], &[("effect", "string")]].concat());
     replaced["properties"]["estimatedRows"] = json!({});
     add("replaced", list(replaced));
+    add("diff", list(typed("object")));
     add("destroyed", list(typed("object")));
     add("rowSecurity", list(typed("string")));
     add("columns", list(object(&[("name", "string"), ("type", "string")])));

@@ -119,7 +119,8 @@ fn a_request_that_fails_shows_no_secret() {
 
     server.process.signal("TERM");
     said += &server.process.wait().to_string();
-    for failure in ["outcome unknown", "28P01", "has no id now", r#""outcome":"connection_failed""#]
+    for failure in
+        ["COMMIT got no answer", "28P01", "has no id now", r#""outcome":"connection_failed""#]
     {
         assert!(said.contains(failure), "no {failure} in:\n{said}");
     }

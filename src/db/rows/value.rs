@@ -42,6 +42,13 @@ pub fn write(type_oid: u32, text: &[u8], out: &mut Vec<u8>) {
     }
 }
 
+/// One value by itself, as a read would give it.
+pub fn raw(type_oid: u32, text: &str) -> Box<serde_json::value::RawValue> {
+    let mut json = Vec::new();
+    write(type_oid, text.as_bytes(), &mut json);
+    serde_json::from_slice(&json).expect("a value is written as JSON")
+}
+
 /// Whether `text` is a JSON number that a client's double holds without rounding.
 #[inline]
 fn is_exact(text: &[u8]) -> bool {

@@ -5,5 +5,6 @@ pub(super) mod ending;
 pub(super) mod exchange;
 pub(super) mod notices;
 pub(super) mod opening;
+pub(super) mod optional;
 pub(super) mod row_security;
 pub(super) mod terms;

@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use super::brake;
 use super::counters::REDIRECTS;
 use super::effect::{Effect, first_few};
-use super::evidence::Evidence;
+use super::evidence::{Evidence, Touched};
 use super::execution::{Ran, execute};
+use super::fate::Transaction;
 use super::intent::{Intent, Write};
 use super::losses::{Census, Damage};
 use super::progress::Progress;
@@ -41,6 +42,8 @@ pub struct Allowed {
     pub returned: Returned,
     /// The tables that it has made and filled.
     pub scratch: Vec<Scratch>,
+    pub changed: Vec<Touched>,
+    pub transaction: Option<Transaction>,
 }
 
 pub struct Attempt<'w> {
@@ -108,7 +111,7 @@ impl Attempt<'_> {
     async fn judge(
         &self,
         exchange: &mut Exchange<'_>,
-        Ran { evidence, before, files, mut returned, list_as_text }: Ran<'_>,
+        Ran { evidence, before, files, mut returned, transaction, list_as_text }: Ran<'_>,
         census: Option<Census>,
     ) -> Result<Outcome, Fault> {
         verdict::check_kind(&evidence)?;
@@ -156,7 +159,8 @@ impl Attempt<'_> {
             None => exchange.learn_types(returned.rows.type_oids()).await?,
         }
         exchange.catch_up().await?;
-        Ok(Outcome::Allowed(Box::new(Allowed { effect, returned, scratch })))
+        let changed = evidence.changed().cloned().collect();
+        Ok(Outcome::Allowed(Box::new(Allowed { effect, returned, scratch, changed, transaction })))
     }
 }
 

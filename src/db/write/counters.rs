@@ -37,6 +37,9 @@ macro_rules! is_written_by_us {
     };
 }
 
+/// The condition for the rows of a user's table that this transaction has written.
+pub const IS_OURS: &str = is_written_by_us!();
+
 /// The counters before the write, which may hold earlier transactions of this backend. If `$1` is
 /// true, unchanged tables are listed too. `$2` is the pid of an unused backend, or 0. A match skips
 /// the scan, unless procedural code such as a login trigger has run. A pooler's pid never matches.

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use super::counters::BASELINE;
 use super::evidence::{self, Before, Evidence, Touched, is_ddl};
+use super::fate::{TRANSACTION, Transaction};
 use super::intent::{Intent, Write};
 use super::progress::Progress;
 use super::screen::Screened;
@@ -31,6 +32,8 @@ pub struct Ran<'a> {
     /// The tables' files before the write, if it may change structure.
     pub files: Option<Files>,
     pub returned: Returned,
+    /// Unless the login may not ask for it.
+    pub transaction: Option<Transaction>,
     /// A parameter that looks like a list and was bound as one text.
     pub list_as_text: Option<usize>,
 }
@@ -54,10 +57,17 @@ pub async fn execute<'a>(
     }
     let (touched, report) = execution.read_end().await?;
 
-    let Execution { tags, rows, list_as_text, .. } = execution;
+    let Execution { tags, rows, list_as_text, transaction, .. } = execution;
     let touched = evidence::since(&before, touched);
     let evidence = Evidence { intent: write.intent, tags, touched, visible: exchange.terms.tables };
-    Ok(Ran { evidence, before, files, returned: Returned { rows, report }, list_as_text })
+    Ok(Ran {
+        evidence,
+        before,
+        files,
+        returned: Returned { rows, report },
+        transaction,
+        list_as_text,
+    })
 }
 
 /// What the steps share.
@@ -72,6 +82,7 @@ struct Execution<'e, 'a, 's> {
     /// The rows of the last statement. Those of the others are dropped.
     rows: Rows,
     list_as_text: Option<usize>,
+    transaction: Option<Transaction>,
 }
 
 impl<'e, 'a, 's> Execution<'e, 'a, 's> {
@@ -101,7 +112,17 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             brake::queue_start(exchange);
         }
         let (tags, rows) = (Vec::new(), Rows::new(0, 0));
-        Ok(Self { exchange, write, screened, progress, watch, tags, rows, list_as_text: None })
+        Ok(Self {
+            exchange,
+            write,
+            screened,
+            progress,
+            watch,
+            tags,
+            rows,
+            list_as_text: None,
+            transaction: None,
+        })
     }
 
     /// Reads the counters and files as they were before the write, and refuses on an objection.
@@ -178,6 +199,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         settle::queue_round(self.exchange);
         self.progress.sequences.queue_after(self.exchange);
         self.watch.queue_after(self.exchange);
+        self.exchange.queue_optional(TRANSACTION, &[]);
         settle::queue_round(self.exchange);
     }
 
@@ -188,6 +210,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         let first_count = settle::read_count(exchange).await?;
         self.progress.sequences.read_after(exchange).await?;
         let row_security = self.watch.read_after(exchange).await?;
+        self.transaction = exchange.optional_records().await?.and_then(|mut rows| rows.pop());
         let touched = settle::finish(exchange, first_count).await?;
         exchange.catch_up().await?;
         exchange.check_encoding(&self.rows)?;

@@ -8,14 +8,17 @@
 //! 4. `verdict` applies the rules to the `evidence`.
 //! 5. `structure` and `losses` hold destroyed data to `drop_rows`, which takes a second attempt.
 //!
-//! An attempt that passes becomes [`Settled`], which commits in a round trip of its own.
+//! An attempt that passes becomes [`Settled`], which commits in a round trip of its own. Before that,
+//! `capture` can find the `versions` of its rows. If the commit gets no answer, `fate` asks for it.
 
 mod attempt;
 mod brake;
+mod capture;
 mod counters;
 mod effect;
 mod evidence;
 mod execution;
+mod fate;
 mod fingerprint;
 mod intent;
 mod losses;
@@ -29,9 +32,11 @@ mod settle;
 mod settled;
 mod structure;
 mod verdict;
+mod versions;
 
 pub use effect::{Change, Destroyed, Effect, Replaced};
 pub use intent::{Intent, Write};
 pub(super) use retry::run;
 pub use scratch::ScratchOwner;
 pub use settled::Settled;
+pub use versions::{Captured, Cell, Row, RowChange, Versions};

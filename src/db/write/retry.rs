@@ -41,9 +41,17 @@ pub async fn run<'a>(
         };
         match terms.deadline.guard(GRACE, attempt.run(&mut exchange, &mut progress)).await {
             Ok(Outcome::Allowed(allowed)) => {
-                let Allowed { effect, returned, scratch } = *allowed;
+                let Allowed { effect, returned, scratch, changed, transaction } = *allowed;
                 let (sequences, scratch) = (progress.sequences, owner.zip(Some(scratch)));
-                return Ok(Settled { exchange, effect, returned, sequences, scratch });
+                return Ok(Settled {
+                    exchange,
+                    effect,
+                    returned,
+                    sequences,
+                    changed,
+                    transaction,
+                    scratch,
+                });
             }
             Ok(Outcome::Damages(damage)) => {
                 if let Err(fault) = ending::end(exchange, Ok(())).await {

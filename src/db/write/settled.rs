@@ -4,9 +4,13 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
+use super::capture::capture;
 use super::effect::Effect;
+use super::evidence::Touched;
+use super::fate::{Fate, Transaction};
 use super::scratch::{Scratch, ScratchOwner};
 use super::sequences::Sequences;
+use super::versions::Captured;
 use crate::base::error::{Result, ToolError};
 use crate::db::deadline::GRACE;
 use crate::db::fault::Fault;
@@ -27,11 +31,25 @@ pub struct Settled<'a> {
     pub effect: Effect,
     pub(super) returned: Returned,
     pub(super) sequences: Sequences,
+    /// The tables whose rows have changed.
+    pub(super) changed: Vec<Touched>,
+    pub(super) transaction: Option<Transaction>,
     /// The tables that the write has made and filled, and whose they become by a commit.
     pub(super) scratch: Option<(ScratchOwner, Vec<Scratch>)>,
 }
 
 impl Settled<'_> {
+    /// Looks up the rows that the write has changed. If that fails, the write has to be refused.
+    pub async fn capture(&mut self) -> Result<Vec<Captured>> {
+        if self.changed.is_empty() {
+            return Ok(Vec::new());
+        }
+        let terms = self.exchange.terms;
+        let captured =
+            terms.deadline.guard(GRACE, capture(&mut self.exchange, &self.changed)).await;
+        captured.map_err(|fault| terms.explain(fault))
+    }
+
     /// Rolls back. Returns the rows that the write returned.
     pub async fn end(mut self) -> Returned {
         let terms = self.exchange.terms;
@@ -84,10 +102,36 @@ impl Settled<'_> {
             Err(Fault::Server(error)) if !error.code.is_connection_exception() => {
                 Err(self.refuse(terms.explain(Fault::Server(error))).await)
             }
-            Err(fault) => Err(ToolError::connection(format!(
-                "outcome unknown: COMMIT got no answer ({}). Read the data to see what happened \
-                 before you try again.",
-                terms.explain(fault).message.trim_end_matches('.')
+            Err(fault) => Box::pin(self.after_lost_commit(fault)).await,
+        }
+    }
+
+    /// A server that is stopping has no time to ask.
+    async fn after_lost_commit(self, fault: Fault) -> Result<Returned> {
+        let Self { exchange, returned, sequences, transaction, scratch, .. } = self;
+        let terms = exchange.terms;
+        drop(exchange);
+        let fate = match transaction.filter(|_| !matches!(fault, Fault::Cancelled)) {
+            Some(transaction) => transaction.fate(terms).await,
+            None => Fate::Unknown,
+        };
+        let error = terms.explain(fault);
+        let lost = format!("COMMIT got no answer ({})", error.message.trim_end_matches('.'));
+        match fate {
+            Fate::Committed => {
+                if let Some((owner, made)) = scratch {
+                    owner.remember(made);
+                }
+                Ok(returned)
+            }
+            Fate::Aborted => {
+                let error =
+                    ToolError::connection(format!("{lost}, and Postgres has rolled it back."));
+                let doubt = sequences.restore(&terms).await;
+                Err(doubt.iter().fold(error, |error, doubt| error.and(doubt)).unapplied())
+            }
+            Fate::Unknown => Err(ToolError::connection(format!(
+                "outcome unknown: {lost}. Read the data to see what happened before you try again."
             ))),
         }
     }

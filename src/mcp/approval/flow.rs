@@ -15,7 +15,7 @@ use crate::base::error::{Result, ToolError};
 use crate::base::json::{Json, Object};
 use crate::base::random;
 use crate::base::refusal::Refusal;
-use crate::call::{Approved, Call};
+use crate::call::Call;
 use crate::mcp::client::{Carrier, Client, RequestKey};
 use crate::mcp::jsonrpc::{Id, MISSING_CAPABILITY, Outlet, Reply, ReplyKind, RpcError};
 use crate::mcp::revision::Revision;
@@ -128,7 +128,7 @@ impl Approvals {
         Ok(Ending::InputRequired(json!({
             "resultType": "input_required",
             "inputRequests": {"approval": {"method": ASK, "params": question(&call.tool.name, &proposal)?}},
-            "requestState": self.tickets.issue(&subject, Approved::of(&proposal.effect)),
+            "requestState": self.tickets.issue(&subject, proposal.approved),
         })))
     }
 
@@ -152,7 +152,7 @@ impl Approvals {
         if let Carrier::Http(_) = request.client.carrier {
             call.limits.bytes = call.limits.bytes.min(STREAMED_BYTES);
         }
-        call.run(Some(Approved::of(&proposal.effect))).await.map(Ending::Answer)
+        call.run(Some(proposal.approved)).await.map(Ending::Answer)
     }
 }
 

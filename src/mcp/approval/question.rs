@@ -10,16 +10,22 @@ use crate::base::refusal::Refusal;
 use crate::base::text::printable;
 use crate::call::Proposal;
 use crate::db::{Effect, Param, Sql};
+use crate::tools::diff::TableDiff;
 
 /// A person cannot check more, and a question that hid a part would mislead.
 const LONGEST_QUESTION: usize = 100_000;
 
 /// The `params` of the request that asks. The counts come first, where no statement can hide them.
-pub fn question(tool: &str, Proposal { database, statements, effect }: &Proposal) -> Result<Value> {
+pub fn question(tool: &str, proposal: &Proposal) -> Result<Value> {
+    let Proposal { database, statements, effect, diff, .. } = proposal;
     let mut parts = vec![
         format!("Approve {} on {}? A dry run gave:", name(tool), name(database)),
         fenced(effect_lines(effect).iter().map(|line| format!("- {line}"))),
     ];
+    let rows = Vec::from_iter(diff.iter().flat_map(TableDiff::lines));
+    if !rows.is_empty() {
+        parts.extend(["Rows:".into(), fenced(rows.iter().map(|line| format!("  {line}")))]);
+    }
     for statement in statements {
         parts.extend(["Statement:".into(), fenced(text(statement))]);
         if !statement.params().is_empty() {

@@ -60,7 +60,7 @@ fn summarize(column: &Column, profile: &Profile) -> Summary {
     let texts = || profile.values.iter().map(|value| &*value.text);
     let category = column.r#type.category;
     let json = |text: &str| {
-        as_json(if category == 'A' { oid::TEXT } else { column.r#type.base_oid }, text)
+        value::raw(if category == 'A' { oid::TEXT } else { column.r#type.base_oid }, text)
     };
     let first = |count| texts().take(count).map(json).collect();
     // A rare null must not round to none.
@@ -101,13 +101,6 @@ fn ends<'a, K: PartialOrd + Copy>(
         [if next.0 < least.0 { next } else { least }, if next.0 > most.0 { next } else { most }]
     };
     Some(values.map(|value| [value; 2]).reduce(widen)?.map(|(_, text)| text))
-}
-
-/// A value as a read would give it.
-fn as_json(type_oid: u32, text: &str) -> Box<RawValue> {
-    let mut json = Vec::new();
-    value::write(type_oid, text.as_bytes(), &mut json);
-    serde_json::from_slice(&json).expect("a value is written as JSON")
 }
 
 /// Such as `$.address.city` and `$.tags[*]`, the shortest first.

@@ -8,7 +8,7 @@ mod wording;
 use serde_json::{Value, json};
 
 use self::asker::{Asker, Era, Pipe, WAYS};
-use crate::harness::{Config, Database, Outcome, Transport, each, tool_call};
+use crate::harness::{Client, Config, Database, Outcome, Transport, each, tool_call};
 
 const SETUP: &str = "SET ROLE :write;
     CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE child (id int REFERENCES t ON DELETE CASCADE);
@@ -151,4 +151,29 @@ fn every_write_tool_asks_and_shows_what_it_does() {
     let long = json!({"sql": format!("DELETE FROM child -- {}", "x".repeat(100_000))});
     outcome(asker.send(tool_call(1, "execute_sql", long))).error_with("query_rejected", &["Split"]);
     assert_eq!(db.sql("TABLE t; SELECT count(*) FROM child"), "1\n2\n3");
+}
+
+#[test]
+fn an_approval_shows_the_rows_and_holds_only_for_those() {
+    let db = Database::new(
+        "CREATE TABLE orders (id int PRIMARY KEY, state text); INSERT INTO orders VALUES (2, 'void'), (3, 'paid')",
+    );
+    let delete =
+        tool_call(1, "execute_sql", json!({"sql": "DELETE FROM orders WHERE state = 'void'"}));
+    let mut asker = Asker::new(&config(&db), WAYS[0], true);
+    let question = asker.ask(delete);
+    let message = question.params["message"].as_str().unwrap();
+    assert!(message.contains(r#"public.orders: delete {"id":2,"state":"void"}"#), "{message}");
+    db.sql("UPDATE orders SET state = CASE id WHEN 2 THEN 'paid' ELSE 'void' END");
+    outcome(asker.answer(&question, yes()))
+        .error_with("query_rejected", &["have moved", "not applied"]);
+    assert_eq!(db.sql("SELECT count(*) FROM orders"), "2");
+}
+
+#[test]
+fn without_a_file_a_flag_turns_approvals_on() {
+    let db = Database::new(SETUP);
+    let client = Client::with_dsn(&db.write.dsn(), &["-write", "-approve"]);
+    client.execute("DELETE FROM t").error_with("query_rejected", &["approv"]);
+    assert_eq!(db.sql("SELECT count(*) FROM t"), "2");
 }

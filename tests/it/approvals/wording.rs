@@ -29,7 +29,10 @@ fn nothing_that_the_agent_or_the_database_wrote_is_rendered() {
     let call = tool_call(1, "execute_sql", json!({"sql": sql, "params": ["*a*\n`````"]}));
     let question = asker.ask(call);
     let (prose, code) = prose_and_code(question.params["message"].as_str().unwrap());
-    assert_eq!(prose, ["Approve execute_sql on db? A dry run gave:", "Statement:", "Values:"]);
+    assert_eq!(
+        prose,
+        ["Approve execute_sql on db? A dry run gave:", "Rows:", "Statement:", "Values:"]
+    );
     for part in [sql, r"$1 = '*a*\n`````'", "1 updated"] {
         assert!(code.contains(part), "{code}");
     }

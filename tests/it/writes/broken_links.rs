@@ -5,7 +5,7 @@ use std::thread;
 use serde_json::{Value, json};
 
 use crate::harness::Fault::*;
-use crate::harness::{Client, Config, Database, Fault, Proxy, each, wait_until};
+use crate::harness::{Client, Cluster, Config, Database, Fault, Proxy, each, wait_until};
 
 const NOT_APPLIED: &str = "was not applied";
 const UNKNOWN: &str = "outcome unknown";
@@ -61,13 +61,14 @@ fn a_cut_before_commit_is_not_applied() {
 }
 
 #[test]
-fn a_cut_around_commit_leaves_the_outcome_unknown() {
+fn after_a_cut_around_commit_postgres_tells_the_outcome() {
     let faults = [(CutBefore, 0..=0), (CutInside, 0..=0), (CutDuring, 0..=1), (CutAfter, 1..=1)];
     let db = Database::new("");
     each(calls(), |call| {
         each(faults.clone(), |(fault, possible)| {
             let (claim, written) = write_through(&db, &call, "COMMIT", fault);
-            assert!(claim == UNKNOWN && possible.contains(&written), "{claim}, {written} written");
+            assert!(possible.contains(&written), "{claim}, {written} written");
+            assert_eq!(claim, [NOT_APPLIED, "applied"][written]);
         });
     });
 }
@@ -77,8 +78,8 @@ fn a_silent_link_gets_the_same_answers() {
     let [.., call] = &calls();
     let cases = [
         ("INSERT", SilenceAfter, (NOT_APPLIED, 0)),
-        ("COMMIT", SilenceBefore, (UNKNOWN, 0)),
-        ("COMMIT", SilenceAfter, (UNKNOWN, 1)),
+        ("COMMIT", SilenceBefore, (NOT_APPLIED, 0)),
+        ("COMMIT", SilenceAfter, ("applied", 1)),
     ];
     // Each case waits out a timeout, so they wait together.
     thread::scope(|scope| {
@@ -130,4 +131,18 @@ fn a_stop_during_commit_says_that_the_outcome_is_unknown() {
         let finished = client.wait();
         assert!(finished.to_string().contains(UNKNOWN), "{finished}");
     });
+}
+
+#[test]
+fn a_server_that_has_restarted_is_not_believed_about_a_lost_commit() {
+    let cluster = Cluster::new(Default::default());
+    let db = Database::create(&cluster, "", "CREATE TABLE marked (id int)");
+    let proxy = Proxy::new(db.write.port);
+    let client = Config::with_logins(&db.read, &db.write.via(proxy.port)).serve();
+    proxy.on(b"COMMIT", SilenceAfter);
+    let id = client.start("execute_sql", json!({"sql": "INSERT INTO marked VALUES (1)"}));
+    wait_until("the row is committed", || db.sql("TABLE marked") == "1");
+    cluster.restart();
+    proxy.cut();
+    client.outcome(id).error_with("connection_failed", &[UNKNOWN]);
 }

@@ -2,6 +2,7 @@
 
 mod batches;
 mod broken_links;
+mod diffs;
 mod early;
 mod races;
 mod random;

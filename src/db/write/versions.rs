@@ -1,0 +1,107 @@
+//! The rows that a write has changed, as they were and as they are. Nothing here talks to Postgres.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Deserialize;
+
+use crate::base::names::TableName;
+
+/// What a write did to one table.
+pub struct Captured {
+    /// As the caller may see it: a partition can stand under its parent's name.
+    pub name: TableName,
+    /// Or why they could not be seen.
+    pub versions: Result<Versions, &'static str>,
+}
+
+pub struct Versions {
+    pub columns: Vec<Column>,
+    /// The positions of the columns that tell all rows apart, if there are such.
+    pub key: Vec<usize>,
+    pub old: Vec<Row>,
+    pub new: Vec<Row>,
+}
+
+#[derive(Deserialize)]
+pub struct Column {
+    pub name: String,
+    /// Under any domain.
+    pub type_oid: u32,
+}
+
+/// `None` is NULL.
+pub type Row = Vec<Option<Cell>>;
+
+/// A value. Two are equal exactly when Postgres prints them alike.
+#[derive(Clone, Debug, Hash, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+pub enum Cell {
+    Whole(String),
+    Long { start: String, bytes: u64, digest: String },
+}
+
+/// One row before and after. At least one of the two is there.
+pub struct RowChange<'a> {
+    pub before: Option<&'a Row>,
+    pub after: Option<&'a Row>,
+}
+
+impl Versions {
+    /// Pairs old and new rows by their key. Without a key the whole row serves as one, so a changed row
+    /// shows as deleted and inserted. A row that ends as it began is no change.
+    pub fn changes(&self) -> Vec<RowChange<'_>> {
+        let identity = |row: &Row| match self.key.is_empty() {
+            true => row.clone(),
+            false => self.key.iter().map(|&position| row[position].clone()).collect(),
+        };
+        let mut unpaired = HashMap::<_, Vec<_>>::new();
+        for (place, row) in self.new.iter().enumerate().rev() {
+            unpaired.entry(identity(row)).or_default().push(place);
+        }
+        let mut inserted = BTreeMap::from_iter(self.new.iter().enumerate());
+        let mut changes = Vec::new();
+        for before in &self.old {
+            let place = unpaired.get_mut(&identity(before)).and_then(Vec::pop);
+            let after = place.and_then(|place| inserted.remove(&place));
+            if after != Some(before) {
+                changes.push(RowChange { before: Some(before), after });
+            }
+        }
+        changes
+            .extend(inserted.into_values().map(|row| RowChange { before: None, after: Some(row) }));
+        changes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn changes(key: &[usize], old: &[&str], new: &[&str]) -> Vec<String> {
+        let rows = |rows: &[&str]| {
+            let row = |row: &&str| row.chars().map(|it| Some(Cell::Whole(it.into()))).collect();
+            rows.iter().map(row).collect()
+        };
+        let versions =
+            Versions { columns: Vec::new(), key: key.into(), old: rows(old), new: rows(new) };
+        let text = |row: Option<&Row>| {
+            let cells = row.into_iter().flatten().flatten();
+            String::from_iter(
+                cells.map(|cell| if let Cell::Whole(text) = cell { text.as_str() } else { "" }),
+            )
+        };
+        versions
+            .changes()
+            .iter()
+            .map(|it| format!("{}>{}", text(it.before), text(it.after)))
+            .collect()
+    }
+
+    #[test]
+    fn rows_pair_by_their_key_or_else_cancel_out() {
+        assert_eq!(
+            changes(&[0], &["1a", "2a", "3a"], &["4a", "2b", "1a"]),
+            ["2a>2b", "3a>", ">4a"]
+        );
+        assert_eq!(changes(&[], &["1a", "1a", "2a"], &["1a", "2b"]), ["1a>", "2a>", ">2b"]);
+    }
+}
