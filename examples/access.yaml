@@ -24,6 +24,8 @@ callers:
       - execute_sql
       - execute_batch
       - execute_ddl
+      - undo
+      - list_writes
       - overdue_loans
       - expire_holds
 

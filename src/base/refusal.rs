@@ -69,6 +69,10 @@ pub enum Refusal {
     NotApproved,
     /// The write no longer does what was approved.
     ApprovalOutdated,
+    /// An undo would not give back what was there, or would harm later work.
+    Undo,
+    /// A write could not be undone, and that is required.
+    Irreversible,
     /// The caller is over a rate limit, or the server is shutting down.
     NotAdmitted,
 }

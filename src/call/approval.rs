@@ -15,6 +15,8 @@ pub struct Proposal {
     pub statements: Vec<Sql>,
     pub effect: Effect,
     pub diff: Vec<TableDiff>,
+    /// Sentences on what is not shown, or could not be undone.
+    pub remarks: Vec<String>,
     /// What a yes will stand for.
     pub approved: Approved,
 }

@@ -10,6 +10,7 @@ mod commit;
 mod permit;
 mod request;
 mod run;
+mod trial;
 
 pub use admit::Admission;
 pub use approval::{Approved, Proposal};

@@ -47,7 +47,16 @@ pub async fn context<'c>(
         Some(why) if tool.needs_free_sql() => Err(ToolError::refused(Refusal::FreeSqlRefused, why)),
         _ => {
             let (recent, sight) = (&tool.recent, sight(request, verified));
-            Ok(Context { permit, target, verified, recent, resolved_table, database, sight })
+            Ok(Context {
+                permit,
+                target,
+                verified,
+                recent,
+                resolved_table,
+                database,
+                sight,
+                records: &request.server.records,
+            })
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::base::limits::Limits;
 use crate::config::{
     Catalog, Changes, CheckPolicy, CheckTiming, Config, Database, Dsn, DsnSource, ExcessPower,
-    FreeSql, Listen, LoginConfig, Mode, SettingsAre,
+    FreeSql, Listen, LoginConfig, Mode, SettingsAre, Undo,
 };
 
 /// The flags that go with `-dsn` or `-dsn-env`.
@@ -11,6 +11,7 @@ pub struct FlagSettings {
     pub limits: Limits,
     pub may_change: Changes,
     pub approve_writes: bool,
+    pub undo: Undo,
     pub allow_superuser: bool,
     pub allow_cross_database: bool,
     pub reuse_connections: bool,
@@ -52,6 +53,7 @@ impl FlagSettings {
             catalog: Catalog::default(),
             audit: None,
             shows_values: true,
+            undo: self.undo,
         }
     }
 }

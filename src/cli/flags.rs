@@ -11,7 +11,7 @@ use super::call::Request;
 use super::flag_config::FlagSettings;
 use super::source::{DsnFlag, Source};
 use crate::base::limits::Limits;
-use crate::config::{Changes, DEFAULT_MAX_CONNECTIONS, parse_duration};
+use crate::config::{Changes, DEFAULT_MAX_CONNECTIONS, Undo, parse_duration};
 
 pub const USAGE: &str = "\
 A PostgreSQL server for AI agents (MCP).
@@ -33,6 +33,7 @@ Without files, one database on stdio:
   -write                 Add the tools that change rows
   -ddl                   Add those and execute_ddl
   -approve               Ask a person before each write is committed
+  -undo off              Keep no rows of committed writes, and show none
   -rows N                Rows per result (1000)
   -bytes N               Bytes of rows per result (40000)
   -timeout DURATION      Per call (30s)
@@ -139,6 +140,9 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
             (true, false) => Changes::Rows,
             (false, false) => Changes::Nothing,
         },
+        undo: flags
+            .value("--undo", "off", |word| (word == "off").then_some(Undo::Off))?
+            .unwrap_or(Undo::On),
         approve_writes: flags.switch("--approve")?,
         allow_superuser: flags.switch("--allow-superuser")?,
         allow_cross_database: flags.switch("--allow-cross-database")?,

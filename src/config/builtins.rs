@@ -7,6 +7,8 @@ pub struct BuiltinTool {
     pub name: &'static str,
     /// The least `free_sql` under which it is served.
     pub needs: FreeSql,
+    /// A catalog's tool may have its name, and is then served in its place.
+    pub yields: bool,
 }
 
 /// Arguments that some clients add to every call. A tool ignores those that it does not have.

@@ -149,7 +149,7 @@ impl<'a> Loader<'a> {
             let statement = statements.remove(name);
             if !is_tool_name(name) {
                 field.fault(format_args!("needs {TOOL_NAME}"));
-            } else if self.builtins.iter().any(|tool| tool.name == name) {
+            } else if self.builtins.iter().any(|tool| tool.name == name && !tool.yields) {
                 field.fault("has the name of a built-in tool; rename it");
             } else if statement.is_none() && is_complete {
                 field.fault(format_args!(

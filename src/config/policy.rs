@@ -45,3 +45,12 @@ pub enum SettingsAre {
     Keys,
     Flags,
 }
+
+/// Whether committed writes show their rows, and are kept so that they can be undone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Undo {
+    Off,
+    On,
+    /// A change of rows that could not be undone is refused.
+    Required,
+}

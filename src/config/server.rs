@@ -10,7 +10,7 @@ use super::databases::{self, Database};
 use super::findings::{Findings, shown_path};
 use super::limits;
 use super::mode::{MODES, ModeName};
-use super::policy::{Changes, CheckPolicy, CheckTiming, ExcessPower, FreeSql, SettingsAre};
+use super::policy::{Changes, CheckPolicy, CheckTiming, ExcessPower, FreeSql, SettingsAre, Undo};
 use super::reader::{Document, Field, Keys};
 use crate::base::limits::Limits;
 
@@ -29,6 +29,7 @@ pub struct Config {
     pub audit: Option<Audit>,
     /// Discovery may show values to a caller that has a tool to read them with.
     pub shows_values: bool,
+    pub undo: Undo,
 }
 
 #[derive(Clone, Debug)]
@@ -75,7 +76,7 @@ pub enum Audit {
 
 const GATEWAY_TOKENS: &str = "gateway_tokens_sha256";
 const LISTING_TOKENS: &str = "listing_tokens_sha256";
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 15] = [
     "version",
     "mode",
     "listen",
@@ -90,6 +91,7 @@ const KEYS: [&str; 14] = [
     "databases",
     "audit",
     "show_values",
+    "undo",
 ];
 const STDOUT: [&str; 3] = ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"];
 const FREE_SQL: [(&str, FreeSql); 3] =
@@ -114,6 +116,13 @@ pub fn load(path: &Path, builtins: &[BuiltinTool], findings: &Findings) -> Optio
         .and_then(|field| databases::read(field, mode))
         .unwrap_or_default();
     let audit = keys.optional("audit").and_then(|field| audit(field, listen.as_ref()));
+    let undo = match keys.optional("undo") {
+        Some(field) if field.is("off") => Undo::Off,
+        Some(field) if field.keys(&["required"]).is_some_and(|it| it.flag("required")) => {
+            Undo::Required
+        }
+        _ => Undo::On,
+    };
     // Only the gateway knows which of its agents may read what.
     let shows_values = match keys.optional("show_values") {
         Some(_) => keys.flag("show_values"),
@@ -149,6 +158,7 @@ pub fn load(path: &Path, builtins: &[BuiltinTool], findings: &Findings) -> Optio
         catalog,
         audit,
         shows_values,
+        undo,
     })
 }
 

@@ -15,6 +15,7 @@ mod rows;
 mod session;
 mod sql;
 mod target;
+pub mod undo;
 mod write;
 
 pub use deadline::Deadline;
@@ -33,6 +34,6 @@ pub use session::opening::other_database;
 pub use sql::{Ident, Param, Sql};
 pub use target::Target;
 pub use write::{
-    Captured, Cell, Change, Destroyed, Effect, Intent, Replaced, Row, RowChange, ScratchOwner,
-    Settled, Versions, Write,
+    Author, Captured, Cell, Change, Destroyed, Effect, Intent, Replaced, Row, RowChange,
+    ScratchOwner, Settled, Versions, Write,
 };

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::deadline::Deadline;
 use super::glance;
@@ -58,6 +59,15 @@ impl<'a> Target<'a> {
     /// tables it may drop.
     pub async fn write(&self, write: &Write, owner: Option<ScratchOwner>) -> Result<Settled<'a>> {
         write::run(self.terms(), write, owner).await
+    }
+
+    /// Waits until a write would find a second connection to capture its rows with. That holds until
+    /// the result is dropped.
+    pub async fn room_to_capture(&self) -> Result<OwnedSemaphorePermit> {
+        let permit = self.pool.capturing.clone().acquire_owned();
+        let permit = self.deadline.guard(Duration::ZERO, async { Ok(permit.await) }).await;
+        let permit = permit.map_err(|fault| self.terms().explain(self.terms().in_queue(fault)))?;
+        Ok(permit.expect("the pool never closes a semaphore"))
     }
 
     /// The database's `SYSTEM_IDENTIFIER:DATABASE_OID`.

@@ -9,10 +9,11 @@ use super::pools::{PoolKey, Pools};
 use super::purpose::Purpose;
 use crate::access::{Access, Principal, Quotas};
 use crate::base::error::Result;
-use crate::config::{self, Audit, CheckTiming, Config, Listen};
+use crate::config::{self, Audit, Changes, CheckTiming, Config, Listen, Mode, Undo};
 use crate::db::{Pool, PoolSettings};
 use crate::tools::Tool;
 use crate::tools::database::{Database, PooledLogin, Verified};
+use crate::tools::history::{LIST_WRITES, UNDO};
 use crate::tools::registry::BUILTINS;
 
 pub struct Snapshot {
@@ -20,6 +21,7 @@ pub struct Snapshot {
     pub(crate) databases: Arc<[Arc<Database>]>,
     pub(crate) audit: Option<Audit>,
     pub(crate) shows_values: bool,
+    pub(crate) undo: Undo,
     /// In the order of `tools/list`.
     tools: Vec<Arc<Tool>>,
     checker: Checker,
@@ -46,8 +48,8 @@ impl Snapshot {
         }
         // The checks come first, since they learn the types of the catalog tools' parameters.
         let tools = served_tools(&config, &databases);
-        let Config { audit, shows_values, .. } = config;
-        (Self { access, databases, audit, shows_values, tools, checker }, findings)
+        let Config { audit, shows_values, undo, .. } = config;
+        (Self { access, databases, audit, shows_values, undo, tools, checker }, findings)
     }
 
     pub(crate) fn tools_of<'a>(
@@ -145,9 +147,17 @@ fn open_database(
 }
 
 fn served_tools(config: &Config, databases: &[Arc<Database>]) -> Vec<Arc<Tool>> {
-    let builtins = BUILTINS
-        .iter()
-        .filter(|tool| tool.needs <= config.free_sql && tool.changes() <= config.may_change);
+    let has_undo = config.undo != Undo::Off && config.may_change >= Changes::Rows;
+    let is_served = |name: &str| match name {
+        _ if config.catalog.tools.iter().any(|tool| tool.name == name) => false,
+        UNDO => has_undo,
+        // Behind the gateway all agents are one caller, and would see each other's ids.
+        LIST_WRITES => has_undo && !matches!(config.mode, Mode::Straza { .. }),
+        _ => true,
+    };
+    let builtins = BUILTINS.iter().filter(|tool| {
+        tool.needs <= config.free_sql && tool.changes() <= config.may_change && is_served(tool.name)
+    });
     let builtins = builtins.map(|tool| {
         let offered = databases.iter().filter(|it| it.pool(tool.login()).is_some());
         Tool::builtin(tool, config.limits, offered.map(|it| it.name().into()).collect())

@@ -8,12 +8,14 @@ use super::purpose::Purpose;
 use super::snapshot::Snapshot;
 use crate::access::Quotas;
 use crate::config::Config;
+use crate::tools::history::records::Records;
 
 pub struct Server {
     current: RwLock<Arc<Snapshot>>,
     pools: Pools,
     quotas: Quotas,
     purpose: Purpose,
+    pub(crate) records: Records,
 }
 
 impl Server {
@@ -22,7 +24,8 @@ impl Server {
     pub async fn new(config: Config, purpose: Purpose) -> (Self, Vec<Finding>) {
         let (pools, quotas) = (Pools::default(), Quotas::default());
         let (snapshot, findings) = Snapshot::new(config, purpose, &pools, &quotas).await;
-        (Self { current: RwLock::new(Arc::new(snapshot)), pools, quotas, purpose }, findings)
+        let current = RwLock::new(Arc::new(snapshot));
+        (Self { current, pools, quotas, purpose, records: Records::default() }, findings)
     }
 
     /// A call takes this once, so that it sees one configuration from start to end.
@@ -37,6 +40,11 @@ impl Server {
             *self.current.write().unwrap() = Arc::new(next);
         }
         findings
+    }
+
+    /// Whether another call can follow the first.
+    pub(crate) fn outlives_a_call(&self) -> bool {
+        self.purpose == Purpose::Serve
     }
 
     /// A change of structure may have altered a type that any pool has cached.
@@ -106,6 +114,7 @@ mod tests {
             catalog: Catalog::default(),
             audit: None,
             shows_values: true,
+            undo: crate::config::Undo::Off,
         }
     }
 

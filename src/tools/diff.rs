@@ -1,14 +1,20 @@
 //! The rows that a write changes, as far as its caller could read them with its own tools.
 
-use std::collections::HashMap;
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
+use tokio::time::timeout;
 
-use crate::base::error::Result;
-use crate::db::{Captured, Cell, Param, Row, RowChange, Sql, Target, Versions, oid, value};
+use crate::base::names::TableName;
+use crate::db::{Author, Captured, Cell, Param, Row, RowChange, Sql, Target, Versions, oid, value};
 use crate::tools::context::Context;
+
+/// A write that has committed must not wait long for a login that is down.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// The characters that are shown of a value.
+const LONGEST_VALUE: usize = 200;
 
 /// The columns that the login may read, of the tables with the schemas `$1` and the names `$2`.
 /// A partition has the columns of its ancestors, through which it can be read too.
@@ -48,49 +54,84 @@ pub struct RowDiff {
 /// A JSON object whose numbers keep their digits.
 struct Values(Vec<(String, Box<RawValue>)>);
 
-/// At most `most_rows` rows of each table. Reads run on the login `read`, so that login decides what
-/// is shown, whichever one has written.
-pub async fn visible(
-    context: &Context<'_>,
-    captured: &[Captured],
-    most_rows: usize,
-) -> Result<Vec<TableDiff>> {
-    let is_own =
-        |table: &&Captured| context.permit.has_table(Some(&table.name.schema), &table.name.table);
-    let captured = Vec::from_iter(captured.iter().filter(is_own));
-    let Some(pool) =
-        context.database.pool("read").filter(|_| context.sight.rows && !captured.is_empty())
-    else {
-        return Ok(Vec::new());
-    };
-    let names = [
-        Param::array(captured.iter().map(|table| &table.name.schema)),
-        Param::array(captured.iter().map(|table| &table.name.table)),
-    ];
-    let reader = Target { pool, ..context.target };
-    let readable: HashMap<usize, Vec<String>> =
-        reader.fetch(Sql::with(READABLE, names)).await?.into_iter().collect();
-    let diff = |(table, place): (&Captured, usize)| {
-        let readable = readable.get(&place).filter(|columns| !columns.is_empty())?;
-        let (schema, name) = (table.name.schema.clone(), table.name.table.clone());
-        let mut diff = TableDiff { schema, table: name, rows: None, more: 0, unseen: None };
-        match &table.versions {
-            Ok(versions) => {
-                let changes = versions.changes();
-                diff.more = changes.len().saturating_sub(most_rows);
-                diff.rows = Some(
-                    changes
-                        .iter()
-                        .take(most_rows)
-                        .map(|it| row_diff(versions, it, readable))
-                        .collect(),
-                );
+/// The columns that a caller could read with its own tools, by table. Reads run on the login `read`,
+/// so that login decides, whichever one has written.
+#[derive(Default)]
+pub struct Readable {
+    columns: Vec<(TableName, Vec<String>)>,
+    /// That login could not be asked, so nothing is shown.
+    pub has_failed: bool,
+}
+
+impl Readable {
+    pub async fn of<'n>(
+        context: &Context<'_>,
+        tables: impl IntoIterator<Item = &'n TableName>,
+    ) -> Self {
+        let is_own = |name: &&TableName| context.permit.has_table(Some(&name.schema), &name.table);
+        let tables = Vec::from_iter(tables.into_iter().filter(is_own));
+        let Some(pool) =
+            context.database.pool("read").filter(|_| context.sight.rows && !tables.is_empty())
+        else {
+            return Self::default();
+        };
+        let names = [
+            Param::array(tables.iter().map(|it| &it.schema)),
+            Param::array(tables.iter().map(|it| &it.table)),
+        ];
+        let reader = Target { pool, ..context.target };
+        let Ok(Ok(found)) =
+            timeout(PATIENCE, reader.fetch::<(usize, _)>(Sql::with(READABLE, names))).await
+        else {
+            return Self { has_failed: true, ..Self::default() };
+        };
+        let columns =
+            found.into_iter().map(|(place, columns)| (tables[place - 1].clone(), columns));
+        Self { columns: columns.collect(), has_failed: false }
+    }
+
+    fn of_table(&self, table: &TableName) -> &[String] {
+        self.columns.iter().find(|(name, _)| name == table).map_or(&[], |(_, columns)| columns)
+    }
+
+    pub fn has(&self, table: &TableName, column: &str) -> bool {
+        self.of_table(table).iter().any(|known| known == column)
+    }
+
+    /// The JSON of a row's key, or of the whole row if it has none.
+    pub fn key(&self, table: &Captured, row: &Row) -> Option<String> {
+        let readable = Some(self.of_table(&table.name)).filter(|columns| !columns.is_empty())?;
+        let change = RowChange { before: Some(row), after: None, author: Author::Statement };
+        let RowDiff { key, before, .. } =
+            row_diff(table.versions.as_ref().ok()?, &change, readable);
+        serde_json::to_string(&key.or(before)?).ok()
+    }
+
+    /// At most `most_rows` rows of each table.
+    pub fn diff(&self, captured: &[Captured], most_rows: usize) -> Vec<TableDiff> {
+        let diff = |captured: &Captured| {
+            let readable =
+                Some(self.of_table(&captured.name)).filter(|columns| !columns.is_empty())?;
+            let TableName { schema, table } = captured.name.clone();
+            let mut diff = TableDiff { schema, table, rows: None, more: 0, unseen: None };
+            match &captured.versions {
+                Ok(versions) => {
+                    let changes = versions.changes();
+                    diff.more = changes.len().saturating_sub(most_rows);
+                    diff.rows = Some(
+                        changes
+                            .iter()
+                            .take(most_rows)
+                            .map(|it| row_diff(versions, it, readable))
+                            .collect(),
+                    );
+                }
+                Err(reason) => diff.unseen = Some(reason),
             }
-            Err(reason) => diff.unseen = Some(reason),
-        }
-        Some(diff)
-    };
-    Ok(captured.into_iter().zip(1..).filter_map(diff).collect())
+            Some(diff)
+        };
+        captured.iter().filter_map(diff).collect()
+    }
 }
 
 /// Takes rows off the longest tables, and counts them in `more`, until the diff fits into `bytes` or
@@ -145,8 +186,14 @@ fn row_diff(versions: &Versions, change: &RowChange, readable: &[String]) -> Row
 fn as_json(type_oid: u32, cell: Option<&Cell>) -> Box<RawValue> {
     match cell {
         None => RawValue::NULL.to_owned(),
-        // JSON's null would pass for SQL's, and a change between the two for none.
-        Some(Cell::Whole(text)) if text.trim() == "null" => value::raw(oid::TEXT, text),
+        // JSON's null would pass for SQL's, and a change between the two for none. So it is shown as its
+        // text, and so is the JSON string that would look like that.
+        Some(Cell::Whole(text)) if text.trim().trim_matches('"') == "null" => {
+            value::raw(oid::TEXT, text)
+        }
+        Some(Cell::Whole(text)) if let Some((end, _)) = text.char_indices().nth(LONGEST_VALUE) => {
+            value::raw(oid::TEXT, &format!("{}…[{} bytes]", &text[..end], text.len()))
+        }
         Some(Cell::Whole(text)) => value::raw(type_oid, text),
         Some(Cell::Long { start, bytes, .. }) => {
             value::raw(oid::TEXT, &format!("{start}…[{bytes} bytes]"))

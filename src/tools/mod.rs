@@ -12,6 +12,7 @@ pub mod diff;
 #[macro_use]
 mod discover;
 pub mod generic_plan;
+pub mod history;
 mod output;
 pub mod registry;
 mod reviewed;

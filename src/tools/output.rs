@@ -41,6 +41,11 @@ pub struct Output {
     row_security: Vec<String>,
     #[serde(flatten)]
     effect: Option<Effect>,
+    /// The id by which the write can be undone, or null. Absent where the caller has no `undo`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undo: Option<Option<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub differs: Option<Vec<Value>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     diff: Vec<TableDiff>,
     duration_ms: u64,
@@ -118,6 +123,8 @@ impl Output {
             dry_run: false,
             row_security,
             effect: None,
+            undo: None,
+            differs: None,
             diff: Vec::new(),
             duration_ms: 0,
             table: None,
@@ -286,6 +293,8 @@ pub fn write_schema() -> Value {
     let mut replaced = object(&[&table[..], &[("effect", "string")]].concat());
     replaced["properties"]["estimatedRows"] = json!({});
     add("replaced", list(replaced));
+    add("undo", json!({}));
+    add("differs", list(typed("object")));
     add("diff", list(typed("object")));
     add("destroyed", list(typed("object")));
     add("rowSecurity", list(typed("string")));

@@ -33,7 +33,12 @@ builtins! {
     execute_sql: "sql/execute_sql.rs",
     execute_batch: "sql/execute_batch.rs",
     execute_ddl: "sql/execute_ddl.rs",
+    undo: "history/undo.rs",
+    list_writes: "history/list_writes.rs",
 }
+
+/// The tools that came after catalogs were first written. A catalog's tool of such a name keeps it.
+const YIELDING: [&str; 3] = ["describe_function", "undo", "list_writes"];
 
 pub fn named(name: &str) -> Option<&'static Definition> {
     BUILTINS.iter().find(|tool| tool.name == name)
@@ -41,5 +46,12 @@ pub fn named(name: &str) -> Option<&'static Definition> {
 
 /// What `config`, which is below this layer, has to be told.
 pub fn for_config() -> Vec<BuiltinTool> {
-    BUILTINS.iter().map(|tool| BuiltinTool { name: tool.name, needs: tool.needs }).collect()
+    BUILTINS
+        .iter()
+        .map(|tool| BuiltinTool {
+            name: tool.name,
+            needs: tool.needs,
+            yields: YIELDING.contains(&tool.name),
+        })
+        .collect()
 }

@@ -147,8 +147,9 @@ impl Tool {
         let (mut arguments, fault) = Arguments::new(object, "argument", known);
         let is_optional = |key: &str| match self.source {
             _ if key == "database" => true,
-            // An empty guard is more likely a slip than a wish to write unguarded.
-            Source::Builtin(_) if !matches!(key, "dry_run" | "expect_rows") => {
+            // An empty guard is more likely a slip than a wish to write unguarded, and an empty
+            // `remove` means to remove from no table.
+            Source::Builtin(_) if !matches!(key, "dry_run" | "expect_rows" | "remove") => {
                 self.arguments.iter().any(|own| own.name == key && !own.is_required)
             }
             _ => false,

@@ -25,8 +25,9 @@ fn a_read_takes_one_round_trip_and_a_write_a_few() {
     ];
     each(cases, |(tool, arguments, [first, later])| {
         let proxy = Proxy::new(db.read.port);
-        let client =
-            Config::with_logins(&db.read.via(proxy.port), &db.write.via(proxy.port)).serve();
+        let client = Config::with_logins(&db.read.via(proxy.port), &db.write.via(proxy.port))
+            .set("undo", "off")
+            .serve();
         proxy.delay(Duration::from_millis(20));
         for round_trips in [first, first + later] {
             client.call(tool, &arguments).ok();

@@ -33,7 +33,7 @@ pub fn run(stage: &Stage) -> Report {
         ("aggregate", count.clone(), "[[1]]".into(), 1.0),
         ("execute_sql", json!({"sql": update}), format!("[[{id}]]"), 3.0),
     ] {
-        let mut server = stage.serve(&login.via(proxy.port), "-write");
+        let mut server = stage.serve(&login.via(proxy.port), "-write -undo off");
         let check = |answer: &Answer| assert_eq!(answer.outcome().raw_rows(), rows);
         let mut alone = [Contender::tool(tool, &mut server, tool, arguments, check)];
         warm(&mut alone, 3);

@@ -52,7 +52,9 @@ fn inputs(tool: &str) -> Vec<Value> {
     let batch =
         |count| json!({"statements": vec![json!({"sql": one_update}); count], "dry_run": true});
     match tool {
-        "list_databases" | "list_schemas" => vec![json!({})],
+        // An id is good once, and so cannot be timed in turns.
+        "undo" => Vec::new(),
+        "list_databases" | "list_schemas" | "list_writes" => vec![json!({})],
         "list_tables" => vec![json!({"schema": "shop"}), json!({"schema": "depot"})],
         "describe_table" => vec![part, json!({"schema": "depot", "table": "wide"})],
         "search_schema" => {

@@ -67,6 +67,9 @@ pub struct Pool {
     pub(super) slots: Arc<Semaphore>,
     /// One per running call. Calls queue here in order, so those past it find a slot soon.
     pub(super) turns: Arc<Semaphore>,
+    /// One per write whose rows are captured. There are fewer than turns, so that such writes cannot
+    /// hold every connection while each waits for a second one.
+    pub(in crate::db) capturing: Arc<Semaphore>,
     /// The part of `turns` of each principal that has a call running or waiting.
     shares: Mutex<HashMap<PrincipalId, Weak<Semaphore>>>,
     pub(super) waiting: Mutex<Waiting>,
@@ -109,6 +112,7 @@ impl Pool {
             demand: Mutex::default(),
             slots: permits(most),
             turns: permits(most),
+            capturing: permits(settings.share.min(most).max(2) - 1),
             shares: Mutex::default(),
             waiting: Mutex::new(Waiting {
                 idle,
@@ -158,6 +162,11 @@ impl Pool {
                 async move { spare.await.ok()?.map(|spare| spare.close_unless_on(&route)) },
             );
         }
+    }
+
+    /// Whether one caller may hold two connections at once.
+    pub(in crate::db) fn has_room_for_two(&self) -> bool {
+        self.settings.share.min(self.settings.max_connections) > 1
     }
 
     /// After DDL, which may have renamed one.

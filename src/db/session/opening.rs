@@ -28,13 +28,7 @@ pub async fn open<'a>(
         pool.cleanups.done().await;
         Ok(Turn::wait(pool, caller).await)
     });
-    let turn = turn.await.map_err(|fault| match fault {
-        Fault::TimedOut => Fault::refused(
-            Refusal::NoFreeConnection,
-            terms.late("none of max_connections became free"),
-        ),
-        fault => fault,
-    })?;
+    let turn = turn.await.map_err(|fault| terms.in_queue(fault))?;
     let lease = turn.lease(pool.reuse(origin, caller), deadline);
     Ok(open_on(terms, terms.connecting(lease).await?, begin))
 }

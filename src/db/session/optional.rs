@@ -1,13 +1,18 @@
-//! Queries of our own that the call can do without. One that fails, meets a lock or takes long gives
-//! `None`, and the transaction goes on as if it had not run.
+//! Queries of our own that the call can do without. One that fails, meets a lock, takes long or returns
+//! too much gives `None`, and the transaction goes on as if it had not run.
 
 use serde::de::DeserializeOwned;
 
 use crate::db::fault::Fault;
 use crate::db::pipeline::{NO_JIT, ask, borrowed, queue_savepoint, queue_undo, send};
+use crate::db::rows::reader::Rows;
+use crate::db::rows::sink::Sink;
 use crate::db::session::binding;
-use crate::db::session::exchange::Exchange;
+use crate::db::session::exchange::{Exchange, Overflow};
 use crate::db::sql::Sql;
+
+/// Of all the answers to one list of queries.
+const MOST_BYTES: usize = 24 << 20;
 
 /// Queues each query under `settings`, and with at most `longest_ms` to run. All of them together get
 /// at most half of what the call has left. A Sync has to follow.
@@ -42,11 +47,18 @@ pub async fn read<T: DeserializeOwned>(
     queries: usize,
 ) -> Result<Vec<Option<Vec<T>>>, Fault> {
     exchange.opened().await?;
-    let mut answers = Vec::new();
+    let (mut answers, mut room) = (Vec::new(), MOST_BYTES);
     for _ in 0..queries {
-        answers.push(match exchange.records().await {
+        let mut rows = Rows::new(u32::MAX, room);
+        answers.push(match exchange.reply(&mut rows, Overflow::Drain).await {
             Err(Fault::Server(_)) => None,
-            records => Some(records?),
+            Err(fault) => return Err(fault),
+            Ok(_) if rows.cut.is_some() => None,
+            Ok(_) => {
+                exchange.check_encoding(&rows)?;
+                room = room.saturating_sub(rows.sink.size());
+                Some(rows.records()?)
+            }
         });
         exchange.finish_segment().await?;
     }

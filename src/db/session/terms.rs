@@ -34,6 +34,17 @@ impl Terms<'_> {
         })
     }
 
+    /// What a fault means while the call waits for one of `max_connections`.
+    pub fn in_queue(&self, fault: Fault) -> Fault {
+        match fault {
+            Fault::TimedOut => Fault::refused(
+                Refusal::NoFreeConnection,
+                self.late("none of max_connections became free"),
+            ),
+            fault => fault,
+        }
+    }
+
     pub fn late(&self, what: &str) -> String {
         format!("{what} within the timeout of {:?}.", self.deadline.timeout())
     }

@@ -43,6 +43,8 @@ pub struct Allowed {
     /// The tables that it has made and filled.
     pub scratch: Vec<Scratch>,
     pub changed: Vec<Touched>,
+    pub is_plain: bool,
+    pub has_changed_structure: bool,
     pub transaction: Option<Transaction>,
 }
 
@@ -160,7 +162,15 @@ impl Attempt<'_> {
         }
         exchange.catch_up().await?;
         let changed = evidence.changed().cloned().collect();
-        Ok(Outcome::Allowed(Box::new(Allowed { effect, returned, scratch, changed, transaction })))
+        Ok(Outcome::Allowed(Box::new(Allowed {
+            effect,
+            returned,
+            scratch,
+            changed,
+            is_plain: evidence.is_plain(),
+            has_changed_structure: evidence.has_changed_structure()?,
+            transaction,
+        })))
     }
 }
 

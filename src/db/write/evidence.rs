@@ -103,6 +103,12 @@ impl Evidence<'_> {
         Ok(has_changed)
     }
 
+    /// Whether it is one `INSERT`, `UPDATE`, `DELETE` or `MERGE` that has changed rows of its target.
+    pub fn is_plain(&self) -> bool {
+        let changes_rows = |tag| matches!(command(tag), "INSERT" | "UPDATE" | "DELETE" | "MERGE");
+        matches!(&self.tags[..], [tag] if changes_rows(tag) && !tag.ends_with(" 0"))
+    }
+
     /// Whether a statement changes rows from inside a function or procedure, where no plan shows it.
     pub fn is_opaque(&self) -> bool {
         self.tags.iter().any(|tag| matches!(command(tag), "SELECT" | "CALL"))

@@ -39,4 +39,4 @@ pub use intent::{Intent, Write};
 pub(super) use retry::run;
 pub use scratch::ScratchOwner;
 pub use settled::Settled;
-pub use versions::{Captured, Cell, Row, RowChange, Versions};
+pub use versions::{Author, Captured, Cell, Row, RowChange, Versions};

@@ -41,7 +41,15 @@ pub async fn run<'a>(
         };
         match terms.deadline.guard(GRACE, attempt.run(&mut exchange, &mut progress)).await {
             Ok(Outcome::Allowed(allowed)) => {
-                let Allowed { effect, returned, scratch, changed, transaction } = *allowed;
+                let Allowed {
+                    effect,
+                    returned,
+                    scratch,
+                    changed,
+                    is_plain,
+                    has_changed_structure,
+                    transaction,
+                } = *allowed;
                 let (sequences, scratch) = (progress.sequences, owner.zip(Some(scratch)));
                 return Ok(Settled {
                     exchange,
@@ -49,6 +57,8 @@ pub async fn run<'a>(
                     returned,
                     sequences,
                     changed,
+                    is_plain,
+                    has_changed_structure,
                     transaction,
                     scratch,
                 });

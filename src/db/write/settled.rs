@@ -29,10 +29,14 @@ const LAST_CHANCE: Duration = Duration::from_millis(1500);
 pub struct Settled<'a> {
     pub(super) exchange: Exchange<'a>,
     pub effect: Effect,
+    /// By DDL, or by a trigger of a table tool's statement.
+    pub has_changed_structure: bool,
     pub(super) returned: Returned,
     pub(super) sequences: Sequences,
     /// The tables whose rows have changed.
     pub(super) changed: Vec<Touched>,
+    /// It was one `INSERT`, `UPDATE`, `DELETE` or `MERGE`, which has changed rows of its target.
+    pub(super) is_plain: bool,
     pub(super) transaction: Option<Transaction>,
     /// The tables that the write has made and filled, and whose they become by a commit.
     pub(super) scratch: Option<(ScratchOwner, Vec<Scratch>)>,
@@ -45,8 +49,10 @@ impl Settled<'_> {
             return Ok(Vec::new());
         }
         let terms = self.exchange.terms;
-        let captured =
-            terms.deadline.guard(GRACE, capture(&mut self.exchange, &self.changed)).await;
+        let captured = terms
+            .deadline
+            .guard(GRACE, capture(&mut self.exchange, &self.changed, self.is_plain))
+            .await;
         captured.map_err(|fault| terms.explain(fault))
     }
 

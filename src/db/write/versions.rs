@@ -10,23 +10,47 @@ use crate::base::names::TableName;
 pub struct Captured {
     /// As the caller may see it: a partition can stand under its parent's name.
     pub name: TableName,
+    pub oid: u32,
+    pub real_name: TableName,
+    /// The topmost table that it is a partition of, or else itself.
+    pub root: TableName,
+    /// Every change to it was an update.
+    pub is_only_updated: bool,
     /// Or why they could not be seen.
     pub versions: Result<Versions, &'static str>,
 }
 
+#[derive(Default)]
 pub struct Versions {
     pub columns: Vec<Column>,
     /// The positions of the columns that tell all rows apart, if there are such.
     pub key: Vec<usize>,
     pub old: Vec<Row>,
     pub new: Vec<Row>,
+    /// Of each of `new`.
+    pub authors: Vec<Author>,
+    /// The tables that its foreign keys refer to.
+    pub references: Vec<u32>,
+    /// The first and the last second of the transaction, in UTC and in the session's time zone.
+    pub seconds: Vec<[String; 2]>,
 }
 
-#[derive(Deserialize)]
+/// What has written a row.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Author {
+    Statement,
+    Trigger,
+    /// Triggers could have fired, and their rows cannot be told from the caller's.
+    Either,
+}
+
+#[derive(Deserialize, PartialEq)]
 pub struct Column {
     pub name: String,
     /// Under any domain.
     pub type_oid: u32,
+    pub type_modifier: i32,
+    pub is_generated: bool,
 }
 
 /// `None` is NULL.
@@ -40,12 +64,27 @@ pub enum Cell {
 }
 
 /// One row before and after. At least one of the two is there.
+#[derive(Clone, Copy)]
 pub struct RowChange<'a> {
     pub before: Option<&'a Row>,
     pub after: Option<&'a Row>,
+    /// It matters only for an inserted row.
+    pub author: Author,
+}
+
+impl Cell {
+    pub fn start(&self) -> &str {
+        let (Self::Whole(start) | Self::Long { start, .. }) = self;
+        start
+    }
 }
 
 impl Versions {
+    /// The old rows and then the new.
+    pub fn cells(&self) -> impl Iterator<Item = &Option<Cell>> {
+        self.old.iter().chain(&self.new).flatten()
+    }
+
     /// Pairs old and new rows by their key. Without a key the whole row serves as one, so a changed row
     /// shows as deleted and inserted. A row that ends as it began is no change.
     pub fn changes(&self) -> Vec<RowChange<'_>> {
@@ -63,11 +102,15 @@ impl Versions {
             let place = unpaired.get_mut(&identity(before)).and_then(Vec::pop);
             let after = place.and_then(|place| inserted.remove(&place));
             if after != Some(before) {
-                changes.push(RowChange { before: Some(before), after });
+                changes.push(RowChange { before: Some(before), after, author: Author::Statement });
             }
         }
-        changes
-            .extend(inserted.into_values().map(|row| RowChange { before: None, after: Some(row) }));
+        let insert = |(place, row): (usize, _)| RowChange {
+            before: None,
+            after: Some(row),
+            author: self.authors[place],
+        };
+        changes.extend(inserted.into_iter().map(insert));
         changes
     }
 }
@@ -81,8 +124,13 @@ mod tests {
             let row = |row: &&str| row.chars().map(|it| Some(Cell::Whole(it.into()))).collect();
             rows.iter().map(row).collect()
         };
-        let versions =
-            Versions { columns: Vec::new(), key: key.into(), old: rows(old), new: rows(new) };
+        let versions = Versions {
+            key: key.into(),
+            old: rows(old),
+            new: rows(new),
+            authors: vec![Author::Statement; new.len()],
+            ..Default::default()
+        };
         let text = |row: Option<&Row>| {
             let cells = row.into_iter().flatten().flatten();
             String::from_iter(

@@ -17,10 +17,10 @@ const LONGEST_QUESTION: usize = 100_000;
 
 /// The `params` of the request that asks. The counts come first, where no statement can hide them.
 pub fn question(tool: &str, proposal: &Proposal) -> Result<Value> {
-    let Proposal { database, statements, effect, diff, .. } = proposal;
+    let Proposal { database, statements, effect, diff, remarks, .. } = proposal;
     let mut parts = vec![
         format!("Approve {} on {}? A dry run gave:", name(tool), name(database)),
-        fenced(effect_lines(effect).iter().map(|line| format!("- {line}"))),
+        fenced(effect_lines(effect).iter().chain(remarks).map(|line| format!("- {line}"))),
     ];
     let rows = Vec::from_iter(diff.iter().flat_map(TableDiff::lines));
     if !rows.is_empty() {

@@ -1,7 +1,8 @@
 //! What the files alone give reason to report.
 
 use super::finding::Finding;
-use crate::config::{Config, Listen, Mode};
+use crate::config::{Config, Listen, Mode, Undo};
+use crate::tools::history::{LIST_WRITES, UNDO};
 use crate::tools::registry;
 
 pub fn reports(config: &Config) -> Vec<Finding> {
@@ -21,6 +22,12 @@ pub fn reports(config: &Config) -> Vec<Finding> {
         ));
     }
     for tool in &config.catalog.tools {
+        if registry::named(&tool.name).is_some() {
+            reports.push(format!(
+                "tool {} has the name of a built-in tool, which is therefore not served.",
+                tool.name
+            ));
+        }
         let (own, all) = (tool.limits, config.limits);
         let raised = [
             ("rows", own.rows > all.rows, own.rows.to_string()),
@@ -47,7 +54,8 @@ pub fn reports(config: &Config) -> Vec<Finding> {
 }
 
 fn why_not_served(config: &Config, name: &str, databases: &[String]) -> Option<&'static str> {
-    let Some(builtin) = registry::named(name) else {
+    let is_taken = config.catalog.tools.iter().any(|tool| tool.name == name);
+    let Some(builtin) = registry::named(name).filter(|_| !is_taken) else {
         return match config.catalog.tools.iter().find(|tool| tool.name == name) {
             Some(tool) if tool.databases.iter().any(|name| databases.contains(name)) => None,
             Some(_) => Some("it offers none of the caller's databases"),
@@ -57,6 +65,8 @@ fn why_not_served(config: &Config, name: &str, databases: &[String]) -> Option<&
     let mut theirs = config.databases.iter().filter(|database| databases.contains(&database.name));
     if builtin.needs > config.free_sql {
         Some("free_sql does not allow it")
+    } else if config.undo == Undo::Off && [UNDO, LIST_WRITES].contains(&name) {
+        Some("undo is off")
     } else if databases.is_empty() && builtin.takes_database() {
         Some("the caller has no database")
     } else if builtin.writes() && !theirs.any(|database| database.has_login("write")) {

@@ -14,7 +14,7 @@ use super::program::{Finished, binary, run};
 /// The token of the caller that every [`Config`] starts with.
 pub const TOKEN: &str = "apm_token_of_the_tester";
 
-pub const BUILT_IN_TOOLS: [&str; 18] = [
+pub const BUILT_IN_TOOLS: [&str; 20] = [
     "list_databases",
     "list_schemas",
     "list_tables",
@@ -33,6 +33,8 @@ pub const BUILT_IN_TOOLS: [&str; 18] = [
     "execute_sql",
     "execute_batch",
     "execute_ddl",
+    "undo",
+    "list_writes",
 ];
 
 /// Change the fields at will: the two files are written whenever a command is made.

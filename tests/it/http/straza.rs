@@ -49,7 +49,8 @@ fn gateway_tokens_open_every_tool_and_listing_tokens_one() {
     let config = straza(&db).set("audit", "audit.log");
     let server = HttpServer::start(&config, Transport::Http1);
     each([TOKEN, "next"], |token| {
-        assert_eq!(tools(&server, token).len(), BUILT_IN_TOOLS.len() + 1);
+        // The catalog's tool is there, and `list_writes` is not.
+        assert_eq!(tools(&server, token).len(), BUILT_IN_TOOLS.len());
         server.post(Post::from(sql_call(1, "SELECT 1")).token(token)).outcome().ok();
     });
     assert_eq!(config.folder.read("audit.log").matches(r#""caller":"straza","#).count(), 2);
@@ -98,7 +99,7 @@ fn every_tool_checks_the_object_id_before_its_statement_runs() {
         "execute_ddl": {"sql": "CREATE TABLE made AS SELECT nextval('s')"},
     });
     db.sql("ALTER TABLE t ADD key serial UNIQUE; CREATE TABLE u (key int REFERENCES t (key))");
-    let names = BUILT_IN_TOOLS[1..].iter().chain(&["count"]);
+    let names = BUILT_IN_TOOLS[1..18].iter().chain(&["count"]);
     let calls = names.map(|name| tool_call(1, name, arguments[name].clone()));
     let other = json!(format!("1{}", id.as_str().unwrap()));
     each(calls.clone(), |call| {

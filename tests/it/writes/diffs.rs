@@ -1,4 +1,4 @@
-//! The rows that a dry run shows.
+//! The rows that a write shows.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -129,7 +129,7 @@ fn sorted(row: &Value) -> String {
 }
 
 #[test]
-fn a_diff_turns_the_dump_before_a_random_write_into_the_dump_after_it() {
+fn a_diff_is_the_difference_of_two_dumps_and_an_undo_gives_the_first_back() {
     let db = Database::new(TANGLE);
     let client = Config::new(&db).set("limits.write_rows", 1000).serve();
     let (mut random, is_done) = (Random(14), AtomicBool::new(false));
@@ -163,7 +163,8 @@ fn a_diff_turns_the_dump_before_a_random_write_into_the_dump_after_it() {
 }
 
 fn check(db: &Database, client: &Client, sql: &str) {
-    let (mut rows, diff) = (dump(db), diff(client, sql));
+    let (first, diff) = (dump(db), diff(client, sql));
+    let mut rows = first.clone();
     for table in diff.as_array().into_iter().flatten() {
         let name = table["table"].as_str().unwrap().to_owned();
         for change in table["rows"].as_array().unwrap_or_else(|| panic!("{table}")) {
@@ -187,7 +188,20 @@ fn check(db: &Database, client: &Client, sql: &str) {
             }
         }
     }
-    client.execute(sql).ok();
+    let id = client.execute(sql).ok()["undo"].take();
     rows.retain(|_, count| *count != 0);
     assert_eq!(rows, dump(db));
+    if id.is_string() {
+        // Only the history may differ, to which the trigger adds once more.
+        let undone = client.call("undo", json!({"id": id, "remove": []})).ok();
+        assert!(
+            undone["differs"].as_array().unwrap().iter().all(|it| it["table"] == "history"),
+            "{undone}"
+        );
+        let [first, last] = [first, dump(db)].map(|rows| {
+            Vec::from_iter(rows.into_iter().filter(|((table, _), _)| table != "history"))
+        });
+        assert_eq!(first, last);
+        client.execute(sql).ok();
+    }
 }

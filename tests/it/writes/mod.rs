@@ -9,6 +9,7 @@ mod random;
 mod reports;
 mod sequences;
 mod surprises;
+mod undo;
 
 /// Deleting author 1 takes 2 books and 3 loans with it. The write login owns the tables.
 const CASCADE: &str = "

@@ -139,7 +139,7 @@ fn a_refusal_names_only_the_tables_that_change_most() {
 #[test]
 fn what_postgres_passes_over_or_cascades_to_is_noted() {
     let db = Database::new(&format!("CREATE TABLE theirs (id int); {CASCADE}"));
-    let client = Config::new(&db).serve();
+    let client = Config::new(&db).set("undo", "off").serve();
     let raise = |level| format!("DO $$ BEGIN RAISE {level} '%', repeat('x', 5000); END $$");
     let floods =
         "DO $$ BEGIN FOR i IN 1..50 LOOP RAISE NOTICE 'x'; END LOOP; RAISE WARNING 'late'; END $$";

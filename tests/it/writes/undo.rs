@@ -1,0 +1,206 @@
+//! An undo is right, or it refuses and changes nothing.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Client, Config, Database, Outcome, each};
+
+const SHOP: &str = r#"
+    CREATE TABLE members (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, name text UNIQUE, n int,
+      twice int GENERATED ALWAYS AS (2 * n) STORED, friend int REFERENCES members);
+    CREATE TABLE loans (id serial PRIMARY KEY, member int REFERENCES members ON DELETE CASCADE);
+    CREATE TABLE odd (j json, b jsonb, f float8, m numeric, at timestamptz, span interval, raw bytea,
+      tags text[], spot point, c char(3), long text);
+    INSERT INTO members (name, n, friend) VALUES ('Ada', 1, 2), ('Bob', 2, 1), ('Cy', 3, NULL);
+    INSERT INTO loans (member) VALUES (1), (2);
+    INSERT INTO odd SELECT '{"a":  1}', 'null', 0.1::float8 + 0.2, 1.500, '2024-02-03 04:05:06.7+02',
+      '-1 day +2 hours', '\x00ff', '{NULL,"NULL",""}', '(1,2)', 'a', repeat('é' || chr(39), 4000) FROM generate_series(1, 3);
+    INSERT INTO odd DEFAULT VALUES;
+    ALTER ROLE :write SET DateStyle = 'SQL, DMY'; ALTER ROLE :write SET TimeZone = 'Asia/Kolkata';
+    ALTER ROLE :write SET IntervalStyle = sql_standard;"#;
+const DUMP: &str = "SELECT t::text FROM members t UNION ALL SELECT t::text FROM loans t
+    UNION ALL SELECT md5(t::text) FROM odd t ORDER BY 1";
+
+#[track_caller]
+fn id_of(client: &Client, sql: &str) -> Value {
+    let result = client.execute(sql).ok();
+    assert!(result["undo"].is_string(), "{result}");
+    result["undo"].clone()
+}
+
+fn undo(client: &Client, id: &Value) -> Outcome {
+    client.call("undo", json!({"id": id}))
+}
+
+#[test]
+fn values_come_back_exactly_and_an_undo_can_be_undone() {
+    let db = Database::new(SHOP);
+    let (client, first) = (Config::new(&db).serve(), db.sql(DUMP));
+    let writes = [
+        "DELETE FROM members WHERE id < 3",
+        "UPDATE members SET n = NULL, name = name || '!'",
+        "DELETE FROM odd",
+        "UPDATE odd SET b = NULL, f = 1 WHERE ctid <> (SELECT min(ctid) FROM odd)",
+        "INSERT INTO odd SELECT * FROM odd",
+        "WITH new AS (INSERT INTO members (name) VALUES ('Di') RETURNING id) INSERT INTO loans (member) TABLE new",
+    ];
+    each(writes, |sql| {
+        let id = id_of(&client, sql);
+        let second = db.sql(DUMP);
+        assert_ne!(first, second);
+        let undone = undo(&client, &id).ok();
+        assert_eq!((db.sql(DUMP), &undone["differs"]), (first.clone(), &json!([])));
+        undo(&client, &id).error_with("query_rejected", &["undone already"]);
+        let again = undo(&client, &undone["undo"]).ok();
+        assert_eq!(db.sql(DUMP), second);
+        undo(&client, &again["undo"]).ok();
+    });
+    let listed = client.call("list_writes", "{}");
+    assert_eq!(
+        (&listed.column("tool")[0], &listed.column("undoable")[0]),
+        (&json!("undo"), &json!(true))
+    );
+    assert_eq!(listed.column("undoable")[1], false);
+}
+
+#[test]
+fn later_work_is_never_overwritten_or_deleted() {
+    let cases = [
+        (
+            "UPDATE members SET n = 9",
+            "UPDATE members SET name = 'Eve' WHERE id = 3",
+            r#"since the write. Rows: {"id":3}"#,
+        ),
+        ("UPDATE members SET n = 9", "DELETE FROM members WHERE id = 3", "changed or gone"),
+        (
+            "INSERT INTO members (name) VALUES ('Di')",
+            "INSERT INTO loans (member) VALUES (4)",
+            "did not touch",
+        ),
+        ("DELETE FROM members WHERE id = 3", "INSERT INTO members (name) VALUES ('Cy')", "23505"),
+        ("UPDATE odd SET f = 1", "UPDATE odd SET m = 2", "changed or gone"),
+        ("DELETE FROM loans", "ALTER TABLE loans ADD due date", "structure has changed"),
+    ];
+    each(cases, |(write, later, why)| {
+        let db = Database::new(SHOP);
+        let client = Config::new(&db).serve();
+        let id = id_of(&client, write);
+        db.sql(later);
+        let (before, refusal) = (db.sql(DUMP), undo(&client, &id));
+        assert!(
+            refusal.refused().contains(why) && refusal.text.contains("not applied"),
+            "{}",
+            refusal.text
+        );
+        assert_eq!(db.sql(DUMP), before);
+    });
+}
+
+#[test]
+fn a_trigger_s_changes_need_consent_and_its_history_stays() {
+    let db = Database::new(
+        "CREATE TABLE users (id int PRIMARY KEY, pin text, n int, updated_at timestamptz); CREATE TABLE history (id int);
+         INSERT INTO users VALUES (1, 'old', 0, '2020-01-01');
+         CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+           IF NEW.pin <> OLD.pin THEN NEW.pin = md5(NEW.pin); END IF; NEW.updated_at = now();
+           INSERT INTO history VALUES (NEW.id); RETURN NEW; END $$;
+         CREATE TRIGGER touch BEFORE INSERT OR UPDATE ON users FOR EACH ROW EXECUTE FUNCTION touch()",
+    );
+    let client = Config::new(&db).serve();
+    let counts = || db.sql("SELECT (SELECT count(*) FROM users), count(*) FROM history");
+    let differs =
+        undo(&client, &id_of(&client, "UPDATE users SET n = 1")).ok()["differs"].to_string();
+    assert!(differs.contains("updated_at") && differs.contains("kept"), "{differs}");
+    assert_eq!((db.sql("SELECT n FROM users"), counts()), ("0".into(), "1|2".into()));
+
+    let id = id_of(&client, "UPDATE users SET pin = 'new'");
+    undo(&client, &id).error_with("query_rejected", &["accept", "Columns: pin"]);
+    client.call("undo", json!({"id": id, "accept": ["pin"], "remove": ["history"]})).ok();
+    assert_eq!(counts(), "1|3");
+
+    undo(&client, &id_of(&client, "INSERT INTO users VALUES (2)")).ok();
+    assert_eq!(counts(), "1|4");
+    let id = id_of(&client, "DO $$ BEGIN INSERT INTO users VALUES (2); END $$");
+    undo(&client, &id).error_with("query_rejected", &["remove", "public.users", "public.history"]);
+    client.call("undo", json!({"id": id, "remove": ["users"]})).ok();
+    assert_eq!(counts(), "1|5");
+}
+
+#[test]
+fn a_write_that_cannot_be_undone_says_so_or_is_refused() {
+    let db = Database::new(&format!("{SHOP} ALTER TABLE odd OWNER TO :write"));
+    let huge = "UPDATE odd SET long = repeat('x', 2000000) WHERE j IS NULL";
+    let strict = Config::new(&db).set("undo.required", true).serve();
+    strict.execute(huge).error_with("query_rejected", &["over 1 MB", "not applied"]);
+    let client = Config::new(&db).serve();
+    let ddl = client.call("execute_ddl", json!({"sql": "CREATE INDEX ON odd (f)"}));
+    for result in [client.execute(huge).ok(), ddl.ok()] {
+        assert!(
+            result.get("undo") == Some(&json!(null))
+                && result["note"].to_string().contains("cannot be undone")
+        );
+    }
+    let off =
+        Config::new(&db).set("undo", "off").serve().execute("DELETE FROM loans WHERE id = 1").ok();
+    assert!(off.get("undo").is_none() && off.get("diff").is_none());
+    // Each process is another holder of records.
+    undo(&strict, &id_of(&client, "DELETE FROM loans")).error_with("invalid_input", &["no write"]);
+}
+
+#[test]
+fn twenty_writers_on_two_connections_each_get_their_rows_and_one_undo() {
+    let db =
+        Database::new("CREATE TABLE t AS SELECT i AS id, 0 AS n FROM generate_series(1, 20) i");
+    let client = Config::new(&db).set("databases.db.max_connections", 2).serve();
+    let start =
+        |id| client.start("execute_sql", json!({"sql": format!("DELETE FROM t WHERE id = {id}")}));
+    for call in Vec::from_iter((1..=20).map(start)) {
+        let id = client.outcome(call).ok()["undo"].take();
+        let both = [(); 2].map(|()| client.start("undo", json!({"id": id})));
+        assert_eq!(both.into_iter().filter(|call| !client.outcome(*call).is_error).count(), 1);
+    }
+    assert_eq!(db.sql("SELECT count(*), count(DISTINCT id) FROM t"), "20|20");
+}
+
+#[test]
+fn a_catalog_s_tool_keeps_a_name_that_a_later_built_in_one_has() {
+    let db = Database::new("");
+    let entry =
+        json!({"description": "Ours.", "mode": "read", "databases": ["db"], "login": "read"});
+    let config = Config::new(&db).catalog("-- name: undo\nSELECT 7", json!({"undo": entry}));
+    assert!(config.check().found("report", &["undo", "not served"]));
+    assert_eq!(config.serve().call("undo", "{}").rows(), json!([[7]]));
+}
+
+#[test]
+fn changed_keys_and_shifted_values_are_undone_as_updates() {
+    let db = Database::new(
+        "CREATE TABLE o (id int PRIMARY KEY, c int UNIQUE); INSERT INTO o VALUES (1, 1), (2, 2);
+         CREATE TABLE p (id int PRIMARY KEY, c int UNIQUE); INSERT INTO p VALUES (1, 1);
+         CREATE TABLE uses (c int REFERENCES p (c) ON DELETE CASCADE); INSERT INTO uses VALUES (1)",
+    );
+    let dump = || db.sql("TABLE o UNION ALL TABLE p UNION ALL SELECT 0, c FROM uses ORDER BY 1, 2");
+    let (client, first) = (Config::new(&db).serve(), dump());
+    each(["UPDATE o SET c = c - 1", "UPDATE p SET id = 2"], |sql| {
+        undo(&client, &id_of(&client, sql)).ok();
+        assert_eq!(dump(), first);
+    });
+}
+
+#[test]
+fn a_trigger_that_rewrites_or_keeps_the_inserted_row_gets_no_half_undo() {
+    let db = Database::new(
+        "CREATE TABLE t (id int PRIMARY KEY, n int); CREATE TABLE history (id int);
+         CREATE FUNCTION again() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+           INSERT INTO history VALUES (NEW.id); UPDATE t SET n = coalesce(n, 0) + 1; RETURN NULL; END $$;
+         CREATE TRIGGER again AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION again();
+         CREATE TRIGGER soft BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION again()",
+    );
+    let client = Config::new(&db).serve();
+    let id = id_of(&client, "INSERT INTO t VALUES (1)");
+    undo(&client, &id).error_with("query_rejected", &["remove", "public.t"]);
+    let remove = json!({"id": id, "remove": ["t"]});
+    client.call("undo", &remove).error_with("query_rejected", &["keeps rows"]);
+    db.sql("DROP TRIGGER soft ON t");
+    client.call("undo", &remove).ok();
+    assert_eq!(db.sql("TABLE t"), "");
+}
