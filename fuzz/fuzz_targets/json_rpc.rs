@@ -28,6 +28,8 @@ static ENDPOINT: LazyLock<Arc<Endpoint>> = LazyLock::new(|| {
     std::fs::create_dir(&folder).unwrap();
     let dsn = format!("host='{}' user=app dbname=db", folder.display());
     let settings = FlagSettings {
+        approve_writes: false,
+        undo: adaptive_pg_mcp::config::Undo::On,
         limits: Limits {
             rows: 10,
             bytes: 1000,
