@@ -51,7 +51,7 @@ const ENDINGS: [(&str, usize); 15] = [
     ("ation", 5),
     ("ment", 3),
     ("ated", 5),
-    ("ion", 4),
+    ("ion", 5),
     ("ing", 3),
     ("iti", 5),
     ("anc", 5),
