@@ -15,6 +15,11 @@ pub fn shortened(text: &str, most: usize) -> String {
     }
 }
 
+/// The start of a value, marked with the size of the whole.
+pub fn clipped(start: &str, bytes: u64) -> String {
+    format!("{start}…[{bytes} bytes]")
+}
+
 /// Quotes a caller's text in a message, cut so that a huge one does not come back whole.
 pub fn quoted(text: &str) -> String {
     format!("{:?}", shortened(text, 80))

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use crate::base::error::Result;
 use crate::db::deadline::GRACE;
 use crate::db::fault::Fault;
-use crate::db::pipeline::{BEGIN_READ, send};
+use crate::db::pipeline::BEGIN_READ;
 use crate::db::session::exchange::Exchange;
 use crate::db::session::terms::Terms;
 use crate::db::session::{ending, opening, optional};
@@ -38,9 +38,6 @@ async fn ask_all<T: DeserializeOwned>(
 ) -> Result<Vec<Option<Vec<T>>>, Fault> {
     opening::check_identity(exchange).await?;
     optional::queue(exchange, queries, &[], LONGEST_MS).await?;
-    exchange.sync();
-    send(exchange.outbox(), "ROLLBACK");
-    exchange.queue_reset();
-    exchange.sync();
+    exchange.queue_cleanup(None);
     optional::read(exchange, queries.len()).await
 }

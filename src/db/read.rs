@@ -252,7 +252,7 @@ async fn run(
     if let Some(watch) = &watch {
         watch.queue_after(exchange);
     }
-    queue_cleanup(exchange, read);
+    exchange.queue_cleanup(read.after.as_ref());
 
     exchange.opened().await?;
     if let Some(watch) = &mut watch {
@@ -274,17 +274,6 @@ async fn run(
         Some(watch) => finish_for_caller(exchange, &watch, rows, report).await?,
         None => Some(Vec::new()),
     }))
-}
-
-/// There are two Syncs, or an error would skip the cleanup.
-fn queue_cleanup(exchange: &mut Exchange<'_>, read: &Read) {
-    exchange.sync();
-    send(exchange.outbox(), "ROLLBACK");
-    exchange.queue_reset();
-    if let Some(sql) = &read.after {
-        send(exchange.outbox(), sql.as_str());
-    }
-    exchange.sync();
 }
 
 /// Reads what a caller is told besides the rows. Returns the tables whose policies applied, or

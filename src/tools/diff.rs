@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use crate::base::names::TableName;
+use crate::base::text::clipped;
 use crate::db::{Author, Captured, Cell, Param, Row, RowChange, Sql, Target, Versions, oid, value};
 use crate::tools::context::Context;
 
@@ -192,12 +193,10 @@ fn as_json(type_oid: u32, cell: Option<&Cell>) -> Box<RawValue> {
             value::raw(oid::TEXT, text)
         }
         Some(Cell::Whole(text)) if let Some((end, _)) = text.char_indices().nth(LONGEST_VALUE) => {
-            value::raw(oid::TEXT, &format!("{}…[{} bytes]", &text[..end], text.len()))
+            value::raw(oid::TEXT, &clipped(&text[..end], text.len() as u64))
         }
         Some(Cell::Whole(text)) => value::raw(type_oid, text),
-        Some(Cell::Long { start, bytes, .. }) => {
-            value::raw(oid::TEXT, &format!("{start}…[{bytes} bytes]"))
-        }
+        Some(Cell::Long { start, bytes, .. }) => value::raw(oid::TEXT, &clipped(start, *bytes)),
     }
 }
 

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::db::rows::types::oid::FIRST_USER_OID;
+
 /// Two let one backend start while the other serves.
 const LEAST_SPARES: usize = 2;
 /// An agent that makes several calls at once tends to do so again at its next step.
 const BURST_REMEMBERED_FOR: Duration = Duration::from_secs(60);
 const MOST_TABLES: usize = 8;
-/// The objects below this are the system's.
-const FIRST_USER_OID: u32 = 16384;
 
 #[derive(Default)]
 pub(in crate::db) struct Demand {

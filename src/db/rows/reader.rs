@@ -11,6 +11,7 @@ use super::sink::Sink;
 use super::types::oid;
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
+use crate::base::text::clipped;
 
 /// The rows of one statement, as far as they fit the budget.
 #[derive(Debug)]
@@ -119,7 +120,7 @@ impl<S: Sink> Rows<S> {
     fn add_clipped(&mut self, index: usize, start: &[u8], size: usize) {
         // The cut may have fallen inside a character.
         let start = start.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        let text = format!("{start}…[{size} bytes]");
+        let text = clipped(start, size as u64);
         self.sink.value(self.count, index, oid::TEXT, Some(text.as_bytes()));
     }
 

@@ -14,6 +14,8 @@ const REMEMBERED_FOR: Duration = Duration::from_secs(60);
 
 /// OIDs that are the same in every Postgres.
 pub mod oid {
+    /// The objects below this are the system's.
+    pub const FIRST_USER_OID: u32 = 16384;
     pub const BOOL: u32 = 16;
     pub const INT8: u32 = 20;
     pub const INT2: u32 = 21;

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use crate::db::deadline::GRACE;
 use crate::db::fault::Fault;
-use crate::db::pipeline::{RESET, send};
+use crate::db::pipeline::RESET;
 use crate::db::pool::{Lease, MOMENT};
 use crate::db::session::exchange::{Exchange, Reset, not_utf8};
 
@@ -15,11 +15,7 @@ use crate::db::session::exchange::{Exchange, Reset, not_utf8};
 /// `outcome` comes back, unless the ending shows a better explanation.
 pub async fn end<T>(mut exchange: Exchange<'_>, outcome: Result<T, Fault>) -> Result<T, Fault> {
     if exchange.reset == Reset::NotQueued {
-        // An error among the statements queued so far must not skip the cleanup.
-        exchange.sync();
-        send(exchange.outbox(), "ROLLBACK");
-        exchange.queue_reset();
-        exchange.sync();
+        exchange.queue_cleanup(None);
     }
     let patience = match outcome {
         Err(Fault::Broken(_) | Fault::Terminated(_)) => return outcome,

@@ -106,6 +106,18 @@ impl<'a> Exchange<'a> {
         Ok(describe(self.outbox(), sql.as_str(), &borrowed(values), max_rows)?)
     }
 
+    /// Queues the rollback, the reset and `after`. The first Sync keeps an error among the statements
+    /// queued so far from skipping them.
+    pub fn queue_cleanup(&mut self, after: Option<&Sql>) {
+        self.sync();
+        send(self.outbox(), "ROLLBACK");
+        self.queue_reset();
+        if let Some(sql) = after {
+            send(self.outbox(), sql.as_str());
+        }
+        self.sync();
+    }
+
     /// Queues the reset of the session, which has to follow the end of the transaction directly.
     pub fn queue_reset(&mut self) {
         let server = self.terms.pool.login.server();

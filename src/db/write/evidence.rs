@@ -10,10 +10,10 @@ use super::intent::Intent;
 use crate::base::names::TableName;
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
+use crate::db::rows::types::oid::FIRST_USER_OID;
 use crate::db::session::exchange::command;
 
 pub const FOREIGN: &str = "foreign table";
-const FIRST_USER_OID: u32 = 16384;
 /// Has one row per large object, so it counts like a user's table.
 const LARGE_OBJECTS: &str = "pg_largeobject_metadata";
 /// Catalogs that change when a large object is written or statistics are gathered.

@@ -28,9 +28,13 @@ const NAMES: &str = with_visible!(
 const EXTENSION: &str = "SELECT n.nspname FROM pg_extension e
     JOIN pg_namespace n ON n.oid = e.extnamespace WHERE e.extname = $1";
 
+pub fn is_system_schema(name: &str) -> bool {
+    name.starts_with("pg_") || name == "information_schema"
+}
+
 /// The map of what the caller may use: the system's schema of this name, or else all others.
 pub async fn chart(context: &Context<'_>, schema: Option<&str>) -> Result<Chart> {
-    let system = schema.filter(|name| name.starts_with("pg_") || *name == "information_schema");
+    let system = schema.filter(|name| is_system_schema(name));
     // A write's login may see more than the login that the kept maps were made on.
     let is_read_login =
         context.database.pool("read").is_some_and(|pool| Arc::ptr_eq(pool, context.target.pool));

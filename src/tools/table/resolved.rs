@@ -13,7 +13,7 @@ use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::definition::Subject;
 use crate::tools::discover::hints;
-use crate::tools::discover::lookup::{MOST_NAMES, missing_table};
+use crate::tools::discover::lookup::{MOST_NAMES, is_system_schema, missing_table};
 
 const NAME_ALONE: &str = "table takes the name alone, and schema the schema.";
 
@@ -195,7 +195,7 @@ fn check(context: &Context, name: &Name, schema: Option<&str>) -> Result<()> {
     if !context.permit.has_table(schema, table) {
         return Err(with_form(context.permit.refuse_table(given, table), name));
     }
-    match schema.filter(|schema| schema.starts_with("pg_") || *schema == "information_schema") {
+    match schema.filter(|schema| is_system_schema(schema)) {
         Some(schema) if context.verified.hides_system_schemas => Err(ToolError::refused(
             Refusal::SystemSchema,
             format!(
