@@ -6,6 +6,7 @@ free_sql: read-write
 limits: { rows: 1000, bytes: 40000, timeout: 30s, write_rows: 100 }
 access: ./access.yaml
 catalog: ./catalog
+undo: { folder: ./undo }
 databases:
   library:
     description: A lending library's authors, books, members, loans and holds.

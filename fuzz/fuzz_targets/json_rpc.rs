@@ -30,6 +30,7 @@ static ENDPOINT: LazyLock<Arc<Endpoint>> = LazyLock::new(|| {
     let settings = FlagSettings {
         approve_writes: false,
         undo: adaptive_pg_mcp::config::Undo::On,
+        records: Default::default(),
         limits: Limits {
             rows: 10,
             bytes: 1000,

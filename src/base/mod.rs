@@ -5,6 +5,7 @@ pub mod cancel;
 pub mod decimal;
 pub mod error;
 pub mod escape;
+pub mod files;
 mod hidden;
 pub mod json;
 pub mod limits;

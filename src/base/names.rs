@@ -49,4 +49,8 @@ impl PrincipalId {
     pub fn new(name: &str) -> Self {
         Self(name.into())
     }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
 }

@@ -73,6 +73,8 @@ pub enum Refusal {
     Undo,
     /// A write could not be undone, and that is required.
     Irreversible,
+    /// A file of the server's could not be read or written.
+    Disk,
     /// The caller is over a rate limit, or the server is shutting down.
     NotAdmitted,
 }

@@ -15,7 +15,7 @@ use crate::base::refusal::Refusal;
 use crate::base::text;
 use crate::base::{calendar, random};
 use crate::config::Audit;
-use crate::db::{Change, Replaced};
+use crate::db::{Change, Effect, Replaced};
 use crate::server::audit_file;
 use crate::tools::definition::Subject;
 
@@ -65,6 +65,11 @@ impl Record {
 
     pub fn elapsed_ms(&self) -> u64 {
         self.started.elapsed().as_millis() as u64
+    }
+
+    pub fn note(&mut self, effect: &Effect) {
+        self.entry.changes.clone_from(&effect.all_changes);
+        self.entry.replaced.clone_from(&effect.replaced);
     }
 
     /// Made on first use, as most calls never need one.

@@ -1,7 +1,8 @@
 //! One tool call, from its arguments to its line in the audit log.
 //!
 //! `admit` ties the call to a snapshot and a tool. `run` then leads it through `permit`, which finds
-//! its database, through `commit` if it writes, and at last through `audit`.
+//! its database, through `writing` if it writes, and at last through `audit`. A write is first a
+//! `trial`, which only `commit` makes last.
 
 mod admit;
 mod approval;
@@ -11,6 +12,7 @@ mod permit;
 mod request;
 mod run;
 mod trial;
+mod writing;
 
 pub use admit::Admission;
 pub use approval::{Approved, Proposal};

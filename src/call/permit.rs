@@ -8,6 +8,7 @@ use crate::call::request::Request;
 use crate::db;
 use crate::db::{Deadline, Target};
 use crate::tools::database::Verified;
+use crate::tools::history::shelf::Shelf;
 use crate::tools::{Context, Sight, Tool, arguments};
 
 /// Checks that the caller may use the database, and that the database has passed its checks.
@@ -55,7 +56,7 @@ pub async fn context<'c>(
                 resolved_table,
                 database,
                 sight,
-                records: &request.server.records,
+                shelf: Shelf { place: &snapshot.records, memory: &request.server.records },
             })
         }
     }

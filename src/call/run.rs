@@ -13,7 +13,7 @@ use crate::call::admit::Admission;
 use crate::call::approval::{Approved, Proposal};
 use crate::call::audit::Record;
 use crate::call::request::Request;
-use crate::call::{commit, permit};
+use crate::call::{permit, writing};
 use crate::db::Deadline;
 use crate::observe::{Event, emit};
 use crate::server::Server;
@@ -91,7 +91,7 @@ impl<'a> Call<'a> {
         let context = permit::context(request, *limits, &deadline).await?;
         let output = match tool.writes {
             // Boxed, or every read would carry the large state of a write.
-            true => Box::pin(commit::write(request, &context, record, approved)).await?,
+            true => Box::pin(writing::write(request, &context, record, approved)).await?,
             false => tool.read(&context, arguments).await?,
         };
         record.entry.row_count = output.row_count;
@@ -102,7 +102,7 @@ impl<'a> Call<'a> {
     pub async fn propose(&mut self) -> Result<Proposal> {
         let deadline = self.start()?;
         let context = permit::context(&self.request, self.limits, &deadline).await?;
-        commit::propose(&self.request, &context, &mut self.record).await
+        writing::propose(&self.request, &context, &mut self.record).await
     }
 
     /// Logs the call, and moves the detail of an internal error to the log. Returns the duration.

@@ -1,42 +1,59 @@
 //! Runs a write up to the point where only its commit or its rollback is left.
 
+use tokio::sync::OwnedSemaphorePermit;
+
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
-use crate::call::audit::Record;
 use crate::call::request::Request;
 use crate::config::Undo;
 use crate::db::undo::{Difference, why_irreversible};
-use crate::db::{Captured, ScratchOwner, Settled, Target, Write};
+use crate::db::{Captured, Options, ScratchOwner, Settled, Target, Write};
+use crate::tools::Context;
 use crate::tools::history::undoing::{self, Undoing};
 use crate::tools::history::{UNDO, records};
-use crate::tools::{Context, arguments};
+
+/// One transaction of a call.
+pub struct Step<'c> {
+    pub write: Write,
+    pub target: Target<'c>,
+    /// The write that this one takes back.
+    pub undoing: Option<Undoing<'c>>,
+    /// What `rowsAffected` has to be.
+    pub expected: Option<u64>,
+}
 
 /// What is known of a write that has passed every guard.
-pub struct Trial<'c> {
-    pub plan: Write,
-    pub target: Target<'c>,
+pub struct Trial {
     /// Empty where nobody would see them.
     pub captured: Vec<Captured>,
-    /// The write that this one takes back, and what will differ from before that.
-    pub undoing: Option<(Undoing, Vec<Difference>)>,
+    /// After an undo, what will differ from before the write that it takes back.
+    pub differences: Vec<Difference>,
     /// Whether its caller has the tool `undo`.
     pub is_recorded: bool,
     /// Why it could not be undone.
     pub irreversible: Option<&'static str>,
+    /// Keeps a second connection free for this write.
+    pub room: Option<OwnedSemaphorePermit>,
+}
+
+impl<'c> Step<'c> {
+    pub fn undoing(
+        context: &Context<'c>,
+        undoing: Undoing<'c>,
+        expected: Option<u64>,
+    ) -> Result<Self> {
+        let (write, target) = (undoing.write()?, undoing.target(context)?);
+        Ok(Self { write, target, undoing: Some(undoing), expected })
+    }
 }
 
 pub async fn run<'c>(
     request: &Request<'_>,
-    context: &Context<'c>,
-    record: &mut Record,
-) -> Result<(Settled<'c>, Trial<'c>)> {
-    let Request { snapshot, caller, tool, arguments, .. } = request;
-    let expected = arguments.optional("expect_rows", arguments::count)?;
-    let plan = tool.plan(context, arguments).await?;
-    let undoing = (tool.is_builtin() && tool.name == UNDO)
-        .then(|| Undoing::new(context, arguments))
-        .transpose()?;
-    let target = undoing.as_ref().map_or(Ok(context.target), |it| it.target(context))?;
+    context: &Context<'_>,
+    step: &Step<'c>,
+) -> Result<(Settled<'c>, Trial)> {
+    let Request { snapshot, caller, tool, .. } = request;
+    let Step { write, target, undoing, expected } = step;
     let is_recorded = snapshot.builtins_of(caller).any(|tool| tool.name == UNDO);
     let is_shown = match snapshot.undo {
         Undo::Off => request.is_dry_run()? && context.sight.rows,
@@ -44,7 +61,7 @@ pub async fn run<'c>(
         Undo::Required => true,
     };
     let captures = is_recorded || is_shown || caller.approve_writes;
-    let _room = match captures {
+    let room = match captures {
         true => Some(target.room_to_capture().await.map_err(ToolError::unapplied)?),
         false => None,
     };
@@ -54,9 +71,9 @@ pub async fn run<'c>(
         caller: caller.name.clone(),
         database: context.permit.database().into(),
     });
-    let mut settled = match target.write(&plan, owner).await {
+    let mut settled = match target.write(write, Options { owner, captures }).await {
         Ok(settled) => settled,
-        Err(error) => return Err(tool.advise(context, &plan, error).await),
+        Err(error) => return Err(tool.advise(context, write, error).await),
     };
     let affected = settled.effect.rows_affected;
     if let Some(expected) = expected.filter(|expected| *expected != affected) {
@@ -69,7 +86,7 @@ pub async fn run<'c>(
     };
 
     let mut differences = Vec::new();
-    if let Some(undoing) = &undoing {
+    if let Some(undoing) = undoing {
         match undoing.compare(&captured) {
             Ok(Ok(found)) => differences = found,
             Ok(Err(objection)) => {
@@ -79,7 +96,8 @@ pub async fn run<'c>(
             Err(error) => return Err(settled.refuse(error).await),
         }
     }
-    let irreversible = irreversible(request, &settled, &captured);
+    let lasts = request.server.outlives_a_call() || context.shelf.is_folder();
+    let irreversible = irreversible(&settled, &captured, lasts);
     let changes_rows = !settled.effect.changes.is_empty() && settled.effect.replaced.is_none();
     if let Some(why) = irreversible.filter(|_| snapshot.undo == Undo::Required && changes_rows) {
         let why = format!(
@@ -87,25 +105,19 @@ pub async fn run<'c>(
         );
         return Err(settled.refuse(ToolError::refused(Refusal::Irreversible, why)).await);
     }
-    record.entry.changes.clone_from(&settled.effect.all_changes);
-    record.entry.replaced.clone_from(&settled.effect.replaced);
-    let undoing = undoing.zip(Some(differences));
-    Ok((settled, Trial { plan, target, captured, undoing, is_recorded, irreversible }))
+    Ok((settled, Trial { captured, differences, is_recorded, irreversible, room }))
 }
 
 fn irreversible(
-    request: &Request,
     settled: &Settled,
     captured: &[Captured],
+    record_lasts: bool,
 ) -> Option<&'static str> {
     let reasons = [
-        (settled.has_changed_structure, "it changes structure"),
-        (!request.server.outlives_a_call(), "its record would end with this process"),
+        (settled.has_changed_structure(), "it changes structure"),
+        (!record_lasts, "its record would end with this process, since there is no undo folder"),
         (!records::can_keep(captured), "its rows take over 16 MB"),
     ];
-    reasons
-        .into_iter()
-        .find(|(holds, _)| *holds)
-        .map(|(_, why)| why)
-        .or_else(|| why_irreversible(captured))
+    let reason = reasons.into_iter().find(|(holds, _)| *holds);
+    reason.map(|(_, why)| why).or_else(|| why_irreversible(captured))
 }

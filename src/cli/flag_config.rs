@@ -3,7 +3,7 @@
 use crate::base::limits::Limits;
 use crate::config::{
     Catalog, Changes, CheckPolicy, CheckTiming, Config, Database, Dsn, DsnSource, ExcessPower,
-    FreeSql, Listen, LoginConfig, Mode, SettingsAre, Undo,
+    FreeSql, Listen, LoginConfig, Mode, RecordPlace, SettingsAre, Undo,
 };
 
 /// The flags that go with `-dsn` or `-dsn-env`.
@@ -12,6 +12,7 @@ pub struct FlagSettings {
     pub may_change: Changes,
     pub approve_writes: bool,
     pub undo: Undo,
+    pub records: RecordPlace,
     pub allow_superuser: bool,
     pub allow_cross_database: bool,
     pub reuse_connections: bool,
@@ -54,6 +55,7 @@ impl FlagSettings {
             audit: None,
             shows_values: true,
             undo: self.undo,
+            records: self.records,
         }
     }
 }

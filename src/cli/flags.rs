@@ -11,7 +11,9 @@ use super::call::Request;
 use super::flag_config::FlagSettings;
 use super::source::{DsnFlag, Source};
 use crate::base::limits::Limits;
-use crate::config::{Changes, DEFAULT_MAX_CONNECTIONS, Undo, parse_duration};
+use crate::config::{
+    Changes, DEFAULT_MAX_CONNECTIONS, RecordPlace, Undo, is_credential, parse_duration,
+};
 
 pub const USAGE: &str = "\
 A PostgreSQL server for AI agents (MCP).
@@ -33,6 +35,7 @@ Without files, one database on stdio:
   -write                 Add the tools that change rows
   -ddl                   Add those and execute_ddl
   -approve               Ask a person before each write is committed
+  -undo FOLDER           Keep the records for undo there, not in memory
   -undo off              Keep no rows of committed writes, and show none
   -rows N                Rows per result (1000)
   -bytes N               Bytes of rows per result (40000)
@@ -121,6 +124,7 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
         })?;
     let before = flags.0.clone().finish();
     let number = "a whole number";
+    let undo = flags.value("--undo", "a folder, or off", folder)?;
     let options = FlagSettings {
         limits: Limits {
             rows: flags.value("--rows", number, |n| n.parse().ok())?.unwrap_or(DEFAULT_LIMITS.rows),
@@ -140,9 +144,11 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
             (true, false) => Changes::Rows,
             (false, false) => Changes::Nothing,
         },
-        undo: flags
-            .value("--undo", "off", |word| (word == "off").then_some(Undo::Off))?
-            .unwrap_or(Undo::On),
+        undo: if undo.as_deref() == Some("off") { Undo::Off } else { Undo::On },
+        records: RecordPlace {
+            folder: undo.filter(|word| word != "off").map(PathBuf::from),
+            ..RecordPlace::default()
+        },
         approve_writes: flags.switch("--approve")?,
         allow_superuser: flags.switch("--allow-superuser")?,
         allow_cross_database: flags.switch("--allow-cross-database")?,
@@ -170,6 +176,10 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
         },
         _ => Err("give only one of -config, -dsn and -dsn-env.".into()),
     }
+}
+
+fn folder(text: &str) -> Option<String> {
+    (!text.is_empty() && !is_credential(text)).then(|| text.into())
 }
 
 struct Flags(Arguments);

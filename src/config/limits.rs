@@ -44,7 +44,13 @@ fn with(mut limits: Limits, key: &str, field: &Field) -> Option<Limits> {
     Some(limits)
 }
 
-/// Reads amounts with the units `ms`, `s`, `m` and `h`, such as `500ms`, `1.5s` or `1m30s`.
+/// A time that is longer than none.
+pub fn duration(field: &Field) -> Option<Duration> {
+    let what = "a duration with its unit, such as 30s, 12h or 7d";
+    field.parse(what, |text| parse_duration(text).filter(|time| !time.is_zero()))
+}
+
+/// Reads amounts with the units `ms`, `s`, `m`, `h` and `d`, such as `500ms`, `1.5s` or `1m30s`.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     let is_amount = |c: char| c.is_ascii_digit() || c == '.';
     let mut rest = text.trim();
@@ -57,6 +63,7 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
             "s" => 1.0,
             "m" | "min" => 60.0,
             "h" => 3600.0,
+            "d" => 86_400.0,
             _ => return None,
         };
         let seconds = amount.parse::<f64>().ok()? * unit_seconds;
@@ -88,7 +95,7 @@ mod tests {
             ("", None),
             ("-1s", None),
             ("1.2.3s", None),
-            ("1d", None),
+            ("7d", Some(604_800_000)),
             ("99999999999999999999999h", None),
         ];
         for (text, milliseconds) in cases {

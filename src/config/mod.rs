@@ -34,7 +34,9 @@ pub use databases::{DEFAULT_MAX_CONNECTIONS, Database, LoginConfig, is_variable_
 pub use dsn::{Dsn, DsnSource};
 pub use findings::is_credential;
 pub use limits::parse_duration;
-pub use policy::{Changes, CheckPolicy, CheckTiming, ExcessPower, FreeSql, SettingsAre, Undo};
+pub use policy::{
+    Changes, CheckPolicy, CheckTiming, ExcessPower, FreeSql, RecordPlace, SettingsAre, Undo,
+};
 pub use server::{Audit, Config, Http, Listen, Mode, TlsFiles};
 pub use statements::split_statements;
 

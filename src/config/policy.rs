@@ -1,5 +1,8 @@
 //! What agents may do, and how strictly the start checks hold a database to that.
 
+use std::path::PathBuf;
+use std::time::Duration;
+
 /// How much SQL of their own agents may run. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FreeSql {
@@ -53,4 +56,18 @@ pub enum Undo {
     On,
     /// A change of rows that could not be undone is refused.
     Required,
+}
+
+/// Where the records for undo lie, and for how long.
+#[derive(Clone, Debug)]
+pub struct RecordPlace {
+    /// Without one they are kept in memory.
+    pub folder: Option<PathBuf>,
+    pub keep: Duration,
+}
+
+impl Default for RecordPlace {
+    fn default() -> Self {
+        Self { folder: None, keep: Duration::from_secs(7 * 24 * 60 * 60) }
+    }
 }

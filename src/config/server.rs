@@ -10,7 +10,9 @@ use super::databases::{self, Database};
 use super::findings::{Findings, shown_path};
 use super::limits;
 use super::mode::{MODES, ModeName};
-use super::policy::{Changes, CheckPolicy, CheckTiming, ExcessPower, FreeSql, SettingsAre, Undo};
+use super::policy::{
+    Changes, CheckPolicy, CheckTiming, ExcessPower, FreeSql, RecordPlace, SettingsAre, Undo,
+};
 use super::reader::{Document, Field, Keys};
 use crate::base::limits::Limits;
 
@@ -30,6 +32,7 @@ pub struct Config {
     /// Discovery may show values to a caller that has a tool to read them with.
     pub shows_values: bool,
     pub undo: Undo,
+    pub records: RecordPlace,
 }
 
 #[derive(Clone, Debug)]
@@ -116,13 +119,8 @@ pub fn load(path: &Path, builtins: &[BuiltinTool], findings: &Findings) -> Optio
         .and_then(|field| databases::read(field, mode))
         .unwrap_or_default();
     let audit = keys.optional("audit").and_then(|field| audit(field, listen.as_ref()));
-    let undo = match keys.optional("undo") {
-        Some(field) if field.is("off") => Undo::Off,
-        Some(field) if field.keys(&["required"]).is_some_and(|it| it.flag("required")) => {
-            Undo::Required
-        }
-        _ => Undo::On,
-    };
+    let (undo, records) =
+        keys.optional("undo").and_then(undo).unwrap_or((Undo::On, RecordPlace::default()));
     // Only the gateway knows which of its agents may read what.
     let shows_values = match keys.optional("show_values") {
         Some(_) => keys.flag("show_values"),
@@ -159,7 +157,19 @@ pub fn load(path: &Path, builtins: &[BuiltinTool], findings: &Findings) -> Optio
         audit,
         shows_values,
         undo,
+        records,
     })
+}
+
+fn undo(field: &Field) -> Option<(Undo, RecordPlace)> {
+    let mut place = RecordPlace::default();
+    if field.is("off") {
+        return Some((Undo::Off, place));
+    }
+    let keys = field.keys(&["folder", "keep", "required"])?;
+    place.folder = keys.optional("folder").and_then(Field::path);
+    place.keep = keys.optional("keep").and_then(limits::duration).unwrap_or(place.keep);
+    Some((if keys.flag("required") { Undo::Required } else { Undo::On }, place))
 }
 
 fn listen(keys: &Keys, mode: Option<ModeName>) -> Option<Listen> {

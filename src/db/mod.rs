@@ -34,6 +34,6 @@ pub use session::opening::other_database;
 pub use sql::{Ident, Param, Sql};
 pub use target::Target;
 pub use write::{
-    Author, Captured, Cell, Change, Destroyed, Effect, Intent, Replaced, Row, RowChange,
-    ScratchOwner, Settled, Versions, Write,
+    Author, Captured, Cell, Change, Column, Destroyed, Effect, Fate, Intent, Locator, Options,
+    Replaced, Row, RowChange, ScratchOwner, Settled, Transaction, Versions, Write,
 };

@@ -49,6 +49,12 @@ impl Param {
         })
     }
 
+    /// A row, as Postgres reads a value of a table's type.
+    pub fn row<'v>(values: impl IntoIterator<Item = Option<&'v str>>) -> String {
+        let fields = values.into_iter().map(|value| value.map(element).unwrap_or_default());
+        format!("({})", Vec::from_iter(fields).join(","))
+    }
+
     /// A one-dimensional array.
     pub fn array(items: impl IntoIterator<Item = impl ToString>) -> Self {
         Self::Text(braced(items.into_iter().map(|item| element(&item.to_string())).collect(), ','))
@@ -140,6 +146,11 @@ impl Sql {
     /// Fixed text that refers to `params` as `$1`, `$2`, ….
     pub fn with(fixed: &'static str, params: impl Into<Vec<Param>>) -> Self {
         Self { text: fixed.into(), params: params.into(), verbatim_at: None, is_free: false }
+    }
+
+    /// A query that Postgres has written from its own catalogs, as `pg_get_expr` does.
+    pub fn by_postgres(text: String, params: Vec<Param>) -> Self {
+        Self { text, ..Self::with("", params) }
     }
 
     /// Free or reviewed SQL, whole. It runs on a backend of its own.

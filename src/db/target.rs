@@ -15,7 +15,7 @@ use super::rows::reader::Rows;
 use super::rows::types::Heading;
 use super::session::terms::Terms;
 use super::sql::Sql;
-use super::write::{self, ScratchOwner, Settled, Write};
+use super::write::{self, Fate, Options, Settled, Transaction, Write};
 use crate::base::error::Result;
 use crate::base::limits::Limits;
 use crate::base::names::{PrincipalId, TableName};
@@ -55,10 +55,14 @@ impl<'a> Target<'a> {
         glance::run(self.terms(), queries).await
     }
 
-    /// Runs a write, whose transaction is left open only if it may commit. `owner` is whose scratch
-    /// tables it may drop.
-    pub async fn write(&self, write: &Write, owner: Option<ScratchOwner>) -> Result<Settled<'a>> {
-        write::run(self.terms(), write, owner).await
+    /// Runs a write, whose transaction is left open only if it may commit.
+    pub async fn write(&self, write: &Write, options: Options) -> Result<Settled<'a>> {
+        write::run(self.terms(), write, options).await
+    }
+
+    /// Asks what became of a write that was about to commit.
+    pub async fn fate(&self, transaction: &Transaction) -> Fate {
+        transaction.fate(self.terms()).await
     }
 
     /// Waits until a write would find a second connection to capture its rows with. That holds until

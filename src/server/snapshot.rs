@@ -1,5 +1,6 @@
 //! One configuration, ready to serve: its callers, tools, databases and audit log.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::audit_file;
@@ -9,7 +10,8 @@ use super::pools::{PoolKey, Pools};
 use super::purpose::Purpose;
 use crate::access::{Access, Principal, Quotas};
 use crate::base::error::Result;
-use crate::config::{self, Audit, Changes, CheckTiming, Config, Listen, Mode, Undo};
+use crate::base::files;
+use crate::config::{self, Audit, Changes, CheckTiming, Config, Listen, Mode, RecordPlace, Undo};
 use crate::db::{Pool, PoolSettings};
 use crate::tools::Tool;
 use crate::tools::database::{Database, PooledLogin, Verified};
@@ -22,6 +24,7 @@ pub struct Snapshot {
     pub(crate) audit: Option<Audit>,
     pub(crate) shows_values: bool,
     pub(crate) undo: Undo,
+    pub(crate) records: RecordPlace,
     /// In the order of `tools/list`.
     tools: Vec<Arc<Tool>>,
     checker: Checker,
@@ -36,6 +39,7 @@ impl Snapshot {
     ) -> (Self, Vec<Finding>) {
         let mut findings = checks::reports(&config);
         findings.extend(check_audit_file(&config, purpose));
+        findings.extend(check_folder("undo", config.records.folder.as_deref()));
         let access = Access::new(&config.mode, quotas);
         let open = |database| {
             let settings = pool_settings(database, &config.listen, &access, purpose);
@@ -48,8 +52,8 @@ impl Snapshot {
         }
         // The checks come first, since they learn the types of the catalog tools' parameters.
         let tools = served_tools(&config, &databases);
-        let Config { audit, shows_values, undo, .. } = config;
-        (Self { access, databases, audit, shows_values, undo, tools, checker }, findings)
+        let Config { audit, shows_values, undo, records, .. } = config;
+        (Self { access, databases, audit, shows_values, undo, records, tools, checker }, findings)
     }
 
     pub(crate) fn tools_of<'a>(
@@ -92,6 +96,14 @@ fn check_audit_file(config: &Config, purpose: Purpose) -> Option<Finding> {
         Purpose::Once => audit_file::probe(path).err()?,
     };
     Some(Finding::Refusal(format!("audit: cannot append to {}: {error}.", path.display())))
+}
+
+fn check_folder(key: &str, folder: Option<&Path>) -> Option<Finding> {
+    let error = files::probe_folder(folder?).err()?;
+    Some(Finding::Refusal(format!(
+        "{key}: cannot make and link files in {}: {error}.",
+        folder?.display()
+    )))
 }
 
 /// Where several callers may call at once, none of them gets a pool's last connection, so none can

@@ -8,14 +8,14 @@ use super::purpose::Purpose;
 use super::snapshot::Snapshot;
 use crate::access::Quotas;
 use crate::config::Config;
-use crate::tools::history::records::Records;
+use crate::tools::history::shelf::Memory;
 
 pub struct Server {
     current: RwLock<Arc<Snapshot>>,
     pools: Pools,
     quotas: Quotas,
     purpose: Purpose,
-    pub(crate) records: Records,
+    pub(crate) records: Memory,
 }
 
 impl Server {
@@ -25,7 +25,7 @@ impl Server {
         let (pools, quotas) = (Pools::default(), Quotas::default());
         let (snapshot, findings) = Snapshot::new(config, purpose, &pools, &quotas).await;
         let current = RwLock::new(Arc::new(snapshot));
-        (Self { current, pools, quotas, purpose, records: Records::default() }, findings)
+        (Self { current, pools, quotas, purpose, records: Memory::default() }, findings)
     }
 
     /// A call takes this once, so that it sees one configuration from start to end.
@@ -115,6 +115,7 @@ mod tests {
             audit: None,
             shows_values: true,
             undo: crate::config::Undo::Off,
+            records: Default::default(),
         }
     }
 

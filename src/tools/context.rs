@@ -6,7 +6,7 @@ use crate::access::{Permit, Principal};
 use crate::base::limits::Limits;
 use crate::db::{Deadline, Target};
 use crate::tools::database::{Database, Verified};
-use crate::tools::history::records::Records;
+use crate::tools::history::shelf::Shelf;
 use crate::tools::table::recent::Recent;
 
 /// For a tool that runs on one database.
@@ -18,7 +18,7 @@ pub struct Context<'a> {
     pub resolved_table: &'a ResolvedTable,
     pub database: &'a Database,
     pub sight: Sight,
-    pub records: &'a Records,
+    pub shelf: Shelf<'a>,
 }
 
 /// What a caller could find out with its other tools, and so may be shown.

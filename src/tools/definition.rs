@@ -58,6 +58,8 @@ pub enum Work {
     WriteRows(Writing),
     /// Runs on the `write` login, and takes `dry_run`.
     WriteStructure(Writing),
+    /// Takes an earlier write back, on the login of that write. Takes `dry_run` and `expect_rows`.
+    Undo,
 }
 
 pub struct Writing {
@@ -77,7 +79,7 @@ impl Definition {
     pub fn changes(&self) -> Changes {
         match self.work {
             Work::Overview(_) | Work::Read(_) => Changes::Nothing,
-            Work::WriteRows(_) => Changes::Rows,
+            Work::WriteRows(_) | Work::Undo => Changes::Rows,
             Work::WriteStructure(_) => Changes::Structure,
         }
     }

@@ -1,31 +1,17 @@
 //! The rows that a write changes, as far as its caller could read them with its own tools.
 
 use std::fmt;
-use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
-use tokio::time::timeout;
 
 use crate::base::names::TableName;
 use crate::base::text::clipped;
-use crate::db::{Author, Captured, Cell, Param, Row, RowChange, Sql, Target, Versions, oid, value};
-use crate::tools::context::Context;
+use crate::db::{Author, Captured, Cell, Row, RowChange, Versions, oid, value};
+use crate::tools::readable::Readable;
 
-/// A write that has committed must not wait long for a login that is down.
-const PATIENCE: Duration = Duration::from_secs(2);
 /// The characters that are shown of a value.
 const LONGEST_VALUE: usize = 200;
-
-/// The columns that the login may read, of the tables with the schemas `$1` and the names `$2`.
-/// A partition has the columns of its ancestors, through which it can be read too.
-const READABLE: &str = "SELECT place, to_json(ARRAY(
-      SELECT attname FROM pg_attribute JOIN pg_class o ON o.oid = attrelid
-      WHERE attrelid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_ancestors(c.oid)))
-        AND attnum > 0 AND NOT attisdropped AND has_schema_privilege(o.relnamespace, 'USAGE')
-        AND has_column_privilege(attrelid, attnum, 'SELECT')))
-    FROM ROWS FROM (unnest($1::name[]), unnest($2::name[])) WITH ORDINALITY wanted (schema, name, place)
-    JOIN pg_namespace n ON nspname = schema JOIN pg_class c ON relnamespace = n.oid AND relname = name";
 
 #[derive(Serialize)]
 pub struct TableDiff {
@@ -55,84 +41,39 @@ pub struct RowDiff {
 /// A JSON object whose numbers keep their digits.
 struct Values(Vec<(String, Box<RawValue>)>);
 
-/// The columns that a caller could read with its own tools, by table. Reads run on the login `read`,
-/// so that login decides, whichever one has written.
-#[derive(Default)]
-pub struct Readable {
-    columns: Vec<(TableName, Vec<String>)>,
-    /// That login could not be asked, so nothing is shown.
-    pub has_failed: bool,
+/// The JSON of a row's key, or of the whole row if it has none.
+pub fn key(readable: &Readable, table: &Captured, row: &Row) -> Option<String> {
+    let columns = readable.columns(table).filter(|_| readable.has_row(table, row))?;
+    let change = RowChange { before: Some(row), after: None, author: Author::Statement };
+    let RowDiff { key, before, .. } = row_diff(table.versions.as_ref().ok()?, &change, columns);
+    serde_json::to_string(&key.or(before)?).ok()
 }
 
-impl Readable {
-    pub async fn of<'n>(
-        context: &Context<'_>,
-        tables: impl IntoIterator<Item = &'n TableName>,
-    ) -> Self {
-        let is_own = |name: &&TableName| context.permit.has_table(Some(&name.schema), &name.table);
-        let tables = Vec::from_iter(tables.into_iter().filter(is_own));
-        let Some(pool) =
-            context.database.pool("read").filter(|_| context.sight.rows && !tables.is_empty())
-        else {
-            return Self::default();
-        };
-        let names = [
-            Param::array(tables.iter().map(|it| &it.schema)),
-            Param::array(tables.iter().map(|it| &it.table)),
-        ];
-        let reader = Target { pool, ..context.target };
-        let Ok(Ok(found)) =
-            timeout(PATIENCE, reader.fetch::<(usize, _)>(Sql::with(READABLE, names))).await
-        else {
-            return Self { has_failed: true, ..Self::default() };
-        };
-        let columns =
-            found.into_iter().map(|(place, columns)| (tables[place - 1].clone(), columns));
-        Self { columns: columns.collect(), has_failed: false }
-    }
-
-    fn of_table(&self, table: &TableName) -> &[String] {
-        self.columns.iter().find(|(name, _)| name == table).map_or(&[], |(_, columns)| columns)
-    }
-
-    pub fn has(&self, table: &TableName, column: &str) -> bool {
-        self.of_table(table).iter().any(|known| known == column)
-    }
-
-    /// The JSON of a row's key, or of the whole row if it has none.
-    pub fn key(&self, table: &Captured, row: &Row) -> Option<String> {
-        let readable = Some(self.of_table(&table.name)).filter(|columns| !columns.is_empty())?;
-        let change = RowChange { before: Some(row), after: None, author: Author::Statement };
-        let RowDiff { key, before, .. } =
-            row_diff(table.versions.as_ref().ok()?, &change, readable);
-        serde_json::to_string(&key.or(before)?).ok()
-    }
-
-    /// At most `most_rows` rows of each table.
-    pub fn diff(&self, captured: &[Captured], most_rows: usize) -> Vec<TableDiff> {
-        let diff = |captured: &Captured| {
-            let readable =
-                Some(self.of_table(&captured.name)).filter(|columns| !columns.is_empty())?;
-            let TableName { schema, table } = captured.name.clone();
-            let mut diff = TableDiff { schema, table, rows: None, more: 0, unseen: None };
-            match &captured.versions {
-                Ok(versions) => {
-                    let changes = versions.changes();
-                    diff.more = changes.len().saturating_sub(most_rows);
-                    diff.rows = Some(
-                        changes
-                            .iter()
-                            .take(most_rows)
-                            .map(|it| row_diff(versions, it, readable))
-                            .collect(),
-                    );
-                }
-                Err(reason) => diff.unseen = Some(reason),
+/// At most `most_rows` rows of each table.
+pub fn of(readable: &Readable, captured: &[Captured], most_rows: usize) -> Vec<TableDiff> {
+    let diff = |captured: &Captured| {
+        let columns = readable.columns(captured)?;
+        let TableName { schema, table } = captured.name.clone();
+        let mut diff = TableDiff { schema, table, rows: None, more: 0, unseen: None };
+        match &captured.versions {
+            Ok(versions) => {
+                let changes = versions.changes();
+                let shown = changes.iter().filter(|change| {
+                    change
+                        .before
+                        .into_iter()
+                        .chain(change.after)
+                        .all(|row| readable.has_row(captured, row))
+                });
+                let rows =
+                    Vec::from_iter(shown.take(most_rows).map(|it| row_diff(versions, it, columns)));
+                (diff.more, diff.rows) = (changes.len() - rows.len(), Some(rows));
             }
-            Some(diff)
-        };
-        captured.iter().filter_map(diff).collect()
-    }
+            Err(reason) => diff.unseen = Some(reason),
+        }
+        Some(diff)
+    };
+    captured.iter().filter_map(diff).collect()
 }
 
 /// Takes rows off the longest tables, and counts them in `more`, until the diff fits into `bytes` or

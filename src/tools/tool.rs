@@ -12,7 +12,8 @@ use crate::db::Write;
 use crate::tools::advice::Toolbox;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::{Context, Overview};
-use crate::tools::definition::{Definition, Instruction, Subject, Work, Writing};
+use crate::tools::definition::{Definition, Instruction, Subject, Work};
+use crate::tools::history::undoing::{self, Wish};
 use crate::tools::output::Output;
 use crate::tools::schema::Argument;
 use crate::tools::table::recent::Recent;
@@ -30,6 +31,12 @@ pub struct Tool {
     /// Each argument but `database`.
     arguments: Vec<Argument>,
     pub recent: Recent,
+}
+
+/// What a write tool is asked to do.
+pub enum Plan {
+    Write(Write),
+    Undo(Wish),
 }
 
 enum Source {
@@ -191,13 +198,20 @@ impl Tool {
         }
     }
 
-    pub async fn plan(&self, context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Write> {
-        let write = match (&self.source, self.writing()) {
-            (Source::Reviewed(tool), _) => reviewed::plan(tool, context, arguments),
-            (_, Some(writing)) => (writing.plan)(context, arguments).await,
-            (_, None) => Err(ToolError::internal(format!("{} is no write tool", self.name))),
+    pub async fn plan(&self, context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Plan> {
+        let plan = match &self.source {
+            Source::Reviewed(tool) => reviewed::plan(tool, context, arguments).map(Plan::Write),
+            Source::Builtin(tool) => match &tool.work {
+                Work::WriteRows(writing) | Work::WriteStructure(writing) => {
+                    (writing.plan)(context, arguments).await.map(Plan::Write)
+                }
+                Work::Undo => Wish::new(context, arguments).await.map(Plan::Undo),
+                Work::Overview(_) | Work::Read(_) => {
+                    Err(ToolError::internal(format!("{} is no write tool", self.name)))
+                }
+            },
         };
-        write.map_err(ToolError::unapplied)
+        plan.map_err(ToolError::unapplied)
     }
 
     /// Adds what an agent needs to get the next call right after the planned `write` failed.
@@ -207,9 +221,12 @@ impl Tool {
         write: &Write,
         error: ToolError,
     ) -> ToolError {
-        match self.writing() {
-            Some(writing) => (writing.advise)(context, write, error).await,
-            None => error,
+        match self.definition().map(|tool| &tool.work) {
+            Some(Work::WriteRows(writing) | Work::WriteStructure(writing)) => {
+                (writing.advise)(context, write, error).await
+            }
+            Some(Work::Undo) => undoing::without_values(error),
+            _ => error,
         }
     }
 
@@ -217,12 +234,5 @@ impl Tool {
     pub fn after_refusal(&self, refusal: Refusal, toolbox: &Toolbox) -> Option<String> {
         let own = self.definition().and_then(|tool| (tool.after_refusal)(refusal, toolbox));
         own.or_else(|| advice::for_any_tool(refusal, toolbox))
-    }
-
-    fn writing(&self) -> Option<&'static Writing> {
-        match &self.definition()?.work {
-            Work::WriteRows(writing) | Work::WriteStructure(writing) => Some(writing),
-            Work::Overview(_) | Work::Read(_) => None,
-        }
     }
 }

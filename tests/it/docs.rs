@@ -69,7 +69,8 @@ fn with_the_files_around(block: &str) -> Option<Folder> {
             }
         }
         folder.write("catalog/tools.yaml", whole);
-    } else if ["mode", "listen", "tls", "limits", "databases", "audit"].into_iter().any(has) {
+    } else if ["mode", "listen", "tls", "limits", "databases", "audit", "undo"].into_iter().any(has)
+    {
         if has("version") {
             server = example.clone();
         } else {

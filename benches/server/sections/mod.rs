@@ -11,6 +11,7 @@ mod link;
 mod soak;
 mod start;
 mod tools;
+mod undo;
 mod wire;
 mod writes;
 
@@ -20,7 +21,7 @@ use crate::stage::Stage;
 type Section = fn(&Stage) -> Report;
 
 /// Those that leave the system much to write to disk come late.
-pub const SECTIONS: [(&str, Section); 14] = [
+pub const SECTIONS: [(&str, Section); 15] = [
     ("start", start::run),
     ("one-row", latency::one_row),
     ("many-rows", latency::many_rows),
@@ -33,6 +34,7 @@ pub const SECTIONS: [(&str, Section); 14] = [
     ("http", http::run),
     ("soak", soak::run),
     ("writes", writes::run),
+    ("undo", undo::run),
     ("discovery", discovery::run),
     ("caps", caps::run),
 ];

@@ -265,11 +265,10 @@ impl<'a> Exchange<'a> {
         Ok(())
     }
 
-    /// Reads the reply to [`Exchange::queue_parse`].
-    pub async fn parsed(&mut self) -> Result<(), Fault> {
+    /// Reads the reply to [`Exchange::queue_parse`], which tells whether the statement returns rows.
+    pub async fn parsed(&mut self) -> Result<bool, Fault> {
         while !matches!(self.next().await?, Message::ParameterDescription(_)) {}
-        // The description of its columns follows.
-        self.next().await.map(drop)
+        Ok(self.next().await? != Message::NoData)
     }
 
     /// Whether the statement that was queued next could be parsed. If not, the transaction has failed.

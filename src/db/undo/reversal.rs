@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::base::names::TableName;
 use crate::db::write::{Author, Captured, Cell, Row, RowChange, Versions};
 
-/// Each row takes a part of one statement, and each value one of its 65,535 parameters.
+/// A row may take a part of one statement, and each value takes one of its 65,535 parameters.
 const MOST_ROWS: usize = 2000;
 const MOST_VALUES: usize = 60_000;
 
@@ -26,6 +26,9 @@ pub fn why_irreversible(tables: &[Captured]) -> Option<&'static str> {
     else {
         return Some("some of its rows could not be captured");
     };
+    if tables.iter().any(|table| table.has_rule) {
+        return Some("one of its tables has a rule, which would change what an undo does");
+    }
     let cells = || all.iter().flat_map(|versions| versions.cells());
     let rows: usize = all.iter().map(|it| it.old.len().max(it.new.len())).sum();
     if cells().any(|cell| matches!(cell, Some(Cell::Long { .. }))) {
@@ -44,7 +47,12 @@ impl<'r> Reversal<'r> {
     ) -> Result<Self, Vec<&'r TableName>> {
         let step = |table: &'r Captured| {
             let versions = table.versions.as_ref().ok()?;
-            Some(Step { table, versions, changes: changes(table, versions), staying: Vec::new() })
+            Some(Step {
+                table,
+                versions,
+                changes: without_updated_identities(versions, changes(table, versions)),
+                staying: Vec::new(),
+            })
         };
         let mut steps = Vec::from_iter(tables.iter().filter_map(step));
         // A row that has moved to another key or partition shows as deleted and inserted, and must not
@@ -118,4 +126,25 @@ fn changes<'r>(table: &Captured, versions: &'r Versions) -> Vec<RowChange<'r>> {
         change.after = nearest.map(|at| new.remove(at));
     }
     changes
+}
+
+/// No update can set an identity that is `GENERATED ALWAYS`, so such a row is deleted and inserted.
+fn without_updated_identities<'r>(
+    versions: &Versions,
+    changes: Vec<RowChange<'r>>,
+) -> Vec<RowChange<'r>> {
+    let split = |change: RowChange<'r>| {
+        let is_moved = change.before.zip(change.after).is_some_and(|(old, new)| {
+            versions
+                .columns
+                .iter()
+                .zip(old.iter().zip(new))
+                .any(|(it, (a, b))| it.is_always_identity && a != b)
+        });
+        match is_moved {
+            true => vec![RowChange { after: None, ..change }, RowChange { before: None, ..change }],
+            false => vec![change],
+        }
+    };
+    changes.into_iter().flat_map(split).collect()
 }

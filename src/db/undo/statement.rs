@@ -6,31 +6,67 @@ use std::collections::HashMap;
 use super::reversal::{Reversal, Step};
 use crate::base::error::Result;
 use crate::db::sql::{Ident, Param, Sql};
-use crate::db::write::{Cell, Row, RowChange};
+use crate::db::write::{Cell, Locator, Row, RowChange};
+
+/// Up to so many rows each get a part of the statement, which fixes their order. More would take long
+/// to plan, so then the rows that are changed alike share a part.
+const MOST_IN_ORDER: usize = 200;
+
+/// One row to take back.
+struct Item<'r> {
+    step: &'r Step<'r>,
+    change: &'r RowChange<'r>,
+    /// Rows that are alike are told apart by how many such came before.
+    twins: u64,
+    /// The positions of the columns that get a value.
+    columns: Vec<usize>,
+}
 
 pub fn statement(reversal: &Reversal) -> Result<Sql> {
-    let mut changes = Vec::new();
+    let mut items = Vec::new();
     for step in &reversal.0 {
-        // Rows that are alike are told apart by how many such came before.
         let mut alike = HashMap::new();
         for change in &step.changes {
             let twins = alike.entry(change.after).or_insert(0);
-            changes.push((step, change, *twins));
+            let is_set = |&at: &usize| {
+                !step.versions.columns[at].is_generated
+                    && change
+                        .before
+                        .is_some_and(|old| change.after.is_none_or(|new| old[at] != new[at]))
+            };
+            let columns = (0..step.versions.columns.len()).filter(is_set).collect();
+            items.push(Item { step, change, twins: *twins, columns });
             *twins += 1;
         }
     }
     // A write that has shifted unique values along can only be taken back from its end.
-    changes.reverse();
-    changes.sort_by_key(|(_, change, _)| (change.before.is_some(), change.after.is_none()));
+    items.reverse();
+    let kind = |item: &Item| (item.change.before.is_some(), item.change.after.is_none());
+    items.sort_by_key(kind);
+    let is_many = items.len() > MOST_IN_ORDER;
+    if is_many {
+        items.sort_by_cached_key(|item| (kind(item), item.step.table.oid, item.columns.clone()));
+    }
+    let parts = Vec::from_iter(items.chunk_by(|a, b| {
+        let is_found_by_key = !a.step.versions.key.is_empty();
+        is_many
+            && is_found_by_key
+            && std::ptr::eq(a.step, b.step)
+            && kind(a) == kind(b)
+            && a.columns == b.columns
+    }));
     let mut sql = Sql::new("");
-    for ((step, change, twins), number) in changes.iter().zip(0..) {
+    for (part, number) in parts.iter().zip(0..) {
         sql.text(if number == 0 { "WITH r" } else { ",\nr" }).number(number).text(" AS (");
-        Table::new(step)?.reverse(&mut sql, change, *twins);
-        sql.text(" RETURNING 1)");
+        let table = Table::new(part[0].step)?;
+        table.reverse(&mut sql, part);
+        let key = table.key.iter().map(|&at| table.columns[at].clone()).collect();
+        Locator { alias: Ident::new("changed".into())?, key }.append(sql.text(" RETURNING "));
+        sql.text(")");
     }
     // Reading each part in turn makes Postgres run them in this order.
     sql.text("\nSELECT WHERE ARRAY[0::pg_catalog.int8");
-    for number in 0..changes.len() as u64 {
+    for number in 0..parts.len() as u64 {
         sql.text(", (SELECT pg_catalog.count(*) FROM r").number(number).text(")");
     }
     sql.text("] IS NULL");
@@ -40,8 +76,6 @@ pub fn statement(reversal: &Reversal) -> Result<Sql> {
 struct Table<'s> {
     name: [Ident; 2],
     columns: Vec<Ident>,
-    /// The positions of the columns that take a value.
-    writable: Vec<usize>,
     key: &'s [usize],
 }
 
@@ -50,57 +84,73 @@ impl<'s> Table<'s> {
         let (name, columns) = (&step.table.real_name, &step.versions.columns);
         Ok(Self {
             name: [Ident::new(name.schema.clone())?, Ident::new(name.table.clone())?],
-            columns: columns
-                .iter()
-                .map(|column| Ident::new(column.name.clone()))
-                .collect::<Result<_>>()?,
-            writable: (0..columns.len())
-                .filter(|&position| !columns[position].is_generated)
-                .collect(),
+            columns: columns.iter().map(|it| Ident::new(it.name.clone())).collect::<Result<_>>()?,
             key: &step.versions.key,
         })
     }
 
-    fn reverse(&self, sql: &mut Sql, change: &RowChange, twins: u64) {
-        let writable = self.writable.iter().copied();
-        match (change.before, change.after) {
-            (Some(_), None) if self.writable.is_empty() => {
-                self.append(sql.text("INSERT INTO ")).text(" DEFAULT VALUES");
-            }
-            (Some(before), None) => {
-                self.append(sql.text("INSERT INTO "));
-                sql.each([" (", ", "], writable.clone(), |sql, at| sql.ident(&self.columns[at]));
-                sql.each([") OVERRIDING SYSTEM VALUE VALUES (", ", "], writable, |sql, at| {
-                    sql.bind(value(before, at))
-                });
-                sql.text(")");
-            }
-            (Some(before), Some(after)) => {
-                self.append(sql.text("UPDATE ONLY "));
-                sql.each(
-                    [" SET ", ", "],
-                    writable.filter(|&at| before[at] != after[at]),
-                    |sql, at| sql.ident(&self.columns[at]).text(" = ").bind(value(before, at)),
-                );
-                self.find(sql, after, twins);
-            }
-            (None, after) => {
-                self.append(sql.text("DELETE FROM ONLY "));
-                self.find(sql, after.expect("a change has a row"), twins);
-            }
+    /// All `items` are changed alike. Without a key there is only one.
+    fn reverse(&self, sql: &mut Sql, items: &[Item]) {
+        let Item { change, columns, twins, .. } = &items[0];
+        let Some(after) = change.after else { return self.insert(sql, items) };
+        if change.before.is_some() {
+            self.append(sql.text("UPDATE ONLY ")).text(" changed");
+            sql.each([" SET ", ", "], columns, |sql, &at| {
+                sql.ident(&self.columns[at]).text(" = apm.old").number(at as u64)
+            });
+            self.values(sql.text(" FROM "), items);
+        } else {
+            self.append(sql.text("DELETE FROM ONLY ")).text(" changed");
+            self.values(sql.text(" USING "), items);
         }
+        sql.text(" WHERE apm.is_row");
+        for &at in self.key {
+            sql.text(" AND changed.").ident(&self.columns[at]).text(" = apm.new").number(at as u64);
+        }
+        if self.key.is_empty() {
+            self.find(sql, after, *twins);
+        }
+    }
+
+    fn insert(&self, sql: &mut Sql, items: &[Item]) {
+        let columns = &items[0].columns;
+        self.append(sql.text("INSERT INTO ")).text(" AS changed");
+        if columns.is_empty() {
+            sql.text(" SELECT FROM pg_catalog.generate_series(1, ")
+                .number(items.len() as u64)
+                .text(")");
+            return;
+        }
+        sql.each([" (", ", "], columns, |sql, &at| sql.ident(&self.columns[at]));
+        let rows = items.iter().filter_map(|item| item.change.before);
+        sql.each([") OVERRIDING SYSTEM VALUE VALUES ", ", "], rows, |sql, row| {
+            sql.each(["(", ", "], columns, |sql, &at| sql.bind(value(row, at))).text(")")
+        });
+    }
+
+    /// Each row's key as it is now, and the old values to set. A first row of nulls gives the
+    /// parameters the types of their columns.
+    fn values(&self, sql: &mut Sql, items: &[Item]) {
+        let columns = &items[0].columns;
+        sql.text("(VALUES (false").each(
+            [", ", ", "],
+            self.key.iter().chain(columns),
+            |sql, &at| self.append(sql.text("(NULL::")).text(").").ident(&self.columns[at]),
+        );
+        for RowChange { before, after, .. } in items.iter().map(|item| item.change) {
+            let key = after.iter().flat_map(|row| self.key.iter().map(|&at| value(row, at)));
+            let old = before.iter().flat_map(|row| columns.iter().map(|&at| value(row, at)));
+            sql.text("), (true").each([", ", ", "], key.chain(old), Sql::bind);
+        }
+        sql.text(")) apm (is_row")
+            .each([", new", ", new"], self.key, |sql, &at| sql.number(at as u64));
+        sql.each([", old", ", old"], columns, |sql, &at| sql.number(at as u64)).text(")");
     }
 
     /// Without a key a row is found by how its values print, since not every type has an `=`. The
     /// `CASE` gives a parameter its column's type, so that both print under the same settings.
     fn find(&self, sql: &mut Sql, row: &Row, twins: u64) {
-        if !self.key.is_empty() {
-            sql.each([" WHERE ", " AND "], self.key, |sql, &at| {
-                sql.ident(&self.columns[at]).text(" = ").bind(value(row, at))
-            });
-            return;
-        }
-        self.append(sql.text(" WHERE ctid = (SELECT ctid FROM ONLY ")).text(" WHERE true");
+        self.append(sql.text(" AND changed.ctid = (SELECT ctid FROM ONLY ")).text(" WHERE true");
         for (at, column) in self.columns.iter().enumerate() {
             sql.text(" AND pg_catalog.num_nulls(")
                 .ident(column)

@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 
 use super::brake;
+use super::capture::Changed;
 use super::counters::REDIRECTS;
 use super::effect::{Effect, first_few};
-use super::evidence::{Evidence, Touched};
+use super::evidence::Evidence;
 use super::execution::{Ran, execute};
 use super::fate::Transaction;
-use super::intent::{Intent, Write};
+use super::intent::{Intent, Options, Write};
 use super::losses::{Census, Damage};
 use super::progress::Progress;
 use super::rows_affected::{may_be_redirected, rows_affected};
@@ -42,17 +43,15 @@ pub struct Allowed {
     pub returned: Returned,
     /// The tables that it has made and filled.
     pub scratch: Vec<Scratch>,
-    pub changed: Vec<Touched>,
-    pub is_plain: bool,
-    pub has_changed_structure: bool,
+    pub changed: Changed,
     pub transaction: Option<Transaction>,
 }
 
 pub struct Attempt<'w> {
     pub write: &'w Write,
-    pub owner: Option<&'w ScratchOwner>,
-    /// Whether a table tool's statement gets the brake.
-    pub brakes: bool,
+    pub options: &'w Options,
+    /// Whether a table tool's statement gets the brake, and any statement the locator.
+    pub extends: bool,
     /// What the attempt before this one has found.
     pub first_run_damage: Option<Damage>,
 }
@@ -70,10 +69,11 @@ impl Attempt<'_> {
         let statements = self.prepare(exchange, progress).await?;
         let mut census = None;
         if let Some(damage) = &self.first_run_damage {
-            let scratch = self.owner.map(ScratchOwner::tables).unwrap_or_default();
+            let scratch = self.options.owner.as_ref().map(ScratchOwner::tables).unwrap_or_default();
             census = Some(Census::take(exchange, damage, &scratch).await?);
         }
-        let ran = execute(exchange, self.write, statements, progress).await?;
+        let ran =
+            execute(exchange, self.write, statements, self.options.captures, progress).await?;
         self.judge(exchange, ran, census).await
     }
 
@@ -86,9 +86,9 @@ impl Attempt<'_> {
     ) -> Result<Vec<Screened<'_>>, Fault> {
         let statements = &self.write.statements;
         progress.statement = Some(0);
-        let mut screened = Vec::new();
+        let (mut screened, locates) = (Vec::new(), self.extends && self.options.captures);
         match self.write.intent {
-            Intent::Rows => screened = screen(exchange, statements, progress).await?,
+            Intent::Rows => screened = screen(exchange, statements, locates, progress).await?,
             Intent::Structure => {
                 Sequences::queue_list(exchange);
                 exchange.opened().await?;
@@ -97,13 +97,15 @@ impl Attempt<'_> {
             Intent::Table { .. } => {}
         }
         for sql in &statements[screened.len()..] {
-            let braked = match self.write.intent {
-                Intent::Table { has_returning } if self.brakes => {
-                    Some(brake::fitted(sql, has_returning, exchange.terms.limits.write_rows))
+            let mut extended = Vec::new();
+            if let (Intent::Table { has_returning }, true) = (self.write.intent, self.extends) {
+                extended.push(brake::fitted(sql, has_returning, exchange.terms.limits.write_rows));
+                if let Some(locator) = self.write.locator.as_ref().filter(|_| locates) {
+                    extended.push(locator.fitted(&extended[0], true));
                 }
-                _ => None,
-            };
-            screened.push(Screened { bound: Some(binding::values(exchange, sql).await?), braked });
+            }
+            screened
+                .push(Screened { bound: Some(binding::values(exchange, sql).await?), extended });
         }
         progress.statement = None;
         Ok(screened)
@@ -113,7 +115,7 @@ impl Attempt<'_> {
     async fn judge(
         &self,
         exchange: &mut Exchange<'_>,
-        Ran { evidence, before, files, mut returned, transaction, list_as_text }: Ran<'_>,
+        Ran { evidence, before, files, mut returned, transaction, clues, list_as_text }: Ran<'_>,
         census: Option<Census>,
     ) -> Result<Outcome, Fault> {
         verdict::check_kind(&evidence)?;
@@ -154,23 +156,20 @@ impl Attempt<'_> {
             Some(aftermath) => {
                 effect.replaced = Some(aftermath.replaced(&before));
                 effect.remarks.extend(temporary_tables(&evidence));
-                if self.owner.is_some() {
+                if self.options.owner.is_some() {
                     scratch = aftermath.scratch(exchange, &evidence).await?;
                 }
             }
             None => exchange.learn_types(returned.rows.type_oids()).await?,
         }
         exchange.catch_up().await?;
-        let changed = evidence.changed().cloned().collect();
-        Ok(Outcome::Allowed(Box::new(Allowed {
-            effect,
-            returned,
-            scratch,
-            changed,
+        let changed = Changed {
+            tables: evidence.changed().cloned().collect(),
             is_plain: evidence.is_plain(),
             has_changed_structure: evidence.has_changed_structure()?,
-            transaction,
-        })))
+            clues,
+        };
+        Ok(Outcome::Allowed(Box::new(Allowed { effect, returned, scratch, changed, transaction })))
     }
 }
 

@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use super::capture::{CLUES, Clues};
 use super::counters::BASELINE;
 use super::evidence::{self, Before, Evidence, Touched, is_ddl};
 use super::fate::{TRANSACTION, Transaction};
@@ -34,6 +35,7 @@ pub struct Ran<'a> {
     pub returned: Returned,
     /// Unless the login may not ask for it.
     pub transaction: Option<Transaction>,
+    pub clues: Clues,
     /// A parameter that looks like a list and was bound as one text.
     pub list_as_text: Option<usize>,
 }
@@ -42,9 +44,11 @@ pub async fn execute<'a>(
     exchange: &mut Exchange<'a>,
     write: &Write,
     screened: Vec<Screened<'_>>,
+    captures: bool,
     progress: &mut Progress,
 ) -> Result<Ran<'a>, Fault> {
     let mut execution = Execution::queue_start(exchange, write, screened, progress).await?;
+    execution.clues = captures.then(Clues::default);
     let mut group = execution.queue_group(0).await?;
     let (before, files) = execution.read_start().await?;
     loop {
@@ -57,7 +61,7 @@ pub async fn execute<'a>(
     }
     let (touched, report) = execution.read_end().await?;
 
-    let Execution { tags, rows, list_as_text, transaction, .. } = execution;
+    let Execution { tags, rows, list_as_text, transaction, clues, .. } = execution;
     let touched = evidence::since(&before, touched);
     let evidence = Evidence { intent: write.intent, tags, touched, visible: exchange.terms.tables };
     Ok(Ran {
@@ -66,6 +70,7 @@ pub async fn execute<'a>(
         files,
         returned: Returned { rows, report },
         transaction,
+        clues: clues.unwrap_or_default(),
         list_as_text,
     })
 }
@@ -83,6 +88,8 @@ struct Execution<'e, 'a, 's> {
     rows: Rows,
     list_as_text: Option<usize>,
     transaction: Option<Transaction>,
+    /// Present if the write's rows will be captured.
+    clues: Option<Clues>,
 }
 
 impl<'e, 'a, 's> Execution<'e, 'a, 's> {
@@ -108,7 +115,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         if Origin::of(&write.statements) == Origin::Verbatim {
             queue_guard(exchange);
         }
-        if screened.iter().any(|statement| statement.braked.is_some()) {
+        if screened.iter().any(|statement| !statement.extended.is_empty()) {
             brake::queue_start(exchange);
         }
         let (tags, rows) = (Vec::new(), Rows::new(0, 0));
@@ -122,6 +129,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             rows,
             list_as_text: None,
             transaction: None,
+            clues: None,
         })
     }
 
@@ -171,7 +179,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         if index > 0 {
             settle::queue_timeout(self.exchange);
         }
-        self.exchange.queue(screened.braked.as_ref().unwrap_or(sql), &bound.values, 0)
+        self.exchange.queue(screened.extended.last().unwrap_or(sql), &bound.values, 0)
     }
 
     /// Reads each statement's reply, and refuses by its tag a command that no write tool takes.
@@ -181,11 +189,13 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             if index + 1 == self.write.statements.len() {
                 let limits = self.exchange.terms.limits;
                 self.rows = Rows::new(limits.rows, limits.bytes);
-                // The brake counts in a column that it adds to `RETURNING`.
-                self.rows.hidden_columns = self.screened[index].braked.is_some().into();
+                self.rows.hidden_columns = self.screened[index].extended.len();
             }
-            let tag = self.exchange.reply(&mut self.rows, Overflow::Drain).await?;
-            let tag = tag.unwrap_or_default();
+            let tag = self.exchange.reply(&mut self.rows, Overflow::Drain).await;
+            // Only parsing gives an error a position, and the statement alone has been parsed.
+            self.progress.has_unfit_clause = !self.screened[index].extended.is_empty()
+                && matches!(&tag, Err(Fault::Server(error)) if error.position.is_some());
+            let tag = tag?.unwrap_or_default();
             check_tag(&tag)?;
             is_ddl(&tag)?;
             self.tags.push(tag);
@@ -200,6 +210,9 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         self.progress.sequences.queue_after(self.exchange);
         self.watch.queue_after(self.exchange);
         self.exchange.queue_optional(TRANSACTION, &[]);
+        if self.clues.is_some() {
+            queue_pinned(self.exchange.outbox(), CLUES, &[]);
+        }
         settle::queue_round(self.exchange);
     }
 
@@ -211,6 +224,9 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         self.progress.sequences.read_after(exchange).await?;
         let row_security = self.watch.read_after(exchange).await?;
         self.transaction = exchange.optional_records().await?.and_then(|mut rows| rows.pop());
+        if let Some(clues) = &mut self.clues {
+            *clues = exchange.record().await?;
+        }
         let touched = settle::finish(exchange, first_count).await?;
         exchange.catch_up().await?;
         exchange.check_encoding(&self.rows)?;

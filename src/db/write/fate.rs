@@ -35,18 +35,25 @@ const STATUS: &str = concat!(
 );
 
 /// Its id, and which life of which server it ran in.
-#[derive(serde::Deserialize)]
+#[derive(Clone, serde::Deserialize, serde::Serialize)]
 pub struct Transaction(Option<String>, String);
 
 pub enum Fate {
     Committed,
+    /// It has committed, but a failover could still lose it: no synchronous standby may have it.
+    Unconfirmed,
     Aborted,
     Unknown,
 }
 
 impl Transaction {
+    /// The id as rows bear it, in 32 bits.
+    pub(super) fn short_id(&self) -> u32 {
+        self.0.as_ref().and_then(|id| id.parse::<u64>().ok()).unwrap_or(0) as u32
+    }
+
     /// The connection that ran it has to be given up first, so that it cannot stay in progress.
-    pub async fn fate(&self, terms: Terms<'_>) -> Fate {
+    pub(in crate::db) async fn fate(&self, terms: Terms<'_>) -> Fate {
         let Self(Some(id), server) = self else { return Fate::Unknown };
         let deadline = Deadline::start(TIME_TO_ASK, Cancel::NEVER);
         let terms = Terms { deadline: &deadline, ..terms };
@@ -55,7 +62,7 @@ impl Transaction {
             let answer = read::fetch::<(Option<String>, bool)>(terms, question).await;
             match answer.ok().and_then(|mut rows| rows.pop()) {
                 Some((Some(status), _)) if status == "aborted" => return Fate::Aborted,
-                // A commit that no synchronous standby has confirmed can still be lost in a failover.
+                Some((Some(status), true)) if status == "committed" => return Fate::Unconfirmed,
                 Some((Some(status), false)) if status == "committed" => return Fate::Committed,
                 Some((Some(status), false))
                     if status == "in progress" && !deadline.left().is_zero() =>

@@ -1,5 +1,7 @@
 //! A write as a tool asks for it.
 
+use super::locator::Locator;
+use super::scratch::ScratchOwner;
 use crate::db::sql::Sql;
 
 /// What a write may change.
@@ -13,10 +15,27 @@ pub enum Intent {
     },
 }
 
+#[derive(Clone)]
 pub struct Write {
     pub statements: Vec<Sql>,
     pub intent: Intent,
     /// A check of ours that runs just before the first statement. If it returns a row, the write is
     /// refused with that row's text.
     pub objection: Option<Sql>,
+    /// For a table tool's statement, where reading its rows back cannot change what it does.
+    pub locator: Option<Locator>,
+}
+
+impl Write {
+    pub fn new(statements: Vec<Sql>, intent: Intent) -> Self {
+        Self { statements, intent, objection: None, locator: None }
+    }
+}
+
+/// What the call adds to a tool's write.
+pub struct Options {
+    /// Whose scratch tables it may drop.
+    pub owner: Option<ScratchOwner>,
+    /// Whether its rows will be captured.
+    pub captures: bool,
 }

@@ -2,7 +2,8 @@
 //!
 //! `retry` makes attempts, and an `attempt` takes these steps in one transaction:
 //!
-//! 1. `screen` asks Postgres what the statements are, and fits the `brake` where it helps.
+//! 1. `screen` asks Postgres what the statements are, and fits the `brake` and the `locator` where
+//!    they help.
 //! 2. `execution` runs them between two readings of the `counters`.
 //! 3. `settle` brings deferred work forward, and counts until nothing moves.
 //! 4. `verdict` applies the rules to the `evidence`.
@@ -21,6 +22,7 @@ mod execution;
 mod fate;
 mod fingerprint;
 mod intent;
+mod locator;
 mod losses;
 mod progress;
 mod retry;
@@ -35,8 +37,10 @@ mod verdict;
 mod versions;
 
 pub use effect::{Change, Destroyed, Effect, Replaced};
-pub use intent::{Intent, Write};
+pub use fate::{Fate, Transaction};
+pub use intent::{Intent, Options, Write};
+pub use locator::Locator;
 pub(super) use retry::run;
 pub use scratch::ScratchOwner;
 pub use settled::Settled;
-pub use versions::{Author, Captured, Cell, Row, RowChange, Versions};
+pub use versions::{Author, Captured, Cell, Column, Row, RowChange, Versions};

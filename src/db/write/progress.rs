@@ -7,5 +7,7 @@ use super::sequences::Sequences;
 pub struct Progress {
     /// The index of the statement that an error would be about.
     pub statement: Option<usize>,
+    /// A statement could not be parsed with a clause of ours behind it, as after `; -- done`.
+    pub has_unfit_clause: bool,
     pub sequences: Sequences,
 }

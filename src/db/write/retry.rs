@@ -4,9 +4,8 @@
 use adaptive_pg_wire::SqlState;
 
 use super::attempt::{Allowed, Attempt, Outcome};
-use super::intent::Write;
+use super::intent::{Options, Write};
 use super::progress::Progress;
-use super::scratch::ScratchOwner;
 use super::settled::Settled;
 use super::{brake, sequences};
 use crate::base::error::{Result, ToolError};
@@ -18,14 +17,9 @@ use crate::db::session::terms::Terms;
 use crate::db::sql::Origin;
 
 /// Each turn of the loop is one attempt, in a transaction of its own.
-pub async fn run<'a>(
-    terms: Terms<'a>,
-    write: &Write,
-    owner: Option<ScratchOwner>,
-) -> Result<Settled<'a>> {
+pub async fn run<'a>(terms: Terms<'a>, write: &Write, options: Options) -> Result<Settled<'a>> {
     let origin = Origin::of(&write.statements);
-    let mut attempt =
-        Attempt { write, owner: owner.as_ref(), brakes: true, first_run_damage: None };
+    let mut attempt = Attempt { write, options: &options, extends: true, first_run_damage: None };
     let mut tries = 1..sequences::TRIES;
     loop {
         let mut progress = Progress::default();
@@ -41,24 +35,14 @@ pub async fn run<'a>(
         };
         match terms.deadline.guard(GRACE, attempt.run(&mut exchange, &mut progress)).await {
             Ok(Outcome::Allowed(allowed)) => {
-                let Allowed {
-                    effect,
-                    returned,
-                    scratch,
-                    changed,
-                    is_plain,
-                    has_changed_structure,
-                    transaction,
-                } = *allowed;
-                let (sequences, scratch) = (progress.sequences, owner.zip(Some(scratch)));
+                let Allowed { effect, returned, scratch, changed, transaction } = *allowed;
+                let (sequences, scratch) = (progress.sequences, options.owner.zip(Some(scratch)));
                 return Ok(Settled {
                     exchange,
                     effect,
                     returned,
                     sequences,
                     changed,
-                    is_plain,
-                    has_changed_structure,
                     transaction,
                     scratch,
                 });
@@ -76,10 +60,15 @@ pub async fn run<'a>(
                 ending::fail(exchange, fault).await;
             }
             Err(fault)
-                if origin == Origin::Generated && attempt.brakes && brake::does_not_fit(&fault) =>
+                if attempt.extends
+                    && match origin {
+                        Origin::Generated => brake::does_not_fit(&fault),
+                        Origin::Verbatim => progress.has_unfit_clause,
+                    } =>
             {
                 ending::fail(exchange, fault).await;
-                attempt.brakes = false;
+                progress.sequences.restore(&terms).await;
+                attempt.extends = false;
             }
             Err(fault) => {
                 let fault = ending::fail(exchange, fault).await;

@@ -8,11 +8,11 @@
 use adaptive_pg_wire::SqlState;
 use serde_json::Value;
 
-use super::brake;
 use super::evidence::is_ddl;
 use super::progress::Progress;
 use super::sequences::Sequences;
 use super::verdict::changes_structure;
+use super::{brake, locator};
 use crate::base::error::ToolError;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{ask, borrowed, describe, queue_savepoint, queue_undo};
@@ -28,55 +28,65 @@ const TOLERATED_EXCESS: u64 = 1000;
 /// fails, with the command's tag in the message.
 const TAG: &str = "SELECT pg_catalog.query_to_xmlschema($1, false, false, '')";
 
+/// Asking where a statement's rows will be takes Postgres longer than a small write does, so a long
+/// batch has only its first statements located.
+const MOST_LOCATED: usize = 100;
+
 /// A statement that may run.
 pub struct Screened<'s> {
     /// `None` if its parameters' types depend on an earlier statement of the batch.
     pub bound: Option<Bound<'s>>,
-    /// The statement with the brake, if it is expected to change far too many rows.
-    pub braked: Option<Sql>,
+    /// The statement with each clause that was added to its `RETURNING`. The last has them all.
+    pub extended: Vec<Sql>,
 }
 
 /// What the first question about a statement has shown.
 enum Shape {
-    /// A query, `INSERT`, `UPDATE`, `DELETE` or `MERGE`, with its plan if one could be made yet.
-    Plannable(Value),
+    /// A query, `INSERT`, `UPDATE`, `DELETE` or `MERGE`, with its plan if one could be made yet, and
+    /// with the locator if that helps.
+    Plannable(Value, Option<Sql>),
     Other,
 }
 
 pub async fn screen<'s>(
     exchange: &mut Exchange<'_>,
     statements: &'s [Sql],
+    locates: bool,
     progress: &mut Progress,
 ) -> Result<Vec<Screened<'s>>, Fault> {
+    let locates = |index: usize| locates && index < MOST_LOCATED && statements[index].is_verbatim();
     let bound = bind_all(exchange, statements, progress).await?;
     // The write needs this list before it runs, and here it costs no round trip.
     Sequences::queue_list(exchange);
     for (index, (sql, bound)) in statements.iter().zip(&bound).enumerate() {
         progress.statement = Some(index);
-        queue_shape(exchange, sql, bound.as_ref())?;
+        queue_shape(exchange, sql, bound.as_ref(), locates(index))?;
     }
     exchange.opened().await?;
     progress.sequences = Sequences::read_list(exchange).await?;
     let mut shapes = Vec::new();
     for (index, (sql, bound)) in statements.iter().zip(&bound).enumerate() {
         progress.statement = Some(index);
-        shapes.push(read_shape(exchange, sql, bound.is_some(), index == 0).await?);
+        shapes.push(read_shape(exchange, sql, bound.is_some(), index == 0, locates(index)).await?);
     }
     let cap = exchange.terms.limits.write_rows.saturating_add(TOLERATED_EXCESS);
     let mut screened = Vec::new();
     for (index, ((sql, bound), shape)) in statements.iter().zip(bound).zip(shapes).enumerate() {
         progress.statement = Some(index);
-        let mut braked = None;
+        let mut extended = Vec::new();
         match shape {
             Shape::Other => check_command(exchange, sql).await?,
-            Shape::Plannable(plan) => {
+            Shape::Plannable(plan, located) => {
+                extended.extend(located);
                 compares_no_list_as_text(sql, bound.as_ref(), &plan)?;
                 if rows_to_change(&plan).is_some_and(|rows| rows > cap as f64) {
-                    braked = brake::try_to_fit(exchange, sql, cap).await?;
+                    let braked = brake::try_to_fit(exchange, extended.last().unwrap_or(sql), cap);
+                    let braked = braked.await?;
+                    extended.extend(braked);
                 }
             }
         }
-        screened.push(Screened { bound, braked });
+        screened.push(Screened { bound, extended });
     }
     Ok(screened)
 }
@@ -132,13 +142,21 @@ async fn unless_premature<T>(
 
 /// Postgres's grammar lets only a plannable statement follow `PREPARE`, which is parsed and not run.
 /// The reply to `SELECT true` shows that the `PREPARE` was parsed.
-fn queue_shape(exchange: &mut Exchange, sql: &Sql, bound: Option<&Bound>) -> Result<(), Fault> {
+fn queue_shape(
+    exchange: &mut Exchange,
+    sql: &Sql,
+    bound: Option<&Bound>,
+    locates: bool,
+) -> Result<(), Fault> {
     let outbox = exchange.outbox();
     queue_savepoint(outbox);
     outbox.parse(sql.clone().behind("PREPARE apm AS ").as_str())?;
     ask(outbox, "SELECT true", &[]);
     if let Some(bound) = bound {
         describe(outbox, explained(sql).as_str(), &borrowed(&bound.values), 0)?;
+        if locates {
+            locator::queue_questions(exchange, sql)?;
+        }
     }
     exchange.sync();
     queue_undo(exchange.outbox());
@@ -154,22 +172,26 @@ async fn read_shape(
     sql: &Sql,
     is_explained: bool,
     is_first: bool,
+    locates: bool,
 ) -> Result<Shape, Fault> {
     match exchange.record::<(bool,)>().await {
         Err(Fault::Server(_)) => return exchange.finish_segment().await.map(|()| Shape::Other),
         passed => passed?,
     };
-    let mut plan = Value::Null;
+    let (mut plan, mut located) = (Value::Null, None);
     if is_explained {
         let reply = exchange.record::<(Value,)>().await;
         let reply = reply.map_err(|fault| fault.within(&explained(sql)));
         match unless_premature(exchange, reply, is_first).await? {
             Some((explained,)) => plan = explained,
-            None => return Ok(Shape::Plannable(plan)),
+            None => return Ok(Shape::Plannable(plan, None)),
+        }
+        if locates {
+            located = locator::try_to_fit(exchange, sql, &plan).await?;
         }
     }
     exchange.finish_segment().await?;
-    Ok(Shape::Plannable(plan))
+    Ok(Shape::Plannable(plan, located))
 }
 
 /// The planner's estimate, if the statement is one plain write. Rules can make several plans.

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::capture::capture;
+use super::capture::{Changed, capture};
 use super::effect::Effect;
-use super::evidence::Touched;
 use super::fate::{Fate, Transaction};
 use super::scratch::{Scratch, ScratchOwner};
 use super::sequences::Sequences;
@@ -29,30 +28,30 @@ const LAST_CHANCE: Duration = Duration::from_millis(1500);
 pub struct Settled<'a> {
     pub(super) exchange: Exchange<'a>,
     pub effect: Effect,
-    /// By DDL, or by a trigger of a table tool's statement.
-    pub has_changed_structure: bool,
     pub(super) returned: Returned,
     pub(super) sequences: Sequences,
-    /// The tables whose rows have changed.
-    pub(super) changed: Vec<Touched>,
-    /// It was one `INSERT`, `UPDATE`, `DELETE` or `MERGE`, which has changed rows of its target.
-    pub(super) is_plain: bool,
-    pub(super) transaction: Option<Transaction>,
+    pub(super) changed: Changed,
+    /// Unless the login may not ask for it.
+    pub transaction: Option<Transaction>,
     /// The tables that the write has made and filled, and whose they become by a commit.
     pub(super) scratch: Option<(ScratchOwner, Vec<Scratch>)>,
 }
 
 impl Settled<'_> {
+    /// By DDL, or by a trigger of a table tool's statement.
+    pub fn has_changed_structure(&self) -> bool {
+        self.changed.has_changed_structure
+    }
+
     /// Looks up the rows that the write has changed. If that fails, the write has to be refused.
     pub async fn capture(&mut self) -> Result<Vec<Captured>> {
-        if self.changed.is_empty() {
+        if self.changed.tables.is_empty() {
             return Ok(Vec::new());
         }
         let terms = self.exchange.terms;
-        let captured = terms
-            .deadline
-            .guard(GRACE, capture(&mut self.exchange, &self.changed, self.is_plain))
-            .await;
+        let id = self.transaction.as_ref().map_or(0, Transaction::short_id);
+        let captured =
+            terms.deadline.guard(GRACE, capture(&mut self.exchange, &self.changed, id)).await;
         captured.map_err(|fault| terms.explain(fault))
     }
 
@@ -136,7 +135,7 @@ impl Settled<'_> {
                 let doubt = sequences.restore(&terms).await;
                 Err(doubt.iter().fold(error, |error, doubt| error.and(doubt)).unapplied())
             }
-            Fate::Unknown => Err(ToolError::connection(format!(
+            Fate::Unconfirmed | Fate::Unknown => Err(ToolError::connection(format!(
                 "outcome unknown: {lost}. Read the data to see what happened before you try again."
             ))),
         }

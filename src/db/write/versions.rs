@@ -16,6 +16,9 @@ pub struct Captured {
     pub root: TableName,
     /// Every change to it was an update.
     pub is_only_updated: bool,
+    pub has_rule: bool,
+    /// It or an ancestor has row security, for whichever login.
+    pub has_row_security: bool,
     /// Or why they could not be seen.
     pub versions: Result<Versions, &'static str>,
 }
@@ -51,6 +54,8 @@ pub struct Column {
     pub type_oid: u32,
     pub type_modifier: i32,
     pub is_generated: bool,
+    /// It is an identity that is `GENERATED ALWAYS`, to which no update can give a value.
+    pub is_always_identity: bool,
 }
 
 /// `None` is NULL.

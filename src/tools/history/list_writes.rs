@@ -1,5 +1,7 @@
 //! `list_writes`: the caller's own committed writes, the newest first.
 
+use serde_json::{Value, json};
+
 use crate::base::error::Result;
 use crate::config::FreeSql;
 use crate::db::Rows;
@@ -8,6 +10,7 @@ use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, Work};
 use crate::tools::discover::paging::{cursor, next_cursor};
 use crate::tools::history::LIST_WRITES;
+use crate::tools::history::records::{self, Name, Part, State};
 use crate::tools::output::Output;
 use crate::tools::schema;
 
@@ -38,16 +41,38 @@ const COLUMNS: [(&str, &str); 5] = [
 ];
 
 async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
-    let last: Option<u64> = cursor(arguments)?;
-    let mut records = context.records.of(context.permit.principal(), context.permit.database());
-    records.retain(|(number, _)| last.is_none_or(|last| *number < last));
-    let rows = records
-        .iter()
-        .map(|(_, it)| (&it.id, &it.time, &it.source.tool, &it.summary, it.is_undoable()));
+    let last: Option<String> = cursor(arguments)?;
+    let mut writes = records::list(context).await?;
+    writes.retain(|(name, _)| last.as_ref().is_none_or(|last| name.position() < *last));
+    let mut rows = Vec::new();
+    for (name, parts) in &writes {
+        rows.extend(row(context, name, parts).await.map(|row| (name, row)));
+        // One row more shows that another page follows.
+        if rows.len() > PAGE as usize {
+            break;
+        }
+    }
     let page = Rows::new(PAGE, context.target.limits.bytes);
-    let mut output = Output::made(&COLUMNS, page, rows, "Pass nextCursor as cursor for more.");
-    let last =
-        records.get(output.row_count.saturating_sub(1) as usize).filter(|_| output.truncated);
-    output.next_cursor = last.map(|(number, _)| next_cursor(number));
+    let advice = "Pass nextCursor as cursor for more.";
+    let mut output = Output::made(&COLUMNS, page, rows.iter().map(|(_, row)| row), advice);
+    let last = rows.get(output.row_count.saturating_sub(1) as usize).filter(|_| output.truncated);
+    output.next_cursor = last.map(|(name, _)| next_cursor(name.position()));
     Ok(output)
+}
+
+/// The last part that has committed speaks for the whole write.
+async fn row(context: &Context<'_>, name: &Name, parts: &[Part]) -> Option<Value> {
+    let (mut last, mut has_rest) = (None, false);
+    for part in parts {
+        let state = part.state(context).await;
+        last = last.or(Some(part).filter(|_| !matches!(state, State::Absent)));
+        has_rest = matches!(state, State::Committed(_));
+        if has_rest {
+            break;
+        }
+    }
+    Some(match last?.header(context).await {
+        Ok(it) => json!([name.id, it.time, it.tool, it.summary, it.undoable && has_rest]),
+        Err(error) => json!([name.id, null, null, error.message, false]),
+    })
 }

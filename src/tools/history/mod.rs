@@ -1,6 +1,10 @@
-//! The writes that can be undone: `records` keeps them, and `undoing` is one call's request to undo one.
+//! The writes that can be undone. `format` turns a record into bytes, `shelf` holds those in memory or
+//! in a folder, and `records` tells which of them stand for a committed write. `undoing` is one call's
+//! request to undo one.
 
+pub mod format;
 pub mod records;
+pub mod shelf;
 pub mod undoing;
 
 /// The names of the two tools.

@@ -1,109 +1,248 @@
-//! The committed writes of this process, with their rows. The oldest make room for the newest.
+//! Which of the records on a shelf stand for a write that has committed, and has not been undone.
+//!
+//! A record is stored before its write commits, and a mark beside it afterwards. After a crash in
+//! between, Postgres is asked what became of the transaction that the record names. An undo stores a
+//! claim in the same way. Only one process can make a file, so only one undo gets to commit.
 
-use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
 
-use crate::base::names::PrincipalId;
-use crate::base::{calendar, random};
-use crate::db::Captured;
+use sha2::{Digest, Sha256};
 
-const MOST_BYTES: usize = 32 << 20;
-/// What a record and each of its values take besides their text.
-const BYTES_OF_A_RECORD: usize = 1000;
+use super::format::{self, Header};
+use super::shelf::{self, Extent, MOST_BYTES_IN_MEMORY};
+use crate::base::error::{Result, ToolError};
+use crate::base::random;
+use crate::base::refusal::Refusal;
+use crate::db::{Captured, Fate, Target, Transaction};
+use crate::tools::context::Context;
+
+/// What a value takes in memory besides its text.
 const BYTES_OF_A_VALUE: usize = 80;
 
-#[derive(Default)]
-pub struct Records(Mutex<Kept>);
+const RECORD: &str = "record";
+const COMMITTED: &str = "committed";
+const UNDONE: &str = "undone";
 
-#[derive(Default)]
-struct Kept {
-    /// The oldest first, each with its number.
-    records: VecDeque<(u64, Arc<Record>)>,
-    bytes: usize,
-    last_number: u64,
-}
-
-/// Who made a write, and how.
-pub struct Source {
-    pub caller: PrincipalId,
-    pub database: String,
-    pub login: String,
-    pub tool: String,
-    /// Its cap on changed rows.
-    pub write_rows: u64,
-}
-
-pub struct Record {
+/// One call's write. A bulk change has a part for each batch, and any other write has one.
+#[derive(Clone)]
+pub struct Name {
+    time: String,
     pub id: String,
-    pub time: String,
-    pub source: Source,
-    pub summary: String,
-    /// Empty if it cannot be undone.
-    pub tables: Vec<Captured>,
-    is_undone: AtomicBool,
 }
 
-impl Record {
-    pub fn new(source: Source, summary: String, tables: Vec<Captured>) -> Self {
-        let id = format!("w_{}", random::id::<16>());
-        Self {
-            id,
-            time: calendar::now(),
-            source,
-            summary,
-            tables,
-            is_undone: AtomicBool::new(false),
-        }
-    }
+/// One transaction of a write.
+#[derive(Clone)]
+pub struct Part {
+    /// The start of its files' names.
+    stem: String,
+    /// The ends of those that were there when the shelf was listed.
+    files: Vec<String>,
+}
 
-    pub fn is_undoable(&self) -> bool {
-        !self.tables.is_empty() && !self.is_undone.load(Ordering::SeqCst)
-    }
-
-    /// Returns false if another undo has claimed it first.
-    pub fn claim(&self) -> bool {
-        !self.is_undone.swap(true, Ordering::SeqCst)
-    }
-
-    /// After an undo that is certain not to have committed.
-    pub fn release(&self) {
-        self.is_undone.store(false, Ordering::SeqCst);
-    }
-
-    fn bytes(&self) -> usize {
-        BYTES_OF_A_RECORD + self.summary.len() + bytes_of(&self.tables)
-    }
+pub enum State {
+    /// It has not committed, or nobody can tell.
+    Absent,
+    /// The number is that of the claim which an undo has to make.
+    Committed(u32),
+    /// Or an undo is at work, or nobody can tell what became of one.
+    Undone,
 }
 
 /// Whether these rows leave room for other records.
 pub fn can_keep(tables: &[Captured]) -> bool {
-    bytes_of(tables) <= MOST_BYTES / 2
-}
-
-fn bytes_of(tables: &[Captured]) -> usize {
     let cells = tables.iter().flat_map(|table| table.versions.iter().flat_map(|it| it.cells()));
-    cells.map(|cell| BYTES_OF_A_VALUE + cell.as_ref().map_or(0, |it| it.start().len())).sum()
+    let bytes = cells.map(|cell| BYTES_OF_A_VALUE + cell.as_ref().map_or(0, |it| it.start().len()));
+    bytes.sum::<usize>() <= MOST_BYTES_IN_MEMORY / 2
 }
 
-impl Records {
-    pub fn keep(&self, record: Record) {
-        let kept = &mut *self.0.lock().unwrap();
-        kept.bytes += record.bytes();
-        kept.last_number += 1;
-        kept.records.push_back((kept.last_number, Arc::new(record)));
-        while kept.bytes > MOST_BYTES
-            && let Some((_, oldest)) = kept.records.pop_front()
+/// Whose files a call may see: those of its caller on its database.
+fn owner(context: &Context) -> String {
+    let parts = [context.permit.principal().as_str(), context.permit.database()];
+    random::hex(&Sha256::digest(serde_json::json!(parts).to_string())[..16])
+}
+
+/// The caller's writes, the newest first, each with its parts from the last to the first.
+pub async fn list(context: &Context<'_>) -> Result<Vec<(Name, Vec<Part>)>> {
+    let names = context.shelf.names(&owner(context)).await.map_err(unreadable)?;
+    let mut writes = BTreeMap::<_, BTreeMap<u32, Vec<_>>>::new();
+    for name in &names {
+        if let [time, id, part, file] = Vec::from_iter(name.split('.'))[..]
+            && let Ok(part) = part.parse()
         {
-            kept.bytes -= oldest.bytes();
+            writes.entry((time, id)).or_default().entry(part).or_default().push(file.to_owned());
+        }
+    }
+    let write = |((time, id), parts): ((&str, &str), BTreeMap<_, _>)| {
+        let name = Name { time: time.into(), id: id.into() };
+        let parts =
+            parts.into_iter().rev().map(|(number, files)| Part { files, ..name.part(number) });
+        let parts = parts.collect();
+        (name, parts)
+    };
+    Ok(writes.into_iter().rev().map(write).collect())
+}
+
+impl Name {
+    pub fn fresh() -> Self {
+        Self { time: shelf::time_stamp(), id: format!("w_{}", random::id::<16>()) }
+    }
+
+    pub fn part(&self, number: u32) -> Part {
+        Part { stem: format!("{}.{number}", self.position()), files: Vec::new() }
+    }
+
+    /// It is greater for a later write.
+    pub fn position(&self) -> String {
+        format!("{}.{}", self.time, self.id)
+    }
+}
+
+impl Part {
+    fn has(&self, file: &str) -> bool {
+        self.files.iter().any(|known| known == file)
+    }
+
+    async fn create(&self, context: &Context<'_>, file: &str, bytes: Vec<u8>) -> io::Result<()> {
+        context.shelf.create(&owner(context), &format!("{}.{file}", self.stem), bytes).await
+    }
+
+    async fn read(&self, context: &Context<'_>, file: &str, extent: Extent) -> Result<Vec<u8>> {
+        let name = format!("{}.{file}", self.stem);
+        context.shelf.read(&owner(context), &name, extent).await.map_err(unreadable)
+    }
+
+    /// Without the mark, the next reader asks Postgres.
+    async fn mark(&self, context: &Context<'_>, file: &str) {
+        let _ = self.create(context, file, Vec::new()).await;
+    }
+
+    /// Before the commit.
+    pub async fn store(
+        &self,
+        context: &Context<'_>,
+        header: &Header,
+        tables: &[Captured],
+    ) -> Result<()> {
+        self.create(context, RECORD, format::encode(header, tables)).await.map_err(unwritable)
+    }
+
+    pub async fn note_commit(&self, context: &Context<'_>) {
+        self.mark(context, COMMITTED).await;
+    }
+
+    pub async fn note_rollback(&self, context: &Context<'_>) {
+        context.shelf.remove(&owner(context), &format!("{}.{RECORD}", self.stem)).await;
+    }
+
+    /// Before the commit of an undo, which runs as `transaction`.
+    pub async fn claim(
+        &self,
+        context: &Context<'_>,
+        number: u32,
+        transaction: Option<&Transaction>,
+    ) -> Result<()> {
+        let bytes = serde_json::to_vec(&transaction).expect("an id serialises");
+        match self.create(context, &format!("claim{number}"), bytes).await {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(undone_already()),
+            claimed => claimed.map_err(unwritable),
         }
     }
 
-    /// One caller's writes to one database, the newest first, each with a number that falls.
-    pub fn of(&self, caller: &PrincipalId, database: &str) -> Vec<(u64, Arc<Record>)> {
-        let kept = self.0.lock().unwrap();
-        let is_own =
-            |record: &Record| record.source.caller == *caller && record.source.database == database;
-        kept.records.iter().rev().filter(|(_, record)| is_own(record)).cloned().collect()
+    pub async fn note_undo(&self, context: &Context<'_>) {
+        self.mark(context, UNDONE).await;
     }
+
+    /// A claim is never removed. Two undos could otherwise hold one each, under different numbers.
+    pub async fn note_failed_undo(&self, context: &Context<'_>, number: u32) {
+        self.mark(context, &format!("failed{number}")).await;
+    }
+
+    pub async fn header(&self, context: &Context<'_>) -> Result<Header> {
+        format::header(&self.read(context, RECORD, Extent::FirstLine).await?).map_err(unusable)
+    }
+
+    pub async fn load(&self, context: &Context<'_>) -> Result<(Header, Vec<Captured>)> {
+        let (header, tables) =
+            format::decode(&self.read(context, RECORD, Extent::Whole).await?).map_err(unusable)?;
+        // A file that was copied under another's name must not be undone a second time.
+        match self.stem.split('.').nth(1) == Some(&header.id)
+            && header.database == context.permit.database()
+        {
+            true => Ok((header, tables)),
+            false => Err(unusable("its file holds the record of another write")),
+        }
+    }
+
+    pub async fn state(&self, context: &Context<'_>) -> State {
+        if !self.has(RECORD) {
+            return State::Absent;
+        }
+        if self.has(UNDONE) {
+            return State::Undone;
+        }
+        if !self.has(COMMITTED) {
+            match self.fate(context, None).await {
+                Fate::Committed | Fate::Unconfirmed => self.note_commit(context).await,
+                Fate::Aborted => {
+                    self.note_rollback(context).await;
+                    return State::Absent;
+                }
+                Fate::Unknown => return State::Absent,
+            }
+        }
+        let mut number = 0;
+        while self.has(&format!("claim{number}")) {
+            if !self.has(&format!("failed{number}")) {
+                match self.fate(context, Some(number)).await {
+                    Fate::Aborted => self.note_failed_undo(context, number).await,
+                    _ => return State::Undone,
+                }
+            }
+            number += 1;
+        }
+        State::Committed(number)
+    }
+
+    /// Asks for the fate of the write, or of the undo that has made a `claim`. The login that reads may
+    /// be on a replica, so the write's own login asks.
+    async fn fate(&self, context: &Context<'_>, claim: Option<u32>) -> Fate {
+        let asked = async {
+            let header = self.header(context).await.ok()?;
+            let transaction = match claim {
+                Some(number) => {
+                    let bytes = self.read(context, &format!("claim{number}"), Extent::Whole).await;
+                    serde_json::from_slice(&bytes.ok()?).ok()?
+                }
+                None => header.transaction?,
+            };
+            let pool = context.database.pool(&header.login)?;
+            Some(Target { pool, ..context.target }.fate(&transaction).await)
+        };
+        asked.await.unwrap_or(Fate::Unknown)
+    }
+}
+
+pub fn refused(why: &str) -> ToolError {
+    ToolError::refused(Refusal::Undo, why).unapplied()
+}
+
+pub fn undone_already() -> ToolError {
+    refused("this write has been undone already, or another call is undoing it.")
+}
+
+fn unusable(why: &str) -> ToolError {
+    refused(&format!("this write cannot be undone: {why}."))
+}
+
+/// The system's words name no path.
+fn unreadable(error: io::Error) -> ToolError {
+    ToolError::refused(Refusal::Disk, format!("the undo records cannot be read: {error}."))
+}
+
+fn unwritable(error: io::Error) -> ToolError {
+    let why = format!(
+        "the undo record cannot be stored: {error}. The operator has to mend the undo folder."
+    );
+    ToolError::refused(Refusal::Disk, why)
 }

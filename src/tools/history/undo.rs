@@ -1,10 +1,8 @@
-//! `undo`: puts back what one committed call changed. `call/commit.rs` checks it before it commits.
+//! `undo`: puts back what one committed call changed. `undoing` does its work.
 
-use crate::base::error::{Category, ToolError};
 use crate::config::FreeSql;
-use crate::tools::definition::{Definition, SqlAuthor, Work, Writing};
+use crate::tools::definition::{Definition, SqlAuthor, Work};
 use crate::tools::history::UNDO;
-use crate::tools::history::undoing::Undoing;
 use crate::tools::schema;
 
 pub const TOOL: Definition = Definition {
@@ -23,22 +21,7 @@ pub const TOOL: Definition = Definition {
     instruction: None,
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,
-    work: Work::WriteRows(Writing {
-        plan: |context, arguments| Box::pin(async { Undoing::new(context, arguments)?.write() }),
-        advise: |_, _, error| Box::pin(async { without_values(error) }),
-    }),
+    work: Work::Undo,
     after_refusal: |_, _| None,
     subject: |_| None,
 };
-
-/// The detail of Postgres's error quotes a row, which here is one that the caller may not be allowed
-/// to read. So does the message for a value that no longer fits its column.
-fn without_values(error: ToolError) -> ToolError {
-    if error.category != Category::QueryFailed {
-        return error;
-    }
-    let said = error.message.split(". Detail: ").next().and_then(|text| text.split(": \"").next());
-    let said = said.unwrap_or_default();
-    let message = format!("cannot undo, since Postgres refuses to put the rows back: {said}.");
-    ToolError { message, ..error }
-}

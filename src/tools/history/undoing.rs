@@ -1,76 +1,100 @@
 //! One call's request to undo a write, from its arguments to the check before its commit.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
-use super::records::Record;
-use crate::base::error::{Result, ToolError};
+use super::format::Header;
+use super::records::{self, Part, State, refused};
+use crate::base::error::{Category, Result, ToolError};
 use crate::base::limits::Limits;
 use crate::base::names::TableName;
-use crate::base::refusal::Refusal;
 use crate::base::text::quoted;
 use crate::db::undo::{self, Difference, Objection, Reversal};
 use crate::db::{Captured, Intent, Target, Write};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
-use crate::tools::diff::Readable;
+use crate::tools::diff;
+use crate::tools::readable::Readable;
 
 /// A refusal names so many rows.
 const MOST_NAMED: usize = 5;
 
-pub struct Undoing {
-    pub record: Arc<Record>,
+/// The call's arguments, and what is left to undo of the write that they name.
+pub struct Wish {
+    /// From the last to the first, each with the number of the claim to make.
+    pub parts: Vec<(Part, u32)>,
     accept: Vec<String>,
     remove: Option<Vec<String>>,
 }
 
-impl Undoing {
+/// The undo of one transaction.
+pub struct Undoing<'w> {
+    wish: &'w Wish,
+    pub part: &'w Part,
+    pub claim: u32,
+    pub header: Header,
+    tables: Vec<Captured>,
+}
+
+impl Wish {
     /// Another caller's id reads like one that does not exist.
-    pub fn new(context: &Context, arguments: &Arguments) -> Result<Self> {
+    pub async fn new(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Self> {
         let id = arguments.required("id", arguments::text)?;
-        let own = context.records.of(context.permit.principal(), context.permit.database());
-        let Some((_, record)) = own.into_iter().find(|(_, record)| record.id == id) else {
+        let found = records::list(context).await?.into_iter().find(|(name, _)| name.id == id);
+        let (mut parts, mut is_known) = (Vec::new(), false);
+        for part in found.into_iter().flat_map(|(_, parts)| parts) {
+            match part.state(context).await {
+                State::Absent => continue,
+                State::Committed(claim) => parts.push((part, claim)),
+                State::Undone => {}
+            }
+            is_known = true;
+        }
+        if !is_known {
+            let end = match context.shelf.is_folder() {
+                true => "when it is older than the server's undo.keep",
+                false => "with the server's process, or when newer ones need its room",
+            };
             return Err(ToolError::invalid(format!(
-                "you have no write {} on this database. A record ends with the server's process, or when \
-                 newer ones need its room.",
+                "you have no write {} on this database. A record ends {end}.",
                 quoted(&id)
             )));
-        };
-        if !record.is_undoable() {
-            return Err(refused(if record.tables.is_empty() {
-                "this write cannot be undone."
-            } else {
-                UNDONE
-            }));
         }
-        let remove = arguments
-            .get("remove")
-            .map(|_| arguments.items("remove", arguments::text))
-            .transpose()?;
-        let undoing = Self { record, accept: arguments.items("accept", arguments::text)?, remove };
-        let own = undoing
-            .record
-            .tables
+        if parts.is_empty() {
+            return Err(records::undone_already());
+        }
+        let remove = arguments.get("remove").map(|_| arguments.items("remove", arguments::text));
+        Ok(Self {
+            parts,
+            accept: arguments.items("accept", arguments::text)?,
+            remove: remove.transpose()?,
+        })
+    }
+
+    /// Reads the record of one of the `parts`.
+    pub async fn undoing(&self, context: &Context<'_>, index: usize) -> Result<Undoing<'_>> {
+        let (part, claim) = &self.parts[index];
+        let (header, tables) = part.load(context).await?;
+        if !header.undoable {
+            return Err(refused("this write cannot be undone, as its result said."));
+        }
+        let own = tables
             .iter()
             .filter(|it| context.permit.has_table(Some(&it.name.schema), &it.name.table));
-        match undoing
-            .remove
-            .iter()
-            .flatten()
-            .find(|name| !own.clone().any(|table| names(name, table)))
-        {
+        let is_foreign = |name: &&String| !own.clone().any(|table| names(name, table));
+        match self.remove.iter().flatten().find(is_foreign) {
             Some(name) => Err(ToolError::invalid(format!(
                 "remove: {} is none of your tables that the write changed.",
                 quoted(name)
             ))),
-            None => Ok(undoing),
+            None => Ok(Undoing { wish: self, part, claim: *claim, header, tables }),
         }
     }
+}
 
+impl Undoing<'_> {
     /// The login and the cap on rows of the write itself.
     pub fn target<'c>(&self, context: &Context<'c>) -> Result<Target<'c>> {
-        let source = &self.record.source;
+        let source = &self.header;
         let pool = context
             .database
             .pool(&source.login)
@@ -83,11 +107,7 @@ impl Undoing {
     }
 
     pub fn write(&self) -> Result<Write> {
-        Ok(Write {
-            statements: vec![undo::statement(&self.reversal()?)?],
-            intent: Intent::Rows,
-            objection: None,
-        })
+        Ok(Write::new(vec![undo::statement(&self.reversal()?)?], Intent::Rows))
     }
 
     /// What is not as it was, if the rows that the undo has changed let it commit. Otherwise the
@@ -99,16 +119,16 @@ impl Undoing {
         let accepts = |table: &TableName, column: &str| {
             let forms =
                 [column.into(), format!("{}.{column}", table.table), format!("{table}.{column}")];
-            self.accept.iter().any(|name| forms.contains(name))
+            self.wish.accept.iter().any(|name| forms.contains(name))
         };
         Ok(undo::compare(&self.reversal()?, done, &accepts))
     }
 
     fn reversal(&self) -> Result<Reversal<'_>> {
         let is_named =
-            |table: &Captured| self.remove.iter().flatten().any(|name| names(name, table));
-        let remove = self.remove.as_ref().map(|_| &is_named as &dyn Fn(&Captured) -> bool);
-        Reversal::new(&self.record.tables, remove).map_err(|tables| {
+            |table: &Captured| self.wish.remove.iter().flatten().any(|name| names(name, table));
+        let remove = self.wish.remove.as_ref().map(|_| &is_named as &dyn Fn(&Captured) -> bool);
+        Reversal::new(&self.tables, remove).map_err(|tables| {
             let tables = Vec::from_iter(tables.iter().map(ToString::to_string)).join(", ");
             refused(&format!(
                 "triggers may have inserted some of the write's rows, and such rows usually stay. List in \
@@ -118,10 +138,16 @@ impl Undoing {
     }
 }
 
-pub const UNDONE: &str = "this write has been undone already.";
-
-pub fn refused(why: &str) -> ToolError {
-    ToolError::refused(Refusal::Undo, why).unapplied()
+/// The detail of Postgres's error quotes a row, which here is one that the caller may not be allowed
+/// to read. So does the message for a value that no longer fits its column.
+pub fn without_values(error: ToolError) -> ToolError {
+    if error.category != Category::QueryFailed {
+        return error;
+    }
+    let said = error.message.split(". Detail: ").next().and_then(|text| text.split(": \"").next());
+    let said = said.unwrap_or_default();
+    let message = format!("cannot undo, since Postgres refuses to put the rows back: {said}.");
+    ToolError { message, ..error }
 }
 
 fn names(name: &str, table: &Captured) -> bool {
@@ -131,9 +157,9 @@ fn names(name: &str, table: &Captured) -> bool {
 /// Names the rows and columns as far as the caller could read them.
 pub async fn explain(context: &Context<'_>, objection: Objection<'_>) -> ToolError {
     let Objection { table, why, mut rows, mut columns } = objection;
-    let readable = Readable::of(context, [&table.name]).await;
     rows.dedup();
-    let shown = rows.iter().take(MOST_NAMED).filter_map(|row| readable.key(table, row));
+    let readable = Readable::of(context, vec![(table, rows.clone())]).await;
+    let shown = rows.iter().take(MOST_NAMED).filter_map(|row| diff::key(&readable, table, row));
     let mut named = Vec::from_iter(shown);
     named.extend(
         (!named.is_empty() && rows.len() > MOST_NAMED)

@@ -70,7 +70,7 @@ pub async fn read(
 
 pub fn plan(tool: &CatalogTool, context: &Context, arguments: &Arguments) -> Result<Write> {
     let statements = vec![statement(tool, context, arguments)?];
-    Ok(Write { statements, intent: Intent::Rows, objection: None })
+    Ok(Write::new(statements, Intent::Rows))
 }
 
 fn statement(tool: &CatalogTool, context: &Context, arguments: &Arguments) -> Result<Sql> {

@@ -40,7 +40,7 @@ pub const TOOL: Definition = Definition {
 const MAX_BATCH: usize = 1000;
 
 fn plan(arguments: &Arguments) -> Result<Write> {
-    Ok(Write { statements: batch(arguments)?, intent: Intent::Rows, objection: None })
+    Ok(Write::new(batch(arguments)?, Intent::Rows))
 }
 
 fn batch(arguments: &Arguments) -> Result<Vec<Sql>> {

@@ -33,11 +33,7 @@ pub const TOOL: Definition = Definition {
 };
 
 fn plan(arguments: &Arguments) -> Result<Write> {
-    Ok(Write {
-        statements: vec![statement::read(arguments)?],
-        intent: Intent::Structure,
-        objection: None,
-    })
+    Ok(Write::new(vec![statement::read(arguments)?], Intent::Structure))
 }
 
 fn after_refusal(refusal: Refusal, _: &Toolbox) -> Option<String> {

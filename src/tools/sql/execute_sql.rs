@@ -32,11 +32,7 @@ pub const TOOL: Definition = Definition {
 };
 
 fn plan(arguments: &Arguments) -> Result<Write> {
-    Ok(Write {
-        statements: vec![statement::read(arguments)?],
-        intent: Intent::Rows,
-        objection: None,
-    })
+    Ok(Write::new(vec![statement::read(arguments)?], Intent::Rows))
 }
 
 fn after_refusal(refusal: Refusal, toolbox: &Toolbox) -> Option<String> {

@@ -82,7 +82,8 @@ const FACTS: &str = concat!(
     key_stamp!("t.oid", "k.indexrelid"),
     ", ",
     column_stamp!("t.oid"),
-    " FROM (SELECT c.oid, c.relnamespace, n.nspname, c.relkind, c.relhassubclass
+    ", t.relkind IN ('r', 'p') AND NOT t.relhasrules, row_security_active(t.oid)
+    FROM (SELECT c.oid, c.relnamespace, n.nspname, c.relkind, c.relhassubclass, c.relhasrules
       FROM pg_class c, LATERAL (SELECT nspname FROM pg_namespace WHERE oid = relnamespace LIMIT 1) n
       WHERE c.relname = $2::name AND (n.nspname = coalesce($1::name, 'public')
         OR $1 IS NULL AND pg_table_is_visible(c.oid))
@@ -140,6 +141,10 @@ pub struct Facts {
     name_stamp: Option<String>,
     key_stamp: String,
     column_stamp: String,
+    /// It is a table, and has no rule.
+    pub is_ordinary: bool,
+    /// Row security applies to the login.
+    pub has_policies: bool,
 }
 
 #[derive(Deserialize, PartialEq)]

@@ -15,6 +15,9 @@ use crate::tools::definition::Subject;
 use crate::tools::discover::hints;
 use crate::tools::discover::lookup::{MOST_NAMES, is_system_schema, missing_table};
 
+/// What each statement calls its table.
+pub const ALIAS: &str = "target table";
+
 const NAME_ALONE: &str = "table takes the name alone, and schema the schema.";
 
 /// A table that exists and that the caller may use.
@@ -125,7 +128,12 @@ impl Table {
 
     /// Under an alias, or a column with the table's name would mean the whole row once it is gone.
     pub fn append(&self, sql: &mut Sql) {
-        sql.ident(&self.schema).text(".").ident(&self.name.table).text(" AS \"target table\"");
+        sql.ident(&self.schema)
+            .text(".")
+            .ident(&self.name.table)
+            .text(" AS \"")
+            .text(ALIAS)
+            .text("\"");
     }
 
     /// Its schema and name.

@@ -4,10 +4,10 @@ use serde_json::value::RawValue;
 
 use crate::base::decimal::whole_numbers;
 use crate::base::error::Result;
-use crate::db::{Ident, Intent, Param, Sql, Write};
+use crate::db::{Ident, Intent, Locator, Param, Sql, Write};
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
-use crate::tools::table::resolved::Table;
+use crate::tools::table::resolved::{ALIAS, Table};
 
 /// Postgres reads a bound interval without its column's fields: for `interval month`, `6` would be
 /// six seconds, which round to nothing. As a literal it is six months.
@@ -35,7 +35,19 @@ pub async fn plan(
     let TableWrite { statement, objection } = build(&mut table, arguments)?;
     let has_returning = !table.columns(arguments, "returning")?.is_empty();
     let intent = Intent::Table { has_returning };
-    Ok(Write { statements: vec![statement], intent, objection })
+    let locator = locator(&table, arguments)?;
+    Ok(Write { statements: vec![statement], intent, objection, locator })
+}
+
+/// Reading a row back brings in the policies for reading, unless `where` has done so already.
+fn locator(table: &Table, arguments: &Arguments) -> Result<Option<Locator>> {
+    let facts = &table.facts;
+    let is_harmless = !facts.has_policies || arguments.get("where").is_some();
+    if !(facts.is_ordinary && facts.is_all_readable && is_harmless) {
+        return Ok(None);
+    }
+    let key = facts.key.iter().flat_map(|key| &key.columns).map(|it| Ident::new(it.clone()));
+    Ok(Some(Locator { alias: Ident::new(ALIAS.into())?, key: key.collect::<Result<_>>()? }))
 }
 
 /// Fits each value to its column's type. Returns the [`TableWrite::objection`], if any is needed.

@@ -25,6 +25,7 @@ mod pooler;
 mod program;
 mod proxy;
 mod random;
+mod types;
 mod wait;
 
 pub use cases::each;
@@ -42,4 +43,5 @@ pub use pooler::{Pooler, on_each_pooler};
 pub use program::{Finished, binary, run, run_with_input, signal};
 pub use proxy::{Fault, Proxy};
 pub use random::Random;
+pub use types::TYPES;
 pub use wait::{PATIENCE, wait_for, wait_until};

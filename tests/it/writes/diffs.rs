@@ -1,12 +1,10 @@
 //! The rows that a write shows.
 
-use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Client, Config, Database, Pooler, Random, each};
+use crate::harness::{Client, Config, Database, Pooler, Proxy, each};
 
 const LIBRARY: &str = "
     CREATE TABLE members (card int PRIMARY KEY, fees numeric(5, 2), note text, pin text);
@@ -90,118 +88,106 @@ fn rows_that_cannot_be_captured_are_unseen_and_the_rest_are_counted() {
     is_unseen(holds(config().set("databases.db.max_connections", 1)), "second connection");
     db.sql("ALTER ROLE :write SET default_transaction_isolation = 'repeatable read'");
     is_unseen(holds(config()), "isolation");
-    db.sql(
-        "ALTER TABLE holds ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON holds USING (book < 9)",
-    );
-    is_unseen(holds(config()), "row security");
-}
-
-const TANGLE: &str = "
-    CREATE TABLE parent (id int PRIMARY KEY, n int, twice int GENERATED ALWAYS AS (2 * n) STORED);
-    CREATE TABLE child (parent int REFERENCES parent ON DELETE CASCADE ON UPDATE CASCADE, n int);
-    CREATE TABLE part (id int, n int) PARTITION BY LIST ((n % 2));
-    CREATE TABLE even PARTITION OF part FOR VALUES IN (0); CREATE TABLE odd PARTITION OF part DEFAULT;
-    CREATE TABLE history (id int, n int);
-    CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-      BEGIN INSERT INTO history VALUES (OLD.id, OLD.n); PERFORM 1 / (OLD.n % 3);
-      EXCEPTION WHEN division_by_zero THEN NULL; END; RETURN NULL; END $$;
-    CREATE TRIGGER note AFTER UPDATE OR DELETE ON parent FOR EACH ROW EXECUTE FUNCTION note();
-    INSERT INTO parent SELECT i, i FROM generate_series(1, 30) i; INSERT INTO parent VALUES (-1, 1);
-    INSERT INTO child SELECT 1 + i % 30, i % 4 FROM generate_series(1, 60) i; INSERT INTO child VALUES (-1, 0);
-    INSERT INTO part SELECT i, i FROM generate_series(1, 20) i;";
-
-/// Each row by table, apart from those with a negative number, which another session keeps changing.
-fn dump(db: &Database) -> BTreeMap<(String, String), i64> {
-    let table =
-        |(name, first)| format!("SELECT '{name}', to_jsonb(t) FROM {name} t WHERE {first} > 0");
-    let tables =
-        [("parent", "id"), ("child", "parent"), ("even", "id"), ("odd", "id"), ("history", "id")];
-    let mut rows = BTreeMap::new();
-    for line in db.sql(&tables.map(table).join(" UNION ALL ")).lines() {
-        let (name, row) = line.split_once('|').unwrap();
-        *rows.entry((name.into(), sorted(&serde_json::from_str(row).unwrap()))).or_default() += 1;
-    }
-    rows
-}
-
-fn sorted(row: &Value) -> String {
-    json!(BTreeMap::from_iter(row.as_object().unwrap())).to_string()
 }
 
 #[test]
-fn a_diff_is_the_difference_of_two_dumps_and_an_undo_gives_the_first_back() {
-    let db = Database::new(TANGLE);
-    let client = Config::new(&db).set("limits.write_rows", 1000).serve();
-    let (mut random, is_done) = (Random(14), AtomicBool::new(false));
-    let mut writes = Vec::new();
-    for turn in 1..=40 {
-        let (low, n) = (1 + random.below(30), random.below(9));
-        let some = format!("BETWEEN {low} AND {}", low + random.below(4));
-        writes.push(match random.below(7) {
-            0 => format!("DELETE FROM parent WHERE id {some}"),
-            1 => format!("UPDATE parent SET id = id + 100 * {turn} WHERE id {some}"),
-            2 => format!("UPDATE child SET n = {n} WHERE parent {some}"),
-            3 => format!("UPDATE part SET n = n + {n} WHERE id {some}"),
-            4 => format!("INSERT INTO parent SELECT i, {n} FROM generate_series({low}, {low} + 3) i ON CONFLICT (id) DO UPDATE SET n = {n}"),
-            5 => format!("DO $$ BEGIN UPDATE parent SET n = n + 1 WHERE id {some}; UPDATE parent SET n = {n} WHERE id {some}; END $$"),
-            _ => format!("DO $$ BEGIN INSERT INTO part VALUES ({low}, {n}); DELETE FROM part WHERE id {some} AND n = {n}; END $$"),
-        });
-    }
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            let mut other = db.psql.hold("");
-            while !is_done.load(Ordering::Relaxed) {
-                other.run("UPDATE child SET n = n + 1 WHERE parent = -1; SELECT FROM parent WHERE id < 9 FOR KEY SHARE SKIP LOCKED; SELECT pg_sleep(0.002);");
-            }
-        });
-        let checked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            each(writes, |sql| check(&db, &client, &sql))
-        }));
-        is_done.store(true, Ordering::Relaxed);
-        checked.unwrap();
+fn json_s_null_is_not_shown_as_sql_s() {
+    let db = Database::new(
+        "CREATE TABLE t (id int PRIMARY KEY, j jsonb); INSERT INTO t VALUES (1, 'null')",
+    );
+    let client = Config::new(&db).serve();
+    each([("NULL", json!(null)), (r#"'"null"'"#, json!(r#""null""#))], |(value, after)| {
+        let row = diff(&client, &format!("UPDATE t SET j = {value}"))[0]["rows"][0].take();
+        assert_eq!([&row["before"]["j"], &row["after"]["j"]], [&json!("null"), &after]);
     });
 }
 
-fn check(db: &Database, client: &Client, sql: &str) {
-    let (first, diff) = (dump(db), diff(client, sql));
-    let mut rows = first.clone();
-    for table in diff.as_array().into_iter().flatten() {
-        let name = table["table"].as_str().unwrap().to_owned();
-        for change in table["rows"].as_array().unwrap_or_else(|| panic!("{table}")) {
-            let (mut before, mut after) = (change["before"].clone(), change["after"].clone());
-            if change["op"] == "update" {
-                // An update shows only what has changed, so the rest comes from the dump.
-                let known = rows.iter().filter(|((table, _), count)| *table == name && **count > 0);
-                let mut known =
-                    known.map(|((_, row), _)| serde_json::from_str::<Value>(row).unwrap());
-                let whole = known.find(|row| row["id"] == change["key"]["id"]).unwrap();
-                [before, after] = [before, after].map(|part| {
-                    let mut row = whole.clone();
-                    row.as_object_mut().unwrap().extend(part.as_object().unwrap().clone());
-                    row
-                });
-            }
-            for (row, step) in
-                [(before, -1), (after, 1)].into_iter().filter(|(row, _)| !row.is_null())
-            {
-                *rows.entry((name.clone(), sorted(&row))).or_default() += step;
-            }
-        }
-    }
-    let id = client.execute(sql).ok()["undo"].take();
-    rows.retain(|_, count| *count != 0);
-    assert_eq!(rows, dump(db));
-    if id.is_string() {
-        // Only the history may differ, to which the trigger adds once more.
-        let undone = client.call("undo", json!({"id": id, "remove": []})).ok();
+#[test]
+fn under_row_security_a_diff_is_whole_or_unseen_and_holds_only_the_reader_s_rows() {
+    let db = Database::new(&format!(
+        "{LIBRARY} INSERT INTO holds VALUES (2, 99);
+         ALTER TABLE members ENABLE ROW LEVEL SECURITY; ALTER TABLE holds ENABLE ROW LEVEL SECURITY;
+         CREATE POLICY w ON members TO :write USING (true); CREATE POLICY w ON holds USING (book < 50);
+         CREATE POLICY r ON members TO :read USING (EXISTS (SELECT FROM holds WHERE card = members.card));
+         CREATE POLICY owing ON members AS RESTRICTIVE TO :read USING (fees > 0)"
+    ));
+    let client = Config::new(&db).serve();
+    let both = diff(&client, "UPDATE members SET pin = 'new'");
+    let row = json!({"op": "update", "key": {"card": 1}, "before": {"pin": "p1"}, "after": {"pin": "new"}});
+    assert_eq!((&both[0]["rows"], &both[0]["more"]), (&json!([row]), &json!(1)));
+    // The cascade takes a hold that no policy shows.
+    let unseen = diff(&client, "DELETE FROM members WHERE card = 2")[1]["unseen"].take();
+    assert!(unseen.as_str().unwrap().contains("row security"));
+
+    let dump =
+        || db.sql("SELECT t::text FROM members t UNION ALL SELECT t::text FROM holds t ORDER BY 1");
+    let (first, deleted) = (dump(), client.execute("DELETE FROM members WHERE card = 1").ok());
+    assert_eq!(deleted["diff"][0]["rows"][0]["before"]["pin"], "p1");
+    client.call("undo", json!({"id": deleted["undo"]})).ok();
+    assert_eq!(dump(), first);
+}
+
+#[test]
+fn rows_of_large_tables_are_found_by_index_in_three_round_trips_and_one_for_each_cascade() {
+    let db = Database::new(
+        "CREATE TABLE big_a (id int PRIMARY KEY, n int); CREATE TABLE log (id int, filler text);
+         CREATE TABLE big_b (id int PRIMARY KEY, a int REFERENCES big_a ON DELETE CASCADE);
+         CREATE TABLE big_c (id int PRIMARY KEY, b int REFERENCES big_b ON DELETE SET NULL);
+         INSERT INTO big_a SELECT i, i FROM generate_series(1, 20000) i;
+         INSERT INTO big_b TABLE big_a; INSERT INTO big_c TABLE big_a; INSERT INTO log TABLE big_a;
+         CREATE INDEX ON big_b (a); CREATE INDEX ON big_c (b); ANALYZE;
+         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+           AS $$ BEGIN INSERT INTO log VALUES (NEW.id); RETURN NULL; END $$;
+         CREATE TRIGGER note AFTER UPDATE ON big_a FOR EACH ROW EXECUTE FUNCTION note()",
+    );
+    let seven = json!([{"column": "id", "op": "=", "value": 7}]);
+    let sql = |sql: &str| ("execute_sql", json!({"sql": sql}));
+    // Each write, its tables, and the round trips that it takes more than one that shows no rows.
+    let cases = [
+        (("update_rows", json!({"table": "big_a", "set": {"n": 0}, "where": seven})), 2, 3),
+        (
+            sql(
+                "UPDATE big_a a SET n = b.id + 1 FROM big_b b WHERE a.id = b.a AND b.id = 8 RETURNING n;",
+            ),
+            2,
+            3,
+        ),
+        (
+            sql("INSERT INTO big_a VALUES (9, 0), (-1, 0) ON CONFLICT (id) DO UPDATE SET n = 0"),
+            2,
+            3,
+        ),
+        (sql("DELETE FROM big_a WHERE id = 10"), 3, 5),
+        // These two need a scan after all.
+        (sql("UPDATE big_c SET id = -id WHERE id = 11"), 1, 6),
+        (sql("DELETE FROM big_c WHERE id = 12; -- done"), 1, 0),
+    ];
+    let dump = || {
+        db.sql("SELECT md5(string_agg(t::text, '' ORDER BY t)) FROM (TABLE big_a UNION ALL TABLE big_b UNION ALL TABLE big_c) t")
+    };
+    each(cases, |((tool, arguments), tables, round_trips)| {
+        let run = |arguments: &Value, tools: &[&str]| {
+            let proxy = Proxy::new(db.read.port);
+            let config = Config::with_logins(&db.read, &db.write.via(proxy.port));
+            let client = config.caller("tools", tools).serve();
+            proxy.delay(Duration::from_millis(20));
+            (client.call(tool, arguments).ok(), proxy.round_trips_from(b"big_"), client, proxy)
+        };
+        let (mut dry, first) = (arguments.clone(), dump());
+        dry["dry_run"] = true.into();
+        let (_, without, ..) = run(&dry, &[tool]);
+        let (result, with, client, _proxy) = run(&arguments, &[tool, "undo", "read_rows"]);
+        assert!(round_trips == 0 || with == without + round_trips, "{with} against {without}");
+        let diff = result["diff"].as_array().unwrap();
         assert!(
-            undone["differs"].as_array().unwrap().iter().all(|it| it["table"] == "history"),
-            "{undone}"
+            diff.len() == tables && diff.iter().all(|it| it["rows"][0].is_object()),
+            "{result}"
         );
-        let [first, last] = [first, dump(db)].map(|rows| {
-            Vec::from_iter(rows.into_iter().filter(|((table, _), _)| table != "history"))
-        });
-        assert_eq!(first, last);
-        client.execute(sql).ok();
-    }
+        assert_eq!(
+            result["columns"].as_array().unwrap().len(),
+            arguments.to_string().matches("RETURNING").count()
+        );
+        client.call("undo", json!({"id": result["undo"]})).ok();
+        assert_eq!(dump(), first);
+    });
 }

@@ -9,7 +9,9 @@ mod random;
 mod reports;
 mod sequences;
 mod surprises;
+mod tangles;
 mod undo;
+mod undo_folder;
 
 /// Deleting author 1 takes 2 books and 3 loans with it. The write login owns the tables.
 const CASCADE: &str = "

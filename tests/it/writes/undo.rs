@@ -204,3 +204,24 @@ fn a_trigger_that_rewrites_or_keeps_the_inserted_row_gets_no_half_undo() {
     client.call("undo", &remove).ok();
     assert_eq!(db.sql("TABLE t"), "");
 }
+
+#[test]
+fn hundreds_of_rows_and_a_redrawn_identity_come_back_and_a_rule_is_named_beforehand() {
+    let db = Database::new(&format!(
+        "{SHOP} INSERT INTO members (name, n) SELECT i, i FROM generate_series(4, 400) i;
+         CREATE TABLE ruled (id int); CREATE RULE quiet AS ON DELETE TO ruled DO INSTEAD NOTHING"
+    ));
+    let (client, first) = (Config::new(&db).set("limits.write_rows", 1000).serve(), db.sql(DUMP));
+    let writes = [
+        "UPDATE members SET n = n % 2, name = CASE WHEN id > 99 THEN name END",
+        "DELETE FROM members",
+        "INSERT INTO members (n) SELECT generate_series(1, 300)",
+        "UPDATE members SET id = DEFAULT WHERE id = 3",
+    ];
+    each(writes, |sql| {
+        undo(&client, &id_of(&client, sql)).ok();
+        assert_eq!(db.sql(DUMP), first);
+    });
+    let ruled = client.execute("INSERT INTO ruled VALUES (1)").ok();
+    assert!(ruled["undo"].is_null() && ruled["note"].to_string().contains("has a rule"));
+}

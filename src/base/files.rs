@@ -1,0 +1,46 @@
+//! Files and folders that only the server's own user may read.
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+#[cfg(unix)]
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use super::random;
+
+/// Runs `work` on a thread that may wait for the disk.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// Fails if anything has that name, be it a link.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    options.mode(0o600);
+    options.write(true).create_new(true).open(path)
+}
+
+/// Makes the folders above it too. One that exists stays as it is.
+pub fn make_private_folder(path: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    builder.mode(0o700);
+    builder.recursive(true).create(path)
+}
+
+/// Puts the folder's list of names on the disk. Windows has no such call.
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+}
+
+/// Makes the folder, and tries what will be done in it.
+pub fn probe_folder(path: &Path) -> io::Result<()> {
+    make_private_folder(path)?;
+    let [file, link] = [(); 2].map(|()| path.join(format!(".probe-{}", random::id::<8>())));
+    create_private(&file)?;
+    let linked = fs::hard_link(&file, &link).and_then(|()| fs::remove_file(link));
+    fs::remove_file(file).and(linked)
+}

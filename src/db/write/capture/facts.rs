@@ -1,0 +1,81 @@
+//! What a capture has to know of the write's transaction and of its tables.
+
+use serde::Deserialize;
+
+use crate::db::write::locator::key_of_t;
+use crate::db::write::versions::Column;
+
+/// Gives the [`Clues`]. It travels with the write.
+pub const CLUES: &str = "SELECT concat(current_setting('apm.noted', true)),
+    current_setting('transaction_isolation') IN ('read committed', 'read uncommitted'),
+    json_build_array(
+      ARRAY[to_char(timezone('UTC', first), form), to_char(timezone('UTC', last), form)],
+      ARRAY[to_char(first, form), to_char(last, form)])
+    FROM (SELECT now(), clock_timestamp() + '1s', 'YYYY-MM-DD HH24:MI:SS') t (first, last, form)";
+
+/// What only the writer can tell.
+#[derive(Default, Deserialize)]
+pub struct Clues {
+    /// What its statements have noted of their rows.
+    pub noted: String,
+    pub is_read_committed: bool,
+    /// The first and the last second of the transaction, in UTC and in the session's time zone.
+    pub seconds: Vec<[String; 2]>,
+}
+
+/// A row of [`Facts`] for each of the tables `$1`, in their order. `$2` is the writer's pid.
+pub const FACTS: &str = concat!(
+    "SELECT pg_relation_size(t, 'main'), current_setting('block_size')::int8,
+      has_table_privilege(t, 'SELECT'), row_security_active(t),
+      EXISTS (SELECT FROM pg_class WHERE relrowsecurity AND oid = ANY (lineage)),
+      EXISTS (SELECT FROM pg_rewrite WHERE ev_class = t AND ev_enabled <> 'D'),
+      (SELECT coalesce(json_agg(json_build_array(attname,
+          (SELECT coalesce(nullif(typbasetype, 0), oid)::int8 FROM pg_type WHERE oid = atttypid),
+          atttypmod, attgenerated <> '', attidentity = 'a')
+          ORDER BY attnum), '[]')
+        FROM pg_attribute WHERE attrelid = t AND attnum > 0 AND NOT attisdropped),
+      to_json(ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = t AND attnum > 0 AND attlen > 0)),",
+    key_of_t!(),
+    ", to_json(ARRAY(SELECT json_build_array(confrelid::int8, ARRAY(
+          SELECT ARRAY[(pg_identify_object_as_address(1259, conrelid, own)).object_names[3],
+            (pg_identify_object_as_address(1259, confrelid, other)).object_names[3]]
+          FROM unnest(conkey, confkey) pairs (own, other)))
+        FROM pg_constraint WHERE conrelid = ANY (lineage) AND contype = 'f')),
+      (SELECT json_build_array(count(*) > 0, count(*) FILTER (WHERE is_instead) > 0)
+        FROM pg_lock_status(), LATERAL (
+          SELECT tgtype & 64 > 0 FROM pg_trigger
+          WHERE tgrelid = relation AND NOT tgisinternal AND tgenabled <> 'D'
+          UNION ALL SELECT true FROM pg_rewrite WHERE ev_class = relation AND ev_type <> '1'
+          OFFSET 0) found (is_instead)
+        WHERE pid = $2 AND locktype = 'relation' AND mode = 'RowExclusiveLock')
+    FROM unnest($1::oid[]) WITH ORDINALITY tables (t, place),
+      LATERAL (SELECT t || ARRAY(SELECT relid::oid FROM pg_partition_ancestors(t)) OFFSET 0) l (lineage)
+    ORDER BY place"
+);
+
+#[derive(Deserialize)]
+pub struct Facts {
+    pub bytes: u64,
+    pub bytes_of_a_page: u64,
+    pub is_readable: bool,
+    /// Policies hide rows of it from the login that writes.
+    pub is_filtered: bool,
+    /// It or an ancestor has row security, for whichever login.
+    pub has_row_security: bool,
+    pub has_rule: bool,
+    pub columns: Vec<Column>,
+    /// The columns whose type has a fixed size.
+    pub short_columns: Vec<String>,
+    pub key: Option<Vec<String>>,
+    pub references: Vec<Reference>,
+    /// Whether the write has met a trigger or rule, and whether one could take its statement's place.
+    pub triggers: (bool, bool),
+}
+
+/// A foreign key.
+#[derive(Deserialize)]
+pub struct Reference {
+    pub parent: u32,
+    /// Each column, with the parent's.
+    pub columns: Vec<[String; 2]>,
+}

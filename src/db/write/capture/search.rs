@@ -1,0 +1,335 @@
+//! The search for one table's changed rows: the query of each step, and what its answer means.
+//! Nothing here talks to Postgres.
+
+use std::collections::HashSet;
+
+use super::facts::{Clues, Facts, Reference};
+use crate::base::error::Result;
+use crate::db::sql::{Ident, Param, Sql};
+use crate::db::write::counters::IS_OURS;
+use crate::db::write::evidence::Touched;
+use crate::db::write::locator::{Noted, SMALL_TABLE};
+use crate::db::write::versions::{Cell, Row, Versions};
+
+/// A table is scanned twice, while the write holds its locks.
+const LARGEST_SCANNED: u64 = 128 << 20;
+/// A row keeps the mark of the last transaction that locked it, so a busy table has many candidates.
+const MOST_CANDIDATES: usize = 200_000;
+/// Rows that a trigger has appended are looked for in so many pages at the table's end.
+const LAST_PAGES: u64 = 64;
+/// Of a value with more bytes than the first, only so many characters as the second are kept.
+const LONGEST_VALUE: [u64; 2] = [1 << 20, 200];
+
+pub const NOT_READ: &str = "it is locked, or its rows are too large or too slow to read";
+const MORE_THAN_COUNTED: &str = "more rows were found than were counted";
+
+pub type Verdict = Result<(), &'static str>;
+/// A row's place and `xmin`. A place alone could be reused.
+pub type Candidate = (String, String);
+/// A row's place, `xmin` and command, and then its values as [`cell`] reads them.
+pub type Fields = Vec<Option<String>>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Method {
+    /// Until the table's size is known.
+    Open,
+    Scan,
+    /// By what the statement has noted, by foreign keys, and in the last pages.
+    Lookup,
+}
+
+pub struct Search<'t> {
+    pub table: &'t Touched,
+    pub versions: Result<Versions, &'static str>,
+    /// The number, within the transaction, of the command that wrote each new row and then each old one.
+    pub commands: Vec<u32>,
+    pub facts: Option<Facts>,
+    /// The rows that may be old versions.
+    candidates: Vec<Candidate>,
+    noted: Vec<&'t Noted>,
+    /// The writer's transaction id.
+    writer: u32,
+    method: Method,
+}
+
+impl<'t> Search<'t> {
+    pub fn new(table: &'t Touched, noted: &'t [Noted], clues: &Clues, writer: u32) -> Self {
+        let versions = match () {
+            () if table.is_catalog() || table.kind != "table" => Err("it is no ordinary table"),
+            // The writer would not see a row that is newer than its snapshot, and take it for deleted.
+            () if !clues.is_read_committed && table.counts[1] + table.counts[2] > 0 => {
+                Err("the write's isolation is stricter than READ COMMITTED")
+            }
+            () => Ok(Versions { seconds: clues.seconds.clone(), ..Default::default() }),
+        };
+        let noted = noted.iter().filter(|row| row.table == table.oid).collect();
+        let (commands, candidates) = Default::default();
+        Self {
+            table,
+            versions,
+            commands,
+            facts: None,
+            candidates,
+            noted,
+            writer,
+            method: Method::Open,
+        }
+    }
+
+    /// Chooses the method, and takes the table's share of the `cells`.
+    pub fn learn(&mut self, mut facts: Facts, cells: &mut u64) -> Verdict {
+        if !facts.is_readable {
+            return Err("the login that writes may not read all of it");
+        }
+        let needed =
+            (self.new_rows() + self.old_rows()).saturating_mul(facts.columns.len() as u64 + 2);
+        *cells = cells.checked_sub(needed).ok_or("too many of its values have changed")?;
+        let versions = self.versions.as_mut().map_err(|reason| *reason)?;
+        versions.columns = std::mem::take(&mut facts.columns);
+        let position = |name: &String| versions.columns.iter().position(|it| it.name == *name);
+        versions.key = facts.key.iter().flatten().filter_map(position).collect();
+        versions.references = facts.references.iter().map(|key| key.parent).collect();
+        self.method = if facts.bytes > SMALL_TABLE { Method::Lookup } else { Method::Scan };
+        self.facts = Some(facts);
+        Ok(())
+    }
+
+    /// The counters are an upper bound: they also count a second change of one row.
+    fn old_rows(&self) -> u64 {
+        self.table.counts[1] + self.table.counts[2]
+    }
+
+    fn new_rows(&self) -> u64 {
+        self.table.counts[0] + self.table.counts[1]
+    }
+
+    pub fn has_old_rows(&self) -> bool {
+        self.versions.is_ok() && self.old_rows() > 0
+    }
+
+    pub fn has_new_rows(&self) -> bool {
+        self.versions.is_ok() && self.new_rows() > 0
+    }
+
+    /// Only a scan that no policy filters proves by itself that it has missed no row. Otherwise as many
+    /// rows as were counted have to be found. Returns whether a scan is now to follow.
+    pub fn conclude(&mut self) -> bool {
+        let (Ok(versions), Some(facts)) = (&mut self.versions, &self.facts) else { return false };
+        let found = [versions.old.len() as u64, versions.new.len() as u64];
+        let [inserted, updated, deleted] = self.table.counts;
+        if found == [updated + deleted, inserted + updated] {
+            return false;
+        }
+        if self.method == Method::Lookup && facts.bytes <= LARGEST_SCANNED {
+            (versions.old, versions.new, self.commands, self.candidates) = Default::default();
+            self.method = Method::Scan;
+            return true;
+        }
+        if self.method == Method::Lookup {
+            self.versions = Err("it is over 128 MB, and not all its rows could be found by index");
+        } else if facts.is_filtered {
+            self.versions = Err("row security may hide some of its changed rows");
+        }
+        false
+    }
+
+    fn append_table<'q>(&self, sql: &'q mut Sql) -> Result<&'q mut Sql> {
+        let name = &self.table.name;
+        sql.text(" FROM ONLY ").ident(&Ident::new(name.schema.clone())?).text(".");
+        Ok(sql.ident(&Ident::new(name.table.clone())?).text(" changed WHERE "))
+    }
+
+    /// The condition that the last transaction to delete, replace or lock a row is ours or a later one.
+    /// It misses a row that others have locked too, which bears a number of another kind.
+    fn append_is_recent(&self, sql: &mut Sql) {
+        sql.text("age(xmax) <= age('").number(self.writer.into()).text("'::xid)");
+    }
+
+    fn places(&self) -> Param {
+        Param::array(self.candidates.iter().map(|(place, _)| place))
+    }
+
+    /// For the witness. While the table's size is not known, Postgres decides whether to scan it.
+    pub fn candidates_query(&self) -> Result<Sql> {
+        let mut sql = Sql::new("SELECT ctid, xmin");
+        self.append_table(&mut sql)?;
+        if self.method == Method::Open {
+            sql.text("(SELECT pg_relation_size(").number(self.table.oid.into());
+            sql.text("::oid, 'main') <= ").number(SMALL_TABLE).text(") AND ");
+        }
+        // A row that the write has only put out of a policy's sight would pass for deleted, if an old
+        // lock made it a candidate.
+        sql.text("xmax <> 0 AND ((SELECT NOT row_security_active(").number(self.table.oid.into());
+        self.append_is_recent(sql.text("::oid)) OR "));
+        sql.text(")");
+        if let Some(first) = self.noted.first().filter(|_| self.method == Method::Open) {
+            self.append_table(sql.text(" UNION ALL SELECT ctid, xmin"))?.text("xmax <> 0");
+            // What is noted of an updated row is its new place, so only its key leads to the old one.
+            if first.key.is_empty() || self.table.counts[1] == 0 {
+                let places = Param::array(self.noted.iter().map(|row| &row.place));
+                sql.text(" AND ctid = ANY (").bind(places).text("::tid[])");
+            } else {
+                for column in first.key.keys() {
+                    let values =
+                        Param::array(self.noted.iter().filter_map(|row| row.key.get(column)));
+                    sql.text(" AND ").ident(&Ident::new(column.clone())?);
+                    sql.text(" = ANY (").bind(values).text(")");
+                }
+            }
+        }
+        sql.text(" LIMIT ").number(MOST_CANDIDATES as u64 + 1);
+        Ok(sql)
+    }
+
+    /// The foreign keys along which a cascade may have reached rows that are still missing.
+    pub fn references_to_follow(&self) -> &[Reference] {
+        let is_short = self.has_old_rows() && (self.candidates.len() as u64) < self.old_rows();
+        let facts = self.facts.as_ref().filter(|_| is_short && self.method == Method::Lookup);
+        facts.map_or(&[], |facts| &facts.references)
+    }
+
+    pub fn candidates(&self) -> usize {
+        self.candidates.len()
+    }
+
+    /// For the witness: the rows that refer by `key` to the candidates of `parent`, from the `first` on.
+    pub fn cascade_query(&self, key: &Reference, parent: &Search, first: usize) -> Result<Sql> {
+        let side = |side: usize| -> Result<Vec<_>> {
+            key.columns.iter().map(|pair| Ident::new(pair[side].clone())).collect()
+        };
+        let mut sql = Sql::new("SELECT ctid, xmin");
+        self.append_table(&mut sql)?.each(["xmax <> 0 AND (", ", "], &side(0)?, Sql::ident);
+        sql.each([") IN (SELECT ", ", "], &side(1)?, Sql::ident);
+        let places = Param::array(parent.candidates[first..].iter().map(|(place, _)| place));
+        parent.append_table(&mut sql)?.text("ctid = ANY (").bind(places).text("::tid[]) AND ");
+        self.append_is_recent(&mut sql);
+        sql.text(") LIMIT ").number(MOST_CANDIDATES as u64 + 1);
+        Ok(sql)
+    }
+
+    /// `None` is a query that has failed. Only a scan has to succeed, since a lookup is counted.
+    pub fn take_candidates(&mut self, rows: Option<Vec<Candidate>>) -> Verdict {
+        let Some(rows) = rows else {
+            return if self.method == Method::Lookup { Ok(()) } else { Err(NOT_READ) };
+        };
+        let is_cut = rows.len() > MOST_CANDIDATES;
+        let mut known: HashSet<_> = self.candidates.iter().cloned().collect();
+        self.candidates.extend(rows.into_iter().filter(|row| known.insert(row.clone())));
+        (!is_cut).then_some(()).ok_or("too many of its rows have been locked")
+    }
+
+    /// For the writer.
+    pub fn still_seen_query(&self) -> Result<Sql> {
+        let mut sql = Sql::with("SELECT ctid", [self.places()]);
+        self.append_table(&mut sql)?.text("ctid = ANY ($1::tid[])");
+        Ok(sql)
+    }
+
+    pub fn drop_still_seen(&mut self, rows: Vec<Fields>) -> Verdict {
+        let seen: HashSet<_> = rows.into_iter().flatten().flatten().collect();
+        self.candidates.retain(|(place, _)| !seen.contains(place));
+        Ok(())
+    }
+
+    /// For the writer.
+    pub fn new_rows_query(&self) -> Result<Sql> {
+        let mut sql = self.rows_query()?;
+        if let Some(facts) = self.facts.as_ref().filter(|_| self.method == Method::Lookup) {
+            let places = Param::array(self.noted.iter().map(|row| &row.place));
+            sql.text("ctid = ANY (").bind(places).text("::tid[]");
+            let [inserted, updated, _] = self.table.counts;
+            let has_others = (self.noted.len() as u64) < self.table.total();
+            if has_others && updated > 0 {
+                // `currtid2` follows a row from an old version to its newest.
+                sql.text(" || ARRAY(SELECT currtid2(").number(self.table.oid.into());
+                sql.text("::oid::regclass::text, unnest(").bind(self.places()).text("::tid[])))");
+            }
+            if has_others && inserted > 0 {
+                let page = (facts.bytes / facts.bytes_of_a_page).saturating_sub(LAST_PAGES);
+                self.append_table(sql.text(" || ARRAY(SELECT ctid"))?
+                    .text("ctid >= '(")
+                    .number(page);
+                sql.text(",0)'::tid AND").text(IS_OURS).text(")");
+            }
+            sql.text(") AND");
+        }
+        sql.text(IS_OURS).text(" LIMIT ").number(self.new_rows() + 1);
+        Ok(sql)
+    }
+
+    pub fn take_new(&mut self, rows: Vec<Fields>) -> Verdict {
+        if rows.len() as u64 > self.new_rows() {
+            return Err(MORE_THAN_COUNTED);
+        }
+        self.commands.extend(rows.iter().map(command));
+        self.versions.as_mut().map_err(|reason| *reason)?.new = rows.into_iter().map(row).collect();
+        Ok(())
+    }
+
+    /// For the witness.
+    pub fn old_rows_query(&self) -> Result<Sql> {
+        let mut sql = self.rows_query()?;
+        sql.text("ctid = ANY (")
+            .bind(self.places())
+            .text("::tid[]) LIMIT ")
+            .number(self.old_rows() + 1);
+        Ok(sql)
+    }
+
+    pub fn take_old(&mut self, mut rows: Vec<Fields>) -> Verdict {
+        if rows.len() as u64 > self.old_rows() {
+            return Err(MORE_THAN_COUNTED);
+        }
+        let gone: HashSet<_> =
+            self.candidates.iter().map(|(place, xmin)| (Some(&**place), Some(&**xmin))).collect();
+        rows.retain(|fields| gone.contains(&(fields[0].as_deref(), fields[1].as_deref())));
+        self.commands.extend(rows.iter().map(command));
+        self.versions.as_mut().map_err(|reason| *reason)?.old = rows.into_iter().map(row).collect();
+        Ok(())
+    }
+
+    /// A query for [`Fields`], up to its condition. A long value is cut in Postgres, so that it is never
+    /// read into memory.
+    fn rows_query(&self) -> Result<Sql> {
+        let mut sql = Sql::new("SELECT ctid, xmin, cmin");
+        for column in self.versions.iter().flat_map(|it| &it.columns) {
+            let name = Ident::new(column.name.clone())?;
+            sql.text(", CASE WHEN num_nulls(changed.").ident(&name).text(") = 0 THEN ");
+            if self.facts.as_ref().is_some_and(|it| it.short_columns.contains(&column.name)) {
+                sql.text("concat('=', changed.").ident(&name).text(") END");
+                continue;
+            }
+            sql.text("(SELECT CASE WHEN octet_length(printed) <= ").number(LONGEST_VALUE[0]);
+            sql.text(
+                " THEN '=' || printed ELSE concat(encode(sha256(textsend(printed)), 'hex'), ' ',",
+            );
+            sql.text(" octet_length(printed), ' ', left(printed, ").number(LONGEST_VALUE[1]);
+            sql.text(")) END FROM concat(changed.").ident(&name).text(") printed) END");
+        }
+        self.append_table(&mut sql)?;
+        Ok(sql)
+    }
+}
+
+/// `cmin` and `cmax` share one field, which holds the last command to have written the row.
+fn command(fields: &Fields) -> u32 {
+    fields[2].as_ref().and_then(|text| text.parse().ok()).unwrap_or(u32::MAX)
+}
+
+fn row(fields: Fields) -> Row {
+    fields.into_iter().skip(3).map(|field| field.map(|text| cell(&text))).collect()
+}
+
+/// `=` and a whole value, or a long one's digest, size and start.
+fn cell(text: &str) -> Cell {
+    if let Some(whole) = text.strip_prefix('=') {
+        return Cell::Whole(whole.into());
+    }
+    let mut parts = text.splitn(3, ' ');
+    let [digest, bytes, start] = [(); 3].map(|()| parts.next().unwrap_or_default());
+    Cell::Long {
+        start: start.into(),
+        bytes: bytes.parse().unwrap_or_default(),
+        digest: digest.into(),
+    }
+}

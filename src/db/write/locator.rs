@@ -1,0 +1,138 @@
+//! Has a statement note where its own rows are, so that a large table need not be scanned for them.
+//!
+//! A clause of ours in `RETURNING` adds each row's place and key to a setting. What it notes is only
+//! a hint: the capture checks each row, and compares their number with the counters.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::db::fault::Fault;
+use crate::db::pipeline::{NO_JIT, PIN_PATH, ask, send};
+use crate::db::session::exchange::Exchange;
+use crate::db::sql::{Ident, Sql};
+
+/// A table of up to this many bytes is scanned, which takes less time than to look rows up.
+pub const SMALL_TABLE: u64 = 512 << 10;
+/// Each row copies the whole setting, so the notes stop at this size. It holds some 5,000 rows.
+const MOST_NOTED: u64 = 200_000;
+
+/// The names of the columns that tell all rows of the table `t` apart, as JSON, or null.
+macro_rules! key_of_t {
+    () => {
+        " (SELECT to_json(names) FROM pg_index, LATERAL (
+            SELECT array_agg(attname ORDER BY n) AS names, count(*) AS fitting
+            FROM generate_series(0, indnkeyatts - 1) n
+            JOIN pg_attribute ON attrelid = t AND attnum = indkey[n] AND attnotnull) parts
+          WHERE indrelid = t AND indisunique AND indisvalid AND indpred IS NULL AND fitting = indnkeyatts
+          ORDER BY indisprimary DESC, indnkeyatts, indexrelid LIMIT 1) "
+    };
+}
+pub(super) use key_of_t;
+
+/// The relations that planning a statement has locked for writing: the name of each, whether the
+/// clause could change what the statement does, and whether it may be larger than `$1`. Naming a
+/// column in `RETURNING` needs the right to read it, and brings in the policies for reading.
+const WRITTEN: &str = concat!(
+    "SELECT relname, relkind NOT IN ('r', 'p') OR relhasrules,
+      row_security_active(t) OR NOT has_table_privilege(t, 'SELECT'),
+      relhassubclass OR pg_relation_size(t, 'main') > $1,",
+    key_of_t!(),
+    "FROM (SELECT relation FROM pg_locks
+      WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'RowExclusiveLock') l (t),
+    LATERAL (SELECT * FROM pg_class WHERE oid = t AND relkind NOT IN ('i', 'I') LIMIT 1) c"
+);
+
+#[derive(Deserialize)]
+struct Written {
+    name: String,
+    is_redirected: bool,
+    is_guarded: bool,
+    is_large: bool,
+    key: Option<Vec<String>>,
+}
+
+/// How a statement calls its target, and that table's key, which may have no column.
+#[derive(Clone)]
+pub struct Locator {
+    pub alias: Ident,
+    pub key: Vec<Ident>,
+}
+
+/// What the clause has noted of one row.
+#[derive(Deserialize)]
+pub struct Noted {
+    pub table: u32,
+    /// Of the new version, or of the old one if the row was deleted.
+    pub place: String,
+    pub key: BTreeMap<String, String>,
+}
+
+impl Locator {
+    /// The clause, as one column of `RETURNING`.
+    pub fn append(&self, sql: &mut Sql) {
+        sql.text("CASE WHEN pg_catalog.octet_length(pg_catalog.concat(");
+        sql.text("pg_catalog.current_setting('apm.noted', true))) < ").number(MOST_NOTED);
+        sql.text(" THEN pg_catalog.set_config('apm.noted', pg_catalog.concat(");
+        sql.text(
+            "pg_catalog.current_setting('apm.noted', true), ',', pg_catalog.json_build_array(",
+        );
+        sql.ident(&self.alias).text(".tableoid::pg_catalog.int8, ").ident(&self.alias);
+        sql.text(".ctid, (SELECT pg_catalog.row_to_json(apm.*) FROM (SELECT");
+        sql.each([" ", ", "], &self.key, |sql, column| {
+            sql.text("pg_catalog.concat(").ident(&self.alias).text(".").ident(column);
+            sql.text(") AS ").ident(column)
+        });
+        sql.text(") apm))), true) END IS NULL");
+    }
+
+    /// `sql` with the clause. `has_returning` says whether it ends in a `RETURNING` of its own.
+    pub(super) fn fitted(&self, sql: &Sql, has_returning: bool) -> Sql {
+        let mut fitted = sql.followed_by(if has_returning { ", " } else { "RETURNING " });
+        self.append(&mut fitted);
+        fitted
+    }
+}
+
+/// Queues the questions for [`try_to_fit`], inside the savepoint in which `sql` has been planned.
+pub(super) fn queue_questions(exchange: &mut Exchange, sql: &Sql) -> Result<(), Fault> {
+    exchange.queue_parse(sql)?;
+    send(exchange.outbox(), PIN_PATH);
+    send(exchange.outbox(), NO_JIT);
+    ask(exchange.outbox(), WRITTEN, &[Some(&SMALL_TABLE.to_string())]);
+    Ok(())
+}
+
+/// A caller's statement with the clause, if its `plan` is that of a plain write to a large table.
+pub(super) async fn try_to_fit(
+    exchange: &mut Exchange<'_>,
+    sql: &Sql,
+    plan: &Value,
+) -> Result<Option<Sql>, Fault> {
+    let has_returning = exchange.parsed().await?;
+    let written = match exchange.records::<Written>().await {
+        Err(fault) if fault.lacks_privilege() => return Ok(None),
+        written => written?,
+    };
+    Ok(of_plan(plan, written).map(|locator| locator.fitted(sql, has_returning)))
+}
+
+fn of_plan(plan: &Value, mut written: Vec<Written>) -> Option<Locator> {
+    let top = &plan[0]["Plan"];
+    let is_plain = matches!(top["Operation"].as_str()?, "Insert" | "Update" | "Delete")
+        && written.iter().all(|table| !table.is_redirected);
+    written.retain(|table| top["Relation Name"] == table.name);
+    let [target] = <[Written; 1]>::try_from(written).ok()?;
+    let key = target.key.into_iter().flatten().map(|column| Ident::new(column).ok());
+    (is_plain && target.is_large && !target.is_guarded).then_some(Locator {
+        alias: Ident::new(top["Alias"].as_str()?.into()).ok()?,
+        key: key.collect::<Option<_>>()?,
+    })
+}
+
+/// Reads the setting. SQL of the caller's may have put anything there.
+pub(super) fn noted(setting: &str) -> Vec<Noted> {
+    let items = setting.strip_prefix(',').unwrap_or_default();
+    serde_json::from_str(&format!("[{items}]")).unwrap_or_default()
+}

@@ -1,0 +1,132 @@
+//! What a caller could read of a write's tables with its own tools. Reads run on the login `read`, so
+//! that login decides, whichever one has written.
+
+use std::collections::HashSet;
+
+use crate::base::error::Result;
+use crate::base::names::TableName;
+use crate::db::{Captured, Cell, Param, Row, Sql, Target};
+use crate::tools::context::Context;
+
+/// For the tables with the schemas `$1` and the names `$2`: the columns that the login may read, and if
+/// policies apply to it, a query that tells which of some rows they let through. Those rows are of the
+/// table `$3`.`$4`, which may be a partition. A partition can be read through its ancestors too, so it
+/// has their columns, and to be safe all their policies.
+///
+/// A changed row cannot be read back: its old version is gone after the commit, and a dry run has no new
+/// one. So the policies are applied to the values.
+const READABLE: &str = "SELECT place, to_json(ARRAY(
+        SELECT attname FROM pg_attribute JOIN pg_class o ON o.oid = attrelid
+        WHERE attrelid = ANY (lineage) AND attnum > 0 AND NOT attisdropped
+          AND has_schema_privilege(o.relnamespace, 'USAGE') AND has_column_privilege(attrelid, attnum, 'SELECT'))),
+      (SELECT 'SELECT apm_row FROM pg_catalog.unnest($1::pg_catalog.text[]) apm_row WHERE '
+          || string_agg(format('EXISTS (SELECT FROM pg_catalog.unnest(ARRAY[apm_row::%I.%I]) %I WHERE %s)',
+            real_schema, real_name, (pg_identify_object_as_address(1259, t, 0)).object_names[2], (
+              SELECT format('((%s)) AND (%s)',
+                coalesce(string_agg(condition, ') OR (') FILTER (WHERE polpermissive), 'false'),
+                coalesce(string_agg(condition, ') AND (') FILTER (WHERE NOT polpermissive), 'true'))
+              FROM pg_policy, pg_get_expr(polqual, polrelid) condition
+              WHERE polrelid = t AND polcmd IN ('r', '*') AND EXISTS (
+                SELECT FROM unnest(polroles) role WHERE CASE role WHEN 0 THEN true ELSE pg_has_role(role, 'USAGE') END))),
+            ' AND ')
+        FROM (SELECT DISTINCT unnest(lineage)) l (t) WHERE row_security_active(t))
+    FROM ROWS FROM (unnest($1::name[]), unnest($2::name[]), unnest($3::name[]), unnest($4::name[]))
+      WITH ORDINALITY wanted (schema, name, real_schema, real_name, place),
+    LATERAL (SELECT oid || ARRAY(SELECT relid::oid FROM pg_partition_ancestors(oid)) FROM pg_class
+      WHERE relname = name AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema)
+      OFFSET 0) c (lineage)";
+
+#[derive(Default)]
+pub struct Readable {
+    tables: Vec<Table>,
+    /// The login could not be asked, so nothing is shown.
+    pub has_failed: bool,
+}
+
+struct Table {
+    oid: u32,
+    name: TableName,
+    columns: Vec<String>,
+    /// Where policies apply, the rows that they let through.
+    rows: Option<HashSet<String>>,
+}
+
+impl Readable {
+    pub fn failed() -> Self {
+        Self { has_failed: true, ..Self::default() }
+    }
+
+    pub async fn of_all(context: &Context<'_>, captured: &[Captured]) -> Self {
+        let with_rows = captured.iter().map(|table| {
+            (table, table.versions.iter().flat_map(|it| it.old.iter().chain(&it.new)).collect())
+        });
+        Self::of(context, with_rows.collect()).await
+    }
+
+    /// Each table comes with the rows that may be shown of it.
+    pub async fn of(context: &Context<'_>, mut wanted: Vec<(&Captured, Vec<&Row>)>) -> Self {
+        wanted.retain(|(it, _)| context.permit.has_table(Some(&it.name.schema), &it.name.table));
+        match context.database.pool("read").filter(|_| context.sight.rows && !wanted.is_empty()) {
+            Some(pool) => Self::ask(&Target { pool, ..context.target }, &wanted)
+                .await
+                .unwrap_or(Self::failed()),
+            None => Self::default(),
+        }
+    }
+
+    async fn ask(reader: &Target<'_>, wanted: &[(&Captured, Vec<&Row>)]) -> Result<Self> {
+        let list =
+            |part: fn(&Captured) -> &String| Param::array(wanted.iter().map(|(it, _)| part(it)));
+        let names = [
+            list(|it| &it.name.schema),
+            list(|it| &it.name.table),
+            list(|it| &it.real_name.schema),
+            list(|it| &it.real_name.table),
+        ];
+        let (mut tables, mut sieves) = (Vec::new(), Vec::new());
+        for (place, columns, sieve) in
+            reader.fetch::<(usize, _, Option<String>)>(Sql::with(READABLE, names)).await?
+        {
+            let (table, rows) = &wanted[place - 1];
+            let (oid, name) = (table.oid, table.name.clone());
+            tables.push(Table { oid, name, columns, rows: sieve.is_some().then(HashSet::new) });
+            let rows = rows
+                .iter()
+                .filter(|row| !row.iter().any(|it| matches!(it, Some(Cell::Long { .. }))));
+            sieves.extend(sieve.map(|sql| {
+                Sql::by_postgres(sql, vec![Param::array(rows.map(|row| literal(row)))])
+            }));
+        }
+        if !sieves.is_empty() {
+            let passed = reader.glance::<(String,)>(&sieves).await?;
+            for (rows, passed) in tables.iter_mut().filter_map(|it| it.rows.as_mut()).zip(passed) {
+                rows.extend(passed.into_iter().flatten().map(|(row,)| row));
+            }
+        }
+        Ok(Self { tables, has_failed: false })
+    }
+
+    fn table(&self, captured: &Captured) -> Option<&Table> {
+        self.tables.iter().find(|table| table.oid == captured.oid)
+    }
+
+    /// `None` if there is none.
+    pub fn columns(&self, captured: &Captured) -> Option<&[String]> {
+        Some(&self.table(captured)?.columns[..]).filter(|columns| !columns.is_empty())
+    }
+
+    pub fn has(&self, table: &TableName, column: &str) -> bool {
+        self.tables
+            .iter()
+            .any(|it| it.name == *table && it.columns.iter().any(|known| known == column))
+    }
+
+    pub fn has_row(&self, captured: &Captured, row: &Row) -> bool {
+        self.table(captured)
+            .is_some_and(|it| it.rows.as_ref().is_none_or(|rows| rows.contains(&literal(row))))
+    }
+}
+
+fn literal(row: &Row) -> String {
+    Param::row(row.iter().map(|cell| cell.as_ref().map(Cell::start)))
+}
