@@ -43,6 +43,7 @@ pub async fn commit(
                 time: calendar::now(),
                 caller: request.caller.name.clone(),
                 database: context.permit.database().into(),
+                database_id: settled.database_id(),
                 login: step
                     .undoing
                     .as_ref()
@@ -54,7 +55,8 @@ pub async fn commit(
                 transaction: settled.transaction.clone(),
                 undoable: trial.irreversible.is_none(),
             };
-            part.insert(name.part(number)).store(context, &header, &trial.captured).await?;
+            name.part(number).store(context, &header, &trial.captured).await?;
+            part = Some(name.part(number));
         }
         if let Some(undoing) = &step.undoing {
             undoing.part.claim(context, undoing.claim, settled.transaction.as_ref()).await?;

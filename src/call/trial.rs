@@ -17,7 +17,7 @@ pub struct Step<'c> {
     pub write: Write,
     pub target: Target<'c>,
     /// The write that this one takes back.
-    pub undoing: Option<Undoing<'c>>,
+    pub undoing: Option<&'c Undoing<'c>>,
     /// What `rowsAffected` has to be.
     pub expected: Option<u64>,
 }
@@ -39,7 +39,7 @@ pub struct Trial {
 impl<'c> Step<'c> {
     pub fn undoing(
         context: &Context<'c>,
-        undoing: Undoing<'c>,
+        undoing: &'c Undoing<'c>,
         expected: Option<u64>,
     ) -> Result<Self> {
         let (write, target) = (undoing.write()?, undoing.target(context)?);
@@ -71,7 +71,10 @@ pub async fn run<'c>(
         caller: caller.name.clone(),
         database: context.permit.database().into(),
     });
-    let mut settled = match target.write(write, Options { owner, captures }).await {
+    let mut settled = match target
+        .write(write, Options { owner, captures, reads_committed: undoing.is_some() })
+        .await
+    {
         Ok(settled) => settled,
         Err(error) => return Err(tool.advise(context, write, error).await),
     };

@@ -15,7 +15,7 @@ use crate::call::trial::{self, Step, Trial};
 use crate::config::Undo;
 use crate::db::Captured;
 use crate::tools::history::records::Name;
-use crate::tools::history::undoing;
+use crate::tools::history::undoing::{self, Undoing};
 use crate::tools::readable::Readable;
 use crate::tools::{Context, Output, Plan, arguments, diff};
 
@@ -26,17 +26,25 @@ const BYTES_IN_AN_APPROVAL: usize = 20_000;
 /// A write must not wait long for a login that is down.
 const PATIENCE_FOR_READER: Duration = Duration::from_secs(2);
 
-async fn step<'c>(
+async fn undoing_of<'p>(context: &Context<'_>, plan: &'p Plan) -> Result<Option<Undoing<'p>>> {
+    match plan {
+        Plan::Write(_) => Ok(None),
+        Plan::Undo(wish) => wish.undoing(context, 0).await.map(Some),
+    }
+}
+
+fn step<'c>(
     request: &Request<'_>,
     context: &Context<'c>,
-    plan: &'c Plan,
+    plan: &Plan,
+    undoing: Option<&'c Undoing>,
 ) -> Result<Step<'c>> {
     let expected = request.arguments.optional("expect_rows", arguments::count)?;
-    match plan {
-        Plan::Write(write) => {
+    match (plan, undoing) {
+        (Plan::Write(write), _) => {
             Ok(Step { write: write.clone(), target: context.target, undoing: None, expected })
         }
-        Plan::Undo(wish) => Step::undoing(context, wish.undoing(context, 0).await?, expected),
+        (_, undoing) => Step::undoing(context, undoing.expect("an undo has a record"), expected),
     }
 }
 
@@ -49,7 +57,8 @@ pub async fn write(
     let dry_run = request.is_dry_run()?;
     record.entry.dry_run = dry_run;
     let plan = request.tool.plan(context, &request.arguments).await?;
-    let step = step(request, context, &plan).await?;
+    let undoing = undoing_of(context, &plan).await?;
+    let step = step(request, context, &plan, undoing.as_ref())?;
     let (settled, mut trial) = trial::run(request, context, &step).await?;
     let effect = settled.effect.clone();
     record.note(&effect);
@@ -75,7 +84,10 @@ pub async fn write(
             false => commit(request, context, record, (settled, &step, &trial), filing).await,
         }
     };
-    let (rows, readable) = with_readable(context, shown, has_changed_structure, ending).await?;
+    let (rows, mut readable) = with_readable(context, shown, has_changed_structure, ending).await?;
+    if !dry_run {
+        let _ = timeout(PATIENCE_FOR_READER, readable.after_commit(context, shown)).await;
+    }
     if effect.replaced.is_some() {
         request.server.forget_types();
     }
@@ -100,7 +112,8 @@ pub async fn propose(
 ) -> Result<Proposal> {
     record.entry.dry_run = true;
     let plan = request.tool.plan(context, &request.arguments).await?;
-    let step = step(request, context, &plan).await?;
+    let undoing = undoing_of(context, &plan).await?;
+    let step = step(request, context, &plan, undoing.as_ref())?;
     let (settled, trial) = trial::run(request, context, &step).await?;
     let effect = settled.effect.clone();
     record.note(&effect);
@@ -130,7 +143,7 @@ async fn with_readable<T>(
     has_changed_structure: bool,
     ending: impl Future<Output = Result<T>>,
 ) -> Result<(T, Readable)> {
-    let mut asking = Box::pin(Readable::of_all(context, shown));
+    let mut asking = Box::pin(Readable::of_write(context, shown));
     let (mut ending, mut readable) = (pin!(ending), None);
     if !has_changed_structure && shown.iter().any(|table| table.has_row_security) {
         readable = timeout(PATIENCE_FOR_READER / 2, &mut asking).await.ok();

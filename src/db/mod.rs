@@ -33,6 +33,7 @@ pub use rows::value;
 pub use session::opening::other_database;
 pub use sql::{Ident, Param, Sql};
 pub use target::Target;
+pub(crate) use write::policy_inputs_of_t;
 pub use write::{
     Author, Captured, Cell, Change, Column, Destroyed, Effect, Fate, Intent, Locator, Options,
     Replaced, Row, RowChange, ScratchOwner, Settled, Transaction, Versions, Write,

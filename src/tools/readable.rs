@@ -2,10 +2,11 @@
 //! that login decides, whichever one has written.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use crate::base::error::Result;
 use crate::base::names::TableName;
-use crate::db::{Captured, Cell, Param, Row, Sql, Target};
+use crate::db::{Captured, Cell, Param, Pool, Row, Sql, Target, policy_inputs_of_t};
 use crate::tools::context::Context;
 
 /// For the tables with the schemas `$1` and the names `$2`: the columns that the login may read, and if
@@ -14,8 +15,9 @@ use crate::tools::context::Context;
 /// has their columns, and to be safe all their policies.
 ///
 /// A changed row cannot be read back: its old version is gone after the commit, and a dry run has no new
-/// one. So the policies are applied to the values.
-const READABLE: &str = "SELECT place, to_json(ARRAY(
+/// one. So the policies are applied to the values. The last column says whether they read
+/// anything else, which the write may have changed.
+const READABLE: &str = concat!("SELECT place, to_json(ARRAY(
         SELECT attname FROM pg_attribute JOIN pg_class o ON o.oid = attrelid
         WHERE attrelid = ANY (lineage) AND attnum > 0 AND NOT attisdropped
           AND has_schema_privilege(o.relnamespace, 'USAGE') AND has_column_privilege(attrelid, attnum, 'SELECT'))),
@@ -29,12 +31,15 @@ const READABLE: &str = "SELECT place, to_json(ARRAY(
               WHERE polrelid = t AND polcmd IN ('r', '*') AND EXISTS (
                 SELECT FROM unnest(polroles) role WHERE CASE role WHEN 0 THEN true ELSE pg_has_role(role, 'USAGE') END))),
             ' AND ')
-        FROM (SELECT DISTINCT unnest(lineage)) l (t) WHERE row_security_active(t))
+        FROM (SELECT DISTINCT unnest(lineage)) l (t) WHERE row_security_active(t)),
+      EXISTS (SELECT FROM unnest(lineage) t WHERE row_security_active(t) AND cardinality(",
+    policy_inputs_of_t!(),
+    ") > 0)
     FROM ROWS FROM (unnest($1::name[]), unnest($2::name[]), unnest($3::name[]), unnest($4::name[]))
       WITH ORDINALITY wanted (schema, name, real_schema, real_name, place),
     LATERAL (SELECT oid || ARRAY(SELECT relid::oid FROM pg_partition_ancestors(oid)) FROM pg_class
       WHERE relname = name AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema)
-      OFFSET 0) c (lineage)";
+      OFFSET 0) c (lineage)");
 
 #[derive(Default)]
 pub struct Readable {
@@ -49,32 +54,60 @@ struct Table {
     columns: Vec<String>,
     /// Where policies apply, the rows that they let through.
     rows: Option<HashSet<String>>,
+    /// Its new rows can be judged only once the write has committed.
+    awaits_commit: bool,
 }
+
+/// The rows of a table that are to be shown: those that the database has as it is now, and those that
+/// it will have after the write.
+type Wanted<'a> = (&'a Captured, [&'a [Row]; 2]);
 
 impl Readable {
     pub fn failed() -> Self {
         Self { has_failed: true, ..Self::default() }
     }
 
-    pub async fn of_all(context: &Context<'_>, captured: &[Captured]) -> Self {
-        let with_rows = captured.iter().map(|table| {
-            (table, table.versions.iter().flat_map(|it| it.old.iter().chain(&it.new)).collect())
+    /// Before the end of the write that has changed these rows.
+    pub async fn of_write(context: &Context<'_>, captured: &[Captured]) -> Self {
+        let wanted = captured.iter().map(|table| {
+            (table, table.versions.as_ref().map_or([&[][..]; 2], |it| [&it.old, &it.new]))
         });
-        Self::of(context, with_rows.collect()).await
+        Self::of(context, wanted.collect()).await
     }
 
-    /// Each table comes with the rows that may be shown of it.
-    pub async fn of(context: &Context<'_>, mut wanted: Vec<(&Captured, Vec<&Row>)>) -> Self {
+    pub async fn of_rows(context: &Context<'_>, table: &Captured, rows: &[Row]) -> Self {
+        Self::of(context, vec![(table, [rows, &[]])]).await
+    }
+
+    /// Adds the new rows that only the committed state could decide on.
+    pub async fn after_commit(&mut self, context: &Context<'_>, captured: &[Captured]) {
+        let waiting =
+            captured.iter().filter(|table| self.table(table).is_some_and(|it| it.awaits_commit));
+        let wanted = waiting
+            .filter_map(|table| Some((table, [&table.versions.as_ref().ok()?.new[..], &[]])));
+        for later in Self::of(context, wanted.collect()).await.tables {
+            let known = self.tables.iter_mut().find(|table| table.oid == later.oid);
+            known
+                .and_then(|it| it.rows.as_mut())
+                .into_iter()
+                .zip(later.rows)
+                .for_each(|(rows, more)| rows.extend(more));
+        }
+    }
+
+    async fn of(context: &Context<'_>, mut wanted: Vec<Wanted<'_>>) -> Self {
         wanted.retain(|(it, _)| context.permit.has_table(Some(&it.name.schema), &it.name.table));
         match context.database.pool("read").filter(|_| context.sight.rows && !wanted.is_empty()) {
-            Some(pool) => Self::ask(&Target { pool, ..context.target }, &wanted)
-                .await
-                .unwrap_or(Self::failed()),
+            Some(pool) => {
+                Self::ask(&Target { pool, ..context.target }, context.target.pool, &wanted)
+                    .await
+                    .unwrap_or(Self::failed())
+            }
             None => Self::default(),
         }
     }
 
-    async fn ask(reader: &Target<'_>, wanted: &[(&Captured, Vec<&Row>)]) -> Result<Self> {
+    async fn ask(reader: &Target<'_>, writer: &Arc<Pool>, wanted: &[Wanted<'_>]) -> Result<Self> {
         let list =
             |part: fn(&Captured) -> &String| Param::array(wanted.iter().map(|(it, _)| part(it)));
         let names = [
@@ -84,18 +117,27 @@ impl Readable {
             list(|it| &it.real_name.table),
         ];
         let (mut tables, mut sieves) = (Vec::new(), Vec::new());
-        for (place, columns, sieve) in
-            reader.fetch::<(usize, _, Option<String>)>(Sql::with(READABLE, names)).await?
+        for (place, columns, sieve, reads_more) in
+            reader.fetch::<(usize, _, Option<String>, bool)>(Sql::with(READABLE, names)).await?
         {
-            let (table, rows) = &wanted[place - 1];
+            let (table, [present, future]) = wanted[place - 1];
+            // The writer has read the new rows itself, under the policies of a table that is no partition.
+            let has_seen = Arc::ptr_eq(reader.pool, writer) && table.root == table.real_name;
+            let awaits_commit = reads_more && !has_seen;
+            let rows = present.iter().chain(future.iter().filter(|_| !awaits_commit));
             let (oid, name) = (table.oid, table.name.clone());
-            tables.push(Table { oid, name, columns, rows: sieve.is_some().then(HashSet::new) });
-            let rows = rows
-                .iter()
-                .filter(|row| !row.iter().any(|it| matches!(it, Some(Cell::Long { .. }))));
-            sieves.extend(sieve.map(|sql| {
-                Sql::by_postgres(sql, vec![Param::array(rows.map(|row| literal(row)))])
-            }));
+            tables.push(Table {
+                oid,
+                name,
+                columns,
+                rows: sieve.is_some().then(HashSet::new),
+                awaits_commit,
+            });
+            let rows =
+                rows.filter(|row| !row.iter().any(|it| matches!(it, Some(Cell::Long { .. }))));
+            sieves.extend(
+                sieve.map(|sql| Sql::by_postgres(sql, vec![Param::array(rows.map(literal))])),
+            );
         }
         if !sieves.is_empty() {
             let passed = reader.glance::<(String,)>(&sieves).await?;

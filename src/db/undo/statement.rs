@@ -1,7 +1,7 @@
 //! An undo as one statement. Postgres checks foreign keys at its end, so the order of the tables does
 //! not matter. Deletes come first and inserts last, which frees a unique value before it is needed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::reversal::{Reversal, Step};
 use crate::base::error::Result;
@@ -20,11 +20,14 @@ struct Item<'r> {
     twins: u64,
     /// The positions of the columns that get a value.
     columns: Vec<usize>,
+    /// It needs a part of its own.
+    stands_alone: bool,
 }
 
 pub fn statement(reversal: &Reversal) -> Result<Sql> {
     let mut items = Vec::new();
     for step in &reversal.0 {
+        let stands_alone = step.versions.key.is_empty() || has_shifted_values(step);
         let mut alike = HashMap::new();
         for change in &step.changes {
             let twins = alike.entry(change.after).or_insert(0);
@@ -35,7 +38,7 @@ pub fn statement(reversal: &Reversal) -> Result<Sql> {
                         .is_some_and(|old| change.after.is_none_or(|new| old[at] != new[at]))
             };
             let columns = (0..step.versions.columns.len()).filter(is_set).collect();
-            items.push(Item { step, change, twins: *twins, columns });
+            items.push(Item { step, change, twins: *twins, columns, stands_alone });
             *twins += 1;
         }
     }
@@ -45,12 +48,13 @@ pub fn statement(reversal: &Reversal) -> Result<Sql> {
     items.sort_by_key(kind);
     let is_many = items.len() > MOST_IN_ORDER;
     if is_many {
-        items.sort_by_cached_key(|item| (kind(item), item.step.table.oid, item.columns.clone()));
+        items.sort_by_cached_key(|item| {
+            (kind(item), item.step.table.oid, (!item.stands_alone).then(|| item.columns.clone()))
+        });
     }
     let parts = Vec::from_iter(items.chunk_by(|a, b| {
-        let is_found_by_key = !a.step.versions.key.is_empty();
         is_many
-            && is_found_by_key
+            && !a.stands_alone
             && std::ptr::eq(a.step, b.step)
             && kind(a) == kind(b)
             && a.columns == b.columns
@@ -60,7 +64,13 @@ pub fn statement(reversal: &Reversal) -> Result<Sql> {
         sql.text(if number == 0 { "WITH r" } else { ",\nr" }).number(number).text(" AS (");
         let table = Table::new(part[0].step)?;
         table.reverse(&mut sql, part);
-        let key = table.key.iter().map(|&at| table.columns[at].clone()).collect();
+        // Only an updated row is looked up by its key.
+        let key = table
+            .key
+            .iter()
+            .filter(|_| kind(&part[0]) == (true, false))
+            .map(|&at| table.columns[at].clone())
+            .collect();
         Locator { alias: Ident::new("changed".into())?, key }.append(sql.text(" RETURNING "));
         sql.text(")");
     }
@@ -71,6 +81,18 @@ pub fn statement(reversal: &Reversal) -> Result<Sql> {
     }
     sql.text("] IS NULL");
     Ok(sql)
+}
+
+/// Whether rows have taken over each other's values in a column that may be unique.
+fn has_shifted_values(step: &Step) -> bool {
+    let updates = || step.changes.iter().filter_map(|change| change.before.zip(change.after));
+    (0..step.versions.columns.len()).any(|at| {
+        let moved =
+            || updates().map(|(old, new)| (&old[at], &new[at])).filter(|(old, new)| old != new);
+        let mut taken = HashSet::new();
+        moved().filter_map(|(_, new)| new.as_ref()).all(|new| taken.insert(new))
+            && moved().filter_map(|(old, _)| old.as_ref()).any(|old| taken.contains(old))
+    })
 }
 
 struct Table<'s> {

@@ -23,6 +23,7 @@ use crate::db::rows::reader::Rows;
 use crate::db::session::binding;
 use crate::db::session::exchange::{Exchange, Overflow, check_tag};
 use crate::db::session::notices;
+use crate::db::session::opening::IDENTITY;
 use crate::db::session::row_security::{self, Watch};
 use crate::db::sql::Origin;
 
@@ -212,6 +213,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         self.exchange.queue_optional(TRANSACTION, &[]);
         if self.clues.is_some() {
             queue_pinned(self.exchange.outbox(), CLUES, &[]);
+            self.exchange.queue_optional(IDENTITY, &[]);
         }
         settle::queue_round(self.exchange);
     }
@@ -226,6 +228,8 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         self.transaction = exchange.optional_records().await?.and_then(|mut rows| rows.pop());
         if let Some(clues) = &mut self.clues {
             *clues = exchange.record().await?;
+            let identity = exchange.optional_records::<(String,)>().await?;
+            clues.database_id = identity.and_then(|mut rows| Some(rows.pop()?.0));
         }
         let touched = settle::finish(exchange, first_count).await?;
         exchange.catch_up().await?;

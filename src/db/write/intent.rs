@@ -38,4 +38,6 @@ pub struct Options {
     pub owner: Option<ScratchOwner>,
     /// Whether its rows will be captured.
     pub captures: bool,
+    /// Whether it runs as `READ COMMITTED`, whatever the login's default is.
+    pub reads_committed: bool,
 }

@@ -24,7 +24,9 @@ macro_rules! key_of_t {
         " (SELECT to_json(names) FROM pg_index, LATERAL (
             SELECT array_agg(attname ORDER BY n) AS names, count(*) AS fitting
             FROM generate_series(0, indnkeyatts - 1) n
-            JOIN pg_attribute ON attrelid = t AND attnum = indkey[n] AND attnotnull) parts
+            JOIN pg_attribute ON attrelid = t AND attnum = indkey[n] AND attnotnull
+              AND attnum NOT IN (SELECT conkey[1] FROM pg_constraint
+                WHERE conrelid = t AND contype = 'n' AND NOT convalidated)) parts
           WHERE indrelid = t AND indisunique AND indisvalid AND indpred IS NULL AND fitting = indnkeyatts
           ORDER BY indisprimary DESC, indnkeyatts, indexrelid LIMIT 1) "
     };

@@ -25,9 +25,9 @@ pub async fn run<'a>(terms: Terms<'a>, write: &Write, options: Options) -> Resul
         let mut progress = Progress::default();
         // Rows are counted after their table is locked. A stricter isolation would show them
         // as they were before that, and miss those that arrived while we waited.
-        let begin = match attempt.first_run_damage {
-            Some(_) => "BEGIN ISOLATION LEVEL READ COMMITTED",
-            None => "BEGIN",
+        let begin = match attempt.first_run_damage.is_some() || options.reads_committed {
+            true => "BEGIN ISOLATION LEVEL READ COMMITTED",
+            false => "BEGIN",
         };
         let mut exchange = match opening::open(terms, origin, begin).await {
             Ok(exchange) => exchange,

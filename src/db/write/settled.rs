@@ -43,6 +43,11 @@ impl Settled<'_> {
         self.changed.has_changed_structure
     }
 
+    /// `SYSTEM_IDENTIFIER:DATABASE_OID`, if its rows are to be captured and the login may ask for it.
+    pub fn database_id(&self) -> Option<String> {
+        self.changed.clues.database_id.clone()
+    }
+
     /// Looks up the rows that the write has changed. If that fails, the write has to be refused.
     pub async fn capture(&mut self) -> Result<Vec<Captured>> {
         if self.changed.tables.is_empty() {

@@ -21,6 +21,8 @@ pub struct Header {
     pub time: String,
     pub caller: String,
     pub database: String,
+    /// A copy of a database has the same tables, and may come to have the same name.
+    pub database_id: Option<String>,
     pub login: String,
     pub tool: String,
     /// Its cap on changed rows.

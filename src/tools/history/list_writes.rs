@@ -65,7 +65,7 @@ async fn row(context: &Context<'_>, name: &Name, parts: &[Part]) -> Option<Value
     let (mut last, mut has_rest) = (None, false);
     for part in parts {
         let state = part.state(context).await;
-        last = last.or(Some(part).filter(|_| !matches!(state, State::Absent)));
+        last = last.or(Some(part).filter(|_| !matches!(state, State::Absent | State::Doubtful)));
         has_rest = matches!(state, State::Committed(_));
         if has_rest {
             break;

@@ -14,6 +14,7 @@ use super::shelf::{self, Extent, MOST_BYTES_IN_MEMORY};
 use crate::base::error::{Result, ToolError};
 use crate::base::random;
 use crate::base::refusal::Refusal;
+use crate::config::DsnSource;
 use crate::db::{Captured, Fate, Target, Transaction};
 use crate::tools::context::Context;
 
@@ -22,6 +23,7 @@ const BYTES_OF_A_VALUE: usize = 80;
 
 const RECORD: &str = "record";
 const COMMITTED: &str = "committed";
+const ABORTED: &str = "aborted";
 const UNDONE: &str = "undone";
 
 /// One call's write. A bulk change has a part for each batch, and any other write has one.
@@ -41,8 +43,10 @@ pub struct Part {
 }
 
 pub enum State {
-    /// It has not committed, or nobody can tell.
+    /// It has not committed.
     Absent,
+    /// Nobody can tell whether it has committed.
+    Doubtful,
     /// The number is that of the claim which an undo has to make.
     Committed(u32),
     /// Or an undo is at work, or nobody can tell what became of one.
@@ -58,7 +62,13 @@ pub fn can_keep(tables: &[Captured]) -> bool {
 
 /// Whose files a call may see: those of its caller on its database.
 fn owner(context: &Context) -> String {
-    let parts = [context.permit.principal().as_str(), context.permit.database()];
+    // Without files there is one caller, and the role tells its records from those of other servers.
+    let given = context.database.settings.logins.iter().find_map(|login| match &login.dsn {
+        DsnSource::Given(dsn) => Some(dsn.parsed.user()),
+        _ => None,
+    });
+    let parts =
+        [context.permit.principal().as_str(), context.permit.database(), given.unwrap_or_default()];
     random::hex(&Sha256::digest(serde_json::json!(parts).to_string())[..16])
 }
 
@@ -132,7 +142,7 @@ impl Part {
     }
 
     pub async fn note_rollback(&self, context: &Context<'_>) {
-        context.shelf.remove(&owner(context), &format!("{}.{RECORD}", self.stem)).await;
+        self.mark(context, ABORTED).await;
     }
 
     /// Before the commit of an undo, which runs as `transaction`.
@@ -175,7 +185,7 @@ impl Part {
     }
 
     pub async fn state(&self, context: &Context<'_>) -> State {
-        if !self.has(RECORD) {
+        if !self.has(RECORD) || self.has(ABORTED) {
             return State::Absent;
         }
         if self.has(UNDONE) {
@@ -188,7 +198,7 @@ impl Part {
                     self.note_rollback(context).await;
                     return State::Absent;
                 }
-                Fate::Unknown => return State::Absent,
+                Fate::Unknown => return State::Doubtful,
             }
         }
         let mut number = 0;

@@ -109,14 +109,6 @@ impl Shelf<'_> {
         }
         Ok(())
     }
-
-    /// A file that stays does no harm, and expires in time.
-    pub async fn remove(&self, owner: &str, name: &str) {
-        match self.place.folder.as_ref().map(|folder| folder.join(owner).join(name)) {
-            Some(path) => _ = files::blocking(|| fs::remove_file(path)).await,
-            None => self.memory.files.lock().unwrap().remove(&(name.into(), owner.into())),
-        }
-    }
 }
 
 impl Files {
@@ -133,13 +125,9 @@ impl Files {
             && (mem::replace(&mut dropped, oldest.0[..TIME_DIGITS].into()) == dropped
                 || self.bytes > MOST_BYTES_IN_MEMORY)
         {
-            self.remove(&oldest);
+            self.bytes -= self.contents.remove(&oldest).map_or(0, |it| BYTES_OF_A_FILE + it.len());
         }
         Ok(())
-    }
-
-    fn remove(&mut self, key: &(String, String)) {
-        self.bytes -= self.contents.remove(key).map_or(0, |bytes| BYTES_OF_A_FILE + bytes.len());
     }
 }
 

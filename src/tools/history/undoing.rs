@@ -7,6 +7,7 @@ use super::records::{self, Part, State, refused};
 use crate::base::error::{Category, Result, ToolError};
 use crate::base::limits::Limits;
 use crate::base::names::TableName;
+use crate::base::refusal::Refusal;
 use crate::base::text::quoted;
 use crate::db::undo::{self, Difference, Objection, Reversal};
 use crate::db::{Captured, Intent, Target, Write};
@@ -17,6 +18,7 @@ use crate::tools::readable::Readable;
 
 /// A refusal names so many rows.
 const MOST_NAMED: usize = 5;
+const OTHER_DATABASE: &str = "that write was made in another database of this name.";
 
 /// The call's arguments, and what is left to undo of the write that they name.
 pub struct Wish {
@@ -44,6 +46,9 @@ impl Wish {
         for part in found.into_iter().flat_map(|(_, parts)| parts) {
             match part.state(context).await {
                 State::Absent => continue,
+                State::Doubtful => {
+                    return Err(refused("Postgres cannot tell whether this write has committed."));
+                }
                 State::Committed(claim) => parts.push((part, claim)),
                 State::Undone => {}
             }
@@ -93,13 +98,18 @@ impl Wish {
 
 impl Undoing<'_> {
     /// The login and the cap on rows of the write itself.
-    pub fn target<'c>(&self, context: &Context<'c>) -> Result<Target<'c>> {
+    pub fn target<'c>(&'c self, context: &Context<'c>) -> Result<Target<'c>> {
         let source = &self.header;
         let pool = context
             .database
             .pool(&source.login)
             .ok_or_else(|| refused("the login of that write is gone."))?;
+        let identity = context.target.identity.or(source.database_id.as_deref());
+        if source.database_id.as_deref().is_some_and(|own| Some(own) != identity) {
+            return Err(refused(OTHER_DATABASE));
+        }
         Ok(Target {
+            identity,
             pool,
             limits: Limits { write_rows: source.write_rows, ..context.target.limits },
             ..context.target
@@ -141,6 +151,9 @@ impl Undoing<'_> {
 /// The detail of Postgres's error quotes a row, which here is one that the caller may not be allowed
 /// to read. So does the message for a value that no longer fits its column.
 pub fn without_values(error: ToolError) -> ToolError {
+    if error.refusal == Some(Refusal::OtherDatabase) {
+        return refused(OTHER_DATABASE);
+    }
     if error.category != Category::QueryFailed {
         return error;
     }
@@ -158,7 +171,8 @@ fn names(name: &str, table: &Captured) -> bool {
 pub async fn explain(context: &Context<'_>, objection: Objection<'_>) -> ToolError {
     let Objection { table, why, mut rows, mut columns } = objection;
     rows.dedup();
-    let readable = Readable::of(context, vec![(table, rows.clone())]).await;
+    let first = Vec::from_iter(rows.iter().take(MOST_NAMED).map(|row| (*row).clone()));
+    let readable = Readable::of_rows(context, table, &first).await;
     let shown = rows.iter().take(MOST_NAMED).filter_map(|row| diff::key(&readable, table, row));
     let mut named = Vec::from_iter(shown);
     named.extend(

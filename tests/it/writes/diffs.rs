@@ -112,7 +112,7 @@ fn under_row_security_a_diff_is_whole_or_unseen_and_holds_only_the_reader_s_rows
          CREATE POLICY owing ON members AS RESTRICTIVE TO :read USING (fees > 0)"
     ));
     let client = Config::new(&db).serve();
-    let both = diff(&client, "UPDATE members SET pin = 'new'");
+    let both = client.execute("UPDATE members SET pin = 'new'").ok()["diff"].take();
     let row = json!({"op": "update", "key": {"card": 1}, "before": {"pin": "p1"}, "after": {"pin": "new"}});
     assert_eq!((&both[0]["rows"], &both[0]["more"]), (&json!([row]), &json!(1)));
     // The cascade takes a hold that no policy shows.
@@ -122,7 +122,7 @@ fn under_row_security_a_diff_is_whole_or_unseen_and_holds_only_the_reader_s_rows
     let dump =
         || db.sql("SELECT t::text FROM members t UNION ALL SELECT t::text FROM holds t ORDER BY 1");
     let (first, deleted) = (dump(), client.execute("DELETE FROM members WHERE card = 1").ok());
-    assert_eq!(deleted["diff"][0]["rows"][0]["before"]["pin"], "p1");
+    assert_eq!(deleted["diff"][0]["rows"][0]["before"]["pin"], "new");
     client.call("undo", json!({"id": deleted["undo"]})).ok();
     assert_eq!(dump(), first);
 }
@@ -189,5 +189,37 @@ fn rows_of_large_tables_are_found_by_index_in_three_round_trips_and_one_for_each
         );
         client.call("undo", json!({"id": result["undo"]})).ok();
         assert_eq!(dump(), first);
+    });
+}
+
+#[test]
+fn a_write_that_changes_what_a_policy_reads_shows_no_hidden_or_unchanged_row() {
+    let db = Database::new(
+        "CREATE TABLE teams (id int); CREATE TABLE parents (id int PRIMARY KEY);
+         CREATE TABLE docs (id int PRIMARY KEY, parent int REFERENCES parents ON DELETE CASCADE, team int);
+         CREATE TABLE notes (doc int REFERENCES docs); ALTER TABLE docs ENABLE ROW LEVEL SECURITY;
+         INSERT INTO teams VALUES (1); INSERT INTO parents VALUES (1), (2); INSERT INTO docs VALUES (1, 1, 9), (2, 2, 1);
+         CREATE POLICY own ON docs USING (team IN (TABLE teams))",
+    );
+    let client = Config::new(&db).serve();
+    let docs = |statements: &[&str], dry_run: bool| {
+        let statements = Vec::from_iter(statements.iter().map(|sql| json!({"sql": sql})));
+        let result = client
+            .call("execute_batch", json!({"statements": statements, "dry_run": dry_run}))
+            .ok();
+        result["diff"].as_array().unwrap().iter().find(|it| it["table"] == "docs").unwrap().clone()
+    };
+    let offset =
+        ["INSERT INTO notes VALUES (2)", "DELETE FROM parents WHERE id = 1", "DELETE FROM teams"];
+    assert!(docs(&offset, true)["unseen"].is_string());
+    db.sql("ALTER ROLE :write BYPASSRLS");
+    assert_eq!(
+        docs(&["UPDATE docs SET parent = 1 WHERE id = 2"], false)["rows"][0]["after"],
+        json!({"parent": 1})
+    );
+    each([true, false], |dry_run| {
+        let hidden =
+            docs(&["DELETE FROM teams", "UPDATE docs SET parent = 2 WHERE id = 2"], dry_run);
+        assert_eq!((&hidden["rows"], &hidden["more"]), (&json!([]), &json!(1)));
     });
 }

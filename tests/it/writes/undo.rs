@@ -225,3 +225,27 @@ fn hundreds_of_rows_and_a_redrawn_identity_come_back_and_a_rule_is_named_beforeh
     let ruled = client.execute("INSERT INTO ruled VALUES (1)").ok();
     assert!(ruled["undo"].is_null() && ruled["note"].to_string().contains("has a rule"));
 }
+
+#[test]
+fn an_id_is_given_only_where_the_undo_can_be_exact() {
+    let db = Database::new(
+        r#"CREATE TABLE t (id int PRIMARY KEY, place int UNIQUE, x xml);
+           INSERT INTO t SELECT i, i, '<?xml version="1.0" encoding="UTF-8"?><a/>' FROM generate_series(1, 300) i"#,
+    );
+    let dump = || db.sql("SELECT id, place, x::text FROM t ORDER BY 1");
+    let (config, first) = (Config::new(&db).set("limits.write_rows", 1000), dump());
+    let client = config.serve();
+    each(["UPDATE t SET place = place - 1", "UPDATE t SET x = '<a/>'", "DELETE FROM t"], |sql| {
+        undo(&client, &id_of(&client, sql)).ok();
+        assert_eq!(dump(), first);
+    });
+    db.sql("TRUNCATE t; INSERT INTO t VALUES (1, 1), (2, 2)");
+    assert!(
+        client.execute("UPDATE t SET id = id - 1").ok()["note"]
+            .to_string()
+            .contains("each other's keys")
+    );
+    db.sql("ALTER ROLE :write SET default_transaction_isolation = 'repeatable read'");
+    let client = config.serve();
+    undo(&client, &id_of(&client, "INSERT INTO t VALUES (7)")).ok();
+}

@@ -157,3 +157,20 @@ fn a_record_of_version_1_is_read_whole() {
     assert_eq!((header.tool.as_str(), tables.len()), ("delete_rows", 2));
     assert_eq!(String::from_utf8(encode(&header, &tables)), String::from_utf8(stored.into()));
 }
+
+#[test]
+fn a_record_is_not_undone_in_another_database_or_by_another_role() {
+    let (db, other) = (Database::new(TABLE), Database::new(TABLE));
+    let config = config(&db, db.write.port);
+    let id = json!({"id": config.serve().execute(DELETE).ok()["undo"]});
+    let config = config.database("db", &[("read", &other.read), ("write", &other.write)]);
+    config.serve().call("undo", id).error_with("query_rejected", &["another database"]);
+
+    let folder = config.folder.path().join("undo");
+    let serve =
+        |dsn: String| Client::with_dsn(&dsn, &["-write", "-undo", folder.to_str().unwrap()]);
+    serve(db.write.dsn()).execute("DELETE FROM t").ok();
+    let counts = [&db.write, &db.read]
+        .map(|it| serve(it.dsn()).call("list_writes", "{}").ok()["rowCount"].take());
+    assert_eq!(counts, [1, 0]);
+}

@@ -21,13 +21,31 @@ pub struct Clues {
     pub is_read_committed: bool,
     /// The first and the last second of the transaction, in UTC and in the session's time zone.
     pub seconds: Vec<[String; 2]>,
+    /// Unless the login may not ask for it.
+    #[serde(skip)]
+    pub database_id: Option<String>,
 }
+
+/// What the policies of the table `t` read besides its own row, as an array: the OIDs of plain tables,
+/// and 0 for anything that could read any table. The signed context reads only its key.
+macro_rules! policy_inputs_of_t {
+    () => {
+        " ARRAY(SELECT coalesce((SELECT oid::int8 FROM pg_class
+              WHERE refclassid = 1259 AND oid = refobjid AND relkind = 'r' AND NOT relhassubclass), 0)
+            FROM pg_depend WHERE classid = 3256 AND objid = ANY (ARRAY(SELECT oid FROM pg_policy WHERE polrelid = t))
+              AND CASE refclassid WHEN 1259 THEN refobjid <> t
+                WHEN 1255 THEN (pg_identify_object_as_address(1255, refobjid, 0)).object_names <> '{agent,context}' END) "
+    };
+}
+
+pub(crate) use policy_inputs_of_t;
 
 /// A row of [`Facts`] for each of the tables `$1`, in their order. `$2` is the writer's pid.
 pub const FACTS: &str = concat!(
     "SELECT pg_relation_size(t, 'main'), current_setting('block_size')::int8,
-      has_table_privilege(t, 'SELECT'), row_security_active(t),
-      EXISTS (SELECT FROM pg_class WHERE relrowsecurity AND oid = ANY (lineage)),
+      has_table_privilege(t, 'SELECT'), row_security_active(t), to_json(",
+    policy_inputs_of_t!(),
+    "), EXISTS (SELECT FROM pg_class WHERE relrowsecurity AND oid = ANY (lineage)),
       EXISTS (SELECT FROM pg_rewrite WHERE ev_class = t AND ev_enabled <> 'D'),
       (SELECT coalesce(json_agg(json_build_array(attname,
           (SELECT coalesce(nullif(typbasetype, 0), oid)::int8 FROM pg_type WHERE oid = atttypid),
@@ -60,6 +78,7 @@ pub struct Facts {
     pub is_readable: bool,
     /// Policies hide rows of it from the login that writes.
     pub is_filtered: bool,
+    pub policy_inputs: Vec<u32>,
     /// It or an ancestor has row security, for whichever login.
     pub has_row_security: bool,
     pub has_rule: bool,

@@ -21,6 +21,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
+pub(crate) use self::facts::policy_inputs_of_t;
 pub use self::facts::{CLUES, Clues};
 use self::facts::{FACTS, Facts};
 use self::search::{Candidate, Fields, NOT_READ, Search, Verdict};
@@ -85,6 +86,9 @@ pub async fn capture(
     while !open.is_empty() {
         search_once(writer, &mut open, &mut facts).await?;
         open.retain_mut(|search| search.conclude());
+    }
+    for search in &mut searches {
+        judge(search, |search| search.check_policies(&changed.tables));
     }
     Ok(captured(searches, changed.is_plain, writer.terms))
 }

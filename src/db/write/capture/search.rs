@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use super::facts::{Clues, Facts, Reference};
 use crate::base::error::Result;
+use crate::db::rows::types::oid;
 use crate::db::sql::{Ident, Param, Sql};
 use crate::db::write::counters::IS_OURS;
 use crate::db::write::evidence::Touched;
@@ -133,6 +134,23 @@ impl<'t> Search<'t> {
         false
     }
 
+    /// A row that the write has put out of a policy's sight looks deleted, and could make up in the count
+    /// for a deleted row that the policy hides. That takes a change to something that the policy reads.
+    pub fn check_policies(&self, changed: &[Touched]) -> Verdict {
+        let facts = self.facts.iter().filter(|it| it.is_filtered && self.has_old_rows());
+        let moves = |input: &u32, other: &Touched| match input {
+            0 => other.oid != self.table.oid && other.counts[1] + other.counts[2] > 0,
+            _ => other.oid == *input,
+        };
+        match facts
+            .flat_map(|it| &it.policy_inputs)
+            .any(|input| changed.iter().any(|it| moves(input, it)))
+        {
+            true => Err("the write may have changed which of its rows row security shows"),
+            false => Ok(()),
+        }
+    }
+
     fn append_table<'q>(&self, sql: &'q mut Sql) -> Result<&'q mut Sql> {
         let name = &self.table.name;
         sql.text(" FROM ONLY ").ident(&Ident::new(name.schema.clone())?).text(".");
@@ -162,19 +180,21 @@ impl<'t> Search<'t> {
         sql.text("xmax <> 0 AND ((SELECT NOT row_security_active(").number(self.table.oid.into());
         self.append_is_recent(sql.text("::oid)) OR "));
         sql.text(")");
-        if let Some(first) = self.noted.first().filter(|_| self.method == Method::Open) {
+        // What is noted of an updated row is its new place, so only its key leads to the old one.
+        let noted = self.noted.iter().filter(|_| self.method == Method::Open);
+        let (by_place, by_key): (Vec<&Noted>, Vec<&Noted>) =
+            noted.partition(|row| row.key.is_empty() || self.table.counts[1] == 0);
+        if !by_place.is_empty() {
+            let places = Param::array(by_place.iter().map(|row| &row.place));
             self.append_table(sql.text(" UNION ALL SELECT ctid, xmin"))?.text("xmax <> 0");
-            // What is noted of an updated row is its new place, so only its key leads to the old one.
-            if first.key.is_empty() || self.table.counts[1] == 0 {
-                let places = Param::array(self.noted.iter().map(|row| &row.place));
-                sql.text(" AND ctid = ANY (").bind(places).text("::tid[])");
-            } else {
-                for column in first.key.keys() {
-                    let values =
-                        Param::array(self.noted.iter().filter_map(|row| row.key.get(column)));
-                    sql.text(" AND ").ident(&Ident::new(column.clone())?);
-                    sql.text(" = ANY (").bind(values).text(")");
-                }
+            sql.text(" AND ctid = ANY (").bind(places).text("::tid[])");
+        }
+        if let Some(first) = by_key.first() {
+            self.append_table(sql.text(" UNION ALL SELECT ctid, xmin"))?.text("xmax <> 0");
+            for column in first.key.keys() {
+                let values = Param::array(by_key.iter().filter_map(|row| row.key.get(column)));
+                sql.text(" AND ").ident(&Ident::new(column.clone())?);
+                sql.text(" = ANY (").bind(values).text(")");
             }
         }
         sql.text(" LIMIT ").number(MOST_CANDIDATES as u64 + 1);
@@ -304,7 +324,10 @@ impl<'t> Search<'t> {
                 " THEN '=' || printed ELSE concat(encode(sha256(textsend(printed)), 'hex'), ' ',",
             );
             sql.text(" octet_length(printed), ' ', left(printed, ").number(LONGEST_VALUE[1]);
-            sql.text(")) END FROM concat(changed.").ident(&name).text(") printed) END");
+            // The output of `xml` drops a declaration, and its cast does not.
+            sql.text(")) END FROM concat(changed.").ident(&name);
+            sql.text(if column.type_oid == oid::XML { "::text" } else { "" })
+                .text(") printed) END");
         }
         self.append_table(&mut sql)?;
         Ok(sql)
