@@ -26,13 +26,15 @@ pub struct Clues {
     pub database_id: Option<String>,
 }
 
-/// What the policies of the table `t` read besides its own row, as an array: the OIDs of plain tables,
+/// What the login's policies on the table `t` read besides its own row, as an array: the OIDs of plain tables,
 /// and 0 for anything that could read any table. The signed context reads only its key.
 macro_rules! policy_inputs_of_t {
     () => {
         " ARRAY(SELECT coalesce((SELECT oid::int8 FROM pg_class
               WHERE refclassid = 1259 AND oid = refobjid AND relkind = 'r' AND NOT relhassubclass), 0)
-            FROM pg_depend WHERE classid = 3256 AND objid = ANY (ARRAY(SELECT oid FROM pg_policy WHERE polrelid = t))
+            FROM pg_depend WHERE classid = 3256 AND objid = ANY (ARRAY(
+                SELECT oid FROM pg_policy, unnest(polroles) role
+                WHERE polrelid = t AND CASE role WHEN 0 THEN true ELSE pg_has_role(role, 'USAGE') END))
               AND CASE refclassid WHEN 1259 THEN refobjid <> t
                 WHEN 1255 THEN (pg_identify_object_as_address(1255, refobjid, 0)).object_names <> '{agent,context}' END) "
     };
