@@ -143,21 +143,21 @@ async fn with_readable<T>(
     has_changed_structure: bool,
     ending: impl Future<Output = Result<T>>,
 ) -> Result<(T, Readable)> {
-    let mut asking = Box::pin(Readable::of_write(context, shown));
-    let (mut ending, mut readable) = (pin!(ending), None);
-    if !has_changed_structure && shown.iter().any(|table| table.has_row_security) {
-        readable = timeout(PATIENCE_FOR_READER / 2, &mut asking).await.ok();
-    }
-    let ended = loop {
+    let has_policies = shown.iter().any(|table| table.has_row_security);
+    let (ended, readable) = if has_changed_structure || has_policies {
+        let asking = timeout(PATIENCE_FOR_READER / 2, Readable::of_write(context, shown));
+        let before = if has_changed_structure { None } else { asking.await.ok() };
+        let ended = ending.await?;
+        let after = timeout(PATIENCE_FOR_READER, Readable::of_ended_write(context, shown));
+        (ended, if before.is_some() { before } else { after.await.ok() })
+    } else {
+        let (mut asking, mut ending) = (pin!(Readable::of_write(context, shown)), pin!(ending));
         tokio::select! {
             biased;
-            ended = &mut ending => break ended?,
-            answer = &mut asking, if readable.is_none() && !has_changed_structure => readable = Some(answer),
+            ended = &mut ending => (ended?, timeout(PATIENCE_FOR_READER, asking).await.ok()),
+            readable = &mut asking => (ending.await?, Some(readable)),
         }
     };
-    if readable.is_none() {
-        readable = timeout(PATIENCE_FOR_READER, asking).await.ok();
-    }
     Ok((ended, readable.unwrap_or_else(Readable::failed)))
 }
 

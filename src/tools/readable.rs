@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::base::error::Result;
 use crate::base::names::TableName;
-use crate::db::{Captured, Cell, Param, Pool, Row, Sql, Target, policy_inputs_of_t};
+use crate::db::{Captured, Cell, Param, Pool, Row, Sql, Target, Versions, policy_inputs_of_t};
 use crate::tools::context::Context;
 
 /// For the tables with the schemas `$1` and the names `$2`: the columns that the login may read, and if
@@ -59,7 +59,7 @@ struct Table {
 }
 
 /// The rows of a table that are to be shown: those that the database has as it is now, and those that
-/// it will have after the write.
+/// it has at another time.
 type Wanted<'a> = (&'a Captured, [&'a [Row]; 2]);
 
 impl Readable {
@@ -73,6 +73,19 @@ impl Readable {
             (table, table.versions.as_ref().map_or([&[][..]; 2], |it| [&it.old, &it.new]))
         });
         Self::of(context, wanted.collect()).await
+    }
+
+    /// Where that could not be asked in time. The state that the old rows belong to may be gone.
+    pub async fn of_ended_write(context: &Context<'_>, captured: &[Captured]) -> Self {
+        let both = |it: &Versions| [&it.old[..], &it.new].concat();
+        let rows = Vec::from_iter(
+            captured.iter().map(|table| table.versions.as_ref().map(both).unwrap_or_default()),
+        );
+        Self::of(
+            context,
+            captured.iter().zip(&rows).map(|(table, rows)| (table, [&[], &rows[..]])).collect(),
+        )
+        .await
     }
 
     pub async fn of_rows(context: &Context<'_>, table: &Captured, rows: &[Row]) -> Self {
@@ -120,11 +133,11 @@ impl Readable {
         for (place, columns, sieve, reads_more) in
             reader.fetch::<(usize, _, Option<String>, bool)>(Sql::with(READABLE, names)).await?
         {
-            let (table, [present, future]) = wanted[place - 1];
+            let (table, [present, others]) = wanted[place - 1];
             // The writer has read the new rows itself, under the policies of a table that is no partition.
             let has_seen = Arc::ptr_eq(reader.pool, writer) && table.root == table.real_name;
             let awaits_commit = reads_more && !has_seen;
-            let rows = present.iter().chain(future.iter().filter(|_| !awaits_commit));
+            let rows = present.iter().chain(others.iter().filter(|_| !awaits_commit));
             let (oid, name) = (table.oid, table.name.clone());
             tables.push(Table {
                 oid,

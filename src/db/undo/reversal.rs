@@ -31,14 +31,8 @@ pub fn why_irreversible(tables: &[Captured]) -> Option<&'static str> {
     }
     // Rows pair by their key. After `SET id = id - 1` an undo would move values between rows and leave
     // the keys, so a row that has since come to refer to one would then refer to another.
-    let has_shifted_keys = |(table, versions): (&Captured, &&Versions)| {
-        let changes = versions.changes();
-        table.is_only_updated
-            && changes.iter().any(|it| it.before.is_none())
-            && changes.iter().any(|it| it.before.is_some() && it.after.is_some())
-    };
-    if tables.iter().zip(&all).any(has_shifted_keys) {
-        return Some("rows may have taken over each other's keys");
+    if all.iter().any(|versions| versions.has_shifted_keys) {
+        return Some("rows have taken over each other's keys");
     }
     let cells = || all.iter().flat_map(|versions| versions.cells());
     let rows: usize = all.iter().map(|it| it.old.len().max(it.new.len())).sum();

@@ -1,6 +1,6 @@
 //! The rows that a write has changed, as they were and as they are. Nothing here talks to Postgres.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::Deserialize;
 
@@ -36,6 +36,7 @@ pub struct Versions {
     pub references: Vec<u32>,
     /// The first and the last second of the transaction, in UTC and in the session's time zone.
     pub seconds: Vec<[String; 2]>,
+    pub has_shifted_keys: bool,
 }
 
 /// What has written a row.
@@ -88,6 +89,22 @@ impl Versions {
     /// The old rows and then the new.
     pub fn cells(&self) -> impl Iterator<Item = &Option<Cell>> {
         self.old.iter().chain(&self.new).flatten()
+    }
+
+    /// Whether an updated row has given up its key to another, or taken over another's. `successors` has
+    /// for each old row the position of the new one that it became.
+    pub(super) fn are_keys_shifted(&self, successors: &[Option<usize>]) -> bool {
+        let key = |row: &Row| Vec::from_iter(self.key.iter().map(|&at| row[at].clone()));
+        let [old, new] =
+            [&self.old, &self.new].map(|rows| HashSet::<_>::from_iter(rows.iter().map(key)));
+        let pairs = self
+            .old
+            .iter()
+            .zip(successors)
+            .filter_map(|(row, at)| Some((key(row), key(&self.new[(*at)?]))));
+        pairs
+            .filter(|(before, after)| before != after)
+            .any(|(before, after)| new.contains(&before) || old.contains(&after))
     }
 
     /// Pairs old and new rows by their key. Without a key the whole row serves as one, so a changed row

@@ -191,7 +191,7 @@ fn restored(table: Table) -> Option<Captured> {
             new,
             authors,
             references: table.references,
-            seconds: Vec::new(),
+            ..Versions::default()
         }),
     })
 }

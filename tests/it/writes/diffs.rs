@@ -212,7 +212,10 @@ fn a_write_that_changes_what_a_policy_reads_shows_no_hidden_or_unchanged_row() {
     let offset =
         ["INSERT INTO notes VALUES (2)", "DELETE FROM parents WHERE id = 1", "DELETE FROM teams"];
     assert!(docs(&offset, true)["unseen"].is_string());
-    db.sql("ALTER ROLE :write BYPASSRLS");
+    db.sql("ALTER POLICY own ON docs USING (team = 1 AND current_setting('app.blind', true) IS DISTINCT FROM 'on')");
+    let blinded = [offset[0], offset[1], "SELECT set_config('app.blind', 'on', true)"];
+    assert!(docs(&blinded, true)["unseen"].is_string());
+    db.sql("ALTER POLICY own ON docs USING (team IN (TABLE teams)); ALTER ROLE :write BYPASSRLS");
     assert_eq!(
         docs(&["UPDATE docs SET parent = 1 WHERE id = 2"], false)["rows"][0]["after"],
         json!({"parent": 1})

@@ -245,6 +245,9 @@ fn an_id_is_given_only_where_the_undo_can_be_exact() {
             .to_string()
             .contains("each other's keys")
     );
+    let swap = "DO $$ BEGIN UPDATE t SET id = 9 WHERE id = 0; UPDATE t SET id = 0 WHERE id = 1; UPDATE t SET id = 1 WHERE id = 9; END $$";
+    assert!(client.execute(swap).ok()["undo"].is_null());
+    id_of(&client, "UPDATE t SET id = 10 * id, place = -place");
     db.sql("ALTER ROLE :write SET default_transaction_isolation = 'repeatable read'");
     let client = config.serve();
     undo(&client, &id_of(&client, "INSERT INTO t VALUES (7)")).ok();

@@ -63,7 +63,7 @@ fn after_a_kill_at_any_step_exactly_the_committed_writes_can_be_undone() {
     let steps: [(&[u8], _, _); 6] = [
         (b"SET CONSTRAINTS", Fault::SilenceAfter, false),
         (b"xmax <> 0", Fault::SilenceAfter, false),
-        (b"SELECT ctid FROM", Fault::SilenceAfter, false),
+        (b"gone (place)", Fault::SilenceAfter, false),
         (b"SELECT ctid, xmin, cmin", Fault::SilenceBefore, false),
         (COMMIT, Fault::SilenceBefore, false),
         (COMMIT, Fault::SilenceAfter, true),

@@ -88,7 +88,7 @@ pub async fn capture(
         open.retain_mut(|search| search.conclude());
     }
     for search in &mut searches {
-        judge(search, |search| search.check_policies(&changed.tables));
+        judge(search, |search| search.check_policies(&changed.tables, changed.is_plain));
     }
     Ok(captured(searches, changed.is_plain, writer.terms))
 }
@@ -116,7 +116,7 @@ async fn search_once(
         give_up_old_rows(searches);
         return take_steps(writer, searches, &[NEW_ROWS], Ending::Stay).await;
     };
-    take_steps(writer, searches, &[NEW_ROWS, STILL_SEEN], Ending::Stay).await?;
+    take_steps(writer, searches, &[NEW_ROWS, GONE], Ending::Stay).await?;
     let read = take_steps(&mut witness, searches, &[OLD_ROWS], Ending::Leave).await;
     if ending::end(witness, read).await.is_err() {
         give_up_old_rows(searches);
@@ -227,10 +227,10 @@ const NEW_ROWS: Step = Step {
     query: |search| search.new_rows_query(),
     take: |search, rows| search.take_new(rows),
 };
-const STILL_SEEN: Step = Step {
+const GONE: Step = Step {
     is_needed: |search| search.has_old_rows(),
-    query: |search| search.still_seen_query(),
-    take: |search, rows| search.drop_still_seen(rows),
+    query: |search| search.gone_query(),
+    take: |search, rows| search.take_gone(rows),
 };
 const OLD_ROWS: Step = Step {
     is_needed: |search| search.has_old_rows(),

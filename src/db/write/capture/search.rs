@@ -1,7 +1,7 @@
 //! The search for one table's changed rows: the query of each step, and what its answer means.
 //! Nothing here talks to Postgres.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::facts::{Clues, Facts, Reference};
 use crate::base::error::Result;
@@ -47,6 +47,10 @@ pub struct Search<'t> {
     pub facts: Option<Facts>,
     /// The rows that may be old versions.
     candidates: Vec<Candidate>,
+    /// From the place of an old version to that of its newest.
+    successors: HashMap<String, Option<String>>,
+    /// From the place of a new version to its position among them.
+    new_places: HashMap<String, usize>,
     noted: Vec<&'t Noted>,
     /// The writer's transaction id.
     writer: u32,
@@ -64,13 +68,15 @@ impl<'t> Search<'t> {
             () => Ok(Versions { seconds: clues.seconds.clone(), ..Default::default() }),
         };
         let noted = noted.iter().filter(|row| row.table == table.oid).collect();
-        let (commands, candidates) = Default::default();
+        let (commands, candidates, successors, new_places) = Default::default();
         Self {
             table,
             versions,
             commands,
             facts: None,
             candidates,
+            successors,
+            new_places,
             noted,
             writer,
             method: Method::Open,
@@ -134,18 +140,24 @@ impl<'t> Search<'t> {
         false
     }
 
-    /// A row that the write has put out of a policy's sight looks deleted, and could make up in the count
-    /// for a deleted row that the policy hides. That takes a change to something that the policy reads.
-    pub fn check_policies(&self, changed: &[Touched]) -> Verdict {
-        let facts = self.facts.iter().filter(|it| it.is_filtered && self.has_old_rows());
-        let moves = |input: &u32, other: &Touched| match input {
-            0 => other.oid != self.table.oid && other.counts[1] + other.counts[2] > 0,
-            _ => other.oid == *input,
+    /// A row that the write has locked and then put out of a policy's sight looks deleted, and could make
+    /// up in the count for a deleted row that the policy hides. That takes a change to something that the
+    /// policy reads. A block could change a setting, which leaves no trace, so there it is enough that a
+    /// cascade may have reached hidden rows.
+    pub fn check_policies(&self, changed: &[Touched], is_plain: bool) -> Verdict {
+        let Some(facts) = self.facts.as_ref().filter(|it| it.is_filtered && self.has_old_rows())
+        else {
+            return Ok(());
         };
-        match facts
-            .flat_map(|it| &it.policy_inputs)
-            .any(|input| changed.iter().any(|it| moves(input, it)))
-        {
+        let is_risky = |other: &Touched| {
+            let has_old_rows = other.counts[1] + other.counts[2] > 0;
+            facts.policy_inputs.contains(&other.oid)
+                || has_old_rows && other.oid != self.table.oid && facts.policy_inputs.contains(&0)
+                || has_old_rows
+                    && !is_plain
+                    && facts.references.iter().any(|it| it.parent == other.oid)
+        };
+        match changed.iter().any(is_risky) {
             true => Err("the write may have changed which of its rows row security shows"),
             false => Ok(()),
         }
@@ -238,16 +250,23 @@ impl<'t> Search<'t> {
         (!is_cut).then_some(()).ok_or("too many of its rows have been locked")
     }
 
-    /// For the writer.
-    pub fn still_seen_query(&self) -> Result<Sql> {
-        let mut sql = Sql::with("SELECT ctid", [self.places()]);
-        self.append_table(&mut sql)?.text("ctid = ANY ($1::tid[])");
+    /// For the writer: the candidates that it no longer sees, each with the place of its newest version.
+    pub fn gone_query(&self) -> Result<Sql> {
+        let mut sql = Sql::with("SELECT place", [self.places()]);
+        if self.table.counts[1] > 0 {
+            sql.text(", currtid2(")
+                .number(self.table.oid.into())
+                .text("::oid::regclass::text, place)");
+        }
+        self.append_table(sql.text(" FROM (SELECT unnest($1::tid[]) EXCEPT SELECT ctid"))?;
+        sql.text("ctid = ANY ($1::tid[])) gone (place)");
         Ok(sql)
     }
 
-    pub fn drop_still_seen(&mut self, rows: Vec<Fields>) -> Verdict {
-        let seen: HashSet<_> = rows.into_iter().flatten().flatten().collect();
-        self.candidates.retain(|(place, _)| !seen.contains(place));
+    pub fn take_gone(&mut self, rows: Vec<Fields>) -> Verdict {
+        let rows = rows.into_iter().map(|fields| fields.into_iter().flatten());
+        self.successors = rows.filter_map(|mut it| Some((it.next()?, it.next()))).collect();
+        self.candidates.retain(|(place, _)| self.successors.contains_key(place));
         Ok(())
     }
 
@@ -282,6 +301,7 @@ impl<'t> Search<'t> {
             return Err(MORE_THAN_COUNTED);
         }
         self.commands.extend(rows.iter().map(command));
+        self.new_places = rows.iter().filter_map(|fields| fields[0].clone()).zip(0..).collect();
         self.versions.as_mut().map_err(|reason| *reason)?.new = rows.into_iter().map(row).collect();
         Ok(())
     }
@@ -304,7 +324,13 @@ impl<'t> Search<'t> {
             self.candidates.iter().map(|(place, xmin)| (Some(&**place), Some(&**xmin))).collect();
         rows.retain(|fields| gone.contains(&(fields[0].as_deref(), fields[1].as_deref())));
         self.commands.extend(rows.iter().map(command));
-        self.versions.as_mut().map_err(|reason| *reason)?.old = rows.into_iter().map(row).collect();
+        let successor = |fields: &Fields| {
+            self.new_places.get(self.successors.get(fields[0].as_ref()?)?.as_ref()?).copied()
+        };
+        let successors = Vec::from_iter(rows.iter().map(successor));
+        let versions = self.versions.as_mut().map_err(|reason| *reason)?;
+        versions.old = rows.into_iter().map(row).collect();
+        versions.has_shifted_keys = versions.are_keys_shifted(&successors);
         Ok(())
     }
 
