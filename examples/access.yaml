@@ -24,6 +24,8 @@ callers:
       - execute_sql
       - execute_batch
       - execute_ddl
+      - migrate
+      - maintain
       - undo
       - list_writes
       - overdue_loans

@@ -31,6 +31,7 @@ static ENDPOINT: LazyLock<Arc<Endpoint>> = LazyLock::new(|| {
         approve_writes: false,
         undo: adaptive_pg_mcp::config::Undo::On,
         records: Default::default(),
+        exports: None,
         limits: Limits {
             rows: 10,
             bytes: 1000,

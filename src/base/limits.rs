@@ -10,6 +10,12 @@ pub struct Limits {
     pub write_rows: u64,
     /// Unless it is set, it follows `write_rows`: see [`Limits::drop_rows`].
     pub drop_rows: Option<u64>,
+    /// How long a change of structure may keep another session waiting.
+    pub blocking: Duration,
+    /// The rows that one bulk change may touch. With none, there is no such tool.
+    pub bulk_rows: u64,
+    /// Takes the place of `timeout` for the big jobs.
+    pub job_timeout: Duration,
 }
 
 /// Postgres is asked for one row more than the cap, in a signed 32-bit field.
@@ -18,13 +24,16 @@ const MAX_BYTES: usize = 1 << 30;
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 
 impl Limits {
-    /// The least of each. Two bytes hold an empty `rows`.
+    /// The least of each that has to be given, and the default of the others. Two bytes hold an empty `rows`.
     pub const LEAST: Self = Self {
         rows: 1,
         bytes: 2,
         timeout: Duration::from_millis(1),
         write_rows: 0,
         drop_rows: None,
+        blocking: Duration::from_secs(5),
+        bulk_rows: 0,
+        job_timeout: Duration::from_secs(600),
     };
 
     /// The most rows whose data a change of structure may destroy.
@@ -39,10 +48,19 @@ impl Limits {
             Err(("rows", format!("must be from {} to {MAX_ROWS}", least.rows)))
         } else if !(least.bytes..=MAX_BYTES).contains(&self.bytes) {
             Err(("bytes", format!("must be from {} to {MAX_BYTES} (1 GiB)", least.bytes)))
-        } else if !(least.timeout..=MAX_TIMEOUT).contains(&self.timeout) {
-            Err(("timeout", "must be from 1ms to 24h".into()))
+        } else if self.bulk_rows > MAX_ROWS.into() {
+            Err(("bulk_rows", format!("must be from 0 to {MAX_ROWS}")))
         } else {
-            Ok(())
+            let times = [
+                ("timeout", self.timeout),
+                ("blocking", self.blocking),
+                ("job_timeout", self.job_timeout),
+            ];
+            match times.into_iter().find(|(_, time)| !(least.timeout..=MAX_TIMEOUT).contains(time))
+            {
+                Some((key, _)) => Err((key, "must be from 1ms to 24h".into())),
+                None => Ok(()),
+            }
         }
     }
 }

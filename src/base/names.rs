@@ -4,6 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use super::random;
 
 /// A table, in the case that Postgres stores. It is read from a list of its two parts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
@@ -50,7 +53,13 @@ impl PrincipalId {
         Self(name.into())
     }
 
-    pub fn as_str(&self) -> &str {
-        &self.0
+    /// A name for a folder that holds what belongs to it. `within` tells its folders apart.
+    pub fn folder_name(&self, within: &[&str]) -> String {
+        let parts = [&[&*self.0], within].concat();
+        random::hex(&Sha256::digest(serde_json::json!(parts).to_string())[..16])
+    }
+
+    pub fn is_folder_name(name: &str) -> bool {
+        name.len() == 32 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
     }
 }

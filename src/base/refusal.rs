@@ -73,6 +73,16 @@ pub enum Refusal {
     Undo,
     /// A write could not be undone, and that is required.
     Irreversible,
+    /// A change of structure has kept another session waiting for `blocking`.
+    Blocking,
+    /// More rows than `bulk_rows`.
+    BulkRows,
+    /// A bulk change on a table without a key, or to that key.
+    BulkKey,
+    /// A concurrent index build would run a function that no rollback covers.
+    UnguardedFunction,
+    /// An export is larger than `exports.bytes`.
+    ExportBytes,
     /// A file of the server's could not be read or written.
     Disk,
     /// The caller is over a rate limit, or the server is shutting down.

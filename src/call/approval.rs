@@ -13,7 +13,8 @@ use crate::tools::diff::TableDiff;
 pub struct Proposal {
     pub database: String,
     pub statements: Vec<Sql>,
-    pub effect: Effect,
+    /// `None` if there was no dry run.
+    pub effect: Option<Effect>,
     pub diff: Vec<TableDiff>,
     /// Sentences on what is not shown, or could not be undone.
     pub remarks: Vec<String>,
@@ -26,6 +27,14 @@ pub struct Proposal {
 pub struct Approved(pub [u8; 32]);
 
 impl Approved {
+    /// For work without a dry run.
+    pub const NOTHING: Self = Self([0; 32]);
+
+    /// Covers `more` as well.
+    pub fn and(self, more: &[u8]) -> Self {
+        Self(Sha256::new_with_prefix(self.0).chain_update(more).finalize().into())
+    }
+
     /// It covers the counts, and the old values of every row that is updated or deleted. New values
     /// and estimates are left out, since times and sequences move by themselves.
     pub fn of(effect: &Effect, captured: &[Captured]) -> Self {

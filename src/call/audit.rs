@@ -11,6 +11,7 @@ use tokio::sync::Semaphore;
 
 use super::permit;
 use super::request::Request;
+use crate::base::error::ToolError;
 use crate::base::refusal::Refusal;
 use crate::base::text;
 use crate::base::{calendar, random};
@@ -78,6 +79,12 @@ impl Record {
             self.entry.call_id = random::id::<8>();
         }
         &self.entry.call_id
+    }
+
+    /// The line before a change becomes final. If it cannot be written, the change must not be made.
+    pub async fn announce_commit(&mut self, request: &Request<'_>) -> Result<(), ToolError> {
+        let logged = self.log(request, COMMITTING).await;
+        logged.map_err(|error| ToolError::internal(format!("cannot write the audit log: {error}")))
     }
 
     /// Appends a line, if there is an audit log.

@@ -1,8 +1,8 @@
 //! The one path to a commit: store the write's record, log it, and only then commit.
 
 use crate::base::calendar;
-use crate::base::error::{Result, ToolError};
-use crate::call::audit::{COMMITTING, Record};
+use crate::base::error::Result;
+use crate::call::audit::Record;
 use crate::call::request::Request;
 use crate::call::trial::{Step, Trial};
 use crate::db::{Effect, Returned, Settled};
@@ -17,6 +17,8 @@ pub struct Filing<'n> {
     pub name: &'n Name,
     pub part: u32,
     pub summary: String,
+    /// Where a bulk change goes on after this step.
+    pub cursor: Option<String>,
 }
 
 /// `None` if the write has changed nothing.
@@ -37,7 +39,7 @@ pub async fn commit(
 ) -> Result<Returned> {
     let (mut part, mut claimed) = (None::<Part>, None);
     let prepared = async {
-        if let Some(Filing { name, part: number, summary }) = filing {
+        if let Some(Filing { name, part: number, summary, cursor }) = filing {
             let header = Header {
                 id: name.id.clone(),
                 time: calendar::now(),
@@ -52,6 +54,7 @@ pub async fn commit(
                 tool: request.tool.name.clone(),
                 write_rows: step.target.limits.write_rows,
                 summary,
+                cursor,
                 transaction: settled.transaction.clone(),
                 undoable: trial.irreversible.is_none(),
             };
@@ -62,8 +65,7 @@ pub async fn commit(
             undoing.part.claim(context, undoing.claim, settled.transaction.as_ref()).await?;
             claimed = Some(undoing);
         }
-        let logged = record.log(request, COMMITTING).await;
-        logged.map_err(|error| ToolError::internal(format!("cannot write the audit log: {error}")))
+        record.announce_commit(request).await
     };
     let outcome = match prepared.await {
         Ok(()) => settled.commit().await,

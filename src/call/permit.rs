@@ -7,7 +7,7 @@ use crate::base::refusal::Refusal;
 use crate::call::request::Request;
 use crate::db;
 use crate::db::{Deadline, Target};
-use crate::tools::database::Verified;
+use crate::tools::database::{Database, Verified};
 use crate::tools::history::shelf::Shelf;
 use crate::tools::{Context, Sight, Tool, arguments};
 
@@ -36,6 +36,8 @@ pub async fn context<'c>(
             .map(|id| identity(id).ok_or_else(db::other_database))
             .transpose()?,
         tables: permit.tables(),
+        status: request.status,
+        job: None,
     };
     let verified = match database.verified.get() {
         Some(verified) => verified,
@@ -47,7 +49,7 @@ pub async fn context<'c>(
     match &verified.free_sql_refusal {
         Some(why) if tool.needs_free_sql() => Err(ToolError::refused(Refusal::FreeSqlRefused, why)),
         _ => {
-            let (recent, sight) = (&tool.recent, sight(request, verified));
+            let (recent, sight) = (&tool.recent, sight(request, database, verified));
             Ok(Context {
                 permit,
                 target,
@@ -57,13 +59,15 @@ pub async fn context<'c>(
                 database,
                 sight,
                 shelf: Shelf { place: &snapshot.records, memory: &request.server.records },
+                exports: snapshot.exports.as_ref(),
+                origin: request.origin,
             })
         }
     }
 }
 
 /// A catalog tool counts for nothing here, since only its author knows what it lets through.
-fn sight(request: &Request, verified: &Verified) -> Sight {
+fn sight(request: &Request, database: &Database, verified: &Verified) -> Sight {
     let has = |name: &str| {
         let mut tools = request.snapshot.builtins_of(request.caller);
         let is_usable = |tool: &Tool| !tool.needs_free_sql() || verified.free_sql_refusal.is_none();
@@ -76,6 +80,7 @@ fn sight(request: &Request, verified: &Verified) -> Sight {
         rows: reads && (request.tool.is_builtin() || !request.caller.is_gateway()),
         values: reads && request.snapshot.shows_values,
         functions: has_sql || has("describe_function"),
+        maintains: has("maintain") && database.pool("write").is_some(),
     }
 }
 

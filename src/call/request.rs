@@ -2,9 +2,10 @@
 
 use crate::access::Principal;
 use crate::base::error::Result;
+use crate::db::Status;
 use crate::server::{Server, Snapshot};
 use crate::tools::arguments::Arguments;
-use crate::tools::{ResolvedTable, Tool, arguments};
+use crate::tools::{ResolvedTable, Tool, Toolbox, arguments};
 
 pub struct Request<'a> {
     pub server: &'a Server,
@@ -15,9 +16,23 @@ pub struct Request<'a> {
     /// The id that the database must have, if a gateway has decided on the call by that id.
     pub object_id: Option<&'a str>,
     pub resolved_table: ResolvedTable,
+    /// Present if the client wants to know what the call is doing.
+    pub status: Option<&'a Status>,
+    /// On HTTP, the scheme and the host under which the caller reaches this server.
+    pub origin: Option<&'a str>,
 }
 
 impl Request<'_> {
+    pub fn toolbox(&self) -> Toolbox<'_> {
+        Toolbox(
+            self.snapshot
+                .tools_of(self.caller)
+                .filter(|it| it.is_builtin())
+                .map(|it| &*it.name)
+                .collect(),
+        )
+    }
+
     pub fn is_dry_run(&self) -> Result<bool> {
         Ok(self.arguments.optional("dry_run", arguments::flag)?.unwrap_or(false))
     }

@@ -13,19 +13,26 @@ use crate::call::admit::Admission;
 use crate::call::approval::{Approved, Proposal};
 use crate::call::audit::Record;
 use crate::call::request::Request;
-use crate::call::{permit, writing};
-use crate::db::Deadline;
+use crate::call::{errand, permit, writing};
+use crate::db::{Deadline, Status};
 use crate::observe::{Event, emit};
 use crate::server::Server;
-use crate::tools::{Answer, Overview, ResolvedTable, Tool, Toolbox};
+use crate::tools::{Answer, Overview, ResolvedTable, Tool};
+
+/// What the transport and the protocol add to a call.
+pub struct Envelope<'a> {
+    /// The id that the database must have, if a gateway has decided on the call by that id.
+    pub object_id: Option<&'a str>,
+    pub status: Option<&'a Status>,
+    pub origin: Option<&'a str>,
+    pub cancel: Cancel,
+}
 
 pub struct Call<'a> {
     pub caller: &'a Principal,
     pub tool: &'a Tool,
     pub limits: Limits,
     pub cancel: Cancel,
-    /// The caller is not on this machine, and so is told nothing of hosts and logins.
-    pub is_remote: bool,
     request: Request<'a>,
     /// What is wrong with the arguments. The audit log shows what they asked for all the same.
     fault: Option<ToolError>,
@@ -38,8 +45,7 @@ impl<'a> Call<'a> {
         server: &'a Server,
         admission: &'a Admission,
         arguments: Option<Object<'a>>,
-        object_id: Option<&'a str>,
-        cancel: Cancel,
+        Envelope { object_id, status, origin, cancel }: Envelope<'a>,
     ) -> Self {
         let Admission { snapshot, caller, tool } = admission;
         let repeats =
@@ -51,7 +57,6 @@ impl<'a> Call<'a> {
             tool,
             limits: tool.limits,
             cancel,
-            is_remote: false,
             request: Request {
                 server,
                 snapshot,
@@ -60,6 +65,8 @@ impl<'a> Call<'a> {
                 arguments,
                 object_id,
                 resolved_table,
+                status,
+                origin,
             },
             fault: repeats.or(fault),
             record: Record::start(),
@@ -69,12 +76,16 @@ impl<'a> Call<'a> {
     /// A dry run changes nothing, and faulty arguments fail before anything runs.
     pub fn needs_approval(&self) -> bool {
         let is_real = || self.request.is_dry_run().is_ok_and(|is_dry| !is_dry);
-        self.caller.approve_writes && self.tool.writes && self.fault.is_none() && is_real()
+        self.caller.approve_writes
+            && (self.tool.writes || self.tool.has_errands())
+            && self.fault.is_none()
+            && is_real()
     }
 
     /// Runs the call. A write that [`Call::needs_approval`] commits only with the approved effect.
     pub async fn run(&mut self, approved: Option<Approved>) -> Result<Answer> {
         let deadline = self.start()?;
+        self.request.status.inspect(|status| status.begin());
         let Self { request, record, limits, .. } = self;
         let Request { snapshot, caller, tool, arguments, .. } = &*request;
         if !tool.takes_database() {
@@ -89,11 +100,22 @@ impl<'a> Call<'a> {
             return Ok(Answer::Objects(page));
         }
         let context = permit::context(request, *limits, &deadline).await?;
-        let output = match tool.writes {
+        let mut output = match tool.writes {
             // Boxed, or every read would carry the large state of a write.
+            _ if tool.has_errands() => {
+                Box::pin(errand::run(request, &context, record, approved)).await?
+            }
             true => Box::pin(writing::write(request, &context, record, approved)).await?,
             false => tool.read(&context, arguments).await?,
         };
+        if output.truncated && tool.is_builtin() && matches!(&*tool.name, "query_sql" | "read_rows")
+        {
+            request
+                .toolbox()
+                .offer("To hand all rows over in a file", &["export"])
+                .into_iter()
+                .for_each(|it| output.add_note(it));
+        }
         record.entry.row_count = output.row_count;
         Ok(Answer::Rows(Box::new(output)))
     }
@@ -102,7 +124,12 @@ impl<'a> Call<'a> {
     pub async fn propose(&mut self) -> Result<Proposal> {
         let deadline = self.start()?;
         let context = permit::context(&self.request, self.limits, &deadline).await?;
-        writing::propose(&self.request, &context, &mut self.record).await
+        let proposal = match self.tool.has_errands() {
+            true => errand::propose(&self.request, &context, &mut self.record).await,
+            false => writing::propose(&self.request, &context, &mut self.record).await,
+        };
+        context.target.announce("Waiting for a person's approval");
+        proposal
     }
 
     /// Logs the call, and moves the detail of an internal error to the log. Returns the duration.
@@ -113,12 +140,9 @@ impl<'a> Call<'a> {
             // Only a lost connection leaves the fate of a write open, and that error says so itself.
             let is_certain =
                 !matches!(error.category, Category::ConnectionFailed | Category::InternalError);
-            error.is_unapplied |= self.tool.writes && is_certain;
-            let toolbox = || {
-                Toolbox(self.request.snapshot.tools_of(self.caller).map(|it| &*it.name).collect())
-            };
+            error.is_unapplied |= self.tool.writes && !self.tool.has_errands() && is_certain;
             if let Some(advice) =
-                error.refusal.and_then(|it| self.tool.after_refusal(it, &toolbox()))
+                error.refusal.and_then(|it| self.tool.after_refusal(it, &self.request.toolbox()))
             {
                 *error = error.clone().and(&advice);
             }
@@ -127,9 +151,10 @@ impl<'a> Call<'a> {
             if error.category != Category::ConnectionFailed {
                 (self.record.entry.changes, self.record.entry.replaced) = Default::default();
             }
+            // A caller that may be on another machine is told nothing of hosts and logins.
             let in_place = match error.category {
                 Category::InternalError => Some("the server failed"),
-                _ => error.for_strangers.filter(|_| self.is_remote),
+                _ => error.for_strangers.filter(|_| self.request.origin.is_some()),
             };
             if let Some(summary) = in_place {
                 let id = self.record.id().to_owned();

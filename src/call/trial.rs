@@ -20,6 +20,12 @@ pub struct Step<'c> {
     pub undoing: Option<&'c Undoing<'c>>,
     /// What `rowsAffected` has to be.
     pub expected: Option<u64>,
+    /// Statements that start its transaction, if it is one batch of many.
+    pub batch_settings: Option<&'static [&'static str]>,
+    /// Whether anybody could be shown its rows.
+    pub is_shown: bool,
+    /// Why it cannot be undone, where that is known beforehand.
+    pub irreversible: Option<&'static str>,
 }
 
 /// What is known of a write that has passed every guard.
@@ -37,13 +43,21 @@ pub struct Trial {
 }
 
 impl<'c> Step<'c> {
-    pub fn undoing(
-        context: &Context<'c>,
-        undoing: &'c Undoing<'c>,
-        expected: Option<u64>,
-    ) -> Result<Self> {
+    pub fn new(write: Write, target: Target<'c>) -> Self {
+        Self {
+            write,
+            target,
+            undoing: None,
+            expected: None,
+            batch_settings: None,
+            is_shown: true,
+            irreversible: None,
+        }
+    }
+
+    pub fn undoing(context: &Context<'c>, undoing: &'c Undoing<'c>) -> Result<Self> {
         let (write, target) = (undoing.write()?, undoing.target(context)?);
-        Ok(Self { write, target, undoing: Some(undoing), expected })
+        Ok(Self { undoing: Some(undoing), ..Self::new(write, target) })
     }
 }
 
@@ -53,14 +67,15 @@ pub async fn run<'c>(
     step: &Step<'c>,
 ) -> Result<(Settled<'c>, Trial)> {
     let Request { snapshot, caller, tool, .. } = request;
-    let Step { write, target, undoing, expected } = step;
+    let Step { write, target, undoing, expected, batch_settings, .. } = step;
     let is_recorded = snapshot.builtins_of(caller).any(|tool| tool.name == UNDO);
     let is_shown = match snapshot.undo {
         Undo::Off => request.is_dry_run()? && context.sight.rows,
-        Undo::On => context.sight.rows,
-        Undo::Required => true,
+        Undo::On | Undo::Required => context.sight.rows,
     };
-    let captures = is_recorded || is_shown || caller.approve_writes;
+    let is_kept = (is_recorded || snapshot.undo == Undo::Required) && step.irreversible.is_none();
+    let captures =
+        is_kept || undoing.is_some() || step.is_shown && (is_shown || caller.approve_writes);
     let room = match captures {
         true => Some(target.room_to_capture().await.map_err(ToolError::unapplied)?),
         false => None,
@@ -71,17 +86,16 @@ pub async fn run<'c>(
         caller: caller.name.clone(),
         database: context.permit.database().into(),
     });
-    let mut settled = match target
-        .write(write, Options { owner, captures, reads_committed: undoing.is_some() })
-        .await
-    {
-        Ok(settled) => settled,
-        Err(error) => return Err(tool.advise(context, write, error).await),
-    };
+    let (reads_committed, settings) =
+        (undoing.is_some() || batch_settings.is_some(), batch_settings.unwrap_or_default());
+    let mut settled =
+        match target.write(write, Options { owner, captures, reads_committed, settings }).await {
+            Ok(settled) => settled,
+            Err(error) => return Err(tool.advise(context, write, error).await),
+        };
     let affected = settled.effect.rows_affected;
-    if let Some(expected) = expected.filter(|expected| *expected != affected) {
-        let why = format!("expect_rows is {expected}, but rowsAffected would be {affected}.");
-        return Err(settled.refuse(ToolError::refused(Refusal::ExpectRows, why)).await);
+    if let Err(error) = meets(*expected, affected) {
+        return Err(settled.refuse(error).await);
     }
     let captured = match if captures { settled.capture().await } else { Ok(Vec::new()) } {
         Ok(captured) => captured,
@@ -100,7 +114,7 @@ pub async fn run<'c>(
         }
     }
     let lasts = request.server.outlives_a_call() || context.shelf.is_folder();
-    let irreversible = irreversible(&settled, &captured, lasts);
+    let irreversible = step.irreversible.or_else(|| irreversible(&settled, &captured, lasts));
     let changes_rows = !settled.effect.changes.is_empty() && settled.effect.replaced.is_none();
     if let Some(why) = irreversible.filter(|_| snapshot.undo == Undo::Required && changes_rows) {
         let why = format!(
@@ -123,4 +137,11 @@ fn irreversible(
     ];
     let reason = reasons.into_iter().find(|(holds, _)| *holds);
     reason.map(|(_, why)| why).or_else(|| why_irreversible(captured))
+}
+
+pub fn meets(expected: Option<u64>, affected: u64) -> Result<()> {
+    expected.filter(|expected| *expected != affected).map_or(Ok(()), |expected| {
+        let why = format!("expect_rows is {expected}, but rowsAffected would be {affected}.");
+        Err(ToolError::refused(Refusal::ExpectRows, why))
+    })
 }

@@ -3,7 +3,7 @@
 use crate::base::limits::Limits;
 use crate::config::{
     Catalog, Changes, CheckPolicy, CheckTiming, Config, Database, Dsn, DsnSource, ExcessPower,
-    FreeSql, Listen, LoginConfig, Mode, RecordPlace, SettingsAre, Undo,
+    Exports, FreeSql, Listen, LoginConfig, Mode, RecordPlace, SettingsAre, Undo,
 };
 
 /// The flags that go with `-dsn` or `-dsn-env`.
@@ -13,6 +13,7 @@ pub struct FlagSettings {
     pub approve_writes: bool,
     pub undo: Undo,
     pub records: RecordPlace,
+    pub exports: Option<Exports>,
     pub allow_superuser: bool,
     pub allow_cross_database: bool,
     pub reuse_connections: bool,
@@ -56,6 +57,7 @@ impl FlagSettings {
             shows_values: true,
             undo: self.undo,
             records: self.records,
+            exports: self.exports,
         }
     }
 }

@@ -12,8 +12,9 @@ use super::flag_config::FlagSettings;
 use super::source::{DsnFlag, Source};
 use crate::base::limits::Limits;
 use crate::config::{
-    Changes, DEFAULT_MAX_CONNECTIONS, RecordPlace, Undo, is_credential, parse_duration,
+    Changes, DEFAULT_MAX_CONNECTIONS, Exports, RecordPlace, Undo, is_credential, parse_duration,
 };
+use crate::db::Format;
 
 pub const USAGE: &str = "\
 A PostgreSQL server for AI agents (MCP).
@@ -25,6 +26,9 @@ Usage:
   adaptive-pg-mcp token                     Print a new token and its hash
   adaptive-pg-mcp -version | -help
 
+For call:
+  -format csv|jsonl      Print only the rows, in that format
+
 With files:
   -config FILE           Default ./server.yaml. On stdio, and for call, the
                          token is in ADAPTIVE_PG_MCP_TOKEN
@@ -33,13 +37,17 @@ Without files, one database on stdio:
   -dsn STRING            A connection string, as for psql
   -dsn-env VARIABLE      The variable that holds it, which keeps it out of ps
   -write                 Add the tools that change rows
-  -ddl                   Add those and execute_ddl
+  -ddl                   Add those, execute_ddl, migrate and maintain
+  -bulk-rows N           With -write, add execute_bulk for up to N rows
+  -exports FOLDER        Add export, which writes its files there
   -approve               Ask a person before each write is committed
   -undo FOLDER           Keep the records for undo there, not in memory
   -undo off              Keep no rows of committed writes, and show none
   -rows N                Rows per result (1000)
   -bytes N               Bytes of rows per result (40000)
   -timeout DURATION      Per call (30s)
+  -job-timeout DURATION  Per migration, maintenance, bulk change or export (10m)
+  -blocking DURATION     How long DDL may keep another session waiting (5s)
   -write-rows N          Rows that one call may change (100)
   -drop-rows N           Rows whose data DDL may destroy (as -write-rows)
   -max-connections N     Connections to Postgres, spares included (10)
@@ -55,7 +63,7 @@ const DEFAULT_LIMITS: Limits = Limits {
     bytes: 40_000,
     timeout: Duration::from_secs(30),
     write_rows: 100,
-    drop_rows: None,
+    ..Limits::LEAST
 };
 
 pub enum Command {
@@ -81,6 +89,7 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command, Strin
     if flags.switch("--version")? {
         return Ok(Command::Version);
     }
+    let format = flags.value("--format", "csv or jsonl", Format::named)?;
     let source = source(&mut flags)?;
     let rest: Vec<_> =
         flags.0.finish().into_iter().filter_map(|word| word.into_string().ok()).collect();
@@ -94,11 +103,12 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command, Strin
     let is_default = source.is_none();
     let source = source.unwrap_or(Source::File("server.yaml".into()));
     match Vec::from_iter(rest.iter().map(String::as_str))[..] {
+        [command, ..] if command != "call" && format.is_some() => Err("-format goes with call.".into()),
         ["token"] if is_default => Ok(Command::Token),
         ["serve"] => Ok(Command::Serve(source)),
         ["check"] => Ok(Command::Check(source)),
-        ["call", tool] => Ok(Command::Call(source, Request::new(tool, "{}")?)),
-        ["call", tool, arguments] => Ok(Command::Call(source, Request::new(tool, arguments)?)),
+        ["call", tool] => Ok(Command::Call(source, Request::new(tool, "{}", format)?)),
+        ["call", tool, arguments] => Ok(Command::Call(source, Request::new(tool, arguments, format)?)),
         ["call", ..] => Err("call takes a tool and, in one quoted argument, its JSON.".into()),
         ["token", ..] => Err("token takes no argument.".into()),
         ["serve" | "check", ..] => {
@@ -123,7 +133,7 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
             crate::config::is_variable_name(name).then(|| DsnFlag::Variable(name.into()))
         })?;
     let before = flags.0.clone().finish();
-    let number = "a whole number";
+    let (number, time) = ("a whole number", "a duration such as 500ms, 30s or 1m30s");
     let undo = flags.value("--undo", "a folder, or off", folder)?;
     let options = FlagSettings {
         limits: Limits {
@@ -132,12 +142,21 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
                 .value("--bytes", number, |n| n.parse().ok())?
                 .unwrap_or(DEFAULT_LIMITS.bytes),
             timeout: flags
-                .value("--timeout", "a duration such as 500ms, 30s or 1m30s", parse_duration)?
+                .value("--timeout", time, parse_duration)?
                 .unwrap_or(DEFAULT_LIMITS.timeout),
             write_rows: flags
                 .value("--write-rows", number, |n| n.parse().ok())?
                 .unwrap_or(DEFAULT_LIMITS.write_rows),
             drop_rows: flags.value("--drop-rows", number, |n| n.parse().ok())?,
+            blocking: flags
+                .value("--blocking", time, parse_duration)?
+                .unwrap_or(DEFAULT_LIMITS.blocking),
+            bulk_rows: flags
+                .value("--bulk-rows", number, |n| n.parse().ok())?
+                .unwrap_or(DEFAULT_LIMITS.bulk_rows),
+            job_timeout: flags
+                .value("--job-timeout", time, parse_duration)?
+                .unwrap_or(DEFAULT_LIMITS.job_timeout),
         },
         may_change: match (flags.switch("--write")?, flags.switch("--ddl")?) {
             (_, true) => Changes::Structure,
@@ -149,6 +168,7 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
             folder: undo.filter(|word| word != "off").map(PathBuf::from),
             ..RecordPlace::default()
         },
+        exports: flags.value("--exports", "a folder", folder)?.map(|it| Exports::new(it.into())),
         approve_writes: flags.switch("--approve")?,
         allow_superuser: flags.switch("--allow-superuser")?,
         allow_cross_database: flags.switch("--allow-cross-database")?,

@@ -6,6 +6,7 @@ mod check;
 mod flag_config;
 mod flags;
 mod output;
+mod rows;
 mod runtime;
 mod serve;
 mod source;

@@ -1,13 +1,16 @@
 //! `serve`: runs the start checks, then serves on stdio or HTTP until it is told to stop.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::runtime::Stop;
 use super::source::Source;
 use super::start::{Started, start};
 use crate::config::CheckTiming;
+use crate::mcp::Endpoint;
 use crate::observe::{Event, emit};
 use crate::server::Purpose;
+use crate::tools::jobs::export_folder;
 use crate::transport::{http, stdio};
 
 /// Checks that are put off until the first call start this long after we begin to serve. The
@@ -20,6 +23,7 @@ pub fn run(source: Source) -> bool {
 
 async fn serve(started: Started, stop: Stop) -> bool {
     let endpoint = started.endpoint.clone();
+    tokio::spawn(sweep_exports(endpoint.clone()));
     if let Some((address, tls)) = started.http {
         let served = http::serve(endpoint, &address, tls, stop).await;
         return served
@@ -41,5 +45,20 @@ async fn serve(started: Started, stop: Stop) -> bool {
     tokio::select! {
         () = stdio::serve(endpoint, client, stop) => true,
         never = check_ahead => never,
+    }
+}
+
+async fn sweep_exports(endpoint: Arc<Endpoint>) {
+    const EVERY: Duration = Duration::from_secs(600);
+    loop {
+        let exports = endpoint.server.snapshot().exports.clone();
+        let pause = exports
+            .as_ref()
+            .and_then(|it| it.keep)
+            .map_or(EVERY, |keep| (keep / 2).clamp(Duration::from_secs(1), EVERY));
+        if let Some(exports) = exports {
+            let _ = tokio::task::spawn_blocking(move || export_folder::sweep(&exports)).await;
+        }
+        tokio::time::sleep(pause).await;
     }
 }

@@ -5,7 +5,10 @@ use std::time::Duration;
 use super::reader::{Field, Keys};
 use crate::base::limits::Limits;
 
-const KEYS: [&str; 5] = ["rows", "bytes", "timeout", "write_rows", "drop_rows"];
+const KEYS: [&str; 8] =
+    ["rows", "bytes", "timeout", "write_rows", "drop_rows", "blocking", "bulk_rows", "job_timeout"];
+/// Those that have a meaning for a catalog's tool.
+const KEYS_OF_A_TOOL: usize = 5;
 
 /// Reads a mapping that must give the first four keys.
 pub fn read(field: &Field) -> Option<Limits> {
@@ -18,7 +21,7 @@ pub fn read(field: &Field) -> Option<Limits> {
 
 /// Reads a mapping whose keys each replace one of `limits`.
 pub fn overridden(limits: Limits, field: &Field) -> Option<Limits> {
-    Some(replace(limits, &field.keys(&KEYS)?))
+    Some(replace(limits, &field.keys(&KEYS[..KEYS_OF_A_TOOL])?))
 }
 
 fn replace(limits: Limits, keys: &Keys) -> Limits {
@@ -30,15 +33,17 @@ fn replace(limits: Limits, keys: &Keys) -> Limits {
 fn with(mut limits: Limits, key: &str, field: &Field) -> Option<Limits> {
     let count =
         || field.parse("a whole number, 0 or more, in digits only", |text| text.parse().ok());
+    let time =
+        || field.parse("a duration with its unit, such as 500ms, 30s or 1m30s", parse_duration);
     match key {
         "rows" => limits.rows = u32::try_from(count()?).unwrap_or(u32::MAX),
         "bytes" => limits.bytes = usize::try_from(count()?).unwrap_or(usize::MAX),
         "write_rows" => limits.write_rows = count()?,
         "drop_rows" => limits.drop_rows = Some(count()?),
-        _ => {
-            let what = "a duration with its unit, such as 500ms, 30s or 1m30s";
-            limits.timeout = field.parse(what, parse_duration)?;
-        }
+        "bulk_rows" => limits.bulk_rows = count()?,
+        "blocking" => limits.blocking = time()?,
+        "job_timeout" => limits.job_timeout = time()?,
+        _ => limits.timeout = time()?,
     }
     limits.validate().map_err(|(_, fix)| field.fault(fix)).ok()?;
     Some(limits)

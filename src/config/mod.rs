@@ -35,7 +35,8 @@ pub use dsn::{Dsn, DsnSource};
 pub use findings::is_credential;
 pub use limits::parse_duration;
 pub use policy::{
-    Changes, CheckPolicy, CheckTiming, ExcessPower, FreeSql, RecordPlace, SettingsAre, Undo,
+    Changes, CheckPolicy, CheckTiming, ExcessPower, Exports, FreeSql, RecordPlace, SettingsAre,
+    Undo,
 };
 pub use server::{Audit, Config, Http, Listen, Mode, TlsFiles};
 pub use statements::split_statements;

@@ -71,3 +71,19 @@ impl Default for RecordPlace {
         Self { folder: None, keep: Duration::from_secs(7 * 24 * 60 * 60) }
     }
 }
+
+/// Where `export` puts its files.
+#[derive(Clone, Debug)]
+pub struct Exports {
+    pub folder: PathBuf,
+    /// Of one file.
+    pub bytes: u64,
+    /// Without it, files stay for ever.
+    pub keep: Option<Duration>,
+}
+
+impl Exports {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, bytes: 1_000_000_000, keep: None }
+    }
+}

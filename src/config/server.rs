@@ -11,7 +11,8 @@ use super::findings::{Findings, shown_path};
 use super::limits;
 use super::mode::{MODES, ModeName};
 use super::policy::{
-    Changes, CheckPolicy, CheckTiming, ExcessPower, FreeSql, RecordPlace, SettingsAre, Undo,
+    Changes, CheckPolicy, CheckTiming, ExcessPower, Exports, FreeSql, RecordPlace, SettingsAre,
+    Undo,
 };
 use super::reader::{Document, Field, Keys};
 use crate::base::limits::Limits;
@@ -33,6 +34,7 @@ pub struct Config {
     pub shows_values: bool,
     pub undo: Undo,
     pub records: RecordPlace,
+    pub exports: Option<Exports>,
 }
 
 #[derive(Clone, Debug)]
@@ -79,7 +81,7 @@ pub enum Audit {
 
 const GATEWAY_TOKENS: &str = "gateway_tokens_sha256";
 const LISTING_TOKENS: &str = "listing_tokens_sha256";
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 16] = [
     "version",
     "mode",
     "listen",
@@ -95,6 +97,7 @@ const KEYS: [&str; 15] = [
     "audit",
     "show_values",
     "undo",
+    "exports",
 ];
 const STDOUT: [&str; 3] = ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"];
 const FREE_SQL: [(&str, FreeSql); 3] =
@@ -121,6 +124,7 @@ pub fn load(path: &Path, builtins: &[BuiltinTool], findings: &Findings) -> Optio
     let audit = keys.optional("audit").and_then(|field| audit(field, listen.as_ref()));
     let (undo, records) =
         keys.optional("undo").and_then(undo).unwrap_or((Undo::On, RecordPlace::default()));
+    let exports = keys.optional("exports").and_then(exports);
     // Only the gateway knows which of its agents may read what.
     let shows_values = match keys.optional("show_values") {
         Some(_) => keys.flag("show_values"),
@@ -158,7 +162,21 @@ pub fn load(path: &Path, builtins: &[BuiltinTool], findings: &Findings) -> Optio
         shows_values,
         undo,
         records,
+        exports,
     })
+}
+
+fn exports(field: &Field) -> Option<Exports> {
+    let keys = field.keys(&["folder", "bytes", "keep"])?;
+    let mut exports = Exports::new(keys.required("folder", "the folder for the files")?.path()?);
+    let bytes = keys.optional("bytes").and_then(|field| {
+        field.parse("a whole number above 0, in digits only", |text| {
+            text.parse().ok().filter(|&it| it > 0)
+        })
+    });
+    exports.bytes = bytes.unwrap_or(exports.bytes);
+    exports.keep = keys.optional("keep").and_then(limits::duration);
+    Some(exports)
 }
 
 fn undo(field: &Field) -> Option<(Undo, RecordPlace)> {

@@ -140,7 +140,7 @@ fn valid_files_load() {
         bytes: 1 << 20,
         timeout: Duration::from_secs(30),
         write_rows: 100,
-        drop_rows: None,
+        ..Limits::LEAST
     };
     assert_eq!((config.limits, config.free_sql), (limits, super::FreeSql::Off));
 

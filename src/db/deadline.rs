@@ -41,6 +41,11 @@ impl Deadline {
         Self { span: watch::Sender::new(Span { started: Instant::now(), timeout }), cancel }
     }
 
+    /// Another timeout from now on, for the same call.
+    pub fn renewed(&self, timeout: Duration) -> Self {
+        Self::start(timeout, self.cancel.clone())
+    }
+
     /// The timeout that applies: ours, or a lower one that is stored in Postgres.
     pub fn timeout(&self) -> Duration {
         self.span().timeout

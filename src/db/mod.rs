@@ -7,6 +7,8 @@
 mod deadline;
 mod fault;
 mod glance;
+mod maintenance;
+pub mod outlook;
 mod pipeline;
 mod pool;
 mod read;
@@ -14,27 +16,32 @@ mod report;
 mod rows;
 mod session;
 mod sql;
+mod status;
 mod target;
 pub mod undo;
 mod write;
 
 pub use deadline::Deadline;
+pub use maintenance::{Command, Maintenance};
 pub use pipeline::SIGNATURE;
 pub use pool::login::{Login, PasswordCommand};
-pub use pool::{Neighbours, Pool, PoolSettings};
+pub use pool::{Job, Neighbours, Pool, PoolSettings};
 pub use read::{Form, Read};
 pub use report::{Report, Returned};
 pub use rows::budget::{Budget, Cut};
+pub use rows::file::{FileSink, Format, unwritable};
 pub use rows::json::{JsonSink, LONGEST_TEXT};
+pub use rows::keys::Keys;
 pub use rows::reader::Rows;
 pub use rows::sink::Sink;
 pub use rows::types::{Heading, oid};
-pub use rows::value;
+pub use rows::{csv, value};
 pub use session::opening::other_database;
 pub use sql::{Ident, Param, Sql};
+pub use status::Status;
 pub use target::Target;
 pub(crate) use write::policy_inputs_of_t;
 pub use write::{
     Author, Captured, Cell, Change, Column, Destroyed, Effect, Fate, Intent, Locator, Options,
-    Replaced, Row, RowChange, ScratchOwner, Settled, Transaction, Versions, Write,
+    Replaced, Row, RowChange, ScratchOwner, Settled, Step, Transaction, Versions, Write,
 };

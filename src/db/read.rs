@@ -87,6 +87,14 @@ pub async fn for_caller(terms: Terms<'_>, read: &Read) -> Result<Returned> {
     Ok(Returned { rows, report })
 }
 
+pub async fn into_sink(
+    terms: Terms<'_>,
+    read: &Read,
+    rows: &mut Rows<impl Sink>,
+) -> Result<Report> {
+    read_into(terms, read, rows, Audience::Caller).await
+}
+
 pub async fn fetch<T: DeserializeOwned>(terms: Terms<'_>, statement: Sql) -> Result<Vec<T>> {
     // The query's names are bound under a pinned path, so that nobody's function can stand in
     // for the system's. The login's path is back before the first row, so that names print

@@ -29,6 +29,10 @@ impl Ident {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    pub fn quoted(&self) -> String {
+        format!("\"{}\"", self.0.replace('"', "\"\""))
+    }
 }
 
 /// A bound value.
@@ -201,7 +205,7 @@ impl Sql {
     }
 
     pub fn ident(&mut self, name: &Ident) -> &mut Self {
-        self.text.extend(["\"", &name.0.replace('"', "\"\""), "\""]);
+        self.text.push_str(&name.quoted());
         self
     }
 

@@ -8,13 +8,16 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::deadline::Deadline;
 use super::glance;
-use super::pool::Pool;
+use super::maintenance::{self, Maintenance};
+use super::pool::{Job, Pool};
 use super::read::{self, Read};
-use super::report::Returned;
+use super::report::{Report, Returned};
 use super::rows::reader::Rows;
+use super::rows::sink::Sink;
 use super::rows::types::Heading;
 use super::session::terms::Terms;
 use super::sql::Sql;
+use super::status::Status;
 use super::write::{self, Fate, Options, Settled, Transaction, Write};
 use crate::base::error::Result;
 use crate::base::limits::Limits;
@@ -32,12 +35,31 @@ pub struct Target<'a> {
     pub identity: Option<&'a str>,
     /// The only tables, by schema and name, that an answer may name.
     pub tables: Option<&'a [TableName]>,
+    /// Present if the client wants to know what the call is doing.
+    pub status: Option<&'a Status>,
+    /// Lets the transactions of one call share a backend.
+    pub job: Option<&'a Job>,
 }
 
 impl<'a> Target<'a> {
     /// Runs a read under the caps.
     pub async fn read(&self, read: impl Into<Read>) -> Result<Returned> {
         read::for_caller(self.terms(), &read.into()).await
+    }
+
+    /// Runs a read into a sink of the caller's choice, under that sink's budget.
+    pub async fn read_into(&self, statement: Sql, rows: &mut Rows<impl Sink>) -> Result<Report> {
+        read::into_sink(self.terms(), &statement.into(), rows).await
+    }
+
+    /// Runs commands that cannot be in a transaction. Returns Postgres's notices.
+    pub async fn maintain(&self, maintenance: &Maintenance) -> Result<Vec<String>> {
+        maintenance::run(self.terms(), maintenance).await
+    }
+
+    /// Says what the call is doing, if anybody listens.
+    pub fn announce(&self, what: &str) {
+        self.status.inspect(|status| status.doing(what));
     }
 
     /// Runs a query of our own on the system catalogs. Each row becomes a tuple, or a struct
@@ -102,7 +124,7 @@ impl<'a> Target<'a> {
     }
 
     fn terms(&self) -> Terms<'a> {
-        let Self { pool, caller, limits, deadline, identity, tables } = *self;
-        Terms { pool, caller, limits, deadline, identity, tables }
+        let Self { pool, caller, limits, deadline, identity, tables, status, job } = *self;
+        Terms { pool, caller, limits, deadline, identity, tables, status, job }
     }
 }

@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use super::client::Client;
 use super::dispatch;
 use super::endpoint::Endpoint;
-use super::jsonrpc::{INVALID_REQUEST, Message, Outlet, Payload, Reply, RpcError};
+use super::jsonrpc::{INVALID_REQUEST, Message, Outlet, Payload, Reply, ReplyKind, RpcError};
 use super::negotiation::{check_version_header, is_modern};
 use super::revision::Revision;
 use crate::access::MAX_IN_FLIGHT;
@@ -47,6 +47,9 @@ pub(super) async fn receive(
             reply = replies.recv() => reply,
             () = outlet.closed() => None,
         } {
+            if matches!(reply.kind, ReplyKind::Progress) {
+                continue;
+            }
             let separator = if json.is_empty() { "[" } else { "," };
             json = json.with(separator).then(reply.json);
             in_flight.extend(reply.in_flight);

@@ -45,13 +45,6 @@ pub enum Carrier {
     Http(Headers),
 }
 
-impl Carrier {
-    /// Whether the client may be on another machine, and so may not be the operator.
-    pub(super) fn is_remote(&self) -> bool {
-        matches!(self, Self::Http(_))
-    }
-}
-
 /// What a client has said about itself: in `initialize`, or in a modern request's `_meta`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Handshake {
@@ -60,12 +53,14 @@ pub struct Handshake {
     pub can_be_asked: bool,
 }
 
-/// The HTTP headers that repeat parts of the message.
+/// The HTTP headers that repeat parts of the message, and where it was sent to.
 #[derive(Clone, Debug, Default)]
 pub struct Headers {
     pub version: Option<String>,
     pub method: Option<String>,
     pub name: Option<String>,
+    /// The scheme and the host, such as `https://db.example.com`.
+    pub origin: String,
 }
 
 /// Names a request. It includes the caller, so that nobody can cancel or answer another's request.

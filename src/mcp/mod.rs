@@ -13,6 +13,7 @@ mod inbox;
 mod jsonrpc;
 mod methods;
 mod negotiation;
+mod progress;
 mod results;
 mod revision;
 mod running;

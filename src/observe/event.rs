@@ -48,6 +48,8 @@ pub enum Event<'a> {
         id: &'a str,
         error: &'a io::Error,
     },
+    /// What a failed concurrent build has left could not be dropped.
+    IndexLeft(&'a str),
     /// The place in the source. A panic's own message could quote a secret.
     Panic(&'a str),
 }
@@ -63,6 +65,7 @@ impl Event<'_> {
             | Self::FewFiles { .. }
             | Self::CertificateKept(_)
             | Self::AnswersCutOff
+            | Self::IndexLeft(_)
             | Self::Report(_)
             | Self::NotReady(_)
             | Self::NoDatabaseId { .. } => "WARN",
@@ -105,6 +108,9 @@ impl Display for Event<'_> {
             Self::CallFailed { id, tool, detail } => write!(f, "call {id} to {tool}: {detail}"),
             Self::AuditFailed { id, error } => {
                 write!(f, "call {id}: cannot write the audit log: {error}")
+            }
+            Self::IndexLeft(name) => {
+                write!(f, "cannot drop the index {name}, which a failed build has left")
             }
             Self::Panic(place) => write!(f, "panic at {place}"),
         }

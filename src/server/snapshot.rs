@@ -11,12 +11,11 @@ use super::purpose::Purpose;
 use crate::access::{Access, Principal, Quotas};
 use crate::base::error::Result;
 use crate::base::files;
-use crate::config::{self, Audit, Changes, CheckTiming, Config, Listen, Mode, RecordPlace, Undo};
+use crate::config::{self, Audit, CheckTiming, Config, Exports, Listen, RecordPlace, Undo};
 use crate::db::{Pool, PoolSettings};
 use crate::tools::Tool;
 use crate::tools::database::{Database, PooledLogin, Verified};
-use crate::tools::history::{LIST_WRITES, UNDO};
-use crate::tools::registry::BUILTINS;
+use crate::tools::registry::{BUILTINS, why_left_out};
 
 pub struct Snapshot {
     pub(crate) access: Access,
@@ -25,6 +24,7 @@ pub struct Snapshot {
     pub(crate) shows_values: bool,
     pub(crate) undo: Undo,
     pub(crate) records: RecordPlace,
+    pub(crate) exports: Option<Exports>,
     /// In the order of `tools/list`.
     tools: Vec<Arc<Tool>>,
     checker: Checker,
@@ -40,6 +40,7 @@ impl Snapshot {
         let mut findings = checks::reports(&config);
         findings.extend(check_audit_file(&config, purpose));
         findings.extend(check_folder("undo", config.records.folder.as_deref()));
+        findings.extend(check_folder("exports", config.exports.as_ref().map(|it| &*it.folder)));
         let access = Access::new(&config.mode, quotas);
         let open = |database| {
             let settings = pool_settings(database, &config.listen, &access, purpose);
@@ -52,8 +53,11 @@ impl Snapshot {
         }
         // The checks come first, since they learn the types of the catalog tools' parameters.
         let tools = served_tools(&config, &databases);
-        let Config { audit, shows_values, undo, records, .. } = config;
-        (Self { access, databases, audit, shows_values, undo, records, tools, checker }, findings)
+        let Config { audit, shows_values, undo, records, exports, .. } = config;
+        (
+            Self { access, databases, audit, shows_values, undo, records, exports, tools, checker },
+            findings,
+        )
     }
 
     pub(crate) fn tools_of<'a>(
@@ -159,13 +163,9 @@ fn open_database(
 }
 
 fn served_tools(config: &Config, databases: &[Arc<Database>]) -> Vec<Arc<Tool>> {
-    let has_undo = config.undo != Undo::Off && config.may_change >= Changes::Rows;
-    let is_served = |name: &str| match name {
-        _ if config.catalog.tools.iter().any(|tool| tool.name == name) => false,
-        UNDO => has_undo,
-        // Behind the gateway all agents are one caller, and would see each other's ids.
-        LIST_WRITES => has_undo && !matches!(config.mode, Mode::Straza { .. }),
-        _ => true,
+    let is_served = |name: &str| {
+        why_left_out(name, config).is_none()
+            && config.catalog.tools.iter().all(|tool| tool.name != name)
     };
     let builtins = BUILTINS.iter().filter(|tool| {
         tool.needs <= config.free_sql && tool.changes() <= config.may_change && is_served(tool.name)

@@ -116,6 +116,7 @@ mod tests {
             shows_values: true,
             undo: crate::config::Undo::Off,
             records: Default::default(),
+            exports: None,
         }
     }
 

@@ -1,6 +1,12 @@
 //! What to try after a refusal. It names only tools that the caller has, and that would work.
 
 use crate::base::refusal::Refusal;
+use crate::db::Step;
+
+const CONSTRAINTS: &str = "Add a check or foreign key as NOT VALID, and VALIDATE it in a later call. Before SET NOT \
+    NULL, add and validate CHECK (column IS NOT NULL) in that way.";
+/// So many steps of a migration get advice.
+const MOST_ADVISED: usize = 5;
 
 /// The names of the tools that a caller has.
 pub struct Toolbox<'a>(pub Vec<&'a str>);
@@ -10,6 +16,18 @@ impl Toolbox<'_> {
     pub fn offer(&self, purpose: &str, tools: &[&str]) -> Option<String> {
         let own: Vec<_> = tools.iter().copied().filter(|name| self.0.contains(name)).collect();
         (!own.is_empty()).then(|| format!("{purpose}, use {}.", own.join(" or ")))
+    }
+
+    /// Offers the tool for a big job, or else says what the operator would have to set for it.
+    pub fn offer_job(&self, purpose: &str, tool: &str) -> String {
+        let [key, flags] = match tool {
+            "execute_bulk" => ["free_sql: read-write and limits.bulk_rows", "-write -bulk-rows N"],
+            "export" => ["free_sql and exports", "-exports FOLDER"],
+            _ => ["free_sql: read-write", "-ddl"],
+        };
+        self.offer(purpose, &[tool]).unwrap_or_else(|| {
+            format!("{purpose}, the operator can start the server with {flags}, or set {key} and give you the tool that this adds.")
+        })
     }
 }
 
@@ -29,8 +47,55 @@ pub fn for_any_tool(refusal: Refusal, toolbox: &Toolbox) -> Option<String> {
         Refusal::NoStructure => {
             vec![offer("To change rows", &["execute_sql"]), offer("To read them", &["query_sql"])]
         }
+        Refusal::WriteRows => {
+            vec![Some(toolbox.offer_job("To update or delete many rows", "execute_bulk"))]
+        }
+        Refusal::NeedsNoTransaction => {
+            vec![Some(
+                toolbox
+                    .offer_job("To vacuum, or to build or drop an index concurrently", "maintain"),
+            )]
+        }
+        Refusal::Copy => vec![Some(toolbox.offer_job("To write rows to a file", "export"))],
+        Refusal::Blocking => vec![
+            offer("To build an index without blocking", &["maintain"]),
+            Some(format!(
+                "{CONSTRAINTS} Otherwise call again at a quiet time, or have the operator raise blocking."
+            )),
+        ],
         _ => Vec::new(),
     };
     let sentences: Vec<_> = sentences.into_iter().flatten().collect();
     (!sentences.is_empty()).then(|| sentences.join(" "))
+}
+
+/// For each step that has scanned or rewritten a table while it held others up, a way that would not.
+pub fn safer_ways(steps: &[Step], toolbox: &Toolbox) -> Vec<String> {
+    let slow = steps.iter().zip(1..).filter(|(step, _)| step.tag != "TRUNCATE TABLE");
+    let way = |(step, number): (&Step, usize)| {
+        let (table, is_rewrite) = (step.held_up.as_ref()?, !step.rewrote.is_empty());
+        let way = match step.tag.as_str() {
+            "CREATE INDEX" | "REINDEX" => {
+                toolbox.offer_job("To build an index without blocking", "maintain")
+            }
+            "REFRESH MATERIALIZED VIEW" => "With CONCURRENTLY, readers go on meanwhile.".into(),
+            "ALTER TABLE" if is_rewrite => format!(
+                "Add a new column without a computed default, fill it, and then rename the columns. {}",
+                toolbox.offer_job("To fill it", "execute_bulk")
+            ),
+            "ALTER TABLE" => format!(
+                "{CONSTRAINTS} Add a unique or primary key USING INDEX. {}",
+                toolbox.offer_job("To build that index first", "maintain")
+            ),
+            _ => {
+                "Make it a call of its own, so that no earlier statement's lock is held meanwhile."
+                    .into()
+            }
+        };
+        let verb = if is_rewrite { "rewrote" } else { "scanned" };
+        Some(format!(
+            "Step {number} {verb} {table} under a lock that blocks others, which takes long on a large table. {way}"
+        ))
+    };
+    slow.filter_map(way).take(MOST_ADVISED).collect()
 }

@@ -4,12 +4,14 @@ use std::sync::{Arc, Mutex};
 
 use crate::access::{Permit, Principal};
 use crate::base::limits::Limits;
+use crate::config::Exports;
 use crate::db::{Deadline, Target};
 use crate::tools::database::{Database, Verified};
 use crate::tools::history::shelf::Shelf;
 use crate::tools::table::recent::Recent;
 
 /// For a tool that runs on one database.
+#[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub permit: Permit<'a>,
     pub target: Target<'a>,
@@ -19,6 +21,9 @@ pub struct Context<'a> {
     pub database: &'a Database,
     pub sight: Sight,
     pub shelf: Shelf<'a>,
+    pub exports: Option<&'a Exports>,
+    /// On HTTP, the scheme and the host under which the caller reaches this server.
+    pub origin: Option<&'a str>,
 }
 
 /// What a caller could find out with its other tools, and so may be shown.
@@ -29,6 +34,8 @@ pub struct Sight {
     /// Values of any table, unasked.
     pub values: bool,
     pub functions: bool,
+    /// It has `maintain`, so advice can name a call of that.
+    pub maintains: bool,
 }
 
 /// For a tool that names no database.

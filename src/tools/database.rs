@@ -75,5 +75,14 @@ impl Database {
 
 /// A target for the server's own statements.
 pub fn own_target<'a>(pool: &'a Arc<Pool>, limits: Limits, deadline: &'a Deadline) -> Target<'a> {
-    Target { pool, caller: None, limits, deadline, identity: None, tables: None }
+    Target {
+        pool,
+        caller: None,
+        limits,
+        deadline,
+        identity: None,
+        tables: None,
+        status: None,
+        job: None,
+    }
 }

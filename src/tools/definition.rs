@@ -58,6 +58,14 @@ pub enum Work {
     WriteRows(Writing),
     /// Runs on the `write` login, and takes `dry_run`.
     WriteStructure(Writing),
+    /// As `WriteStructure`, under `job_timeout`. So are the three that follow.
+    Migration(Writing),
+    /// Changes rows in many transactions.
+    Bulk,
+    /// Runs on the `write` login, in no transaction, and so has no dry run.
+    Maintenance,
+    /// Runs on the `read` login, and writes a file.
+    Export,
     /// Takes an earlier write back, on the login of that write. Takes `dry_run` and `expect_rows`.
     Undo,
 }
@@ -78,14 +86,18 @@ pub enum Subject {
 impl Definition {
     pub fn changes(&self) -> Changes {
         match self.work {
-            Work::Overview(_) | Work::Read(_) => Changes::Nothing,
-            Work::WriteRows(_) | Work::Undo => Changes::Rows,
-            Work::WriteStructure(_) => Changes::Structure,
+            Work::Overview(_) | Work::Read(_) | Work::Export => Changes::Nothing,
+            Work::WriteRows(_) | Work::Bulk | Work::Undo => Changes::Rows,
+            Work::WriteStructure(_) | Work::Migration(_) | Work::Maintenance => Changes::Structure,
         }
     }
 
     pub fn writes(&self) -> bool {
         self.changes() != Changes::Nothing
+    }
+
+    pub fn is_job(&self) -> bool {
+        matches!(self.work, Work::Migration(_) | Work::Bulk | Work::Maintenance | Work::Export)
     }
 
     pub fn takes_database(&self) -> bool {

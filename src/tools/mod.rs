@@ -13,6 +13,7 @@ pub mod diff;
 mod discover;
 pub mod generic_plan;
 pub mod history;
+pub mod jobs;
 mod output;
 pub mod readable;
 pub mod registry;
@@ -22,8 +23,8 @@ mod sql;
 mod table;
 mod tool;
 
-pub use advice::Toolbox;
+pub use advice::{Toolbox, safer_ways};
 pub use context::{Context, Overview, ResolvedTable, Sight};
 pub use output::{Answer, Output};
 pub use reviewed::{PARAMETER_TYPES, enum_item};
-pub use tool::{Plan, Tool};
+pub use tool::{Errand, Plan, Tool};

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::base::json::Json;
 use crate::base::text::shortened;
+use crate::config::Changes;
 use crate::db::{Budget, Cut, Effect, Heading, LONGEST_TEXT, Report, Returned, Rows, Target};
 use crate::tools::diff::{self, TableDiff};
 
@@ -46,6 +47,11 @@ pub struct Output {
     pub undo: Option<Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub differs: Option<Vec<Value>>,
+    /// The rows of a bulk change that no longer matched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<u64>,
+    #[serde(flatten)]
+    pub file: Option<ExportedFile>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     diff: Vec<TableDiff>,
     duration_ms: u64,
@@ -56,6 +62,14 @@ pub struct Output {
     rows: Vec<u8>,
     #[serde(skip)]
     max_bytes: usize,
+}
+
+#[derive(Serialize)]
+pub struct ExportedFile {
+    pub path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    pub bytes: usize,
 }
 
 impl Output {
@@ -125,6 +139,8 @@ impl Output {
             effect: None,
             undo: None,
             differs: None,
+            skipped: None,
+            file: None,
             diff: Vec::new(),
             duration_ms: 0,
             table: None,
@@ -182,6 +198,11 @@ impl Output {
         {
             let size = diff::json_size(&self.diff);
             diff::fit(&mut self.diff, size.saturating_sub(excess.max(size / 4)));
+        } else if let Some(steps) =
+            self.effect.as_mut().map(|it| &mut it.steps).filter(|it| it.len() > 1)
+        {
+            let left_out = steps.drain(steps.len() / 2..).count();
+            self.add_note(format!("{left_out} more steps do not fit."));
         } else if self.effect.is_some() && self.row_count > 0 {
             let rows = Json::parse(&self.rows).ok().and_then(Json::list).unwrap_or_default();
             let rows = Vec::from_iter(rows[..rows.len() / 2].iter().map(|row| row.text()));
@@ -268,7 +289,16 @@ pub fn read_schema() -> Value {
     json!({"type": "object", "required": ["rowCount", "truncated", "durationMs", "columns", "rows"]})
 }
 
-pub fn write_schema() -> Value {
+pub fn export_schema() -> Value {
+    let mut schema = read_schema();
+    schema["required"]
+        .as_array_mut()
+        .into_iter()
+        .for_each(|keys| keys.extend(["path", "bytes"].map(Value::from)));
+    schema
+}
+
+pub fn write_schema(changes: Changes, is_bulk: bool) -> Value {
     let typed = |kind: &str| json!({"type": kind});
     let list = |items: Value| json!({"type": "array", "items": items});
     let object = |members: &[(&str, &str)]| {
@@ -297,6 +327,13 @@ pub fn write_schema() -> Value {
     add("differs", list(typed("object")));
     add("diff", list(typed("object")));
     add("destroyed", list(typed("object")));
+    if changes == Changes::Structure {
+        add("steps", list(typed("object")));
+    }
+    if is_bulk {
+        add("skipped", typed("integer"));
+        add("nextCursor", typed("string"));
+    }
     add("rowSecurity", list(typed("string")));
     add("columns", list(object(&[("name", "string"), ("type", "string")])));
     add("rows", list(list(json!({}))));

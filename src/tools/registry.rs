@@ -1,7 +1,7 @@
 //! The list of the built-in tools.
 
 use super::definition::Definition;
-use crate::config::BuiltinTool;
+use crate::config::{BuiltinTool, Changes, Config, Mode, Undo};
 
 /// Declares each tool's file as a module, and lists the `TOOL` that it defines. So a new tool needs
 /// no other line than its own below.
@@ -33,15 +33,33 @@ builtins! {
     execute_sql: "sql/execute_sql.rs",
     execute_batch: "sql/execute_batch.rs",
     execute_ddl: "sql/execute_ddl.rs",
+    migrate: "jobs/migrate.rs",
+    maintain: "jobs/maintain.rs",
+    execute_bulk: "jobs/execute_bulk.rs",
+    export: "jobs/export.rs",
     undo: "history/undo.rs",
     list_writes: "history/list_writes.rs",
 }
 
 /// The tools that came after catalogs were first written. A catalog's tool of such a name keeps it.
-const YIELDING: [&str; 3] = ["describe_function", "undo", "list_writes"];
+const YIELDING: [&str; 7] =
+    ["describe_function", "migrate", "maintain", "execute_bulk", "export", "undo", "list_writes"];
 
 pub fn named(name: &str) -> Option<&'static Definition> {
     BUILTINS.iter().find(|tool| tool.name == name)
+}
+
+/// Why the configuration leaves out a tool that needs a setting of its own.
+pub fn why_left_out(name: &str, config: &Config) -> Option<&'static str> {
+    match name {
+        "undo" | "list_writes" if config.undo == Undo::Off => Some("undo is off"),
+        // Behind the gateway all agents are one caller, and would see each other's ids.
+        "list_writes" if matches!(config.mode, Mode::Straza { .. }) => Some("the mode is straza"),
+        "list_writes" if config.may_change == Changes::Nothing => Some("nothing is written"),
+        "execute_bulk" if config.limits.bulk_rows == 0 => Some("limits.bulk_rows is not set"),
+        "export" if config.exports.is_none() => Some("exports is not set"),
+        _ => None,
+    }
 }
 
 /// What `config`, which is below this layer, has to be told.

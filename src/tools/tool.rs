@@ -8,12 +8,14 @@ use crate::base::json::Object;
 use crate::base::limits::Limits;
 use crate::base::refusal::Refusal;
 use crate::config::{CatalogTool, Changes, FreeSql, IGNORED_ARGUMENTS};
-use crate::db::Write;
+use crate::db::{Maintenance, Write};
 use crate::tools::advice::Toolbox;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::{Context, Overview};
 use crate::tools::definition::{Definition, Instruction, Subject, Work};
 use crate::tools::history::undoing::{self, Wish};
+use crate::tools::jobs::exporting::Export;
+use crate::tools::jobs::indexes;
 use crate::tools::output::Output;
 use crate::tools::schema::Argument;
 use crate::tools::table::recent::Recent;
@@ -37,6 +39,14 @@ pub struct Tool {
 pub enum Plan {
     Write(Write),
     Undo(Wish),
+    /// It is planned as it goes.
+    Bulk,
+}
+
+/// What a tool is asked to do that has no dry run.
+pub enum Errand {
+    Maintenance(Maintenance),
+    Export(Export),
 }
 
 enum Source {
@@ -46,8 +56,10 @@ enum Source {
 
 impl Tool {
     pub fn builtin(tool: &'static Definition, limits: Limits, databases: Vec<String>) -> Self {
+        let limits =
+            if tool.is_job() { Limits { timeout: limits.job_timeout, ..limits } } else { limits };
         let mut arguments = (tool.arguments)();
-        if tool.writes() {
+        if tool.writes() && !matches!(tool.work, Work::Maintenance) {
             arguments.push(schema::optional(
                 "dry_run",
                 schema::boolean("Run, report the changes, and roll back."),
@@ -135,9 +147,13 @@ impl Tool {
 
     pub fn output_schema(&self) -> Value {
         match (self.takes_database(), self.writes) {
+            (true, false) if self.has_errands() => output::export_schema(),
             (false, _) => output::objects_schema(),
             (true, false) => output::read_schema(),
-            (true, true) => output::write_schema(),
+            (true, true) => output::write_schema(
+                self.definition().map_or(Changes::Rows, Definition::changes),
+                self.definition().is_some_and(|tool| matches!(tool.work, Work::Bulk)),
+            ),
         }
     }
 
@@ -198,15 +214,30 @@ impl Tool {
         }
     }
 
+    pub fn has_errands(&self) -> bool {
+        self.definition().is_some_and(|tool| matches!(tool.work, Work::Maintenance | Work::Export))
+    }
+
+    /// For a tool that [`Tool::has_errands`].
+    pub async fn errand(&self, context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Errand> {
+        match self.writes {
+            true => indexes::plan(context, arguments).await.map(Errand::Maintenance),
+            false => Export::new(context, arguments).map(Errand::Export),
+        }
+    }
+
     pub async fn plan(&self, context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Plan> {
         let plan = match &self.source {
             Source::Reviewed(tool) => reviewed::plan(tool, context, arguments).map(Plan::Write),
             Source::Builtin(tool) => match &tool.work {
-                Work::WriteRows(writing) | Work::WriteStructure(writing) => {
+                Work::WriteRows(writing)
+                | Work::WriteStructure(writing)
+                | Work::Migration(writing) => {
                     (writing.plan)(context, arguments).await.map(Plan::Write)
                 }
                 Work::Undo => Wish::new(context, arguments).await.map(Plan::Undo),
-                Work::Overview(_) | Work::Read(_) => {
+                Work::Bulk => Ok(Plan::Bulk),
+                Work::Overview(_) | Work::Read(_) | Work::Maintenance | Work::Export => {
                     Err(ToolError::internal(format!("{} is no write tool", self.name)))
                 }
             },
@@ -222,9 +253,9 @@ impl Tool {
         error: ToolError,
     ) -> ToolError {
         match self.definition().map(|tool| &tool.work) {
-            Some(Work::WriteRows(writing) | Work::WriteStructure(writing)) => {
-                (writing.advise)(context, write, error).await
-            }
+            Some(
+                Work::WriteRows(writing) | Work::WriteStructure(writing) | Work::Migration(writing),
+            ) => (writing.advise)(context, write, error).await,
             Some(Work::Undo) => undoing::without_values(error),
             _ => error,
         }

@@ -20,6 +20,7 @@ mod faults;
 mod guards;
 mod harness_checks;
 mod http;
+mod jobs;
 mod layers;
 mod like_psql;
 mod listings;

@@ -5,6 +5,7 @@ mod discovery;
 mod heavy;
 mod http;
 mod idle;
+mod jobs;
 mod large;
 mod latency;
 mod link;
@@ -21,7 +22,7 @@ use crate::stage::Stage;
 type Section = fn(&Stage) -> Report;
 
 /// Those that leave the system much to write to disk come late.
-pub const SECTIONS: [(&str, Section); 15] = [
+pub const SECTIONS: [(&str, Section); 17] = [
     ("start", start::run),
     ("one-row", latency::one_row),
     ("many-rows", latency::many_rows),
@@ -35,6 +36,8 @@ pub const SECTIONS: [(&str, Section); 15] = [
     ("soak", soak::run),
     ("writes", writes::run),
     ("undo", undo::run),
+    ("export", jobs::export),
+    ("bulk", jobs::bulk),
     ("discovery", discovery::run),
     ("caps", caps::run),
 ];

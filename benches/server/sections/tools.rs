@@ -30,7 +30,7 @@ const SCHEMA: &str = "CREATE SCHEMA shop; CREATE SCHEMA depot AUTHORIZATION :wri
     ALTER TABLE depot.move OWNER TO :write; ALTER TABLE shop.part OWNER TO :write;
     GRANT USAGE ON SCHEMA depot TO :read; VACUUM ANALYZE";
 
-/// Each tool's small and large arguments. The writes are dry runs, so that each turn does the same.
+/// Each tool's small and large arguments. Most writes are dry runs, so that each turn does the same.
 fn inputs(tool: &str) -> Vec<Value> {
     let up_to = |id: u32| json!([{"column": "id", "op": "<=", "value": id}]);
     let part = json!({"schema": "shop", "table": "part"});
@@ -85,6 +85,20 @@ fn inputs(tool: &str) -> Vec<Value> {
         "execute_ddl" => {
             dry_sql(["ALTER TABLE shop.part ADD note text", "CREATE INDEX ON depot.move (bay)"])
         }
+        "migrate" => [2, 20]
+            .map(|count| {
+                let add =
+                    |number| json!({"sql": format!("ALTER TABLE depot.move ADD c{number} int")});
+                json!({"statements": Vec::from_iter((0..count).map(add)), "dry_run": true})
+            })
+            .into(),
+        "maintain" => [part, moves].map(|it| with(&it, json!({"action": "analyze"}))).into(),
+        "execute_bulk" => [(part, "stock = 0"), (moves, "bay = 0")]
+            .map(|(it, set)| {
+                with(&it, json!({"action": "update", "set": set, "where": "id <= 10000"}))
+            })
+            .into(),
+        "export" => sql(["TABLE shop.part", "TABLE depot.move"]),
         _ => panic!("{tool} has no input to be timed on"),
     }
 }
@@ -98,7 +112,7 @@ pub fn run(stage: &Stage) -> Report {
         Cluster::new(ClusterOptions { settings: "ssl = on", files, ..Default::default() });
     let database = Database::create(&cluster, "", SCHEMA);
     let config = |sslmode: &str| {
-        let mut config = Config::new(&database).set("limits.write_rows", 1000);
+        let mut config = Config::new(&database).with_jobs().set("limits.write_rows", 1000);
         config.env.insert("PGSSLMODE".into(), sslmode.into());
         config
     };
@@ -111,7 +125,7 @@ pub fn run(stage: &Stage) -> Report {
 
     let mut report = Report::default();
     let check = |answer: &Answer| drop(answer.outcome().ok());
-    for tool in BUILT_IN_TOOLS {
+    for tool in BUILT_IN_TOOLS.into_iter().chain(["execute_bulk", "export"]) {
         for (arguments, size) in inputs(tool).into_iter().zip(["small", "large"]) {
             let mut command = stage.command(&plain, &["call", tool, &arguments.to_string()]);
             let mut all = [

@@ -19,6 +19,7 @@ use super::row_security::RowSecurity;
 use super::warm_up::{Forecast, warm};
 use crate::base::error::ToolError;
 use crate::base::names::PrincipalId;
+use crate::base::random;
 use crate::db::pool::login::{ConnectError, Login};
 use crate::db::rows::types::Types;
 use crate::db::sql::Origin;
@@ -45,6 +46,8 @@ pub(in crate::db) enum Reuse {
     /// It ran only generated statements.
     Anyone,
     Caller(PrincipalId),
+    /// It serves only further transactions of one call.
+    Job(u64),
     /// It planned reviewed SQL for the start checks, and serves only more of those.
     Checks,
     Nobody,
@@ -54,6 +57,24 @@ impl Reuse {
     /// Whether work that leaves a backend like this may run on one that is `kept_for` that.
     fn may_follow(&self, kept_for: &Self) -> bool {
         kept_for == self || matches!((self, kept_for), (Self::Checks, Self::Anyone))
+    }
+}
+
+/// A call of many transactions. Its backend waits in the pool between them, and ends with this.
+pub struct Job {
+    pool: Arc<Pool>,
+    number: u64,
+}
+
+impl Job {
+    pub fn new(pool: &Arc<Pool>) -> Self {
+        Self { pool: pool.clone(), number: u64::from_ne_bytes(random::bytes()) }
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        while self.pool.take_idle(|kept_for| *kept_for == Reuse::Job(self.number)).is_some() {}
     }
 }
 
@@ -174,12 +195,17 @@ impl Pool {
         self.types.forget();
     }
 
-    pub(in crate::db) fn reuse(&self, origin: Origin, caller: Option<&PrincipalId>) -> Reuse {
+    pub(in crate::db) fn reuse(
+        &self,
+        origin: Origin,
+        caller: Option<&PrincipalId>,
+        job: Option<&Job>,
+    ) -> Reuse {
         match caller {
             None if origin == Origin::Verbatim || self.keeps_for_checks() => Reuse::Checks,
             _ if origin == Origin::Generated => Reuse::Anyone,
             Some(caller) if self.settings.reuse_connections => Reuse::Caller(caller.clone()),
-            _ => Reuse::Nobody,
+            _ => job.map_or(Reuse::Nobody, |job| Reuse::Job(job.number)),
         }
     }
 

@@ -17,7 +17,7 @@ pub(super) mod settings;
 pub(super) mod stored;
 mod warm_up;
 
-pub use connections::{Pool, PoolSettings};
+pub use connections::{Job, Pool, PoolSettings};
 pub(super) use lease::{Lease, Turn};
 pub use neighbours::Neighbours;
 pub(super) use removal::MOMENT;

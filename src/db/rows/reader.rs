@@ -54,6 +54,7 @@ impl<S: Sink> Rows<S> {
         self.fields = columns.len();
         columns.truncate(self.fields.saturating_sub(self.hidden_columns));
         self.bytes_for_rows = self.sink.bytes_for_rows(self.budget.max_bytes, &columns);
+        self.sink.describe(&columns);
         self.columns = columns;
     }
 
@@ -83,7 +84,7 @@ impl<S: Sink> Rows<S> {
             }
             self.sink.end_row();
             self.end_row(start, whole && self.room() > 0, Some(self.widest).filter(|it| it.1 > 0));
-            if self.cut.is_some() {
+            if self.cut.is_some() || self.sink.is_full() {
                 break;
             }
             match connection.arrived_row() {

@@ -2,6 +2,8 @@
 
 use adaptive_pg_wire::Column;
 
+use crate::base::error::Result;
+
 /// Where the values of a result go. The reader is generic over its sink, so that a value costs no
 /// dynamic dispatch, and it lends each value straight from the socket buffer.
 ///
@@ -10,6 +12,8 @@ use adaptive_pg_wire::Column;
 pub trait Sink {
     /// How much of `max_bytes` is left for rows, once the rest of the format has what it needs.
     fn bytes_for_rows(&self, max_bytes: usize, columns: &[Column]) -> usize;
+    /// Comes once, before the rows.
+    fn describe(&mut self, _columns: &[Column]) {}
     /// The bytes that have been written so far.
     fn size(&self) -> usize;
     /// `row` counts from 0.
@@ -21,4 +25,14 @@ pub trait Sink {
     fn drop_row(&mut self, row: u32, size: usize);
     /// Whether all that has been written is UTF-8.
     fn is_utf8(&self) -> bool;
+
+    /// Whether it has to [`Sink::spill`] before more rows are read. It is asked between rows.
+    fn is_full(&self) -> bool {
+        false
+    }
+
+    /// Passes on what it holds.
+    fn spill(&mut self) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
 }

@@ -73,6 +73,10 @@ impl<'a> Exchange<'a> {
         }
         self.backend = Some(self.record().await?);
         self.lease.backend.transaction = self.backend.clone();
+        if let Some(status) = self.terms.status {
+            let backend = (self.terms.pool.clone(), self.pid(), self.terms.tables.is_none());
+            status.update(|it| it.backend = Some(backend));
+        }
         if self.lease.reads_stored {
             let pool = self.terms.pool;
             // If the catalog has just been revoked, the probe of a new connection finds that out.
@@ -85,6 +89,11 @@ impl<'a> Exchange<'a> {
             }
         }
         Ok(())
+    }
+
+    /// That of the backend itself, also behind a pooler. It is 0 until the opening has been read.
+    pub fn pid(&self) -> i32 {
+        self.backend.as_ref().map_or(0, |(pid, _)| *pid)
     }
 
     /// Holds the call to a timeout that a DBA has stored in Postgres.
@@ -144,6 +153,10 @@ impl<'a> Exchange<'a> {
             match self.connection().message().await? {
                 Message::DataRow { fields } if fields == rows.fields => {
                     rows.read(self.connection()).await?;
+                    if rows.sink.is_full() {
+                        self.terms.status.inspect(|status| status.rows(rows.count.into(), None));
+                        rows.sink.spill().await.inspect_err(|_| self.is_running = true)?;
+                    }
                     if rows.cut.is_some() && overflow == Overflow::Stop {
                         self.is_running = true;
                         return Ok(None);

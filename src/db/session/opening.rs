@@ -24,12 +24,14 @@ pub async fn open<'a>(
     begin: &str,
 ) -> Result<Exchange<'a>, Fault> {
     let Terms { pool, caller, deadline, .. } = terms;
+    terms.status.inspect(|status| status.update(|it| it.is_queued = true));
     let turn = deadline.guard(Duration::ZERO, async {
         pool.cleanups.done().await;
         Ok(Turn::wait(pool, caller).await)
     });
     let turn = turn.await.map_err(|fault| terms.in_queue(fault))?;
-    let lease = turn.lease(pool.reuse(origin, caller), deadline);
+    terms.status.inspect(|status| status.update(|it| it.is_queued = false));
+    let lease = turn.lease(pool.reuse(origin, caller, terms.job), deadline);
     Ok(open_on(terms, terms.connecting(lease).await?, begin))
 }
 

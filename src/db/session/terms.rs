@@ -10,7 +10,8 @@ use crate::base::names::{PrincipalId, TableName};
 use crate::base::refusal::Refusal;
 use crate::db::deadline::{Deadline, GRACE};
 use crate::db::fault::{Fault, GUARD, TRANSACTION_CONTROL, failed, quotes_row};
-use crate::db::pool::Pool;
+use crate::db::pool::{Job, Pool};
+use crate::db::status::Status;
 
 /// The fields of a [`crate::db::Target`], without its operations. Reads and writes are built on
 /// this, so a step of one cannot start another by accident.
@@ -22,9 +23,26 @@ pub(in crate::db) struct Terms<'a> {
     pub deadline: &'a Deadline,
     pub identity: Option<&'a str>,
     pub tables: Option<&'a [TableName]>,
+    pub status: Option<&'a Status>,
+    pub job: Option<&'a Job>,
 }
 
-impl Terms<'_> {
+impl<'a> Terms<'a> {
+    /// For a question of the server's own, which is no part of any call.
+    pub fn own(pool: &'a Arc<Pool>, deadline: &'a Deadline) -> Self {
+        let limits = Limits::LEAST;
+        Self {
+            pool,
+            caller: None,
+            limits,
+            deadline,
+            identity: None,
+            tables: None,
+            status: None,
+            job: None,
+        }
+    }
+
     /// Runs `work`, which mostly waits to connect, within the call's timeout.
     pub async fn connecting<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T, Fault> {
         let outcome = self.deadline.guard(GRACE, async { Ok(work.await?) }).await;

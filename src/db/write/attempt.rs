@@ -10,11 +10,12 @@ use super::evidence::Evidence;
 use super::execution::{Ran, execute};
 use super::fate::Transaction;
 use super::intent::{Intent, Options, Write};
+use super::lookout::Lookout;
 use super::losses::{Census, Damage};
 use super::progress::Progress;
 use super::rows_affected::{may_be_redirected, rows_affected};
 use super::scratch::{Scratch, ScratchOwner};
-use super::screen::{Screened, screen};
+use super::screen::{Screened, ends_no_transaction, screen};
 use super::sequences::Sequences;
 use super::verdict;
 use crate::base::error::ToolError;
@@ -63,10 +64,23 @@ impl Attempt<'_> {
         progress: &mut Progress,
     ) -> Result<Outcome, Fault> {
         opening::check_identity(exchange).await?;
-        if self.write.intent == Intent::Structure || self.first_run_damage.is_some() {
+        if self.write.intent.is_structural() || self.first_run_damage.is_some() {
             send(exchange.outbox(), LIMIT_LOCK_WAIT);
         }
+        self.options.settings.iter().for_each(|setting| send(exchange.outbox(), setting));
         let statements = self.prepare(exchange, progress).await?;
+        progress.lookout = self.write.intent.is_structural().then(|| Lookout::post(exchange));
+        let (lookout, terms) = (progress.lookout, exchange.terms);
+        Lookout::over(lookout, terms, Box::pin(self.run_prepared(exchange, statements, progress)))
+            .await
+    }
+
+    async fn run_prepared(
+        &self,
+        exchange: &mut Exchange<'_>,
+        statements: Vec<Screened<'_>>,
+        progress: &mut Progress,
+    ) -> Result<Outcome, Fault> {
         let mut census = None;
         if let Some(damage) = &self.first_run_damage {
             let scratch = self.options.owner.as_ref().map(ScratchOwner::tables).unwrap_or_default();
@@ -89,12 +103,16 @@ impl Attempt<'_> {
         let (mut screened, locates) = (Vec::new(), self.extends && self.options.captures);
         match self.write.intent {
             Intent::Rows => screened = screen(exchange, statements, locates, progress).await?,
-            Intent::Structure => {
+            Intent::Structure | Intent::Migration => {
                 Sequences::queue_list(exchange);
                 exchange.opened().await?;
                 progress.sequences = Sequences::read_list(exchange).await?;
             }
             Intent::Table { .. } => {}
+        }
+        if self.write.intent == Intent::Migration {
+            ends_no_transaction(exchange, statements, &mut progress.statement).await?;
+            progress.statement = Some(0);
         }
         for sql in &statements[screened.len()..] {
             let mut extended = Vec::new();
@@ -104,8 +122,13 @@ impl Attempt<'_> {
                     extended.push(locator.fitted(&extended[0], true));
                 }
             }
-            screened
-                .push(Screened { bound: Some(binding::values(exchange, sql).await?), extended });
+            // A later statement of a migration may use a table that is not there yet.
+            let bound = if screened.is_empty() {
+                Some(binding::values(exchange, sql).await?)
+            } else {
+                None
+            };
+            screened.push(Screened { bound, extended });
         }
         progress.statement = None;
         Ok(screened)
@@ -115,7 +138,9 @@ impl Attempt<'_> {
     async fn judge(
         &self,
         exchange: &mut Exchange<'_>,
-        Ran { evidence, before, files, mut returned, transaction, clues, list_as_text }: Ran<'_>,
+        Ran { evidence, before, files, mut returned, transaction, clues, steps, list_as_text }: Ran<
+            '_,
+        >,
         census: Option<Census>,
     ) -> Result<Outcome, Fault> {
         verdict::check_kind(&evidence)?;
@@ -143,6 +168,7 @@ impl Attempt<'_> {
             remarks: std::mem::take(&mut returned.report.remarks),
             destroyed,
             replaced: None,
+            steps,
         };
         // A parameter that looks like a list was bound as one text. No plan shows how a function
         // uses it, so the write is refused if it updated or deleted more than one row.
@@ -152,7 +178,7 @@ impl Attempt<'_> {
         }
 
         let mut scratch = Vec::new();
-        match aftermath.filter(|_| evidence.intent == Intent::Structure) {
+        match aftermath.filter(|_| evidence.intent.is_structural()) {
             Some(aftermath) => {
                 effect.replaced = Some(aftermath.replaced(&before));
                 effect.remarks.extend(temporary_tables(&evidence));

@@ -4,9 +4,11 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::steps::Step;
+
 const MOST_NAMED: usize = 20;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Effect {
     pub rows_affected: u64,
@@ -25,6 +27,41 @@ pub struct Effect {
     /// Present for a change of structure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced: Option<Vec<Replaced>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Step>,
+}
+
+impl Effect {
+    /// Adds the rows of a later transaction of the same call.
+    pub fn absorb(&mut self, later: &Self) {
+        self.rows_affected += later.rows_affected;
+        for (totals, changes) in
+            [(&mut self.changes, &later.changes), (&mut self.all_changes, &later.all_changes)]
+        {
+            for change in changes {
+                match totals
+                    .iter_mut()
+                    .find(|it| (&it.schema, &it.table) == (&change.schema, &change.table))
+                {
+                    Some(total) => {
+                        total.inserted += change.inserted;
+                        total.updated += change.updated;
+                        total.deleted += change.deleted;
+                    }
+                    None => totals.push(change.clone()),
+                }
+            }
+        }
+        for remark in &later.remarks {
+            self.remarks.extend((!self.remarks.contains(remark)).then(|| remark.clone()));
+        }
+    }
+}
+
+impl Change {
+    pub fn total(&self) -> u64 {
+        self.inserted + self.updated + self.deleted
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -57,9 +94,8 @@ pub struct Destroyed {
 
 /// The tables that change most, for a refusal.
 pub fn largest(mut changes: Vec<Change>) -> String {
-    let total = |change: &Change| change.inserted + change.updated + change.deleted;
     changes.sort_unstable_by(|a, b| {
-        (total(b), &a.schema, &a.table).cmp(&(total(a), &b.schema, &b.table))
+        (b.total(), &a.schema, &a.table).cmp(&(a.total(), &b.schema, &b.table))
     });
     first_few(&changes, "tables")
 }

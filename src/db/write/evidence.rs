@@ -155,7 +155,7 @@ impl Evidence<'_> {
         let defines = |tag: &String| {
             matches!(command(tag), "CREATE" | "ALTER" | "IMPORT" | "DROP" | "REASSIGN")
         };
-        self.intent == Intent::Structure && self.tags.iter().all(defines)
+        self.intent.is_structural() && self.tags.iter().all(defines)
     }
 }
 

@@ -13,6 +13,7 @@ use super::fate::{TRANSACTION, Transaction};
 use super::intent::{Intent, Write};
 use super::progress::Progress;
 use super::screen::Screened;
+use super::steps::{Meter, Step};
 use super::structure::Files;
 use super::{brake, settle};
 use crate::base::error::ToolError;
@@ -21,7 +22,7 @@ use crate::db::pipeline::{borrowed, queue_pinned, send};
 use crate::db::report::{Report, Returned};
 use crate::db::rows::reader::Rows;
 use crate::db::session::binding;
-use crate::db::session::exchange::{Exchange, Overflow, check_tag};
+use crate::db::session::exchange::{Exchange, Overflow, check_tag, command};
 use crate::db::session::notices;
 use crate::db::session::opening::IDENTITY;
 use crate::db::session::row_security::{self, Watch};
@@ -37,6 +38,7 @@ pub struct Ran<'a> {
     /// Unless the login may not ask for it.
     pub transaction: Option<Transaction>,
     pub clues: Clues,
+    pub steps: Vec<Step>,
     /// A parameter that looks like a list and was bound as one text.
     pub list_as_text: Option<usize>,
 }
@@ -62,7 +64,7 @@ pub async fn execute<'a>(
     }
     let (touched, report) = execution.read_end().await?;
 
-    let Execution { tags, rows, list_as_text, transaction, clues, .. } = execution;
+    let Execution { tags, rows, list_as_text, transaction, clues, meter, .. } = execution;
     let touched = evidence::since(&before, touched);
     let evidence = Evidence { intent: write.intent, tags, touched, visible: exchange.terms.tables };
     Ok(Ran {
@@ -72,6 +74,7 @@ pub async fn execute<'a>(
         returned: Returned { rows, report },
         transaction,
         clues: clues.unwrap_or_default(),
+        steps: meter.map(|it| it.steps).unwrap_or_default(),
         list_as_text,
     })
 }
@@ -91,6 +94,8 @@ struct Execution<'e, 'a, 's> {
     transaction: Option<Transaction>,
     /// Present if the write's rows will be captured.
     clues: Option<Clues>,
+    /// Present for a change of structure, once its start has been read.
+    meter: Option<Meter>,
 }
 
 impl<'e, 'a, 's> Execution<'e, 'a, 's> {
@@ -131,6 +136,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             list_as_text: None,
             transaction: None,
             clues: None,
+            meter: None,
         })
     }
 
@@ -144,6 +150,9 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         let mut files = None;
         if self.write.intent != Intent::Rows {
             files = Some(Files::read(self.exchange).await?);
+        }
+        if self.write.intent.is_structural() {
+            self.meter = Some(Meter::read_start(self.exchange).await?);
         }
         if self.write.objection.is_some()
             && let Some((why,)) = self.exchange.records::<(String,)>().await?.pop()
@@ -180,7 +189,15 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         if index > 0 {
             settle::queue_timeout(self.exchange);
         }
-        self.exchange.queue(screened.extended.last().unwrap_or(sql), &bound.values, 0)
+        let is_measured = self.write.intent.is_structural();
+        if is_measured {
+            Meter::queue_before(self.exchange);
+        }
+        self.exchange.queue(screened.extended.last().unwrap_or(sql), &bound.values, 0)?;
+        if is_measured {
+            Meter::queue_after(self.exchange);
+        }
+        Ok(())
     }
 
     /// Reads each statement's reply, and refuses by its tag a command that no write tool takes.
@@ -192,14 +209,28 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
                 self.rows = Rows::new(limits.rows, limits.bytes);
                 self.rows.hidden_columns = self.screened[index].extended.len();
             }
+            if let Some(meter) = &mut self.meter {
+                let step =
+                    format!("Running statement {} of {}", index + 1, self.write.statements.len());
+                self.exchange.terms.status.inspect(|status| status.doing(step));
+                meter.read_before(self.exchange).await?;
+            }
             let tag = self.exchange.reply(&mut self.rows, Overflow::Drain).await;
             // Only parsing gives an error a position, and the statement alone has been parsed.
             self.progress.has_unfit_clause = !self.screened[index].extended.is_empty()
                 && matches!(&tag, Err(Fault::Server(error)) if error.position.is_some());
             let tag = tag?.unwrap_or_default();
             check_tag(&tag)?;
-            is_ddl(&tag)?;
-            self.tags.push(tag);
+            if let Some(meter) = &mut self.meter {
+                meter.read_after(self.exchange, &tag).await?;
+            }
+            // These have a use only for the statements that follow them.
+            if self.write.intent != Intent::Migration
+                || !matches!(command(&tag), "SET" | "RESET" | "LOCK")
+            {
+                is_ddl(&tag)?;
+                self.tags.push(tag);
+            }
         }
         Ok(())
     }
@@ -246,13 +277,16 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
 
 /// Queues the questions about the counters and, if structure may change, the tables' files.
 fn queue_baseline(exchange: &mut Exchange, intent: Intent) {
-    let is_ddl = intent == Intent::Structure;
+    let is_ddl = intent.is_structural();
     let is_unused = exchange.lease.is_fresh && !is_ddl;
     let unused_pid = if is_unused { exchange.connection().pid() } else { 0 };
     let params = [is_ddl.to_string(), unused_pid.to_string()];
     settle::queue_count(exchange.outbox(), BASELINE, &[Some(&params[0]), Some(&params[1])]);
     if intent != Intent::Rows {
         Files::queue(exchange, is_ddl);
+    }
+    if is_ddl {
+        Meter::queue_start(exchange);
     }
 }
 

@@ -9,10 +9,19 @@ use crate::db::sql::Sql;
 pub enum Intent {
     Rows,
     Structure,
+    /// Both, in any number of statements.
+    Migration,
     /// Rows, by a plain `INSERT`, `UPDATE` or `DELETE` that a table tool generated.
     Table {
         has_returning: bool,
     },
+}
+
+impl Intent {
+    /// Whether the caller means to change structure.
+    pub fn is_structural(self) -> bool {
+        matches!(self, Self::Structure | Self::Migration)
+    }
 }
 
 #[derive(Clone)]
@@ -33,6 +42,7 @@ impl Write {
 }
 
 /// What the call adds to a tool's write.
+#[derive(Default)]
 pub struct Options {
     /// Whose scratch tables it may drop.
     pub owner: Option<ScratchOwner>,
@@ -40,4 +50,6 @@ pub struct Options {
     pub captures: bool,
     /// Whether it runs as `READ COMMITTED`, whatever the login's default is.
     pub reads_committed: bool,
+    /// Statements of ours that start the transaction.
+    pub settings: &'static [&'static str],
 }

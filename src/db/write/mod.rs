@@ -9,6 +9,8 @@
 //! 4. `verdict` applies the rules to the `evidence`.
 //! 5. `structure` and `losses` hold destroyed data to `drop_rows`, which takes a second attempt.
 //!
+//! A change of structure also has its `steps` measured, and a `lookout` ends it if others wait for it.
+//!
 //! An attempt that passes becomes [`Settled`], which commits in a round trip of its own. Before that,
 //! `capture` can find the `versions` of its rows. If the commit gets no answer, `fate` asks for it.
 
@@ -23,6 +25,7 @@ mod fate;
 mod fingerprint;
 mod intent;
 mod locator;
+mod lookout;
 mod losses;
 mod progress;
 mod retry;
@@ -32,6 +35,7 @@ mod screen;
 mod sequences;
 mod settle;
 mod settled;
+mod steps;
 mod structure;
 mod verdict;
 mod versions;
@@ -44,4 +48,5 @@ pub use locator::Locator;
 pub(super) use retry::run;
 pub use scratch::ScratchOwner;
 pub use settled::Settled;
+pub use steps::Step;
 pub use versions::{Author, Captured, Cell, Column, Row, RowChange, Versions};

@@ -1,5 +1,6 @@
 //! What has to be known of an attempt even after it has failed.
 
+use super::lookout::Lookout;
 use super::sequences::Sequences;
 
 /// How far an attempt has come. It outlasts an attempt that is cut short.
@@ -9,5 +10,7 @@ pub struct Progress {
     pub statement: Option<usize>,
     /// A statement could not be parsed with a clause of ours behind it, as after `; -- done`.
     pub has_unfit_clause: bool,
+    /// Present for a change of structure.
+    pub lookout: Option<Lookout>,
     pub sequences: Sequences,
 }

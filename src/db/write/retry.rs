@@ -45,6 +45,7 @@ pub async fn run<'a>(terms: Terms<'a>, write: &Write, options: Options) -> Resul
                     changed,
                     transaction,
                     scratch,
+                    lookout: progress.lookout,
                 });
             }
             Ok(Outcome::Damages(damage)) => {

@@ -246,7 +246,7 @@ async fn check_command(exchange: &mut Exchange<'_>, sql: &Sql) -> Result<(), Fau
         Some("DO" | "CALL") => Ok(()),
         Some(tag) if is_ddl(tag).is_ok_and(|is_ddl| is_ddl) => Err(changes_structure()),
         tag => {
-            ends_no_transaction(exchange, sql).await?;
+            ends_no_transaction(exchange, std::slice::from_ref(sql), &mut None).await?;
             tag.map_or(Ok(()), check_tag)
         }
     }
@@ -260,23 +260,37 @@ fn tag_in(message: &str) -> Option<String> {
 }
 
 /// A transaction that has failed binds only a statement that would end it. So the transaction is
-/// made to fail inside a savepoint, and the statement is bound and not executed.
-async fn ends_no_transaction(exchange: &mut Exchange<'_>, sql: &Sql) -> Result<(), Fault> {
+/// made to fail inside a savepoint, and each statement is bound and not executed. This also finds a
+/// wrong syntax, and needs none of the tables to exist yet. `at` is the index that an error is about.
+pub async fn ends_no_transaction(
+    exchange: &mut Exchange<'_>,
+    statements: &[Sql],
+    at: &mut Option<usize>,
+) -> Result<(), Fault> {
+    exchange.catch_up().await?;
     queue_savepoint(exchange.outbox());
     exchange.outbox().parse("fail on purpose")?;
     exchange.sync();
-    exchange.outbox().parse(sql.as_str())?;
-    exchange.outbox().bind(&[])?;
-    exchange.sync();
-    match exchange.catch_up().await {
-        Err(Fault::Server(_)) => {}
+    for (index, sql) in statements.iter().enumerate() {
+        *at = Some(index);
+        exchange.outbox().parse(sql.as_str())?;
+        exchange.outbox().bind(&[])?;
+        exchange.sync();
+    }
+    queue_undo(exchange.outbox());
+    match exchange.finish_segment().await {
+        Err(Fault::Server(_)) => exchange.finish_segment().await?,
         outcome => outcome?,
     }
-    let bound = exchange.catch_up().await;
-    queue_undo(exchange.outbox());
-    match bound {
-        Ok(()) => Err(Fault::transaction_control()),
-        Err(Fault::Server(error)) if error.code == SqlState::IN_FAILED_SQL_TRANSACTION => Ok(()),
-        Err(fault) => Err(fault),
+    for index in 0..statements.len() {
+        *at = Some(index);
+        match exchange.finish_segment().await {
+            Ok(()) => return Err(Fault::transaction_control()),
+            Err(Fault::Server(error)) if error.code == SqlState::IN_FAILED_SQL_TRANSACTION => {
+                exchange.finish_segment().await?;
+            }
+            Err(fault) => return Err(fault),
+        }
     }
+    Ok(())
 }

@@ -7,6 +7,7 @@ use tokio::time::sleep;
 use super::capture::{Changed, capture};
 use super::effect::Effect;
 use super::fate::{Fate, Transaction};
+use super::lookout::Lookout;
 use super::scratch::{Scratch, ScratchOwner};
 use super::sequences::Sequences;
 use super::versions::Captured;
@@ -31,6 +32,7 @@ pub struct Settled<'a> {
     pub(super) returned: Returned,
     pub(super) sequences: Sequences,
     pub(super) changed: Changed,
+    pub(super) lookout: Option<Lookout>,
     /// Unless the login may not ask for it.
     pub transaction: Option<Transaction>,
     /// The tables that the write has made and filled, and whose they become by a commit.
@@ -55,8 +57,9 @@ impl Settled<'_> {
         }
         let terms = self.exchange.terms;
         let id = self.transaction.as_ref().map_or(0, Transaction::short_id);
+        let capturing = Box::pin(capture(&mut self.exchange, &self.changed, id));
         let captured =
-            terms.deadline.guard(GRACE, capture(&mut self.exchange, &self.changed, id)).await;
+            terms.deadline.guard(GRACE, Lookout::over(self.lookout, terms, capturing)).await;
         captured.map_err(|fault| terms.explain(fault))
     }
 

@@ -82,9 +82,7 @@ fn drops_no_foreign_table_unseen(evidence: &Evidence) -> Result<(), Fault> {
 pub fn stays_within_cap(evidence: &Evidence, cap: u64, old: &HashSet<u32>) -> Result<(), Fault> {
     let is_capped = |table: &&Touched| {
         table.kind == "table"
-            && (evidence.intent != Intent::Structure
-                || table.is_catalog()
-                || old.contains(&table.oid))
+            && (!evidence.intent.is_structural() || table.is_catalog() || old.contains(&table.oid))
     };
     let rows: u64 = evidence.changed().filter(is_capped).map(Touched::total).sum();
     if rows > cap {

@@ -18,10 +18,14 @@ const LONGEST_QUESTION: usize = 100_000;
 /// The `params` of the request that asks. The counts come first, where no statement can hide them.
 pub fn question(tool: &str, proposal: &Proposal) -> Result<Value> {
     let Proposal { database, statements, effect, diff, remarks, .. } = proposal;
-    let mut parts = vec![
-        format!("Approve {} on {}? A dry run gave:", name(tool), name(database)),
-        fenced(effect_lines(effect).iter().chain(remarks).map(|line| format!("- {line}"))),
-    ];
+    let (tool, database) = (name(tool), name(database));
+    let mut parts = match effect {
+        Some(effect) => vec![
+            format!("Approve {tool} on {database}? A dry run gave:"),
+            fenced(effect_lines(effect).iter().chain(remarks).map(|line| format!("- {line}"))),
+        ],
+        None => vec![format!("Approve {tool} on {database}? It has no dry run.")],
+    };
     let rows = Vec::from_iter(diff.iter().flat_map(TableDiff::lines));
     if !rows.is_empty() {
         parts.extend(["Rows:".into(), fenced(rows.iter().map(|line| format!("  {line}")))]);
@@ -56,6 +60,16 @@ fn effect_lines(effect: &Effect) -> Vec<String> {
     if effect.replaced.is_some() {
         lines.push("a change of structure".into());
     }
+    let locks = effect
+        .steps
+        .last()
+        .into_iter()
+        .flat_map(|step| &step.locks)
+        .filter(|lock| lock.is_blocking());
+    let time: u64 = effect.steps.iter().map(|step| step.duration_ms).sum();
+    lines.extend(locks.map(|it| {
+        format!("{}.{}: blocks {}, for up to {time} ms", it.schema, it.table, it.blocks)
+    }));
     lines.extend(effect.remarks.iter().cloned());
     lines.extend(effect.notices.iter().map(|notice| format!("Postgres said: {notice}")));
     lines

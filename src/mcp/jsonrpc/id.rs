@@ -29,6 +29,14 @@ impl Id {
         format!(r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{params}}}"#)
     }
 
+    /// The notification of progress under this token, which has the form of an id. `params` has the rest.
+    pub fn progress(&self, params: &Value) -> String {
+        let (token, rest) = (&self.0, &params.to_string()[1..]);
+        format!(
+            r#"{{"jsonrpc":"2.0","method":"notifications/progress","params":{{"progressToken":{token},{rest}}}"#
+        )
+    }
+
     /// The start of an answer, up to its `result` or `error`.
     pub fn opening(&self, member: &str) -> String {
         format!(r#"{{"jsonrpc":"2.0","id":{},"{member}":"#, self.0)

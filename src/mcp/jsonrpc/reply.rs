@@ -25,6 +25,8 @@ pub enum ReplyKind {
     Welcome,
     /// A request of ours, or its withdrawal. The answer to the client's own request follows.
     Question,
+    /// What a call is doing. Its answer follows.
+    Progress,
     /// The message broke the rules of JSON-RPC or of its revision.
     Malformed,
     /// A modern client has named a method that does not exist.

@@ -11,14 +11,15 @@ use crate::base::error::ToolError;
 use crate::base::json::{self, Json, Object};
 use crate::base::refusal::Refusal;
 use crate::base::text::quoted;
-use crate::call::{Admission, Call, catching};
+use crate::call::{Admission, Call, Envelope, catching};
+use crate::db::Status;
 use crate::mcp::approval::{Ending, Inquiry, Retry};
 use crate::mcp::client::Client;
 use crate::mcp::endpoint::Endpoint;
 use crate::mcp::jsonrpc::{Id, NotAdmitted, Obstacle, Outlet, Payload, Reply, ReplyKind, RpcError};
-use crate::mcp::results;
 use crate::mcp::revision::Revision;
 use crate::mcp::running::Begun;
+use crate::mcp::{progress, results};
 use crate::tools::Answer;
 
 const OBJECT_ID: &str = "ai.straza/object-id";
@@ -33,6 +34,7 @@ struct ToolCall {
     retry: Retry,
     admission: Admission,
     object_id: Option<String>,
+    progress_token: Option<Id>,
 }
 
 impl ToolCall {
@@ -86,6 +88,7 @@ pub fn start(
         admission,
         // An id that is no string matches no database.
         object_id: meta.get(OBJECT_ID).map(|id| id.string().unwrap_or_default()),
+        progress_token: meta.get("progressToken").copied().and_then(Id::read),
     };
     let endpoint = endpoint.clone();
     tokio::spawn(async move {
@@ -110,16 +113,34 @@ async fn run(endpoint: &Endpoint, request: &ToolCall, cancel: Cancel) -> Reply {
     let ToolCall { id, client, arguments, .. } = request;
     let arguments =
         arguments.as_deref().map_or(Some(Object::new()), |raw| Json::borrow(raw).object());
-    let object_id = request.object_id.as_deref();
-    let mut call = Call::new(&endpoint.server, &request.admission, arguments, object_id, cancel);
-    call.is_remote = client.carrier.is_remote();
+    let status = request.progress_token.as_ref().map(|_| Status::default());
+    let origin = client.headers().map(|headers| &*headers.origin);
+    let envelope = Envelope {
+        object_id: request.object_id.as_deref(),
+        status: status.as_ref(),
+        origin,
+        cancel,
+    };
+    let mut call = Call::new(&endpoint.server, &request.admission, arguments, envelope);
     let ending = catching(async {
         match call.needs_approval() {
             true => Box::pin(endpoint.approvals.run(&mut call, &request.approval())).await,
             false => call.run(None).await.map(Ending::Answer),
         }
     });
-    let mut ending = ending.await;
+    let reporting = async {
+        match request.progress_token.as_ref().zip(status.as_ref()) {
+            Some((token, status)) => {
+                Box::pin(progress::report(token, status, &request.outlet)).await
+            }
+            None => std::future::pending().await,
+        }
+    };
+    let mut ending = tokio::select! {
+        biased;
+        ending = ending => ending,
+        never = reporting => match never {},
+    };
     let error = match &mut ending {
         Ok(Ending::Refused(error, _)) | Err(error) => Some(error),
         Ok(_) => None,

@@ -1,8 +1,7 @@
 //! What the files alone give reason to report.
 
 use super::finding::Finding;
-use crate::config::{Config, Listen, Mode, Undo};
-use crate::tools::history::{LIST_WRITES, UNDO};
+use crate::config::{Config, Listen, Mode};
 use crate::tools::registry;
 
 pub fn reports(config: &Config) -> Vec<Finding> {
@@ -65,8 +64,8 @@ fn why_not_served(config: &Config, name: &str, databases: &[String]) -> Option<&
     let mut theirs = config.databases.iter().filter(|database| databases.contains(&database.name));
     if builtin.needs > config.free_sql {
         Some("free_sql does not allow it")
-    } else if config.undo == Undo::Off && [UNDO, LIST_WRITES].contains(&name) {
-        Some("undo is off")
+    } else if let Some(why) = registry::why_left_out(name, config) {
+        Some(why)
     } else if databases.is_empty() && builtin.takes_database() {
         Some("the caller has no database")
     } else if builtin.writes() && !theirs.any(|database| database.has_login("write")) {

@@ -1,4 +1,5 @@
 //! `health`. Each check is one query for rows of severity, finding and advice, worst first.
+//! Where `maintain` can follow the advice, its arguments stand behind that, on a line of their own.
 
 use adaptive_pg_wire::SqlState;
 use serde::Deserialize;
@@ -169,6 +170,18 @@ async fn check(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Outpu
             findings => findings?,
         };
         let mut findings: Vec<_> = worst_first(&findings, |finding| &finding.0).cloned().collect();
+        for (.., advice) in &mut findings {
+            if let Some((words, call)) =
+                advice.rsplit_once('\n').filter(|(_, call)| call.starts_with(r#"{"action""#))
+            {
+                let call = serde_json::from_str::<serde_json::Value>(call)
+                    .ok()
+                    .filter(|_| context.sight.maintains);
+                *advice = call.map_or(words.into(), |call| {
+                    format!("{}. maintain does that with {call}", words.trim_end_matches('.'))
+                });
+            }
+        }
         if sources.is_standby && MENDED_ON_PRIMARY.contains(&name) {
             findings.iter_mut().for_each(|(.., advice)| advice.insert_str(0, "On the primary: "));
         }

@@ -38,9 +38,12 @@ pub fn next_cursor(last: impl Serialize) -> String {
 
 /// What [`next_cursor`] was given, or the default for the first page.
 pub fn cursor<T: DeserializeOwned + Default>(arguments: &Arguments) -> Result<T> {
-    let decode = |text| serde_json::from_slice(&URL_SAFE_NO_PAD.decode(text).ok()?).ok();
     let last = arguments.optional("cursor", |value| {
-        decode(arguments::text(value)?).ok_or_else(|| expected("a nextCursor from this tool"))
+        decode(&arguments::text(value)?).ok_or_else(|| expected("a nextCursor from this tool"))
     });
     Ok(last?.unwrap_or_default())
+}
+
+pub fn decode<T: DeserializeOwned>(cursor: &str) -> Option<T> {
+    serde_json::from_slice(&URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()
 }

@@ -32,6 +32,9 @@ pub struct Header {
     pub transaction: Option<Transaction>,
     /// If not, the record holds no rows.
     pub undoable: bool,
+    /// Where a bulk change goes on after this batch, unless it is the last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cursor: Option<String>,
 }
 
 #[derive(Deserialize, Serialize)]

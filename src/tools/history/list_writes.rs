@@ -9,13 +9,12 @@ use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, Work};
 use crate::tools::discover::paging::{cursor, next_cursor};
-use crate::tools::history::LIST_WRITES;
 use crate::tools::history::records::{self, Name, Part, State};
 use crate::tools::output::Output;
 use crate::tools::schema;
 
 pub const TOOL: Definition = Definition {
-    name: LIST_WRITES,
+    name: "list_writes",
     description: |limits| {
         schema::listing_description(
             "Lists your writes with their ids for undo, newest first.",
@@ -72,7 +71,11 @@ async fn row(context: &Context<'_>, name: &Name, parts: &[Part]) -> Option<Value
         }
     }
     Some(match last?.header(context).await {
-        Ok(it) => json!([name.id, it.time, it.tool, it.summary, it.undoable && has_rest]),
+        Ok(it) => {
+            let cursor =
+                it.cursor.map(|cursor| format!("; nextCursor: {cursor}")).unwrap_or_default();
+            json!([name.id, it.time, it.tool, it.summary + &cursor, it.undoable && has_rest])
+        }
         Err(error) => json!([name.id, null, null, error.message, false]),
     })
 }

@@ -7,6 +7,5 @@ pub mod records;
 pub mod shelf;
 pub mod undoing;
 
-/// The names of the two tools.
+/// The name of the tool.
 pub const UNDO: &str = "undo";
-pub const LIST_WRITES: &str = "list_writes";

@@ -7,8 +7,6 @@
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 
-use sha2::{Digest, Sha256};
-
 use super::format::{self, Header};
 use super::shelf::{self, Extent, MOST_BYTES_IN_MEMORY};
 use crate::base::error::{Result, ToolError};
@@ -24,6 +22,7 @@ const BYTES_OF_A_VALUE: usize = 80;
 const RECORD: &str = "record";
 const COMMITTED: &str = "committed";
 const ABORTED: &str = "aborted";
+const KEYS: &str = "keys";
 const UNDONE: &str = "undone";
 
 /// One call's write. A bulk change has a part for each batch, and any other write has one.
@@ -36,6 +35,7 @@ pub struct Name {
 /// One transaction of a write.
 #[derive(Clone)]
 pub struct Part {
+    pub number: u32,
     /// The start of its files' names.
     stem: String,
     /// The ends of those that were there when the shelf was listed.
@@ -67,9 +67,7 @@ fn owner(context: &Context) -> String {
         DsnSource::Given(dsn) => Some(dsn.parsed.user()),
         _ => None,
     });
-    let parts =
-        [context.permit.principal().as_str(), context.permit.database(), given.unwrap_or_default()];
-    random::hex(&Sha256::digest(serde_json::json!(parts).to_string())[..16])
+    context.permit.principal().folder_name(&[context.permit.database(), given.unwrap_or_default()])
 }
 
 /// The caller's writes, the newest first, each with its parts from the last to the first.
@@ -99,7 +97,7 @@ impl Name {
     }
 
     pub fn part(&self, number: u32) -> Part {
-        Part { stem: format!("{}.{number}", self.position()), files: Vec::new() }
+        Part { number, stem: format!("{}.{number}", self.position()), files: Vec::new() }
     }
 
     /// It is greater for a later write.
@@ -134,7 +132,40 @@ impl Part {
         header: &Header,
         tables: &[Captured],
     ) -> Result<()> {
-        self.create(context, RECORD, format::encode(header, tables)).await.map_err(unwritable)
+        match self.create(context, RECORD, format::encode(header, tables)).await {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                Err(refused("another call has resumed this job."))
+            }
+            stored => stored.map_err(unwritable),
+        }
+    }
+
+    /// Keeps the rows that a bulk change has found, unless they would crowd the memory. A file that is
+    /// there already holds the same.
+    pub async fn store_keys(&self, context: &Context<'_>, keys: &str) -> Result<()> {
+        if !context.shelf.is_folder() && keys.len() > MOST_BYTES_IN_MEMORY / 2 {
+            return Ok(());
+        }
+        match self
+            .create(context, KEYS, [keys.as_bytes(), &format::seal(keys.as_bytes())].concat())
+            .await
+        {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(unwritable(error)),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn keys(&self, context: &Context<'_>) -> Result<Option<String>> {
+        if !self.has(KEYS) {
+            return Ok(None);
+        }
+        let mut keys = self.read(context, KEYS, Extent::Whole).await?;
+        let seal = keys.split_off(keys.len().saturating_sub(format::seal(&[]).len()));
+        let keys = Some(keys)
+            .filter(|keys| format::seal(keys) == seal)
+            .and_then(|keys| String::from_utf8(keys).ok());
+        keys.map(Some)
+            .ok_or_else(|| refused("the stored keys of that job are damaged or cut short."))
     }
 
     pub async fn note_commit(&self, context: &Context<'_>) {

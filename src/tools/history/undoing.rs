@@ -86,7 +86,8 @@ impl Wish {
             .iter()
             .filter(|it| context.permit.has_table(Some(&it.name.schema), &it.name.table));
         let is_foreign = |name: &&String| !own.clone().any(|table| names(name, table));
-        match self.remove.iter().flatten().find(is_foreign) {
+        // A batch of a bulk change need not have touched every table that the whole has.
+        match self.remove.iter().flatten().find(is_foreign).filter(|_| self.parts.len() == 1) {
             Some(name) => Err(ToolError::invalid(format!(
                 "remove: {} is none of your tables that the write changed.",
                 quoted(name)

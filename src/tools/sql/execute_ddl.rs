@@ -36,13 +36,10 @@ fn plan(arguments: &Arguments) -> Result<Write> {
     Ok(Write::new(vec![statement::read(arguments)?], Intent::Structure))
 }
 
-fn after_refusal(refusal: Refusal, _: &Toolbox) -> Option<String> {
-    match refusal {
-        Refusal::TwoStatements | Refusal::TransactionControl => Some(
-            "To apply several changes of structure together, put them into one block: \
-             DO $$ BEGIN …; …; END $$."
-                .into(),
-        ),
-        _ => None,
-    }
+fn after_refusal(refusal: Refusal, toolbox: &Toolbox) -> Option<String> {
+    const PURPOSE: &str = "To apply several changes of structure together";
+    matches!(refusal, Refusal::TwoStatements | Refusal::TransactionControl).then(|| {
+        let block = || format!("{PURPOSE}, put them into one block: DO $$ BEGIN …; …; END $$.");
+        toolbox.offer(PURPOSE, &["migrate"]).unwrap_or_else(block)
+    })
 }

@@ -1,6 +1,7 @@
 //! What the free SQL tools share: the arguments `sql` and `params`, and advice on errors.
 
 use adaptive_pg_wire::SqlState;
+use serde_json::json;
 
 use crate::base::error::{Result, ToolError};
 use crate::db::{Param, Read, Returned, Sql, Write};
@@ -29,6 +30,31 @@ pub fn subject(arguments: &Arguments) -> Option<Subject> {
     arguments::text(arguments.get("sql")?).ok().map(Subject::Sql)
 }
 
+const MAX_BATCH: usize = 1000;
+
+pub fn list() -> Argument {
+    let item = json!({"sql": sql().schema, "params": params().schema});
+    schema::required("statements", schema::records(item, &["sql"]))
+}
+
+pub fn read_list(arguments: &Arguments) -> Result<Vec<Sql>> {
+    let statements = arguments.some_items("statements", |item| {
+        arguments::record(item, &["sql", "params"], |mut keys| {
+            keys.drop_empty(|key| key == "params");
+            read(&keys)
+        })
+    })?;
+    if statements.len() > MAX_BATCH {
+        return Err(ToolError::invalid(format!("statements: expected at most {MAX_BATCH}.")));
+    }
+    Ok(statements)
+}
+
+pub fn list_subject(arguments: &Arguments) -> Option<Subject> {
+    let statements = read_list(arguments).ok()?;
+    Some(Subject::Sql(statements.iter().map(Sql::as_str).collect::<Vec<_>>().join(";\n")))
+}
+
 /// Runs a read, and adds advice to its error.
 pub async fn query(context: &Context<'_>, read: Read) -> Result<Returned> {
     let statement = [read.statement.clone()];
@@ -42,7 +68,7 @@ pub async fn advise_write(context: &Context<'_>, write: &Write, error: ToolError
     advise(context, &write.statements, error).await
 }
 
-async fn advise(context: &Context<'_>, statements: &[Sql], error: ToolError) -> ToolError {
+pub async fn advise(context: &Context<'_>, statements: &[Sql], error: ToolError) -> ToolError {
     let has_params = statements.iter().any(|sql| !sql.params().is_empty());
     const SEARCH: &str = "search_schema finds tables and shows their columns.";
     match error.sqlstate {

@@ -137,8 +137,16 @@ impl Table {
     }
 
     /// Its schema and name.
+    pub fn names(&self) -> [&Ident; 2] {
+        [&self.schema, &self.name.table]
+    }
+
+    pub fn quoted(&self) -> String {
+        self.names().map(Ident::quoted).join(".")
+    }
+
     pub fn params(&self) -> [Param; 2] {
-        [self.schema.as_str().into(), self.name.table.as_str().into()]
+        self.names().map(|name| name.as_str().into())
     }
 
     /// The type of a column. Postgres never sees an unknown name, since its hint could show a

@@ -9,8 +9,15 @@ use hyper::{Method, StatusCode};
 use super::uploads::Unread;
 use crate::access::Principal;
 use crate::mcp::Endpoint;
+use crate::tools::jobs::export_folder;
 
 pub const PATH: &str = "/mcp";
+
+pub enum Route<'h> {
+    Mcp,
+    /// With the file's name.
+    Export(&'h str),
+}
 
 /// Why a request does not reach the MCP layer.
 pub struct Rejection {
@@ -20,7 +27,7 @@ pub struct Rejection {
 }
 
 impl Rejection {
-    fn new(status: StatusCode, why: &'static str) -> Self {
+    pub fn new(status: StatusCode, why: &'static str) -> Self {
         Self { status, why, header: None }
     }
 
@@ -45,10 +52,10 @@ impl From<Unread> for Rejection {
 }
 
 /// The token is checked before the path, so that a stranger learns nothing about what is served.
-pub fn admit(
+pub fn admit<'h>(
     endpoint: &Endpoint,
-    head: &hyper::http::request::Parts,
-) -> Result<Arc<Principal>, Rejection> {
+    head: &'h hyper::http::request::Parts,
+) -> Result<(Arc<Principal>, Route<'h>), Rejection> {
     // Only a browser sends an Origin, and no web page may use this server.
     if head.headers.contains_key(header::ORIGIN) {
         return Err(Rejection::new(
@@ -67,6 +74,11 @@ pub fn admit(
     let caller = endpoint.server.snapshot().access.authenticate(&Secret::new(token.trim()));
     let caller =
         caller.ok_or(unauthorized("the token is not known", r#"Bearer error="invalid_token""#))?;
+    if let Some(name) =
+        head.uri.path().strip_prefix(export_folder::ROUTE).filter(|_| head.method == Method::GET)
+    {
+        return Ok((caller, Route::Export(name)));
+    }
     if head.uri.path() != PATH {
         return Err(Rejection::new(StatusCode::NOT_FOUND, "the endpoint is /mcp"));
     }
@@ -85,7 +97,7 @@ pub fn admit(
             "Content-Type must be application/json",
         ));
     }
-    Ok(caller)
+    Ok((caller, Route::Mcp))
 }
 
 /// A header's value. The values of a repeated header are joined, so that the result matches

@@ -1,12 +1,14 @@
-//! A response's body: one message, or a stream of events when a question precedes the answer.
+//! A response's body: one message, a stream of events when something precedes the answer, or a file.
 
-use std::convert::Infallible;
+use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
+use tokio::fs::File;
+use tokio::io::{AsyncRead, ReadBuf};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::time::{Instant, Sleep, sleep};
 
@@ -15,6 +17,7 @@ use crate::mcp::{Payload, Reply};
 
 /// A person may think for minutes, and proxies and clients give up on a stream that stays silent.
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
+const PIECE_OF_A_FILE: usize = 64 << 10;
 
 #[derive(Default)]
 pub struct Content {
@@ -24,6 +27,7 @@ pub struct Content {
     length: usize,
     /// When the client hangs up, hyper drops this receiver, which cancels the call.
     events: Option<Events>,
+    file: Option<File>,
     in_flight: Vec<OwnedSemaphorePermit>,
 }
 
@@ -35,7 +39,11 @@ struct Events {
 impl Content {
     pub fn message(reply: Reply) -> Self {
         let Reply { json, in_flight, .. } = reply;
-        Self { length: json.measure(), unsent: json, events: None, in_flight }
+        Self { length: json.measure(), unsent: json, in_flight, ..Self::default() }
+    }
+
+    pub fn file(file: File, length: usize) -> Self {
+        Self { length, file: Some(file), ..Self::default() }
     }
 
     pub fn events(first: Reply, rest: mpsc::Receiver<Reply>) -> Self {
@@ -62,13 +70,22 @@ impl Body {
 
 impl hyper::body::Body for Body {
     type Data = Bytes;
-    type Error = Infallible;
+    type Error = io::Error;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        let Self { content: Content { unsent, events, in_flight, .. }, request } = &mut *self;
+    ) -> Poll<Option<Result<Frame<Bytes>, io::Error>>> {
+        let Self { content: Content { unsent, events, in_flight, file, .. }, request } = &mut *self;
+        if let Some(file) = file {
+            let mut piece = vec![0; PIECE_OF_A_FILE];
+            let mut buffer = ReadBuf::new(&mut piece);
+            ready!(Pin::new(file).poll_read(context, &mut buffer))?;
+            let length = buffer.filled().len();
+            piece.truncate(length);
+            request.waits_for_client(true);
+            return Poll::Ready((length > 0).then(|| Ok(Frame::data(piece.into()))));
+        }
         if unsent.is_empty()
             && let Some(events) = events
         {

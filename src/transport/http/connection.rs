@@ -76,8 +76,10 @@ async fn converse(stream: Box<dyn Stream>, watcher: &Watcher, site: &Arc<Site>) 
         let (site, had_its_turn, open) = (site.clone(), had_its_turn.clone(), activity.begin());
         let watcher = watcher.clone();
         async move {
+            let scheme = if site.tls.is_some() { "https" } else { "http" };
             let is_http2 = request.version() == Version::HTTP_2;
-            let response = request::answer(&site.endpoint, &site.uploads, &watcher, request).await;
+            let response =
+                request::answer(&site.endpoint, &site.uploads, &watcher, scheme, request).await;
             let mut response = response.ok_or("too many bytes follow the request")?;
             // While others wait for a seat, a connection ends after this answer. Its client is told
             // so, by GOAWAY or by a header, and sends no further request into it.

@@ -6,6 +6,7 @@ mod activity;
 mod admission;
 mod body;
 mod connection;
+mod download;
 mod listener;
 mod request;
 mod response;

@@ -4,14 +4,14 @@
 use std::sync::Arc;
 
 use hyper::body::Incoming;
-use hyper::{Request, Response, StatusCode, Version};
+use hyper::{Request, Response, StatusCode, Version, header};
 use tokio::sync::mpsc;
 
-use super::admission::admit;
+use super::admission::{Route, admit, text};
 use super::body::Content;
 use super::socket::Watcher;
 use super::uploads::Uploads;
-use super::{response, session};
+use super::{download, response, session};
 use crate::mcp::{self, Client, Endpoint, ReplyKind};
 
 /// Returns `None` if the connection has to be closed without an answer, which cancels the call.
@@ -19,25 +19,44 @@ pub async fn answer(
     endpoint: &Arc<Endpoint>,
     uploads: &Arc<Uploads>,
     watcher: &Watcher,
+    scheme: &str,
     request: Request<Incoming>,
 ) -> Option<Response<Content>> {
     let (head, mut body) = request.into_parts();
     let is_http2 = head.version == Version::HTTP_2;
-    let received = async {
-        let client = session::client(admit(endpoint, &head)?, &head.headers);
-        Ok((client, uploads.read(head, &mut body).await?))
-    };
-    match received.await {
-        Ok((client, message)) => tokio::select! {
-            biased;
-            response = respond(endpoint, client, message) => Some(response),
-            () = watcher.flood(), if !is_http2 => None,
-        },
-        Err(rejection) => {
-            tokio::spawn(uploads.clone().discard(body));
-            Some(response::reject(rejection, uploads.place_for_refusal()))
+    let rejection = match admit(endpoint, &head) {
+        Ok((caller, Route::Export(name))) => {
+            match download::answer(&endpoint.server.snapshot(), &caller, name).await {
+                Ok(response) => return Some(response),
+                Err(rejection) => rejection,
+            }
         }
-    }
+        Ok((caller, Route::Mcp)) => {
+            let host = head
+                .uri
+                .authority()
+                .map(ToString::to_string)
+                .or_else(|| text(&head.headers, header::HOST));
+            let client = session::client(
+                caller,
+                &head.headers,
+                format!("{scheme}://{}", host.unwrap_or_default()),
+            );
+            match uploads.read(head, &mut body).await {
+                Ok(message) => {
+                    return tokio::select! {
+                        biased;
+                        response = respond(endpoint, client, message) => Some(response),
+                        () = watcher.flood(), if !is_http2 => None,
+                    };
+                }
+                Err(unread) => unread.into(),
+            }
+        }
+        Err(rejection) => rejection,
+    };
+    tokio::spawn(uploads.clone().discard(body));
+    Some(response::reject(rejection, uploads.place_for_refusal()))
 }
 
 async fn respond(
@@ -58,7 +77,9 @@ async fn respond(
         };
     };
     let (status, extra) = match reply.kind {
-        ReplyKind::Question => return response::stream(Content::events(reply, replies)),
+        ReplyKind::Question | ReplyKind::Progress => {
+            return response::stream(Content::events(reply, replies));
+        }
         ReplyKind::NotAdmitted(refusal) => return response::try_later(*refusal),
         ReplyKind::Answer => (StatusCode::OK, None),
         ReplyKind::Malformed => (StatusCode::BAD_REQUEST, None),

@@ -21,7 +21,7 @@ pub fn begin(Handshake { revision, can_be_asked }: Handshake) -> (HeaderName, St
 }
 
 /// The sender of a request, as its session id and its other headers describe it.
-pub fn client(caller: Arc<Principal>, headers: &HeaderMap) -> Client {
+pub fn client(caller: Arc<Principal>, headers: &HeaderMap, origin: String) -> Client {
     let session = text(headers, SESSION);
     let mut parts = session.as_deref().unwrap_or_default().split('.');
     let [version, method, name] =
@@ -37,6 +37,6 @@ pub fn client(caller: Arc<Principal>, headers: &HeaderMap) -> Client {
         caller,
         handshake,
         session: session.map(Into::into),
-        carrier: Carrier::Http(Headers { version, method, name }),
+        carrier: Carrier::Http(Headers { version, method, name, origin }),
     }
 }

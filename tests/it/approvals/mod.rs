@@ -177,3 +177,61 @@ fn without_a_file_a_flag_turns_approvals_on() {
     client.execute("DELETE FROM t").error_with("query_rejected", &["approv"]);
     assert_eq!(db.sql("SELECT count(*) FROM t"), "2");
 }
+
+#[test]
+fn each_big_job_is_asked_for_and_audited() {
+    let db = Database::new(
+        "SET ROLE :write; CREATE TABLE big AS SELECT generate_series(1, 300) AS id; ALTER TABLE big ADD PRIMARY KEY (id)",
+    );
+    let config =
+        Config::new(&db).with_jobs().caller("approve_writes", true).set("audit", "audit.log");
+    let mut asker = Asker::new(&config, WAYS[1], true);
+    let cases = [
+        (
+            "migrate",
+            json!({"statements": [{"sql": "ALTER TABLE big ADD n int"}]}),
+            "public.big: blocks reads and writes",
+        ),
+        (
+            "execute_bulk",
+            json!({"table": "big", "action": "update", "set": "n = 1", "where": "id > 50"}),
+            "250 rows match",
+        ),
+        (
+            "maintain",
+            json!({"action": "create_index", "table": "big", "definition": "(n)"}),
+            "CREATE INDEX CONCURRENTLY",
+        ),
+        ("export", json!({"sql": "TABLE big"}), "TABLE big"),
+    ];
+    each(cases, |(tool, arguments, shown)| {
+        let question = asker.ask(tool_call(1, tool, arguments));
+        assert!(
+            question.params["message"].as_str().unwrap().contains(shown),
+            "{}",
+            question.params
+        );
+        let answer =
+            asker.answer(&question, json!({"action": "accept", "content": {"approve": true}}));
+        assert_eq!(answer["result"]["isError"], false, "{answer}");
+        let line: Value =
+            serde_json::from_str(config.folder.read("audit.log").lines().last().unwrap()).unwrap();
+        assert!(
+            line["tool"] == tool
+                && line["outcome"] == "ok"
+                && line["sql"].to_string().contains("big"),
+            "{line}"
+        );
+    });
+    let question = asker.ask(tool_call(
+        1,
+        "execute_bulk",
+        json!({"table": "big", "action": "delete", "where": "n = 1"}),
+    ));
+    db.sql("INSERT INTO big VALUES (301, 1)");
+    let answer = asker.answer(&question, json!({"action": "accept", "content": {"approve": true}}));
+    assert!(
+        answer.to_string().contains("since they were approved")
+            && db.sql("SELECT count(*) FROM big") == "301"
+    );
+}

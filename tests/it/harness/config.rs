@@ -14,7 +14,8 @@ use super::program::{Finished, binary, run};
 /// The token of the caller that every [`Config`] starts with.
 pub const TOKEN: &str = "apm_token_of_the_tester";
 
-pub const BUILT_IN_TOOLS: [&str; 20] = [
+/// Those that need no setting of their own.
+pub const BUILT_IN_TOOLS: [&str; 22] = [
     "list_databases",
     "list_schemas",
     "list_tables",
@@ -33,6 +34,8 @@ pub const BUILT_IN_TOOLS: [&str; 20] = [
     "execute_sql",
     "execute_batch",
     "execute_ddl",
+    "migrate",
+    "maintain",
     "undo",
     "list_writes",
 ];
@@ -96,6 +99,12 @@ impl Config {
     pub fn caller(mut self, key: &str, value: impl Into<Value>) -> Self {
         self.access["callers"][0][key] = value.into();
         self
+    }
+
+    /// Adds `execute_bulk`, and `export` with its files in `exports`.
+    pub fn with_jobs(mut self) -> Self {
+        ["execute_bulk", "export"].into_iter().for_each(|tool| self.grant("tools", tool));
+        self.set("limits.bulk_rows", 10_000_000).set("exports.folder", "./exports")
     }
 
     /// Adds a caller with the tester's entry as it is now, and with its name as its token.

@@ -25,7 +25,7 @@ fn with_catalog(db: &Database) -> Config {
 #[test]
 fn the_list_is_the_committed_one() {
     let db = Database::new("");
-    let listed = format!("{:#}\n", Value::from(Config::new(&db).serve().tools()));
+    let listed = format!("{:#}\n", Value::from(Config::new(&db).with_jobs().serve().tools()));
     if std::env::var_os("UPDATE_SNAPSHOT").is_some() {
         fs::write(SNAPSHOT, &listed).unwrap();
     }
@@ -73,7 +73,7 @@ fn input_schemas_hold_only_what_every_client_accepts() {
         }
     }
     let db = Database::new("CREATE TABLE t (id int)");
-    each(with_catalog(&db).serve().tools(), |tool| {
+    each(with_catalog(&db).with_jobs().serve().tools(), |tool| {
         let schema = &tool["inputSchema"];
         assert!(schema["type"] == "object" && schema["properties"].is_object());
         walk(schema);
@@ -110,7 +110,8 @@ fn every_tool_s_result_fits_its_output_schema() {
          CREATE TABLE u (id int REFERENCES t); CREATE TABLE v ()",
     );
     db.sql("SELECT format('CREATE TABLE w%s ()', generate_series(1, 100)) \\gexec");
-    let client = with_catalog(&db).set("limits.rows", 2).serve();
+    let config = with_catalog(&db).with_jobs().set("limits.rows", 2);
+    let client = config.serve();
     let first = json!([{"column": "id", "op": "=", "value": "1"}]);
     let insert = json!({"sql": "INSERT INTO t VALUES (5)"});
     let written = client.execute("INSERT INTO t VALUES (6)").ok();
@@ -130,6 +131,10 @@ fn every_tool_s_result_fits_its_output_schema() {
         "execute_sql": {"sql": "UPDATE t SET id = id RETURNING id"},
         "execute_batch": {"statements": [insert]},
         "execute_ddl": {"sql": "DROP TABLE v"},
+        "migrate": {"statements": [{"sql": "ALTER TABLE u ADD n int"}]},
+        "maintain": {"action": "analyze", "table": "t"},
+        "execute_bulk": {"table": "t", "action": "delete", "where": "id = 2"},
+        "export": {"sql": "TABLE t"},
     });
     each(client.tools(), |tool| {
         let name = tool["name"].as_str().unwrap();

@@ -75,7 +75,7 @@ pub async fn capture(
     let noted = locator::noted(&changed.clues.noted);
     let search = |table| Search::new(table, &noted, &changed.clues, id);
     let mut searches = Vec::from_iter(changed.tables.iter().map(search));
-    let pid = writer.backend.as_ref().map_or(0, |(pid, _)| *pid).to_string();
+    let pid = writer.pid().to_string();
     let oids = Param::array(changed.tables.iter().map(|table| table.oid));
     let mut facts = Some(Sql::with(FACTS, [oids, pid.as_str().into()]));
     let mut open = Vec::from_iter(&mut searches);

@@ -1,9 +1,11 @@
 SELECT CASE WHEN t.estimated_rows >= 10000 THEN 'warning' ELSE 'info' END,
   format('Foreign key %I on %s has no index that starts with its columns, so each delete of a row that it refers to can scan the table.',
     k.conname, t.oid::regclass),
-  format('CREATE INDEX ON %s (%s)', t.oid::regclass, (
-    SELECT string_agg(quote_ident(attname), ', ' ORDER BY array_position(k.conkey, attnum))
-    FROM pg_attribute WHERE attrelid = t.oid AND attnum = ANY (k.conkey)))
+  (SELECT format('CREATE INDEX ON %s %s', t.oid::regclass, definition)
+      || E'\n' || json_build_object('action', 'create_index', 'schema', t.nspname, 'table', t.relname,
+        'definition', definition)::text
+    FROM (SELECT format('(%s)', string_agg(quote_ident(attname), ', ' ORDER BY array_position(k.conkey, attnum)))
+      FROM pg_attribute WHERE attrelid = t.oid AND attnum = ANY (k.conkey)) d (definition))
 FROM (
   -- Partitions can have indexes that their parent lacks, so their copies of a key decide for it.
   WITH RECURSIVE bare AS (

@@ -3,6 +3,7 @@ SELECT 'info',
   format('Index %s on %s (about %s) has not been used since statistics were reset.',
     indexrelid::regclass, t.oid::regclass, pg_size_pretty(c.relpages * current_setting('block_size')::int8)),
   'If no replica, foreign key or rare job needs it, drop it.'
+    || E'\n' || json_build_object('action', 'drop_index', 'schema', t.nspname, 'index', c.relname)::text
 FROM pg_index JOIN visible t ON t.oid = indrelid
 JOIN pg_class c ON c.oid = indexrelid
 WHERE indisvalid AND NOT indisunique AND NOT indisexclusion AND NOT t.is_system AND NOT t.partial

@@ -1,0 +1,38 @@
+//! What a call is doing, for a client that has asked to be told.
+
+use std::sync::{Arc, Mutex};
+
+use super::pool::Pool;
+
+#[derive(Default)]
+pub struct Status(pub(super) Mutex<Activity>);
+
+#[derive(Clone, Default)]
+pub(super) struct Activity {
+    /// A sentence without its full stop.
+    pub doing: Option<String>,
+    /// How many rows are done, and of how many.
+    pub rows: Option<(u64, Option<u64>)>,
+    pub is_queued: bool,
+    /// The call's backend, and whether the caller may learn the name of any table.
+    pub backend: Option<(Arc<Pool>, i32, bool)>,
+}
+
+impl Status {
+    /// Forgets what a dry run before this one has said.
+    pub fn begin(&self) {
+        self.update(|it| *it = Activity::default());
+    }
+
+    pub fn doing(&self, what: impl Into<String>) {
+        self.update(|it| it.doing = Some(what.into()));
+    }
+
+    pub fn rows(&self, done: u64, total: Option<u64>) {
+        self.update(|it| it.rows = Some((done, total)));
+    }
+
+    pub(super) fn update(&self, change: impl FnOnce(&mut Activity)) {
+        change(&mut self.0.lock().unwrap());
+    }
+}

@@ -1,0 +1,204 @@
+//! Measures what each statement of a change of structure locks, scans and rewrites.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+use super::counters::IS_OURS;
+use crate::base::names::TableName;
+use crate::db::fault::Fault;
+use crate::db::pipeline::{ask, queue_pinned};
+use crate::db::session::exchange::Exchange;
+
+/// Of one step, in each of its lists. A change to a thousand partitions must not flood its result.
+const MOST_LISTED: usize = 20;
+
+const CLOCK: &str = "SELECT pg_catalog.date_part('epoch', pg_catalog.clock_timestamp())";
+
+/// A number that grows when the relation is read through: by a scan of a table, or of much of an index.
+macro_rules! reads {
+    () => {
+        " CASE relkind WHEN 'i' THEN pg_stat_get_xact_tuples_returned(c.oid) / 10000
+          ELSE pg_stat_get_xact_numscans(c.oid) END "
+    };
+}
+
+/// The relations that other sessions can use. Of the indexes, only those that this backend has read.
+const BEFORE: &str = concat!(
+    "SELECT c.oid::int8, CASE WHEN relkind <> 'i' THEN json_build_array(nspname, relname) END, relfilenode::int8, reads
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, LATERAL (SELECT",
+    reads!(),
+    ") r (reads) WHERE c.oid >= 16384 AND relpersistence <> 't'
+      AND (relkind IN ('r', 'p', 'm', 'v', 'f', 'S') OR relkind = 'i' AND reads > 0)"
+);
+
+/// Each lock that we hold, with the table if it is on an index. An index that we have made is left out,
+/// since nobody else sees it. The condition for that follows.
+const HELD: &str = concat!(
+    "SELECT relation::int8, (SELECT indrelid::int8 FROM pg_index WHERE indexrelid = relation), mode,
+      relfilenode::int8, coalesce(",
+    reads!(),
+    ", 0) FROM pg_locks LEFT JOIN LATERAL (SELECT * FROM pg_class WHERE oid = relation LIMIT 1) c ON true
+    WHERE pid = pg_backend_pid() AND locktype = 'relation' AND granted AND relation >= 16384
+      AND NOT EXISTS (SELECT FROM pg_index WHERE indexrelid = relation AND "
+);
+
+/// From the weakest to the strongest.
+const MODES: [&str; 8] = [
+    "AccessShareLock",
+    "RowShareLock",
+    "RowExclusiveLock",
+    "ShareUpdateExclusiveLock",
+    "ShareLock",
+    "ShareRowExclusiveLock",
+    "ExclusiveLock",
+    "AccessExclusiveLock",
+];
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Step {
+    pub duration_ms: u64,
+    /// All that the transaction holds after this statement, the strongest first.
+    pub locks: Vec<Lock>,
+    pub rewrote: Vec<String>,
+    pub scanned: Vec<String>,
+    /// How many more of those there are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub more: Option<usize>,
+    #[serde(skip)]
+    pub tag: String,
+    /// A table that it has scanned or rewritten under a lock that blocks others.
+    #[serde(skip)]
+    pub held_up: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Lock {
+    pub schema: String,
+    pub table: String,
+    pub mode: &'static str,
+    pub blocks: &'static str,
+}
+
+impl Lock {
+    pub fn is_blocking(&self) -> bool {
+        self.blocks != blocks(0)
+    }
+}
+
+fn blocks(mode: usize) -> &'static str {
+    match mode {
+        ..4 => "nothing",
+        4..7 => "writes",
+        _ => "reads and writes",
+    }
+}
+
+#[derive(Deserialize)]
+struct Held {
+    oid: u32,
+    table: Option<u32>,
+    mode: String,
+    /// `None` once it is dropped.
+    file: Option<u32>,
+    reads: u64,
+}
+
+/// What was there before the write, and how it stood after the last step.
+#[derive(Default)]
+pub struct Meter {
+    names: HashMap<u32, TableName>,
+    files: HashMap<u32, u32>,
+    reads: HashMap<u32, u64>,
+    started: f64,
+    pub steps: Vec<Step>,
+}
+
+impl Meter {
+    pub fn queue_start(exchange: &mut Exchange) {
+        queue_pinned(exchange.outbox(), BEFORE, &[]);
+    }
+
+    pub async fn read_start(exchange: &mut Exchange<'_>) -> Result<Self, Fault> {
+        let mut meter = Self::default();
+        for (oid, name, file, reads) in exchange.records::<(_, Option<_>, _, _)>().await? {
+            meter.names.extend(name.map(|name| (oid, name)));
+            meter.files.insert(oid, file);
+            meter.reads.insert(oid, reads);
+        }
+        Ok(meter)
+    }
+
+    pub fn queue_before(exchange: &mut Exchange) {
+        ask(exchange.outbox(), CLOCK, &[]);
+    }
+
+    pub fn queue_after(exchange: &mut Exchange) {
+        ask(exchange.outbox(), CLOCK, &[]);
+        queue_pinned(exchange.outbox(), &[HELD, IS_OURS, ")"].concat(), &[]);
+    }
+
+    pub async fn read_before(&mut self, exchange: &mut Exchange<'_>) -> Result<(), Fault> {
+        (self.started,) = exchange.record().await?;
+        Ok(())
+    }
+
+    pub async fn read_after(
+        &mut self,
+        exchange: &mut Exchange<'_>,
+        tag: &str,
+    ) -> Result<(), Fault> {
+        let (ended,): (f64,) = exchange.record().await?;
+        let step = self.step(exchange.records().await?, tag, ended - self.started);
+        self.steps.push(step);
+        Ok(())
+    }
+
+    /// Tables go by the names that others still know them under. One that the write has made holds
+    /// nobody up, and is left out.
+    fn step(&mut self, held: Vec<Held>, tag: &str, seconds: f64) -> Step {
+        let (mut modes, mut rewrote, mut scanned) =
+            (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+        for Held { oid, table, mode, file, reads } in held {
+            let Some(name) = self.names.get(&table.unwrap_or(oid)) else { continue };
+            let Some(mode) = MODES.iter().position(|known| *known == mode) else { continue };
+            // Every query of a table opens its indexes, so a lock on one holds the table up as well.
+            let strongest = modes.entry(name).or_insert(mode);
+            *strongest = mode.max(*strongest);
+            if self.reads.insert(oid, reads).unwrap_or(0) < reads {
+                scanned.insert(name);
+            }
+            if let Some(file) = file.filter(|_| table.is_none())
+                && self.files.insert(oid, file) != Some(file)
+            {
+                rewrote.insert(name);
+            }
+        }
+        let is_blocked =
+            |name: &&&TableName| modes.get(*name).is_some_and(|&mode| blocks(mode) != blocks(0));
+        let held_up = rewrote.iter().chain(&scanned).find(is_blocked).map(ToString::to_string);
+        let more = [modes.len(), rewrote.len(), scanned.len()]
+            .map(|it| it.saturating_sub(MOST_LISTED))
+            .iter()
+            .sum();
+        let mut modes = Vec::from_iter(modes);
+        modes.sort_by_key(|(_, mode)| std::cmp::Reverse(*mode));
+        let lock = |(name, mode): (&TableName, usize)| {
+            let TableName { schema, table } = name.clone();
+            Lock { schema, table, mode: MODES[mode], blocks: blocks(mode) }
+        };
+        let listed = |names: BTreeSet<&TableName>| {
+            names.iter().take(MOST_LISTED).map(ToString::to_string).collect()
+        };
+        Step {
+            duration_ms: (seconds * 1000.0).round() as u64,
+            locks: modes.into_iter().take(MOST_LISTED).map(lock).collect(),
+            rewrote: listed(rewrote),
+            scanned: listed(scanned),
+            more: (more > 0).then_some(more),
+            tag: tag.into(),
+            held_up,
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! The big jobs: migrations, maintenance, bulk changes and exports.
+
+mod bulk;
+mod exports;
+mod live;
+mod maintenance;
+mod migrations;
+mod progress;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Client, Outcome};
+
+fn statements(statements: &[&str]) -> Value {
+    json!({"statements": Vec::from_iter(statements.iter().map(|sql| json!({"sql": sql})))})
+}
+
+#[track_caller]
+fn migrate(client: &Client, sql: &[&str]) -> Outcome {
+    client.call("migrate", statements(sql))
+}
