@@ -1,6 +1,7 @@
 //! What a tool answers when it fails.
 
 use std::fmt;
+use std::ops::{Deref, DerefMut};
 
 use adaptive_pg_wire::SqlState;
 
@@ -29,8 +30,13 @@ impl Category {
     }
 }
 
+/// Nearly every function can return one, so it is a pointer. Copying its parts at each `?` would take
+/// a good share of the binary.
 #[derive(Clone, Debug)]
-pub struct ToolError {
+pub struct ToolError(Box<Parts>);
+
+#[derive(Clone, Debug)]
+pub struct Parts {
     pub category: Category,
     /// What happened and what to change.
     pub message: String,
@@ -45,10 +51,28 @@ pub struct ToolError {
     pub for_strangers: Option<&'static str>,
 }
 
+impl Deref for ToolError {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+impl DerefMut for ToolError {
+    fn deref_mut(&mut self) -> &mut Parts {
+        &mut self.0
+    }
+}
+
 impl ToolError {
     pub fn new(category: Category, message: impl Into<String>) -> Self {
-        let (message, sqlstate) = (message.into(), SqlState::default());
-        Self {
+        Self::of(category, message.into())
+    }
+
+    fn of(category: Category, message: String) -> Self {
+        let sqlstate = SqlState::default();
+        Self(Box::new(Parts {
             category,
             message,
             sqlstate,
@@ -56,7 +80,17 @@ impl ToolError {
             is_unapplied: false,
             refusal: None,
             for_strangers: None,
-        }
+        }))
+    }
+
+    pub fn with(mut self, change: impl FnOnce(&mut Parts)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    /// Puts the name of what it is about before the message.
+    pub fn about(self, subject: &str) -> Self {
+        self.with(|it| it.message = format!("{subject}: {}", it.message))
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -64,7 +98,7 @@ impl ToolError {
     }
 
     pub fn refused(refusal: Refusal, message: impl Into<String>) -> Self {
-        Self { refusal: Some(refusal), ..Self::new(Category::QueryRejected, message) }
+        Self::new(Category::QueryRejected, message).with(|it| it.refusal = Some(refusal))
     }
 
     pub fn connection(message: impl Into<String>) -> Self {
@@ -74,7 +108,7 @@ impl ToolError {
     /// No connection came about, for a reason that may name the host, the port and the login.
     pub fn unreachable(why: impl Into<String>) -> Self {
         let for_strangers = Some("the database is down, or does not let the server in");
-        Self { for_strangers, ..Self::connection(why) }
+        Self::connection(why).with(|it| it.for_strangers = for_strangers)
     }
 
     /// The detail goes to the log, never to the caller.
@@ -84,11 +118,12 @@ impl ToolError {
 
     /// Appends a sentence.
     pub fn and(self, sentence: &str) -> Self {
-        Self { message: format!("{}{} {sentence}", self.message, self.stop()), ..self }
+        let stop = self.stop();
+        self.with(|it| it.message.extend([stop, " ", sentence]))
     }
 
     pub fn unapplied(self) -> Self {
-        Self { is_unapplied: true, ..self }
+        self.with(|it| it.is_unapplied = true)
     }
 
     /// Postgres's messages end without one.

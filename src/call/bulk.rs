@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::base::error::{Category, Result, ToolError};
+use crate::base::error::{Category, Result};
 use crate::base::limits::Limits;
 use crate::base::refusal::Refusal;
 use crate::call::approval::Approved;
@@ -22,7 +22,7 @@ const LARGEST_BATCH: u64 = 20_000;
 /// As many as one record holds.
 const LARGEST_RECORDED_BATCH: u64 = 2000;
 /// How long a batch should hold its rows, besides the time of its round trips.
-const TIME_OF_A_BATCH: Duration = Duration::from_millis(40);
+const TIME_OF_A_BATCH: Duration = Duration::from_millis(60);
 
 /// A batch that waits for one row keeps all its others locked, so it gives up soon and is tried again
 /// with fewer. A single row may wait. Compiling would take longer than a batch does.
@@ -137,11 +137,8 @@ pub async fn run(
             return Err(error.and(&format!("That was one batch. Before it, {so_far}.")));
         }
         let why = match error.category {
-            Category::InternalError => "the server failed.".into(),
-            _ => error
-                .for_strangers
-                .filter(|_| request.origin.is_some())
-                .map_or(error.message, String::from),
+            Category::InternalError => "the server failed.",
+            _ => error.for_strangers.filter(|_| request.origin.is_some()).unwrap_or(&error.message),
         };
         remarks.push(format!(
             "The job has stopped early: {so_far}, and the rest are untouched. To go on, repeat the call with \
@@ -196,11 +193,11 @@ impl Run<'_> {
         };
         let may_fit = can_shrink && self.irreversible.is_none();
         let (settled, trial) = match trial::run(request, context, &step).await {
-            Err(ToolError { refusal: Some(Refusal::LockTimeout), .. }) if can_shrink => {
+            Err(error) if error.refusal == Some(Refusal::LockTimeout) && can_shrink => {
                 pace.shrink(batch.len());
                 return Ok(());
             }
-            Err(ToolError { refusal: Some(Refusal::Irreversible), .. }) if may_fit => {
+            Err(error) if error.refusal == Some(Refusal::Irreversible) && may_fit => {
                 pace.shrink(batch.len());
                 pace.most = pace.rows;
                 return Ok(());

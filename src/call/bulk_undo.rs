@@ -1,7 +1,7 @@
 //! Takes a bulk change back, batch by batch from its last. One transaction would hold the long lock that
 //! the change has avoided. So every batch is first tried and rolled back, and only then is any committed.
 
-use crate::base::error::{Category, Result, ToolError};
+use crate::base::error::{Category, Result};
 use crate::call::approval::Approved;
 use crate::call::audit::Record;
 use crate::call::commit::Filing;
@@ -56,11 +56,12 @@ pub async fn run(
             let done = done.as_mut().expect("a batch has committed");
             record.note(&done.effect);
             if matches!(error.category, Category::ConnectionFailed | Category::InternalError) {
-                return Err(ToolError { is_unapplied: false, ..error }
+                return Err(error
+                    .with(|it| it.is_unapplied = false)
                     .and(&format!("Before that, {so_far}.")));
             }
             record.entry.reason = error.refusal;
-            let why = error.message;
+            let why = &error.message;
             done.effect.remarks.push(format!("The undo has stopped early: {so_far}. Repeat the call for the rest. The cause: {why}"));
             break;
         }

@@ -22,7 +22,7 @@ pub enum Fault {
     Server(Box<ServerError>),
     /// Postgres ended the session.
     Terminated(Box<ServerError>),
-    Broken(wire::Error),
+    Broken(Box<wire::Error>),
     Cancelled,
     TimedOut,
     /// No reply came, and Postgres was not running the statement either.
@@ -46,7 +46,9 @@ impl Fault {
     /// Postgres's own farewell, or the reset of a link that had forgotten the connection.
     pub fn was_unread(&self) -> bool {
         match self {
-            Self::Broken(wire::Error::Io(error)) => error.kind() == ErrorKind::ConnectionReset,
+            Self::Broken(error) => {
+                matches!(&**error, wire::Error::Io(error) if error.kind() == ErrorKind::ConnectionReset)
+            }
             fault => matches!(fault, Self::Terminated(_)),
         }
     }
@@ -85,7 +87,7 @@ impl From<wire::Error> for Fault {
     fn from(error: wire::Error) -> Self {
         match error {
             wire::Error::Unsendable(why) => Self::Refused(ToolError::invalid(why)),
-            error => Self::Broken(error),
+            error => Self::Broken(Box::new(error)),
         }
     }
 }

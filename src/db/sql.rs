@@ -1,5 +1,7 @@
 //! Statements. Generated ones grow only from literals, quoted identifiers and bound values.
 
+use std::fmt::{Display, Write};
+
 use crate::base::decimal::Decimal;
 use crate::base::error::{Result, ToolError};
 use crate::base::json::{Json, Kind};
@@ -60,8 +62,15 @@ impl Param {
     }
 
     /// A one-dimensional array.
-    pub fn array(items: impl IntoIterator<Item = impl ToString>) -> Self {
-        Self::Text(braced(items.into_iter().map(|item| element(&item.to_string())).collect(), ','))
+    pub fn array(items: impl IntoIterator<Item = impl Display>) -> Self {
+        let (mut text, mut item_text) = (String::from("{"), String::new());
+        for item in items {
+            item_text.clear();
+            let _ = write!(item_text, "{item}");
+            append_element(&item_text, &mut text);
+            text.push(',');
+        }
+        Self::Text(text.trim_end_matches(',').to_owned() + "}")
     }
 }
 
@@ -109,7 +118,18 @@ pub(in crate::db) fn whole_number(text: &str) -> Option<String> {
 }
 
 fn element(text: &str) -> String {
-    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
+    let mut element = String::new();
+    append_element(text, &mut element);
+    element
+}
+
+fn append_element(text: &str, out: &mut String) {
+    out.push('"');
+    match text.bytes().any(|byte| matches!(byte, b'"' | b'\\')) {
+        true => out.push_str(&text.replace('\\', "\\\\").replace('"', "\\\"")),
+        false => out.push_str(text),
+    }
+    out.push('"');
 }
 
 fn braced(elements: Vec<String>, delimiter: char) -> String {

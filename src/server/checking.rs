@@ -97,13 +97,11 @@ impl Checker {
                 Refusal::StartCheck,
                 "a start check of the catalog failed. The log has the detail.",
             )),
-            Some(refusal) => Err(ToolError {
-                for_strangers: Some("a start check of the database failed"),
-                ..ToolError::refused(
-                    Refusal::StartCheck,
-                    format!("a start check failed: {refusal}"),
-                )
-            }),
+            Some(refusal) => Err(ToolError::refused(
+                Refusal::StartCheck,
+                format!("a start check failed: {refusal}"),
+            )
+            .with(|it| it.for_strangers = Some("a start check of the database failed"))),
             None => Ok(verified),
         }
     }

@@ -54,9 +54,7 @@ impl<'a> Arguments<'a> {
         key: &str,
         read: impl FnOnce(Json<'a>) -> Result<T>,
     ) -> Result<Option<T>> {
-        let name =
-            |error: ToolError| ToolError { message: format!("{key}: {}", error.message), ..error };
-        self.get(key).map(read).transpose().map_err(name)
+        self.get(key).map(read).transpose().map_err(|error| error.about(key))
     }
 
     pub fn required<T>(&self, key: &str, read: impl FnOnce(Json<'a>) -> Result<T>) -> Result<T> {

@@ -5,7 +5,6 @@ use std::convert::Infallible;
 use adaptive_pg_wire::Message;
 use tokio::time::timeout;
 
-use crate::base::error::ToolError;
 use crate::base::refusal::Refusal;
 use crate::db::deadline::GRACE;
 use crate::db::fault::Fault;
@@ -22,7 +21,7 @@ pub async fn end<T>(mut exchange: Exchange<'_>, outcome: Result<T, Fault>) -> Re
     let patience = match outcome {
         Err(Fault::Broken(_) | Fault::Terminated(_)) => return outcome,
         Err(Fault::Cancelled | Fault::TimedOut) => MOMENT,
-        Err(Fault::Refused(ToolError { refusal: Some(Refusal::Blocking), .. })) => MOMENT,
+        Err(Fault::Refused(ref error)) if error.refusal == Some(Refusal::Blocking) => MOMENT,
         _ if exchange.is_running => MOMENT,
         _ => exchange.terms.deadline.left().min(4 * GRACE) + GRACE,
     };

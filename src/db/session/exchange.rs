@@ -19,7 +19,7 @@ use crate::db::rows::types::LOOKUP;
 use crate::db::session::terms::Terms;
 use crate::db::sql::Sql;
 
-const UNEXPECTED: Fault = Fault::Broken(wire::Error::Protocol("a reply is out of order"));
+const UNEXPECTED: wire::Error = wire::Error::Protocol("a reply is out of order");
 
 /// What to do with rows past the caps.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -174,7 +174,7 @@ impl<'a> Exchange<'a> {
                     return Err(Fault::refused(Refusal::Copy, COPY));
                 }
                 Message::ErrorResponse(error) => return Err(raised(error)),
-                _ => return Err(UNEXPECTED),
+                _ => return Err(UNEXPECTED.into()),
             }
         }
     }
@@ -209,7 +209,7 @@ impl<'a> Exchange<'a> {
     }
 
     pub async fn record<T: DeserializeOwned>(&mut self) -> Result<T, Fault> {
-        self.records().await?.pop().ok_or(UNEXPECTED)
+        Ok(self.records().await?.pop().ok_or(UNEXPECTED)?)
     }
 
     /// Asks for the types of a statement's parameters. It is parsed, and not run.

@@ -79,7 +79,8 @@ impl<'a> Terms<'a> {
                 if is_hidden && quotes_row(&error) {
                     error.detail.clear();
                 }
-                ToolError { sqlstate: error.code, position: error.position, ..self.sort(&error) }
+                self.sort(&error)
+                    .with(|it| (it.sqlstate, it.position) = (error.code, error.position))
             }
             Fault::Terminated(error) => {
                 ToolError::connection(format!("Postgres terminated the connection: {error}"))

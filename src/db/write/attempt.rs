@@ -102,8 +102,10 @@ impl Attempt<'_> {
         progress.statement = Some(0);
         let (mut screened, locates) = (Vec::new(), self.extends && self.options.captures);
         match self.write.intent {
-            Intent::Rows => screened = screen(exchange, statements, locates, progress).await?,
-            Intent::Structure | Intent::Migration => {
+            Intent::Rows if self.write.locator.is_none() => {
+                screened = screen(exchange, statements, locates, progress).await?
+            }
+            Intent::Rows | Intent::Structure | Intent::Migration => {
                 Sequences::queue_list(exchange);
                 exchange.opened().await?;
                 progress.sequences = Sequences::read_list(exchange).await?;
@@ -118,9 +120,9 @@ impl Attempt<'_> {
             let mut extended = Vec::new();
             if let (Intent::Table { has_returning }, true) = (self.write.intent, self.extends) {
                 extended.push(brake::fitted(sql, has_returning, exchange.terms.limits.write_rows));
-                if let Some(locator) = self.write.locator.as_ref().filter(|_| locates) {
-                    extended.push(locator.fitted(&extended[0], true));
-                }
+            }
+            if let Some(locator) = self.write.locator.as_ref().filter(|_| locates) {
+                extended.push(locator.fitted(extended.last().unwrap_or(sql), !extended.is_empty()));
             }
             // A later statement of a migration may use a table that is not there yet.
             let bound = if screened.is_empty() {

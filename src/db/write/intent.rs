@@ -31,7 +31,8 @@ pub struct Write {
     /// A check of ours that runs just before the first statement. If it returns a row, the write is
     /// refused with that row's text.
     pub objection: Option<Sql>,
-    /// For a table tool's statement, where reading its rows back cannot change what it does.
+    /// For a lone statement that is known to be a plain write, where reading its rows back cannot change
+    /// what it does. Such a statement is not screened.
     pub locator: Option<Locator>,
 }
 

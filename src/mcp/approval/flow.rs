@@ -86,7 +86,7 @@ impl Approvals {
             (Revision::Modern, false) => {
                 let data = json!({"requiredCapabilities": {"elicitation": {"form": {}}}});
                 let refusal =
-                    RpcError::new(MISSING_CAPABILITY, cannot_ask().message).malformed().data(data);
+                    RpcError::new(MISSING_CAPABILITY, &cannot_ask().message).malformed().data(data);
                 Ok(Ending::Refused(cannot_ask(), refusal))
             }
             _ => {

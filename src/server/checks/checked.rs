@@ -46,7 +46,7 @@ impl Checked {
         what: &str,
         error: ToolError,
     ) {
-        let why = error.message;
+        let why = &error.message;
         match error.category {
             Category::ConnectionFailed => self.unreachable.push(format!("{subject}: {why}")),
             _ => self.findings.push(refusal(format!("{subject}: {what}: {why}"))),

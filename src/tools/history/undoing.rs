@@ -161,7 +161,7 @@ pub fn without_values(error: ToolError) -> ToolError {
     let said = error.message.split(". Detail: ").next().and_then(|text| text.split(": \"").next());
     let said = said.unwrap_or_default();
     let message = format!("cannot undo, since Postgres refuses to put the rows back: {said}.");
-    ToolError { message, ..error }
+    error.with(|it| it.message = message)
 }
 
 fn names(name: &str, table: &Captured) -> bool {

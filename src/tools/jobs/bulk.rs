@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use crate::base::error::{Result, ToolError};
 use crate::base::random;
 use crate::base::refusal::Refusal;
-use crate::db::{Budget, Ident, Intent, Keys, Param, Rows, Sql, Target, Write};
+use crate::db::{Budget, Ident, Intent, Keys, Locator, Param, Rows, Sql, Target, Write};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::sql::statement;
@@ -17,6 +17,11 @@ const MOST_BYTES_OF_KEYS: usize = 1 << 30;
 /// What a batch fails with if a row's key has changed.
 const MARK: &str = "apm_key";
 
+/// Whether a trigger or a generated column of the table `$1` could change a key that `set` leaves alone.
+const MAY_MOVE_KEY: &str = "SELECT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = t AND tgtype & 19 = 19)
+      OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = t AND attgenerated <> '' AND attname = ANY ($2::name[]))
+    FROM (SELECT $1::oid UNION SELECT relid::oid FROM pg_partition_tree($1::oid)) family (t)";
+
 pub struct Bulk {
     pub oid: u32,
     /// With its schema, and without. These and the key's columns are quoted.
@@ -25,6 +30,8 @@ pub struct Bulk {
     key: Vec<String>,
     condition: String,
     set: Option<String>,
+    /// `None` where a rule could redirect the statement, or where it has to check that no key changes.
+    locator: Option<Locator>,
 }
 
 /// The rows that matched, in the order of their keys. Each has its `xmin`, which tells whether it has
@@ -63,20 +70,27 @@ impl Bulk {
                  whole and that no other inherits from. This table is not such a one.",
             ));
         };
+        let (oid, alias) = (table.facts.oid, table.names()[1]);
+        let question =
+            Sql::with(MAY_MOVE_KEY, [Param::Text(oid.to_string()), Param::array(&key.columns)]);
+        let may_move_key =
+            set.is_some() && target.fetch::<(bool,)>(question).await?.contains(&(true,));
         let key = key
             .columns
             .iter()
-            .map(|column| Ok(Ident::new(column.clone())?.quoted()))
-            .collect::<Result<_>>()?;
-        let (oid, alias) = (table.facts.oid, table.names()[1].quoted());
-        let bulk = Self { oid, table: table.quoted(), alias, key, condition, set };
+            .map(|column| Ident::new(column.clone()))
+            .collect::<Result<Vec<_>>>()?;
+        let locator = (table.facts.is_ordinary && !may_move_key)
+            .then(|| Locator { alias: alias.clone(), key: key.clone() });
+        let (alias, key) = (alias.quoted(), key.iter().map(Ident::quoted).collect());
+        let bulk = Self { oid, table: table.quoted(), alias, key, condition, set, locator };
         let parse = async |name: &str, text: String| match target.parameter_types(&text).await {
             Ok(types) if types.is_empty() => Ok(()),
             Ok(_) => Err(ToolError::invalid(format!(
                 "{name}: there are no params, so write each value in."
             ))),
             Err(error) => {
-                let error = ToolError { message: format!("{name}: {}", error.message), ..error };
+                let error = error.about(name);
                 Err(statement::advise(context, &[Sql::free(text, Vec::new())], error).await)
             }
         };
@@ -204,16 +218,13 @@ impl Bulk {
             self.opening(),
             if self.set.is_some() { "FROM" } else { "USING" },
         );
-        if self.set.is_some() {
-            // A trigger or a generated column can change a key that `set` leaves alone.
+        if self.set.is_some() && self.locator.is_none() {
             text += &format!(
                 " RETURNING CASE WHEN ({key}) <> ({found}) THEN pg_catalog.concat('{MARK}', pg_catalog.random())::pg_catalog.int4 END"
             );
         }
-        Write::new(
-            vec![Sql::free(text, batch.columns.iter().map(Param::array).collect())],
-            Intent::Rows,
-        )
+        let statement = Sql::free(text, batch.columns.iter().map(Param::array).collect());
+        Write { locator: self.locator.clone(), ..Write::new(vec![statement], Intent::Rows) }
     }
 }
 

@@ -320,7 +320,7 @@ async fn rehearse(
             let message = message
                 .map_or(&*error.message, |(_, rest)| rest)
                 .replace(&copy, table.names()[1].as_str());
-            ToolError { message, ..error }
+            error.with(|it| it.message = message)
         })?;
     let rows = serde_json::from_slice::<[(String, _); 1]>(&settled.end().await.rows.into_json());
     let [(name, code)] =
