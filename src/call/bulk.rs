@@ -63,6 +63,8 @@ struct Run<'r> {
     pace: Pace,
     irreversible: Option<&'static str>,
     skipped: u64,
+    /// The ids of the batches whose triggers or cascades have changed other rows.
+    own: Vec<String>,
     ended: Option<Ended>,
 }
 
@@ -84,7 +86,10 @@ pub async fn run(
     let start = resuming::start(&planning, &first, &bulk, &request.arguments).await?;
     let total = bulk.count(&start.found);
     let (done_before, note) = (start.place.done.min(total), start.note);
-    trial::meets(expected, total - done_before)?;
+    // A call that goes on repeats the first one, whose expect_rows has been met and was about all rows.
+    if request.arguments.get("cursor").is_none() {
+        trial::meets(expected, total)?;
+    }
     let irreversible = match () {
         () if !context.shelf.is_folder() => {
             Some("a bulk change is recorded only in an undo folder")
@@ -111,6 +116,7 @@ pub async fn run(
         pace,
         irreversible,
         skipped: 0,
+        own: Vec::new(),
         ended: None,
     };
     let mut outcome = Ok(());
@@ -142,11 +148,14 @@ pub async fn run(
         };
         remarks.push(format!(
             "The job has stopped early: {so_far}, and the rest are untouched. To go on, repeat the call with \
-             nextCursor as cursor. The cause: {why}"
+             nextCursor as cursor. The cause: {}.", why.trim_end_matches('.')
         ));
         (record.entry.reason, ended.next_cursor) = (error.refusal, Some(place.cursor()));
     }
     remarks.extend(note.map(String::from));
+    if skipped > 0 && aim.commits() {
+        remarks.push(format!("{skipped} of the rows were skipped: by their turn they were gone, as after a cascade, or had been changed and no longer matched."));
+    }
     if !aim.commits() {
         let (matching, tried) = (total - done_before, place.done - done_before);
         remarks.push(format!(
@@ -189,7 +198,7 @@ impl Run<'_> {
             batch_settings: Some(&SETTINGS[..if can_shrink { 2 } else { 1 }]),
             is_shown: self.ended.is_none(),
             irreversible: self.irreversible,
-            ..Step::new(bulk.write(&batch), target)
+            ..Step::new(bulk.write(&batch, &self.own), target)
         };
         let may_fit = can_shrink && self.irreversible.is_none();
         let (settled, trial) = match trial::run(request, context, &step).await {
@@ -221,7 +230,11 @@ impl Run<'_> {
 
         let mut after = place.clone();
         after.done += batch.len();
-        after.touched += settled.effect.all_changes.iter().map(Change::total).sum::<u64>();
+        let touched: u64 = settled.effect.all_changes.iter().map(Change::total).sum();
+        after.touched += touched;
+        let transaction =
+            settled.transaction.as_ref().filter(|_| touched > settled.effect.rows_affected);
+        self.own.extend(transaction.map(|it| it.short_id().to_string()));
         after.range[0] = batch.last_key();
         let table = request.resolved_table.get().unwrap_or_default();
         let filing = (!batch.is_empty()).then(|| Filing {

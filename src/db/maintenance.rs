@@ -17,6 +17,7 @@ use super::session::{ending, notices, opening};
 use super::sql::{Origin, Sql};
 use crate::base::cancel::Cancel;
 use crate::base::error::{Category, Result, ToolError};
+use crate::base::refusal::Refusal;
 use crate::observe::{Event, emit};
 
 /// A command that blocks others waits for its lock only so long, and then lets them through and tries
@@ -27,16 +28,26 @@ const TIME_TO_LOOK: Duration = Duration::from_secs(5);
 /// How long the answer waits for an index to go: after a cancel, and otherwise.
 const TIME_TO_DROP: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
 
+const TOO_LONG: &str = "the command passed job_timeout and was stopped. A concurrent one waits for every older \
+    transaction to end, so look for a long one and call again after it. Otherwise the operator can raise job_timeout.";
+
 /// After a lost connection the command goes on in Postgres, and could yet make its index.
 const STOP: &str = "SELECT pg_terminate_backend(pid, 2000) FROM pg_stat_activity
     WHERE pid = $1 AND state = 'active' AND starts_with($2, query)";
 
 pub struct Maintenance {
     pub commands: Vec<Command>,
-    /// A query for the quoted names of the indexes that a failure has left behind.
-    pub leftovers: Option<Sql>,
-    /// Dropping those is all that the commands were meant to do.
-    pub is_drop: bool,
+    /// A query for the quoted names of the indexes that the commands have left behind.
+    pub leftovers: Option<(Sql, Left)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Left {
+    ByFailure,
+    /// Postgres attaches a partition's older index of the same kind, which leaves ours spare.
+    AlsoBySuccess,
+    /// Dropping them is all that the commands were meant to do.
+    ByFailedDrop,
 }
 
 pub struct Command {
@@ -53,14 +64,36 @@ pub async fn run(terms: Terms<'_>, maintenance: &Maintenance) -> Result<Vec<Stri
         match run_command(terms, command, &mut pid).await {
             Ok(said) => notices.extend(said),
             Err(fault) => {
-                let error = terms.explain(fault);
+                let error = match terms.explain(fault) {
+                    error if error.refusal == Some(Refusal::Timeout) => {
+                        error.with(|it| it.message = TOO_LONG.into())
+                    }
+                    error => error,
+                };
                 return clean_up(terms, maintenance, (pid, &command.sql), error)
                     .await
                     .map(|()| notices);
             }
         }
     }
+    if let Some((leftovers, Left::AlsoBySuccess)) = &maintenance.leftovers {
+        let own = Terms::own(terms.pool, terms.deadline);
+        for (name,) in read::fetch::<(String,)>(own, leftovers.clone()).await? {
+            let dropped = run_command(terms, &drop_command(&name), &mut 0).await;
+            let fate = if dropped.is_ok() {
+                "was dropped again"
+            } else {
+                "is spare: use drop_index on it"
+            };
+            notices.push(format!("The partition had such an index already, so {name} {fate}."));
+        }
+    }
     Ok(notices)
+}
+
+fn drop_command(name: &str) -> Command {
+    let sql = Sql::by_postgres(format!("DROP INDEX CONCURRENTLY IF EXISTS {name}"), Vec::new());
+    Command { sql, blocks: false }
 }
 
 async fn run_command(
@@ -122,7 +155,7 @@ async fn clean_up(
     failed: (i32, &Sql),
     error: ToolError,
 ) -> Result<()> {
-    let Some(leftovers) = &maintenance.leftovers else { return Err(error) };
+    let Some((leftovers, left)) = &maintenance.leftovers else { return Err(error) };
     let has_been_cancelled = matches!(terms.deadline.check(), Err(Fault::Cancelled));
     let deadline = Deadline::start(TIME_TO_LOOK, Cancel::NEVER);
     let own = Terms::own(terms.pool, &deadline);
@@ -148,9 +181,7 @@ async fn clean_up(
             Deadline::start(limits.job_timeout.max(Duration::from_secs(600)), Cancel::NEVER);
         let mut kept = Vec::new();
         for name in names {
-            let sql =
-                Sql::by_postgres(format!("DROP INDEX CONCURRENTLY IF EXISTS {name}"), Vec::new());
-            let (deadline, command) = (deadline.clone(), Command { sql, blocks: false });
+            let (deadline, command) = (deadline.clone(), drop_command(&name));
             let terms = Terms { caller: caller.as_ref(), ..Terms::own(&pool, &deadline) };
             if run_command(terms, &command, &mut 0).await.is_err() {
                 emit(Event::IndexLeft(&name));
@@ -160,7 +191,7 @@ async fn clean_up(
         kept
     });
     Err(match timeout(TIME_TO_DROP[usize::from(!has_been_cancelled)], dropping).await {
-        Ok(Ok(kept)) if kept.is_empty() && maintenance.is_drop => return Ok(()),
+        Ok(Ok(kept)) if kept.is_empty() && *left == Left::ByFailedDrop => return Ok(()),
         Ok(Ok(kept)) if kept.is_empty() => error.and("What it had built is removed, so no invalid index is left."),
         Ok(Ok(kept)) => error.and(&format!("These indexes could not be removed: {}. Use drop_index on them.", kept.join(", "))),
         _ => error.and(&format!(

@@ -22,7 +22,7 @@ pub mod undo;
 mod write;
 
 pub use deadline::Deadline;
-pub use maintenance::{Command, Maintenance};
+pub use maintenance::{Command, Left, Maintenance};
 pub use pipeline::SIGNATURE;
 pub use pool::login::{Login, PasswordCommand};
 pub use pool::{Job, Neighbours, Pool, PoolSettings};

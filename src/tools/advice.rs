@@ -51,10 +51,15 @@ pub fn for_any_tool(refusal: Refusal, toolbox: &Toolbox) -> Option<String> {
             vec![Some(toolbox.offer_job("To update or delete many rows", "execute_bulk"))]
         }
         Refusal::NeedsNoTransaction => {
-            vec![Some(
-                toolbox
-                    .offer_job("To vacuum, or to build or drop an index concurrently", "maintain"),
-            )]
+            vec![
+                Some(
+                    toolbox.offer_job(
+                        "To vacuum, or to build or drop an index concurrently",
+                        "maintain",
+                    ),
+                ),
+                Some("Anything else has to do without CONCURRENTLY.".into()),
+            ]
         }
         Refusal::Copy => vec![Some(toolbox.offer_job("To write rows to a file", "export"))],
         Refusal::Blocking => vec![
@@ -75,16 +80,17 @@ pub fn safer_ways(steps: &[Step], toolbox: &Toolbox) -> Vec<String> {
     let way = |(step, number): (&Step, usize)| {
         let (table, is_rewrite) = (step.held_up.as_ref()?, !step.rewrote.is_empty());
         let way = match step.tag.as_str() {
-            "CREATE INDEX" | "REINDEX" => {
-                toolbox.offer_job("To build an index without blocking", "maintain")
-            }
+            "CREATE INDEX" | "REINDEX" => toolbox.offer_job(
+                "To build an index without blocking, unless it calls a function of your own",
+                "maintain",
+            ),
             "REFRESH MATERIALIZED VIEW" => "With CONCURRENTLY, readers go on meanwhile.".into(),
             "ALTER TABLE" if is_rewrite => format!(
                 "Add a new column without a computed default, fill it, and then rename the columns. {}",
                 toolbox.offer_job("To fill it", "execute_bulk")
             ),
             "ALTER TABLE" => format!(
-                "{CONSTRAINTS} Add a unique or primary key USING INDEX. {}",
+                "{CONSTRAINTS} Add a unique or primary key USING INDEX. {} On a partitioned table, do that for each partition first, and then repeat this statement.",
                 toolbox.offer_job("To build that index first", "maintain")
             ),
             _ => {

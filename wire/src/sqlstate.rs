@@ -12,6 +12,7 @@ impl SqlState {
     pub const FEATURE_NOT_SUPPORTED: Self = Self(*b"0A000");
     pub const INVALID_DATETIME_FORMAT: Self = Self(*b"22007");
     pub const INVALID_TEXT_REPRESENTATION: Self = Self(*b"22P02");
+    pub const FOREIGN_KEY_VIOLATION: Self = Self(*b"23503");
     pub const ACTIVE_SQL_TRANSACTION: Self = Self(*b"25001");
     pub const READ_ONLY_SQL_TRANSACTION: Self = Self(*b"25006");
     pub const IN_FAILED_SQL_TRANSACTION: Self = Self(*b"25P02");

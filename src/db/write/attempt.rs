@@ -1,7 +1,5 @@
 //! One run of a write's statements, from the first question about them to the verdict.
 
-use std::collections::HashSet;
-
 use super::brake;
 use super::capture::Changed;
 use super::counters::REDIRECTS;
@@ -152,9 +150,8 @@ impl Attempt<'_> {
         {
             aftermath = Some(files.compare(exchange, &evidence, &before).await?);
         }
-        let none = (HashSet::new(), Damage::new());
-        let (old, damage) =
-            aftermath.as_ref().map_or((&none.0, &none.1), |it| (&it.old, &it.damage));
+        let (old, no_damage) = (aftermath.as_ref().map(|it| &it.old), Damage::new());
+        let damage = aftermath.as_ref().map_or(&no_damage, |it| &it.damage);
         verdict::stays_within_cap(&evidence, exchange.terms.limits.write_rows, old)?;
         let destroyed = match census.zip(self.first_run_damage.as_ref()) {
             Some((census, expected)) => census.compare(exchange, damage, expected).await?,

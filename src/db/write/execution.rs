@@ -186,15 +186,15 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             None => &binding::values(self.exchange, sql).await?,
         };
         self.list_as_text = self.list_as_text.or(bound.lists_as_text.first().copied());
-        if index > 0 {
-            settle::queue_timeout(self.exchange);
-        }
         let is_measured = self.write.intent.is_structural();
         if is_measured {
             Meter::queue_before(self.exchange);
+        } else if index > 0 {
+            settle::queue_timeout(self.exchange);
         }
         self.exchange.queue(screened.extended.last().unwrap_or(sql), &bound.values, 0)?;
         if is_measured {
+            settle::queue_timeout(self.exchange);
             Meter::queue_after(self.exchange);
         }
         Ok(())

@@ -48,7 +48,7 @@ pub enum Fate {
 
 impl Transaction {
     /// The id as rows bear it, in 32 bits.
-    pub(super) fn short_id(&self) -> u32 {
+    pub fn short_id(&self) -> u32 {
         self.0.as_ref().and_then(|id| id.parse::<u64>().ok()).unwrap_or(0) as u32
     }
 

@@ -79,10 +79,15 @@ fn drops_no_foreign_table_unseen(evidence: &Evidence) -> Result<(), Fault> {
 /// `old` has the tables that were there before, if the structure has changed. DDL may fill the
 /// tables that it makes. A materialized view does not count, since it can be refreshed, and a
 /// temporary table does not, since it ends with the call.
-pub fn stays_within_cap(evidence: &Evidence, cap: u64, old: &HashSet<u32>) -> Result<(), Fault> {
+pub fn stays_within_cap(
+    evidence: &Evidence,
+    cap: u64,
+    old: Option<&HashSet<u32>>,
+) -> Result<(), Fault> {
+    let made =
+        |table: &Touched| !table.is_catalog() && old.is_some_and(|old| !old.contains(&table.oid));
     let is_capped = |table: &&Touched| {
-        table.kind == "table"
-            && (!evidence.intent.is_structural() || table.is_catalog() || old.contains(&table.oid))
+        table.kind == "table" && !(evidence.intent.is_structural() && made(table))
     };
     let rows: u64 = evidence.changed().filter(is_capped).map(Touched::total).sum();
     if rows > cap {
@@ -175,7 +180,8 @@ mod tests {
             ("large objects", Structure, vec![catalog("pg_largeobject_metadata", [11, 0, 0])], Some(WriteRows)),
         ];
         for (name, intent, touched, expected) in cases {
-            let outcome = stays_within_cap(&evidence(intent, "DO", &touched), 10, &[OLD].into());
+            let outcome =
+                stays_within_cap(&evidence(intent, "DO", &touched), 10, Some(&[OLD].into()));
             assert_eq!(reason(outcome), expected, "{name}");
         }
     }

@@ -17,10 +17,12 @@ const MOST_BYTES_OF_KEYS: usize = 1 << 30;
 /// What a batch fails with if a row's key has changed.
 const MARK: &str = "apm_key";
 
-/// Whether a trigger or a generated column of the table `$1` could change a key that `set` leaves alone.
-const MAY_MOVE_KEY: &str = "SELECT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = t AND tgtype & 19 = 19)
-      OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = t AND attgenerated <> '' AND attname = ANY ($2::name[]))
-    FROM (SELECT $1::oid UNION SELECT relid::oid FROM pg_partition_tree($1::oid)) family (t)";
+/// Of the table `$1` and its key `$2`: whether a trigger or a generated column could change a key that `set`
+/// leaves alone, and whether a column is an array or a row, which a list of keys cannot hold.
+const ABOUT_KEY: &str = "SELECT bool_or(EXISTS (SELECT FROM pg_trigger WHERE tgrelid = t AND tgtype & 19 = 19) OR attgenerated <> ''),
+      bool_or(typcategory IN ('A', 'C'))
+    FROM (SELECT $1::oid UNION SELECT relid::oid FROM pg_partition_tree($1::oid)) family (t)
+    JOIN pg_attribute ON attrelid = t AND attname = ANY ($2::name[]) JOIN pg_type y ON y.oid = atttypid";
 
 pub struct Bulk {
     pub oid: u32,
@@ -72,9 +74,16 @@ impl Bulk {
         };
         let (oid, alias) = (table.facts.oid, table.names()[1]);
         let question =
-            Sql::with(MAY_MOVE_KEY, [Param::Text(oid.to_string()), Param::array(&key.columns)]);
-        let may_move_key =
-            set.is_some() && target.fetch::<(bool,)>(question).await?.contains(&(true,));
+            Sql::with(ABOUT_KEY, [Param::Text(oid.to_string()), Param::array(&key.columns)]);
+        let (may_move_key, is_nested) =
+            target.fetch::<(bool, bool)>(question).await?.pop().unwrap_or_default();
+        if is_nested {
+            return Err(ToolError::refused(
+                Refusal::BulkKey,
+                "a bulk change cannot go by a key that holds an array or a row.",
+            ));
+        }
+        let may_move_key = may_move_key && set.is_some();
         let key = key
             .columns
             .iter()
@@ -95,6 +104,7 @@ impl Bulk {
             }
         };
         parse("where", format!("SELECT FROM {} WHERE {}", bulk.table, bulk.condition)).await?;
+        parse("where", format!("SELECT FROM {} WHERE ({}\n)", bulk.table, bulk.condition)).await?;
         if let Some(set) = &bulk.set {
             let update = format!("UPDATE {} SET {set}", bulk.table);
             parse("set", update.clone()).await?;
@@ -193,9 +203,10 @@ impl Bulk {
     }
 
     /// A row that is as it was found is changed without a second look at the condition, which may since
-    /// have come to mean other rows. The range of keys adds nothing, but keeps the planner from scanning
-    /// the whole table for each batch.
-    pub fn write(&self, batch: &Batch) -> Write {
+    /// have come to mean other rows. So is one that a trigger or cascade of the job's `own` transactions
+    /// has changed. The range of keys adds nothing, but keeps the planner from scanning the whole table
+    /// for each batch.
+    pub fn write(&self, batch: &Batch, own: &[String]) -> Write {
         let Self { table, alias, condition, .. } = self;
         let each = |part: &dyn Fn(&String, usize) -> String| {
             Vec::from_iter(self.key.iter().zip(2..).map(|(it, number)| part(it, number))).join(", ")
@@ -214,16 +225,21 @@ impl Bulk {
             each(&|column, number| format!("pg_catalog.unnest({})", array(column, number)));
         let mut text = format!(
             "{}{} ROWS FROM (pg_catalog.unnest($1::pg_catalog.xid[]), {arrays}) \"bulk keys\" (apm_1, {found})
-            WHERE ({key}) = ({found}) AND ({key}) >= ({first}) AND ({key}) <= ({last}) AND ({alias}.xmin = apm_1 OR ({condition}\n))",
+            WHERE ({key}) = ({found}) AND ({key}) >= ({first}) AND ({key}) <= ({last})
+              AND ({alias}.xmin = apm_1 OR {alias}.xmin = ANY (${}::pg_catalog.xid[]) OR ({condition}\n))",
             self.opening(),
             if self.set.is_some() { "FROM" } else { "USING" },
+            batch.columns.len() + 1,
         );
         if self.set.is_some() && self.locator.is_none() {
             text += &format!(
                 " RETURNING CASE WHEN ({key}) <> ({found}) THEN pg_catalog.concat('{MARK}', pg_catalog.random())::pg_catalog.int4 END"
             );
         }
-        let statement = Sql::free(text, batch.columns.iter().map(Param::array).collect());
+        let statement = Sql::free(
+            text,
+            batch.columns.iter().map(Param::array).chain([Param::array(own)]).collect(),
+        );
         Write { locator: self.locator.clone(), ..Write::new(vec![statement], Intent::Rows) }
     }
 }
@@ -245,7 +261,7 @@ impl Batch<'_> {
 fn changes_key() -> ToolError {
     ToolError::refused(
         Refusal::BulkKey,
-        "a bulk change may not change the key by which it finds its rows, and set takes nothing but assignments.",
+        "a bulk change may not change the key by which it finds its rows, and set takes nothing but assignments, with no semicolon.",
     )
 }
 
@@ -261,6 +277,9 @@ pub fn explained(error: ToolError, bulk_rows: u64) -> ToolError {
         )
         .unapplied(),
         _ if error.sqlstate == SqlState::INVALID_TEXT_REPRESENTATION && error.message.contains(MARK) => changes_key().unapplied(),
+        _ if error.sqlstate == SqlState::FOREIGN_KEY_VIOLATION => error.and(
+            "Each batch commits by itself, in the order of the key. So change the rows that refer to others in an earlier job.",
+        ),
         _ => error,
     }
 }

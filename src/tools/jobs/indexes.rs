@@ -9,7 +9,7 @@ use crate::base::limits::Limits;
 use crate::base::random;
 use crate::base::refusal::Refusal;
 use crate::base::text::quoted;
-use crate::db::{Command, Ident, Intent, Maintenance, Options, Param, Sql, Target, Write};
+use crate::db::{Command, Ident, Intent, Left, Maintenance, Options, Param, Sql, Target, Write};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::table::resolved::Table;
@@ -131,6 +131,11 @@ pub async fn plan(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Ma
             )
             .await
         }
+        ("vacuum" | "analyze", None, None) if arguments.get("schema").is_some() => {
+            Err(ToolError::invalid(format!(
+                "{action} takes one table, or with no table and no schema the whole database."
+            )))
+        }
         ("vacuum" | "analyze", table, None) => {
             if let Some(table) = &table
                 && target.fetch::<(bool,)>(Sql::with(MAY_VACUUM, [number(table.facts.oid)])).await?
@@ -145,7 +150,6 @@ pub async fn plan(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Ma
             Ok(Maintenance {
                 commands: vec![command(format!("{words}{table}"), false)],
                 leftovers: None,
-                is_drop: false,
             })
         }
         ("reindex", Some(table), None) => {
@@ -200,8 +204,7 @@ fn drop_index(index: &Index) -> Maintenance {
     let leftovers = Sql::with(LEFT_BY_DROP, [number(index.oid), index.quoted.as_str().into()]);
     Maintenance {
         commands: vec![command(format!("{words} {}", index.quoted), index.is_partitioned)],
-        leftovers: (!index.is_partitioned).then_some(leftovers),
-        is_drop: true,
+        leftovers: (!index.is_partitioned).then_some((leftovers, Left::ByFailedDrop)),
     }
 }
 
@@ -217,8 +220,10 @@ async fn reindex(
     runs_no_foreign_code(code)?;
     Ok(Maintenance {
         commands: vec![command(format!("REINDEX {what}"), false)],
-        leftovers: Some(Sql::with(LEFT_BY_REINDEX, [number(table), Param::Text(invalid)])),
-        is_drop: false,
+        leftovers: Some((
+            Sql::with(LEFT_BY_REINDEX, [number(table), Param::Text(invalid)]),
+            Left::ByFailure,
+        )),
     })
 }
 
@@ -283,8 +288,10 @@ async fn create(
     }
     Ok(Maintenance {
         commands,
-        leftovers: Some(Sql::with(LEFT_BY_CREATE, [oid, Param::array(made)])),
-        is_drop: false,
+        leftovers: Some((
+            Sql::with(LEFT_BY_CREATE, [oid, Param::array(made)]),
+            if is_partitioned { Left::AlsoBySuccess } else { Left::ByFailure },
+        )),
     })
 }
 

@@ -278,7 +278,9 @@ fn unindexed_foreign_keys() {
     let check = || findings(&client, "unindexed_foreign_keys");
     assert_starts(&check(), &["warning: Foreign key k on large", "info: Foreign key k on small"]);
     for finding in check() {
-        db.sql(&finding[finding.find("CREATE INDEX").unwrap()..]);
+        db.sql(
+            finding[finding.find("CREATE INDEX").unwrap()..].split(". maintain").next().unwrap(),
+        );
     }
     assert_starts(&check(), &[]);
     db.sql(&format!("ALTER TABLE fine {}", ["ADD FOREIGN KEY (a, c) REFERENCES p"; 12].join(", ")));

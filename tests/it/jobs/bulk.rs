@@ -211,3 +211,22 @@ fn a_job_that_is_killed_and_resumed_changes_each_row_once_while_others_insert_an
     });
     assert_eq!(db.sql("SELECT count(*) FILTER (WHERE hits <> (id <= 3000)::int), count(*) FILTER (WHERE id > 3000) > 0 FROM t"), "0|t");
 }
+
+#[test]
+fn a_row_that_the_jobs_own_cascade_has_changed_is_not_skipped() {
+    let db = Database::new(
+        "CREATE TABLE t (id int PRIMARY KEY, parent int REFERENCES t ON DELETE SET NULL);
+         INSERT INTO t SELECT i, nullif(greatest(i - 150, 0), 0) FROM generate_series(1, 300) i;
+         CREATE TABLE lists (id int[] PRIMARY KEY)",
+    );
+    let config = Config::new(&db).with_jobs();
+    let (client, call) = (
+        config.serve(),
+        json!({"table": "t", "action": "delete", "where": "id <= 150 OR parent IS NOT NULL"}),
+    );
+    let done = client.call("execute_bulk", &call).ok();
+    assert_eq!((&done["skipped"], db.sql("SELECT count(*) FROM t")), (&json!(0), "0".into()));
+    client
+        .call("execute_bulk", with(call, json!({"table": "lists", "where": "true"})))
+        .error_with("query_rejected", &["holds an array"]);
+}

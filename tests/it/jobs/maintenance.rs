@@ -129,3 +129,14 @@ fn health_advises_calls_that_work() {
     }
     assert_eq!((first.as_array().unwrap().len(), advice()), (2, json!([])));
 }
+
+#[test]
+fn a_partition_that_has_the_index_already_gets_no_second() {
+    let db = Database::new(
+        "SET ROLE :write; CREATE TABLE p (k int, v int) PARTITION BY LIST (k);
+         CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1); CREATE TABLE p2 PARTITION OF p DEFAULT; CREATE INDEX mine ON p1 (v)",
+    );
+    Config::new(&db).serve().call("maintain", create("p", "(v)")).ok();
+    let indexes = "SELECT string_agg(indexname, ' ' ORDER BY indexname) FROM pg_indexes WHERE tablename IN ('p1', 'p2')";
+    assert_eq!(db.sql(indexes), "mine p2_v_idx");
+}

@@ -155,3 +155,13 @@ fn a_change_yields_to_a_waiting_session_or_where_it_cannot_look() {
     let alone = config().set("databases.db.max_connections", 1).serve();
     alone.call("execute_ddl", slow(50.0)).error_with("query_rejected", &["No second connection"]);
 }
+
+#[test]
+fn the_cap_holds_where_no_step_changes_structure() {
+    let db = Database::new(SHOP);
+    let client = Config::new(&db).set("limits.write_rows", 1).serve();
+    client
+        .call("migrate", statements(&["DELETE FROM orders"]))
+        .error_with("query_rejected", &["write_rows"]);
+    assert_eq!(db.sql("SELECT count(*) FROM orders"), "2");
+}

@@ -35,8 +35,8 @@ fn a_statement_stops_at_the_cap_and_ddl_does_not_start() {
         ("execute_batch", batch("DELETE FROM big"), "write_rows", 1102),
         ("execute_sql", sql("CREATE INDEX ON big (tick(id))"), "execute_ddl", 0),
         ("execute_sql", sql("CREATE TABLE made AS SELECT tick(id) FROM big"), "execute_ddl", 0),
-        ("execute_batch", batch("/* */ CREATE INDEX ON big (tick(id))"), "execute_ddl", 0),
-        ("execute_batch", batch("ALTER TABLE big ALTER n TYPE int USING tick(n)"), "execute_ddl", 0),
+        ("execute_batch", batch("/* */ CREATE INDEX ON big (tick(id))"), "migrate", 0),
+        ("execute_batch", batch("ALTER TABLE big ALTER n TYPE int USING tick(n)"), "migrate", 0),
     ];
     each(cases, |(tool, arguments, word, most)| {
         db.sql("SELECT setval('work', 1)");

@@ -136,9 +136,14 @@ fn advice_names_only_tools_that_the_caller_has_and_works() {
     let client = Config::new(&db).serve();
     let two = "CREATE TABLE a (); CREATE TABLE b ()";
     let refused = client.call("execute_ddl", json!({"sql": two}));
-    refused.error_with("query_rejected", &["DO $$ BEGIN …; …; END $$"]);
+    refused.error_with("query_rejected", &["use migrate"]);
     assert!(!refused.text.contains("execute_batch"));
-    client.call("execute_ddl", json!({"sql": format!("DO $$ BEGIN {two}; END $$")})).ok();
+    client
+        .call(
+            "migrate",
+            json!({"statements": Vec::from_iter(two.split(';').map(|sql| json!({"sql": sql})))}),
+        )
+        .ok();
 
     let client =
         Audited::serve(Config::new(&db).caller("tools", json!(["query_sql", "execute_sql"])));
