@@ -37,7 +37,7 @@ static ENDPOINT: LazyLock<Arc<Endpoint>> = LazyLock::new(|| {
             bytes: 1000,
             timeout: Duration::from_secs(30),
             write_rows: 10,
-            drop_rows: None,
+            ..Limits::LEAST
         },
         may_change: Changes::Structure,
         allow_superuser: false,
