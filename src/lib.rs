@@ -15,7 +15,7 @@ pub mod server;
 
 pub mod tools;
 
-mod access;
+pub mod access;
 
 pub mod config;
 

@@ -110,6 +110,10 @@ impl Server {
         sent
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn resident_bytes(&self) -> f64 {
         proc_bytes(&format!("{}/status", self.child.id()), "VmRSS")
     }

@@ -14,12 +14,14 @@ pub struct Client {
     stream: BufReader<TcpStream>,
     session_header: String,
     last_id: u64,
+    pub token: String,
 }
 
 impl Client {
     pub fn connect(port: u16) -> Self {
         let stream = BufReader::new(TcpStream::connect(("127.0.0.1", port)).unwrap());
-        let mut client = Self { stream, session_header: String::new(), last_id: 0 };
+        let mut client =
+            Self { stream, session_header: String::new(), last_id: 0, token: TOKEN.into() };
         client.post("initialize", introduction());
         client
     }
@@ -28,9 +30,10 @@ impl Client {
         self.last_id += 1;
         let body = request(self.last_id, method, params).to_string();
         let message = format!(
-            "POST /mcp HTTP/1.1\r\nhost: 127.0.0.1\r\nauthorization: Bearer {TOKEN}\r\n\
+            "POST /mcp HTTP/1.1\r\nhost: 127.0.0.1\r\nauthorization: Bearer {}\r\n\
              accept: application/json, text/event-stream\r\ncontent-type: application/json\r\n\
              mcp-protocol-version: {REVISION}\r\n{}content-length: {}\r\n\r\n{body}",
+            self.token,
             self.session_header,
             body.len()
         );

@@ -26,10 +26,12 @@ spec:
             - secretRef: { name: connection-strings }
           ports:
             - { name: https, containerPort: 8443 }
-          # The port opens once the start checks have passed.
-          startupProbe: { tcpSocket: { port: https }, periodSeconds: 2, failureThreshold: 60 }
-          readinessProbe: { tcpSocket: { port: https } }
-          livenessProbe: { tcpSocket: { port: https } }
+            - { name: admin, containerPort: 9090 }
+          # The ports open once the start checks have passed.
+          startupProbe: { httpGet: { port: admin, path: /healthz }, periodSeconds: 2, failureThreshold: 60 }
+          livenessProbe: { httpGet: { port: admin, path: /healthz } }
+          # This one asks Postgres.
+          readinessProbe: { httpGet: { port: admin, path: /readyz }, timeoutSeconds: 5 }
           lifecycle:
             # Serves on until the Service has stopped sending requests.
             preStop: { sleep: { seconds: 5 } }
@@ -41,7 +43,7 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: { drop: [ALL] }
           volumeMounts:
-            # No subPath: a renewed certificate would never arrive.
+            # No subPath: a changed file or a renewed certificate would never arrive.
             - { name: config, mountPath: /etc/adaptive-pg-mcp, readOnly: true }
       volumes:
         - name: config

@@ -8,7 +8,8 @@ resources:
   - deployment.yaml
   - service.yaml
   - ../catalog
-# A generated name ends in a hash of the files, so that a change rolls the pods.
+# The name stays the same, so that a change reaches the running pods, which reload.
+generatorOptions: { disableNameSuffixHash: true }
 configMapGenerator:
   - name: config
     files: [server.yaml, access.yaml]

@@ -1,4 +1,4 @@
-//! The principals of one snapshot, and the tokens by which they are known.
+//! The callers of one snapshot, and the tokens by which they are known.
 
 use std::sync::Arc;
 
@@ -6,11 +6,16 @@ use adaptive_pg_wire::Secret;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use super::grants::Grants;
-use super::principal::{Principal, Represents};
+use super::credential::{Credential, Shown};
+use super::denial::Denial;
+use super::grants::{Grants, Role};
+use super::oidc::Issuer;
+use super::principal::Principal;
 use super::quota::Quotas;
-use crate::base::names::PrincipalId;
-use crate::config::{Mode, TokenHash};
+use crate::base::calendar;
+use crate::base::names::Settings;
+use crate::base::refusal::Refusal;
+use crate::config::{Config, ContextSource, Mode, Proof, TokenHash};
 
 /// The one tool of a gateway's listing token.
 const LISTING_TOOL: &str = "list_databases";
@@ -20,72 +25,151 @@ pub fn hash(token: &Secret) -> TokenHash {
 }
 
 pub struct Access {
-    known: Vec<Known>,
-}
-
-struct Known {
-    principal: Arc<Principal>,
-    /// Empty only for the principal of [`Mode::Local`].
-    tokens: Vec<TokenHash>,
+    /// In the order of access.yaml.
+    callers: Vec<Arc<Grants>>,
+    /// Each with the index of its caller.
+    tokens: Vec<(TokenHash, usize)>,
+    pub issuer: Option<Arc<Issuer>>,
+    /// The headers that any caller's context is taken from.
+    pub headers: Vec<String>,
+    quotas: Arc<Quotas>,
 }
 
 impl Access {
-    pub fn new(mode: &Mode, quotas: &Quotas) -> Self {
-        let known = |principal, tokens: &[TokenHash]| Known {
-            principal: Arc::new(principal),
-            tokens: tokens.to_vec(),
-        };
-        let known = match mode {
+    /// An issuer whose settings are the same as `before` keeps its keys.
+    pub fn new(config: &Config, quotas: Arc<Quotas>, before: Option<&Self>) -> Self {
+        let issuer = config.site.oidc.as_ref().map(|settings| {
+            let known =
+                before.and_then(|it| it.issuer.clone()).filter(|it| it.settings == *settings);
+            known.unwrap_or_else(|| Issuer::new(settings.clone()))
+        });
+        let mut access =
+            Self { callers: Vec::new(), tokens: Vec::new(), issuer, headers: Vec::new(), quotas };
+        match &config.mode {
             &Mode::Local { approve_writes } => {
-                let mut local = Principal::new("local", Represents::OneAgent, Grants::ALL, quotas);
-                local.approve_writes = approve_writes;
-                vec![known(local, &[])]
+                access.add("local", Role::Local { approve_writes }, &[])
             }
-            Mode::Standalone { callers } => callers
-                .iter()
-                .map(|caller| known(Principal::configured(caller, quotas), &[caller.token]))
-                .collect(),
+            Mode::Standalone { callers } => {
+                for caller in callers {
+                    let token =
+                        if let Proof::Token(token) = caller.proof { Some(token) } else { None };
+                    access.add(
+                        &caller.name,
+                        Role::Configured(Box::new(caller.clone()), config.limits),
+                        token.as_slice(),
+                    );
+                    for (_, source) in &caller.context {
+                        if let ContextSource::Header(name) = source
+                            && !access.headers.contains(name)
+                        {
+                            access.headers.push(name.clone());
+                        }
+                    }
+                }
+            }
             Mode::Straza { gateway_tokens, listing_tokens } => {
-                let listing = Grants { tools: Some(vec![LISTING_TOOL.into()]), ..Grants::ALL };
-                [
-                    ("straza", Grants::ALL, gateway_tokens),
-                    ("straza-listing", listing, listing_tokens),
-                ]
-                .into_iter()
-                .filter(|(_, _, tokens)| !tokens.is_empty())
-                .map(|(name, grants, tokens)| {
-                    known(Principal::new(name, Represents::Gateway, grants, quotas), tokens)
-                })
-                .collect()
+                access.add("straza", Role::Gateway { only_tool: None }, gateway_tokens);
+                if !listing_tokens.is_empty() {
+                    access.add(
+                        "straza-listing",
+                        Role::Gateway { only_tool: Some(LISTING_TOOL) },
+                        listing_tokens,
+                    );
+                }
             }
+        }
+        access
+    }
+
+    fn add(&mut self, name: &str, role: Role, tokens: &[TokenHash]) {
+        self.tokens.extend(tokens.iter().map(|&token| (token, self.callers.len())));
+        self.callers.push(Arc::new(Grants { name: name.into(), role }));
+    }
+
+    /// Whether more than one caller or person may use the database.
+    pub fn is_shared(&self, database: &str) -> bool {
+        let users = self.callers.iter().filter(|grants| grants.has_database(database));
+        let signs_in = |grants: &Arc<Grants>| {
+            matches!(grants.entry().map(|it| &it.proof), Some(Proof::SignIn { .. }))
         };
-        Self { known }
-    }
-
-    pub fn principals(&self) -> impl Iterator<Item = &Arc<Principal>> {
-        self.known.iter().map(|known| &known.principal)
-    }
-
-    pub fn principal(&self, id: &PrincipalId) -> Option<&Arc<Principal>> {
-        self.principals().find(|principal| principal.id == *id)
+        users.clone().count() > 1 || users.into_iter().any(signs_in)
     }
 
     /// The principal that needs no token, which only [`Mode::Local`] has.
     pub fn local(&self) -> Option<Arc<Principal>> {
-        self.known.iter().find(|known| known.tokens.is_empty()).map(|known| known.principal.clone())
+        self.find(Arc::new(Credential { shown: Shown::Nothing, headers: Vec::new() })).ok()
     }
 
-    /// Compares with every hash in constant time, so the time taken shows nothing of any token.
-    pub fn authenticate(&self, token: &Secret) -> Option<Arc<Principal>> {
-        let presented = hash(token);
-        let mut found = None;
-        for Known { principal, tokens } in &self.known {
-            for token in tokens {
-                if bool::from(token.0.ct_eq(&presented.0)) {
-                    found = Some(principal);
-                }
-            }
-        }
-        found.cloned()
+    /// For a static token. `headers` are the request's values of [`Access::headers`].
+    pub fn by_token(&self, token: &Secret, headers: Settings) -> Result<Arc<Principal>, Denial> {
+        self.find(Arc::new(Credential { shown: Shown::Token(hash(token)), headers }))
     }
+
+    /// For a static token, or one from the issuer.
+    pub async fn authenticate(
+        &self,
+        token: &Secret,
+        headers: Settings,
+    ) -> Result<Arc<Principal>, Denial> {
+        match (self.by_token(token, headers.clone()), &self.issuer) {
+            (Err(_), Some(issuer)) if token.expose().contains('.') => {
+                let person = Box::pin(issuer.check(token.expose())).await?;
+                self.find(Arc::new(Credential { shown: Shown::Person(person), headers }))
+            }
+            (found, _) => found,
+        }
+    }
+
+    /// The same sender under this snapshot, which may be newer than the one that let it in.
+    pub fn renew(&self, principal: &Arc<Principal>) -> Result<Arc<Principal>, Denial> {
+        match self.callers.iter().any(|grants| Arc::ptr_eq(grants, &principal.grants))
+            && !has_expired(&principal.grants)
+        {
+            true => Ok(principal.clone()),
+            false => self.find(principal.credential.clone()),
+        }
+    }
+
+    fn find(&self, credential: Arc<Credential>) -> Result<Arc<Principal>, Denial> {
+        const UNKNOWN: Denial = Denial::bad_token("the token is not known");
+        let grants = match &credential.shown {
+            Shown::Nothing => self
+                .callers
+                .iter()
+                .find(|it| matches!(it.role, Role::Local { .. }))
+                .ok_or(UNKNOWN)?,
+            // Every hash is compared in constant time, so the time taken shows nothing of any token.
+            Shown::Token(shown) => {
+                let same = self.tokens.iter().filter(|(token, _)| token.0.ct_eq(&shown.0).into());
+                &self.callers[same.fold(None, |_, (_, index)| Some(*index)).ok_or(UNKNOWN)?]
+            }
+            Shown::Person(person) => {
+                let issuer = self
+                    .issuer
+                    .as_ref()
+                    .filter(|it| it.settings.issuer == person.issuer)
+                    .ok_or(UNKNOWN)?;
+                let matches =
+                    |grants: &&Arc<Grants>| match grants.entry().map(|caller| &caller.proof) {
+                        Some(Proof::SignIn { groups, subjects }) => {
+                            subjects.contains(&person.subject)
+                                || person.is_in(&issuer.settings.groups_claim, groups)
+                        }
+                        _ => false,
+                    };
+                // Signing in again would not help, so an entry that has expired is passed over.
+                let mut current = self.callers.iter().filter(|grants| !has_expired(grants));
+                let why = "the person has signed in, but no caller in access.yaml has their group or subject";
+                current.find(matches).ok_or(Denial { reason: Refusal::NoCaller, why })?
+            }
+        };
+        if has_expired(grants) {
+            return Err(Denial::bad_token("the token has passed its date in access.yaml"));
+        }
+        Ok(Arc::new(Principal::new(grants.clone(), credential, &self.quotas)))
+    }
+}
+
+fn has_expired(grants: &Grants) -> bool {
+    grants.entry().and_then(|caller| caller.expires).is_some_and(|end| calendar::seconds() >= end)
 }

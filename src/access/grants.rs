@@ -1,22 +1,47 @@
-//! The tools, databases and tables that a principal may use.
+//! What a caller may use, and under which terms. All the people who sign in as it share this.
 
-use crate::base::names::TableName;
+use crate::base::limits::Limits;
+use crate::config::Caller;
 
-/// In each list, `None` stands for all.
 pub struct Grants {
-    pub(super) tools: Option<Vec<String>>,
-    pub(super) databases: Option<Vec<String>>,
-    pub(super) tables: Option<Vec<TableName>>,
+    pub(super) name: String,
+    pub(super) role: Role,
+}
+
+pub(super) enum Role {
+    /// Whoever has started a server without files.
+    Local { approve_writes: bool },
+    /// With the limits of server.yaml.
+    Configured(Box<Caller>, Limits),
+    /// All the agents behind a gateway, which this server cannot tell apart.
+    Gateway { only_tool: Option<&'static str> },
 }
 
 impl Grants {
-    pub(super) const ALL: Self = Self { tools: None, databases: None, tables: None };
+    pub(super) fn entry(&self) -> Option<&Caller> {
+        if let Role::Configured(caller, _) = &self.role { Some(caller) } else { None }
+    }
 
     pub fn has_tool(&self, name: &str) -> bool {
-        self.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == name))
+        match &self.role {
+            Role::Local { .. } => true,
+            Role::Configured(caller, _) => caller.tools.iter().any(|tool| tool == name),
+            Role::Gateway { only_tool } => only_tool.is_none_or(|tool| tool == name),
+        }
     }
 
     pub fn has_database(&self, name: &str) -> bool {
-        self.databases.as_ref().is_none_or(|names| names.iter().any(|known| known == name))
+        self.entry().is_none_or(|caller| caller.databases.iter().any(|known| known == name))
+    }
+
+    /// The login that serves this caller where a tool names `login`.
+    pub fn login<'a>(&'a self, login: &'a str) -> &'a str {
+        self.entry().map_or(login, |caller| caller.login(login))
+    }
+
+    /// Its own limits, if it has any, and the usual ones.
+    pub fn limits(&self) -> Option<(Limits, Limits)> {
+        let Role::Configured(caller, usual) = &self.role else { return None };
+        Some((caller.limits?, *usual))
     }
 }

@@ -37,9 +37,17 @@ impl<'a> Permit<'a> {
         &self.caller.id
     }
 
+    /// The login that serves this caller where a tool names `login`.
+    pub fn login<'n>(self, login: &'n str) -> &'n str
+    where
+        'a: 'n,
+    {
+        self.caller.grants.login(login)
+    }
+
     /// The only tables that the caller may see, if it is narrowed to some.
     pub fn tables(self) -> Option<&'a [TableName]> {
-        self.caller.grants.tables.as_deref()
+        self.caller.grants.entry()?.tables.as_deref()
     }
 
     /// Whether the caller may use the table `name` in `schema`, which is `None` for a bare name

@@ -17,8 +17,18 @@ const MINUTE: Duration = Duration::from_secs(60);
 pub struct Quotas(Mutex<HashMap<PrincipalId, Arc<Quota>>>);
 
 impl Quotas {
-    pub(super) fn of(&self, id: &PrincipalId) -> Arc<Quota> {
-        self.0.lock().unwrap().entry(id.clone()).or_insert_with(|| Arc::new(Quota::new())).clone()
+    pub(super) fn of(&self, id: PrincipalId) -> Arc<Quota> {
+        let mut quotas = self.0.lock().unwrap();
+        if let Some(quota) = quotas.get(&id) {
+            return quota.clone();
+        }
+        // People come and go. Those who have gone are dropped whenever the map would have to grow.
+        if quotas.len() == quotas.capacity() {
+            quotas.retain(|_, quota| Arc::strong_count(quota) > 1 || !quota.is_unused());
+            let kept = quotas.len();
+            quotas.reserve(kept);
+        }
+        quotas.entry(id).or_insert_with(|| Arc::new(Quota::new())).clone()
     }
 }
 
@@ -37,6 +47,11 @@ pub struct Busy {
 impl Quota {
     fn new() -> Self {
         Self { recent: Mutex::default(), in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)) }
+    }
+
+    fn is_unused(&self) -> bool {
+        self.in_flight.available_permits() == MAX_IN_FLIGHT
+            && self.recent.lock().unwrap().back().is_none_or(|call| call.elapsed() >= MINUTE)
     }
 
     pub fn admit(&self, calls_per_minute: Option<u32>) -> Result<OwnedSemaphorePermit, Busy> {

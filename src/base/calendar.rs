@@ -14,6 +14,11 @@ pub fn now() -> String {
     format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{milli:03}Z")
 }
 
+/// The present, in seconds since 1970.
+pub fn seconds() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64
+}
+
 /// Seconds since 1970, from year, month, day, hour, minute and second.
 pub fn join([year, month, day, hour, minute, second]: [i64; 6]) -> i64 {
     let (year, month) = if month > 2 { (year, month - 3) } else { (year - 1, month + 9) };

@@ -16,6 +16,8 @@ pub struct Limits {
     pub bulk_rows: u64,
     /// Takes the place of `timeout` for the big jobs.
     pub job_timeout: Duration,
+    /// The most that the planner may estimate a statement to cost.
+    pub cost: Option<u64>,
 }
 
 /// Postgres is asked for one row more than the cap, in a signed 32-bit field.
@@ -34,11 +36,30 @@ impl Limits {
         blocking: Duration::from_secs(5),
         bulk_rows: 0,
         job_timeout: Duration::from_secs(600),
+        cost: None,
     };
 
     /// The most rows whose data a change of structure may destroy.
     pub fn drop_rows(&self) -> u64 {
         self.drop_rows.unwrap_or(self.write_rows)
+    }
+
+    /// Lowers each cap to that of `own`, where that differs from the `usual` one.
+    pub fn lowered(self, own: Self, usual: Self) -> Self {
+        fn lower<T: Ord>([cap, own, usual]: [T; 3]) -> T {
+            if own == usual { cap } else { cap.min(own) }
+        }
+        let all = [self, own, usual];
+        let cost = lower(all.map(|it| it.cost.unwrap_or(u64::MAX)));
+        Self {
+            rows: lower(all.map(|it| it.rows)),
+            bytes: lower(all.map(|it| it.bytes)),
+            timeout: lower(all.map(|it| it.timeout)),
+            write_rows: lower(all.map(|it| it.write_rows)),
+            drop_rows: Some(lower(all.map(|it| it.drop_rows()))),
+            cost: (cost != u64::MAX).then_some(cost),
+            ..self
+        }
     }
 
     /// The error is the first key that is out of range, and what it must be.

@@ -43,20 +43,53 @@ impl fmt::Display for TableName {
     }
 }
 
-/// Whoever calls. It stays the same when the configuration is loaded again, so that quotas, running
-/// calls and reused backends stay with their owner.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct PrincipalId(Arc<str>);
+/// Whoever calls: a caller, the person who has signed in as it, and the context of the call. It stays the
+/// same when the configuration is loaded again, so that running calls, reused backends, records and
+/// exports stay with their owner.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct PrincipalId(Arc<Parts>);
+
+#[derive(PartialEq, Eq, Hash)]
+struct Parts {
+    caller: String,
+    /// The issuer, and its name for the person.
+    person: Option<[String; 2]>,
+    context: Settings,
+}
+
+/// Names with their values.
+pub type Settings = Vec<(String, String)>;
 
 impl PrincipalId {
-    pub fn new(name: &str) -> Self {
-        Self(name.into())
+    pub fn new(caller: &str, person: Option<[String; 2]>, context: Settings) -> Self {
+        Self(Arc::new(Parts { caller: caller.into(), person, context }))
+    }
+
+    pub fn caller(&self) -> &str {
+        &self.0.caller
+    }
+
+    pub fn person(&self) -> Option<&str> {
+        self.0.person.as_ref().map(|[_, subject]| subject.as_str())
+    }
+
+    pub fn context(&self) -> &Settings {
+        &self.0.context
+    }
+
+    /// Whom a quota is for. Were the context a part of that, a caller could get more by naming other tenants.
+    pub fn without_context(&self) -> Self {
+        match self.0.context.is_empty() {
+            true => self.clone(),
+            false => Self::new(self.caller(), self.0.person.clone(), Vec::new()),
+        }
     }
 
     /// A name for a folder that holds what belongs to it. `within` tells its folders apart.
     pub fn folder_name(&self, within: &[&str]) -> String {
-        let parts = [&[&*self.0], within].concat();
-        random::hex(&Sha256::digest(serde_json::json!(parts).to_string())[..16])
+        let Parts { caller, person, context } = &*self.0;
+        let parts = serde_json::json!([caller, person, context, within]);
+        random::hex(&Sha256::digest(parts.to_string())[..16])
     }
 
     pub fn is_folder_name(name: &str) -> bool {

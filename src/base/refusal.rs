@@ -87,4 +87,22 @@ pub enum Refusal {
     Disk,
     /// The caller is over a rate limit, or the server is shutting down.
     NotAdmitted,
+    /// The planner's estimate is over `cost`.
+    Cost,
+    /// A part of the caller's context is missing.
+    NoContext,
+    /// The request has no token.
+    NoToken,
+    /// The token is unknown, forged, expired or for another server.
+    BadToken,
+    /// No key of the issuer is known, so its token could not be checked.
+    NoKeys,
+    /// The token lacks a scope.
+    Scope,
+    /// No caller's entry matches the person who has signed in.
+    NoCaller,
+    /// A web page outside `allowed_origins`.
+    Origin,
+    /// A tool that does not exist for the caller.
+    UnknownTool,
 }

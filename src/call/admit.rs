@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use crate::access::Principal;
-use crate::base::names::PrincipalId;
-use crate::server::{Server, Snapshot};
+use crate::server::Snapshot;
 use crate::tools::Tool;
 
 /// Proof that a caller has a tool. A later swap of the snapshot changes none of the three.
@@ -15,17 +14,27 @@ pub struct Admission {
 }
 
 impl Admission {
-    /// `None` both for a tool that does not exist and for one that the caller may not use. The
-    /// caller is looked up anew, since a client on stdio may be older than the snapshot.
-    pub fn to_tool(server: &Server, caller: &PrincipalId, name: &str) -> Option<Self> {
-        let snapshot = server.snapshot();
-        let caller = snapshot.access.principal(caller)?.clone();
-        let tool = snapshot.tools_of(&caller).find(|tool| tool.name == name)?.clone();
-        Some(Self { snapshot, caller, tool })
+    /// `None` both for a tool that does not exist and for one that the caller may not use. The caller
+    /// has to be one of this snapshot.
+    pub fn to_tool(snapshot: &Arc<Snapshot>, caller: &Arc<Principal>, name: &str) -> Option<Self> {
+        let tool = snapshot.tools_of(caller).find(|tool| tool.name == name)?.clone();
+        Some(Self { snapshot: snapshot.clone(), caller: caller.clone(), tool })
     }
 
     /// The call has yet to be counted against this caller's quota, by [`Principal::admit`].
     pub fn caller(&self) -> &Principal {
         &self.caller
+    }
+
+    /// A text that changes with who calls, and with what the tool would do for them.
+    pub fn version(&self) -> String {
+        self.tool.version(&self.caller)
+    }
+
+    /// Whether the same call would be admitted under a later snapshot, and do the same.
+    pub fn holds_under(&self, later: &Arc<Snapshot>) -> bool {
+        let caller = later.access.renew(&self.caller).ok();
+        let again = caller.and_then(|caller| Self::to_tool(later, &caller, &self.tool.name));
+        again.is_some_and(|again| again.version() == self.version())
     }
 }

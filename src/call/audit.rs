@@ -1,20 +1,23 @@
-//! The audit log: one JSON line per call, with no bound value and no result.
+//! The audit log: one JSON line per call, with no result, and with no bound value unless the operator asks.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::Mutex;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 
 use super::permit;
 use super::request::Request;
+use crate::access::Principal;
+use crate::base::calendar;
 use crate::base::error::ToolError;
 use crate::base::refusal::Refusal;
 use crate::base::text;
-use crate::base::{calendar, random};
 use crate::config::Audit;
 use crate::db::{Change, Effect, Replaced};
 use crate::server::audit_file;
@@ -26,13 +29,23 @@ pub struct Entry {
     pub time: String,
     pub call_id: String,
     pub caller: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub person: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<Value>,
     pub tool: String,
     pub database: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub table: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sql: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Box<RawValue>>,
     pub outcome: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Refusal>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -41,7 +54,23 @@ pub struct Entry {
     pub changes: Vec<Change>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced: Option<Vec<Replaced>>,
+    /// The id by which the write can be undone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undo: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
     pub duration_ms: u64,
+}
+
+impl Entry {
+    pub(super) fn name(&mut self, caller: &Principal) {
+        self.caller = caller.id.caller().into();
+        (self.person, self.client) =
+            (caller.id.person().map(String::from), caller.client().map(String::from));
+        let context =
+            caller.id.context().iter().map(|(name, value)| (name.clone(), Value::from(&**value)));
+        self.context = (context.len() > 0).then(|| context.collect());
+    }
 }
 
 /// The line that a write logs before its `COMMIT`. It is on disk when `Record::log` returns.
@@ -64,21 +93,13 @@ impl Record {
         Self { entry: Entry::default(), started: Instant::now() }
     }
 
-    pub fn elapsed_ms(&self) -> u64 {
-        self.started.elapsed().as_millis() as u64
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
     }
 
     pub fn note(&mut self, effect: &Effect) {
         self.entry.changes.clone_from(&effect.all_changes);
         self.entry.replaced.clone_from(&effect.replaced);
-    }
-
-    /// Made on first use, as most calls never need one.
-    pub fn id(&mut self) -> &str {
-        if self.entry.call_id.is_empty() {
-            self.entry.call_id = random::id::<8>();
-        }
-        &self.entry.call_id
     }
 
     /// The line before a change becomes final. If it cannot be written, the change must not be made.
@@ -90,13 +111,13 @@ impl Record {
     /// Appends a line, if there is an audit log.
     pub async fn log(&mut self, request: &Request<'_>, outcome: &'static str) -> io::Result<()> {
         let Some(audit) = &request.snapshot.audit else { return Ok(()) };
-        self.id();
-        self.entry.duration_ms = self.elapsed_ms();
+        self.entry.duration_ms = self.elapsed().as_millis() as u64;
         let permit = permit::of(request).ok().filter(|_| request.tool.takes_database());
         let entry = &mut self.entry;
         entry.database = permit.map(|permit| permit.database().into());
         (entry.time, entry.outcome) = (calendar::now(), outcome);
-        (entry.caller, entry.tool) = (request.caller.name.clone(), request.tool.name.clone());
+        (entry.call_id, entry.tool) = (request.id.clone(), request.tool.name.clone());
+        entry.name(request.caller);
         match request.tool.subject(&request.arguments) {
             Some(Subject::Table(named)) => {
                 entry.table = request.resolved_table.get().or(Some(named))
@@ -108,8 +129,10 @@ impl Record {
     }
 }
 
-async fn append(audit: &Audit, entry: &Entry) -> io::Result<()> {
-    let mut line = text::spell_out(&serde_json::to_string(entry)?, json_escape).into_bytes();
+pub(super) async fn append(audit: &Audit, entry: &Entry) -> io::Result<()> {
+    // The arguments are as they came, and between their values a client may have broken the line.
+    let json = serde_json::to_string(entry)?.replace(['\n', '\r', '\t'], " ");
+    let mut line = text::spell_out(&json, json_escape).into_bytes();
     line.push(b'\n');
     let _writer = WRITERS.acquire().await;
     let (audit, durable) = (audit.clone(), entry.outcome == COMMITTING);

@@ -43,7 +43,7 @@ pub async fn commit(
             let header = Header {
                 id: name.id.clone(),
                 time: calendar::now(),
-                caller: request.caller.name.clone(),
+                caller: request.caller.id.caller().into(),
                 database: context.permit.database().into(),
                 database_id: settled.database_id(),
                 login: step
@@ -60,6 +60,7 @@ pub async fn commit(
             };
             name.part(number).store(context, &header, &trial.captured).await?;
             part = Some(name.part(number));
+            record.entry.undo = header.undoable.then_some(header.id);
         }
         if let Some(undoing) = &step.undoing {
             undoing.part.claim(context, undoing.claim, settled.transaction.as_ref()).await?;

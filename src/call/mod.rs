@@ -14,6 +14,7 @@ mod commit;
 mod ended;
 mod errand;
 mod permit;
+pub mod refused;
 mod request;
 mod run;
 mod trial;

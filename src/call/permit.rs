@@ -21,14 +21,16 @@ pub async fn context<'c>(
     let permit = of(request)?;
     let name = permit.database();
     let database = snapshot.database(name);
-    let Some((database, pool)) = database.and_then(|found| Some((found, found.pool(&tool.login)?)))
+    let login = permit.login(&tool.login);
+    let Some((database, pool)) = database.and_then(|found| Some((found, found.pool(login)?)))
     else {
-        return Err(ToolError::internal(format!("{name} has no login {}", tool.login)));
+        return Err(ToolError::internal(format!("{name} has no login {login}")));
     };
     let identity = |id: &'c str| id.strip_suffix(name)?.strip_suffix(':');
     let target = Target {
         pool,
         caller: Some(permit.principal()),
+        call_id: Some(&request.id),
         limits,
         deadline,
         identity: request

@@ -8,6 +8,8 @@ use crate::tools::arguments::Arguments;
 use crate::tools::{ResolvedTable, Tool, Toolbox, arguments};
 
 pub struct Request<'a> {
+    /// Ties together its lines in the logs, and its backends.
+    pub id: String,
     pub server: &'a Server,
     pub snapshot: &'a Snapshot,
     pub caller: &'a Principal,

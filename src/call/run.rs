@@ -4,18 +4,21 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::task::Poll;
 
-use crate::access::Principal;
+use serde_json::value::RawValue;
+
 use crate::base::cancel::Cancel;
 use crate::base::error::{Category, Result, ToolError};
-use crate::base::json::Object;
+use crate::base::json::{Json, Object};
 use crate::base::limits::Limits;
+use crate::base::random;
+use crate::base::refusal::Refusal;
 use crate::call::admit::Admission;
 use crate::call::approval::{Approved, Proposal};
 use crate::call::audit::Record;
 use crate::call::request::Request;
 use crate::call::{errand, permit, writing};
 use crate::db::{Deadline, Status};
-use crate::observe::{Event, emit};
+use crate::observe::{Event, emit, metrics};
 use crate::server::Server;
 use crate::tools::{Answer, Overview, ResolvedTable, Tool};
 
@@ -25,11 +28,12 @@ pub struct Envelope<'a> {
     pub object_id: Option<&'a str>,
     pub status: Option<&'a Status>,
     pub origin: Option<&'a str>,
+    pub trace_id: Option<String>,
     pub cancel: Cancel,
 }
 
 pub struct Call<'a> {
-    pub caller: &'a Principal,
+    pub admission: &'a Admission,
     pub tool: &'a Tool,
     pub limits: Limits,
     pub cancel: Cancel,
@@ -40,24 +44,36 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    /// `arguments` is `None` if a key repeats in them.
+    /// `sent` is an object, if there are arguments.
     pub fn new(
         server: &'a Server,
         admission: &'a Admission,
-        arguments: Option<Object<'a>>,
-        Envelope { object_id, status, origin, cancel }: Envelope<'a>,
+        sent: Option<&'a RawValue>,
+        Envelope { object_id, status, origin, trace_id, cancel }: Envelope<'a>,
     ) -> Self {
         let Admission { snapshot, caller, tool } = admission;
+        let mut record = Record::start();
+        record.entry.trace_id = trace_id;
+        record.entry.arguments =
+            sent.filter(|_| snapshot.site.audit_arguments).map(RawValue::to_owned);
+        let lacks = caller.lacks.as_ref().map(|why| {
+            ToolError::refused(
+                Refusal::NoContext,
+                format!("the call has no context: {why}. No argument can supply that."),
+            )
+        });
+        let arguments = sent.map_or(Some(Object::new()), |raw| Json::borrow(raw).object());
         let repeats =
             arguments.is_none().then(|| ToolError::invalid("an argument is given twice."));
         let (arguments, fault) = tool.read_arguments(arguments.unwrap_or_default());
         let resolved_table = ResolvedTable::default();
         Self {
-            caller,
+            admission,
             tool,
-            limits: tool.limits,
+            limits: tool.limits(caller),
             cancel,
             request: Request {
+                id: random::id::<8>(),
                 server,
                 snapshot,
                 caller,
@@ -68,15 +84,15 @@ impl<'a> Call<'a> {
                 status,
                 origin,
             },
-            fault: repeats.or(fault),
-            record: Record::start(),
+            fault: lacks.or(repeats).or(fault),
+            record,
         }
     }
 
     /// A dry run changes nothing, and faulty arguments fail before anything runs.
     pub fn needs_approval(&self) -> bool {
         let is_real = || self.request.is_dry_run().is_ok_and(|is_dry| !is_dry);
-        self.caller.approve_writes
+        self.request.caller.approve_writes
             && (self.tool.writes || self.tool.has_errands())
             && self.fault.is_none()
             && is_real()
@@ -120,6 +136,16 @@ impl<'a> Call<'a> {
         Ok(Answer::Rows(Box::new(output)))
     }
 
+    /// Says in the audit log how far its approval has come.
+    pub fn note_approval(&mut self, state: &'static str) {
+        self.record.entry.approval = Some(state);
+    }
+
+    /// Whether the configuration that is in force now would still let it do the same.
+    pub fn is_current(&self) -> bool {
+        self.admission.holds_under(&self.request.server.snapshot())
+    }
+
     /// Dry-runs the write.
     pub async fn propose(&mut self) -> Result<Proposal> {
         let deadline = self.start()?;
@@ -150,6 +176,7 @@ impl<'a> Call<'a> {
             // connection the write may have committed, so there the counts stay.
             if error.category != Category::ConnectionFailed {
                 (self.record.entry.changes, self.record.entry.replaced) = Default::default();
+                self.record.entry.undo = None;
             }
             // A caller that may be on another machine is told nothing of hosts and logins.
             let in_place = match error.category {
@@ -157,16 +184,18 @@ impl<'a> Call<'a> {
                 _ => error.for_strangers.filter(|_| self.request.origin.is_some()),
             };
             if let Some(summary) = in_place {
-                let id = self.record.id().to_owned();
-                emit(Event::CallFailed { id: &id, tool: &self.tool.name, detail: &error.message });
+                let id = &self.request.id;
+                emit(Event::CallFailed { id, tool: &self.tool.name, detail: &error.message });
                 error.message =
                     format!("{summary}; the server's log has the detail under call {id}.");
             }
         }
         if let Err(error) = self.record.log(&self.request, outcome).await {
-            emit(Event::AuditFailed { id: self.record.id(), error: &error });
+            emit(Event::AuditFailed { id: &self.request.id, error: &error });
         }
-        self.record.elapsed_ms()
+        let time = self.record.elapsed();
+        metrics::count_call(&self.tool.name, outcome, time, self.record.entry.row_count);
+        time.as_millis() as u64
     }
 
     /// Each run has the whole timeout, so the wait for an approval costs none of it.

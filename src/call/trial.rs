@@ -83,7 +83,7 @@ pub async fn run<'c>(
 
     // Behind the gateway all agents are one caller, so no table is any one agent's own.
     let owner = (!caller.is_gateway()).then(|| ScratchOwner {
-        caller: caller.name.clone(),
+        caller: caller.id.clone(),
         database: context.permit.database().into(),
     });
     let (reads_committed, settings) =

@@ -12,9 +12,9 @@ pub fn run(source: Source) -> bool {
     let findings = match source.load() {
         Ok(mut config) => block_on(Threads::One, async {
             config.checks.timing = CheckTiming::AtStart;
-            let (started, findings) = Started::new(config, Purpose::Once).await;
+            let started = Started::new(config, Purpose::Once).await;
             started.endpoint.shut_down().await;
-            findings
+            started.findings
         }),
         Err(refusals) => refusals,
     };

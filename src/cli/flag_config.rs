@@ -30,12 +30,14 @@ impl FlagSettings {
                 names: vec!["read".into(), "write".into()],
                 dsn: DsnSource::Given(Box::new(dsn)),
                 password_command: None,
+                must_not_read: Vec::new(),
             }],
             allow_superuser: self.allow_superuser,
             allow_cross_database: self.allow_cross_database,
             optional: false,
             max_connections: self.max_connections,
             reuse_connections: self.reuse_connections,
+            context_key_env: None,
         };
         Config {
             mode: Mode::Local { approve_writes: self.approve_writes },
@@ -58,6 +60,8 @@ impl FlagSettings {
             undo: self.undo,
             records: self.records,
             exports: self.exports,
+            site: Default::default(),
+            files: Default::default(),
         }
     }
 }

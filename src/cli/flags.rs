@@ -50,6 +50,7 @@ Without files, one database on stdio:
   -blocking DURATION     How long DDL may keep another session waiting (5s)
   -write-rows N          Rows that one call may change (100)
   -drop-rows N           Rows whose data DDL may destroy (as -write-rows)
+  -cost N                The most that the planner may estimate (no limit)
   -max-connections N     Connections to Postgres, spares included (10)
   -allow-superuser       Allow free SQL on a superuser's login
   -allow-cross-database  Allow free SQL beside dblink or postgres_fdw
@@ -148,6 +149,7 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
                 .value("--write-rows", number, |n| n.parse().ok())?
                 .unwrap_or(DEFAULT_LIMITS.write_rows),
             drop_rows: flags.value("--drop-rows", number, |n| n.parse().ok())?,
+            cost: flags.value("--cost", number, |n| n.parse().ok())?,
             blocking: flags
                 .value("--blocking", time, parse_duration)?
                 .unwrap_or(DEFAULT_LIMITS.blocking),
@@ -187,7 +189,9 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
         .filter(|word| !after.contains(word))
         .find_map(|word| word.to_str()?.strip_prefix("--")?.split('=').next());
     match (file, text, variable) {
-        (None, Some(dsn), None) | (None, None, Some(dsn)) => Ok(Some(Source::Flags(dsn, options))),
+        (None, Some(dsn), None) | (None, None, Some(dsn)) => {
+            Ok(Some(Source::Flags(dsn, options.into())))
+        }
         (file, None, None) => match option {
             Some(flag) => {
                 Err(format!("-{flag} goes with -dsn or -dsn-env. With files, server.yaml decides."))

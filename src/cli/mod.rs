@@ -6,6 +6,7 @@ mod check;
 mod flag_config;
 mod flags;
 mod output;
+mod reload;
 mod rows;
 mod runtime;
 mod serve;

@@ -44,3 +44,26 @@ pub fn stop_signal() -> impl Future<Output = ()> {
 pub async fn stop_signal() {
     let _ = tokio::signal::ctrl_c().await;
 }
+
+/// SIGHUP, which no longer ends the process once this has been made.
+pub struct Hangups(#[cfg(unix)] tokio::signal::unix::Signal);
+
+impl Hangups {
+    #[cfg(unix)]
+    pub fn new() -> Self {
+        use tokio::signal::unix::{SignalKind, signal};
+        Self(signal(SignalKind::hangup()).expect("this signal can be handled"))
+    }
+
+    #[cfg(not(unix))]
+    pub fn new() -> Self {
+        Self()
+    }
+
+    pub async fn next(&mut self) {
+        #[cfg(unix)]
+        self.0.recv().await;
+        #[cfg(not(unix))]
+        std::future::pending::<()>().await;
+    }
+}

@@ -1,9 +1,11 @@
 //! `serve`: runs the start checks, then serves on stdio or HTTP until it is told to stop.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::runtime::Stop;
+use super::reload;
+use super::runtime::{Hangups, Stop};
 use super::source::Source;
 use super::start::{Started, start};
 use crate::config::CheckTiming;
@@ -18,12 +20,24 @@ use crate::transport::{http, stdio};
 const CHECK_AFTER: Duration = Duration::from_millis(20);
 
 pub fn run(source: Source) -> bool {
-    start(source, Purpose::Serve, serve)
+    let path = if let Source::File(path) = &source { Some(path.clone()) } else { None };
+    start(source, Purpose::Serve, async |started, stop| serve(started, path, stop).await)
 }
 
-async fn serve(started: Started, stop: Stop) -> bool {
+async fn serve(mut started: Started, path: Option<PathBuf>, stop: Stop) -> bool {
     let endpoint = started.endpoint.clone();
     tokio::spawn(sweep_exports(endpoint.clone()));
+    if let Some(path) = path {
+        let logged = std::mem::take(&mut started.findings);
+        tokio::spawn(reload::watch(endpoint.clone(), path, Hangups::new(), logged));
+    }
+    let admin_listen = endpoint.server.snapshot().site.admin_listen.clone();
+    if let Some(address) = admin_listen
+        && let Err(error) = http::serve_admin(endpoint.clone(), &address).await
+    {
+        emit(Event::CannotListen { address: &address, error: &error });
+        return false;
+    }
     if let Some((address, tls)) = started.http {
         let served = http::serve(endpoint, &address, tls, stop).await;
         return served

@@ -11,13 +11,15 @@ use crate::tools::registry;
 
 pub enum Source {
     File(PathBuf),
-    Flags(DsnFlag, FlagSettings),
+    Flags(DsnFlag, Box<FlagSettings>),
 }
 
 impl Source {
     pub fn load(self) -> Result<Config, Vec<Finding>> {
         let config = match self {
-            Self::File(path) => config::load(&path, &registry::for_config()),
+            Self::File(path) => {
+                config::load(&path, &registry::for_config()).map_err(|it| it.sentences)
+            }
             Self::Flags(dsn, settings) => {
                 dsn.read().map(|dsn| settings.into_config(dsn)).map_err(|why| vec![why])
             }

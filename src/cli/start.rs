@@ -9,7 +9,7 @@ use super::source::Source;
 use crate::base::TOKEN_VARIABLE;
 use crate::config::{self, CheckTiming, Config, Listen};
 use crate::mcp::{Client, Endpoint};
-use crate::observe::{Event, emit};
+use crate::observe::{Event, emit, set_log_format};
 use crate::server::checks::Finding;
 use crate::server::{Purpose, Server};
 use crate::transport::http::Tls;
@@ -28,29 +28,31 @@ pub fn start(
         Ok(config) => config,
         Err(refusals) => return passes(&refusals),
     };
+    set_log_format(config.site.log);
     let threads = match (&config.listen, purpose) {
         (Listen::Http(_), Purpose::Serve) => Threads::PerCore,
         _ => Threads::One,
     };
     block_on(threads, async {
         let mut stop: Stop = Box::pin(stop_signal());
-        let (started, findings) = tokio::select! {
+        let started = tokio::select! {
             started = Started::new(config, purpose) => started,
             () = &mut stop => return purpose == Purpose::Serve,
         };
-        passes(&findings) && work(started, stop).await
+        passes(&started.findings) && work(started, stop).await
     })
 }
 
 pub struct Started {
     pub endpoint: Arc<Endpoint>,
     pub check_timing: CheckTiming,
+    pub findings: Vec<Finding>,
     /// The address to listen on, and its certificate.
     pub http: Option<(String, Option<Tls>)>,
 }
 
 impl Started {
-    pub async fn new(config: Config, purpose: Purpose) -> (Self, Vec<Finding>) {
+    pub async fn new(config: Config, purpose: Purpose) -> Self {
         let (listen, check_timing) = (config.listen.clone(), config.checks.timing);
         let (server, mut findings) = Server::new(config, purpose).await;
         let http = match listen {
@@ -62,7 +64,7 @@ impl Started {
                 Some((address, tls))
             }
         };
-        (Self { endpoint: Endpoint::new(server), check_timing, http }, findings)
+        Self { endpoint: Endpoint::new(server), check_timing, findings, http }
     }
 
     /// The one client of stdio or of `call`.
@@ -71,9 +73,18 @@ impl Started {
             return Some(client);
         }
         let token = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
-        let why = if token.is_some() { "matches no caller's token_sha256" } else { "is not set" };
+        let why = if token.is_some() {
+            "matches no caller's token_sha256, or that caller has expired"
+        } else {
+            "is not set"
+        };
         let caller = token.and_then(|token| {
-            self.endpoint.server.snapshot().access.authenticate(&Secret::new(token.trim()))
+            self.endpoint
+                .server
+                .snapshot()
+                .access
+                .by_token(&Secret::new(token.trim()), Vec::new())
+                .ok()
         });
         if caller.is_none() {
             emit(Event::NoCaller(why));

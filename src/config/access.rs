@@ -4,16 +4,23 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::builtins::BuiltinTool;
+use super::context::{self, ContextSource};
 use super::databases::{self, Database};
-use super::findings::{Findings, is_credential, shown};
+use super::findings::{Findings, shown};
+use super::limits;
+use super::names::table_name;
 use super::policy::FreeSql;
-use super::reader::{Document, Field};
+use super::reader::{Document, Field, Keys};
+use crate::base::calendar;
+use crate::base::limits::Limits;
 use crate::base::names::TableName;
 
 #[derive(Clone, Debug)]
 pub struct Caller {
     pub name: String,
-    pub token: TokenHash,
+    pub proof: Proof,
+    /// The first second, since 1970, at which it is no longer let in.
+    pub expires: Option<i64>,
     /// Names that no served tool has are left for the start checks to report.
     pub tools: Vec<String>,
     pub databases: Vec<String>,
@@ -21,6 +28,43 @@ pub struct Caller {
     pub tables: Option<Vec<TableName>>,
     pub calls_per_minute: Option<u32>,
     pub approve_writes: bool,
+    /// The login that tools name, and the one that takes its place for this caller.
+    pub logins: Vec<(String, String)>,
+    /// Merged with server.yaml's.
+    pub limits: Option<Limits>,
+    pub context: Vec<(String, ContextSource)>,
+}
+
+/// How a request shows that it is this caller's.
+#[derive(Clone, Debug)]
+pub enum Proof {
+    Token(TokenHash),
+    /// A person who is in any of the groups, or is any of the subjects.
+    SignIn {
+        groups: Vec<String>,
+        subjects: Vec<String>,
+    },
+}
+
+impl Caller {
+    /// Whether it stands for several people or tenants, who are kept apart.
+    pub fn is_many(&self) -> bool {
+        let varies = |(_, source): &(_, ContextSource)| !matches!(source, ContextSource::Value(_));
+        matches!(self.proof, Proof::SignIn { .. }) || self.context.iter().any(varies)
+    }
+
+    /// The login that serves it where a tool names `login`.
+    pub fn login<'a>(&'a self, login: &'a str) -> &'a str {
+        self.logins.iter().find(|(named, _)| named == login).map_or(login, |(_, own)| own)
+    }
+}
+
+/// What server.yaml has said, and the callers have to fit.
+pub struct Surroundings<'a> {
+    pub databases: &'a [Database],
+    pub builtins: &'a [BuiltinTool],
+    pub limits: Limits,
+    pub has_oidc: bool,
 }
 
 /// The SHA-256 of a token. `==` is for loading; requests are matched in constant time.
@@ -44,25 +88,34 @@ impl TokenHash {
     }
 }
 
-const CALLER_KEYS: [&str; 7] =
-    ["name", "token_sha256", "tools", "databases", "tables", "calls_per_minute", "approve_writes"];
+const CALLER_KEYS: [&str; 12] = [
+    "name",
+    "token_sha256",
+    "oidc",
+    "expires",
+    "tools",
+    "databases",
+    "tables",
+    "calls_per_minute",
+    "approve_writes",
+    "logins",
+    "limits",
+    "context",
+];
 
-pub fn load(
-    path: &Path,
-    databases: &[Database],
-    builtins: &[BuiltinTool],
-    findings: &Findings,
-) -> Option<Vec<Caller>> {
+pub fn load(path: &Path, around: &Surroundings, findings: &Findings) -> Option<Vec<Caller>> {
     let document = Document::open(path, findings)?;
     let keys = document.keys(&["version", "callers"])?;
     let mut names = HashSet::new();
     let mut owners = HashMap::new();
     keys.required("callers", "a list of callers")?.list(|field| {
-        let caller = caller(field, databases, builtins)?;
+        let caller = caller(field, around)?;
         if !names.insert(caller.name.clone()) {
             field.fault("has the `name` of an earlier caller; rename one");
         }
-        if let Some(owner) = owners.insert(caller.token, caller.name.clone()) {
+        if let Proof::Token(token) = caller.proof
+            && let Some(owner) = owners.insert(token, caller.name.clone())
+        {
             field.fault(format_args!(
                 "has the same `token_sha256` as `{}`; give each caller its own token",
                 shown(&owner)
@@ -72,106 +125,108 @@ pub fn load(
     })
 }
 
-fn caller(field: &Field, known: &[Database], builtins: &[BuiltinTool]) -> Option<Caller> {
+fn caller(field: &Field, around: &Surroundings) -> Option<Caller> {
     let keys = field.keys(&CALLER_KEYS)?;
     let name = keys.required("name", "the caller's name for the logs").and_then(Field::name);
-    let token = keys
-        .required("token_sha256", "the hash that `adaptive-pg-mcp token` prints")
-        .and_then(TokenHash::read);
+    let proof = proof(&keys, around.has_oidc);
     let tools = keys
         .required("tools", "a list of the tools that it may use")
         .and_then(|field| field.list(Field::name))
         .unwrap_or_default();
     let databases = keys
         .required("databases", "a list of the databases that it may use")
-        .and_then(|field| databases::references(field, known))
+        .and_then(|field| databases::references(field, around.databases))
         .unwrap_or_default();
-    let tables = keys.optional("tables").and_then(|field| tables(field, &tools, builtins));
-    let calls_per_minute = keys.optional("calls_per_minute").and_then(Field::positive);
-    let approve_writes = keys.flag("approve_writes");
+    let own = Vec::from_iter(around.databases.iter().filter(|it| databases.contains(&it.name)));
+    let free_sql =
+        around.builtins.iter().filter(|tool| tool.needs != FreeSql::Off).map(|tool| tool.name);
+    let free_sql =
+        Vec::from_iter(free_sql.filter(|name| tools.iter().any(|tool| tool == name))).join(", ");
+    let tables = keys.optional("tables").and_then(|field| tables(field, &free_sql));
+    let context = keys.optional("context").and_then(|field| {
+        if let Some(unsigned) = own.iter().find(|it| it.context_key_env.is_none() && !free_sql.is_empty()) {
+            field.fault(format_args!(
+                "could be overwritten with {free_sql}; give the database `{}` a `context_key_env`, or take that from `tools`",
+                unsigned.name
+            ));
+        }
+        context::read(field, keys.optional("oidc").is_some())
+    });
+    let logins = keys.optional("logins").and_then(|field| logins(field, &own));
+    let limits = keys.optional("limits").and_then(|field| limits::of_caller(around.limits, field));
+    let expires = keys
+        .optional("expires")
+        .and_then(|field| field.parse("a date, such as 2027-06-30", end_of_day));
     Some(Caller {
+        calls_per_minute: keys.optional("calls_per_minute").and_then(Field::positive),
+        approve_writes: keys.flag("approve_writes"),
         name: name?,
-        token: token?,
+        proof: proof?,
+        expires,
         tools,
         databases,
         tables,
-        calls_per_minute,
-        approve_writes,
+        logins: logins.unwrap_or_default(),
+        limits,
+        context: context.unwrap_or_default(),
     })
 }
 
-fn tables(field: &Field, tools: &[String], builtins: &[BuiltinTool]) -> Option<Vec<TableName>> {
-    let unconfined: Vec<&str> = builtins
-        .iter()
-        .filter(|tool| tool.needs != FreeSql::Off)
-        .map(|tool| tool.name)
-        .filter(|name| tools.iter().any(|tool| tool == name))
-        .collect();
-    if !unconfined.is_empty() {
+fn proof(keys: &Keys, has_oidc: bool) -> Option<Proof> {
+    let Some(field) = keys.optional("oidc") else {
+        let field =
+            keys.required("token_sha256", "the hash that `adaptive-pg-mcp token` prints")?;
+        return TokenHash::read(field).map(Proof::Token);
+    };
+    if keys.optional("token_sha256").is_some() {
+        field.fault("cannot stand beside `token_sha256`; keep one of the two");
+    } else if !has_oidc {
+        field.fault("needs `oidc` in server.yaml; add that, with the issuer");
+    }
+    let keys = field.keys(&["groups", "subjects"])?;
+    let [groups, subjects] = ["groups", "subjects"].map(|key| keys.optional(key));
+    if groups.or(subjects).is_none() {
+        field.fault("lets nobody in; add `groups` or `subjects`");
+    }
+    let [groups, subjects] = [groups, subjects]
+        .map(|field| field.and_then(|it| it.one_or_more(Field::prose)).unwrap_or_default());
+    Some(Proof::SignIn { groups, subjects })
+}
+
+fn logins(field: &Field, databases: &[&Database]) -> Option<Vec<(String, String)>> {
+    let pair = |(named, field): &(&str, Field)| {
+        let own = field.name()?;
+        for (database, login) in databases.iter().flat_map(|it| [(it, *named), (it, &own)]) {
+            if !database.logins.is_empty() && !database.has_login(login) {
+                field.fault(format_args!(
+                    "needs a login `{}` in the database `{}`; add it in server.yaml",
+                    shown(login),
+                    database.name
+                ));
+            }
+        }
+        Some((named.to_string(), own))
+    };
+    field.entries()?.iter().map(pair).collect()
+}
+
+/// In UTC, as seconds since 1970.
+fn end_of_day(date: &str) -> Option<i64> {
+    let parts: Vec<u16> = date.split('-').map(|part| part.parse().ok()).collect::<Option<_>>()?;
+    let [year, month, day] =
+        <[u16; 3]>::try_from(parts).ok().filter(|it| it[0] >= 1000)?.map(i64::from);
+    let start = [year, month, day, 0, 0, 0];
+    (calendar::split(calendar::join(start)) == start).then(|| calendar::join(start) + calendar::DAY)
+}
+
+fn tables(field: &Field, free_sql: &str) -> Option<Vec<TableName>> {
+    if !free_sql.is_empty() {
         field.fault(format_args!(
-            "cannot narrow {}, since free SQL reaches every table of its login; remove `tables` \
-             or take that from `tools`",
-            unconfined.join(", ")
+            "cannot narrow {free_sql}, since free SQL reaches every table of its login; remove `tables` \
+             or take that from `tools`"
         ));
     }
     let what = "one table as schema.table, with no wildcard, and double quotes around a part that \
                 holds a dot";
     field.list(|item| item.parse(what, table_name))
-}
-
-/// Case is kept, as in the tools' arguments.
-fn table_name(text: &str) -> Option<TableName> {
-    if is_credential(text) {
-        return None;
-    }
-    match name_part(text)? {
-        (table, "") => Some(TableName::new("public", table)),
-        (schema, rest) => {
-            let (table, rest) = name_part(rest.strip_prefix('.')?)?;
-            rest.is_empty().then(|| TableName::new(schema, table))
-        }
-    }
-}
-
-/// Splits a name, quoted or not, from what follows it.
-fn name_part(text: &str) -> Option<(String, &str)> {
-    let Some(mut rest) = text.strip_prefix('"') else {
-        let (name, rest) = text.split_at(text.find('.').unwrap_or(text.len()));
-        return (!name.is_empty() && !name.contains('*')).then(|| (name.to_owned(), rest));
-    };
-    let mut name = String::new();
-    loop {
-        let (part, after) = rest.split_once('"')?;
-        name.push_str(part);
-        let Some(more) = after.strip_prefix('"') else {
-            return (!name.is_empty()).then_some((name, after));
-        };
-        name.push('"');
-        rest = more;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn table_names_split_at_the_dot_outside_quotes() {
-        let cases = [
-            ("public.books", Some(("public", "books"))),
-            ("books", Some(("public", "books"))),
-            ("Sales.Order Lines", Some(("Sales", "Order Lines"))),
-            (r#"public."Order""#, Some(("public", "Order"))),
-            (r#""a.b"."c""d""#, Some(("a.b", "c\"d"))),
-            ("library.public.books", None),
-            ("public.*", None),
-            ("public.", None),
-            (".books", None),
-            (r#""open"#, None),
-            (r#""a"b"#, None),
-            (r#""""#, None),
-        ];
-        for (text, expected) in cases {
-            let expected = expected.map(|(schema, table)| super::TableName::new(schema, table));
-            assert_eq!(super::table_name(text), expected, "{text}");
-        }
-    }
 }

@@ -7,13 +7,13 @@ use regex_lite::Regex;
 use serde_json::Number;
 
 use super::builtins::{BuiltinTool, RESERVED_ARGUMENTS};
+use super::context;
 use super::databases::{self, Database};
 use super::findings::{Findings, choices, shown, shown_path};
 use super::folders::{self, Folder};
 use super::limits;
 use super::reader::{Document, Field};
 use super::statements::{self, Statement, TOOL_NAME, is_tool_name};
-use super::text;
 use crate::base::decimal::Decimal;
 use crate::base::limits::Limits;
 use crate::base::text::printable;
@@ -62,11 +62,22 @@ pub struct Parameter {
     pub minimum: Option<Number>,
     pub maximum: Option<Number>,
     pub max_length: Option<usize>,
+    /// The part of the caller's context that gives its value. It is then no argument.
+    pub from: Option<String>,
 }
 
 const TOOL_KEYS: [&str; 6] = ["description", "mode", "databases", "login", "params", "limits"];
-const PARAMETER_KEYS: [&str; 8] =
-    ["name", "description", "required", "enum", "pattern", "minimum", "maximum", "maxLength"];
+const PARAMETER_KEYS: [&str; 9] = [
+    "name",
+    "description",
+    "required",
+    "enum",
+    "pattern",
+    "minimum",
+    "maximum",
+    "maxLength",
+    "from",
+];
 
 pub fn load(
     root: &Path,
@@ -106,7 +117,7 @@ impl<'a> Loader<'a> {
         let mut statements = BTreeMap::new();
         let mut is_complete = true;
         for file in &folder.sql_files {
-            match text::read(file).and_then(|text| statements::statements(&text)) {
+            match self.findings.read(file).and_then(|text| statements::statements(&text)) {
                 Ok(found) => {
                     found.iter().for_each(|one| self.claim(&one.name, file));
                     statements.extend(found.into_iter().map(|one| (one.name.clone(), one)));
@@ -231,9 +242,13 @@ fn parameter(field: &Field) -> Option<Parameter> {
     let name = keys.required("name", "the name of the argument").and_then(|field| {
         field.parse(TOOL_NAME, |name| is_tool_name(name).then(|| name.to_owned()))
     });
-    let description = keys
-        .required("description", "a few words that tell an agent what to pass")
-        .and_then(Field::prose);
+    let from = keys.optional("from").and_then(|field| field.parse(context::NAME, context::name));
+    let description = match keys.optional("from") {
+        Some(_) => Some(String::new()),
+        None => keys
+            .required("description", "a few words that tell an agent what to pass")
+            .and_then(Field::prose),
+    };
     let required = keys.flag("required");
     let allowed = keys.optional("enum").and_then(|field| field.filled_list(Field::text));
     let pattern = keys.optional("pattern").and_then(pattern);
@@ -260,6 +275,7 @@ fn parameter(field: &Field) -> Option<Parameter> {
         minimum,
         maximum,
         max_length,
+        from,
     })
 }
 

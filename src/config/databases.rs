@@ -3,7 +3,9 @@
 use super::dsn::DsnSource;
 use super::findings::{choices, is_credential, shown};
 use super::mode::ModeName;
+use super::names::column_name;
 use super::reader::{Field, Keys, NAME, is_name};
+use crate::base::names::TableName;
 use crate::db::PasswordCommand;
 
 #[derive(Clone, Debug)]
@@ -18,6 +20,8 @@ pub struct Database {
     /// Per login.
     pub max_connections: usize,
     pub reuse_connections: bool,
+    /// The variable with the key that signs each call's context.
+    pub context_key_env: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -26,7 +30,10 @@ pub struct LoginConfig {
     pub names: Vec<String>,
     pub dsn: DsnSource,
     pub password_command: Option<PasswordCommand>,
+    pub must_not_read: Vec<HiddenColumn>,
 }
+
+pub type HiddenColumn = (TableName, String);
 
 impl Database {
     pub fn has_login(&self, name: &str) -> bool {
@@ -35,7 +42,7 @@ impl Database {
 }
 
 pub const DEFAULT_MAX_CONNECTIONS: usize = 10;
-const KEYS: [&str; 8] = [
+const KEYS: [&str; 9] = [
     "login",
     "logins",
     "description",
@@ -44,6 +51,7 @@ const KEYS: [&str; 8] = [
     "optional",
     "max_connections",
     "reuse_connections",
+    "context_key_env",
 ];
 
 pub fn read(field: &Field, mode: Option<ModeName>) -> Option<Vec<Database>> {
@@ -78,6 +86,13 @@ fn database(name: &str, field: &Field, mode: Option<ModeName>) -> Option<Databas
             .and_then(Field::positive)
             .unwrap_or(DEFAULT_MAX_CONNECTIONS),
         reuse_connections,
+        context_key_env: keys.optional("context_key_env").and_then(|field| {
+            let what =
+                "the name of the environment variable that holds the key, and not the key itself";
+            field.parse(what, |name| {
+                (is_variable_name(name) && shown(name) == name).then(|| name.to_owned())
+            })
+        }),
     })
 }
 
@@ -111,7 +126,10 @@ fn named_logins(field: &Field) -> Option<Vec<LoginConfig>> {
             other.dsn == login.dsn && other.password_command == login.password_command
         };
         match logins.iter_mut().find(is_same) {
-            Some(same) => same.names.extend(login.names),
+            Some(same) => {
+                same.names.extend(login.names);
+                same.must_not_read.extend(login.must_not_read);
+            }
             None => logins.push(login),
         }
     }
@@ -126,7 +144,9 @@ pub fn is_variable_name(name: &str) -> bool {
 }
 
 fn login(names: &[&str], field: &Field) -> Option<LoginConfig> {
-    let keys = field.keys(&["dsn_env", "password_command"])?;
+    let keys = field.keys(&["dsn_env", "password_command", "must_not_read"])?;
+    let column = |item: &Field| item.parse("one column as schema.table.column", column_name);
+    let must_not_read = keys.optional("must_not_read").and_then(|field| field.list(column));
     let password_command = keys.optional("password_command").and_then(password_command);
     let what = "the name of the environment variable that holds the connection string, such as \
                 SHOP_DSN, with no `$`, and not the string itself";
@@ -137,6 +157,7 @@ fn login(names: &[&str], field: &Field) -> Option<LoginConfig> {
         names: names.iter().map(|&name| name.into()).collect(),
         dsn: DsnSource::Variable(dsn_env),
         password_command,
+        must_not_read: must_not_read.unwrap_or_default(),
     })
 }
 

@@ -4,21 +4,34 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::path::Path;
 
+use super::files::Files;
+use super::text;
 use crate::base::nearest::nearest;
 use crate::base::text::printable;
 
 const MAX_SHOWN_BYTES: usize = 300;
 
 #[derive(Default)]
-pub struct Findings(RefCell<Vec<String>>);
+pub struct Findings {
+    sentences: RefCell<Vec<String>>,
+    /// Whatever the load has looked at, also if it fails.
+    pub files: RefCell<Files>,
+}
 
 impl Findings {
     pub fn add(&self, file: &Path, problem: impl Display) {
-        self.0.borrow_mut().push(printable(&format!("{}: {problem}", shown_path(file))));
+        self.sentences.borrow_mut().push(printable(&format!("{}: {problem}", shown_path(file))));
+    }
+
+    /// The text of a file, or what is wrong with it.
+    pub fn read(&self, path: &Path) -> Result<String, String> {
+        let mut files = self.files.borrow_mut();
+        files.add(path);
+        text::read(path).inspect(|text| files.note_text(text))
     }
 
     pub fn into_sentences(self) -> Vec<String> {
-        self.0.into_inner()
+        self.sentences.into_inner()
     }
 }
 

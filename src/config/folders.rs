@@ -43,6 +43,7 @@ impl Walk<'_> {
                     .into(),
             );
         }
+        self.findings.files.borrow_mut().add(path);
         let entries = fs::read_dir(path).map_err(unreadable)?;
         let names: io::Result<Vec<_>> = entries.map(|entry| Ok(entry?.file_name())).collect();
         let mut names = names.map_err(unreadable)?;

@@ -5,10 +5,19 @@ use std::time::Duration;
 use super::reader::{Field, Keys};
 use crate::base::limits::Limits;
 
-const KEYS: [&str; 8] =
-    ["rows", "bytes", "timeout", "write_rows", "drop_rows", "blocking", "bulk_rows", "job_timeout"];
+const KEYS: [&str; 9] = [
+    "rows",
+    "bytes",
+    "timeout",
+    "write_rows",
+    "drop_rows",
+    "cost",
+    "blocking",
+    "bulk_rows",
+    "job_timeout",
+];
 /// Those that have a meaning for a catalog's tool.
-const KEYS_OF_A_TOOL: usize = 5;
+const KEYS_OF_A_TOOL: usize = 6;
 
 /// Reads a mapping that must give the first four keys.
 pub fn read(field: &Field) -> Option<Limits> {
@@ -22,6 +31,11 @@ pub fn read(field: &Field) -> Option<Limits> {
 /// Reads a mapping whose keys each replace one of `limits`.
 pub fn overridden(limits: Limits, field: &Field) -> Option<Limits> {
     Some(replace(limits, &field.keys(&KEYS[..KEYS_OF_A_TOOL])?))
+}
+
+/// The same for a caller, which may give every key.
+pub fn of_caller(limits: Limits, field: &Field) -> Option<Limits> {
+    Some(replace(limits, &field.keys(&KEYS)?))
 }
 
 fn replace(limits: Limits, keys: &Keys) -> Limits {
@@ -40,6 +54,7 @@ fn with(mut limits: Limits, key: &str, field: &Field) -> Option<Limits> {
         "bytes" => limits.bytes = usize::try_from(count()?).unwrap_or(usize::MAX),
         "write_rows" => limits.write_rows = count()?,
         "drop_rows" => limits.drop_rows = Some(count()?),
+        "cost" => limits.cost = Some(count()?),
         "bulk_rows" => limits.bulk_rows = count()?,
         "blocking" => limits.blocking = time()?,
         "job_timeout" => limits.job_timeout = time()?,

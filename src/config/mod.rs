@@ -10,15 +10,19 @@
 mod access;
 mod builtins;
 mod catalog;
+mod context;
 mod databases;
 mod dsn;
+mod files;
 mod findings;
 mod folders;
 mod limits;
 mod mode;
+mod names;
 mod policy;
 mod reader;
 mod server;
+mod site;
 mod statements;
 #[cfg(test)]
 mod tests;
@@ -27,26 +31,38 @@ mod yaml;
 
 use std::path::Path;
 
-pub use access::{Caller, TokenHash};
+pub use access::{Caller, Proof, TokenHash};
 pub use builtins::{BuiltinTool, IGNORED_ARGUMENTS};
 pub use catalog::{Catalog, CatalogTool, Parameter};
-pub use databases::{DEFAULT_MAX_CONNECTIONS, Database, LoginConfig, is_variable_name};
+pub use context::ContextSource;
+pub use databases::{
+    DEFAULT_MAX_CONNECTIONS, Database, HiddenColumn, LoginConfig, is_variable_name,
+};
 pub use dsn::{Dsn, DsnSource};
+pub use files::{Files, Stamp};
 pub use findings::is_credential;
 pub use limits::parse_duration;
+pub use names::column_name;
 pub use policy::{
     Changes, CheckPolicy, CheckTiming, ExcessPower, Exports, FreeSql, RecordPlace, SettingsAre,
     Undo,
 };
 pub use server::{Audit, Config, Http, Listen, Mode, TlsFiles};
+pub use site::{Oidc, Site, private_url};
 pub use statements::split_statements;
 
 /// Loads `server_yaml` and the files that it names.
-///
-/// The error holds every finding, each one sentence with the file, the key and the fix.
-pub fn load(server_yaml: &Path, builtins: &[BuiltinTool]) -> Result<Config, Vec<String>> {
+pub fn load(server_yaml: &Path, builtins: &[BuiltinTool]) -> Result<Config, Faults> {
     let findings = findings::Findings::default();
     let config = server::load(server_yaml, builtins, &findings);
-    let findings = findings.into_sentences();
-    config.filter(|_| findings.is_empty()).ok_or(findings)
+    let (files, sentences) = (findings.files.take(), findings.into_sentences());
+    config.filter(|_| sentences.is_empty()).ok_or(Faults { sentences, files })
+}
+
+#[derive(Debug)]
+pub struct Faults {
+    /// Every finding, each with the file, the key and the fix.
+    pub sentences: Vec<String>,
+    /// Those in which the fix will be made.
+    pub files: Files,
 }

@@ -7,8 +7,7 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use super::findings::{Findings, choices, is_credential, shown};
-use super::text;
+use super::findings::{Findings, choices, is_credential, shown, shown_path};
 use super::yaml::{self, Node};
 use crate::base::nearest::nearest;
 
@@ -22,7 +21,7 @@ pub struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn open(path: &'a Path, findings: &'a Findings) -> Option<Self> {
-        let root = text::read(path).and_then(|text| yaml::parse(&text));
+        let root = findings.read(path).and_then(|text| yaml::parse(&text));
         let root = root.map_err(|problem| findings.add(path, problem)).ok()?;
         Some(Self { path, findings, root })
     }
@@ -99,6 +98,21 @@ impl<'a> Field<'a> {
         })
     }
 
+    /// A path that leads nowhere is a fault of the key that holds it.
+    pub fn existing(&self, kind: &str, is_kind: fn(&Path) -> bool) -> Option<PathBuf> {
+        let path = self.path()?;
+        let problem = match path.metadata() {
+            Ok(_) if is_kind(&path) => return Some(path),
+            Ok(_) => format!("is not a {kind}"),
+            Err(error) => format!("cannot be read: {error}"),
+        };
+        self.document.findings.files.borrow_mut().add(&path);
+        self.refuse(format_args!(
+            "names {}, which {problem}; give a {kind}, relative to the folder of this file",
+            shown_path(&path)
+        ))
+    }
+
     pub fn resolve(&self, path: &str) -> PathBuf {
         let folder = self.document.path.parent().unwrap_or(Path::new(""));
         folder.join(path).components().collect()
@@ -136,6 +150,14 @@ impl<'a> Field<'a> {
             read(&Self { key: format!("{}[{label}]", self.key), node, ..*self })
         });
         Some(items.collect())
+    }
+
+    /// A list that is not empty, or its only item without the brackets.
+    pub fn one_or_more<T>(&self, read: impl Fn(&Self) -> Option<T>) -> Option<Vec<T>> {
+        match self.node {
+            Node::List(_) => self.filled_list(read),
+            _ => Some(vec![read(self)?]),
+        }
     }
 
     pub fn filled_list<T>(&self, read: impl FnMut(&Self) -> Option<T>) -> Option<Vec<T>> {

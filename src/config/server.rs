@@ -1,13 +1,13 @@
 //! The top level of server.yaml.
 
-use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
-use super::access::{self, Caller, TokenHash};
+use super::access::{self, Caller, Surroundings, TokenHash};
 use super::builtins::BuiltinTool;
 use super::catalog::{self, Catalog};
 use super::databases::{self, Database};
-use super::findings::{Findings, shown_path};
+use super::files::Files;
+use super::findings::Findings;
 use super::limits;
 use super::mode::{MODES, ModeName};
 use super::policy::{
@@ -15,6 +15,7 @@ use super::policy::{
     Undo,
 };
 use super::reader::{Document, Field, Keys};
+use super::site::{self, Site};
 use crate::base::limits::Limits;
 
 #[derive(Clone, Debug)]
@@ -35,6 +36,8 @@ pub struct Config {
     pub undo: Undo,
     pub records: RecordPlace,
     pub exports: Option<Exports>,
+    pub site: Site,
+    pub files: Files,
 }
 
 #[derive(Clone, Debug)]
@@ -52,13 +55,13 @@ pub enum Mode {
     },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Listen {
     Stdio,
     Http(Http),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Http {
     /// `host:port`
     pub address: String,
@@ -67,7 +70,7 @@ pub struct Http {
 }
 
 /// Resolved paths. The files are read by those who serve them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct TlsFiles {
     pub cert_file: PathBuf,
     pub key_file: PathBuf,
@@ -81,7 +84,7 @@ pub enum Audit {
 
 const GATEWAY_TOKENS: &str = "gateway_tokens_sha256";
 const LISTING_TOKENS: &str = "listing_tokens_sha256";
-const KEYS: [&str; 16] = [
+const KEYS: [&str; 23] = [
     "version",
     "mode",
     "listen",
@@ -98,6 +101,13 @@ const KEYS: [&str; 16] = [
     "show_values",
     "undo",
     "exports",
+    "public_url",
+    "oidc",
+    "allowed_origins",
+    "admin_listen",
+    "log",
+    "shutdown_grace",
+    "audit_arguments",
 ];
 const STDOUT: [&str; 3] = ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"];
 const FREE_SQL: [(&str, FreeSql); 3] =
@@ -130,14 +140,24 @@ pub fn load(path: &Path, builtins: &[BuiltinTool], findings: &Findings) -> Optio
         Some(_) => keys.flag("show_values"),
         None => mode != Some(ModeName::Straza),
     };
+    let site = site::read(&keys);
+    let oidc = keys.optional("oidc");
+    if let Some(field) =
+        oidc.filter(|_| mode == Some(ModeName::Straza) || listen == Some(Listen::Stdio))
+    {
+        field.fault(
+            "needs `mode: standalone` and a host:port in `listen`; remove it, or change those",
+        );
+    }
+    let around = Surroundings { databases: &databases, builtins, limits, has_oidc: oidc.is_some() };
     let mode = mode.and_then(|mode| match mode {
         ModeName::Straza => straza(&keys),
-        ModeName::Standalone => standalone(&keys, &databases, builtins, findings),
+        ModeName::Standalone => standalone(&keys, &around, findings),
     });
     let catalog = match keys.required("catalog", "it with a folder, or `catalog: none`")? {
         field if field.is("none") => Catalog::default(),
         field => catalog::load(
-            &existing(field, "folder", Path::is_dir)?,
+            &field.existing("folder", Path::is_dir)?,
             &databases,
             builtins,
             limits,
@@ -163,6 +183,8 @@ pub fn load(path: &Path, builtins: &[BuiltinTool], findings: &Findings) -> Optio
         undo,
         records,
         exports,
+        site,
+        files: findings.files.borrow().clone(),
     })
 }
 
@@ -207,11 +229,7 @@ fn listen(keys: &Keys, mode: Option<ModeName>) -> Option<Listen> {
     }
     let tls_files = tls.and_then(tls_files);
     let what = "`stdio` or host:port, such as 127.0.0.1:8080, 0.0.0.0:8080 or \"[::1]:8080\"";
-    let (address, is_loopback) = field.parse(what, |address| {
-        let every_interface = if address.starts_with(':') { "0.0.0.0" } else { "" };
-        let address = format!("{every_interface}{address}");
-        is_loopback(&address).map(|is_loopback| (address, is_loopback))
-    })?;
+    let (address, is_loopback) = field.parse(what, site::address)?;
     if !is_loopback && tls.is_none() && !allow_plain_http {
         field.fault(
             "is not a loopback address, so tokens would cross the network in cleartext; add `tls`, \
@@ -219,17 +237,6 @@ fn listen(keys: &Keys, mode: Option<ModeName>) -> Option<Listen> {
         );
     }
     Some(Listen::Http(Http { address, is_loopback, tls: tls_files }))
-}
-
-/// `None` if the text is not host:port.
-fn is_loopback(address: &str) -> Option<bool> {
-    if let Ok(address) = address.parse::<SocketAddr>() {
-        return Some(IpAddr::to_canonical(&address.ip()).is_loopback());
-    }
-    let (host, port) = address.split_once(':')?;
-    let is_host = host.contains(|c: char| c.is_ascii_alphabetic())
-        && host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-    (is_host && port.parse::<u16>().is_ok()).then(|| host.eq_ignore_ascii_case("localhost"))
 }
 
 fn tls_files(field: &Field) -> Option<TlsFiles> {
@@ -261,18 +268,15 @@ fn audit(field: &Field, listen: Option<&Listen>) -> Option<Audit> {
     }
 }
 
-fn standalone(
-    keys: &Keys,
-    databases: &[Database],
-    builtins: &[BuiltinTool],
-    findings: &Findings,
-) -> Option<Mode> {
+fn standalone(keys: &Keys, around: &Surroundings, findings: &Findings) -> Option<Mode> {
     for field in [GATEWAY_TOKENS, LISTING_TOKENS].into_iter().filter_map(|key| keys.optional(key)) {
         field.fault("belongs to `mode: straza`; remove it, or change the mode");
     }
     let field = keys.required("access", "the path of access.yaml, which lists the callers")?;
-    let path = existing(field, "file", |path| !path.is_dir())?;
-    Some(Mode::Standalone { callers: access::load(&path, databases, builtins, findings)? })
+    let path = field.existing("file", |path| !path.is_dir())?;
+    let callers = access::load(&path, around, findings)?;
+    findings.files.borrow_mut().note_access_file(&path);
+    Some(Mode::Standalone { callers })
 }
 
 fn straza(keys: &Keys) -> Option<Mode> {
@@ -294,18 +298,4 @@ fn straza(keys: &Keys) -> Option<Mode> {
         .and_then(|field| field.list(listing_token))
         .unwrap_or_default();
     Some(Mode::Straza { gateway_tokens, listing_tokens })
-}
-
-/// A path that leads nowhere is a fault of the key that holds it.
-fn existing(field: &Field, kind: &str, is_kind: fn(&Path) -> bool) -> Option<PathBuf> {
-    let path = field.path()?;
-    let problem = match path.metadata() {
-        Ok(_) if is_kind(&path) => return Some(path),
-        Ok(_) => format!("is not a {kind}"),
-        Err(error) => format!("cannot be read: {error}"),
-    };
-    field.refuse(format_args!(
-        "names {}, which {problem}; give a {kind}, relative to the folder of this file",
-        shown_path(&path)
-    ))
 }

@@ -106,7 +106,7 @@ impl Files {
     }
 
     fn load(&self) -> Result<Config, Vec<String>> {
-        load(&self.0.join(SERVER), &crate::tools::registry::for_config())
+        load(&self.0.join(SERVER), &crate::tools::registry::for_config()).map_err(|it| it.sentences)
     }
 
     /// Expects exactly one finding, so that no fault drags others behind it.
@@ -152,7 +152,7 @@ fn valid_files_load() {
     assert_eq!(command.arguments, ["--port", "5432"]);
 
     let desk = &callers(&config)[0];
-    assert_eq!(desk.token.0[..3], [0x00, 0x11, 0x22]);
+    assert_eq!(token_of(desk).0[..3], [0x00, 0x11, 0x22]);
     assert_eq!(desk.tables, Some(vec![TableName::new("public", "books")]));
 
     let [tool] = &config.catalog.tools[..] else { panic!("one tool") };
@@ -205,7 +205,7 @@ fn a_bound_may_lack_its_leading_zero() {
 fn a_hash_that_looks_like_a_number_keeps_its_digits() {
     for (hash, last_byte) in [("12".repeat(32), 0x12), (format!("{}e1", "1".repeat(62)), 0xe1)] {
         let config = Files::new().edit(ACCESS, HASH, &hash).load().unwrap();
-        assert_eq!(callers(&config)[0].token.0[31], last_byte);
+        assert_eq!(token_of(&callers(&config)[0]).0[31], last_byte);
     }
 }
 
@@ -434,4 +434,9 @@ fn links_stay_inside_the_catalog() {
         std::os::unix::fs::symlink(target, files.0.join("catalog/link")).unwrap();
         files.refused("catalog/link", expected);
     }
+}
+
+fn token_of(caller: &Caller) -> TokenHash {
+    let Proof::Token(token) = caller.proof else { panic!("{caller:?}") };
+    token
 }

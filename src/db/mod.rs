@@ -24,7 +24,7 @@ mod write;
 pub use deadline::Deadline;
 pub use maintenance::{Command, Left, Maintenance};
 pub use pipeline::SIGNATURE;
-pub use pool::login::{Login, PasswordCommand};
+pub use pool::login::{ContextKey, Login, PasswordCommand};
 pub use pool::{Job, Neighbours, Pool, PoolSettings};
 pub use read::{Form, Read};
 pub use report::{Report, Returned};

@@ -19,12 +19,12 @@ use crate::db::rows::reader::Rows;
 use crate::db::rows::sink::Sink;
 use crate::db::rows::types::Heading;
 use crate::db::session::binding::{self, either_meaning};
-use crate::db::session::ending;
 use crate::db::session::exchange::{Exchange, Overflow, check_tag};
 use crate::db::session::notices;
 use crate::db::session::opening::{self, IDENTITY};
 use crate::db::session::row_security::{self, Watch};
 use crate::db::session::terms::Terms;
+use crate::db::session::{cost, ending};
 use crate::db::sql::{Origin, Sql};
 
 /// Notes the path that the call has. A login trigger or the connection string may have set it, so
@@ -45,6 +45,8 @@ pub struct Read {
     pub form: Form,
     /// The most bytes to keep of each value.
     pub clip: Option<usize>,
+    /// What `statement` runs without showing its cost, as `EXPLAIN ANALYZE` does. It has the same values.
+    pub runs: Option<Sql>,
 }
 
 /// How a statement is sent.
@@ -67,7 +69,7 @@ impl From<Sql> for Read {
     fn from(statement: Sql) -> Self {
         // Generated SQL has a `LIMIT` of its own.
         let form = if statement.is_verbatim() { Form::Limited } else { Form::AsWritten };
-        Self { before: Vec::new(), statement, after: None, form, clip: None }
+        Self { before: Vec::new(), statement, after: None, form, clip: None, runs: None }
     }
 }
 
@@ -234,13 +236,19 @@ async fn run(
     opening::check_identity(exchange).await?;
     let bound = binding::values(exchange, written).await.map_err(|it| it.within(written))?;
     report.remarks = bound.lists_as_text.iter().copied().map(either_meaning).collect();
-    // Whatever the login or an earlier call made Postgres say is not about this statement.
-    exchange.connection().take_notices();
-    let is_watched = audience == Audience::Caller && exchange.terms.caller.is_some();
-    let mut watch = is_watched.then(|| Watch::queue(exchange));
-
     // The row after the last shows that the result is cut.
     let most_rows = rows.budget.max_rows.saturating_add(1);
+    let is_watched = audience == Audience::Caller && exchange.terms.caller.is_some();
+    if is_watched && exchange.terms.limits.cost.is_some() {
+        let limited = |sql: &Sql| sql.limited_to(most_rows.into());
+        let priced =
+            read.runs.as_ref().map(limited).or((form == Form::Limited).then(|| limited(written)));
+        Box::pin(cost::check(exchange, priced.as_ref().unwrap_or(written), &bound.values)).await?;
+    }
+    // Whatever the login or an earlier call made Postgres say is not about this statement.
+    exchange.connection().take_notices();
+    let mut watch = is_watched.then(|| Watch::queue(exchange));
+
     let limited = (form == Form::Limited).then(|| written.limited_to(most_rows.into()));
     // A row limit in Execute rules out parallel plans, so it is only for what has no `LIMIT`. That
     // is also all that could be `PREPARE TRANSACTION`.

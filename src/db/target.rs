@@ -29,6 +29,8 @@ pub struct Target<'a> {
     pub pool: &'a Arc<Pool>,
     /// Who calls, or `None` for the server's own checks.
     pub caller: Option<&'a PrincipalId>,
+    /// As in the audit log.
+    pub call_id: Option<&'a str>,
     pub limits: Limits,
     pub deadline: &'a Deadline,
     /// The `SYSTEM_IDENTIFIER:DATABASE_OID` that the database must have.
@@ -124,7 +126,7 @@ impl<'a> Target<'a> {
     }
 
     fn terms(&self) -> Terms<'a> {
-        let Self { pool, caller, limits, deadline, identity, tables, status, job } = *self;
-        Terms { pool, caller, limits, deadline, identity, tables, status, job }
+        let Self { pool, caller, call_id, limits, deadline, identity, tables, status, job } = *self;
+        Terms { pool, caller, call_id, limits, deadline, identity, tables, status, job }
     }
 }

@@ -15,12 +15,20 @@ pub struct Client {
     /// message can refer to a request.
     pub(crate) session: Option<Arc<str>>,
     pub(crate) carrier: Carrier,
+    /// It will be told on stdio when its tools change.
+    pub(crate) is_listening: bool,
 }
 
 impl Client {
     pub(crate) fn on_stdio(caller: Arc<Principal>) -> Self {
         let session = Some("stdio".into());
-        Self { caller, handshake: Handshake::default(), session, carrier: Carrier::Stdio }
+        Self {
+            caller,
+            handshake: Handshake::default(),
+            session,
+            carrier: Carrier::Stdio,
+            is_listening: false,
+        }
     }
 
     /// The headers that the message has to agree with.
@@ -59,8 +67,10 @@ pub struct Headers {
     pub version: Option<String>,
     pub method: Option<String>,
     pub name: Option<String>,
-    /// The scheme and the host, such as `https://db.example.com`.
+    /// What stands before `/mcp`, such as `https://db.example.com`.
     pub origin: String,
+    /// `traceparent`
+    pub trace: Option<String>,
 }
 
 /// Names a request. It includes the caller, so that nobody can cancel or answer another's request.

@@ -6,11 +6,14 @@ use serde_json::json;
 
 use super::client::Client;
 use super::endpoint::Endpoint;
-use super::jsonrpc::{Id, METHOD_NOT_FOUND, Message, Outlet, Reply, ReplyKind, Request, RpcError};
-use super::methods::{call_tool, discover, initialize, list_tools};
+use super::jsonrpc::{
+    INVALID_REQUEST, Id, METHOD_NOT_FOUND, Message, Outlet, Reply, ReplyKind, Request, RpcError,
+};
+use super::methods::{call_tool, discover, initialize, list_tools, listen};
 use super::revision::Revision;
 use super::{negotiation, results};
 use crate::base::text::quoted;
+use crate::call::refused;
 
 /// Returns whether the message is a request. One that could not be read counts as a request,
 /// since it gets an answer.
@@ -51,19 +54,41 @@ fn answer(
 ) -> Result<Option<Reply>, RpcError> {
     let meta = request.meta()?;
     let handshake = negotiation::of_request(client, request, &meta)?;
-    let (server, revision) = (&endpoint.server, handshake.revision);
+    // A client on stdio may be older than the snapshot, and so may a request whose body was slow.
+    let (snapshot, revision) = (endpoint.server.snapshot(), handshake.revision);
+    let renewed = snapshot.access.renew(&client.caller);
+    client.caller = renewed.map_err(|denial| {
+        refused::stranger(&snapshot, denial, client.caller.id.caller());
+        RpcError::new(INVALID_REQUEST, format!("your access has ended: {}", denial.why))
+    })?;
     let is_legacy = revision != Revision::Modern;
     let params =
         || request.params.as_ref().ok_or_else(|| RpcError::params("params must be an object"));
     let result = match request.method.as_str() {
         "tools/call" => {
             let client = Client { handshake, ..client.clone() };
-            return call_tool::start(endpoint, client, &request.id, params()?, &meta, outlet);
+            return call_tool::start(
+                endpoint,
+                &snapshot,
+                client,
+                &request.id,
+                params()?,
+                &meta,
+                outlet,
+            );
         }
-        "tools/list" => list_tools::answer(server, &client.caller, revision, params()?)?,
-        "server/discover" => discover::answer(server, &client.caller, revision),
+        "tools/list" => list_tools::answer(&snapshot, &client.caller, revision, params()?)?,
+        "server/discover" => discover::answer(&snapshot, &client.caller, revision),
         "initialize" if is_legacy => {
-            return Ok(Some(initialize::answer(server, client, &request.id, params()?)));
+            let welcome = initialize::answer(&snapshot, client, &request.id, params()?);
+            if client.headers().is_none() && !client.is_listening {
+                client.is_listening = listen::as_legacy(endpoint, &client.caller, outlet);
+            }
+            return Ok(Some(welcome));
+        }
+        "subscriptions/listen" if !is_legacy => {
+            return listen::subscribe(endpoint, client, &request.id, params()?, outlet)
+                .map(|()| None);
         }
         "ping" if is_legacy => json!({}),
         // Some clients ask for these whatever the capabilities say.

@@ -14,7 +14,6 @@ use super::client::{Client, RequestKey};
 use super::jsonrpc::Id;
 use crate::base::cancel::Cancel;
 
-const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 /// Enough to cancel a statement and, failing that, to terminate its backend.
 const TIME_TO_STOP: Duration = Duration::from_secs(2);
 
@@ -79,15 +78,19 @@ impl Running {
         self.tasks.close();
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.tasks.is_closed()
+    }
+
     /// Cancels every call for good. Each still answers, so that its client learns what became of it.
     pub fn interrupt(&self) {
         self.interruption.cancel();
     }
 
     /// Waits for the calls to answer, and interrupts those that take too long.
-    pub async fn finish(&self) {
+    pub async fn finish(&self, grace: Duration) {
         self.close();
-        if timeout(TIME_TO_ANSWER, self.tasks.wait()).await.is_err() {
+        if timeout(grace, self.tasks.wait()).await.is_err() {
             self.interrupt();
             let _ = timeout(TIME_TO_STOP, self.tasks.wait()).await;
         }

@@ -9,6 +9,27 @@ use crate::base::error::ToolError;
 pub enum Event<'a> {
     /// On `stdio`, or at a URL.
     Serving(&'a str),
+    /// The URL of the probes and metrics.
+    Admin(&'a str),
+    Reloaded,
+    /// The findings stand before this.
+    NotReloaded,
+    /// A key that has changed, and that a reload cannot apply.
+    NeedsRestart(&'a str),
+    /// A request was not let in. `is_last` says that the next ones will only be counted.
+    Rejected {
+        peer: &'a str,
+        why: &'a str,
+        is_last: bool,
+    },
+    /// Why the issuer's keys could not be fetched.
+    NoKeys(&'a str),
+    Down {
+        login: &'a str,
+        why: &'a str,
+    },
+    /// A login that was down.
+    Back(&'a str),
     CannotListen {
         address: &'a str,
         error: &'a io::Error,
@@ -60,17 +81,22 @@ impl Event<'_> {
         Some(match self {
             // The call that would have used the spare connects by itself, and reports its own error.
             Self::SpareFailed(_) => return None,
-            Self::Serving(_) => "INFO",
+            Self::Serving(_) | Self::Admin(_) | Self::Reloaded | Self::Back(_) => "INFO",
             Self::CannotAccept(_)
             | Self::FewFiles { .. }
             | Self::CertificateKept(_)
             | Self::AnswersCutOff
+            | Self::NeedsRestart(_)
+            | Self::Rejected { .. }
+            | Self::NoKeys(_)
+            | Self::Down { .. }
             | Self::IndexLeft(_)
             | Self::Report(_)
             | Self::NotReady(_)
             | Self::NoDatabaseId { .. } => "WARN",
             Self::CannotListen { .. }
             | Self::NoCaller(_)
+            | Self::NotReloaded
             | Self::CheckFailed(_)
             | Self::CallFailed { .. }
             | Self::AuditFailed { .. }
@@ -83,6 +109,19 @@ impl Display for Event<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Serving(place) => write!(f, "serving on {place}"),
+            Self::Admin(place) => write!(f, "probes and metrics at {place}"),
+            Self::Reloaded => f.write_str("reloaded the configuration"),
+            Self::NotReloaded => f.write_str(
+                "not reloaded: the earlier configuration stays in use, with all its callers",
+            ),
+            Self::NeedsRestart(key) => write!(f, "{key} has changed, which takes a restart"),
+            Self::Rejected { peer, why, is_last } => {
+                let rest = if *is_last { " More in this minute are only counted." } else { "" };
+                write!(f, "refused a request from {peer}: {why}.{rest}")
+            }
+            Self::NoKeys(why) => write!(f, "oidc: cannot get the issuer's keys: {why}"),
+            Self::Down { login, why } => write!(f, "{login} is down: {why}"),
+            Self::Back(login) => write!(f, "{login} is back"),
             Self::CannotListen { address, error } => {
                 write!(f, "cannot listen on {address}: {error}")
             }

@@ -10,6 +10,7 @@ mod pools;
 mod purpose;
 mod snapshot;
 mod state;
+pub mod vitals;
 
 pub use purpose::Purpose;
 pub use snapshot::Snapshot;

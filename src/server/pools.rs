@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, Weak};
 
 use crate::config::Dsn;
-use crate::db::{Login, Neighbours, PasswordCommand, Pool, PoolSettings};
+use crate::db::{ContextKey, Login, Neighbours, PasswordCommand, Pool, PoolSettings};
 
 /// Everything that a pool is made from.
 #[derive(PartialEq)]
@@ -14,6 +14,7 @@ pub struct PoolKey {
     pub login_names: Vec<String>,
     pub dsn: Dsn,
     pub password_command: Option<PasswordCommand>,
+    pub context_key: Option<ContextKey>,
     pub settings: PoolSettings,
 }
 
@@ -29,9 +30,19 @@ impl Pools {
     pub fn of(&self, key: PoolKey) -> Arc<Pool> {
         let mut by_key = self.by_key.lock().unwrap();
         by_key.retain(|(_, pool)| pool.strong_count() > 0);
-        let known = by_key.iter().find(|(known, _)| *known == key);
-        known.and_then(|(_, pool)| pool.upgrade()).unwrap_or_else(|| {
-            let login = Login::new(key.dsn.parsed.clone(), key.password_command.clone());
+        let known = by_key
+            .iter()
+            .filter(|(known, _)| *known == key)
+            .filter_map(|(_, pool)| pool.upgrade())
+            .find(|it| !it.is_closed());
+        known.unwrap_or_else(|| {
+            let name = format!("database {}, login {}", key.database, key.login_names.join("/"));
+            let login = Login::new(
+                name,
+                key.dsn.parsed.clone(),
+                key.password_command.clone(),
+                key.context_key.clone(),
+            );
             let pool = Pool::new(login, key.settings, &self.neighbours);
             by_key.push((key, Arc::downgrade(&pool)));
             pool

@@ -11,11 +11,17 @@ use super::purpose::Purpose;
 use crate::access::{Access, Principal, Quotas};
 use crate::base::error::Result;
 use crate::base::files;
-use crate::config::{self, Audit, CheckTiming, Config, Exports, Listen, RecordPlace, Undo};
-use crate::db::{Pool, PoolSettings};
+use crate::config::{
+    self, Audit, CheckTiming, Config, Exports, Files, Listen, RecordPlace, Site, Undo,
+};
+use crate::db::{ContextKey, Pool, PoolSettings};
+use crate::observe::Event;
 use crate::tools::Tool;
 use crate::tools::database::{Database, PooledLogin, Verified};
 use crate::tools::registry::{BUILTINS, why_left_out};
+
+/// Free SQL can read its own signature, and then guess at the key for as long as it likes.
+const SHORTEST_KEY: usize = 32;
 
 pub struct Snapshot {
     pub(crate) access: Access,
@@ -25,39 +31,77 @@ pub struct Snapshot {
     pub(crate) undo: Undo,
     pub(crate) records: RecordPlace,
     pub(crate) exports: Option<Exports>,
+    pub(crate) site: Site,
+    pub(crate) listen: Listen,
+    pub(crate) files: Files,
     /// In the order of `tools/list`.
     tools: Vec<Arc<Tool>>,
     checker: Checker,
 }
 
 impl Snapshot {
+    /// `before` is the snapshot that it is to replace.
     pub(super) async fn new(
         config: Config,
         purpose: Purpose,
         pools: &Pools,
-        quotas: &Quotas,
+        quotas: &Arc<Quotas>,
+        before: Option<&Self>,
     ) -> (Self, Vec<Finding>) {
         let mut findings = checks::reports(&config);
         findings.extend(check_audit_file(&config, purpose));
         findings.extend(check_folder("undo", config.records.folder.as_deref()));
         findings.extend(check_folder("exports", config.exports.as_ref().map(|it| &*it.folder)));
-        let access = Access::new(&config.mode, quotas);
+        let access = Access::new(&config, quotas.clone(), before.map(|it| &it.access));
         let open = |database| {
             let settings = pool_settings(database, &config.listen, &access, purpose);
             Arc::new(open_database(database, settings, pools, &mut findings))
         };
-        let databases: Arc<[_]> = config.databases.iter().map(open).collect();
-        let checker = Checker::new(databases.clone(), Rules::of(&config), purpose);
-        if config.checks.timing == CheckTiming::AtStart {
-            findings.extend(checker.check_all().await);
+        // No refusal of a database depends on the callers. So a revocation need not wait for Postgres,
+        // and holds even while that is down. Only pools that come to be shared have to be made anew.
+        let kept = before.filter(|before| {
+            let fits = |it: &config::Database| {
+                before.access.is_shared(&it.name) || !access.is_shared(&it.name)
+            };
+            config.files.differ_only_in_callers(&before.files) && config.databases.iter().all(fits)
+        });
+        let databases = kept
+            .map_or_else(|| config.databases.iter().map(open).collect(), |it| it.databases.clone());
+        let checker = Checker::new(Arc::clone(&databases), Rules::of(&config), purpose);
+        if config.checks.timing == CheckTiming::AtStart && kept.is_none() {
+            let (of_databases, of_issuer) =
+                tokio::join!(checker.check_all(), check_issuer(&access));
+            findings.extend(of_databases.into_iter().chain(of_issuer));
         }
         // The checks come first, since they learn the types of the catalog tools' parameters.
         let tools = served_tools(&config, &databases);
-        let Config { audit, shows_values, undo, records, exports, .. } = config;
+        let Config { audit, shows_values, undo, records, exports, site, listen, files, .. } =
+            config;
         (
-            Self { access, databases, audit, shows_values, undo, records, exports, tools, checker },
+            Self {
+                access,
+                databases,
+                audit,
+                shows_values,
+                undo,
+                records,
+                exports,
+                site,
+                listen,
+                files,
+                tools,
+                checker,
+            },
             findings,
         )
+    }
+
+    /// The findings that were put off, if it has kept the databases of the snapshot `before` it.
+    pub(crate) async fn late_findings(&self, before: &Self) -> Vec<Finding> {
+        match Arc::ptr_eq(&self.databases, &before.databases) {
+            true => self.checker.check_all().await,
+            false => Vec::new(),
+        }
     }
 
     pub(crate) fn tools_of<'a>(
@@ -93,6 +137,14 @@ impl Snapshot {
     }
 }
 
+/// An issuer that is down stops only those who sign in, and only until it is back.
+async fn check_issuer(access: &Access) -> Option<Finding> {
+    Some(Finding::Report(match access.issuer.as_ref()?.fetch().await {
+        Ok(count) => format!("oidc: keys of the issuer: {count}."),
+        Err(why) => Event::NoKeys(&why).to_string(),
+    }))
+}
+
 fn check_audit_file(config: &Config, purpose: Purpose) -> Option<Finding> {
     let Some(Audit::File(path)) = &config.audit else { return None };
     let error = match purpose {
@@ -118,8 +170,7 @@ fn pool_settings(
     access: &Access,
     purpose: Purpose,
 ) -> PoolSettings {
-    let users = access.principals().filter(|caller| caller.grants.has_database(&database.name));
-    let is_shared = matches!(listen, Listen::Http(_)) && users.count() > 1;
+    let is_shared = matches!(listen, Listen::Http(_)) && access.is_shared(&database.name);
     PoolSettings {
         max_connections: database.max_connections,
         reuse_connections: database.reuse_connections,
@@ -136,6 +187,13 @@ fn open_database(
     findings: &mut Vec<Finding>,
 ) -> Database {
     let mut logins = Vec::new();
+    let context_key = database.context_key_env.as_ref().and_then(|name| {
+        let key = std::env::var(name).ok().filter(|key| key.trim().len() >= SHORTEST_KEY);
+        findings.extend(key.is_none().then(|| Finding::Refusal(format!(
+            "database {}: {name} must hold a key of at least {SHORTEST_KEY} characters, as from openssl rand -hex 32.", database.name
+        ))));
+        key.map(|key| ContextKey(key.trim().into()))
+    });
     for login in &database.logins {
         match login.dsn.read() {
             Ok(dsn) => {
@@ -144,9 +202,14 @@ fn open_database(
                     login_names: login.names.clone(),
                     dsn,
                     password_command: login.password_command.clone(),
+                    context_key: context_key.clone(),
                     settings,
                 });
-                logins.push(PooledLogin { names: login.names.clone(), pool });
+                logins.push(PooledLogin {
+                    names: login.names.clone(),
+                    pool,
+                    maps: Default::default(),
+                });
             }
             Err(why) => {
                 let (name, login) = (&database.name, login.names.join("/"));
@@ -154,12 +217,7 @@ fn open_database(
             }
         }
     }
-    Database {
-        settings: database.clone(),
-        logins,
-        verified: Default::default(),
-        maps: Default::default(),
-    }
+    Database { settings: database.clone(), logins, verified: Default::default() }
 }
 
 fn served_tools(config: &Config, databases: &[Arc<Database>]) -> Vec<Arc<Tool>> {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use crate::access::{Permit, Principal};
 use crate::base::limits::Limits;
 use crate::config::Exports;
-use crate::db::{Deadline, Target};
+use crate::db::{Deadline, Pool, Target};
 use crate::tools::database::{Database, Verified};
 use crate::tools::history::shelf::Shelf;
 use crate::tools::table::recent::Recent;
@@ -24,6 +24,13 @@ pub struct Context<'a> {
     pub exports: Option<&'a Exports>,
     /// On HTTP, the scheme and the host under which the caller reaches this server.
     pub origin: Option<&'a str>,
+}
+
+impl<'a> Context<'a> {
+    /// The pool that serves this caller where a tool names `login`.
+    pub fn pool(&self, login: &str) -> Option<&'a Arc<Pool>> {
+        self.database.pool(self.permit.login(login))
+    }
 }
 
 /// What a caller could find out with its other tools, and so may be shown.

@@ -15,14 +15,14 @@ pub struct Database {
     pub logins: Vec<PooledLogin>,
     /// Empty until the checks have passed. No call runs before that.
     pub verified: OnceCell<Verified>,
-    /// What discovery has learnt on the login `read`.
-    pub maps: Maps,
 }
 
 pub struct PooledLogin {
     /// `read`, `write` or extra ones.
     pub names: Vec<String>,
     pub pool: Arc<Pool>,
+    /// What discovery has learnt on it.
+    pub maps: Maps,
 }
 
 #[derive(Default)]
@@ -55,6 +55,8 @@ pub struct RoleUse {
     pub login: String,
     /// `None` is everyone behind a gateway.
     pub caller: Option<String>,
+    /// The caller stands for several people or tenants.
+    pub is_many: bool,
     pub has_free_sql: bool,
 }
 
@@ -78,6 +80,7 @@ pub fn own_target<'a>(pool: &'a Arc<Pool>, limits: Limits, deadline: &'a Deadlin
     Target {
         pool,
         caller: None,
+        call_id: None,
         limits,
         deadline,
         identity: None,

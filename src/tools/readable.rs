@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::base::error::Result;
+use crate::base::limits::Limits;
 use crate::base::names::TableName;
 use crate::db::{Captured, Cell, Param, Pool, Row, Sql, Target, Versions, policy_inputs_of_t};
 use crate::tools::context::Context;
@@ -110,12 +111,18 @@ impl Readable {
 
     async fn of(context: &Context<'_>, mut wanted: Vec<Wanted<'_>>) -> Self {
         wanted.retain(|(it, _)| context.permit.has_table(Some(&it.name.schema), &it.name.table));
-        match context.database.pool("read").filter(|_| context.sight.rows && !wanted.is_empty()) {
-            Some(pool) => {
-                Self::ask(&Target { pool, ..context.target }, context.target.pool, &wanted)
-                    .await
-                    .unwrap_or(Self::failed())
-            }
+        match context.pool("read").filter(|_| context.sight.rows && !wanted.is_empty()) {
+            Some(pool) => Self::ask(
+                &Target {
+                    pool,
+                    limits: Limits { cost: None, ..context.target.limits },
+                    ..context.target
+                },
+                context.target.pool,
+                &wanted,
+            )
+            .await
+            .unwrap_or(Self::failed()),
             None => Self::default(),
         }
     }

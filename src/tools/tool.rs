@@ -23,12 +23,11 @@ use crate::tools::{advice, output, reviewed, schema};
 
 pub struct Tool {
     pub name: String,
-    pub description: String,
     pub writes: bool,
     /// The databases that it offers.
     pub databases: Vec<String>,
     pub login: String,
-    pub limits: Limits,
+    limits: Limits,
     source: Source,
     /// Each argument but `database`.
     arguments: Vec<Argument>,
@@ -56,8 +55,6 @@ enum Source {
 
 impl Tool {
     pub fn builtin(tool: &'static Definition, limits: Limits, databases: Vec<String>) -> Self {
-        let limits =
-            if tool.is_job() { Limits { timeout: limits.job_timeout, ..limits } } else { limits };
         let mut arguments = (tool.arguments)();
         if tool.writes() && !matches!(tool.work, Work::Maintenance) {
             arguments.push(schema::optional(
@@ -72,7 +69,6 @@ impl Tool {
         }
         Self {
             name: tool.name.into(),
-            description: (tool.description)(&limits),
             writes: tool.writes(),
             databases,
             login: tool.login().into(),
@@ -85,11 +81,8 @@ impl Tool {
 
     /// `types` are those of its parameters, unless none of its databases could be reached.
     pub fn reviewed(tool: CatalogTool, types: Option<&[String]>) -> Self {
-        let describe =
-            if tool.writes { schema::write_description } else { schema::read_description };
         Self {
             name: tool.name.clone(),
-            description: describe(tool.description.trim_end(), &tool.limits),
             writes: tool.writes,
             databases: tool.databases.clone(),
             login: tool.login.clone(),
@@ -98,6 +91,47 @@ impl Tool {
             source: Source::Reviewed(Box::new(tool)),
             recent: Recent::default(),
         }
+    }
+
+    /// A caller's own limits replace the server's. Those of a catalog tool were reviewed with its
+    /// statement, so they can only be lowered.
+    pub fn limits(&self, caller: &Principal) -> Limits {
+        let own = caller.grants.limits();
+        let Some(tool) = self.definition() else {
+            return own.map_or(self.limits, |(own, usual)| self.limits.lowered(own, usual));
+        };
+        let limits = own.map_or(self.limits, |(own, _)| own);
+        Limits {
+            timeout: if tool.is_job() { limits.job_timeout } else { limits.timeout },
+            ..limits
+        }
+    }
+
+    pub fn description(&self, caller: &Principal) -> String {
+        let limits = self.limits(caller);
+        match &self.source {
+            Source::Builtin(tool) => (tool.description)(&limits),
+            Source::Reviewed(tool) if tool.writes => {
+                schema::write_description(&tool.description, &limits)
+            }
+            Source::Reviewed(tool) => schema::read_description(&tool.description, &limits),
+        }
+    }
+
+    /// A text that changes with whatever decides what a call by `caller` does.
+    pub fn version(&self, caller: &Principal) -> String {
+        let sql = if let Source::Reviewed(tool) = &self.source { &tool.sql } else { "" };
+        let (login, limits) =
+            (caller.grants.login(&self.login), format!("{:?}", self.limits(caller)));
+        json!([
+            caller.id.folder_name(&[]),
+            self.name,
+            self.input_schema(caller),
+            sql,
+            login,
+            limits
+        ])
+        .to_string()
     }
 
     fn definition(&self) -> Option<&'static Definition> {

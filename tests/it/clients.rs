@@ -5,7 +5,11 @@ use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::harness::{Client, Config, Database, HttpServer, TOKEN, Transport, each, run};
+use serde_json::json;
+
+use crate::harness::{
+    Client, Config, Database, HttpServer, TOKEN, Transport, each, run, run_with_input,
+};
 
 /// The suite's other scenarios test prompts, resources, logging, completion or extensions, or call
 /// tools that only its own fixture has. Asked for 2025-06-18, it negotiates 2025-11-25 anyway.
@@ -55,6 +59,31 @@ fn the_conformance_suite_fails_only_what_the_baseline_explains() {
             run(suite.arg(script("conformance-baseline.yml")).current_dir(config.folder.path()));
         assert_eq!(finished.code, Some(0), "{finished}");
     });
+}
+
+#[test]
+#[ignore = "run by make test-clients"]
+fn the_typescript_client_signs_in_at_a_real_issuer_and_promtool_accepts_the_metrics() {
+    let (db, issuer) =
+        (Database::new(""), Client::spawn(Command::new("node").arg(script("issuer.mjs"))));
+    let mut config = Config::new(&db)
+        .set("public_url", "http://127.0.0.1/mcp")
+        .set("oidc", json!({"issuer": issuer.receive(), "scopes": ["db:read"]}))
+        .set("admin_listen", "127.0.0.1:0")
+        .set("audit", "./audit.jsonl");
+    config.server["databases"]["a \"quoted\" \\ name"] = config.server["databases"]["db"].clone();
+    config.access["callers"] = json!([{"name": "staff", "oidc": {"groups": ["data"]}, "tools": ["query_sql"], "databases": ["db"]}]);
+    let server = HttpServer::start(&config, Transport::Http1);
+    server.set(&config, "public_url", json!(server.url));
+    server.wait_for_log("reloaded the configuration", 1);
+    let finished = run(Command::new("node").arg(script("sign_in.mjs")).arg(&server.url));
+    assert_eq!((finished.code, finished.stdout.trim()), (Some(0), "[[42]]"), "{finished}");
+    assert!(config.folder.read("audit.jsonl").contains(r#""person":"ada""#));
+
+    let mut promtool = Command::new(env::var_os("PROMTOOL").unwrap());
+    let checked =
+        run_with_input(promtool.args(["check", "metrics"]), server.admin("/metrics").1.as_bytes());
+    assert_eq!(checked.code, Some(0), "{checked}");
 }
 
 /// Runs a client's script over stdio, HTTP and HTTPS. Each of its runs declines a write, and then

@@ -79,6 +79,12 @@ fn the_kubernetes_example_passes_its_checks() {
     }
     let checked = container.check(&server["ports"][0]["containerPort"]);
     assert!(!checked.found("report", &["cleartext"]), "{checked}");
+    let admin = format!("admin_listen: 0.0.0.0:{}\n", server["ports"][1]["containerPort"]);
+    assert!(fs::read_to_string(container.config()).unwrap().contains(&admin));
+    assert_eq!(
+        server["readinessProbe"]["httpGet"],
+        json!({"path": "/readyz", "port": server["ports"][1]["name"]})
+    );
 }
 
 /// The YAML documents that the program in `variable` prints.

@@ -1,37 +1,28 @@
 //! The manual's examples work: its YAML loads and its SQL runs.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use adaptive_pg_mcp::config::load;
 use adaptive_pg_mcp::tools::registry;
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, ClusterOptions, Config, Database, Folder, Login, each, sha256_hex};
-
-fn project(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
-/// The fenced blocks of one language.
-fn blocks(page: &Path, language: &str) -> Vec<String> {
-    let text = fs::read_to_string(page).unwrap();
-    let fenced = text.split("```").skip(1).step_by(2);
-    let bodies = fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
-    bodies.map(str::to_owned).collect()
-}
+use crate::harness::{
+    Cluster, ClusterOptions, Config, Database, Folder, Login, blocks, each, project, sha256_hex,
+};
 
 #[test]
 fn every_yaml_block_in_one_of_our_formats_loads() {
     let pages = [project(""), project("docs")].into_iter().flat_map(|f| fs::read_dir(f).unwrap());
     let pages = pages.map(|entry| entry.unwrap().path());
     let mut loaded = 0;
+    // The tests of `teams` run the walk-throughs whole.
+    let pages = pages.filter(|path| !path.ends_with("sign-in.md") && !path.ends_with("tenants.md"));
     for page in pages.filter(|path| path.extension().is_some_and(|extension| extension == "md")) {
         for block in blocks(&page, "yaml") {
             if let Some(folder) = with_the_files_around(&block) {
                 let findings =
                     load(&folder.path().join("server.yaml"), &registry::for_config()).err();
-                assert_eq!(findings, None, "in {}:\n{block}", page.display());
+                assert!(findings.is_none(), "in {}:\n{block}\n{findings:?}", page.display());
                 loaded += 1;
             }
         }
@@ -69,7 +60,19 @@ fn with_the_files_around(block: &str) -> Option<Folder> {
             }
         }
         folder.write("catalog/tools.yaml", whole);
-    } else if ["mode", "listen", "tls", "limits", "databases", "audit", "undo"].into_iter().any(has)
+    } else if [
+        "mode",
+        "listen",
+        "tls",
+        "limits",
+        "databases",
+        "audit",
+        "undo",
+        "exports",
+        "admin_listen",
+    ]
+    .into_iter()
+    .any(has)
     {
         if has("version") {
             server = example.clone();

@@ -31,6 +31,7 @@ mod round_trips;
 mod secrets;
 mod start_checks;
 mod tables;
+mod teams;
 mod tls;
 mod values;
 mod writes;

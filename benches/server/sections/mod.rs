@@ -11,6 +11,7 @@ mod latency;
 mod link;
 mod soak;
 mod start;
+mod teams;
 mod tools;
 mod undo;
 mod wire;
@@ -22,7 +23,7 @@ use crate::stage::Stage;
 type Section = fn(&Stage) -> Report;
 
 /// Those that leave the system much to write to disk come late.
-pub const SECTIONS: [(&str, Section); 17] = [
+pub const SECTIONS: [(&str, Section); 18] = [
     ("start", start::run),
     ("one-row", latency::one_row),
     ("many-rows", latency::many_rows),
@@ -33,6 +34,7 @@ pub const SECTIONS: [(&str, Section); 17] = [
     ("idle", idle::run),
     ("wire", wire::run),
     ("http", http::run),
+    ("teams", teams::run),
     ("soak", soak::run),
     ("writes", writes::run),
     ("undo", undo::run),

@@ -32,11 +32,19 @@ impl Backend {
         patience: Duration,
     ) -> Result<Self, ConnectError> {
         let started = Instant::now();
-        let connection = pool.login().connect(Way::Search(patience)).await?;
+        let reach = &pool.login().reach;
+        let note = |error: &ConnectError| {
+            // A server that has no free connection is busy, and not down.
+            if error.reached_limit().is_none() {
+                reach.note(Err(&error.to_string()));
+            }
+        };
+        let connection = pool.login().connect(Way::Search(patience)).await.inspect_err(note)?;
         let slot = Slot::new(pool.clone(), permit, connection.route());
         let link = Link { connection, transaction: None, started, role_checked: started, slot };
         let mut backend = Self(Some(Box::new(link)));
-        pool.login().probe(&mut backend.connection).await?;
+        pool.login().probe(&mut backend.connection).await.inspect_err(note)?;
+        reach.note(Ok(()));
         Ok(backend)
     }
 

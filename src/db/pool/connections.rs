@@ -159,6 +159,10 @@ impl Pool {
         self.renew();
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.waiting.lock().unwrap().closed
+    }
+
     /// Waits until every backend of a closed pool is gone.
     pub async fn emptied(&self) {
         let _ = self.slots.acquire_many(self.settings.max_connections as u32).await;
@@ -173,6 +177,7 @@ impl Pool {
     /// The other links to a server that went silent are dead too, and would each hold up a call.
     pub(in crate::db) fn went_silent(&self, route: &Route) {
         self.login.connector.went_silent(route);
+        self.login.reach.note(Err("it has gone silent"));
         while let Some(backend) = self.take_idle(|_| true) {
             backend.close_unless_on(route);
         }
@@ -183,6 +188,12 @@ impl Pool {
                 async move { spare.await.ok()?.map(|spare| spare.close_unless_on(&route)) },
             );
         }
+    }
+
+    /// How many connections serve a call, how many are open, and how many there may be.
+    pub fn connections(&self) -> [usize; 3] {
+        let most = self.settings.max_connections;
+        [most - self.turns.available_permits(), most - self.slots.available_permits(), most]
     }
 
     /// Whether one caller may hold two connections at once.

@@ -46,7 +46,7 @@ pub(in crate::db) struct Turn {
 impl Turn {
     pub async fn wait(pool: &Arc<Pool>, caller: Option<&PrincipalId>) -> Self {
         let share = match caller {
-            Some(caller) => Some(acquire(&pool.share_of(caller)).await),
+            Some(caller) => Some(acquire(&pool.share_of(&caller.without_context())).await),
             None => None,
         };
         let permits = (share, acquire(&pool.turns).await);

@@ -1,5 +1,6 @@
 //! Opens connections for one login, with its password command if it has one.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::{Arc, RwLock};
@@ -12,6 +13,7 @@ use tokio::sync::Mutex;
 
 use crate::base::error::{Result, ToolError};
 use crate::db::pool::probe::{ServerTraits, probe};
+use crate::db::pool::reach::Reach;
 use crate::db::pool::settings::Session;
 use crate::db::pool::stored::Stored;
 
@@ -30,6 +32,10 @@ pub struct PasswordCommand {
     pub folder: PathBuf,
 }
 
+/// Signs each call's context. It cannot be printed.
+#[derive(Clone, PartialEq)]
+pub struct ContextKey(pub String);
+
 pub struct Login {
     pub(in crate::db) connector: Connector,
     password_command: Option<PasswordCommand>,
@@ -38,6 +44,8 @@ pub struct Login {
     server: RwLock<Option<(ServerTraits, Route, Instant)>>,
     pub(in crate::db) session: Session,
     pub(in crate::db) stored: Stored,
+    pub(super) context_key: Option<ContextKey>,
+    pub reach: Reach,
 }
 
 /// Where a new connection should go.
@@ -55,8 +63,16 @@ pub(in crate::db) enum ConnectError {
 }
 
 impl Login {
-    pub fn new(config: wire::Config, password_command: Option<PasswordCommand>) -> Self {
+    /// `name` is for the log.
+    pub fn new(
+        name: String,
+        config: wire::Config,
+        password_command: Option<PasswordCommand>,
+        context_key: Option<ContextKey>,
+    ) -> Self {
         Self {
+            context_key,
+            reach: Reach::new(name),
             session: Session::new(&config),
             connector: Connector::new(config),
             password_command,
@@ -172,13 +188,17 @@ impl ConnectError {
     }
 }
 
+impl fmt::Display for ConnectError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Password(why) => write!(f, "password_command {why}. Run it by hand to see why."),
+            Self::Wire(error) => write!(f, "cannot connect: {error}"),
+        }
+    }
+}
+
 impl From<ConnectError> for ToolError {
     fn from(error: ConnectError) -> Self {
-        Self::unreachable(match error {
-            ConnectError::Password(why) => {
-                format!("password_command {why}. Run it by hand to see why.")
-            }
-            ConnectError::Wire(error) => format!("cannot connect: {error}"),
-        })
+        Self::unreachable(error.to_string())
     }
 }

@@ -2,6 +2,7 @@
 
 use adaptive_pg_wire::Outbox;
 
+use super::introduction::Introduction;
 use super::login::Login;
 use super::probe::ServerTraits;
 use super::stored::{self, Timeouts};
@@ -24,6 +25,7 @@ pub fn queue_opening(
     begin: &str,
     timeout: u64,
     stored: Option<Timeouts>,
+    introduction: Option<Introduction>,
 ) {
     let server = login.server();
     send(outbox, begin);
@@ -31,6 +33,7 @@ pub fn queue_opening(
         stored.queue_lower(outbox, timeout);
     }
     login.session.queue(outbox, server);
+    introduction.inspect(|it| it.queue(outbox, login));
     let watch = server.checks_connection.then_some(CHECK_CONNECTION);
     SETTINGS.into_iter().chain(watch).for_each(|setting| send(outbox, setting));
     ask(outbox, BACKEND, &[]);

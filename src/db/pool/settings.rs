@@ -6,6 +6,7 @@
 
 use adaptive_pg_wire::{self as wire, Outbox};
 
+use crate::base::NAME;
 use crate::db::pipeline::{SIGNATURE, send_with};
 use crate::db::pool::probe::ServerTraits;
 
@@ -24,6 +25,8 @@ pub(in crate::db) struct Session {
     direct: Vec<(&'static str, String)>,
     /// Of two with one name, the later wins.
     pooled: Vec<(&'static str, String)>,
+    /// The connection string has an `application_name` of its own.
+    pub names_application: bool,
 }
 
 impl Session {
@@ -36,7 +39,10 @@ impl Session {
         let pooled = options.chain(others).filter_map(|(name, value)| {
             Some((*PASSED_ON.iter().find(|known| known.eq_ignore_ascii_case(&name))?, value))
         });
-        Self { pooled: pooled.chain(direct.clone()).collect(), direct }
+        let pooled = Vec::from_iter(pooled.chain(direct.clone()));
+        let names_application =
+            pooled.iter().any(|(name, value)| *name == "application_name" && value != NAME);
+        Self { pooled, direct, names_application }
     }
 
     fn settings(&self, server: ServerTraits) -> &[(&'static str, String)] {

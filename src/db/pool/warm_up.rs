@@ -47,7 +47,7 @@ pub(super) async fn warm(
     forecast: Option<Forecast>,
 ) -> Result<bool, wire::Error> {
     let (outbox, server) = (connection.outbox(), login.server());
-    queue_opening(outbox, login, BEGIN, TIMEOUT_MS, Some(Timeouts::NONE));
+    queue_opening(outbox, login, BEGIN, TIMEOUT_MS, Some(Timeouts::NONE), None);
     // A pooler gives the call another backend, on which none of this would be there.
     let forecast = forecast.filter(|_| !server.is_pooler);
     if let Some(Forecast { timeout_ms, row_security_query, .. }) = &forecast {

@@ -1,6 +1,7 @@
 //! One call's conversation with one backend, from its opening to its end.
 
 pub(super) mod binding;
+pub(super) mod cost;
 pub(super) mod ending;
 pub(super) mod exchange;
 pub(super) mod notices;

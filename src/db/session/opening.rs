@@ -6,6 +6,7 @@ use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
 use crate::db::pipeline::ask;
+use crate::db::pool::introduction::Introduction;
 use crate::db::pool::preamble::queue_opening;
 use crate::db::pool::stored::Timeouts;
 use crate::db::pool::{Lease, Turn};
@@ -43,7 +44,19 @@ pub fn open_on<'a>(terms: Terms<'a>, lease: Lease, begin: &str) -> Exchange<'a> 
     let stored = if caller.is_some() { pool.login.stored.recent() } else { Some(Timeouts::NONE) };
     exchange.obey(stored.unwrap_or(Timeouts::NONE));
     exchange.lease.reads_stored = stored.is_none();
-    queue_opening(exchange.outbox(), &pool.login, begin, deadline.statement_timeout(), stored);
+    let introduction = caller.map(|caller| Introduction {
+        caller,
+        call_id: terms.call_id,
+        time_left: deadline.left(),
+    });
+    queue_opening(
+        exchange.outbox(),
+        &pool.login,
+        begin,
+        deadline.statement_timeout(),
+        stored,
+        introduction,
+    );
     exchange
 }
 

@@ -19,6 +19,7 @@ use crate::db::status::Status;
 pub(in crate::db) struct Terms<'a> {
     pub pool: &'a Arc<Pool>,
     pub caller: Option<&'a PrincipalId>,
+    pub call_id: Option<&'a str>,
     pub limits: Limits,
     pub deadline: &'a Deadline,
     pub identity: Option<&'a str>,
@@ -34,6 +35,7 @@ impl<'a> Terms<'a> {
         Self {
             pool,
             caller: None,
+            call_id: None,
             limits,
             deadline,
             identity: None,

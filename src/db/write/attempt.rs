@@ -18,11 +18,11 @@ use super::sequences::Sequences;
 use super::verdict;
 use crate::base::error::ToolError;
 use crate::db::fault::Fault;
-use crate::db::pipeline::send;
+use crate::db::pipeline::{Values, send};
 use crate::db::report::Returned;
 use crate::db::session::binding::{self, either_meaning};
 use crate::db::session::exchange::Exchange;
-use crate::db::session::opening;
+use crate::db::session::{cost, opening};
 
 /// An `ALTER` that waits for a lock stalls everyone behind it. So it waits two seconds at most, or
 /// less if the login has a lower `lock_timeout` of its own.
@@ -129,6 +129,13 @@ impl Attempt<'_> {
                 None
             };
             screened.push(Screened { bound, extended });
+        }
+        for (index, (sql, screened)) in statements.iter().zip(&screened).enumerate() {
+            progress.statement = Some(index);
+            // One whose values cannot be bound yet is priced if it has none.
+            let none = Values::new();
+            cost::check(exchange, sql, screened.bound.as_ref().map_or(&none, |it| &it.values))
+                .await?;
         }
         progress.statement = None;
         Ok(screened)

@@ -7,6 +7,8 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use crate::base::names::PrincipalId;
+
 const LIFETIME: Duration = Duration::from_secs(3600);
 /// Beyond this the oldest are forgotten, and their rows count like any others.
 const MOST: usize = 10_000;
@@ -17,7 +19,7 @@ static TABLES: Mutex<Vec<(ScratchOwner, Scratch, Instant)>> = Mutex::new(Vec::ne
 /// A caller, on one database.
 #[derive(Clone, PartialEq, Eq)]
 pub struct ScratchOwner {
-    pub caller: String,
+    pub caller: PrincipalId,
     pub database: String,
 }
 

@@ -15,7 +15,7 @@ use crate::base::error::{Result, ToolError};
 use crate::base::json::{Json, Object};
 use crate::base::random;
 use crate::base::refusal::Refusal;
-use crate::call::Call;
+use crate::call::{Approved, Call};
 use crate::mcp::client::{Carrier, Client, RequestKey};
 use crate::mcp::jsonrpc::{Id, MISSING_CAPABILITY, Outlet, Reply, ReplyKind, RpcError};
 use crate::mcp::revision::Revision;
@@ -119,12 +119,13 @@ impl Approvals {
                 ));
             };
             match request.retry.is_approved {
-                Some(true) => return call.run(Some(approved)).await.map(Ending::Answer),
-                Some(false) => return Err(not_approved()),
+                Some(true) => return run_approved(call, approved).await,
+                Some(false) => return Err(not_approved(call)),
                 None => {}
             }
         }
         let proposal = call.propose().await?;
+        call.note_approval("asked");
         Ok(Ending::InputRequired(json!({
             "resultType": "input_required",
             "inputRequests": {"approval": {"method": ASK, "params": question(&call.tool.name, &proposal)?}},
@@ -147,13 +148,22 @@ impl Approvals {
         let is_approved = ask(request.outlet, &id, params, answer, &call.cancel).await;
         self.open.lock().unwrap().retain(|(asked, _)| *asked != key);
         if !is_approved {
-            return Err(not_approved());
+            return Err(not_approved(call));
+        }
+        if !call.is_current() {
+            let why = "the tool or your access to it has changed since the question. Call again for a new approval.";
+            return Err(ToolError::refused(Refusal::ApprovalOutdated, why));
         }
         if let Carrier::Http(_) = request.client.carrier {
             call.limits.bytes = call.limits.bytes.min(STREAMED_BYTES);
         }
-        call.run(Some(proposal.approved)).await.map(Ending::Answer)
+        run_approved(call, proposal.approved).await
     }
+}
+
+async fn run_approved(call: &mut Call<'_>, approved: Approved) -> Result<Ending> {
+    call.note_approval("approved");
+    call.run(Some(approved)).await.map(Ending::Answer)
 }
 
 /// Sends a question and waits for its answer. One that ends without an answer is withdrawn, or the
@@ -190,7 +200,8 @@ fn is_approval(answer: Json) -> bool {
             .is_some_and(|it| it.text() == "true")
 }
 
-fn not_approved() -> ToolError {
+fn not_approved(call: &mut Call) -> ToolError {
+    call.note_approval("declined");
     ToolError::refused(Refusal::NotApproved, "the write was not approved.").unapplied()
 }
 

@@ -75,7 +75,7 @@ pub fn fingerprint(call: &Call, arguments: Option<Json>) -> String {
     arguments.retain(|key, _| !call.tool.ignores(key));
     let arguments =
         Value::from_iter(arguments.into_iter().map(|(key, value)| (key, sorted(value, 1))));
-    json!([call.caller.name, call.tool.name, arguments]).to_string()
+    json!([call.admission.version(), arguments]).to_string()
 }
 
 /// Leaves become the text of their JSON, so that numbers keep every digit.

@@ -9,6 +9,8 @@ use crate::base::json::{self, Json};
 pub struct Id(String);
 
 impl Id {
+    pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+
     pub fn read(value: Json) -> Option<Self> {
         match value.kind() {
             json::Kind::String => value.string().map(|text| Self::named(&text)),
@@ -35,6 +37,16 @@ impl Id {
         format!(
             r#"{{"jsonrpc":"2.0","method":"notifications/progress","params":{{"progressToken":{token},{rest}}}"#
         )
+    }
+
+    /// A notification of the subscription that has this id. `more` goes on with its `params`.
+    pub fn of_subscription(&self, method: &str, more: &str) -> String {
+        let meta = format!(r#""_meta":{{"{}":{}}}"#, Self::SUBSCRIPTION, self.0);
+        format!(r#"{{"jsonrpc":"2.0","method":"{method}","params":{{{meta}{more}}}}}"#)
+    }
+
+    pub fn to_value(&self) -> Value {
+        serde_json::from_slice(self.0.as_bytes()).unwrap_or_default()
     }
 
     /// The start of an answer, up to its `result` or `error`.

@@ -25,7 +25,7 @@ pub enum ReplyKind {
     Welcome,
     /// A request of ours, or its withdrawal. The answer to the client's own request follows.
     Question,
-    /// What a call is doing. Its answer follows.
+    /// A notification, such as of what a call is doing. The request's answer follows.
     Progress,
     /// The message broke the rules of JSON-RPC or of its revision.
     Malformed,

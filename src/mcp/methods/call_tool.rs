@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -11,7 +12,7 @@ use crate::base::error::ToolError;
 use crate::base::json::{self, Json, Object};
 use crate::base::refusal::Refusal;
 use crate::base::text::quoted;
-use crate::call::{Admission, Call, Envelope, catching};
+use crate::call::{Admission, Call, Envelope, catching, refused};
 use crate::db::Status;
 use crate::mcp::approval::{Ending, Inquiry, Retry};
 use crate::mcp::client::Client;
@@ -20,7 +21,8 @@ use crate::mcp::jsonrpc::{Id, NotAdmitted, Obstacle, Outlet, Payload, Reply, Rep
 use crate::mcp::revision::Revision;
 use crate::mcp::running::Begun;
 use crate::mcp::{progress, results};
-use crate::tools::Answer;
+use crate::observe::metrics;
+use crate::server::Snapshot;
 
 const OBJECT_ID: &str = "ai.straza/object-id";
 
@@ -35,6 +37,7 @@ struct ToolCall {
     admission: Admission,
     object_id: Option<String>,
     progress_token: Option<Id>,
+    trace_id: Option<String>,
 }
 
 impl ToolCall {
@@ -47,6 +50,7 @@ impl ToolCall {
 /// Returns a reply only if the call is not admitted.
 pub fn start(
     endpoint: &Arc<Endpoint>,
+    snapshot: &Arc<Snapshot>,
     client: Client,
     id: &Id,
     params: &Object,
@@ -55,15 +59,17 @@ pub fn start(
 ) -> Result<Option<Reply>, RpcError> {
     let name = params.get("name").and_then(|name| name.string());
     let name = name.ok_or_else(|| RpcError::params("name must be a string"))?;
-    let admission = Admission::to_tool(&endpoint.server, &client.caller.id, &name);
-    let admission =
-        admission.ok_or_else(|| RpcError::params(format!("unknown tool {}", quoted(&name))))?;
+    let admission = Admission::to_tool(snapshot, &client.caller, &name).ok_or_else(|| {
+        refused::call(snapshot, &client.caller, &name, Refusal::UnknownTool);
+        RpcError::params(format!("unknown tool {}", quoted(&name)))
+    })?;
     let arguments =
         params.get("arguments").filter(|arguments| arguments.kind() != json::Kind::Null);
     if arguments.is_some_and(|arguments| arguments.kind() != json::Kind::Object) {
         return Err(RpcError::params("arguments must be an object"));
     }
     let refuse = |obstacle, message| {
+        refused::call(snapshot, &client.caller, &name, Refusal::NotAdmitted);
         let refusal = NotAdmitted { id: id.clone(), obstacle, message };
         Ok(Some(not_admitted(client.handshake.revision, refusal)))
     };
@@ -79,6 +85,11 @@ pub fn start(
         let why = "the server is shutting down, so the call was not run. Send it again later.";
         return refuse(Obstacle::ShuttingDown, why.into());
     };
+    let trace = meta.get("traceparent").and_then(|it| it.string());
+    let trace_id = trace
+        .as_ref()
+        .or(client.headers().and_then(|it| it.trace.as_ref()))
+        .and_then(|it| trace_id(it));
     let call = ToolCall {
         id: id.clone(),
         client,
@@ -89,6 +100,7 @@ pub fn start(
         // An id that is no string matches no database.
         object_id: meta.get(OBJECT_ID).map(|id| id.string().unwrap_or_default()),
         progress_token: meta.get("progressToken").copied().and_then(Id::read),
+        trace_id,
     };
     let endpoint = endpoint.clone();
     tokio::spawn(async move {
@@ -109,19 +121,26 @@ pub fn start(
     Ok(None)
 }
 
+/// The trace's id from a W3C `traceparent`, if that is well formed.
+fn trace_id(parent: &str) -> Option<String> {
+    let is_hex = |part: &str| part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    let fits = parent.split('-').map(str::len).eq([2, 32, 16, 2]) && parent.split('-').all(is_hex);
+    fits.then(|| parent[3..35].into())
+}
+
 async fn run(endpoint: &Endpoint, request: &ToolCall, cancel: Cancel) -> Reply {
     let ToolCall { id, client, arguments, .. } = request;
-    let arguments =
-        arguments.as_deref().map_or(Some(Object::new()), |raw| Json::borrow(raw).object());
+
     let status = request.progress_token.as_ref().map(|_| Status::default());
     let origin = client.headers().map(|headers| &*headers.origin);
     let envelope = Envelope {
         object_id: request.object_id.as_deref(),
         status: status.as_ref(),
         origin,
+        trace_id: request.trace_id.clone(),
         cancel,
     };
-    let mut call = Call::new(&endpoint.server, &request.admission, arguments, envelope);
+    let mut call = Call::new(&endpoint.server, &request.admission, arguments.as_deref(), envelope);
     let ending = catching(async {
         match call.needs_approval() {
             true => Box::pin(endpoint.approvals.run(&mut call, &request.approval())).await,
@@ -145,9 +164,14 @@ async fn run(endpoint: &Endpoint, request: &ToolCall, cancel: Cancel) -> Reply {
         Ok(Ending::Refused(error, _)) | Err(error) => Some(error),
         Ok(_) => None,
     };
+    let tool = &call.tool.name;
     let (duration_ms, revision) = (call.finish(error).await, client.handshake.revision);
     match ending {
-        Ok(Ending::Answer(answer)) => success(id, revision, answer, duration_ms),
+        Ok(Ending::Answer(answer)) => {
+            let parts = answer.into_json(duration_ms);
+            metrics::count_bytes(tool, parts.iter().map(Bytes::len).sum());
+            success(id, revision, &parts)
+        }
         Ok(Ending::InputRequired(result)) => {
             Reply::result(id, &results::complete(revision, result))
         }
@@ -168,14 +192,13 @@ fn failure(id: &Id, revision: Revision, error: &ToolError) -> Reply {
 }
 
 /// The answer stands twice, as structure and as text, because clients show the model only one.
-fn success(id: &Id, revision: Revision, answer: Answer, duration_ms: u64) -> Reply {
+fn success(id: &Id, revision: Revision, parts: &[Bytes]) -> Reply {
     let mut rest = results::complete(revision, json!({"isError": false})).to_string();
     rest.pop();
     let mut json = Payload::default().with(id.opening("result") + &rest);
-    let parts = answer.into_json(duration_ms);
     if revision >= Revision::June2025 {
         json = parts.iter().cloned().fold(json.with(r#","structuredContent":"#), Payload::with);
     }
     json = json.with(r#","content":[{"type":"text","text":""#);
-    Reply::answer(parts.into_iter().fold(json, Payload::with_quoted).with(r#""}]}}"#))
+    Reply::answer(parts.iter().cloned().fold(json, Payload::with_quoted).with(r#""}]}}"#))
 }

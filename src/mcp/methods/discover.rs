@@ -6,10 +6,10 @@ use super::about::about;
 use crate::access::Principal;
 use crate::mcp::results::cacheable;
 use crate::mcp::revision::Revision;
-use crate::server::Server;
+use crate::server::Snapshot;
 
-pub fn answer(server: &Server, caller: &Principal, revision: Revision) -> Value {
-    let mut result = about(server, caller);
+pub fn answer(snapshot: &Snapshot, caller: &Principal, revision: Revision) -> Value {
+    let mut result = about(snapshot, caller);
     result["supportedVersions"] = json!([revision.name()]);
     cacheable(revision, result)
 }

@@ -9,11 +9,11 @@ use crate::base::json::Object;
 use crate::mcp::jsonrpc::RpcError;
 use crate::mcp::results::cacheable;
 use crate::mcp::revision::Revision;
-use crate::server::Server;
+use crate::server::Snapshot;
 use crate::tools::Tool;
 
 pub fn answer(
-    server: &Server,
+    snapshot: &Snapshot,
     caller: &Principal,
     revision: Revision,
     params: &Object,
@@ -21,12 +21,12 @@ pub fn answer(
     if params.get("cursor").is_some_and(|cursor| cursor.text() != "null") {
         return Err(RpcError::params("the list has one page, so no cursor is valid"));
     }
-    Ok(cacheable(revision, tools(server, caller, revision)))
+    Ok(cacheable(revision, tools(snapshot, caller, revision)))
 }
 
-fn tools(server: &Server, caller: &Principal, revision: Revision) -> Value {
+pub(super) fn tools(snapshot: &Snapshot, caller: &Principal, revision: Revision) -> Value {
     let describe = |tool: &Tool| {
-        let mut entry = json!({"name": tool.name, "description": tool.description});
+        let mut entry = json!({"name": tool.name, "description": tool.description(caller)});
         entry["inputSchema"] = tool.input_schema(caller);
         if revision >= Revision::March2025 {
             entry["annotations"] = json!({
@@ -47,6 +47,6 @@ fn tools(server: &Server, caller: &Principal, revision: Revision) -> Value {
     };
     Value::from_iter([(
         "tools",
-        Value::from_iter(server.snapshot().tools_of(caller).map(Arc::as_ref).map(describe)),
+        Value::from_iter(snapshot.tools_of(caller).map(Arc::as_ref).map(describe)),
     )])
 }

@@ -5,3 +5,4 @@ pub mod call_tool;
 pub mod discover;
 pub mod initialize;
 pub mod list_tools;
+pub mod listen;

@@ -83,24 +83,26 @@ pub fn role_uses(
     (server, role): (Option<&str>, &str),
     rules: &Rules,
 ) -> Vec<RoleUse> {
-    let is_login = |name: &str| login.names.iter().any(|own| own == name);
-    let builtins = BUILTINS
-        .iter()
-        .filter(|tool| tool.needs <= rules.free_sql && is_login(tool.login()))
-        .map(|tool| (tool.name, tool.sql_author == SqlAuthor::Caller));
-    let reviewed = rules
-        .catalog
-        .iter()
-        .filter(|tool| is_login(&tool.login) && tool.databases.iter().any(|name| name == database));
-    let tools: Vec<_> = builtins.chain(reviewed.map(|tool| (tool.name.as_str(), false))).collect();
+    let builtins = BUILTINS.iter().filter(|tool| tool.needs <= rules.free_sql);
+    let builtins =
+        builtins.map(|tool| (tool.name, tool.login(), tool.sql_author == SqlAuthor::Caller));
+    let reviewed =
+        rules.catalog.iter().filter(|tool| tool.databases.iter().any(|name| name == database));
+    let tools =
+        Vec::from_iter(builtins.chain(reviewed.map(|tool| (&*tool.name, &*tool.login, false))));
     let role_use = |caller: Option<&Caller>| {
-        let has = |name| caller.is_none_or(|caller| caller.tools.iter().any(|own| own == name));
-        let has_free_sql = tools.iter().filter(|(name, _)| has(name)).map(|tool| tool.1).max()?;
+        let runs_here = |(tool, named, _): &&(&str, &str, bool)| {
+            let used = caller.map_or(*named, |caller| caller.login(named));
+            login.names.iter().any(|own| own == used)
+                && caller.is_none_or(|it| it.tools.iter().any(|own| own == tool))
+        };
+        let has_free_sql = tools.iter().filter(runs_here).map(|tool| tool.2).max()?;
         Some(RoleUse {
             server: server.unwrap_or(database).into(),
             role: role.into(),
             login: login.names.join("/"),
             caller: caller.map(|caller| caller.name.clone()),
+            is_many: caller.is_some_and(Caller::is_many),
             has_free_sql,
         })
     };
@@ -123,10 +125,14 @@ pub fn shared_roles(databases: &[(&str, &Verified)]) -> Vec<Finding> {
         let callers: BTreeSet<_> = uses.iter().filter_map(|(_, one)| one.caller.clone()).collect();
         let (who, advice) = match callers.len() {
             0 => ("everyone behind the gateway".into(), "set free_sql: off"),
-            1 => return None,
+            1 if uses.iter().all(|(_, one)| !one.is_many) => return None,
+            1 => (
+                format!("all the people or tenants of {}", listed(callers, "")),
+                "take the free SQL tools away",
+            ),
             _ => (
                 format!("the callers {}", listed(callers, ", ")),
-                "give each a database entry with a role of its own, or take the free SQL tools away",
+                "give each `logins` with a role of its own, or take the free SQL tools away",
             ),
         };
         let logins = uses.iter().map(|(name, one)| format!("database {name}, login {}", one.login));

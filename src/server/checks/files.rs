@@ -1,6 +1,7 @@
 //! What the files alone give reason to report.
 
 use super::finding::Finding;
+use crate::base::calendar;
 use crate::config::{Config, Listen, Mode};
 use crate::tools::registry;
 
@@ -41,6 +42,18 @@ pub fn reports(config: &Config) -> Vec<Finding> {
     }
     if let Mode::Standalone { callers } = &config.mode {
         for caller in callers {
+            if caller.expires.is_some_and(|end| calendar::seconds() >= end) {
+                reports.push(format!("caller {} has expired, and is not let in.", caller.name));
+            }
+            for tool in config.catalog.tools.iter().filter(|tool| caller.tools.contains(&tool.name))
+            {
+                let mut needed = tool.params.iter().filter_map(|parameter| parameter.from.as_ref());
+                if let Some(name) =
+                    needed.find(|name| caller.context.iter().all(|(own, _)| own != *name))
+                {
+                    reports.push(format!("caller {}: tool {} is always refused, since it has no {name} in its context.", caller.name, tool.name));
+                }
+            }
             for tool in &caller.tools {
                 if let Some(why) = why_not_served(config, tool, &caller.databases) {
                     reports

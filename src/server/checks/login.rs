@@ -8,9 +8,9 @@ use tokio::time::timeout;
 use super::callers;
 use super::checked::Checked;
 use super::identity::{self, Arrival};
-use super::partitions;
 use super::rights::{self, Right};
 use super::rules::Rules;
+use super::{hidden, partitions, tenants};
 use crate::base::cancel::Cancel;
 use crate::base::limits::Limits;
 use crate::db::{Deadline, Sql};
@@ -127,10 +127,19 @@ pub async fn check_all(database: &Database, rules: &Rules, checked: &mut Checked
             }
             let role = (arrival.as_ref().and_then(Arrival::server), powers.role.as_str());
             let uses = callers::role_uses(database.name(), login, role, rules);
+            if uses.iter().any(|it| it.has_free_sql) {
+                tenants::report_plain_settings(&target, &subject, checked).await;
+            }
             checked.verified.role_uses.extend(uses);
             cross_database = cross_database.or(powers.cross_database);
         }
         partitions::check(&target, &subject, checked).await;
+        for settings in database.settings.logins.iter().filter(|it| it.names == login.names) {
+            hidden::check(&target, &settings.must_not_read, &subject, checked).await;
+        }
+        if database.settings.context_key_env.is_some() {
+            tenants::check_signing(&target, &subject, checked).await;
+        }
         arrivals.extend(arrival);
     }
     let subject = format!("database {}", database.name());

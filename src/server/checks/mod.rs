@@ -5,11 +5,13 @@ mod catalog;
 mod checked;
 mod files;
 mod finding;
+mod hidden;
 mod identity;
 mod login;
 mod partitions;
 mod rights;
 mod rules;
+mod tenants;
 
 use crate::config::CatalogTool;
 use crate::tools::database::{Database, Verified};

@@ -43,8 +43,11 @@ async fn run(overview: &Overview<'_>, arguments: &Arguments<'_>) -> Result<Value
     // Read anew each time, since a database made again has another id; and side by side, so that
     // one that is down holds up no other.
     let identify = |database: &&Arc<Database>| {
-        let (pool, deadline, caller) =
-            (database.pool("read").cloned(), deadline.clone(), caller.id.clone());
+        let (pool, deadline, caller) = (
+            database.pool(caller.grants.login("read")).cloned(),
+            deadline.clone(),
+            caller.id.clone(),
+        );
         tokio::spawn(async move {
             let pool = pool.ok_or_else(|| ToolError::internal("no read login"))?;
             let target = Target { caller: Some(&caller), ..own_target(&pool, limits, &deadline) };

@@ -10,7 +10,6 @@ use crate::base::text::quoted;
 use crate::db::{Ident, Param, Sql};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
-use crate::tools::discover::map::cache::Maps;
 use crate::tools::discover::map::chart::Chart;
 use crate::tools::discover::scope::scope;
 
@@ -35,11 +34,10 @@ pub fn is_system_schema(name: &str) -> bool {
 /// The map of what the caller may use: the system's schema of this name, or else all others.
 pub async fn chart(context: &Context<'_>, schema: Option<&str>) -> Result<Chart> {
     let system = schema.filter(|name| is_system_schema(name));
-    // A write's login may see more than the login that the kept maps were made on.
-    let is_read_login =
-        context.database.pool("read").is_some_and(|pool| Arc::ptr_eq(pool, context.target.pool));
-    let once = Maps::default();
-    let maps = if is_read_login { &context.database.maps } else { &once };
+    let login =
+        context.database.logins.iter().find(|it| Arc::ptr_eq(&it.pool, context.target.pool));
+    let maps =
+        &login.ok_or_else(|| ToolError::internal("the call is on no login of its database"))?.maps;
     maps.current(&context.target, system, context.sight.values && system.is_none()).await
 }
 

@@ -257,7 +257,7 @@ impl Part {
                 }
                 None => header.transaction?,
             };
-            let pool = context.database.pool(&header.login)?;
+            let pool = context.pool(&header.login)?;
             Some(Target { pool, ..context.target }.fate(&transaction).await)
         };
         asked.await.unwrap_or(Fate::Unknown)

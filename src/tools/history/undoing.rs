@@ -102,7 +102,6 @@ impl Undoing<'_> {
     pub fn target<'c>(&'c self, context: &Context<'c>) -> Result<Target<'c>> {
         let source = &self.header;
         let pool = context
-            .database
             .pool(&source.login)
             .ok_or_else(|| refused("the login of that write is gone."))?;
         let identity = context.target.identity.or(source.database_id.as_deref());
@@ -112,7 +111,7 @@ impl Undoing<'_> {
         Ok(Target {
             identity,
             pool,
-            limits: Limits { write_rows: source.write_rows, ..context.target.limits },
+            limits: Limits { write_rows: source.write_rows, cost: None, ..context.target.limits },
             ..context.target
         })
     }

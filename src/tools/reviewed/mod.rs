@@ -5,8 +5,9 @@ use std::cmp::Ordering;
 use serde_json::{Value, json};
 
 use crate::base::decimal::Decimal;
-use crate::base::error::Result;
+use crate::base::error::{Result, ToolError};
 use crate::base::json::{Json, Kind};
+use crate::base::refusal::Refusal;
 use crate::config::{CatalogTool, Parameter};
 use crate::db::{Intent, Param, Sql, Write};
 use crate::tools::arguments::{self, Arguments, expected};
@@ -56,7 +57,7 @@ pub fn arguments(tool: &CatalogTool, types: Option<&[String]>) -> Vec<Argument> 
             .for_each(|keys| keys.retain(|_, value| !value.is_null()));
         Argument { name: parameter.name.clone(), is_required: parameter.required, schema }
     };
-    tool.params.iter().enumerate().map(argument).collect()
+    tool.params.iter().enumerate().filter(|(_, it)| it.from.is_none()).map(argument).collect()
 }
 
 pub async fn read(
@@ -76,6 +77,9 @@ pub fn plan(tool: &CatalogTool, context: &Context, arguments: &Arguments) -> Res
 fn statement(tool: &CatalogTool, context: &Context, arguments: &Arguments) -> Result<Sql> {
     let types = &context.verified.parameter_types[&tool.name];
     let bind = |(parameter, type_name): (&Parameter, &String)| {
+        if let Some(name) = &parameter.from {
+            return from_context(context, name, parameter, type_name);
+        }
         let read = |value| checked(parameter, type_name, value);
         Ok(Param::from(match parameter.required {
             true => Some(arguments.required(&parameter.name, read)?),
@@ -84,6 +88,27 @@ fn statement(tool: &CatalogTool, context: &Context, arguments: &Arguments) -> Re
     };
     let params = tool.params.iter().zip(types).map(bind).collect::<Result<_>>()?;
     Ok(Sql::verbatim(tool.sql.clone(), params))
+}
+
+fn from_context(
+    context: &Context,
+    name: &str,
+    parameter: &Parameter,
+    type_name: &str,
+) -> Result<Param> {
+    let refused = |why: &str| {
+        ToolError::refused(
+            Refusal::NoContext,
+            format!("this tool takes {name} from the caller's context, {why}"),
+        )
+    };
+    let value = context.permit.principal().context().iter().find(|(known, _)| known == name);
+    let (_, value) = value
+        .ok_or_else(|| refused("and yours has none. The operator can add it in access.yaml."))?;
+    let json = serde_json::value::to_raw_value(value).expect("a string is JSON");
+    let text = checked(parameter, type_name, Json::borrow(&json));
+    text.map(Param::Text)
+        .map_err(|error| refused(&format!("where it does not fit: {}", error.message)))
 }
 
 /// The text to bind, if it meets the parameter's type and constraints.

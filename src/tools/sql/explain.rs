@@ -62,7 +62,10 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
         }
         statement::query(context, read).await.map_err(name_the_index_fault)
     };
-    let behind = |command: &str, form| Read { form, ..statement.clone().behind(command).into() };
+    let behind = |command: &str, form| {
+        let runs = (command == ANALYZE).then(|| statement.clone());
+        Read { form, runs, ..statement.clone().behind(command).into() }
+    };
     let mut returned = match plan(behind(ESTIMATE, Form::AsWritten)).await {
         // This is how Postgres says that placeholders have no values.
         Err(error)

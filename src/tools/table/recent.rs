@@ -11,27 +11,27 @@ const MOST_COLUMNS: usize = 10_000;
 /// A table that is not read from one sweep to the next is forgotten.
 const SWEEP: Duration = Duration::from_secs(60);
 
-/// A tool has one login in each database, so the database's name tells the logins apart.
+/// A table is kept under the names of its database and of the login that has read it.
 #[derive(Default)]
 pub struct Recent(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
     /// Each with whether it was used since the last sweep.
-    tables: BTreeMap<(String, Name), (Arc<Facts>, bool)>,
+    tables: BTreeMap<([String; 2], Name), (Arc<Facts>, bool)>,
     is_swept: bool,
 }
 
 impl Recent {
     /// They may be out of date, so a statement that is built from them needs their guard.
-    pub fn get(&self, database: &str, name: &Name) -> Option<Arc<Facts>> {
+    pub fn get(&self, login: [&str; 2], name: &Name) -> Option<Arc<Facts>> {
         let mut state = self.0.lock().unwrap();
-        let (facts, is_used) = state.tables.get_mut(&(database.into(), name.clone()))?;
+        let (facts, is_used) = state.tables.get_mut(&(login.map(String::from), name.clone()))?;
         *is_used = true;
         Some(facts.clone())
     }
 
-    pub fn keep(&self, database: &str, name: &Name, facts: Arc<Facts>) {
+    pub fn keep(&self, login: [&str; 2], name: &Name, facts: Arc<Facts>) {
         let mut state = self.0.lock().unwrap();
         // A table counts for more than its columns, or those without any would have no bound.
         let size = |facts: &Facts| facts.columns.len() + 5;
@@ -39,7 +39,7 @@ impl Recent {
         if held + size(&facts) > MOST_COLUMNS {
             state.tables.clear();
         }
-        state.tables.insert((database.into(), name.clone()), (facts, true));
+        state.tables.insert((login.map(String::from), name.clone()), (facts, true));
         if !std::mem::replace(&mut state.is_swept, true) {
             tokio::spawn(sweep(self.0.clone()));
         }

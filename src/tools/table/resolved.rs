@@ -82,10 +82,11 @@ impl Table {
         arguments: &Arguments<'_>,
         build: impl Fn(&mut Self) -> Result<Sql>,
     ) -> Result<(Self, Returned)> {
-        let (database, name) = (context.permit.database(), name_in(arguments)?);
+        let (login, name) =
+            ([context.permit.database(), context.permit.login("read")], name_in(arguments)?);
         let (clip, mut failed) = (arguments::amount(arguments, "clip")?, None);
         // A refusal may come from facts that are out of date, so only fresh ones can give it.
-        if let Some(facts) = context.recent.get(database, &name)
+        if let Some(facts) = context.recent.get(login, &name)
             && let Ok(mut table) = Self::new(context, name, facts)
             && let Ok(statement) = build(&mut table)
         {
@@ -101,7 +102,7 @@ impl Table {
             }
         }
         let mut table = Box::pin(Self::find(context, arguments)).await?;
-        context.recent.keep(database, &table.name, table.facts.clone());
+        context.recent.keep(login, &table.name, table.facts.clone());
         let rows = match failed {
             // The same statement would fail in the same way.
             Some((facts, error)) if facts == table.facts => Err(error),

@@ -1,14 +1,19 @@
 //! Routes and authenticates a request, from its head alone and before any of its body is read.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use adaptive_pg_wire::Secret;
 use hyper::header::{self, HeaderMap, HeaderName};
+use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 
 use super::uploads::Unread;
-use crate::access::Principal;
-use crate::mcp::Endpoint;
+use super::{browsers, sign_in};
+use crate::access::{Denial, Principal};
+use crate::base::refusal::Refusal;
+use crate::call::refused;
+use crate::server::Snapshot;
 use crate::tools::jobs::export_folder;
 
 pub const PATH: &str = "/mcp";
@@ -17,13 +22,15 @@ pub enum Route<'h> {
     Mcp,
     /// With the file's name.
     Export(&'h str),
+    /// The stream on which a legacy client waits for notifications.
+    Listen,
 }
 
 /// Why a request does not reach the MCP layer.
 pub struct Rejection {
     pub status: StatusCode,
     pub why: &'static str,
-    pub header: Option<(HeaderName, &'static str)>,
+    pub header: Option<(HeaderName, String)>,
 }
 
 impl Rejection {
@@ -31,8 +38,13 @@ impl Rejection {
         Self { status, why, header: None }
     }
 
-    fn with_header(self, name: HeaderName, value: &'static str) -> Self {
-        Self { header: Some((name, value)), ..self }
+    pub fn only_post() -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "only POST is served")
+            .with_header(header::ALLOW, "POST")
+    }
+
+    fn with_header(self, name: HeaderName, value: &str) -> Self {
+        Self { header: Some((name, value.into())), ..self }
     }
 }
 
@@ -52,28 +64,28 @@ impl From<Unread> for Rejection {
 }
 
 /// The token is checked before the path, so that a stranger learns nothing about what is served.
-pub fn admit<'h>(
-    endpoint: &Endpoint,
-    head: &'h hyper::http::request::Parts,
+pub async fn admit<'h>(
+    snapshot: &Snapshot,
+    head: &'h Parts,
+    peer: IpAddr,
 ) -> Result<(Arc<Principal>, Route<'h>), Rejection> {
-    // Only a browser sends an Origin, and no web page may use this server.
-    if head.headers.contains_key(header::ORIGIN) {
-        return Err(Rejection::new(
-            StatusCode::FORBIDDEN,
-            "requests with an Origin header are refused",
-        ));
-    }
-    let unauthorized = |why, challenge| {
-        Rejection::new(StatusCode::UNAUTHORIZED, why)
-            .with_header(header::WWW_AUTHENTICATE, challenge)
-    };
-    let credentials = text(&head.headers, header::AUTHORIZATION).unwrap_or_default();
-    let token =
-        credentials.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Bearer"));
-    let (_, token) = token.ok_or(unauthorized("send Authorization: Bearer TOKEN", "Bearer"))?;
-    let caller = endpoint.server.snapshot().access.authenticate(&Secret::new(token.trim()));
-    let caller =
-        caller.ok_or(unauthorized("the token is not known", r#"Bearer error="invalid_token""#))?;
+    let caller = authenticate(snapshot, &head.headers).await.map_err(|denial| {
+        refused::stranger(snapshot, denial, &peer.to_string());
+        let rejection = |status| Rejection::new(status, denial.why);
+        let challenge = sign_in::challenge(&snapshot.site, denial.reason);
+        // A 401 sends a client to sign in again, so it is only for what that can mend.
+        match denial.reason {
+            Refusal::Origin | Refusal::NoCaller => rejection(StatusCode::FORBIDDEN),
+            Refusal::Scope => {
+                rejection(StatusCode::FORBIDDEN).with_header(header::WWW_AUTHENTICATE, &challenge)
+            }
+            Refusal::NoKeys => {
+                rejection(StatusCode::SERVICE_UNAVAILABLE).with_header(header::RETRY_AFTER, "5")
+            }
+            _ => rejection(StatusCode::UNAUTHORIZED)
+                .with_header(header::WWW_AUTHENTICATE, &challenge),
+        }
+    })?;
     if let Some(name) =
         head.uri.path().strip_prefix(export_folder::ROUTE).filter(|_| head.method == Method::GET)
     {
@@ -82,9 +94,13 @@ pub fn admit<'h>(
     if head.uri.path() != PATH {
         return Err(Rejection::new(StatusCode::NOT_FOUND, "the endpoint is /mcp"));
     }
+    let wants_events =
+        || text(&head.headers, header::ACCEPT).is_some_and(|it| it.contains("text/event-stream"));
+    if head.method == Method::GET && head.headers.contains_key("mcp-session-id") && wants_events() {
+        return Ok((caller, Route::Listen));
+    }
     if head.method != Method::POST {
-        return Err(Rejection::new(StatusCode::METHOD_NOT_ALLOWED, "only POST is served")
-            .with_header(header::ALLOW, "POST"));
+        return Err(Rejection::only_post());
     }
     let content_type = text(&head.headers, header::CONTENT_TYPE).unwrap_or_default();
     if !content_type
@@ -98,6 +114,32 @@ pub fn admit<'h>(
         ));
     }
     Ok((caller, Route::Mcp))
+}
+
+async fn authenticate(snapshot: &Snapshot, headers: &HeaderMap) -> Result<Arc<Principal>, Denial> {
+    if headers.contains_key(header::ORIGIN)
+        && browsers::listed_origin(&snapshot.site, headers).is_none()
+    {
+        return Err(Denial {
+            reason: Refusal::Origin,
+            why: "the request's Origin is not in allowed_origins",
+        });
+    }
+    let credentials = text(headers, header::AUTHORIZATION).unwrap_or_default();
+    let token =
+        credentials.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Bearer"));
+    let (_, token) = token
+        .ok_or(Denial { reason: Refusal::NoToken, why: "send Authorization: Bearer TOKEN" })?;
+    // A header that is repeated counts as missing, since a proxy may have added one to the client's own.
+    let only = |name: &String| {
+        let mut values = headers.get_all(name).iter();
+        let value = values.next().filter(|_| values.next().is_none())?;
+        Some((name.clone(), str::from_utf8(value.as_bytes().trim_ascii()).ok()?.to_owned()))
+    };
+    let access = &snapshot.access;
+    access
+        .authenticate(&Secret::new(token.trim()), access.headers.iter().filter_map(only).collect())
+        .await
 }
 
 /// A header's value. The values of a repeated header are joined, so that the result matches

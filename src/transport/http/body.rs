@@ -46,9 +46,13 @@ impl Content {
         Self { length, file: Some(file), ..Self::default() }
     }
 
-    pub fn events(first: Reply, rest: mpsc::Receiver<Reply>) -> Self {
+    pub fn events(first: Option<Reply>, rest: mpsc::Receiver<Reply>) -> Self {
         let events = Events { replies: rest, silence: Box::pin(sleep(KEEP_ALIVE)) };
-        Self { unsent: event(first.json), events: Some(events), ..Self::default() }
+        Self {
+            unsent: first.map(|it| event(it.json)).unwrap_or_default(),
+            events: Some(events),
+            ..Self::default()
+        }
     }
 }
 

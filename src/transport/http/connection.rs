@@ -1,5 +1,6 @@
 //! Serves one connection, and bounds how long it may stay silent.
 
+use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,11 +18,12 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::activity::{Activity, PATIENCE};
+use super::request::{self, Link};
 use super::seats::{Seat, Seats};
 use super::socket::{self, Watcher};
 use super::tls::Tls;
 use super::uploads::{self, Uploads};
-use super::{body, request};
+use super::{admin, body};
 use crate::mcp::Endpoint;
 
 /// How long a connection may go without a request while other clients wait for its seat.
@@ -37,6 +39,8 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 /// What all connections share.
 pub struct Site {
     pub endpoint: Arc<Endpoint>,
+    /// It serves the probes and metrics, and no MCP.
+    pub is_admin: bool,
     pub tls: Option<Tls>,
     pub seats: Seats,
     pub uploads: Arc<Uploads>,
@@ -45,7 +49,7 @@ pub struct Site {
 }
 
 /// Serves one connection. Dropping it, as happens when the client leaves, cancels its calls.
-pub async fn attend(stream: TcpStream, _seat: Seat, site: Arc<Site>) {
+pub async fn attend(stream: TcpStream, peer: IpAddr, _seat: Seat, site: Arc<Site>) {
     let (stream, watcher) = socket::watch(stream);
     let talk = async {
         let stream: Box<dyn Stream> = match &site.tls {
@@ -61,7 +65,7 @@ pub async fn attend(stream: TcpStream, _seat: Seat, site: Arc<Site>) {
                 () = async { sleep(2 * IDLE_IN_A_CROWD).await; site.seats.wanted().await } => return,
             },
         };
-        converse(stream, &watcher, &site).await;
+        converse(stream, peer, &watcher, &site).await;
     };
     tokio::select! {
         biased;
@@ -70,7 +74,7 @@ pub async fn attend(stream: TcpStream, _seat: Seat, site: Arc<Site>) {
     }
 }
 
-async fn converse(stream: Box<dyn Stream>, watcher: &Watcher, site: &Arc<Site>) {
+async fn converse(stream: Box<dyn Stream>, peer: IpAddr, watcher: &Watcher, site: &Arc<Site>) {
     let (activity, had_its_turn) = (Activity::default(), Arc::new(Notify::new()));
     let service = service_fn(|request: Request<Incoming>| {
         let (site, had_its_turn, open) = (site.clone(), had_its_turn.clone(), activity.begin());
@@ -78,8 +82,11 @@ async fn converse(stream: Box<dyn Stream>, watcher: &Watcher, site: &Arc<Site>) 
         async move {
             let scheme = if site.tls.is_some() { "https" } else { "http" };
             let is_http2 = request.version() == Version::HTTP_2;
-            let response =
-                request::answer(&site.endpoint, &site.uploads, &watcher, scheme, request).await;
+            let link = Link { uploads: &site.uploads, watcher: &watcher, scheme, peer };
+            let response = match site.is_admin {
+                true => Some(Box::pin(admin::answer(&site.endpoint, request.uri().path())).await),
+                false => request::answer(&site.endpoint, link, request).await,
+            };
             let mut response = response.ok_or("too many bytes follow the request")?;
             // While others wait for a seat, a connection ends after this answer. Its client is told
             // so, by GOAWAY or by a header, and sends no further request into it.

@@ -3,8 +3,10 @@
 //! is chosen in this folder.
 
 mod activity;
+mod admin;
 mod admission;
 mod body;
+mod browsers;
 mod connection;
 mod download;
 mod listener;
@@ -12,9 +14,10 @@ mod request;
 mod response;
 mod seats;
 mod session;
+mod sign_in;
 mod socket;
 mod tls;
 mod uploads;
 
-pub use listener::serve;
+pub use listener::{serve, serve_admin};
 pub use tls::Tls;

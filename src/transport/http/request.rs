@@ -1,47 +1,83 @@
 //! One HTTP request: admits it, reads its body, hands that to the MCP layer, and gives the reply
 //! its status.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use hyper::body::Incoming;
-use hyper::{Request, Response, StatusCode, Version, header};
+use hyper::header::{self, HeaderValue};
+use hyper::{Method, Request, Response, StatusCode, Version};
 use tokio::sync::mpsc;
 
-use super::admission::{Route, admit, text};
+use super::admission::{PATH, Rejection, Route, admit, text};
 use super::body::Content;
 use super::socket::Watcher;
 use super::uploads::Uploads;
-use super::{download, response, session};
+use super::{browsers, download, response, session, sign_in};
 use crate::mcp::{self, Client, Endpoint, ReplyKind};
+
+/// The connection that a request has come on.
+pub struct Link<'l> {
+    pub uploads: &'l Arc<Uploads>,
+    pub watcher: &'l Watcher,
+    pub scheme: &'l str,
+    pub peer: IpAddr,
+}
 
 /// Returns `None` if the connection has to be closed without an answer, which cancels the call.
 pub async fn answer(
     endpoint: &Arc<Endpoint>,
-    uploads: &Arc<Uploads>,
-    watcher: &Watcher,
-    scheme: &str,
+    link: Link<'_>,
     request: Request<Incoming>,
 ) -> Option<Response<Content>> {
-    let (head, mut body) = request.into_parts();
+    let snapshot = endpoint.server.snapshot();
+    let metadata = sign_in::metadata(&snapshot.site, request.uri().path());
+    // The metadata is public, so any page may read it.
+    let origin = match metadata {
+        Some(_) => Some(HeaderValue::from_static("*")),
+        None => browsers::listed_origin(&snapshot.site, request.headers()),
+    };
+    drop(snapshot);
+    let mut response = match metadata {
+        _ if origin.is_some() && request.method() == Method::OPTIONS => response::preflight(),
+        Some(metadata) => response::plain(StatusCode::OK, "application/json", metadata),
+        None => route(endpoint, link, request).await?,
+    };
+    origin.into_iter().for_each(|origin| browsers::allow(origin, response.headers_mut()));
+    Some(response)
+}
+
+async fn route(
+    endpoint: &Arc<Endpoint>,
+    Link { uploads, watcher, scheme, peer }: Link<'_>,
+    request: Request<Incoming>,
+) -> Option<Response<Content>> {
+    let ((head, mut body), snapshot) = (request.into_parts(), endpoint.server.snapshot());
     let is_http2 = head.version == Version::HTTP_2;
-    let rejection = match admit(endpoint, &head) {
-        Ok((caller, Route::Export(name))) => {
-            match download::answer(&endpoint.server.snapshot(), &caller, name).await {
-                Ok(response) => return Some(response),
-                Err(rejection) => rejection,
+    let rejection = match admit(&snapshot, &head, peer).await {
+        Ok((caller, Route::Export(name))) => match download::answer(&snapshot, &caller, name).await
+        {
+            Ok(response) => return Some(response),
+            Err(rejection) => rejection,
+        },
+        Ok((caller, Route::Listen)) => {
+            let (outlet, notifications) = mpsc::channel(2);
+            if mcp::listen(endpoint, &caller, &outlet) {
+                return Some(response::stream(Content::events(None, notifications)));
             }
+            Rejection::only_post()
         }
         Ok((caller, Route::Mcp)) => {
-            let host = head
-                .uri
-                .authority()
-                .map(ToString::to_string)
-                .or_else(|| text(&head.headers, header::HOST));
-            let client = session::client(
-                caller,
-                &head.headers,
-                format!("{scheme}://{}", host.unwrap_or_default()),
-            );
+            let public = snapshot.site.public_url.as_ref().and_then(|url| url.strip_suffix(PATH));
+            let origin = public.map(String::from).unwrap_or_else(|| {
+                let host = head
+                    .uri
+                    .authority()
+                    .map(ToString::to_string)
+                    .or_else(|| text(&head.headers, header::HOST));
+                format!("{scheme}://{}", host.unwrap_or_default())
+            });
+            let client = session::client(caller, &head.headers, origin);
             match uploads.read(head, &mut body).await {
                 Ok(message) => {
                     return tokio::select! {
@@ -78,7 +114,7 @@ async fn respond(
     };
     let (status, extra) = match reply.kind {
         ReplyKind::Question | ReplyKind::Progress => {
-            return response::stream(Content::events(reply, replies));
+            return response::stream(Content::events(Some(reply), replies));
         }
         ReplyKind::NotAdmitted(refusal) => return response::try_later(*refusal),
         ReplyKind::Answer => (StatusCode::OK, None),

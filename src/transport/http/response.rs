@@ -29,10 +29,9 @@ pub fn try_later(NotAdmitted { id, obstacle, message }: NotAdmitted) -> Response
 
 /// Without a `place` to wait for its reader, a refusal is its headers alone, which leave at once.
 pub fn reject(
-    Rejection { status, why, header }: Rejection,
+    Rejection { status, why, header: extra }: Rejection,
     place: Option<OwnedSemaphorePermit>,
 ) -> Response<Content> {
-    let extra = header.map(|(name, value)| (name, value.into()));
     let Some(place) = place else { return response(status, Content::default(), extra) };
     // The id is null rather than absent, or the Python client would hide the message.
     let body =
@@ -48,6 +47,24 @@ pub fn with_json(
 ) -> Response<Content> {
     let headers = extra.into_iter().chain([(header::CONTENT_TYPE, "application/json".into())]);
     response(status, Content::message(reply), headers)
+}
+
+/// For a body that is no message of MCP.
+pub fn plain(status: StatusCode, kind: &str, text: String) -> Response<Content> {
+    response(
+        status,
+        Content::message(Reply::new(text, ReplyKind::Answer)),
+        [(header::CONTENT_TYPE, kind.into())],
+    )
+}
+
+/// The answer to a browser that asks whether it may send a request.
+pub fn preflight() -> Response<Content> {
+    response(
+        StatusCode::NO_CONTENT,
+        Content::default(),
+        [(header::ACCESS_CONTROL_MAX_AGE, "600".into())],
+    )
 }
 
 pub fn stream(content: Content) -> Response<Content> {

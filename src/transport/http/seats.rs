@@ -37,8 +37,15 @@ impl Seats {
         if left < fewest {
             emit(Event::FewFiles { limit: limit as u64, backends, reserved });
         }
-        let free = Arc::new(Semaphore::new(left.clamp(fewest, MAX_SEATS)));
-        Self { free, are_wanted: watch::Sender::new(false) }
+        Self::new(left.clamp(fewest, MAX_SEATS))
+    }
+
+    pub fn new(count: usize) -> Self {
+        Self { free: Arc::new(Semaphore::new(count)), are_wanted: watch::Sender::new(false) }
+    }
+
+    pub fn are_taken(&self) -> bool {
+        self.free.available_permits() == 0
     }
 
     /// Waits for a seat. Only the loop that accepts connections calls this.

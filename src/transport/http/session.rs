@@ -24,8 +24,9 @@ pub fn begin(Handshake { revision, can_be_asked }: Handshake) -> (HeaderName, St
 pub fn client(caller: Arc<Principal>, headers: &HeaderMap, origin: String) -> Client {
     let session = text(headers, SESSION);
     let mut parts = session.as_deref().unwrap_or_default().split('.');
-    let [version, method, name] =
-        ["mcp-protocol-version", "mcp-method", "mcp-name"].map(|name| text(headers, name));
+    let [version, method, name, trace] =
+        ["mcp-protocol-version", "mcp-method", "mcp-name", "traceparent"]
+            .map(|name| text(headers, name));
     let of_session = parts.next().and_then(Revision::legacy).unwrap_or_default();
     let of_header =
         version.as_deref().map(|name| Revision::legacy(name).unwrap_or(Revision::Modern));
@@ -37,6 +38,7 @@ pub fn client(caller: Arc<Principal>, headers: &HeaderMap, origin: String) -> Cl
         caller,
         handshake,
         session: session.map(Into::into),
-        carrier: Carrier::Http(Headers { version, method, name, origin }),
+        carrier: Carrier::Http(Headers { version, method, name, origin, trace }),
+        is_listening: false,
     }
 }

@@ -145,10 +145,15 @@ impl Config {
     /// The binary with these arguments, in the folder and with the variables.
     pub fn command(&self, arguments: &[&str]) -> Command {
         self.write_yaml("server.yaml", &self.server);
-        self.write_yaml("access.yaml", &self.access);
+        self.save_access();
         let mut command = binary();
         command.args(arguments).envs(&self.env).current_dir(self.folder.path());
         command
+    }
+
+    /// For a server that is running.
+    pub fn save_access(&self) {
+        self.write_yaml("access.yaml", &self.access);
     }
 
     fn write_yaml(&self, name: &str, content: &Value) {

@@ -1,5 +1,6 @@
 //! A server on HTTP, and a client that controls every header and when it reads or hangs up.
 
+use std::io::{Read, Write};
 use std::pin::Pin;
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
@@ -87,7 +88,7 @@ impl HttpServer {
         let url = wait_for("the server listens", || {
             let log = process.stderr();
             assert!(!log.contains(" ERROR "), "{log}");
-            Some(log.split_once("serving on ")?.1.lines().next()?.to_owned())
+            Some(log.split_once("serving on ")?.1.split(['\n', '"']).next()?.to_owned())
         });
         let port = url.parse::<hyper::Uri>().unwrap().port_u16().unwrap();
         let is_http2 = matches!(transport, Transport::Http2 | Transport::Https2);
@@ -98,6 +99,31 @@ impl HttpServer {
     #[track_caller]
     pub fn post(&self, post: impl Into<Post>) -> Response {
         self.connect().send(post).response()
+    }
+
+    /// Changes server.yaml while it runs.
+    pub fn set(&self, config: &Config, key: &str, value: Value) {
+        let mut settings: Value = serde_json::from_str(&config.folder.read("http.yaml")).unwrap();
+        settings[key] = value;
+        config.folder.write("http.yaml", settings.to_string());
+    }
+
+    /// The status and the body of a page of `admin_listen`.
+    pub fn admin(&self, path: &str) -> (u16, String) {
+        let log = self.process.stderr();
+        let address =
+            log.split_once("metrics at http://").unwrap().1.split(['\n', '"']).next().unwrap();
+        let (mut stream, mut answer) =
+            (std::net::TcpStream::connect(address).unwrap(), String::new());
+        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+        stream.read_to_string(&mut answer).unwrap();
+        (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
+    }
+
+    /// Waits until the log has `words` so many times.
+    #[track_caller]
+    pub fn wait_for_log(&self, words: &str, times: usize) {
+        wait_for(words, || (self.process.stderr().matches(words).count() >= times).then_some(()));
     }
 
     pub fn connect(&self) -> Link {
@@ -167,7 +193,7 @@ impl Link {
         let Post { method, path, headers, body, is_chunked, never_ends } = post.into();
         let mut request = Request::builder().method(method);
         for (name, value) in headers {
-            request = request.header(name, value);
+            request = request.header(name, value.into_bytes());
         }
         let body = Full::new(Bytes::from(body));
         // A mapped body has no known length.
@@ -298,6 +324,11 @@ impl Post {
         let (headers, body) = (vec![("content-type", "application/json".into())], body.to_string());
         Self { method: "POST", path: "/mcp", headers, body, is_chunked: false, never_ends: false }
             .token(TOKEN)
+    }
+
+    /// With the tester's token.
+    pub fn get(path: &'static str) -> Self {
+        Self { method: "GET", path, ..Self::bare("") }
     }
 
     pub fn token(self, token: &str) -> Self {

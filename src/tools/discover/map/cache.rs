@@ -11,12 +11,12 @@ use super::chart::{Chart, Survey};
 use super::index::Index;
 use super::{inference, load};
 use crate::base::error::Result;
-use crate::base::names::TableName;
+use crate::base::names::{Settings, TableName};
 use crate::db::{Sql, Target};
 
 /// A map that no call has used for this long is dropped.
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
-/// Each list of `tables` that callers have needs a map of its own.
+/// Each list of `tables` that callers have, and each context, needs a map of its own.
 const MOST_MAPS: usize = 16;
 /// A larger map is not loaded again at once only because estimates of rows have moved.
 const QUICKLY_LOADED: usize = 1000;
@@ -65,8 +65,9 @@ const STAMP: &str = concat!(
 #[derive(Default)]
 pub struct Maps(Arc<Mutex<HashMap<Scope, (Slot, Instant)>>>);
 
-/// A caller's `tables`, and the system's schema that the map is of, if any.
-type Scope = (Option<Vec<TableName>>, Option<String>);
+/// A caller's `tables`, the system's schema that the map is of, if any, and the call's context. A map
+/// holds values from the tables, and so is never shown to another tenant.
+type Scope = (Option<Vec<TableName>>, Option<String>, Settings);
 /// Locked while its map is checked or loaded, so that calls at the same time share that work.
 type Slot = Arc<tokio::sync::Mutex<Option<Kept>>>;
 
@@ -85,7 +86,9 @@ impl Maps {
         system_schema: Option<&str>,
         shows_values: bool,
     ) -> Result<Chart> {
-        let slot = self.slot((target.tables.map(<[_]>::to_vec), system_schema.map(String::from)));
+        let context = target.caller.map(|it| it.context().clone()).unwrap_or_default();
+        let slot =
+            self.slot((target.tables.map(<[_]>::to_vec), system_schema.map(String::from), context));
         let mut kept = target.computing(slot.lock()).await?;
         let last_moment = kept.as_ref().map_or("", |kept| &kept.moment);
         let stamp = match target.fetch(Sql::with(STAMP, [last_moment.into()])).await {
