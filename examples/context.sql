@@ -43,7 +43,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     INSERT INTO agent.context_key
     SELECT string_agg(set_byte('\x00', 0, byte # 54), '' ORDER BY place),
            string_agg(set_byte('\x00', 0, byte # 92), '' ORDER BY place)
-    FROM convert_to(key, 'UTF8') whole,
+    FROM convert_to(btrim(key, E' \t\r\n'), 'UTF8') whole,
          LATERAL (SELECT CASE WHEN length(whole) > 64 THEN sha256(whole) ELSE whole END) short (bytes),
          generate_series(0, 63) place,
          LATERAL (SELECT CASE WHEN place < length(bytes) THEN get_byte(bytes, place) ELSE 0 END) padded (byte)

@@ -11,6 +11,7 @@ pub mod json;
 pub mod limits;
 pub mod names;
 pub mod nearest;
+pub mod order;
 pub mod random;
 pub mod refusal;
 pub mod text;

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use crate::base::order::Order;
 use crate::base::random;
 use crate::db::{Captured, Effect, Sql};
 use crate::tools::diff::TableDiff;
@@ -48,7 +49,7 @@ impl Approved {
         let old = seen
             .flat_map(|(name, versions)| versions.old.iter().map(|row| (name.to_string(), row)));
         let mut old = Vec::from_iter(old);
-        old.sort_unstable();
+        old.order();
         let json = json!([effect.rows_affected, effect.changes, replaced, effect.destroyed, old]);
         Self(Sha256::new_with_prefix(*SALT).chain_update(json.to_string()).finalize().into())
     }

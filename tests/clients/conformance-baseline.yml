@@ -15,5 +15,7 @@ server:
   - caching:sep-2549-resources-list-caching-hints
   # The server has no resource templates.
   - caching:sep-2549-resources-templates-list-caching-hints
-  # Wants a localhost Origin accepted; the server refuses every Origin.
+  # Wants a localhost Origin accepted; the server refuses any that is not in allowed_origins.
   - dns-rebinding-protection:localhost-host-valid-accepted
+  # Needs a fixture tool that changes the list of tools. Here only a reload does.
+  - server-stateless:sep-2575-server-sends-tools-list-changed-on-subscription

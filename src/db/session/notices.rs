@@ -2,6 +2,7 @@
 
 use adaptive_pg_wire::ServerError;
 
+use crate::base::order::Order;
 use crate::base::text::shortened;
 use crate::db::session::exchange::Exchange;
 
@@ -12,7 +13,7 @@ const LONGEST_NOTICE: usize = 500;
 /// speak of a table that a narrowed caller may not see, so such a caller gets none.
 pub fn take(exchange: &mut Exchange) -> Vec<String> {
     let mut notices = exchange.connection().take_notices();
-    notices.sort_by_key(|notice| notice.severity != "WARNING");
+    notices.order_by_key(|notice| notice.severity != "WARNING");
     let text = |ServerError { message, detail, .. }: &ServerError| match detail.is_empty() {
         true => shortened(message, LONGEST_NOTICE),
         false => shortened(&format!("{message} ({})", detail.replace('\n', ", ")), LONGEST_NOTICE),

@@ -7,6 +7,7 @@
 use std::time::{Duration, Instant};
 
 use crate::base::names::TableName;
+use crate::base::order::Order;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{ask, queue_pinned};
 use crate::db::pool::row_security::RowSecurity;
@@ -88,7 +89,7 @@ impl Watch {
         let tables = exchange.records::<(TableName,)>().await?;
         let mut names =
             Vec::from_iter(tables.iter().map(|(name,)| name.within(visible).to_string()));
-        names.sort_unstable();
+        names.order();
         names.dedup();
         Ok(Some(names))
     }

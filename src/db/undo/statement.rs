@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::reversal::{Reversal, Step};
 use crate::base::error::Result;
+use crate::base::order::Order;
 use crate::db::sql::{Ident, Param, Sql};
 use crate::db::write::{Cell, Locator, Row, RowChange};
 
@@ -45,10 +46,10 @@ pub fn statement(reversal: &Reversal) -> Result<Sql> {
     // A write that has shifted unique values along can only be taken back from its end.
     items.reverse();
     let kind = |item: &Item| (item.change.before.is_some(), item.change.after.is_none());
-    items.sort_by_key(kind);
+    items.order_by_key(kind);
     let is_many = items.len() > MOST_IN_ORDER;
     if is_many {
-        items.sort_by_cached_key(|item| {
+        items.order_by_key(|item| {
             (kind(item), item.step.table.oid, (!item.stands_alone).then(|| item.columns.clone()))
         });
     }

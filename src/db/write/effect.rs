@@ -5,6 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::steps::Step;
+use crate::base::order::Order;
 
 const MOST_NAMED: usize = 20;
 
@@ -94,9 +95,8 @@ pub struct Destroyed {
 
 /// The tables that change most, for a refusal.
 pub fn largest(mut changes: Vec<Change>) -> String {
-    changes.sort_unstable_by(|a, b| {
-        (b.total(), &a.schema, &a.table).cmp(&(a.total(), &b.schema, &b.table))
-    });
+    changes
+        .order_by(|a, b| (b.total(), &a.schema, &a.table).cmp(&(a.total(), &b.schema, &b.table)));
     first_few(&changes, "tables")
 }
 

@@ -11,6 +11,7 @@ use super::effect::{Destroyed, first_few};
 use super::fingerprint::{self, Column, Fingerprint, Table, fingerprint_query};
 use super::scratch::Scratch;
 use crate::base::names::TableName;
+use crate::base::order::Order;
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{oid_array, queue_pinned, send};
@@ -170,7 +171,7 @@ impl Census {
         if total <= cap {
             return Ok(destroyed);
         }
-        destroyed.sort_by_key(|loss| std::cmp::Reverse(loss.rows));
+        destroyed.order_by_key(|loss| std::cmp::Reverse(loss.rows));
         let line = |loss: &Destroyed| match loss.rows > cap {
             true => format!("{}: over {cap} rows", loss.place()),
             false => format!("{}: {} rows", loss.place(), loss.rows),

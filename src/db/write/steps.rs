@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::counters::IS_OURS;
 use crate::base::names::TableName;
+use crate::base::order::Order;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{ask, queue_pinned};
 use crate::db::session::exchange::Exchange;
@@ -183,7 +184,7 @@ impl Meter {
             .iter()
             .sum();
         let mut modes = Vec::from_iter(modes);
-        modes.sort_by_key(|(_, mode)| std::cmp::Reverse(*mode));
+        modes.order_by_key(|(_, mode)| std::cmp::Reverse(*mode));
         let lock = |(name, mode): (&TableName, usize)| {
             let TableName { schema, table } = name.clone();
             Lock { schema, table, mode: MODES[mode], blocks: blocks(mode) }

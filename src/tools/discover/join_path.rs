@@ -1,6 +1,7 @@
 //! `join_path`: the ways to join some tables, as clauses ready to run.
 
 use crate::base::error::{Result, ToolError};
+use crate::base::order::Order;
 use crate::base::text::quoted;
 use crate::config::FreeSql;
 use crate::db::Rows;
@@ -61,7 +62,7 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
     }
 
     let mut named = Vec::from_iter(wanted.iter().filter_map(|&node| map.index_of(nodes[node].oid)));
-    named.sort_unstable();
+    named.order();
     named.dedup();
     let samples = chart.fresh_samples(&context.target, &named).await?;
     let guessed = guesses::between(map, &samples, &named);

@@ -6,6 +6,7 @@ use adaptive_pg_wire::SqlState;
 use serde_json::{Value, json};
 
 use crate::base::error::{Category, Result, ToolError};
+use crate::base::order::Order;
 use crate::config::FreeSql;
 use crate::db::{Pool, Target};
 use crate::observe::{Event, emit};
@@ -35,7 +36,7 @@ async fn run(overview: &Overview<'_>, arguments: &Arguments<'_>) -> Result<Value
     let listed: usize = cursor(arguments)?;
     let own = databases.iter().filter(|database| caller.grants.has_database(database.name()));
     let mut page: Vec<_> = own.collect();
-    page.sort_unstable_by_key(|database| database.name());
+    page.order_by_key(|database| database.name());
     page.drain(..listed.min(page.len()));
     let more = page.len() > PAGE;
     page.truncate(PAGE);

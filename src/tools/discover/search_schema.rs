@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::base::error::Result;
+use crate::base::order::Order;
 use crate::config::FreeSql;
 use crate::db::{Ident, Rows};
 use crate::tools::arguments::{self, Arguments, expected};
@@ -86,7 +87,7 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
     let functions = map.functions.iter().map(|it| context.sight.functions && is_here(&it.schema));
     let listed = Vec::from_iter(tables.chain(functions));
     let mut largest = Vec::from_iter((0..map.tables.len()).filter(|&table| listed[table]));
-    largest.sort_by_key(|&table| {
+    largest.order_by_key(|&table| {
         (map.tables[table].is_of_extension, Reverse(map.tables[table].estimated_rows))
     });
 
@@ -146,7 +147,7 @@ fn worth_searching(map: &Map, largest: &[usize]) -> Vec<usize> {
     let has_text =
         |&table: &usize| map.tables[table].columns.iter().any(|column| column.r#type.is_text());
     let mut tables = Vec::from_iter(largest.iter().copied().filter(has_text));
-    tables.sort_by_key(|&table| {
+    tables.order_by_key(|&table| {
         let is_referred_to = map.neighbours(table).len() > map.links_from(table).count();
         (map.tables[table].estimated_rows == Some(0), !is_referred_to)
     });

@@ -9,6 +9,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use std::{fs, mem};
 
+use crate::base::order::Order;
 use crate::base::{files, random};
 use crate::config::RecordPlace;
 
@@ -181,7 +182,7 @@ fn sweep(folder: &Path, oldest: &str) {
     for owner in fs::read_dir(folder).into_iter().flatten().flatten() {
         let mut names = names_in(&owner.path()).unwrap_or_default();
         names.retain(|name| name.as_str() < oldest);
-        names.sort_unstable_by_key(|name| !name.ends_with(".record"));
+        names.order_by_key(|name| !name.ends_with(".record"));
         names.iter().for_each(|name| _ = fs::remove_file(owner.path().join(name)));
     }
 }

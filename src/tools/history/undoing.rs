@@ -7,6 +7,7 @@ use super::records::{self, Part, State, refused};
 use crate::base::error::{Category, Result, ToolError};
 use crate::base::limits::Limits;
 use crate::base::names::TableName;
+use crate::base::order::Order;
 use crate::base::refusal::Refusal;
 use crate::base::text::quoted;
 use crate::db::undo::{self, Difference, Objection, Reversal};
@@ -179,7 +180,7 @@ pub async fn explain(context: &Context<'_>, objection: Objection<'_>) -> ToolErr
         (!named.is_empty() && rows.len() > MOST_NAMED)
             .then(|| format!("{} more", rows.len() - MOST_NAMED)),
     );
-    columns.sort_unstable();
+    columns.order();
     columns.dedup();
     columns.retain(|column| readable.has(&table.name, column));
     let list = |what: &str, items: String| {

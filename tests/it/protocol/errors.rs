@@ -44,7 +44,7 @@ fn a_request_that_cannot_be_served_gets_its_code() {
     let call = |params| request(1, "tools/call", params);
     let in_both_eras = [
         (request(1, "tools/delete", json!({})), -32601),
-        (request(1, "subscriptions/listen", json!({})), -32601),
+        (request(1, "completion/complete", json!({})), -32601),
         (list(json!({"cursor": "next"})), -32602),
         (call(json!({})), -32602),
         (call(json!({"name": 7})), -32602),

@@ -36,7 +36,7 @@ fn a_legacy_revision_gets_only_the_fields_that_it_has() {
             let welcome = client.initialize(revision, json!({}));
             assert_eq!(keys(&welcome), "capabilities instructions protocolVersion serverInfo");
             assert_eq!(welcome["protocolVersion"], revision);
-            assert_eq!(welcome["capabilities"], json!({"tools": {"listChanged": false}}));
+            assert_eq!(welcome["capabilities"], json!({"tools": {"listChanged": true}}));
             assert_eq!(welcome["serverInfo"], server_info());
         }
         assert_eq!(keys(&client.request("tools/list", json!({}))["result"]), "tools");

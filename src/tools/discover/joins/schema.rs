@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::smallest_trees::Graph;
+use crate::base::order::Order;
 use crate::tools::discover::map::model::{Key, Table};
 
 /// How a key with a `PERIOD` compares its last column. It can match many rows either way.
@@ -73,7 +74,7 @@ impl<'a> Schema<'a> {
         }
         let onward = self.onward(node, by, tree);
         parts.extend(onward.map(|(next, edge)| self.shape(next, Some(edge), tree)));
-        parts.sort();
+        parts.order();
         format!("{}({})", self.nodes[node].oid, parts.join(","))
     }
 

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use crate::base::order::Order;
+
 /// One tree can be derived in many ways, so the search for more has to stop somewhere.
 const MOST_ATTEMPTS: usize = 2000;
 /// The work is three to the power of the wanted nodes, times the size of the graph.
@@ -57,7 +59,7 @@ impl Graph {
             }
             let mut starts: Vec<_> =
                 best.iter().copied().zip(0..).filter(|start| start.0 < FAR).collect();
-            starts.sort_unstable();
+            starts.order();
             // Nodes are taken nearest first from both queues, so none enters the second twice.
             let (mut starts, mut queue) = (VecDeque::from(starts), VecDeque::new());
             while let Some((_, node)) = starts
@@ -103,7 +105,7 @@ impl Trees<'_> {
             owed.retain(|&(set, node)| sizes[set][node] > 0);
             let Some((set, node)) = owed.pop() else {
                 let mut tree = edges.clone();
-                tree.sort_unstable();
+                tree.order();
                 return Some(Some(tree));
             };
             let (size, untried) = (sizes[set][node], stack.len());

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::schema::Schema;
 use super::smallest_trees::Trees;
+use crate::base::order::Order;
 use crate::tools::discover::map::inference::{run_together, subject_of};
 use crate::tools::discover::map::model::{Evidence, Key};
 
@@ -49,7 +50,7 @@ impl Finder<'_> {
             }
         }
         let mut found = Vec::from_iter(found.into_iter().map(|tree| (self.cost(&tree), tree)));
-        found.sort_by_key(|(cost, _)| *cost);
+        found.order_by_key(|(cost, _)| *cost);
         let (best, mut shapes) = (found[0].0, HashSet::new());
         found.retain(|(cost, tree)| tree.len() == fewest || *cost <= best + SLACK);
         let distinct =
@@ -86,7 +87,7 @@ impl Finder<'_> {
             let Some((nodes, mut edges)) = paths.pop() else { break };
             let node = nodes[edges.len()];
             if node == end {
-                edges.sort_unstable();
+                edges.order();
                 let is_new = edges.len() == length && !self.schema.is_idle(&edges);
                 found.extend((is_new && !self.is_doubtful(&edges)).then_some(edges));
                 continue;
@@ -121,7 +122,7 @@ impl Finder<'_> {
             joined.extend(self.nodes(&path));
             tree.extend(path);
         }
-        tree.sort_unstable();
+        tree.order();
         Some(tree)
     }
 
@@ -170,7 +171,7 @@ impl Finder<'_> {
         };
         cost += 20 * self.wanted.windows(2).filter(|pair| !is_joined(pair)).count() as u32;
         let mut ordered = tree.to_vec();
-        ordered.sort_unstable();
+        ordered.order();
         cost + u32::from(self.schema.clause(self.wanted[0], &ordered).1)
     }
 

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use super::model::{Column, Evidence, Key, Map, Table};
 use super::parts::{MARKERS, Parts};
 use super::words::{abbreviates, lowercase, stem};
+use crate::base::order::Order;
 
 /// Names that many tables give to unrelated columns.
 const GENERIC: [&str; 8] = ["name", "value", "type", "version", "date", "title", "slug", "status"];
@@ -87,7 +88,7 @@ pub fn identifiers(table: &Table) -> Vec<(&Column, bool)> {
         };
         found.extend(rank.map(|(rank, is_named)| ((!is_primary, rank), column, is_named)));
     }
-    found.sort_by_key(|(rank, ..)| *rank);
+    found.order_by_key(|(rank, ..)| *rank);
     found.into_iter().map(|(_, column, is_named)| (column, is_named)).collect()
 }
 

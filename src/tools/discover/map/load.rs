@@ -8,6 +8,7 @@ use adaptive_pg_wire::SqlState;
 use super::model::{Column, Function, Key, Map, Table, Type, unquoted};
 use super::parts::Parts;
 use crate::base::error::Result;
+use crate::base::order::Order;
 use crate::db::{Param, Sql, Target};
 use crate::tools::discover::scope::scope;
 
@@ -169,7 +170,7 @@ async fn add_columns(
     tables: &mut HashMap<u32, &mut Table>,
     mut rows: Vec<ColumnRow>,
 ) -> Result<()> {
-    rows.sort_unstable_by_key(|&(table, number, ..)| (table, number));
+    rows.order_by_key(|&(table, number, ..)| (table, number));
     let wanted =
         BTreeSet::from_iter(rows.iter().map(|&(_, _, _, oid, modifier, ..)| (oid, modifier)));
     let params =

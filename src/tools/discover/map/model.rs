@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::parts::Parts;
+use crate::base::order::Order;
 
 pub struct Map {
     /// In the order of their schemas and names.
@@ -173,14 +174,14 @@ impl Map {
             }
             self.keys.push(key);
         }
-        self.links.sort_by_key(|link| link.from);
+        self.links.order_by_key(|link| link.from);
         self.neighbours = vec![Vec::new(); self.tables.len()];
         for &Link { from, to, .. } in self.links.iter().filter(|link| link.from != link.to) {
             self.neighbours[from].push(to);
             self.neighbours[to].push(from);
         }
         for neighbours in &mut self.neighbours {
-            neighbours.sort_unstable();
+            neighbours.order();
             neighbours.dedup();
         }
     }

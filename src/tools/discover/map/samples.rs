@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use super::model::{Column, Table};
 use super::words;
 use crate::base::error::Result;
+use crate::base::order::Order;
 use crate::db::{Ident, Param, Sql, Target, oid};
 
 /// A table of at most this many pages is read whole.
@@ -215,7 +216,7 @@ fn from_rows<'a>(
     }
     let distinct = counts.len();
     let mut counts = Vec::from_iter(counts.into_iter().filter(|(text, _)| fits(column, text)));
-    counts.sort_unstable_by_key(|&(text, count)| (std::cmp::Reverse(count), text));
+    counts.order_by_key(|&(text, count)| (std::cmp::Reverse(count), text));
     Profile {
         is_whole,
         is_complete: is_whole && counts.len() == distinct,
@@ -235,7 +236,7 @@ fn from_statistics(table: &Table, statistics: Statistics) -> Option<(usize, Prof
     let (mut common, mut others) = (Vec::from_iter(list(common)), Vec::from_iter(list(bounds)));
     if column.r#type.category == 'A' {
         let mut items = Vec::from_iter(list(items).zip(item_shares.unwrap_or_default()));
-        items.sort_by(|a, b| b.1.total_cmp(&a.1));
+        items.order_by(|a, b| b.1.total_cmp(&a.1));
         (common, others) = (items.into_iter().map(|(item, _)| item).collect(), Vec::new());
     }
     others.dedup();

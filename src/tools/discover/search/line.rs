@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::matches::{MOST_WORDS_OF_A_NAME, Matches};
 use super::question::Question;
+use crate::base::order::Order;
 use crate::tools::discover::map::model::{Column, Link, Map, Table};
 use crate::tools::discover::map::samples::{Profile, Sample};
 use crate::tools::discover::map::words::literal;
@@ -79,7 +80,7 @@ impl Describer<'_> {
             (count > 0).then_some(((Reverse(is_whole), Reverse(count)), &*value.text))
         });
         let mut found = Vec::from_iter(found);
-        found.sort_by_key(|(rank, _)| *rank);
+        found.order_by_key(|(rank, _)| *rank);
         let (is_found, scale) =
             (!found.is_empty(), if is_mentioned || !found.is_empty() { 2 } else { 1 });
         let all = || profile.values.iter().map(|value| &*value.text);
@@ -111,13 +112,13 @@ fn labels(column: &Column) -> String {
 /// Each column comes with whether it matters more than the others. They keep their order.
 fn shortened(columns: Vec<(String, bool)>, composite: &str, most: usize) -> String {
     let mut by_worth = Vec::from_iter(0..columns.len());
-    by_worth.sort_by_key(|&at| !columns[at].1);
+    by_worth.order_by_key(|&at| !columns[at].1);
     let mut length = composite.len();
     by_worth.retain(|&at| {
         length += columns[at].0.len() + 2;
         length <= most
     });
-    by_worth.sort_unstable();
+    by_worth.order();
     let kept = Vec::from_iter(by_worth.iter().map(|&at| columns[at].0.as_str())).join(", ");
     format!("{kept}{composite}{}", if by_worth.len() < columns.len() { ", …" } else { "" })
 }

@@ -7,6 +7,7 @@
 use std::collections::HashMap;
 
 use super::matches::Matches;
+use crate::base::order::Order as _;
 use crate::tools::discover::map::model::Map;
 
 /// How many of the best matches are weighed against each other.
@@ -39,14 +40,14 @@ pub fn picks(map: &Map, matches: &Matches, listed: &[bool], most: Option<usize>)
     let order = Order::new(map, matches, listed);
     let matching = (0..listed.len()).filter(|&item| !matches.points[item].is_empty());
     let mut candidates = Vec::from_iter(matching.map(|item| (item, order.score(item))));
-    candidates.sort_by(|a, b| b.1.total_cmp(&a.1));
+    candidates.order_by(|a, b| b.1.total_cmp(&a.1));
     candidates.truncate(MOST_CANDIDATES.max(most.unwrap_or(0)));
     let Some(&(_, best)) = candidates.first() else { return Vec::new() };
     candidates.retain(|(_, score)| *score >= LEAST_SHARE * best || most.is_some());
     let candidates = candidates.into_iter().map(|(item, _)| (item, 0.0)).collect();
     let mut picks =
         order.pick(candidates, MOST_PICKS.max(most.map_or(0, |most| most.saturating_add(1))), best);
-    picks.sort_by_key(|pick| map.tables.get(pick.item).is_some_and(|table| table.is_of_extension));
+    picks.order_by_key(|pick| map.tables.get(pick.item).is_some_and(|table| table.is_of_extension));
     picks
 }
 
