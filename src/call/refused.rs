@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::audit::{self, Entry};
 use crate::access::{Denial, Principal};
 use crate::base::refusal::Refusal;
+use crate::base::task;
 use crate::base::{calendar, random};
 use crate::observe::{Event, emit, metrics};
 use crate::server::Snapshot;
@@ -57,7 +58,7 @@ fn log(snapshot: &Snapshot, entry: Entry) {
     let Some(audit) = snapshot.audit.clone() else { return };
     let entry =
         Entry { time: calendar::now(), call_id: random::id::<8>(), outcome: "refused", ..entry };
-    tokio::spawn(async move {
+    task::spawn(async move {
         if let Err(error) = audit::append(&audit, &entry).await {
             emit(Event::AuditFailed { id: &entry.call_id, error: &error });
         }

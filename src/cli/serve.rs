@@ -8,6 +8,7 @@ use super::reload;
 use super::runtime::{Hangups, Stop};
 use super::source::Source;
 use super::start::{Started, start};
+use crate::base::task;
 use crate::config::CheckTiming;
 use crate::mcp::Endpoint;
 use crate::observe::{Event, emit};
@@ -26,10 +27,10 @@ pub fn run(source: Source) -> bool {
 
 async fn serve(mut started: Started, path: Option<PathBuf>, stop: Stop) -> bool {
     let endpoint = started.endpoint.clone();
-    tokio::spawn(sweep_exports(endpoint.clone()));
+    task::spawn(sweep_exports(endpoint.clone()));
     if let Some(path) = path {
         let logged = std::mem::take(&mut started.findings);
-        tokio::spawn(reload::watch(endpoint.clone(), path, Hangups::new(), logged));
+        task::spawn(reload::watch(endpoint.clone(), path, Hangups::new(), logged));
     }
     let admin_listen = endpoint.server.snapshot().site.admin_listen.clone();
     if let Some(address) = admin_listen

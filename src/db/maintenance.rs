@@ -18,6 +18,7 @@ use super::sql::{Origin, Sql};
 use crate::base::cancel::Cancel;
 use crate::base::error::{Category, Result, ToolError};
 use crate::base::refusal::Refusal;
+use crate::base::task;
 use crate::observe::{Event, emit};
 
 /// A command that blocks others waits for its lock only so long, and then lets them through and tries
@@ -176,7 +177,7 @@ async fn clean_up(
     // Dropping waits for older transactions, as the build may have. So it goes on after the answer.
     let (pool, limits, caller, listed) =
         (terms.pool.clone(), terms.limits, terms.caller.cloned(), names.join(", "));
-    let dropping = tokio::spawn(async move {
+    let dropping = task::spawn(async move {
         let deadline =
             Deadline::start(limits.job_timeout.max(Duration::from_secs(600)), Cancel::NEVER);
         let mut kept = Vec::new();

@@ -98,6 +98,10 @@ pub async fn into_sink(
 }
 
 pub async fn fetch<T: DeserializeOwned>(terms: Terms<'_>, statement: Sql) -> Result<Vec<T>> {
+    fetch_rows(terms, statement).await?.records()
+}
+
+async fn fetch_rows(terms: Terms<'_>, statement: Sql) -> Result<Rows> {
     // The query's names are bound under a pinned path, so that nobody's function can stand in
     // for the system's. The login's path is back before the first row, so that names print
     // as in psql.
@@ -110,7 +114,7 @@ pub async fn fetch<T: DeserializeOwned>(terms: Terms<'_>, statement: Sql) -> Res
     let read = Read { before: before.map(Sql::new).into(), ..pinned.into() };
     let mut rows = Rows::for_records();
     read_into(terms, &read, &mut rows, Audience::Server).await?;
-    rows.records()
+    Ok(rows)
 }
 
 pub async fn identity(terms: Terms<'_>) -> Result<String> {

@@ -12,6 +12,7 @@ use super::negotiation::{check_version_header, is_modern};
 use super::revision::Revision;
 use crate::access::MAX_IN_FLIGHT;
 use crate::base::json::Json;
+use crate::base::task;
 
 /// Returns whether any member is a request.
 pub(super) async fn receive(
@@ -63,7 +64,7 @@ pub(super) async fn receive(
     if replies_are_in {
         collect.await
     } else {
-        drop(tokio::spawn(collect))
+        drop(task::spawn(collect))
     }
     has_request
 }

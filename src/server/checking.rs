@@ -8,6 +8,7 @@ use super::checks::{self, Checked, Finding, Rules};
 use super::purpose::Purpose;
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
+use crate::base::task;
 use crate::db::Pool;
 use crate::tools::database::{Database, Verified};
 
@@ -29,7 +30,7 @@ impl Checker {
     pub async fn check_all(&self) -> Vec<Finding> {
         let start = |database: &Arc<Database>| {
             let (database, rules) = (database.clone(), self.rules.clone());
-            tokio::spawn(async move {
+            task::spawn(async move {
                 Pool::visit(&database.pools(), checks::at_start(&database, &rules)).await
             })
         };
@@ -65,7 +66,7 @@ impl Checker {
     pub async fn verify<'a>(&self, database: &'a Arc<Database>) -> Result<&'a Verified> {
         let (checker, own) = (self.clone(), database.clone());
         let (sender, outcome) = oneshot::channel();
-        tokio::spawn(async move {
+        task::spawn(async move {
             let check = async || match sender.is_closed() {
                 true => Err(ToolError::internal("nobody waits for the checks")),
                 false => checker.check_late(&own).await,

@@ -10,6 +10,7 @@ use super::snapshot::Snapshot;
 use crate::base::cancel::Cancel;
 use crate::base::limits::Limits;
 use crate::base::refusal::Refusal;
+use crate::base::task;
 use crate::db::{Deadline, Pool, Sql};
 use crate::observe::metrics::Page;
 use crate::tools::database::own_target;
@@ -62,7 +63,7 @@ async fn ask_all(snapshot: &Snapshot) {
         // Set before too, since a client that hangs up drops this in the middle.
         *asked = Some(Instant::now());
         let pools = snapshot.databases.iter().flat_map(|database| database.pools());
-        for task in Vec::from_iter(pools.map(|pool| tokio::spawn(ask(pool)))) {
+        for task in Vec::from_iter(pools.map(|pool| task::spawn(ask(pool)))) {
             let _ = task.await;
         }
         *asked = Some(Instant::now());

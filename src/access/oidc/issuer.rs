@@ -13,6 +13,7 @@ use super::token::{Person, Token};
 use crate::access::denial::Denial;
 use crate::base::calendar;
 use crate::base::refusal::Refusal;
+use crate::base::task;
 use crate::config::Oidc;
 use crate::observe::{Event, emit};
 
@@ -94,7 +95,7 @@ impl Issuer {
     ) -> Option<tokio::task::JoinHandle<()>> {
         let (issuer, pause) = (self.clone(), PAUSE[usize::from(self.known().is_none())]);
         last.is_none_or(|last| last.elapsed() >= pause).then(|| {
-            tokio::spawn(async move {
+            task::spawn(async move {
                 if let Err(why) = issuer.fetch().await {
                     emit(Event::NoKeys(&why));
                 }

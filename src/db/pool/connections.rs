@@ -20,6 +20,7 @@ use super::warm_up::{Forecast, warm};
 use crate::base::error::ToolError;
 use crate::base::names::PrincipalId;
 use crate::base::random;
+use crate::base::task;
 use crate::db::pool::login::{ConnectError, Login};
 use crate::db::rows::types::Types;
 use crate::db::sql::Origin;
@@ -149,7 +150,7 @@ impl Pool {
             settings,
         });
         neighbours.add(pool.clone());
-        tokio::spawn(Self::reap(Arc::downgrade(&pool)));
+        task::spawn(Self::reap(Arc::downgrade(&pool)));
         pool
     }
 
@@ -184,7 +185,7 @@ impl Pool {
         for spare in self.waiting.lock().unwrap().spares.drain(..) {
             let route = route.clone();
             spare.abort();
-            tokio::spawn(
+            task::spawn(
                 async move { spare.await.ok()?.map(|spare| spare.close_unless_on(&route)) },
             );
         }
@@ -304,7 +305,7 @@ impl Pool {
             };
             waiting
                 .spares
-                .push_back(tokio::spawn(async { timeout(BACKGROUND_TIMEOUT, start).await.ok()? }));
+                .push_back(task::spawn(async { timeout(BACKGROUND_TIMEOUT, start).await.ok()? }));
         }
         self.refilled.notify_waiters();
     }
@@ -349,7 +350,7 @@ impl Pool {
         patience: Duration,
     ) -> Option<Result<Backend, ConnectError>> {
         let (pool, (mut sender, receiver)) = (self.clone(), oneshot::channel());
-        tokio::spawn(async move {
+        task::spawn(async move {
             let mut start = Box::pin(Backend::start(pool.clone(), permit, patience));
             tokio::select! {
                 started = &mut start => return drop(sender.send(started)),
@@ -359,7 +360,7 @@ impl Pool {
                 let mut waiting = pool.waiting.lock().unwrap();
                 if !waiting.closed {
                     waiting.last_call = Instant::now();
-                    waiting.spares.push_back(tokio::spawn(async { Some(backend) }));
+                    waiting.spares.push_back(task::spawn(async { Some(backend) }));
                     pool.refilled.notify_waiters();
                 }
             }

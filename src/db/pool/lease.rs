@@ -13,6 +13,7 @@ use super::neighbours::Crowd;
 use super::patience::TRY_NEXT_AFTER;
 use crate::base::error::{Result, ToolError};
 use crate::base::names::PrincipalId;
+use crate::base::task;
 use crate::db::deadline::Deadline;
 
 /// Below this, a healthy host on a busy machine would pass for a silent one.
@@ -131,7 +132,7 @@ impl Lease {
         }
         let is_burst = !waiting.spares.front().is_some_and(JoinHandle::is_finished);
         drop(waiting);
-        tokio::spawn(async move {
+        task::spawn(async move {
             if !is_burst {
                 sleep(ANSWER_FIRST).await;
             }

@@ -6,6 +6,7 @@ use adaptive_pg_wire::Message;
 use tokio::time::timeout;
 
 use crate::base::refusal::Refusal;
+use crate::base::task;
 use crate::db::deadline::GRACE;
 use crate::db::fault::Fault;
 use crate::db::pipeline::RESET;
@@ -52,7 +53,7 @@ pub async fn end_after_answer<T>(mut exchange: Exchange<'_>, value: T) -> Result
         return end(exchange, Ok(value)).await;
     };
     let mut lease = exchange.lease;
-    tokio::spawn(async move {
+    task::spawn(async move {
         match timeout(GRACE, is_reset(&mut lease)).await {
             Ok(true) => lease.release(),
             _ => _ = lease.abandon().await,

@@ -181,10 +181,14 @@ impl<'a> Exchange<'a> {
 
     /// The rows of the next described statement, which is one of our own.
     pub async fn records<T: DeserializeOwned>(&mut self) -> Result<Vec<T>, Fault> {
+        Ok(self.own_rows().await?.records()?)
+    }
+
+    async fn own_rows(&mut self) -> Result<Rows, Fault> {
         let mut rows = Rows::for_records();
         self.reply(&mut rows, Overflow::Stop).await?;
         self.check_encoding(&rows)?;
-        Ok(rows.records()?)
+        Ok(rows)
     }
 
     /// Queues a pinned query of our own that the write can do without, and a Sync. A DBA may have

@@ -11,6 +11,7 @@ use crate::base::cancel::Cancel;
 use crate::base::error::ToolError;
 use crate::base::json::{self, Json, Object};
 use crate::base::refusal::Refusal;
+use crate::base::task;
 use crate::base::text::quoted;
 use crate::call::{Admission, Call, Envelope, catching, refused};
 use crate::db::Status;
@@ -103,7 +104,7 @@ pub fn start(
         trace_id,
     };
     let endpoint = endpoint.clone();
-    tokio::spawn(async move {
+    task::spawn(async move {
         let mut work = pin!(run(&endpoint, &call, cancel));
         let reply = tokio::select! {
             reply = &mut work => reply,

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::base::error::{Category, Result, ToolError};
 use crate::base::order::Order;
+use crate::base::task;
 use crate::config::FreeSql;
 use crate::db::{Pool, Target};
 use crate::observe::{Event, emit};
@@ -49,7 +50,7 @@ async fn run(overview: &Overview<'_>, arguments: &Arguments<'_>) -> Result<Value
             deadline.clone(),
             caller.id.clone(),
         );
-        tokio::spawn(async move {
+        task::spawn(async move {
             let pool = pool.ok_or_else(|| ToolError::internal("no read login"))?;
             let target = Target { caller: Some(&caller), ..own_target(&pool, limits, &deadline) };
             Pool::visit(std::slice::from_ref(&pool), target.read_identity()).await

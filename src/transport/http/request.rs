@@ -14,6 +14,7 @@ use super::body::Content;
 use super::socket::Watcher;
 use super::uploads::Uploads;
 use super::{browsers, download, response, session, sign_in};
+use crate::base::task;
 use crate::mcp::{self, Client, Endpoint, ReplyKind};
 
 /// The connection that a request has come on.
@@ -91,7 +92,7 @@ async fn route(
         }
         Err(rejection) => rejection,
     };
-    tokio::spawn(uploads.clone().discard(body));
+    task::spawn(uploads.clone().discard(body));
     Some(response::reject(rejection, uploads.place_for_refusal()))
 }
 

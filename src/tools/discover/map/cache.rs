@@ -12,6 +12,7 @@ use super::index::Index;
 use super::{inference, load};
 use crate::base::error::Result;
 use crate::base::names::{Settings, TableName};
+use crate::base::task;
 use crate::db::{Sql, Target};
 
 /// A map that no call has used for this long is dropped.
@@ -130,7 +131,7 @@ impl Maps {
     fn slot(&self, scope: Scope) -> Slot {
         let mut maps = self.0.lock().unwrap();
         if maps.is_empty() {
-            tokio::spawn(sweep(Arc::downgrade(&self.0)));
+            task::spawn(sweep(Arc::downgrade(&self.0)));
         }
         if maps.len() >= MOST_MAPS && !maps.contains_key(&scope) {
             let oldest = maps.values().map(|(_, used)| *used).min();
