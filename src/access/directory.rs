@@ -95,6 +95,15 @@ impl Access {
         users.clone().count() > 1 || users.into_iter().any(signs_in)
     }
 
+    /// Whether each caller that has a database was there `before`, just as it is now.
+    pub fn only_revokes(&self, before: &Self) -> bool {
+        let mut callers = self.callers.iter().filter_map(|grants| grants.entry());
+        callers.all(|caller| {
+            caller.databases.is_empty()
+                || before.callers.iter().any(|it| it.entry() == Some(caller))
+        })
+    }
+
     /// The principal that needs no token, which only [`Mode::Local`] has.
     pub fn local(&self) -> Option<Arc<Principal>> {
         self.find(Arc::new(Credential { shown: Shown::Nothing, headers: Vec::new() })).ok()

@@ -17,26 +17,37 @@ use crate::tools::registry;
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// Half an access.yaml can be valid, and grant more than the whole.
 const STILL_FOR: Duration = Duration::from_secs(1);
+/// Files that load may have been refused only because Postgres was down, or lacked a grant.
+const RETRY_AFTER: Duration = Duration::from_secs(5);
 
-/// Never ends. `logged` are the findings of the start, which a reload does not repeat.
+/// Never ends. `logged` are the reports so far, which a reload does not repeat.
 pub async fn watch(
     endpoint: Arc<Endpoint>,
     path: PathBuf,
     mut hangups: Hangups,
     mut logged: Vec<Finding>,
 ) {
-    let mut files = endpoint.server.snapshot().files.clone();
+    let (mut files, mut retries) = (endpoint.server.snapshot().files.clone(), false);
     loop {
+        let mut is_retry = false;
         tokio::select! {
             () = hangups.next() => {}
             () = changed(&files) => still(&files).await,
+            () = sleep(RETRY_AFTER), if retries => is_retry = true,
         }
         // The checks can take long, and must not hold up a newer change, which may revoke someone.
         while let Some(loaded) = load(&path, &mut files).await {
-            tokio::select! {
-                () = apply(&endpoint.server, loaded, &mut logged) => break,
-                () = changed(&files) => still(&files).await,
-            }
+            let does_load = loaded.is_ok();
+            let findings = tokio::select! {
+                findings = apply(&endpoint.server, loaded, is_retry) => findings,
+                () = changed(&files) => {
+                    still(&files).await;
+                    is_retry = false;
+                    continue;
+                }
+            };
+            retries = !report(findings, is_retry, &mut logged) && does_load;
+            break;
         }
     }
 }
@@ -77,37 +88,35 @@ async fn still(files: &Files) {
     }
 }
 
-async fn apply(server: &Server, loaded: Result<Config, Faults>, logged: &mut Vec<Finding>) {
+async fn apply(server: &Server, loaded: Result<Config, Faults>, is_retry: bool) -> Vec<Finding> {
+    let mut config = match loaded {
+        Ok(config) => config,
+        Err(faults) => return faults.sentences.into_iter().map(Finding::Refusal).collect(),
+    };
     let before = server.snapshot();
-    let mut findings = match loaded {
-        Ok(mut config) => {
-            if std::mem::replace(&mut config.listen, before.listen.clone()) != before.listen {
-                emit(Event::NeedsRestart("listen or tls"));
-            }
-            if std::mem::replace(&mut config.site.admin_listen, before.site.admin_listen.clone())
-                != before.site.admin_listen
-            {
-                emit(Event::NeedsRestart("admin_listen"));
-            }
-            Box::pin(server.swap(config)).await
-        }
-        Err(faults) => faults.sentences.into_iter().map(Finding::Refusal).collect(),
-    };
-    let log_new = |findings: &[Finding]| {
-        let new = findings.iter().filter(|it| it.is_refusal() || !logged.contains(it));
-        Purpose::Serve.log(&Vec::from_iter(new.cloned()));
-    };
-    log_new(&findings);
-    let is_applied = !findings.iter().any(Finding::is_refusal);
-    metrics::count_reload(is_applied);
-    if !is_applied {
-        return emit(Event::NotReloaded);
+    let changes = [
+        ("listen or tls", config.listen != before.listen),
+        ("admin_listen", config.site.admin_listen != before.site.admin_listen),
+    ];
+    for (key, _) in changes.into_iter().filter(|(_, has_changed)| *has_changed && !is_retry) {
+        emit(Event::NeedsRestart(key));
     }
-    let after = server.snapshot();
-    set_log_format(after.site.log);
-    emit(Event::Reloaded);
-    let late = after.late_findings(&before).await;
-    log_new(&late);
-    findings.extend(late);
-    *logged = findings;
+    (config.listen, config.site.admin_listen) =
+        (before.listen.clone(), before.site.admin_listen.clone());
+    let findings = Box::pin(server.swap(config)).await;
+    set_log_format(server.snapshot().site.log);
+    findings
+}
+
+/// Logs how a reload has ended, and returns whether it was applied. A retry that fails again says nothing.
+fn report(findings: Vec<Finding>, is_retry: bool, logged: &mut Vec<Finding>) -> bool {
+    let is_applied = !findings.iter().any(Finding::is_refusal);
+    if is_applied || !is_retry {
+        let new = Vec::from_iter(findings.into_iter().filter(|it| !logged.contains(it)));
+        Purpose::Serve.log(&new);
+        logged.extend(new.into_iter().filter(|it| !it.is_refusal()));
+        metrics::count_reload(is_applied);
+        emit(if is_applied { Event::Reloaded } else { Event::NotReloaded });
+    }
+    is_applied
 }

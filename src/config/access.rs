@@ -15,7 +15,7 @@ use crate::base::calendar;
 use crate::base::limits::Limits;
 use crate::base::names::TableName;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Caller {
     pub name: String,
     pub proof: Proof,
@@ -36,7 +36,7 @@ pub struct Caller {
 }
 
 /// How a request shows that it is this caller's.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Proof {
     Token(TokenHash),
     /// A person who is in any of the groups, or is any of the subjects.

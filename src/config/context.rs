@@ -2,7 +2,7 @@
 
 use super::reader::Field;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum ContextSource {
     /// In lower case.
     Header(String),

@@ -190,6 +190,7 @@ async fn read_into(
     };
     let explain = |fault: Fault| terms.explain(fault.of_statement(&read.statement));
     let tables = match outcome.await.map_err(explain)? {
+        _ if terms.has_context() => Ok(Vec::new()),
         Some(tables) => Ok(tables),
         None => Box::pin(row_security_of(terms, &read.statement))
             .await

@@ -57,13 +57,10 @@ impl Snapshot {
             let settings = pool_settings(database, &config.listen, &access, purpose);
             Arc::new(open_database(database, settings, pools, &mut findings))
         };
-        // No refusal of a database depends on the callers. So a revocation need not wait for Postgres,
-        // and holds even while that is down. Only pools that come to be shared have to be made anew.
+        // A revocation needs no check, so it does not wait for Postgres and holds even while that is down.
         let kept = before.filter(|before| {
-            let fits = |it: &config::Database| {
-                before.access.is_shared(&it.name) || !access.is_shared(&it.name)
-            };
-            config.files.differ_only_in_callers(&before.files) && config.databases.iter().all(fits)
+            config.files.differ_only_in_callers(&before.files)
+                && access.only_revokes(&before.access)
         });
         let databases = kept
             .map_or_else(|| config.databases.iter().map(open).collect(), |it| it.databases.clone());
@@ -94,14 +91,6 @@ impl Snapshot {
             },
             findings,
         )
-    }
-
-    /// The findings that were put off, if it has kept the databases of the snapshot `before` it.
-    pub(crate) async fn late_findings(&self, before: &Self) -> Vec<Finding> {
-        match Arc::ptr_eq(&self.databases, &before.databases) {
-            true => self.checker.check_all().await,
-            false => Vec::new(),
-        }
     }
 
     pub(crate) fn tools_of<'a>(

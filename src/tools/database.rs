@@ -57,6 +57,7 @@ pub struct RoleUse {
     pub caller: Option<String>,
     /// The caller stands for several people or tenants.
     pub is_many: bool,
+    pub has_context: bool,
     pub has_free_sql: bool,
 }
 

@@ -88,6 +88,8 @@ pub struct ServerError {
     pub table: String,
     /// The server's C function that raised it, which tells apart errors with one SQLSTATE.
     pub routine: String,
+    /// It arose within a function, a trigger or the action of a foreign key.
+    pub is_nested: bool,
 }
 
 impl ServerError {
@@ -106,6 +108,7 @@ impl ServerError {
                 b'C' => error.code = SqlState::parse(&text),
                 b'M' => error.message = text,
                 b'D' => error.detail = text,
+                b'W' => error.is_nested = true,
                 b'H' => error.hint = text,
                 b'P' => error.position = text.parse().ok(),
                 b's' => error.schema = text,

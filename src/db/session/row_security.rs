@@ -3,6 +3,9 @@
 //! A statement holds a lock on each table that it has used, so `pg_locks` names the candidates.
 //! That view is costly to read, and most databases have no row security at all. So each call first
 //! makes sure, far more cheaply, that this is still so.
+//!
+//! A call with a context is told of none. A policy's function may lock a table only once some row has
+//! passed the caller's filter, so the list would show whether another tenant has such a row.
 
 use std::time::{Duration, Instant};
 

@@ -45,6 +45,11 @@ impl<'a> Terms<'a> {
         }
     }
 
+    /// Whether row security keeps other tenants' rows from this call, so that nothing may hint at them.
+    pub fn has_context(&self) -> bool {
+        self.caller.is_some_and(|caller| !caller.context().is_empty())
+    }
+
     /// Runs `work`, which mostly waits to connect, within the call's timeout.
     pub async fn connecting<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T, Fault> {
         let outcome = self.deadline.guard(GRACE, async { Ok(work.await?) }).await;
@@ -75,10 +80,18 @@ impl<'a> Terms<'a> {
             Fault::Refused(error) => error,
             Fault::Server(mut error) => {
                 // A violated constraint quotes its row, which a trigger or cascade may have taken
-                // from a table that the caller may not see.
+                // from a table that the caller may not see, or from another tenant.
                 let table = TableName::new(&error.schema, &error.table);
                 let is_hidden = self.tables.is_some_and(|tables| !tables.contains(&table));
-                if is_hidden && quotes_row(&error) {
+                // A cascade runs as the table's owner, so Postgres leaves no column out of its failing row.
+                let may_be_whole = error.is_nested
+                    && [
+                        "ExecConstraints",
+                        "ReportNotNullViolationError",
+                        "ExecPartitionCheckEmitError",
+                    ]
+                    .contains(&&*error.routine);
+                if (is_hidden || may_be_whole || self.has_context()) && quotes_row(&error) {
                     error.detail.clear();
                 }
                 self.sort(&error)

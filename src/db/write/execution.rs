@@ -268,6 +268,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         let notices = notices::take(exchange);
         let remarks = self.progress.sequences.remarks(exchange).await?;
         let row_security = match row_security {
+            _ if exchange.terms.has_context() => Vec::new(),
             Some(tables) => tables,
             None => row_security::applied(exchange).await?,
         };

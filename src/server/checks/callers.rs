@@ -103,6 +103,7 @@ pub fn role_uses(
             login: login.names.join("/"),
             caller: caller.map(|caller| caller.name.clone()),
             is_many: caller.is_some_and(Caller::is_many),
+            has_context: caller.is_some_and(|it| !it.context.is_empty()),
             has_free_sql,
         })
     };

@@ -2,7 +2,7 @@
 
 use super::finding::Finding;
 use crate::base::calendar;
-use crate::config::{Config, Listen, Mode};
+use crate::config::{Caller, Config, Listen, Mode};
 use crate::tools::registry;
 
 pub fn reports(config: &Config) -> Vec<Finding> {
@@ -42,6 +42,7 @@ pub fn reports(config: &Config) -> Vec<Finding> {
     }
     if let Mode::Standalone { callers } = &config.mode {
         for caller in callers {
+            reports.extend(unguarded_column(config, caller));
             if caller.expires.is_some_and(|end| calendar::seconds() >= end) {
                 reports.push(format!("caller {} has expired, and is not let in.", caller.name));
             }
@@ -63,6 +64,25 @@ pub fn reports(config: &Config) -> Vec<Finding> {
         }
     }
     reports.into_iter().map(Finding::Report).collect()
+}
+
+/// A column that one of a caller's logins must not read, and another may. A write can return it too.
+fn unguarded_column(config: &Config, caller: &Caller) -> Option<String> {
+    let login_of = |name: &String| {
+        let reviewed = config.catalog.tools.iter().any(|tool| tool.name == *name);
+        Some(caller.login(registry::named(name).filter(|_| !reviewed)?.login()))
+    };
+    let used = Vec::from_iter(caller.tools.iter().filter_map(login_of));
+    config.databases.iter().filter(|it| caller.databases.contains(&it.name)).find_map(|database| {
+        let logins = database.logins.iter().filter(|login| login.names.iter().any(|name| used.contains(&&**name)));
+        logins.clone().flat_map(|login| &login.must_not_read).find_map(|hidden @ (table, column)| {
+            let open = logins.clone().find(|login| !login.must_not_read.contains(hidden))?.names.join("/");
+            Some(format!(
+                "caller {}: it also has tools on the login {open} of {}, which may read {table}.{column}. Add that to its must_not_read.",
+                caller.name, database.name
+            ))
+        })
+    })
 }
 
 fn why_not_served(config: &Config, name: &str, databases: &[String]) -> Option<&'static str> {

@@ -20,7 +20,7 @@ const WAYS: &str = r"WITH RECURSIVE named AS (
       UNION
       SELECT ev_class, NULL FROM carriers c
       JOIN pg_depend ON (refclassid, refobjid, classid) = (1259, c.oid, 2618)
-      JOIN pg_rewrite r ON r.oid = objid AND ev_type = '1' AND ev_class <> c.oid
+      JOIN pg_rewrite r ON r.oid = objid AND ev_class <> c.oid
       WHERE c.attnum IS NULL OR refobjsubid = c.attnum
         OR ev_action::text ~ (':relid ' || c.oid || ' ((?!:relid ).)*:selectedCols \(b( \d)* 7[ )]'))
     SELECT EXISTS (TABLE named), (

@@ -130,6 +130,9 @@ pub async fn check_all(database: &Database, rules: &Rules, checked: &mut Checked
             if uses.iter().any(|it| it.has_free_sql) {
                 tenants::report_plain_settings(&target, &subject, checked).await;
             }
+            if uses.iter().any(|it| it.has_context) {
+                tenants::check_policies_apply(&target, &subject, checked).await;
+            }
             checked.verified.role_uses.extend(uses);
             cross_database = cross_database.or(powers.cross_database);
         }

@@ -55,6 +55,11 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
             "analyze runs the statement, which cannot use hypothetical indexes. Leave one out.",
         ));
     }
+    if analyze && !context.permit.principal().context().is_empty() {
+        return Err(ToolError::invalid(
+            "analyze would count the rows of other tenants, so a caller with a context gets only the estimate. Leave it out.",
+        ));
+    }
     let statement = statement::read(arguments)?;
     let plan = async |mut read: Read| {
         if !indexes.is_empty() {

@@ -193,3 +193,19 @@ fn a_password_from_a_file_is_rotated_without_a_restart() {
     config.folder.write("password", "second\n");
     (0..4).for_each(|_| drop(client.query("SELECT 1").ok()));
 }
+
+#[test]
+fn a_change_that_postgres_refuses_is_applied_once_that_is_mended() {
+    let db = Database::new("CREATE TABLE t (ssn text); REVOKE SELECT ON t FROM :read");
+    let config = Config::new(&db).set("databases.db.logins.read.must_not_read", json!(["t.ssn"]));
+    let server = HttpServer::start(&config, Transport::Http1);
+    server.wait_for_log("also has tools on the login write", 1);
+    db.sql("GRANT SELECT ON t TO :read");
+    let config = config.other_caller("new");
+    config.save_access();
+    server.wait_for_log("not reloaded", 1);
+    let status = || server.post(query("SELECT 1").token("new")).status;
+    assert_eq!(status(), 401);
+    db.sql("REVOKE SELECT ON t FROM :read");
+    wait_until("it is applied", || status() == 200);
+}

@@ -135,17 +135,22 @@ fn the_checks_find_what_would_let_free_sql_choose() {
     assert!(passed.code == Some(0) && !passed.found("report", &["trust a setting"]), "{passed}");
     db.sql("CREATE FUNCTION me() RETURNS int LANGUAGE sql AS $$SELECT current_setting('app.tenant')::int$$;
         CREATE POLICY plain ON tickets USING (tenant = current_setting('app.tenant')::int);
-        CREATE POLICY wrapped ON tickets USING (tenant = me()); GRANT TRIGGER ON agent.context_key TO :write");
+        CREATE POLICY wrapped ON tickets USING (tenant = me()); GRANT TRIGGER ON agent.context_key TO :write;
+        CREATE VIEW mine AS SELECT me(); CREATE TABLE owned (); ALTER TABLE owned ENABLE ROW LEVEL SECURITY, OWNER TO :write");
     config.env.insert("KEY".into(), KEY[1..].into());
     let check = config.check();
     assert!(
-        check.found("report", &["trust a setting", "plain on tickets, wrapped on tickets"]),
+        check.found(
+            "report",
+            &["trust a setting", "plain on tickets, wrapped on tickets, the view mine"]
+        ),
         "{check}"
     );
     assert!(
         check.found("refusal", &["login read", "not signed with a key", "agent.add_key"]),
         "{check}"
     );
+    assert!(check.found("refusal", &["login write", "skips the row security of owned"]), "{check}");
     db.sql(&format!("SELECT agent.add_key('{}')", &KEY[1..]));
     assert!(config.check().found("refusal", &["login write", "could forge"]));
     config.server["databases"]["db"].as_object_mut().unwrap().remove("context_key_env");
@@ -190,4 +195,29 @@ fn the_walk_through_of_a_support_bot_works() {
         ),
         json!(["Ours"])
     );
+}
+
+#[test]
+fn neither_a_result_nor_an_error_hints_at_another_tenants_row() {
+    let db = tickets();
+    db.sql(
+        "CREATE TABLE notes (ticket int CHECK (ticket IS NOT NULL) REFERENCES tickets ON DELETE SET NULL, body text);
+         INSERT INTO notes VALUES (1, 'theirs'); ALTER TABLE notes ENABLE ROW LEVEL SECURITY",
+    );
+    let config = signed(Config::new(&db)).caller("context", json!({"app.tenant": {"value": "1"}}));
+    let client = config.serve();
+    let guess = |body: &str| {
+        let mut result =
+            client.query(&format!("SELECT FROM tickets WHERE id = 2 AND body = '{body}'")).ok();
+        result["durationMs"].take();
+        result
+    };
+    assert_eq!(guess("secret of t2"), guess("wrong"));
+    assert!(
+        !client
+            .execute("DELETE FROM tickets WHERE id = 1")
+            .error("query_failed")
+            .contains("theirs")
+    );
+    client.call("explain", json!({"sql": "TABLE tickets", "analyze": true})).error("invalid_input");
 }

@@ -130,3 +130,20 @@ fn a_caller_is_let_in_until_its_date() {
     assert!(run(&mut config.command(&["call", "list_schemas"])).stderr.contains("has expired"));
     assert!(config.caller("expires", "2021-02-29").check().found("refusal", &["must be a date"]));
 }
+
+#[test]
+fn the_error_of_a_cascade_quotes_no_hidden_column() {
+    each(["NOT NULL", "CHECK (parent IS NOT NULL)"], |constraint| {
+        let db = Database::new(&format!(
+            "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE child (parent int {constraint} REFERENCES t ON DELETE SET NULL, ssn text);
+             INSERT INTO t VALUES (1); INSERT INTO child VALUES (1, 'hidden'); REVOKE ALL ON child FROM :read, :write"
+        ));
+        assert!(
+            !Config::new(&db)
+                .serve()
+                .execute("DELETE FROM t")
+                .error("query_failed")
+                .contains("hidden")
+        );
+    });
+}
