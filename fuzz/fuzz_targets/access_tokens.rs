@@ -26,7 +26,10 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     for token in [input, &built].into_iter().flat_map(|text| Token::parse(text, &settings)) {
         assert!(!keys.as_ref().is_some_and(|keys| keys.have_signed(&token)));
         if let Ok(person) = token.into_person(&settings, 1000) {
-            assert!(!person.subject.is_empty() && person.claim(&["iss".into()]).is_some_and(|it| it == "us"));
+            assert!(
+                !person.subject.is_empty()
+                    && person.claim(&["iss".into()]).is_some_and(|it| it == "us")
+            );
             assert!(!person.is_in(&settings.groups_claim, &[]));
         }
     }
