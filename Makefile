@@ -25,9 +25,9 @@ test-matrix:
 		PG_BIN=$$bin scripts/test --workspace --test '*' --quiet; \
 	done
 
-# The official MCP clients and the conformance suite.
+# The official MCP clients, the conformance suite, a real issuer, and the view in a browser.
 test-clients:
-	tests/clients/run
+	tests/clients/run clients::
 
 # A few calls on a throwaway database, then a server for your own client.
 demo:
@@ -59,11 +59,18 @@ lint:
 	done
 	shellcheck=$$(scripts/locate shellcheck) && "$$shellcheck" .ci/run scripts/* tests/clients/install tests/clients/run
 
-.PHONY: dist test-dist test-deployment security audit secrets
+.PHONY: dist test-packages test-dist test-deployment security audit secrets
 
-# This machine's release, in dist/.
+# This machine's release and its packages, in dist/.
 dist:
 	scripts/dist
+	python3 packaging/packages.py wrap dist
+	python3 packaging/packages.py registry dist
+	cd dist && shasum -a 256 ./*.tgz ./*.whl ./*.mcpb server.json >>SHA256SUMS
+
+# Each package under its validator and the official client, outside the checkout.
+test-packages: dist
+	tests/clients/run packages::
 
 # The static binary in an empty chroot. Needs root.
 test-dist: dist

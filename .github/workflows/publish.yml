@@ -1,4 +1,4 @@
-# The image for each push to main, and the image and binaries for a tag vX.Y.Z.
+# The image for each push to main, and the image, binaries and packages for a tag vX.Y.Z.
 name: Publish
 
 on:
@@ -75,6 +75,12 @@ jobs:
         with: { persist-credentials: false }
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --no-self-update
       - run: scripts/dist
+      - uses: actions/setup-python@v6
+        with: { python-version: "3.12" }
+      - run: python packaging/packages.py wrap dist
+      # Every runner makes the npm launcher, and one copy is enough.
+      - if: matrix.runner != 'ubuntu-24.04'
+        run: rm "dist/adaptive-pg-mcp-${GITHUB_REF_NAME#v}.tgz"
       - run: cd dist/*/ && ./adaptive-pg-mcp -version
       - uses: actions/upload-artifact@v7
         with:
@@ -83,18 +89,24 @@ jobs:
             dist/*.tar.gz
             dist/*.zip
             dist/*.spdx.json
+            dist/*.tgz
+            dist/*.whl
+            dist/*.mcpb
 
   release:
     needs: binaries
     runs-on: ubuntu-24.04
     permissions: { contents: write, id-token: write, attestations: write }
     steps:
+      - uses: actions/checkout@v6
+        with: { persist-credentials: false }
       - uses: actions/download-artifact@v8
-        with: { pattern: binary-*, merge-multiple: true }
-      - run: sha256sum adaptive-pg-mcp-* >SHA256SUMS
+        with: { pattern: binary-*, merge-multiple: true, path: dist }
+      - run: python3 packaging/packages.py registry dist
+      - run: cd dist && sha256sum adaptive?pg?mcp-* server.json >SHA256SUMS
       - uses: actions/attest@v4
-        with: { subject-checksums: SHA256SUMS }
-      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --notes 'See CHANGELOG.md.' ./*
+        with: { subject-checksums: dist/SHA256SUMS }
+      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --notes 'See CHANGELOG.md.' dist/*
         env:
           GH_REPO: ${{ github.repository }}
           GH_TOKEN: ${{ github.token }}

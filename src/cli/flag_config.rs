@@ -7,6 +7,7 @@ use crate::config::{
 };
 
 /// The flags that go with `-dsn` or `-dsn-env`.
+#[derive(Clone)]
 pub struct FlagSettings {
     pub limits: Limits,
     pub may_change: Changes,

@@ -9,10 +9,12 @@ use pico_args::Arguments;
 
 use super::call::Request;
 use super::flag_config::FlagSettings;
+use super::setup::{ClientKind, Wishes};
 use super::source::{DsnFlag, Source};
 use crate::base::limits::Limits;
 use crate::config::{
-    Changes, DEFAULT_MAX_CONNECTIONS, Exports, RecordPlace, Undo, is_credential, parse_duration,
+    Changes, DEFAULT_MAX_CONNECTIONS, Exports, RecordPlace, Undo, column_name, is_credential,
+    parse_duration,
 };
 use crate::db::Format;
 
@@ -20,11 +22,19 @@ pub const USAGE: &str = "\
 A PostgreSQL server for AI agents (MCP).
 
 Usage:
+  adaptive-pg-mcp setup -dsn ADMIN [FLAGS]  Print the SQL for a proper login
   adaptive-pg-mcp serve [FLAGS]             Run the start checks, then serve
   adaptive-pg-mcp check [FLAGS]             Run the start checks only
   adaptive-pg-mcp call [FLAGS] TOOL [JSON]  Make one call and print its result
   adaptive-pg-mcp token                     Print a new token and its hash
   adaptive-pg-mcp -version | -help
+
+For setup, which takes an admin's connection string in -dsn or -dsn-env:
+  -apply                 Run the SQL, and print what a client needs
+  -write                 Add a login that may change rows
+  -hide S.TABLE.COLUMN   Withhold a column. It can be repeated
+  -client NAME           claude-code (default), claude-desktop, cursor or vscode
+  -name NAME             Call the roles NAME_read and NAME_write
 
 For call:
   -format csv|jsonl      Print only the rows, in that format
@@ -71,6 +81,7 @@ pub enum Command {
     Help,
     Version,
     Token,
+    Setup(DsnFlag, Box<FlagSettings>, Wishes),
     Serve(Source),
     Check(Source),
     Call(Source, Request),
@@ -91,6 +102,8 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command, Strin
         return Ok(Command::Version);
     }
     let format = flags.value("--format", "csv or jsonl", Format::named)?;
+    let wishes =
+        words.iter().any(|word| word == "setup").then(|| wishes(&mut flags)).transpose()?;
     let source = source(&mut flags)?;
     let rest: Vec<_> =
         flags.0.finish().into_iter().filter_map(|word| word.into_string().ok()).collect();
@@ -105,6 +118,13 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command, Strin
     let source = source.unwrap_or(Source::File("server.yaml".into()));
     match Vec::from_iter(rest.iter().map(String::as_str))[..] {
         [command, ..] if command != "call" && format.is_some() => Err("-format goes with call.".into()),
+        ["setup"] => match (source, wishes) {
+            (Source::Flags(admin, settings), Some(wishes)) => {
+                let writes = settings.may_change > Changes::Nothing;
+                Ok(Command::Setup(admin, settings, Wishes { writes, ..wishes }))
+            }
+            _ => Err("setup needs an admin's connection string, in -dsn or -dsn-env.".into()),
+        },
         ["token"] if is_default => Ok(Command::Token),
         ["serve"] => Ok(Command::Serve(source)),
         ["check"] => Ok(Command::Check(source)),
@@ -112,10 +132,10 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command, Strin
         ["call", tool, arguments] => Ok(Command::Call(source, Request::new(tool, arguments, format)?)),
         ["call", ..] => Err("call takes a tool and, in one quoted argument, its JSON.".into()),
         ["token", ..] => Err("token takes no argument.".into()),
-        ["serve" | "check", ..] => {
+        ["serve" | "check" | "setup", ..] => {
             Err("this command takes only flags, such as -dsn or -config. Quote a value that has spaces.".into())
         }
-        _ => Err("name a command: serve, check, call or token.".into()),
+        _ => Err("name a command: setup, serve, check, call or token.".into()),
     }
 }
 
@@ -200,6 +220,27 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
         },
         _ => Err("give only one of -config, -dsn and -dsn-env.".into()),
     }
+}
+
+fn wishes(flags: &mut Flags) -> Result<Wishes, String> {
+    let mut hide = Vec::new();
+    while let Some(column) =
+        flags.value("--hide", "a column, as schema.table.column", column_name)?
+    {
+        hide.push(column);
+    }
+    let name = flags.value(
+        "--name",
+        "up to 50 small letters, digits and underscores, with a letter first",
+        |name| {
+            let is_plain =
+                name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+            (is_plain && name.len() <= 50 && name.starts_with(|c: char| c.is_ascii_lowercase()))
+                .then(|| name.into())
+        },
+    )?;
+    let client = flags.value("--client", ClientKind::NAMES, ClientKind::named)?.unwrap_or_default();
+    Ok(Wishes { name, writes: false, hide, applies: flags.switch("--apply")?, client })
 }
 
 fn folder(text: &str) -> Option<String> {

@@ -1,5 +1,5 @@
-//! The command line. `flags` reads it, and each command has a file: `serve`, `check`, `call` and
-//! `token`.
+//! The command line. `flags` reads it, and each command has a file: `serve`, `check`, `call`,
+//! `setup` and `token`.
 
 mod call;
 mod check;
@@ -10,6 +10,7 @@ mod reload;
 mod rows;
 mod runtime;
 mod serve;
+mod setup;
 mod source;
 mod start;
 mod table;
@@ -34,6 +35,7 @@ pub fn main() -> ExitCode {
         Ok(Command::Help) => print(USAGE),
         Ok(Command::Version) => print(&format!("{NAME} {VERSION}")),
         Ok(Command::Token) => token::run(),
+        Ok(Command::Setup(admin, settings, wishes)) => setup::run(&admin, &settings, &wishes),
         Ok(Command::Check(source)) => check::run(source),
         Ok(Command::Serve(source)) => serve::run(source),
         Ok(Command::Call(source, request)) => call::run(source, &request),

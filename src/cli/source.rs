@@ -34,7 +34,17 @@ pub enum DsnFlag {
 }
 
 impl DsnFlag {
-    fn read(&self) -> Result<Dsn, String> {
+    /// For a string that [`DsnFlag::read`] has accepted.
+    pub fn text(&self) -> Secret {
+        match self {
+            Self::Variable(name) => {
+                Secret::new(std::env::var(name).unwrap_or_default().trim_end_matches(['\r', '\n']))
+            }
+            Self::Text(text) => text.clone(),
+        }
+    }
+
+    pub fn read(&self) -> Result<Dsn, String> {
         match self {
             Self::Variable(name) => Dsn::in_variable(name),
             Self::Text(text) => Dsn::parse(text.expose(), "-dsn"),

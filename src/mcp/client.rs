@@ -59,7 +59,11 @@ pub struct Handshake {
     pub revision: Revision,
     /// Whether the client can put a question to a person (elicitation).
     pub can_be_asked: bool,
+    /// Whether it can show a page of [`VIEW_TYPE`] beside a result (MCP Apps).
+    pub shows_views: bool,
 }
+
+pub const VIEW_TYPE: &str = "text/html;profile=mcp-app";
 
 /// The HTTP headers that repeat parts of the message, and where it was sent to.
 #[derive(Clone, Debug, Default)]

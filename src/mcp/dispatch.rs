@@ -9,7 +9,7 @@ use super::endpoint::Endpoint;
 use super::jsonrpc::{
     INVALID_REQUEST, Id, METHOD_NOT_FOUND, Message, Outlet, Reply, ReplyKind, Request, RpcError,
 };
-use super::methods::{call_tool, discover, initialize, list_tools, listen};
+use super::methods::{call_tool, discover, initialize, list_tools, listen, resources};
 use super::revision::Revision;
 use super::{negotiation, results};
 use crate::base::text::quoted;
@@ -77,8 +77,8 @@ fn answer(
                 outlet,
             );
         }
-        "tools/list" => list_tools::answer(&snapshot, &client.caller, revision, params()?)?,
-        "server/discover" => discover::answer(&snapshot, &client.caller, revision),
+        "tools/list" => list_tools::answer(&snapshot, &client.caller, handshake, params()?)?,
+        "server/discover" => discover::answer(&snapshot, &client.caller, handshake),
         "initialize" if is_legacy => {
             let welcome = initialize::answer(&snapshot, client, &request.id, params()?);
             if client.headers().is_none() && !client.is_listening {
@@ -91,6 +91,13 @@ fn answer(
                 .map(|()| None);
         }
         "ping" if is_legacy => json!({}),
+        "resources/list" if handshake.shows_views => resources::list(revision),
+        "resources/read" if handshake.shows_views || is_legacy => {
+            resources::read(revision, params()?)?
+        }
+        "resources/templates/list" if handshake.shows_views => {
+            results::cacheable(revision, json!({"resourceTemplates": []}))
+        }
         // Some clients ask for these whatever the capabilities say.
         "resources/list" if is_legacy => json!({"resources": []}),
         "resources/templates/list" if is_legacy => json!({"resourceTemplates": []}),

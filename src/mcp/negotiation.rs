@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 
-use super::client::{Client, Handshake, Headers};
+use super::client::{Client, Handshake, Headers, VIEW_TYPE};
 use super::jsonrpc::{HEADER_MISMATCH, Request, RpcError, UNSUPPORTED_REVISION};
 use super::revision::Revision;
 use crate::base::json::{Json, Kind, Object};
@@ -17,7 +17,8 @@ pub(super) fn of_initialize(params: &Object) -> Handshake {
     let asked = params.get("protocolVersion").and_then(|version| version.string());
     let revision = asked.as_deref().and_then(Revision::legacy).unwrap_or(Revision::November2025);
     let declares = params.get("capabilities").is_some_and(|&all| declares_forms(all));
-    Handshake { revision, can_be_asked: declares && revision >= Revision::June2025 }
+    let shows_views = params.get("capabilities").is_some_and(|&all| declares_views(all));
+    Handshake { revision, can_be_asked: declares && revision >= Revision::June2025, shows_views }
 }
 
 /// The terms of one request, after the checks that the modern revision prescribes.
@@ -54,11 +55,16 @@ pub(super) fn of_request(
         return Err(unsupported(&version));
     }
     repeats("Mcp-Method", |headers| headers.method.clone(), Some(&request.method))?;
-    if request.method == "tools/call" {
-        let name = request.params.as_ref().and_then(|params| params.get("name")?.string());
+    if matches!(&*request.method, "tools/call" | "resources/read") {
+        let key = if request.method == "tools/call" { "name" } else { "uri" };
+        let name = request.params.as_ref().and_then(|params| params.get(key)?.string());
         repeats("Mcp-Name", |headers| decoded(headers.name.as_deref()?), name.as_deref())?;
     }
-    Ok(Handshake { revision: Revision::Modern, can_be_asked: declares_forms(capabilities) })
+    Ok(Handshake {
+        revision: Revision::Modern,
+        can_be_asked: declares_forms(capabilities),
+        shows_views: declares_views(capabilities),
+    })
 }
 
 pub(super) fn is_modern(client: &Client, request: &Request, meta: &Object) -> bool {
@@ -84,6 +90,13 @@ fn unsupported(version: &str) -> RpcError {
 fn declares_forms(capabilities: Json) -> bool {
     let modes = capabilities.get("elicitation").and_then(Json::object);
     modes.is_some_and(|modes| modes.is_empty() || modes.contains_key("form"))
+}
+
+fn declares_views(capabilities: Json) -> bool {
+    let types = || {
+        capabilities.get("extensions")?.get("io.modelcontextprotocol/ui")?.get("mimeTypes")?.list()
+    };
+    types().into_iter().flatten().any(|kind| kind.string().is_some_and(|kind| kind == VIEW_TYPE))
 }
 
 fn decoded(header: &str) -> Option<String> {

@@ -107,6 +107,30 @@ impl Tool {
         }
     }
 
+    /// Its name, for people: `execute_sql` is "Execute SQL".
+    pub fn title(&self) -> String {
+        let word = |word: &str| {
+            if matches!(word, "sql" | "ddl") { word.to_uppercase() } else { word.into() }
+        };
+        let mut title = Vec::from_iter(self.name.split(['_', '-']).map(word)).join(" ");
+        title.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+        title
+    }
+
+    /// Whether a person would want to see its results. Those that help an agent find its way would only be in theirs.
+    pub fn is_worth_showing(&self) -> bool {
+        let finds_the_way = [
+            "list_databases",
+            "list_schemas",
+            "list_tables",
+            "describe_table",
+            "describe_function",
+            "search_schema",
+            "join_path",
+        ];
+        !(self.is_builtin() && finds_the_way.contains(&&*self.name))
+    }
+
     pub fn description(&self, caller: &Principal) -> String {
         let limits = self.limits(caller);
         match &self.source {

@@ -1,5 +1,4 @@
 import js from "@eslint/js";
 
-const globals = { console: "readonly", fetch: "readonly", process: "readonly", URL: "readonly", URLSearchParams: "readonly" };
-
-export default [js.configs.recommended, { languageOptions: { globals } }];
+// The type checker knows the globals of Node and of a browser, and so finds what is undefined.
+export default [js.configs.recommended, { rules: { "no-undef": "off" } }];

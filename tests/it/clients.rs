@@ -1,14 +1,15 @@
 //! The official MCP clients and the conformance suite against the built server.
 //! `make test-clients` installs them. The scripts that drive them are in tests/clients.
 
-use std::env;
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
 
 use serde_json::json;
 
 use crate::harness::{
-    Client, Config, Database, HttpServer, TOKEN, Transport, each, run, run_with_input,
+    Client, Cluster, ClusterOptions, Config, Database, HttpServer, TOKEN, Transport, binary, each,
+    project, run, run_with_input,
 };
 
 /// The suite's other scenarios test prompts, resources, logging, completion or extensions, or call
@@ -86,6 +87,21 @@ fn the_typescript_client_signs_in_at_a_real_issuer_and_promtool_accepts_the_metr
     assert_eq!(checked.code, Some(0), "{checked}");
 }
 
+#[test]
+#[ignore = "run by make test-clients"]
+fn the_view_shows_each_kind_of_result_and_every_value_as_text() {
+    let cluster = Cluster::new(ClusterOptions::default());
+    cluster.sql("CREATE DATABASE library");
+    cluster.psql("library").run(&fs::read_to_string(project("examples/library.sql")).unwrap());
+    cluster.sql("ALTER ROLE library_write SUPERUSER");
+    let dsn = format!("postgres://library_write:demo-write@127.0.0.1:{}/library", cluster.port);
+    let mut browser = Command::new("node");
+    browser.arg(script("view.mjs")).arg(binary().get_program());
+    let finished =
+        run(browser.args(["serve", "-dsn", &dsn, "-ddl", "-allow-superuser", "-bytes", "1000000"]));
+    assert_eq!(finished.code, Some(0), "{finished}");
+}
+
 /// Runs a client's script over stdio, HTTP and HTTPS. Each of its runs declines a write, and then
 /// approves one that inserts the run's name.
 fn drive(interpreter: &str, name: &str, runs: &str) {
@@ -110,6 +126,6 @@ fn drive(interpreter: &str, name: &str, runs: &str) {
     });
 }
 
-fn script(name: &str) -> PathBuf {
+pub fn script(name: &str) -> PathBuf {
     PathBuf::from(env::var_os("CLIENT_SCRIPTS").expect("run `make test-clients`")).join(name)
 }

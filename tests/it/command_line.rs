@@ -187,7 +187,7 @@ fn a_superuser_or_cross_database_finding_refuses_only_free_sql() {
     let plain = Database::new("CREATE TABLE t (id int)");
     let linked = Database::new("CREATE TABLE t (id int); CREATE EXTENSION dblink");
     let cases = [
-        (plain.login("admin", "SUPERUSER").dsn(), "-allow-superuser", "CREATE ROLE"),
+        (plain.login("admin", "SUPERUSER").dsn(), "-allow-superuser", "setup -dsn"),
         (linked.write.dsn(), "-allow-cross-database", "dblink"),
     ];
     each(cases, |(dsn, flag, advice)| {

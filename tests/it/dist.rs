@@ -15,7 +15,7 @@ const DIST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/dist");
 #[test]
 #[ignore = "run by make test-dist"]
 fn the_archive_and_its_sbom_are_complete() {
-    assert_eq!(shell("sha256sum --check SHA256SUMS", DIST).lines().count(), 2);
+    assert_eq!(shell("sha256sum --check SHA256SUMS", DIST).lines().count(), 7);
     let (_folder, release) = unpack();
     for file in ["LICENSE", "README.md", "licences"] {
         assert!(release.join(file).exists(), "{file}");

@@ -12,6 +12,7 @@ use self::objection::Objection;
 pub(crate) use self::policy::Policy;
 use self::policy::{Binding, Method};
 pub(crate) use self::scram::KeyCache;
+pub use self::scram::scram_verifier;
 use self::scram::{Channel, Scram, ServerProof};
 use crate::{Authentication, Outbox, Secret};
 

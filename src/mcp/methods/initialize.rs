@@ -9,7 +9,7 @@ use crate::server::Snapshot;
 
 pub fn answer(snapshot: &Snapshot, client: &mut Client, id: &Id, params: &Object) -> Reply {
     client.handshake = negotiation::of_initialize(params);
-    let mut result = about(snapshot, &client.caller);
+    let mut result = about(snapshot, &client.caller, client.handshake.shows_views);
     result["protocolVersion"] = client.handshake.revision.name().into();
     result["serverInfo"] = results::server_info();
     Reply { kind: ReplyKind::Welcome, ..Reply::result(id, &result) }

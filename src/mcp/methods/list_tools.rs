@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::resources;
 use crate::access::Principal;
 use crate::base::json::Object;
+use crate::mcp::client::Handshake;
 use crate::mcp::jsonrpc::RpcError;
 use crate::mcp::results::cacheable;
 use crate::mcp::revision::Revision;
@@ -15,16 +17,17 @@ use crate::tools::Tool;
 pub fn answer(
     snapshot: &Snapshot,
     caller: &Principal,
-    revision: Revision,
+    handshake: Handshake,
     params: &Object,
 ) -> Result<Value, RpcError> {
     if params.get("cursor").is_some_and(|cursor| cursor.text() != "null") {
         return Err(RpcError::params("the list has one page, so no cursor is valid"));
     }
-    Ok(cacheable(revision, tools(snapshot, caller, revision)))
+    Ok(cacheable(handshake.revision, tools(snapshot, caller, handshake)))
 }
 
-pub(super) fn tools(snapshot: &Snapshot, caller: &Principal, revision: Revision) -> Value {
+pub(super) fn tools(snapshot: &Snapshot, caller: &Principal, handshake: Handshake) -> Value {
+    let Handshake { revision, shows_views, .. } = handshake;
     let describe = |tool: &Tool| {
         let mut entry = json!({"name": tool.name, "description": tool.description(caller)});
         entry["inputSchema"] = tool.input_schema(caller);
@@ -37,11 +40,15 @@ pub(super) fn tools(snapshot: &Snapshot, caller: &Principal, revision: Revision)
             });
         }
         if revision >= Revision::June2025 {
+            entry["title"] = tool.title().into();
             entry["outputSchema"] = tool.output_schema();
             if caller.is_gateway() && tool.takes_database() {
                 entry["_meta"] =
                     json!({"ai.straza/object": {"type": "database", "argument": "database"}});
             }
+        }
+        if shows_views && tool.is_worth_showing() {
+            entry["_meta"]["ui"] = json!({"resourceUri": resources::URI});
         }
         entry
     };

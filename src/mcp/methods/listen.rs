@@ -10,7 +10,7 @@ use super::list_tools;
 use crate::access::Principal;
 use crate::base::json::Object;
 use crate::base::task;
-use crate::mcp::client::Client;
+use crate::mcp::client::{Client, Handshake};
 use crate::mcp::endpoint::Endpoint;
 use crate::mcp::jsonrpc::{INVALID_REQUEST, Id, Outlet, Reply, ReplyKind, RpcError};
 use crate::mcp::results;
@@ -50,7 +50,7 @@ impl Listener {
     async fn tell(mut self, notification: String) {
         let tools = |snapshot: &Snapshot| {
             let caller = snapshot.access.renew(&self.caller).ok()?;
-            Some(list_tools::tools(snapshot, &caller, Revision::Modern))
+            Some(list_tools::tools(snapshot, &caller, Handshake::default()))
         };
         loop {
             tokio::select! {

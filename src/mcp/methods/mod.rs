@@ -6,3 +6,4 @@ pub mod discover;
 pub mod initialize;
 pub mod list_tools;
 pub mod listen;
+pub mod resources;

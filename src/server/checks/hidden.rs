@@ -4,26 +4,35 @@ use super::checked::Checked;
 use crate::config::HiddenColumn;
 use crate::db::{Sql, Target};
 
-/// Of the column `$3` in the table `$2` of the schema `$1`: whether it exists, and the ways to it.
+/// Goes on from a list `named (oid, name)` of columns, to the `carriers (oid, attnum)` of their values.
 ///
-/// `family` has the column in the table, its partitions and its parents. `carriers` adds each view that
-/// uses it, and each view on such a one. Postgres records no dependency for a use of the whole row, so
-/// that is read from the view's parsed form, in which column 0 is bit 7. A view that runs with its reader's
-/// rights is no way by itself. An owner can grant itself anything.
-const WAYS: &str = r"WITH RECURSIVE named AS (
-      SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_attribute ON attrelid = c.oid
-      WHERE nspname = $1::name AND relname = $2::name AND attname = $3::name),
-    below AS (TABLE named UNION SELECT inhrelid FROM pg_inherits JOIN below ON inhparent = oid),
-    above AS (TABLE below UNION SELECT inhparent FROM pg_inherits JOIN above ON inhrelid = oid),
-    carriers AS (
-      SELECT attrelid AS oid, attnum FROM pg_attribute WHERE attrelid IN (TABLE above) AND attname = $3::name
-      UNION
-      SELECT ev_class, NULL FROM carriers c
-      JOIN pg_depend ON (refclassid, refobjid, classid) = (1259, c.oid, 2618)
-      JOIN pg_rewrite r ON r.oid = objid AND ev_class <> c.oid
-      WHERE c.attnum IS NULL OR refobjsubid = c.attnum
-        OR ev_action::text ~ (':relid ' || c.oid || ' ((?!:relid ).)*:selectedCols \(b( \d)* 7[ )]'))
-    SELECT EXISTS (TABLE named), (
+/// Those are each column in its table, its partitions and its parents; and with a null for `attnum`, each
+/// view that uses one, and each view on such a view. Postgres records no dependency for a use of the whole
+/// row, so that is read from the view's parsed form, in which column 0 is bit 7.
+macro_rules! carriers {
+    () => {
+        r", below AS (TABLE named UNION SELECT inhrelid, name FROM pg_inherits JOIN below ON inhparent = oid),
+        above AS (TABLE below UNION SELECT inhparent, name FROM pg_inherits JOIN above ON inhrelid = oid),
+        carriers AS (
+          SELECT oid, attnum FROM above JOIN pg_attribute ON attrelid = oid AND attname = name
+          UNION
+          SELECT ev_class, NULL FROM carriers c
+          JOIN pg_depend ON (refclassid, refobjid, classid) = (1259, c.oid, 2618)
+          JOIN pg_rewrite r ON r.oid = objid AND ev_class <> c.oid
+          WHERE c.attnum IS NULL OR refobjsubid = c.attnum
+            OR ev_action::text ~ (':relid ' || c.oid || ' ((?!:relid ).)*:selectedCols \(b( \d)* 7[ )]')) "
+    };
+}
+pub(crate) use carriers;
+
+/// Of the column `$3` in the table `$2` of the schema `$1`: whether it exists, and the ways to it. A view
+/// that runs with its reader's rights is no way by itself. An owner can grant itself anything.
+const WAYS: &str = concat!(
+    "WITH RECURSIVE named (oid, name) AS (
+      SELECT c.oid, attname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_attribute ON attrelid = c.oid
+      WHERE nspname = $1::name AND relname = $2::name AND attname = $3::name)",
+    carriers!(),
+    "SELECT EXISTS (TABLE named), (
       SELECT array_to_string((array_agg(DISTINCT c.oid::regclass::text
         || CASE WHEN rolname <> session_user THEN ' as ' || quote_ident(rolname) ELSE '' END))[1:5], ', ')
       FROM carriers c JOIN pg_class k USING (oid), pg_roles r
@@ -32,7 +41,8 @@ const WAYS: &str = r"WITH RECURSIVE named AS (
           THEN has_column_privilege(r.oid, c.oid, attnum, 'SELECT') OR pg_has_role(r.oid, relowner, 'USAGE')
           ELSE has_any_column_privilege(r.oid, c.oid, 'SELECT') AND NOT EXISTS (
             SELECT FROM pg_options_to_table(reloptions) WHERE CASE WHEN option_name = 'security_invoker' THEN option_value::bool END)
-        END)";
+        END)"
+);
 
 pub async fn check(
     target: &Target<'_>,

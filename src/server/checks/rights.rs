@@ -32,8 +32,7 @@ const RIGHTS: &str = "WITH mine AS (
           WHERE ends.kind = held.kind AND NOT ways.is_login AND NOT ends.is_login))
     FROM held GROUP BY kind ORDER BY kind DESC";
 
-const PROPER_LOGIN: &str =
-    "CREATE ROLE agent LOGIN PASSWORD '…'; GRANT SELECT ON ALL TABLES IN SCHEMA public TO agent;";
+const PROPER_LOGIN: &str = "An admin's connection string makes a proper login: adaptive-pg-mcp setup -dsn CONNECTION_STRING -apply";
 
 #[derive(Deserialize)]
 pub struct Right {
@@ -89,11 +88,10 @@ impl Right {
         }
         let accept = permission("allow_superuser", rules);
         let advice = match kind {
-            Power::Superuser => format!(
-                "Use a login of its own, or {accept}. This makes a proper login: {PROPER_LOGIN}"
-            ),
+            Power::Superuser => format!("Use a login of its own, or {accept}. {PROPER_LOGIN}"),
             _ => format!(
-                "Use a login without that right, or {accept}. If nothing else needs the right, \
+                "Use a login without that right, as from adaptive-pg-mcp setup -dsn ADMIN_CONNECTION_STRING -apply, or \
+                 {accept}. If nothing else needs the right, \
                  this takes it away: {removal}"
             ),
         };

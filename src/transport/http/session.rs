@@ -1,7 +1,7 @@
 //! The session id of a legacy client, which carries its handshake from one request to the next.
 //!
 //! An id is `REVISION.e.RANDOM`, with `n` in place of `e` for a client that cannot be asked for
-//! approval. Nothing is stored under it and it grants nothing, so any replica can serve any request.
+//! approval, and a `v` after that if it shows views. Nothing is stored under it and it grants nothing, so any replica can serve any request.
 
 use std::sync::Arc;
 
@@ -15,9 +15,10 @@ use crate::mcp::{Carrier, Client, Handshake, Headers, Revision};
 const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 
 /// The header that starts a session.
-pub fn begin(Handshake { revision, can_be_asked }: Handshake) -> (HeaderName, String) {
+pub fn begin(Handshake { revision, can_be_asked, shows_views }: Handshake) -> (HeaderName, String) {
     let asks = if can_be_asked { 'e' } else { 'n' };
-    (SESSION, format!("{}.{asks}.{}", revision.name(), random::id::<16>()))
+    let views = if shows_views { "v" } else { "" };
+    (SESSION, format!("{}.{asks}{views}.{}", revision.name(), random::id::<16>()))
 }
 
 /// The sender of a request, as its session id and its other headers describe it.
@@ -30,9 +31,11 @@ pub fn client(caller: Arc<Principal>, headers: &HeaderMap, origin: String) -> Cl
     let of_session = parts.next().and_then(Revision::legacy).unwrap_or_default();
     let of_header =
         version.as_deref().map(|name| Revision::legacy(name).unwrap_or(Revision::Modern));
+    let abilities = parts.next().unwrap_or_default();
     let handshake = Handshake {
         revision: of_header.unwrap_or(of_session),
-        can_be_asked: parts.next() == Some("e"),
+        can_be_asked: matches!(abilities, "e" | "ev"),
+        shows_views: matches!(abilities, "nv" | "ev"),
     };
     Client {
         caller,

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::{assert_quiet, exchange, without_database};
 use crate::harness::{
-    Client, Config, Database, LEGACY, MODERN, each, modern, request, sql_call, tool_call,
+    Client, Config, Database, HttpServer, LEGACY, MODERN, Post, Transport, each, modern, request,
+    sql_call, tool_call,
 };
 
 fn keys(object: &Value) -> String {
@@ -20,7 +21,7 @@ fn server_info() -> Value {
 #[test]
 fn a_legacy_revision_gets_only_the_fields_that_it_has() {
     const ANNOTATED: &str = "annotations description inputSchema name";
-    const FULL: &str = "annotations description inputSchema name outputSchema";
+    const FULL: &str = "annotations description inputSchema name outputSchema title";
     let db = Database::new("");
     let config = Config::new(&db);
     let cases = [
@@ -117,4 +118,33 @@ fn the_eras_share_a_process_and_leave_each_other_alone() {
         assert_eq!(keys(&result), "content isError");
     }
     assert_quiet(&client);
+}
+
+#[test]
+fn only_a_client_that_shows_views_is_offered_one() {
+    let db = Database::new("");
+    let config = Config::new(&db);
+    let server = HttpServer::start(&config, Transport::Http1);
+    let views = json!({"extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": ["text/html;profile=mcp-app"]}}});
+    let uri_for = |capabilities: &Value| {
+        let welcome = server.post(request(
+            1,
+            "initialize",
+            json!({"protocolVersion": LEGACY, "capabilities": capabilities}),
+        ));
+        let list = Post::from(request(2, "tools/list", json!({})))
+            .with("mcp-session-id", welcome.header("mcp-session-id").unwrap());
+        let tools = server.post(list).json()["result"]["tools"].take();
+        tools
+            .as_array()
+            .unwrap()
+            .iter()
+            .find_map(|tool| tool["_meta"]["ui"]["resourceUri"].as_str().map(String::from))
+    };
+    assert_eq!(uri_for(&json!({})), None);
+    let uri = uri_for(&views).unwrap();
+    let mut read = modern(request(3, "resources/read", json!({"uri": uri})));
+    read["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] = views;
+    let page = server.post(Post::from(read).with("mcp-name", &uri)).json();
+    assert!(page["result"]["contents"][0]["text"].as_str().unwrap().starts_with("<!doctype html>"));
 }

@@ -92,6 +92,16 @@ fn parse_challenge(text: &str) -> Option<(&str, Vec<u8>, u32)> {
     Some((nonce, BASE64.decode(salt).ok()?, iterations.parse().ok().filter(|&count| count > 0)?))
 }
 
+/// What Postgres stores in place of a password (RFC 5803). `PASSWORD '…'` takes it too, so that the
+/// password itself reaches no log.
+pub fn scram_verifier(password: &Secret, salt: &[u8]) -> String {
+    const ITERATIONS: u32 = 4096;
+    let salted = KeyCache::default().salted_password(password, salt.into(), ITERATIONS);
+    let stored_key = BASE64.encode(Sha256::digest(hmac(&salted, "Client Key")));
+    let server_key = BASE64.encode(hmac(&salted, "Server Key"));
+    format!("SCRAM-SHA-256${ITERATIONS}:{}${stored_key}:{server_key}", BASE64.encode(salt))
+}
+
 /// The last derivation. A role keeps its salt until its password is set again.
 #[derive(Default)]
 pub(crate) struct KeyCache(Mutex<Option<Derived>>);

@@ -1,0 +1,37 @@
+//! Runs the statements of `setup` in one transaction, under none of the guards. No tool can reach this.
+
+use std::sync::Arc;
+
+use super::deadline::{Deadline, GRACE};
+use super::fault::Fault;
+use super::pipeline::{PIN_PATH, send};
+use super::pool::Pool;
+use super::session::terms::Terms;
+use super::session::{ending, opening};
+use super::sql::Origin;
+use crate::base::error::Result;
+
+/// All of them are applied, or none.
+pub async fn run_script(
+    pool: &Arc<Pool>,
+    deadline: &Deadline,
+    statements: &[String],
+) -> Result<()> {
+    let terms = Terms::own(pool, deadline);
+    let run = async {
+        let mut exchange = opening::open(terms, Origin::Verbatim, "BEGIN").await?;
+        let apply = async {
+            send(exchange.outbox(), PIN_PATH);
+            for statement in statements {
+                exchange.outbox().statement(statement, &[])?;
+            }
+            send(exchange.outbox(), "COMMIT");
+            exchange.sync();
+            exchange.opened().await?;
+            exchange.catch_up().await
+        };
+        let outcome = deadline.guard(GRACE, apply).await;
+        ending::end(exchange, outcome).await
+    };
+    run.await.map_err(|fault: Fault| terms.explain(fault))
+}

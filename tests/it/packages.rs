@@ -1,0 +1,106 @@
+//! Each way to install, outside the checkout. `make test-packages` builds the packages and runs these tests.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::clients::script;
+use crate::harness::{Client, Database, Folder, project, run};
+
+/// In a folder of its own, with `$DIST` and `$PROJECT` set.
+fn shell(folder: &Folder, line: &str) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", line]).current_dir(folder.path());
+    shell
+        .env("DIST", project("dist"))
+        .env("PROJECT", project(""))
+        .env("UV_CACHE_DIR", folder.path().join("uv"));
+    shell
+        .env("npm_config_cache", folder.path().join("npm"))
+        .env("npm_config_offline", "true")
+        .env("UV_OFFLINE", "1");
+    shell
+}
+
+#[track_caller]
+fn succeeds(folder: &Folder, line: &str) -> String {
+    let finished = run(&mut shell(folder, line));
+    assert_eq!(finished.code, Some(0), "{finished}");
+    finished.stdout
+}
+
+/// `start` answers a query of the official client, and passes on exit codes.
+fn works(folder: &Folder, start: &str) {
+    let db = Database::new("");
+    let line = format!(
+        "AGENT_DSN={} node {} {start} serve -dsn-env AGENT_DSN",
+        db.read.dsn(),
+        script("query.mjs").display()
+    );
+    assert_eq!(succeeds(folder, &line), "[[42]]\n");
+    assert_eq!(run(&mut shell(folder, &format!("{start} -unknown"))).code, Some(2));
+}
+
+/// The server ends by itself, and so with code 0, although its input stays open.
+fn passes_signals(folder: &Folder, start: &str) {
+    for signal in ["TERM", "INT"] {
+        let client = Client::connect(&mut shell(
+            folder,
+            &format!("exec {start} serve -dsn 'host=127.0.0.1 port=1 user=a'"),
+        ));
+        client.signal(signal);
+        assert_eq!(client.wait().code, Some(0));
+    }
+}
+
+#[test]
+#[ignore = "run by make test-packages"]
+fn the_npm_tarballs_work_through_npx() {
+    let folder = Folder::new();
+    works(&folder, r#"npx --yes $(printf -- '--package=%s ' "$DIST"/*.tgz) -- adaptive-pg-mcp"#);
+    succeeds(&folder, r#"npm install --prefix . --no-audit "$DIST"/*.tgz"#);
+    passes_signals(&folder, "node_modules/.bin/adaptive-pg-mcp");
+}
+
+#[test]
+#[ignore = "run by make test-packages"]
+fn the_wheel_works_through_uvx() {
+    let (folder, start) = (Folder::new(), r#"uvx --from "$DIST"/*.whl adaptive-pg-mcp"#);
+    succeeds(&folder, r#"twine check --strict "$DIST"/*.whl"#);
+    works(&folder, start);
+    passes_signals(&folder, start);
+}
+
+#[test]
+#[ignore = "run by make test-packages"]
+fn the_bundle_starts_as_its_manifest_says_and_the_registrys_entry_has_its_hash() {
+    let folder = Folder::new();
+    succeeds(&folder, r#"mcpb unpack "$DIST"/*.mcpb bundle; mcpb validate bundle/manifest.json"#);
+    let manifest: Value = serde_json::from_str(&folder.read("bundle/manifest.json")).unwrap();
+    let (db, config) = (Database::new(""), &manifest["server"]["mcp_config"]);
+    let words = [&config["command"]].into_iter().chain(config["args"].as_array().unwrap());
+    let start = Vec::from_iter(words.map(|word| word.as_str().unwrap())).join(" ");
+    let start = start.replace("${__dirname}", "bundle").replace("${user_config.write}", "false");
+    let (variable, _) = config["env"].as_object().unwrap().iter().next().unwrap();
+    let line =
+        format!("{variable}={} node {} {start}", db.read.dsn(), script("query.mjs").display());
+    assert_eq!(succeeds(&folder, &line), "[[42]]\n");
+    succeeds(&folder, r#"grep "$(sha256sum "$DIST"/*.mcpb | cut -c 1-64)" "$DIST"/server.json"#);
+}
+
+#[test]
+#[ignore = "run by make test-packages"]
+fn the_static_binary_works() {
+    works(&Folder::new(), r#""$DIST"/*/adaptive-pg-mcp"#);
+}
+
+#[test]
+#[ignore = "run by make test-packages"]
+fn cargo_installs_the_last_commit() {
+    let folder = Folder::new();
+    succeeds(
+        &folder,
+        r#"cargo install --locked --debug --quiet --root . --git "file://$PROJECT" adaptive-pg-mcp"#,
+    );
+    works(&folder, "bin/adaptive-pg-mcp");
+}
