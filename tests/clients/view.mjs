@@ -29,7 +29,7 @@ const faults = [];
 page.on("pageerror", (error) => faults.push(error)).on("request", (request) => faults.push(request.url()));
 await page.addScriptTag({ content: host });
 const view = page.frameLocator("iframe");
-const press = (/** @type {string} */ name) => view.getByRole("button", { name }).first().press("Enter");
+const press = (/** @type {string} */ name) => view.getByRole("button", { name: RegExp(`^${name}\\b`) }).press("Enter");
 const column = (/** @type {number} */ at) => view.locator(`tbody td:nth-child(${at})`).allTextContents();
 
 await show("query_sql", { sql: "SELECT * FROM (VALUES ('b', 19.90), ('a', NULL), ('c', 100), ('d', -3)) t (name, total)" });
@@ -69,6 +69,9 @@ const migration = ["ALTER TABLE books ADD shelf text", "CREATE INDEX ON loans (d
 await show("migrate", { statements: migration.map((sql) => ({ sql })), dry_run: true });
 assert.match(await view.locator("li").nth(1).innerText(), /CREATE INDEX[^]*public.loans: blocks writes/);
 await picture("steps");
+await show("export", { sql: "TABLE loans", format: "csv" });
+assert.match(await view.locator("h1").innerText(), /Exported \d+ rows/);
+await picture("export");
 await show("query_sql", { sql: "TABLE book" });
 await picture("error");
 

@@ -8,8 +8,8 @@ use std::{env, fs};
 use serde_json::json;
 
 use crate::harness::{
-    Client, Cluster, ClusterOptions, Config, Database, HttpServer, TOKEN, Transport, binary, each,
-    project, run, run_with_input,
+    Client, Cluster, ClusterOptions, Config, Database, Folder, HttpServer, TOKEN, Transport,
+    binary, each, project, run, run_with_input,
 };
 
 /// The suite's other scenarios test prompts, resources, logging, completion or extensions, or call
@@ -95,10 +95,11 @@ fn the_view_shows_each_kind_of_result_and_every_value_as_text() {
     cluster.psql("library").run(&fs::read_to_string(project("examples/library.sql")).unwrap());
     cluster.sql("ALTER ROLE library_write SUPERUSER");
     let dsn = format!("postgres://library_write:demo-write@127.0.0.1:{}/library", cluster.port);
-    let mut browser = Command::new("node");
+    let (mut browser, exports) = (Command::new("node"), Folder::new());
     browser.arg(script("view.mjs")).arg(binary().get_program());
-    let finished =
-        run(browser.args(["serve", "-dsn", &dsn, "-ddl", "-allow-superuser", "-bytes", "1000000"]));
+    let finished = run(browser
+        .args(["serve", "-dsn", &dsn, "-ddl", "-allow-superuser", "-bytes", "1000000", "-exports"])
+        .arg(exports.path()));
     assert_eq!(finished.code, Some(0), "{finished}");
 }
 

@@ -74,6 +74,9 @@ function steps(all, statements) {
  * @returns {Child[]}
  */
 function write({ changes = [], diff = [], destroyed = [], differs = [], steps: all }, statements) {
+  // A cascade is mostly larger than its cause, and should not push that out of sight.
+  const size = (/** @type {Change} */ change) => change.inserted + change.updated + change.deleted;
+  changes.sort((a, b) => size(a) - size(b));
   return [
     all && steps(all, statements),
     ...destroyed.map((loss) =>
