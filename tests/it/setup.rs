@@ -11,7 +11,7 @@ const SHOP: &str = r#"
     GRANT CREATE ON SCHEMA public TO :owner; CREATE SCHEMA theirs AUTHORIZATION :stranger;
     SET ROLE :stranger; CREATE TABLE theirs.t AS SELECT 1 AS id; SET ROLE :owner;
     CREATE SCHEMA "Sales Dept";
-    CREATE TABLE "Sales Dept"."People" (id int, "S'SN" text, api_key text) PARTITION BY LIST (id);
+    CREATE TABLE "Sales Dept"."People" (id int, "S'SN" text, api_key text, copy text GENERATED ALWAYS AS (lower("S'SN")) STORED) PARTITION BY LIST (id);
     CREATE TABLE few PARTITION OF "Sales Dept"."People" DEFAULT; INSERT INTO few VALUES (1, 'hidden', 'k');
     CREATE VIEW leak AS SELECT "S'SN" FROM "Sales Dept"."People"; CREATE VIEW on_leak AS TABLE leak;
     CREATE VIEW whole AS SELECT id, to_json(few) FROM few; CREATE VIEW ids AS SELECT id FROM few;
@@ -59,7 +59,11 @@ fn a_superuser_or_a_providers_admin_makes_logins_that_hide_a_column_everywhere()
             "run setup again to grant the later tables",
         ];
         assert!(said.iter().all(|words| first.stderr.contains(words)), "{first}");
-        assert_eq!(first.stderr.contains("_stranger TO CURRENT_USER"), !is_super, "{first}");
+        assert_eq!(
+            first.stderr.contains("_stranger, or the use of the schema"),
+            !is_super,
+            "{first}"
+        );
         let again = setup(&admin, &[]);
         assert!(again.stdout.is_empty() && again.stderr.contains("nothing to change"), "{again}");
 
@@ -93,6 +97,7 @@ fn a_superuser_or_a_providers_admin_makes_logins_that_hide_a_column_everywhere()
                     "TABLE few",
                     "TABLE new",
                     "TABLE on_leak",
+                    "SELECT copy FROM few",
                     "TABLE whole",
                 ],
                 |sql| assert!(!can(client, sql)),
@@ -116,10 +121,14 @@ fn a_later_hide_takes_back_what_an_earlier_run_gave() {
         ))
     };
     later("first");
+    db.sql(&format!("SET ROLE {}_owner; CREATE VIEW late AS TABLE notes", db.name));
     assert!(can(&client, "TABLE first.t") && can(&client, "TABLE leak"));
     let hidden = setup(&admin, &[&HIDE, &["-apply"]]);
     assert!(hidden.code == Some(0) && hidden.stdout.starts_with("claude mcp add"), "{hidden}");
     later("second");
+    assert!(
+        can(&client, "TABLE late") && client.execute("DELETE FROM late").text.contains("42501")
+    );
     assert_eq!(
         ["TABLE leak", "TABLE few", "TABLE second.t", "SELECT id FROM few"]
             .map(|sql| can(&client, sql)),
@@ -131,7 +140,7 @@ fn a_later_hide_takes_back_what_an_earlier_run_gave() {
 fn the_printed_sql_holds_no_password_and_works() {
     let db = Database::new(&format!(
         "{SHOP} CREATE TABLE guarded (id int) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF guarded DEFAULT;
-         ALTER TABLE guarded ENABLE ROW LEVEL SECURITY"
+         ALTER TABLE guarded ENABLE ROW LEVEL SECURITY; CREATE VIEW around AS TABLE guarded"
     ));
     let admin = admin(&db, "SUPERUSER");
     let refused = Client::with_dsn(&admin.dsn(), &[]).query("SELECT 1");
@@ -146,7 +155,7 @@ fn the_printed_sql_holds_no_password_and_works() {
     db.sql(&printed.stdout);
     let client = Client::with_dsn(dsn, &[]);
     assert_eq!(
-        ["TABLE guarded", "TABLE part", "TABLE leak"].map(|sql| can(&client, sql)),
+        ["TABLE guarded", "TABLE part", "TABLE around"].map(|sql| can(&client, sql)),
         [true, false, false]
     );
 }

@@ -5,8 +5,9 @@ use crate::dsn::{DsnError, gather};
 use crate::environment::Environment;
 use crate::secret::Secret;
 
-/// What says where the database is and how to trust it. A client certificate is the first login's own.
-const KEPT: [&str; 10] = [
+/// What says where the database is and how to trust it. A client certificate, and `options`, are the first
+/// login's own.
+const KEPT: [&str; 9] = [
     "host",
     "port",
     "hostaddr",
@@ -15,13 +16,12 @@ const KEPT: [&str; 10] = [
     "sslnegotiation",
     "channel_binding",
     "target_session_attrs",
-    "options",
     "search_path",
 ];
 
 /// A URL like `dsn`, for `user`. It also holds what `dsn` takes from its service and the environment,
 /// so it works where those are not set.
-pub fn for_login(dsn: &str, user: &str, password: Option<&Secret>) -> Result<Secret, DsnError> {
+pub fn for_login(dsn: &str, user: &str, password: &Secret) -> Result<Secret, DsnError> {
     let settings = gather(dsn, &Environment(&|name| std::env::var(name).ok()))?;
     let is_plain = |text: &&str| {
         text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
@@ -33,9 +33,9 @@ pub fn for_login(dsn: &str, user: &str, password: Option<&Secret>) -> Result<Sec
             settings.get("port").map_or(host.into(), |port| format!("{host}:{}", port.trim()));
         kept = &KEPT[2..];
     }
-    let password = password.map(|it| format!(":{}", escaped(it.expose()))).unwrap_or_default();
+    let password = escaped(password.expose());
     let mut url = format!(
-        "postgres://{}{password}@{address}/{}",
+        "postgres://{}:{password}@{address}/{}",
         escaped(user),
         escaped(Config::parse(dsn)?.database())
     );

@@ -66,7 +66,7 @@ async fn set_up(admin: &DsnFlag, settings: &FlagSettings, wishes: &Wishes) -> Re
     let project = dsn.parsed.user().strip_prefix(&plan.admin).filter(|rest| rest.starts_with('.'));
     let dsn_of = |role: &Role| {
         let user = role.name.clone() + project.unwrap_or_default();
-        for_login(text.expose(), &user, role.password.as_ref())
+        for_login(text.expose(), &user, role.password.as_ref().unwrap_or(&Secret::new("PASSWORD")))
             .map_err(|why| ToolError::invalid(why.to_string()))
     };
     let (mut is_whole, script) = (true, plan.statements.join(";\n"));
@@ -94,7 +94,7 @@ async fn set_up(admin: &DsnFlag, settings: &FlagSettings, wishes: &Wishes) -> Re
             lines
         });
         note(
-            "Nothing was changed. Run that SQL in this database, or call setup again with -apply.",
+            "Nothing was changed. Call setup again with -apply. Or run that SQL in this database yourself, for which the following holds.",
         );
     }
 
@@ -102,7 +102,7 @@ async fn set_up(admin: &DsnFlag, settings: &FlagSettings, wishes: &Wishes) -> Re
         let dsn = dsn_of(role)?;
         if role.password.is_none() {
             note(&format!(
-                "{0} keeps its password. If that is lost, set another in psql with \\password {0}",
+                "{0} keeps its password, which goes in place of PASSWORD. If it is lost, set another in psql with \\password {0}",
                 role.name
             ));
         } else if wishes.applies {

@@ -91,6 +91,9 @@ impl Plan {
             plan.add_role(target, &role, &comment, &found).await?;
             plan.roles.push(role);
         }
+        plan.notes.extend((!found.is_empty()).then(|| {
+            "Run setup again after each migration: a new view or copy of a table would show its hidden columns.".into()
+        }));
         for (reason, mut names) in std::mem::take(&mut plan.lists) {
             let more = names.drain(names.len().min(MOST_NAMED)..).count();
             names.extend((more > 0).then(|| format!("and {more} more")));
@@ -158,21 +161,26 @@ impl Plan {
         let may = wanted.iter().all(|wanted| grantable.iter().any(|it| it == wanted));
         let is_withheld =
             relation.evades_row_security || relation.carries && relation.shown.is_none();
-        let has_too_much = relation.has_own_way || relation.evades_row_security && !held.is_empty();
+        // Default privileges cannot tell a view from a table, so a later view may have become writable.
+        let is_writable_view =
+            matches!(kind.as_str(), "v" | "m") && held.iter().any(|it| it != "SELECT");
+        let has_too_much = is_writable_view && may
+            || relation.has_own_way
+            || relation.evades_row_security && !held.is_empty();
         if relation.has_public_way {
             return Err(ToolError::invalid(format!(
                 "PUBLIC may read {quoted}, and so the hidden column. Nothing was changed. First run: REVOKE SELECT ON {quoted} FROM PUBLIC"
             )));
         } else if relation.has_own_way && !may {
             return Err(ToolError::invalid(format!(
-                "the grant on {quoted} shows the hidden column, and only {owner} can revoke it. Nothing was changed. First run: GRANT {owner} TO CURRENT_USER"
+                "the grant on {quoted} shows the hidden column, and only {owner} can revoke it. Nothing was changed. Run setup as a member of that role, or as a superuser."
             )));
         } else if has_too_much && may {
             self.statements.push(format!("REVOKE ALL ON {quoted} FROM {}", role.name));
         }
         if is_withheld {
             let reason = match relation.evades_row_security {
-                true => "Left out, since they would get round their parent's row security",
+                true => "Left out, since they would get round a table's row security",
                 false => "Left out, since they use a hidden column",
             };
             add(&mut self.lists, reason.into(), quoted.clone());
@@ -182,7 +190,7 @@ impl Plan {
         let needs_grant = if relation.carries {
             has_too_much || relation.lacks_column
         } else {
-            wanted.iter().any(is_missing)
+            has_too_much || wanted.iter().any(is_missing)
         };
         if needs_grant && !may {
             self.cannot(owner, quoted.clone());
@@ -235,7 +243,7 @@ impl Plan {
                 }
                 (false, true) => {
                     return Err(ToolError::invalid(format!(
-                        "later tables of {quoted} are granted, and could show too much. Nothing was changed. First run: GRANT {quoted} TO CURRENT_USER"
+                        "later tables of {quoted} are granted, and could show too much. Nothing was changed. Run setup as a member of that role, or as a superuser."
                     )));
                 }
                 _ => {}
@@ -259,7 +267,7 @@ impl Plan {
 
     fn cannot(&mut self, owner: &str, what: String) {
         let reason = format!(
-            "Not granted, since {} lacks the rights of the owner {owner}. After GRANT {owner} TO CURRENT_USER, another run would add",
+            "Not granted, since {} lacks the rights of the owner {owner}, or the use of the schema. Run as a role that has both, such as a superuser, setup would add",
             self.admin
         );
         add(&mut self.lists, reason, what);
@@ -318,7 +326,7 @@ async fn find_hides(
         let now = Vec::from_iter(rows.iter().filter(|(place, _)| *place == index + 1));
         if now.is_empty() && index >= known {
             return Err(ToolError::invalid(format!(
-                "-hide: there is no column {schema}.{table}.{column}. Write it in the case that Postgres stores."
+                "-hide: there is no column {schema}.{table}.{column} in a table. Write it in the case that Postgres stores."
             )));
         } else if now.is_empty() {
             keep(&mut remembered, hide);

@@ -18,13 +18,16 @@ macro_rules! own {
 }
 
 /// The hidden columns, from their tables `$2` and their names `$3`. `guarded` has each partition or child
-/// with a parent whose row security it would get round.
+/// with a parent whose row security it would get round, and `filtered` adds the views on such tables.
 macro_rules! hidden {
     () => {
         concat!(
             "WITH RECURSIVE named (oid, name) AS (SELECT * FROM unnest($2::oid[], $3::name[])),
             guarded (oid) AS (SELECT inhrelid FROM pg_inherits JOIN pg_class ON oid = inhparent WHERE relrowsecurity
-              UNION SELECT inhrelid FROM pg_inherits JOIN guarded ON oid = inhparent)",
+              UNION SELECT inhrelid FROM pg_inherits JOIN guarded ON oid = inhparent),
+            filtered (oid) AS (SELECT oid FROM pg_class WHERE relrowsecurity UNION TABLE guarded
+              UNION SELECT ev_class FROM filtered f JOIN pg_depend ON (refclassid, refobjid, classid) = (1259, f.oid, 2618)
+                JOIN pg_rewrite r ON r.oid = objid AND ev_type = '1')",
             carriers!(),
             own!()
         )
@@ -50,9 +53,10 @@ pub const COLUMNS: &str = "SELECT place::int8, json_build_array(nspname, relname
       LATERAL (SELECT c.oid, a FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE (nspname, relname) = (s, t)
         UNION SELECT id, attname FROM pg_attribute WHERE (attrelid, attnum) = (id, number)) found (oid, name)
     JOIN pg_attribute ON attrelid = found.oid AND attname = name AND attnum > 0 AND NOT attisdropped
-    JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace ORDER BY 1, nspname, relname, attname";
+    JOIN pg_class c ON c.oid = attrelid AND relkind <> 'v' JOIN pg_namespace n ON n.oid = relnamespace ORDER BY 1, nspname, relname, attname";
 
-/// The database and the schemas that `$1` cannot use yet: the privilege with its object, the owner, and whether we may grant it.
+/// The database and the schemas that `$1` cannot use yet: the privilege with its object, the owner, and whether we may
+/// grant it. The role 6171 stands for the owner of the database.
 pub const PLACES: &str = concat!(
     "WITH nothing AS (SELECT)",
     own!(),
@@ -60,7 +64,9 @@ pub const PLACES: &str = concat!(
       has_database_privilege(oid, 'CONNECT WITH GRANT OPTION')
     FROM pg_database WHERE datname = current_database() AND NOT has_database_privilege($1::name, oid, 'CONNECT')
     UNION ALL
-    SELECT 'USAGE ON SCHEMA ' || quote_ident(nspname), nspowner::regrole::text, has_schema_privilege(oid, 'USAGE WITH GRANT OPTION')
+    SELECT 'USAGE ON SCHEMA ' || quote_ident(nspname),
+      (SELECT CASE nspowner WHEN 6171 THEN datdba ELSE nspowner END::regrole::text FROM pg_database WHERE datname = current_database()),
+      has_schema_privilege(oid, 'USAGE WITH GRANT OPTION')
     FROM schemas WHERE NOT has_schema_privilege($1::name, oid, 'USAGE') ORDER BY 1"
 );
 
@@ -70,7 +76,9 @@ pub const RELATIONS: &str = concat!(
     ", withheld AS (SELECT oid, array_agg(attnum) AS numbers FROM carriers GROUP BY oid),
     privileges (names) AS (VALUES (ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE', 'USAGE']))
     SELECT quoted, relkind, relowner::regrole::text, held, grantable, numbers IS NOT NULL,
-      r.oid IN (TABLE guarded) AND NOT relrowsecurity, shown, public_way, own_way, lacks_column, secrets
+      r.oid IN (TABLE filtered) AND NOT relrowsecurity AND NOT EXISTS (SELECT FROM pg_options_to_table(reloptions)
+        WHERE CASE WHEN option_name = 'security_invoker' THEN option_value::bool END),
+      shown, public_way, own_way, lacks_column, secrets
     FROM relations r LEFT JOIN withheld USING (oid),
       LATERAL (SELECT
           to_json(coalesce(array_agg(name) FILTER (WHERE CASE relkind WHEN 'S' THEN has_sequence_privilege($1::name, r.oid, name)
