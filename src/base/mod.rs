@@ -14,6 +14,7 @@ pub mod nearest;
 pub mod order;
 pub mod random;
 pub mod refusal;
+pub mod stream;
 pub mod task;
 pub mod text;
 

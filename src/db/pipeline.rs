@@ -25,13 +25,22 @@ pub fn send(outbox: &mut Outbox, sql: &str) {
 }
 
 pub fn send_with(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) {
-    outbox.parse_trusted(sql).and_then(|()| outbox.bind(params)).expect(SENDABLE);
+    bind(outbox, sql, params);
     outbox.execute(0);
+}
+
+/// Has Postgres parse and plan a query of our own, and no more.
+pub fn plan(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) {
+    bind(outbox, &signed(sql), params);
+}
+
+fn bind(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) {
+    outbox.parse_trusted(sql).and_then(|()| outbox.bind(params)).expect(SENDABLE);
 }
 
 /// Queues a statement of our own whose reply will be read.
 pub fn ask(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) {
-    outbox.parse_trusted(&signed(sql)).and_then(|()| outbox.bind(params)).expect(SENDABLE);
+    plan(outbox, sql, params);
     outbox.describe_portal();
     outbox.execute(0);
 }

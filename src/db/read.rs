@@ -17,15 +17,15 @@ use crate::db::report::{Report, Returned};
 use crate::db::rows::budget::Cut;
 use crate::db::rows::reader::Rows;
 use crate::db::rows::sink::Sink;
-use crate::db::rows::types::Heading;
+use crate::db::rows::types::{Heading, LOOKUP};
 use crate::db::session::binding::{self, either_meaning};
 use crate::db::session::exchange::{Exchange, Overflow, check_tag};
 use crate::db::session::notices;
 use crate::db::session::opening::{self, IDENTITY};
-use crate::db::session::row_security::{self, Watch};
+use crate::db::session::row_security::{self, Among, Watch};
 use crate::db::session::terms::Terms;
 use crate::db::session::{cost, ending};
-use crate::db::sql::{Origin, Sql};
+use crate::db::sql::{Origin, Param, Sql};
 
 /// Notes the path that the call has. A login trigger or the connection string may have set it, so
 /// the session's default would not do.
@@ -135,26 +135,12 @@ pub async fn parameter_types(terms: Terms<'_>, sql: &str) -> Result<Vec<u32>> {
 /// middle of a huge value, or if it changed structure and so may have renamed a type.
 pub async fn headings(terms: Terms<'_>, rows: &Rows) -> Vec<Heading> {
     let types = &terms.pool.types;
-    if types.unknown(rows.type_oids()).is_some() {
+    if let Some(unknown) = types.unknown(rows.type_oids()) {
+        let lookup = Box::pin(fetch(terms, Sql::with(LOOKUP, [Param::Text(unknown)])));
         // After a failure, a heading shows the OID in place of the name.
-        let _ = Box::pin(learn_types(terms, rows)).await;
+        types.learn(lookup.await.unwrap_or_default());
     }
     rows.columns.iter().map(|column| types.heading(column)).collect()
-}
-
-async fn learn_types(terms: Terms<'_>, rows: &Rows) -> Result<(), Fault> {
-    loop {
-        let mut exchange = opening::open(terms, Origin::Generated, BEGIN_READ).await?;
-        let learnt = async {
-            exchange.sync();
-            exchange.opened().await?;
-            exchange.learn_types(rows.type_oids()).await
-        };
-        let learnt = terms.deadline.guard(GRACE, learnt).await;
-        if !learnt.as_ref().is_err_and(|fault| exchange.was_stale(fault)) {
-            return ending::end(exchange, learnt).await;
-        }
-    }
 }
 
 /// Runs the read, on another backend if the first had died while it waited in the pool.
@@ -190,7 +176,6 @@ async fn read_into(
     };
     let explain = |fault: Fault| terms.explain(fault.of_statement(&read.statement));
     let tables = match outcome.await.map_err(explain)? {
-        _ if terms.has_context() => Ok(Vec::new()),
         Some(tables) => Ok(tables),
         None => Box::pin(row_security_of(terms, &read.statement))
             .await
@@ -223,7 +208,7 @@ async fn row_security_of(terms: Terms<'_>, sql: &Sql) -> Result<Vec<String>, Fau
     let mut exchange = opening::open(terms, Origin::of([sql]), BEGIN_READ).await?;
     let tables = async {
         exchange.outbox().parse(sql.as_str())?;
-        row_security::applied(&mut exchange).await
+        row_security::applied(&mut exchange, Among::Used).await
     };
     let tables = terms.deadline.guard(GRACE, tables).await;
     ending::end(exchange, tables).await
@@ -265,12 +250,17 @@ async fn run(
         let values = binding::values(exchange, sql).await?.values;
         exchange.outbox().statement(sql.as_str(), &borrowed(&values))?;
     }
+    let asks_first = exchange.terms.has_context();
+    if let Some(watch) = watch.as_ref().filter(|_| asks_first) {
+        exchange.outbox().parse(written.as_str())?;
+        watch.queue_after(exchange);
+    }
     if limited.is_some() {
         exchange.queue_parse(written)?;
     }
     let sent = limited.as_ref().unwrap_or(written);
     exchange.queue(sent, &bound.values, if is_unbounded { most_rows } else { 0 })?;
-    if let Some(watch) = &watch {
+    if let Some(watch) = watch.as_ref().filter(|_| !asks_first) {
         watch.queue_after(exchange);
     }
     exchange.queue_cleanup(read.after.as_ref());
@@ -278,6 +268,9 @@ async fn run(
     exchange.opened().await?;
     if let Some(watch) = &mut watch {
         watch.read(exchange).await?;
+        if asks_first {
+            watch.read_early(exchange).await.map_err(|fault| fault.within(written))?;
+        }
     }
     if limited.is_some() {
         exchange.parsed().await.map_err(|fault| fault.within(written))?;
@@ -312,7 +305,7 @@ async fn finish_for_caller(
         // The backend may be in the middle of a huge value, so nothing more is read from it.
         return Ok((!watch.is_present()).then(Vec::new));
     }
-    let row_security = match watch.read_after(exchange).await {
+    let row_security = match watch.read_after(exchange, Among::Used).await {
         Err(fault) if fault.lacks_privilege() => (!watch.is_present()).then(Vec::new),
         tables => tables?,
     };

@@ -30,6 +30,9 @@ pub struct Definition {
     pub work: Work,
     /// What to try after a guard has refused this tool, where the advice for all tools has nothing.
     pub after_refusal: fn(Refusal, &Toolbox) -> Option<String>,
+    /// Whether a person would want to see its results. Those that only help an agent find its way would
+    /// clutter the conversation.
+    pub has_view: bool,
     /// What the audit log says that a call was about.
     pub subject: fn(&Arguments) -> Option<Subject>,
 }

@@ -10,18 +10,34 @@ use crate::base::names::TableName;
 use crate::db::{Captured, Cell, Param, Pool, Row, Sql, Target, Versions, policy_inputs_of_t};
 use crate::tools::context::Context;
 
-/// For the tables with the schemas `$1` and the names `$2`: the columns that the login may read, and if
-/// policies apply to it, a query that tells which of some rows they let through. Those rows are of the
-/// table `$3`.`$4`, which may be a partition. A partition can be read through its ancestors too, so it
-/// has their columns, and to be safe all their policies.
+/// For the tables with the schemas `$1` and the names `$2`: the columns that the login may read, and then
+/// the two given values. The rows are of the table `$3`.`$4`, which may be a partition. A partition can
+/// be read through its ancestors too, so it has their columns.
+macro_rules! readable {
+    ($($values:expr),+) => {
+        concat!("SELECT place, to_json(ARRAY(SELECT attname FROM pg_attribute
+            WHERE attrelid = ANY (lineage) AND attnum > 0 AND NOT attisdropped
+              AND has_schema_privilege((SELECT relnamespace FROM pg_class WHERE oid = attrelid), 'USAGE')
+              AND has_column_privilege(attrelid, attnum, 'SELECT'))), ",
+        $($values),+,
+        " FROM ROWS FROM (unnest($1::name[]), unnest($2::name[]), unnest($3::name[]), unnest($4::name[]))
+          WITH ORDINALITY wanted (schema, name, real_schema, real_name, place),
+        LATERAL (SELECT oid || ARRAY(SELECT relid::oid FROM pg_partition_ancestors(oid)) FROM pg_class
+          WHERE relname = name AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema)
+          OFFSET 0) c (lineage)")
+    };
+}
+
+/// Planning the question about policies would take as long as a small write.
+const WITHOUT_POLICIES: &str = readable!("NULL, false");
+
+/// Also gives, if policies apply to the login, a query that tells which of some rows they let through. To
+/// be safe, a partition has the policies of all its ancestors.
 ///
 /// A changed row cannot be read back: its old version is gone after the commit, and a dry run has no new
 /// one. So the policies are applied to the values. The last column says whether they read
 /// anything else, which the write may have changed.
-const READABLE: &str = concat!("SELECT place, to_json(ARRAY(
-        SELECT attname FROM pg_attribute JOIN pg_class o ON o.oid = attrelid
-        WHERE attrelid = ANY (lineage) AND attnum > 0 AND NOT attisdropped
-          AND has_schema_privilege(o.relnamespace, 'USAGE') AND has_column_privilege(attrelid, attnum, 'SELECT'))),
+const WITH_POLICIES: &str = readable!("
       (SELECT 'SELECT apm_row FROM pg_catalog.unnest($1::pg_catalog.text[]) apm_row WHERE '
           || string_agg(format('EXISTS (SELECT FROM pg_catalog.unnest(ARRAY[apm_row::%I.%I]) %I WHERE %s)',
             real_schema, real_name, (pg_identify_object_as_address(1259, t, 0)).object_names[2], (
@@ -35,12 +51,7 @@ const READABLE: &str = concat!("SELECT place, to_json(ARRAY(
         FROM (SELECT DISTINCT unnest(lineage)) l (t) WHERE row_security_active(t)),
       EXISTS (SELECT FROM unnest(lineage) t WHERE row_security_active(t) AND cardinality(",
     policy_inputs_of_t!(),
-    ") > 0)
-    FROM ROWS FROM (unnest($1::name[]), unnest($2::name[]), unnest($3::name[]), unnest($4::name[]))
-      WITH ORDINALITY wanted (schema, name, real_schema, real_name, place),
-    LATERAL (SELECT oid || ARRAY(SELECT relid::oid FROM pg_partition_ancestors(oid)) FROM pg_class
-      WHERE relname = name AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema)
-      OFFSET 0) c (lineage)");
+    ") > 0)");
 
 #[derive(Default)]
 pub struct Readable {
@@ -136,9 +147,11 @@ impl Readable {
             list(|it| &it.real_name.schema),
             list(|it| &it.real_name.table),
         ];
+        let has_policies = wanted.iter().any(|(table, _)| table.has_row_security);
+        let question = if has_policies { WITH_POLICIES } else { WITHOUT_POLICIES };
         let (mut tables, mut sieves) = (Vec::new(), Vec::new());
         for (place, columns, sieve, reads_more) in
-            reader.fetch::<(usize, _, Option<String>, bool)>(Sql::with(READABLE, names)).await?
+            reader.fetch::<(usize, _, Option<String>, bool)>(Sql::with(question, names)).await?
         {
             let (table, [present, others]) = wanted[place - 1];
             // The writer has read the new rows itself, under the policies of a table that is no partition.

@@ -117,18 +117,8 @@ impl Tool {
         title
     }
 
-    /// Whether a person would want to see its results. Those that help an agent find its way would only be in theirs.
-    pub fn is_worth_showing(&self) -> bool {
-        let finds_the_way = [
-            "list_databases",
-            "list_schemas",
-            "list_tables",
-            "describe_table",
-            "describe_function",
-            "search_schema",
-            "join_path",
-        ];
-        !(self.is_builtin() && finds_the_way.contains(&&*self.name))
+    pub fn has_view(&self) -> bool {
+        self.definition().is_none_or(|tool| tool.has_view)
     }
 
     pub fn description(&self, caller: &Principal) -> String {

@@ -12,22 +12,18 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 use serde_json::Value;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use super::keys::Keys;
 use crate::base::NAME;
+use crate::base::stream::Stream;
 use crate::base::text::quoted;
 use crate::config::{Oidc, private_url};
 
 const LARGEST_ANSWER: usize = 1 << 20;
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
-
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub async fn keys(settings: &Oidc) -> Result<Keys> {
     let set = match &settings.jwks_file {

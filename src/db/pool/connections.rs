@@ -237,6 +237,7 @@ impl Pool {
         Forecast {
             timeout_ms: demand.timeout_ms,
             tables: demand.tables.clone(),
+            exercises: demand.exercises(),
             row_security_query,
         }
     }

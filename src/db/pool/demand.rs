@@ -8,9 +8,12 @@ use crate::db::rows::types::oid::FIRST_USER_OID;
 
 /// Two let one backend start while the other serves.
 const LEAST_SPARES: usize = 2;
-/// An agent that makes several calls at once tends to do so again at its next step.
-const BURST_REMEMBERED_FOR: Duration = Duration::from_secs(60);
+/// An agent that makes several calls at once, or a write, tends to do so again at its next step.
+const REMEMBERED_FOR: Duration = Duration::from_secs(60);
 const MOST_TABLES: usize = 8;
+
+/// A query of our own, with values to plan it for.
+pub(in crate::db) type Exercise = (&'static str, &'static [Option<&'static str>]);
 
 #[derive(Default)]
 pub(in crate::db) struct Demand {
@@ -20,6 +23,8 @@ pub(in crate::db) struct Demand {
     pub(super) timeout_ms: u64,
     /// The tables whose columns recent results held, the latest first.
     pub(super) tables: Vec<u32>,
+    /// The queries that the last write has needed, and when.
+    write: Option<(&'static [Exercise], Instant)>,
 }
 
 impl Demand {
@@ -38,9 +43,19 @@ impl Demand {
         }
     }
 
+    pub fn note_write(&mut self, queries: &'static [Exercise]) {
+        self.write = Some((queries, Instant::now()));
+    }
+
+    pub(super) fn exercises(&self) -> &'static [Exercise] {
+        self.write
+            .filter(|(_, at)| at.elapsed() < REMEMBERED_FOR)
+            .map_or(&[], |(queries, _)| queries)
+    }
+
     /// How many spares to keep. `max_connections` bounds them too.
     pub(super) fn spares(&self) -> usize {
-        let burst = self.burst.filter(|(_, at)| at.elapsed() < BURST_REMEMBERED_FOR);
+        let burst = self.burst.filter(|(_, at)| at.elapsed() < REMEMBERED_FOR);
         burst.map_or(0, |(calls, _)| calls).max(LEAST_SPARES)
     }
 }

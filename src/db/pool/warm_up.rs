@@ -5,10 +5,11 @@
 
 use adaptive_pg_wire::{self as wire, Connection, Message};
 
+use super::demand::Exercise;
 use super::login::Login;
 use super::preamble::{BACKEND, queue_opening, queue_reset};
 use super::stored::{self, Timeouts};
-use crate::db::pipeline::{PIN_PATH, ask, oid_array, rehearse, send};
+use crate::db::pipeline::{PIN_PATH, ask, oid_array, plan, rehearse, send};
 
 /// A deferrable transaction would wait for other sessions' writes.
 const BEGIN: &str = "BEGIN READ ONLY, NOT DEFERRABLE";
@@ -36,6 +37,7 @@ const OPEN_TABLES: &str = "SELECT pg_relation_size(t), pg_indexes_size(t), to_re
 pub(super) struct Forecast {
     pub timeout_ms: u64,
     pub tables: Vec<u32>,
+    pub exercises: &'static [Exercise],
     pub row_security_query: Option<String>,
 }
 
@@ -59,10 +61,13 @@ pub(super) async fn warm(
     outbox.sync();
     send(outbox, PIN_PATH);
     COMMON_WORK.iter().for_each(|sql| ask(outbox, sql, &[]));
-    if let Some(Forecast { tables, .. }) = forecast.filter(|it| !it.tables.is_empty()) {
+    if let Some(Forecast { tables, exercises, .. }) = forecast {
         // A spare must not join the queue behind someone's change of structure.
         send(outbox, "SET LOCAL lock_timeout = 1");
-        ask(outbox, OPEN_TABLES, &[Some(&oid_array(&tables))]);
+        if !tables.is_empty() {
+            ask(outbox, OPEN_TABLES, &[Some(&oid_array(&tables))]);
+        }
+        exercises.iter().for_each(|(sql, params)| plan(outbox, sql, params));
     }
     outbox.sync();
     send(outbox, "ROLLBACK");

@@ -4,8 +4,9 @@
 //! That view is costly to read, and most databases have no row security at all. So each call first
 //! makes sure, far more cheaply, that this is still so.
 //!
-//! A call with a context is told of none. A policy's function may lock a table only once some row has
-//! passed the caller's filter, so the list would show whether another tenant has such a row.
+//! A policy's function may lock a table only once some row has passed the caller's filter, so the list
+//! could show whether another tenant has such a row. So a read with a context asks once its statement is
+//! parsed and before it runs, and a write names only the tables that it has written to.
 
 use std::time::{Duration, Instant};
 
@@ -22,13 +23,21 @@ const LARGE_CATALOG: u64 = 40 * 8192;
 const LARGE_CATALOG_EVERY: Duration = Duration::from_secs(1);
 
 /// A partition or child that is reached through its parent obeys only the parent's policies.
-const APPLIED: &str = "WITH used AS MATERIALIZED (SELECT DISTINCT relation FROM pg_locks
-      WHERE pid = pg_backend_pid() AND locktype = 'relation' AND relation >= 16384)
-    SELECT to_json((pg_identify_object_as_address(1259, relation, 0)).object_names) FROM used
+const APPLIED: &str = "WITH used AS MATERIALIZED (
+      SELECT relation, bool_or(mode = 'RowExclusiveLock') AS written FROM pg_locks
+      WHERE pid = pg_backend_pid() AND locktype = 'relation' AND relation >= 16384 GROUP BY relation)
+    SELECT to_json((pg_identify_object_as_address(1259, relation, 0)).object_names), written FROM used
     WHERE row_security_active(relation) AND NOT EXISTS (
-      SELECT FROM pg_inherits WHERE inhrelid = relation AND inhparent IN (TABLE used)
+      SELECT FROM pg_inherits WHERE inhrelid = relation AND inhparent IN (SELECT relation FROM used)
         AND row_security_active(inhparent))
     ORDER BY relation";
+
+/// Which of a transaction's tables to name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Among {
+    Used,
+    Written,
+}
 
 /// One call's question. Its steps follow the order of the pipeline: [`Watch::queue`] before the
 /// statement and [`Watch::queue_after`] behind it, then [`Watch::read`] and [`Watch::read_after`].
@@ -37,6 +46,8 @@ pub struct Watch {
     asks_applied: bool,
     /// Whether any table has row security, as far as is known.
     is_present: bool,
+    /// The answer, if it was asked before the statement ran.
+    early: Option<Vec<String>>,
 }
 
 impl Watch {
@@ -47,12 +58,12 @@ impl Watch {
         let anywhere = known.query().inspect(|sql| ask(exchange.outbox(), sql, &[]));
         // The first call cannot know yet, and asking spares it from running twice.
         let asks_applied = is_present || matches!(*known, RowSecurity::Unknown);
-        Self { asks_anywhere: anywhere.is_some(), asks_applied, is_present }
+        Self { asks_anywhere: anywhere.is_some(), asks_applied, is_present, early: None }
     }
 
     /// Makes a watch for a second try, after [`Watch::read_after`] could not tell.
     pub fn certain() -> Self {
-        Self { asks_anywhere: false, asks_applied: true, is_present: true }
+        Self { asks_anywhere: false, asks_applied: true, is_present: true, early: None }
     }
 
     pub fn queue_after(&self, exchange: &mut Exchange) {
@@ -75,6 +86,12 @@ impl Watch {
         Ok(())
     }
 
+    /// Where [`Watch::queue_after`] has come before the statement.
+    pub async fn read_early(&mut self, exchange: &mut Exchange<'_>) -> Result<(), Fault> {
+        self.early = self.read_after(exchange, Among::Used).await?;
+        Ok(())
+    }
+
     pub fn is_present(&self) -> bool {
         self.is_present
     }
@@ -84,14 +101,18 @@ impl Watch {
     pub async fn read_after(
         &self,
         exchange: &mut Exchange<'_>,
+        among: Among,
     ) -> Result<Option<Vec<String>>, Fault> {
-        if !self.asks_applied {
+        if self.early.is_some() {
+            return Ok(self.early.clone());
+        } else if !self.asks_applied {
             return Ok((!self.is_present).then(Vec::new));
         }
         let visible = exchange.terms.tables;
-        let tables = exchange.records::<(TableName,)>().await?;
+        let mut tables = exchange.records::<(TableName, bool)>().await?;
+        tables.retain(|&(_, is_written)| is_written || among == Among::Used);
         let mut names =
-            Vec::from_iter(tables.iter().map(|(name,)| name.within(visible).to_string()));
+            Vec::from_iter(tables.iter().map(|(name, _)| name.within(visible).to_string()));
         names.order();
         names.dedup();
         Ok(Some(names))
@@ -99,10 +120,10 @@ impl Watch {
 }
 
 /// The tables whose policies have applied in the open transaction so far, in a round trip.
-pub async fn applied(exchange: &mut Exchange<'_>) -> Result<Vec<String>, Fault> {
+pub async fn applied(exchange: &mut Exchange<'_>, among: Among) -> Result<Vec<String>, Fault> {
     let watch = Watch::certain();
     watch.queue_after(exchange);
     exchange.sync();
     exchange.opened().await?;
-    Ok(watch.read_after(exchange).await?.unwrap_or_default())
+    Ok(watch.read_after(exchange, among).await?.unwrap_or_default())
 }

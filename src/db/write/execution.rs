@@ -25,7 +25,7 @@ use crate::db::session::binding;
 use crate::db::session::exchange::{Exchange, Overflow, check_tag, command};
 use crate::db::session::notices;
 use crate::db::session::opening::IDENTITY;
-use crate::db::session::row_security::{self, Watch};
+use crate::db::session::row_security::{self, Among, Watch};
 use crate::db::sql::Origin;
 
 /// What is learnt while the statements run.
@@ -255,7 +255,9 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         self.progress.statement = None;
         let first_count = settle::read_count(exchange).await?;
         self.progress.sequences.read_after(exchange).await?;
-        let row_security = self.watch.read_after(exchange).await?;
+        // Whether a policy's function got to read its table could tell of another tenant's row.
+        let among = if exchange.terms.has_context() { Among::Written } else { Among::Used };
+        let row_security = self.watch.read_after(exchange, among).await?;
         self.transaction = exchange.optional_records().await?.and_then(|mut rows| rows.pop());
         if let Some(clues) = &mut self.clues {
             *clues = exchange.record().await?;
@@ -268,9 +270,8 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         let notices = notices::take(exchange);
         let remarks = self.progress.sequences.remarks(exchange).await?;
         let row_security = match row_security {
-            _ if exchange.terms.has_context() => Vec::new(),
             Some(tables) => tables,
-            None => row_security::applied(exchange).await?,
+            None => row_security::applied(exchange, among).await?,
         };
         Ok((touched, Report { row_security, notices, remarks }))
     }

@@ -36,7 +36,7 @@ pub(super) use key_of_t;
 /// The relations that planning a statement has locked for writing: the name of each, whether the
 /// clause could change what the statement does, and whether it may be larger than `$1`. Naming a
 /// column in `RETURNING` needs the right to read it, and brings in the policies for reading.
-const WRITTEN: &str = concat!(
+pub const WRITTEN: &str = concat!(
     "SELECT relname, relkind NOT IN ('r', 'p') OR relhasrules,
       row_security_active(t) OR NOT has_table_privilege(t, 'SELECT'),
       relhassubclass OR pg_relation_size(t, 'main') > $1,",

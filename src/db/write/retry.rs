@@ -4,21 +4,41 @@
 use adaptive_pg_wire::SqlState;
 
 use super::attempt::{Allowed, Attempt, Outcome};
+use super::capture::{CLUES, SAMPLE_SEARCH};
+use super::counters::{BASELINE, COUNT};
 use super::intent::{Options, Write};
+use super::locator;
 use super::progress::Progress;
 use super::settled::Settled;
 use super::{brake, sequences};
 use crate::base::error::{Result, ToolError};
 use crate::db::deadline::GRACE;
 use crate::db::fault::{Fault, failed};
+use crate::db::pool::Exercise;
 use crate::db::session::ending;
 use crate::db::session::opening;
 use crate::db::session::terms::Terms;
 use crate::db::sql::Origin;
 
+/// A new backend takes longer to plan these for the first time than a small write takes, since it has to
+/// load what they use from the catalogs. So spares plan them ahead. The first three serve every write.
+const EXERCISES: [Exercise; 7] = [
+    (sequences::SETTABLE, &[None]),
+    (BASELINE, &[Some("false"), Some("0")]),
+    (COUNT, &[]),
+    (locator::WRITTEN, &[Some("0")]),
+    (CLUES, &[]),
+    (opening::IDENTITY, &[]),
+    (SAMPLE_SEARCH, &[]),
+];
+
 /// Each turn of the loop is one attempt, in a transaction of its own.
 pub async fn run<'a>(terms: Terms<'a>, write: &Write, options: Options) -> Result<Settled<'a>> {
     let origin = Origin::of(&write.statements);
+    if origin == Origin::Verbatim {
+        let needed = if options.captures { &EXERCISES[..] } else { &EXERCISES[..3] };
+        terms.pool.demand.lock().unwrap().note_write(needed);
+    }
     let mut attempt = Attempt { write, options: &options, extends: true, first_run_damage: None };
     let mut tries = 1..sequences::TRIES;
     loop {

@@ -34,7 +34,7 @@ pub const TRIES: usize = 6;
 
 /// The sequences that the login may set, among `$1` unless that is null. One that cycles goes back
 /// by itself. One that another session is dropping would make us wait.
-const SETTABLE: &str = "SELECT seqrelid::int8, seqrelid::regclass::text, relfilenode::int8,
+pub const SETTABLE: &str = "SELECT seqrelid::int8, seqrelid::regclass::text, relfilenode::int8,
       seqincrement::text,
       has_sequence_privilege(seqrelid, 'SELECT') AND has_schema_privilege(relnamespace, 'USAGE'),
       has_sequence_privilege(seqrelid, 'USAGE') IS TRUE

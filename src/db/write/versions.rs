@@ -17,7 +17,7 @@ pub struct Captured {
     /// Every change to it was an update.
     pub is_only_updated: bool,
     pub has_rule: bool,
-    /// It or an ancestor has row security, for whichever login.
+    /// It or an ancestor may have row security, for whichever login.
     pub has_row_security: bool,
     /// Or why they could not be seen.
     pub versions: Result<Versions, &'static str>,

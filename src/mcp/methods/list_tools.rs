@@ -47,7 +47,7 @@ pub(super) fn tools(snapshot: &Snapshot, caller: &Principal, handshake: Handshak
                     json!({"ai.straza/object": {"type": "database", "argument": "database"}});
             }
         }
-        if shows_views && tool.is_worth_showing() {
+        if shows_views && tool.has_view() {
             entry["_meta"]["ui"] = json!({"resourceUri": resources::URI});
         }
         entry

@@ -27,6 +27,7 @@ pub const TOOL: Definition = Definition {
     sql_author: SqlAuthor::Server,
     work: Work::Overview(|overview, arguments| Box::pin(run(overview, arguments))),
     after_refusal: |_, _| None,
+    has_view: false,
     subject: |_| None,
 };
 

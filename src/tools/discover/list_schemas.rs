@@ -19,6 +19,7 @@ pub const TOOL: Definition = Definition {
     sql_author: SqlAuthor::Server,
     work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
     after_refusal: |_, _| None,
+    has_view: false,
     subject: |_| None,
 };
 

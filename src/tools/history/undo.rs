@@ -23,5 +23,6 @@ pub const TOOL: Definition = Definition {
     sql_author: SqlAuthor::Server,
     work: Work::Undo,
     after_refusal: |_, _| None,
+    has_view: true,
     subject: |_| None,
 };

@@ -31,5 +31,6 @@ pub const TOOL: Definition = Definition {
     sql_author: SqlAuthor::Caller,
     work: Work::Bulk,
     after_refusal: |_, _| None,
+    has_view: true,
     subject: Table::subject,
 };

@@ -27,5 +27,6 @@ pub const TOOL: Definition = Definition {
     sql_author: SqlAuthor::Caller,
     work: Work::Export,
     after_refusal: |_, _| None,
+    has_view: true,
     subject: statement::subject,
 };

@@ -36,5 +36,6 @@ pub const TOOL: Definition = Definition {
         let purpose = "To build it in a transaction, which blocks writes meanwhile";
         (refusal == Refusal::UnguardedFunction).then(|| toolbox.offer_job(purpose, "migrate"))
     },
+    has_view: true,
     subject: Table::subject,
 };

@@ -36,5 +36,6 @@ pub const TOOL: Definition = Definition {
         Refusal::TransactionControl => Some("Leave that statement out.".into()),
         _ => None,
     },
+    has_view: true,
     subject: statement::list_subject,
 };

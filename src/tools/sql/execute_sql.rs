@@ -28,6 +28,7 @@ pub const TOOL: Definition = Definition {
         advise: |context, write, error| Box::pin(statement::advise_write(context, write, error)),
     }),
     after_refusal,
+    has_view: true,
     subject: statement::subject,
 };
 

@@ -26,6 +26,7 @@ pub const TOOL: Definition = Definition {
     sql_author: SqlAuthor::Caller,
     work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
     after_refusal: |_, _| None,
+    has_view: true,
     subject: statement::subject,
 };
 

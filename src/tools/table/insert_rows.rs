@@ -36,6 +36,7 @@ pub const TOOL: Definition = Definition {
         advise: |_, _, error| Box::pin(async { resolved::advise(error) }),
     }),
     after_refusal: |_, _| None,
+    has_view: true,
     subject: Table::subject,
 };
 

@@ -11,7 +11,6 @@ use hyper::service::service_fn;
 use hyper::{Request, Version};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
@@ -24,17 +23,13 @@ use super::socket::{self, Watcher};
 use super::tls::Tls;
 use super::uploads::{self, Uploads};
 use super::{admin, body};
+use crate::base::stream::Stream;
 use crate::mcp::Endpoint;
 
 /// How long a connection may go without a request while other clients wait for its seat.
 const IDLE_IN_A_CROWD: Duration = Duration::from_secs(1);
 const MAX_STREAMS: u32 = 512;
 const MAX_HEADERS: usize = 64 * 1024;
-
-/// A plain or a TLS stream, so that the code after the handshake is the same for both.
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// What all connections share.
 pub struct Site {

@@ -213,6 +213,12 @@ fn neither_a_result_nor_an_error_hints_at_another_tenants_row() {
         result
     };
     assert_eq!(guess("secret of t2"), guess("wrong"));
+    let write = client.execute("UPDATE tickets SET seen = 1 WHERE id = 2").ok();
+    assert_eq!(
+        [&guess("wrong")["rowSecurity"], &write["rowSecurity"]],
+        [&json!(["public.tickets"]); 2]
+    );
+    client.query("TABLE tickets; TABLE tickets").error_with("query_rejected", &["one statement"]);
     assert!(
         !client
             .execute("DELETE FROM tickets WHERE id = 1")

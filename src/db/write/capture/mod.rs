@@ -24,6 +24,7 @@ use tokio::time::timeout;
 pub(crate) use self::facts::policy_inputs_of_t;
 pub use self::facts::{CLUES, Clues};
 use self::facts::{FACTS, Facts};
+pub use self::search::SAMPLE_SEARCH;
 use self::search::{Candidate, Fields, NOT_READ, Search, Verdict};
 use super::evidence::Touched;
 use super::locator;
@@ -90,7 +91,7 @@ pub async fn capture(
     for search in &mut searches {
         judge(search, |search| search.check_policies(&changed.tables, changed.is_plain));
     }
-    Ok(captured(searches, changed.is_plain, writer.terms))
+    Ok(captured(searches, changed, writer.terms))
 }
 
 /// Takes the three steps. `facts` is the query for them, until it has been asked. A failure of the
@@ -287,7 +288,8 @@ async fn ask<T: DeserializeOwned>(
 }
 
 /// Tells for each new row what has written it.
-fn captured(searches: Vec<Search>, is_plain: bool, terms: Terms) -> Vec<Captured> {
+fn captured(searches: Vec<Search>, changed: &Changed, terms: Terms) -> Vec<Captured> {
+    let Changed { is_plain, has_changed_structure, .. } = *changed;
     let facts = searches.iter().find_map(|it| it.facts.as_ref());
     let (has_triggers, may_be_replaced) = facts.map_or((true, true), |it| it.triggers);
     // A plain statement writes all its rows as one command, and each trigger as a later one.
@@ -309,7 +311,9 @@ fn captured(searches: Vec<Search>, is_plain: bool, terms: Terms) -> Vec<Captured
         root: table.lineage.iter().flatten().last().unwrap_or(&table.name).clone(),
         is_only_updated: table.counts[1] == table.total(),
         has_rule: facts.as_ref().is_some_and(|it| it.has_rule),
-        has_row_security: facts.as_ref().is_some_and(|it| it.has_row_security),
+        // A dry run may have switched it off.
+        has_row_security: has_changed_structure
+            || facts.as_ref().is_some_and(|it| it.has_row_security),
         versions: versions.map(|it| Versions {
             authors: commands[..it.new.len()].iter().map(author).collect(),
             ..it

@@ -21,6 +21,13 @@ const LAST_PAGES: u64 = 64;
 /// Of a value with more bytes than the first, only so many characters as the second are kept.
 const LONGEST_VALUE: [u64; 2] = [1 << 20, 200];
 
+/// Uses the functions and operators that the writer's queries do, on a table that every database has.
+pub const SAMPLE_SEARCH: &str =
+    "SELECT cmin, num_nulls(oid), currtid2(amname, ctid), timezone('UTC', timestamptz 'epoch'),
+      '=' || left(encode(sha256(textsend(amname)), 'hex'), octet_length(amname::text)),
+      pg_xact_status((age(xmin)::int8 - xmin::text::int8)::bit(32)::int4::text::xid8)
+    FROM pg_am WHERE ctid = ANY (ARRAY(SELECT unnest('{}'::tid[]) EXCEPT SELECT ctid))";
+
 pub const NOT_READ: &str = "it is locked, or its rows are too large or too slow to read";
 const MORE_THAN_COUNTED: &str = "more rows were found than were counted";
 
