@@ -16,7 +16,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
         groups_claim: vec!["groups".into()],
         person_claim: vec!["sub".into()],
         scopes: vec!["api://db/read".into()],
-        jwks_file: None,
+        jwks: None,
         ca_file: None,
     };
     let mut lines = input.lines();

@@ -113,6 +113,12 @@ impl<'a> Field<'a> {
         ))
     }
 
+    /// The text of the file that it names. A change to that file causes a reload.
+    pub fn file_text(&self) -> Option<String> {
+        let (path, findings) = (self.existing("file", Path::is_file)?, self.document.findings);
+        findings.read(&path).inspect_err(|problem| findings.add(&path, problem)).ok()
+    }
+
     pub fn resolve(&self, path: &str) -> PathBuf {
         let folder = self.document.path.parent().unwrap_or(Path::new(""));
         folder.join(path).components().collect()

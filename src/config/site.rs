@@ -32,7 +32,8 @@ pub struct Oidc {
     pub person_claim: Vec<String>,
     /// Every token needs all of them.
     pub scopes: Vec<String>,
-    pub jwks_file: Option<PathBuf>,
+    /// The text of `jwks_file`.
+    pub jwks: Option<String>,
     pub ca_file: Option<PathBuf>,
 }
 
@@ -114,7 +115,6 @@ fn oidc(field: &Field, public_url: Option<&str>) -> Option<Oidc> {
             (!text.is_empty() && text.bytes().all(is_fit)).then(|| text.to_owned())
         })
     };
-    let file = |key| keys.optional(key)?.existing("file", Path::is_file);
     Some(Oidc {
         audiences: texts("audience")
             .unwrap_or_else(|| public_url.map(String::from).into_iter().collect()),
@@ -124,8 +124,8 @@ fn oidc(field: &Field, public_url: Option<&str>) -> Option<Oidc> {
             .optional("scopes")
             .and_then(|field| field.one_or_more(scope))
             .unwrap_or_default(),
-        jwks_file: file("jwks_file"),
-        ca_file: file("ca_file"),
+        jwks: keys.optional("jwks_file").and_then(Field::file_text),
+        ca_file: keys.optional("ca_file").and_then(|field| field.existing("file", Path::is_file)),
         issuer: issuer?,
     })
 }

@@ -69,6 +69,8 @@ impl Snapshot {
             let (of_databases, of_issuer) =
                 tokio::join!(checker.check_all(), check_issuer(&access));
             findings.extend(of_databases.into_iter().chain(of_issuer));
+        } else if access.issuer.as_ref().is_some_and(|it| it.settings.jwks.is_some()) {
+            findings.extend(check_issuer(&access).await);
         }
         // The checks come first, since they learn the types of the catalog tools' parameters.
         let tools = served_tools(&config, &databases);
@@ -126,12 +128,16 @@ impl Snapshot {
     }
 }
 
-/// An issuer that is down stops only those who sign in, and only until it is back.
+/// An issuer that is down stops only those who sign in, and only until it is back. A file does not mend itself.
 async fn check_issuer(access: &Access) -> Option<Finding> {
-    Some(Finding::Report(match access.issuer.as_ref()?.fetch().await {
-        Ok(count) => format!("oidc: keys of the issuer: {count}."),
-        Err(why) => Event::NoKeys(&why).to_string(),
-    }))
+    let issuer = access.issuer.as_ref()?;
+    Some(match issuer.fetch().await {
+        Ok(count) => Finding::Report(format!("oidc: keys of the issuer: {count}.")),
+        Err(why) if issuer.settings.jwks.is_some() => Finding::Refusal(format!(
+            "oidc.jwks_file: {why}. Give it the JSON that the issuer serves at its jwks_uri."
+        )),
+        Err(why) => Finding::Report(Event::NoKeys(&why).to_string()),
+    })
 }
 
 fn check_audit_file(config: &Config, purpose: Purpose) -> Option<Finding> {

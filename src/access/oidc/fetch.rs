@@ -26,10 +26,8 @@ const LARGEST_ANSWER: usize = 1 << 20;
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 pub async fn keys(settings: &Oidc) -> Result<Keys> {
-    let set = match &settings.jwks_file {
-        Some(path) => serde_json::from_slice(
-            std::fs::read_to_string(path)?.trim_start_matches('\u{feff}').as_bytes(),
-        )?,
+    let set = match &settings.jwks {
+        Some(text) => serde_json::from_str(text)?,
         None => {
             let metadata = metadata(settings).await?;
             get(metadata["jwks_uri"].as_str().ok_or("its metadata has no jwks_uri")?, settings)

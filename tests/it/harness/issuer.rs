@@ -98,6 +98,10 @@ impl Issuer {
         self.state.lock().unwrap().keys = json!([key]);
     }
 
+    pub fn keys(&self) -> String {
+        json!({"keys": self.state.lock().unwrap().keys}).to_string()
+    }
+
     pub fn set_down(&self, is_down: bool) {
         self.state.lock().unwrap().is_down = is_down;
     }

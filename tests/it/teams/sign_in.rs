@@ -193,3 +193,19 @@ fn only_a_listed_origin_is_served_and_told_so() {
     assert_eq!(from("https://chat.example.com.evil.test", preflight()), (403, None));
     assert_eq!(server.post(Post::get("/.well-known/oauth-protected-resource")).status, 404);
 }
+
+#[test]
+fn a_key_that_leaves_the_jwks_file_signs_nobody_in_and_a_broken_file_changes_nothing() {
+    let (db, issuer) = (Database::new(""), Issuer::new(""));
+    issuer.set_down(true);
+    let config = issuer.trusted_by(Config::new(&db)).set("oidc.jwks_file", "keys.json");
+    config.folder.write("keys.json", format!("\u{feff}{}", issuer.keys()));
+    let (server, token) = (HttpServer::start(&config, Transport::Https2), issuer.token(json!({})));
+    assert_eq!(status(&server, &token), 200);
+    config.folder.write("keys.json", "{");
+    wait_until("the fault is logged", || server.process.stderr().contains("oidc.jwks_file"));
+    assert_eq!(status(&server, &token), 200);
+    issuer.rotate();
+    config.folder.write("keys.json", issuer.keys());
+    wait_until("the old key is out", || status(&server, &token) == 401);
+}
