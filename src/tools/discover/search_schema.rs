@@ -120,7 +120,8 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
 
     let rows = Rows::new(target.limits.rows, target.limits.bytes);
     let mut output = Output::made(&COLUMNS, rows, filled.rows, "Narrow it with query or schema.");
-    if filled.has_more && !std::mem::replace(&mut output.truncated, true) {
+    let has_more = filled.has_more || order::has_left_out(&picks, &matches);
+    if has_more && !std::mem::replace(&mut output.truncated, true) {
         output.add_note(MORE.into());
     }
     if filled.is_shortened {

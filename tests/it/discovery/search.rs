@@ -169,3 +169,15 @@ fn a_very_wide_table_is_cut_and_hides_no_other() {
     assert_eq!(found.column("name"), json!(["a", "b"]));
     assert!(found.column("columns")[0].as_str().unwrap().ends_with('…'));
 }
+
+#[test]
+fn a_search_that_leaves_matches_out_says_so() {
+    let tables = String::from_iter((0..70).map(|n| format!("CREATE TABLE t{n} (widget text);")));
+    let db = Database::new(&tables);
+    let client = Config::new(&db).serve();
+    let search = |limit: u32| {
+        let result = client.call("search_schema", json!({"query": "widget", "limit": limit})).ok();
+        (result["rowCount"] == 70, result["truncated"] == true)
+    };
+    assert_eq!([search(55), search(70)], [(false, true), (true, false)]);
+}

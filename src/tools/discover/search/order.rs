@@ -51,6 +51,12 @@ pub fn picks(map: &Map, matches: &Matches, listed: &[bool], most: Option<usize>)
     picks
 }
 
+/// Whether [`picks`] has stopped at its most, and left a match out.
+pub fn has_left_out(picks: &[Pick], matches: &Matches) -> bool {
+    let matching = matches.points.iter().filter(|points| !points.is_empty()).count();
+    picks.len() >= MOST_PICKS && matching > picks.iter().filter(|pick| pick.is_match).count()
+}
+
 struct Order<'a> {
     map: &'a Map,
     matches: &'a Matches,
