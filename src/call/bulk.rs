@@ -161,6 +161,11 @@ pub async fn run(
         remarks.push(format!(
             "{matching} rows match. The changes and the diff are those of the first {tried}."
         ));
+        let in_sample: u64 = ended.effect.all_changes.iter().map(Change::total).sum();
+        let (estimate, cap) = (in_sample * matching / tried.max(1), target.limits.bulk_rows);
+        remarks.extend((estimate > cap).then(|| format!(
+            "At their rate of triggers and cascades the job would change about {estimate} rows, and so stop part of the way, at the bulk_rows limit of {cap}. Narrow where, or have the operator raise bulk_rows."
+        )));
         (ended.effect.rows_affected, ended.statements) = (matching, vec![bulk.as_one()]);
     } else if place.done - done_before > FIRST_BATCH && !ended.trial.captured.is_empty() {
         remarks.push("The diff is that of the first batch alone.".into());

@@ -62,7 +62,7 @@ pub async fn run(
             }
             record.entry.reason = error.refusal;
             let why = &error.message;
-            done.effect.remarks.push(format!("The undo has stopped early: {so_far}. Repeat the call for the rest. The cause: {why}"));
+            done.effect.remarks.push(format!("The undo has stopped early: {so_far}. Once the cause is gone, repeat the call for the rest. Or undo this result's own id, to have the whole job again. The cause: {why}"));
             break;
         }
         whole = done.expect("a batch has committed");

@@ -128,10 +128,16 @@ async fn with_readable<T>(
     has_changed_structure: bool,
     ending: impl Future<Output = Result<T>>,
 ) -> Result<(T, Readable)> {
-    let has_policies = shown.iter().any(|table| table.has_row_security);
-    let (ended, readable) = if has_changed_structure || has_policies {
-        let asking = timeout(PATIENCE_FOR_READER / 2, Readable::of_write(context, shown));
-        let before = if has_changed_structure { None } else { asking.await.ok() };
+    let has_policies = shown.iter().any(|table| table.may_have_policies);
+    let (ended, readable) = if has_changed_structure {
+        let ended = ending.await?;
+        (
+            ended,
+            timeout(PATIENCE_FOR_READER, Readable::of_changed_structure(context, shown)).await.ok(),
+        )
+    } else if has_policies {
+        let before =
+            timeout(PATIENCE_FOR_READER / 2, Readable::of_write(context, shown)).await.ok();
         let ended = ending.await?;
         let after = timeout(PATIENCE_FOR_READER, Readable::of_ended_write(context, shown));
         (ended, if before.is_some() { before } else { after.await.ok() })

@@ -132,6 +132,7 @@ fn irreversible(
 ) -> Option<&'static str> {
     let reasons = [
         (settled.has_changed_structure(), "it changes structure"),
+        (settled.has_edited_large_object(), "it changes a large object"),
         (!record_lasts, "its record would end with this process, since there is no undo folder"),
         (!records::can_keep(captured), "its rows take over 16 MB"),
     ];

@@ -12,6 +12,7 @@ use crate::tools::readable::Readable;
 
 /// The characters that are shown of a value.
 const LONGEST_VALUE: usize = 200;
+const RESHAPED: &str = "the write makes or alters it, and the login that reads does not see that";
 
 #[derive(Serialize)]
 pub struct TableDiff {
@@ -52,9 +53,12 @@ pub fn key(readable: &Readable, table: &Captured, row: &Row) -> Option<String> {
 /// At most `most_rows` rows of each table.
 pub fn of(readable: &Readable, captured: &[Captured], most_rows: usize) -> Vec<TableDiff> {
     let diff = |captured: &Captured| {
-        let columns = readable.columns(captured)?;
-        let TableName { schema, table } = captured.name.clone();
+        let TableName { schema, table } = readable.name(captured);
         let mut diff = TableDiff { schema, table, rows: None, more: 0, unseen: None };
+        if readable.is_reshaped(captured) {
+            return Some(TableDiff { unseen: Some(RESHAPED), ..diff });
+        }
+        let columns = readable.columns(captured)?;
         match &captured.versions {
             Ok(versions) => {
                 let changes = versions.changes();

@@ -16,6 +16,7 @@ pub mod history;
 pub mod jobs;
 mod output;
 pub mod readable;
+mod readable_queries;
 pub mod registry;
 mod reviewed;
 mod schema;

@@ -1,67 +1,28 @@
 //! What a caller could read of a write's tables with its own tools. Reads run on the login `read`, so
 //! that login decides, whichever one has written.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::base::error::Result;
 use crate::base::limits::Limits;
 use crate::base::names::TableName;
-use crate::db::{Captured, Cell, Param, Pool, Row, Sql, Target, Versions, policy_inputs_of_t};
+use crate::db::{Captured, Cell, Param, Row, Sql, Target, Versions};
 use crate::tools::context::Context;
-
-/// For the tables with the schemas `$1` and the names `$2`: the columns that the login may read, and then
-/// the two given values. The rows are of the table `$3`.`$4`, which may be a partition. A partition can
-/// be read through its ancestors too, so it has their columns.
-macro_rules! readable {
-    ($($values:expr),+) => {
-        concat!("SELECT place, to_json(ARRAY(SELECT attname FROM pg_attribute
-            WHERE attrelid = ANY (lineage) AND attnum > 0 AND NOT attisdropped
-              AND has_schema_privilege((SELECT relnamespace FROM pg_class WHERE oid = attrelid), 'USAGE')
-              AND has_column_privilege(attrelid, attnum, 'SELECT'))), ",
-        $($values),+,
-        " FROM ROWS FROM (unnest($1::name[]), unnest($2::name[]), unnest($3::name[]), unnest($4::name[]))
-          WITH ORDINALITY wanted (schema, name, real_schema, real_name, place),
-        LATERAL (SELECT oid || ARRAY(SELECT relid::oid FROM pg_partition_ancestors(oid)) FROM pg_class
-          WHERE relname = name AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema)
-          OFFSET 0) c (lineage)")
-    };
-}
-
-/// Planning the question about policies would take as long as a small write.
-const WITHOUT_POLICIES: &str = readable!("NULL, false");
-
-/// Also gives, if policies apply to the login, a query that tells which of some rows they let through. To
-/// be safe, a partition has the policies of all its ancestors.
-///
-/// A changed row cannot be read back: its old version is gone after the commit, and a dry run has no new
-/// one. So the policies are applied to the values. The last column says whether they read
-/// anything else, which the write may have changed.
-const WITH_POLICIES: &str = readable!("
-      (SELECT 'SELECT apm_row FROM pg_catalog.unnest($1::pg_catalog.text[]) apm_row WHERE '
-          || string_agg(format('EXISTS (SELECT FROM pg_catalog.unnest(ARRAY[apm_row::%I.%I]) %I WHERE %s)',
-            real_schema, real_name, (pg_identify_object_as_address(1259, t, 0)).object_names[2], (
-              SELECT format('((%s)) AND (%s)',
-                coalesce(string_agg(condition, ') OR (') FILTER (WHERE polpermissive), 'false'),
-                coalesce(string_agg(condition, ') AND (') FILTER (WHERE NOT polpermissive), 'true'))
-              FROM pg_policy, pg_get_expr(polqual, polrelid) condition
-              WHERE polrelid = t AND polcmd IN ('r', '*') AND EXISTS (
-                SELECT FROM unnest(polroles) role WHERE CASE role WHEN 0 THEN true ELSE pg_has_role(role, 'USAGE') END))),
-            ' AND ')
-        FROM (SELECT DISTINCT unnest(lineage)) l (t) WHERE row_security_active(t)),
-      EXISTS (SELECT FROM unnest(lineage) t WHERE row_security_active(t) AND cardinality(",
-    policy_inputs_of_t!(),
-    ") > 0)");
+use crate::tools::readable_queries::{SHAPES, WITH_POLICIES, WITHOUT_POLICIES};
 
 #[derive(Default)]
 pub struct Readable {
     tables: Vec<Table>,
+    /// The tables that the login does not find with the name and the columns that the write saw.
+    reshaped: Vec<u32>,
     /// The login could not be asked, so nothing is shown.
     pub has_failed: bool,
 }
 
 struct Table {
     oid: u32,
+    /// The nearest table of its lineage that the caller may use.
     name: TableName,
     columns: Vec<String>,
     /// Where policies apply, the rows that they let through.
@@ -73,6 +34,9 @@ struct Table {
 /// The rows of a table that are to be shown: those that the database has as it is now, and those that
 /// it has at another time.
 type Wanted<'a> = (&'a Captured, [&'a [Row]; 2]);
+
+/// A table and its ancestors, each with the columns that the login may read there.
+type Lineage = Vec<(TableName, Vec<String>)>;
 
 impl Readable {
     pub fn failed() -> Self {
@@ -100,6 +64,29 @@ impl Readable {
         .await
     }
 
+    /// After a change of structure. Where that was rolled back, a name may mean another table or column again.
+    pub async fn of_changed_structure(context: &Context<'_>, captured: &[Captured]) -> Self {
+        let readable = Self::of_ended_write(context, captured).await;
+        let Some(reader) = reader(context).filter(|_| !captured.is_empty()) else {
+            return readable;
+        };
+        let question = Sql::with(SHAPES, [Param::array(captured.iter().map(|table| table.oid))]);
+        let Ok(shapes) = reader.fetch::<(u32, TableName, Vec<String>)>(question).await else {
+            return Self::failed();
+        };
+        let shapes: HashMap<_, _> =
+            shapes.iter().map(|(oid, name, columns)| (*oid, (name, columns))).collect();
+        let is_found = |table: &Captured| {
+            shapes.get(&table.oid).is_some_and(|&(name, columns)| {
+                let has_columns = |it: &Versions| it.columns.iter().map(|it| &it.name).eq(columns);
+                *name == table.real_name && table.versions.iter().all(has_columns)
+            })
+        };
+        let reshaped =
+            captured.iter().filter(|table| may_use(context, &table.name) && !is_found(table));
+        Self { reshaped: reshaped.map(|table| table.oid).collect(), ..readable }
+    }
+
     pub async fn of_rows(context: &Context<'_>, table: &Captured, rows: &[Row]) -> Self {
         Self::of(context, vec![(table, [rows, &[]])]).await
     }
@@ -121,46 +108,49 @@ impl Readable {
     }
 
     async fn of(context: &Context<'_>, mut wanted: Vec<Wanted<'_>>) -> Self {
-        wanted.retain(|(it, _)| context.permit.has_table(Some(&it.name.schema), &it.name.table));
-        match context.pool("read").filter(|_| context.sight.rows && !wanted.is_empty()) {
-            Some(pool) => Self::ask(
-                &Target {
-                    pool,
-                    limits: Limits { cost: None, ..context.target.limits },
-                    ..context.target
-                },
-                context.target.pool,
-                &wanted,
-            )
-            .await
-            .unwrap_or(Self::failed()),
+        // A table that inherits can be read through its parent.
+        wanted.retain(|(it, _)| may_use(context, &it.name) || it.may_have_policies);
+        match reader(context).filter(|_| !wanted.is_empty()) {
+            Some(reader) => Self::ask(context, &reader, &wanted).await.unwrap_or(Self::failed()),
             None => Self::default(),
         }
     }
 
-    async fn ask(reader: &Target<'_>, writer: &Arc<Pool>, wanted: &[Wanted<'_>]) -> Result<Self> {
-        let list =
-            |part: fn(&Captured) -> &String| Param::array(wanted.iter().map(|(it, _)| part(it)));
+    async fn ask(
+        context: &Context<'_>,
+        reader: &Target<'_>,
+        wanted: &[Wanted<'_>],
+    ) -> Result<Self> {
+        let asked = wanted
+            .iter()
+            .map(|(it, _)| if may_use(context, &it.name) { &it.name } else { &it.real_name });
+        let real = wanted.iter().map(|(it, _)| &it.real_name);
         let names = [
-            list(|it| &it.name.schema),
-            list(|it| &it.name.table),
-            list(|it| &it.real_name.schema),
-            list(|it| &it.real_name.table),
+            Param::array(asked.clone().map(|it| &it.schema)),
+            Param::array(asked.map(|it| &it.table)),
+            Param::array(real.clone().map(|it| &it.schema)),
+            Param::array(real.map(|it| &it.table)),
         ];
-        let has_policies = wanted.iter().any(|(table, _)| table.has_row_security);
-        let question = if has_policies { WITH_POLICIES } else { WITHOUT_POLICIES };
+        let has_policies = wanted.iter().any(|(table, _)| table.may_have_policies);
+        let question =
+            Sql::with(if has_policies { WITH_POLICIES } else { WITHOUT_POLICIES }, names);
         let (mut tables, mut sieves) = (Vec::new(), Vec::new());
-        for (place, columns, sieve, reads_more) in
-            reader.fetch::<(usize, _, Option<String>, bool)>(Sql::with(question, names)).await?
+        for (place, lineage, sieve, reads_more) in
+            reader.fetch::<(usize, Lineage, Option<String>, bool)>(question).await?
         {
             let (table, [present, others]) = wanted[place - 1];
-            // The writer has read the new rows itself, under the policies of a table that is no partition.
-            let has_seen = Arc::ptr_eq(reader.pool, writer) && table.root == table.real_name;
+            // The writer has read the new rows itself, under the policies of a table that has no parent.
+            let has_seen = Arc::ptr_eq(reader.pool, context.target.pool)
+                && table.root == table.real_name
+                && lineage.len() == 1;
+            let usable =
+                Vec::from_iter(lineage.into_iter().filter(|(name, _)| may_use(context, name)));
+            let Some((name, _)) = usable.first().cloned() else { continue };
+            let columns = usable.into_iter().flat_map(|(_, columns)| columns).collect();
             let awaits_commit = reads_more && !has_seen;
             let rows = present.iter().chain(others.iter().filter(|_| !awaits_commit));
-            let (oid, name) = (table.oid, table.name.clone());
             tables.push(Table {
-                oid,
+                oid: table.oid,
                 name,
                 columns,
                 rows: sieve.is_some().then(HashSet::new),
@@ -178,11 +168,19 @@ impl Readable {
                 rows.extend(passed.into_iter().flatten().map(|(row,)| row));
             }
         }
-        Ok(Self { tables, has_failed: false })
+        Ok(Self { tables, ..Self::default() })
     }
 
     fn table(&self, captured: &Captured) -> Option<&Table> {
         self.tables.iter().find(|table| table.oid == captured.oid)
+    }
+
+    pub fn name(&self, captured: &Captured) -> TableName {
+        self.table(captured).map_or(&captured.name, |it| &it.name).clone()
+    }
+
+    pub fn is_reshaped(&self, captured: &Captured) -> bool {
+        self.reshaped.contains(&captured.oid)
     }
 
     /// `None` if there is none.
@@ -200,6 +198,16 @@ impl Readable {
         self.table(captured)
             .is_some_and(|it| it.rows.as_ref().is_none_or(|rows| rows.contains(&literal(row))))
     }
+}
+
+/// Unless the caller has no tool that reads rows.
+fn reader<'c>(context: &'c Context<'_>) -> Option<Target<'c>> {
+    let pool = context.pool("read").filter(|_| context.sight.rows)?;
+    Some(Target { pool, limits: Limits { cost: None, ..context.target.limits }, ..context.target })
+}
+
+fn may_use(context: &Context, name: &TableName) -> bool {
+    context.permit.has_table(Some(&name.schema), &name.table)
 }
 
 fn literal(row: &Row) -> String {

@@ -24,6 +24,7 @@ pub struct Difference {
     pub why: &'static str,
 }
 
+const RESHAPED: &str = "its structure has changed since the write";
 const CHANGED_SINCE: &str = "rows have changed or gone since the write";
 const UNTOUCHED: &str = "it would change rows that the write did not touch";
 const SPOILT: &str = "rows would not get their old values back, as where a trigger changes them. \
@@ -43,9 +44,18 @@ pub fn compare<'a>(
             Vec::new(),
         ));
     }
-    let versions_of = |oid| done.iter().find(|table| table.oid == oid)?.versions.as_ref().ok();
     for step in &reversal.0 {
-        compare_table(step, versions_of(step.table.oid), accepts, &mut differences)?;
+        let done = done.iter().find(|table| table.oid == step.table.oid);
+        // The rows would go back into a partition that has been detached, and its parent would lack them.
+        if done.is_some_and(|done| done.root != step.table.root) {
+            return Err(objection(step.table, RESHAPED, Vec::new()));
+        }
+        compare_table(
+            step,
+            done.and_then(|it| it.versions.as_ref().ok()),
+            accepts,
+            &mut differences,
+        )?;
     }
     for table in
         done.iter().filter(|table| reversal.0.iter().all(|step| step.table.oid != table.oid))
@@ -70,7 +80,7 @@ fn compare_table<'a>(
 ) -> Result<(), Objection<'a>> {
     let Step { table, versions, changes, staying } = step;
     if done.is_some_and(|done| done.columns != versions.columns) {
-        return Err(objection(table, "its structure has changed since the write", Vec::new()));
+        return Err(objection(table, RESHAPED, Vec::new()));
     }
     let mut taken = Vec::from_iter(done.iter().flat_map(|it| &it.old));
     let mut written = Vec::from_iter(done.iter().flat_map(|it| &it.new));

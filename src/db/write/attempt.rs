@@ -199,6 +199,7 @@ impl Attempt<'_> {
             tables: evidence.changed().cloned().collect(),
             is_plain: evidence.is_plain(),
             has_changed_structure: evidence.has_changed_structure()?,
+            has_edited_large_object: evidence.has_edited_large_object(),
             clues,
         };
         Ok(Outcome::Allowed(Box::new(Allowed { effect, returned, scratch, changed, transaction })))

@@ -16,9 +16,10 @@ use crate::db::session::exchange::command;
 pub const FOREIGN: &str = "foreign table";
 /// Has one row per large object, so it counts like a user's table.
 const LARGE_OBJECTS: &str = "pg_largeobject_metadata";
+const LARGE_OBJECT_DATA: &str = "pg_largeobject";
 /// Catalogs that change when a large object is written or statistics are gathered.
 const NOT_STRUCTURE: [&str; 4] =
-    ["pg_shdepend", "pg_statistic", "pg_statistic_ext_data", "pg_largeobject"];
+    ["pg_shdepend", "pg_statistic", "pg_statistic_ext_data", LARGE_OBJECT_DATA];
 
 /// Rows inserted, updated and deleted.
 pub type Counts = [u64; 3];
@@ -103,6 +104,10 @@ impl Evidence<'_> {
         Ok(has_changed)
     }
 
+    pub fn has_edited_large_object(&self) -> bool {
+        self.catalogs().any(|table| table.name.table == LARGE_OBJECT_DATA)
+    }
+
     /// Whether it is one `INSERT`, `UPDATE`, `DELETE` or `MERGE` that has changed rows of its target.
     pub fn is_plain(&self) -> bool {
         let changes_rows = |tag| matches!(command(tag), "INSERT" | "UPDATE" | "DELETE" | "MERGE");
@@ -171,6 +176,11 @@ impl Touched {
 
     pub fn is_catalog(&self) -> bool {
         self.oid < FIRST_USER_OID
+    }
+
+    /// The topmost table that it is a partition of, or else itself.
+    pub fn root(&self) -> &TableName {
+        self.lineage.iter().flatten().last().unwrap_or(&self.name)
     }
 
     /// The name under which the caller may see the table.

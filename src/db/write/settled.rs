@@ -45,6 +45,10 @@ impl Settled<'_> {
         self.changed.has_changed_structure
     }
 
+    pub fn has_edited_large_object(&self) -> bool {
+        self.changed.has_edited_large_object
+    }
+
     /// `SYSTEM_IDENTIFIER:DATABASE_OID`, if its rows are to be captured and the login may ask for it.
     pub fn database_id(&self) -> Option<String> {
         self.changed.clues.database_id.clone()

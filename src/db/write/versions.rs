@@ -17,8 +17,9 @@ pub struct Captured {
     /// Every change to it was an update.
     pub is_only_updated: bool,
     pub has_rule: bool,
-    /// It or an ancestor may have row security, for whichever login.
-    pub has_row_security: bool,
+    /// It or a table that it is a partition of has row security, for whichever login. Or it inherits from
+    /// a table, which may have that.
+    pub may_have_policies: bool,
     /// Or why they could not be seen.
     pub versions: Result<Versions, &'static str>,
 }
@@ -92,19 +93,24 @@ impl Versions {
     }
 
     /// Whether an updated row has given up its key to another, or taken over another's. `successors` has
-    /// for each old row the position of the new one that it became.
-    pub(super) fn are_keys_shifted(&self, successors: &[Option<usize>]) -> bool {
+    /// for each old row the position of the new one that it became. A row that has moved between
+    /// partitions leaves no such trace, so where some `may_have_moved`, no key may have gone and come back.
+    pub(super) fn are_keys_shifted(
+        &self,
+        successors: &[Option<usize>],
+        may_have_moved: bool,
+    ) -> bool {
         let key = |row: &Row| Vec::from_iter(self.key.iter().map(|&at| row[at].clone()));
         let [old, new] =
             [&self.old, &self.new].map(|rows| HashSet::<_>::from_iter(rows.iter().map(key)));
-        let pairs = self
-            .old
-            .iter()
-            .zip(successors)
-            .filter_map(|(row, at)| Some((key(row), key(&self.new[(*at)?]))));
-        pairs
-            .filter(|(before, after)| before != after)
-            .any(|(before, after)| new.contains(&before) || old.contains(&after))
+        let is_shifted = |(row, successor): (&Row, &Option<usize>)| {
+            let before = key(row);
+            match successor.map(|at| key(&self.new[at])) {
+                Some(after) => after != before && (new.contains(&before) || old.contains(&after)),
+                None => may_have_moved && new.contains(&before),
+            }
+        };
+        !self.key.is_empty() && self.old.iter().zip(successors).any(is_shifted)
     }
 
     /// Pairs old and new rows by their key. Without a key the whole row serves as one, so a changed row

@@ -151,6 +151,7 @@ impl Approvals {
             return Err(not_approved(call));
         }
         if !call.is_current() {
+            call.note_approval("approved");
             let why = "the tool or your access to it has changed since the question. Call again for a new approval.";
             return Err(ToolError::refused(Refusal::ApprovalOutdated, why));
         }

@@ -186,7 +186,7 @@ fn restored(table: Table) -> Option<Captured> {
         is_only_updated: table.only_updated,
         has_rule: false,
         // That may have changed since, so whoever shows these rows has to find out.
-        has_row_security: true,
+        may_have_policies: true,
         versions: Ok(Versions {
             columns: table.columns.into_iter().map(column).collect(),
             key: table.key,

@@ -230,3 +230,16 @@ fn a_row_that_the_jobs_own_cascade_has_changed_is_not_skipped() {
         .call("execute_bulk", with(call, json!({"table": "lists", "where": "true"})))
         .error_with("query_rejected", &["holds an array"]);
 }
+
+#[test]
+fn a_dry_run_warns_where_cascades_would_pass_the_cap() {
+    let db = Database::new(&format!(
+        "{TABLE} CREATE TABLE child (t int PRIMARY KEY REFERENCES t ON DELETE CASCADE); INSERT INTO child SELECT id FROM t"
+    ));
+    let client = Config::new(&db).with_jobs().set("limits.bulk_rows", 4000).serve();
+    let warns = |condition: &str| {
+        let call = json!({"table": "t", "action": "delete", "where": condition, "dry_run": true});
+        client.call("execute_bulk", call).ok()["note"].to_string().contains("stop part of the way")
+    };
+    assert_eq!([warns("true"), warns("id <= 2000")], [true, false]);
+}

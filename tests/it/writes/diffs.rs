@@ -226,3 +226,52 @@ fn a_write_that_changes_what_a_policy_reads_shows_no_hidden_or_unchanged_row() {
         assert_eq!((&hidden["rows"], &hidden["more"]), (&json!([]), &json!(1)));
     });
 }
+
+#[test]
+fn a_table_is_shown_through_the_ancestors_that_the_caller_may_use_and_under_their_policies() {
+    let db = Database::new(
+        "CREATE TABLE events (id int PRIMARY KEY); CREATE TABLE recent (own text) INHERITS (events);
+         INSERT INTO recent VALUES (1, 'hidden'), (2, 'hidden'); REVOKE ALL ON recent FROM :read;
+         ALTER TABLE events ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON events USING (id = 1);
+         CREATE POLICY w ON events TO :write USING (true);
+         CREATE TABLE people (id int PRIMARY KEY, ssn text) PARTITION BY LIST (id);
+         CREATE TABLE few PARTITION OF people DEFAULT; INSERT INTO few VALUES (1, 'hidden');
+         REVOKE ALL ON few FROM :read; GRANT SELECT (id) ON few TO :read",
+    );
+    let deleted = |tables: Value, table: &str| {
+        let config = Config::new(&db).caller("tools", ["read_rows", "delete_rows"]);
+        let all = json!([{"column": "id", "op": ">", "value": 0}]);
+        let call = json!({"table": table, "where": all, "dry_run": true});
+        config.caller("tables", tables).serve().call("delete_rows", call).ok()["diff"][0].take()
+    };
+    let rows = json!([{"op": "delete", "before": {"id": 1}}]);
+    let shown = |table| json!({"schema": "public", "table": table, "rows": rows, "more": 1});
+    assert_eq!(deleted(json!(["public.events"]), "events"), shown("events"));
+    assert_eq!(deleted(json!(["public.events", "public.recent"]), "events"), shown("recent"));
+    assert_eq!(deleted(json!(["public.few"]), "few")["rows"][0]["before"], json!({"id": 1}));
+}
+
+#[test]
+fn a_table_whose_name_a_migration_has_moved_is_unseen() {
+    let db = Database::new(
+        "CREATE SCHEMA live AUTHORIZATION :write; CREATE SCHEMA stage AUTHORIZATION :write; SET ROLE :write;
+         CREATE TABLE live.t AS SELECT 1 AS id; CREATE TABLE stage.t AS SELECT 2 AS id; RESET ROLE;
+         GRANT USAGE ON SCHEMA live, stage TO :read; GRANT SELECT ON live.t, stage.t TO :read;
+         GRANT CREATE ON DATABASE :db TO :write",
+    );
+    let client = Config::new(&db).serve();
+    let cases = [
+        ("ALTER TABLE live.t RENAME TO u; INSERT INTO live.u VALUES (3)", true),
+        ("ALTER TABLE live.t RENAME id TO n; INSERT INTO live.t VALUES (3)", true),
+        (
+            "ALTER SCHEMA live RENAME TO old; ALTER SCHEMA stage RENAME TO live; DELETE FROM live.t",
+            false,
+        ),
+    ];
+    each(cases, |(script, dry_run)| {
+        let statements = Vec::from_iter(script.split("; ").map(|sql| json!({"sql": sql})));
+        let result =
+            client.call("migrate", json!({"statements": statements, "dry_run": dry_run})).ok();
+        assert!(result["diff"][0]["unseen"].is_string(), "{result}");
+    });
+}

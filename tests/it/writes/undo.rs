@@ -252,3 +252,26 @@ fn an_id_is_given_only_where_the_undo_can_be_exact() {
     let client = config.serve();
     undo(&client, &id_of(&client, "INSERT INTO t VALUES (7)")).ok();
 }
+
+#[test]
+fn moves_between_partitions_large_objects_and_a_detached_partition_get_no_wrong_undo() {
+    let db = Database::new(
+        "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE rest PARTITION OF t DEFAULT;
+         CREATE TABLE teens PARTITION OF t FOR VALUES FROM (10) TO (20); INSERT INTO t VALUES (11), (21);
+         CREATE TABLE docs (id int PRIMARY KEY, body oid); SET ROLE :write; SELECT lo_from_bytea(99999, 'old');
+         RESET ROLE; INSERT INTO docs VALUES (1, 99999)",
+    );
+    let client = Config::new(&db).serve();
+    undo(&client, &id_of(&client, "UPDATE t SET id = id + 2 * (id = 21)::int - 10")).ok();
+    let cases = [
+        ("UPDATE t SET id = id - 10", "each other's keys"),
+        ("UPDATE docs SET id = 2 RETURNING lo_put(body, 0, 'new')::text", "large object"),
+    ];
+    each(cases, |(sql, why)| {
+        let result = client.execute(sql).ok();
+        assert!(result["undo"].is_null() && result["note"].to_string().contains(why), "{result}");
+    });
+    let id = id_of(&client, "DELETE FROM t WHERE id = 11");
+    db.sql("ALTER TABLE t DETACH PARTITION teens");
+    undo(&client, &id).error_with("query_rejected", &["structure has changed"]);
+}

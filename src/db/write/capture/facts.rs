@@ -47,7 +47,8 @@ pub const FACTS: &str = concat!(
     "SELECT pg_relation_size(t, 'main'), current_setting('block_size')::int8,
       has_table_privilege(t, 'SELECT'), row_security_active(t), to_json(",
     policy_inputs_of_t!(),
-    "), EXISTS (SELECT FROM pg_class WHERE relrowsecurity AND oid = ANY (lineage)),
+    "), EXISTS (SELECT FROM pg_class WHERE oid = ANY (lineage)
+        AND (relrowsecurity OR NOT relispartition AND EXISTS (SELECT FROM pg_inherits WHERE inhrelid = t))),
       EXISTS (SELECT FROM pg_rewrite WHERE ev_class = t AND ev_enabled <> 'D'),
       (SELECT coalesce(json_agg(json_build_array(attname,
           (SELECT coalesce(nullif(typbasetype, 0), oid)::int8 FROM pg_type WHERE oid = atttypid),
@@ -81,8 +82,7 @@ pub struct Facts {
     /// Policies hide rows of it from the login that writes.
     pub is_filtered: bool,
     pub policy_inputs: Vec<u32>,
-    /// It or an ancestor has row security, for whichever login.
-    pub has_row_security: bool,
+    pub may_have_policies: bool,
     pub has_rule: bool,
     pub columns: Vec<Column>,
     /// The columns whose type has a fixed size.

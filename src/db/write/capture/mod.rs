@@ -64,6 +64,7 @@ pub struct Changed {
     pub is_plain: bool,
     /// By DDL, or by a trigger of a table tool's statement.
     pub has_changed_structure: bool,
+    pub has_edited_large_object: bool,
     pub clues: Clues,
 }
 
@@ -74,7 +75,7 @@ pub async fn capture(
     id: u32,
 ) -> Result<Vec<Captured>, Fault> {
     let noted = locator::noted(&changed.clues.noted);
-    let search = |table| Search::new(table, &noted, &changed.clues, id);
+    let search = |table| Search::new(table, &changed.tables, &noted, &changed.clues, id);
     let mut searches = Vec::from_iter(changed.tables.iter().map(search));
     let pid = writer.pid().to_string();
     let oids = Param::array(changed.tables.iter().map(|table| table.oid));
@@ -308,12 +309,12 @@ fn captured(searches: Vec<Search>, changed: &Changed, terms: Terms) -> Vec<Captu
         name: table.name_within(terms.tables),
         oid: table.oid,
         real_name: table.name.clone(),
-        root: table.lineage.iter().flatten().last().unwrap_or(&table.name).clone(),
+        root: table.root().clone(),
         is_only_updated: table.counts[1] == table.total(),
         has_rule: facts.as_ref().is_some_and(|it| it.has_rule),
         // A dry run may have switched it off.
-        has_row_security: has_changed_structure
-            || facts.as_ref().is_some_and(|it| it.has_row_security),
+        may_have_policies: has_changed_structure
+            || facts.as_ref().is_none_or(|it| it.may_have_policies),
         versions: versions.map(|it| Versions {
             authors: commands[..it.new.len()].iter().map(author).collect(),
             ..it

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::facts::{Clues, Facts, Reference};
 use crate::base::error::Result;
+use crate::base::names::TableName;
 use crate::db::rows::types::oid;
 use crate::db::sql::{Ident, Param, Sql};
 use crate::db::write::counters::IS_OURS;
@@ -62,10 +63,18 @@ pub struct Search<'t> {
     /// The writer's transaction id.
     writer: u32,
     method: Method,
+    /// It is a partition, and another one has lost rows, which an update may have moved here.
+    may_have_moved_rows: bool,
 }
 
 impl<'t> Search<'t> {
-    pub fn new(table: &'t Touched, noted: &'t [Noted], clues: &Clues, writer: u32) -> Self {
+    pub fn new(
+        table: &'t Touched,
+        all: &[Touched],
+        noted: &'t [Noted],
+        clues: &Clues,
+        writer: u32,
+    ) -> Self {
         let versions = match () {
             () if table.is_catalog() || table.kind != "table" => Err("it is no ordinary table"),
             // The writer would not see a row that is newer than its snapshot, and take it for deleted.
@@ -87,6 +96,10 @@ impl<'t> Search<'t> {
             noted,
             writer,
             method: Method::Open,
+            may_have_moved_rows: table.lineage.is_some()
+                && all.iter().any(|other| {
+                    other.oid != table.oid && other.counts[2] > 0 && other.root() == table.root()
+                }),
         }
     }
 
@@ -190,6 +203,12 @@ impl<'t> Search<'t> {
     pub fn candidates_query(&self) -> Result<Sql> {
         let mut sql = Sql::new("SELECT ctid, xmin");
         self.append_table(&mut sql)?;
+        // After the write has renamed a schema, the name can mean another table to the witness.
+        // The query then fails.
+        let TableName { schema, table } = self.table.name.clone();
+        let name = format!("{}.{}", Ident::new(schema)?.quoted(), Ident::new(table)?.quoted());
+        sql.text("1 / (").bind(Param::Text(name)).text("::regclass = ");
+        sql.number(self.table.oid.into()).text("::oid)::int4 = 1 AND ");
         if self.method == Method::Open {
             sql.text("(SELECT pg_relation_size(").number(self.table.oid.into());
             sql.text("::oid, 'main') <= ").number(SMALL_TABLE).text(") AND ");
@@ -337,7 +356,8 @@ impl<'t> Search<'t> {
         let successors = Vec::from_iter(rows.iter().map(successor));
         let versions = self.versions.as_mut().map_err(|reason| *reason)?;
         versions.old = rows.into_iter().map(row).collect();
-        versions.has_shifted_keys = versions.are_keys_shifted(&successors);
+        versions.has_shifted_keys =
+            versions.are_keys_shifted(&successors, self.may_have_moved_rows);
         Ok(())
     }
 
