@@ -188,8 +188,9 @@ fn other_spellings_mean_the_same() {
     ];
     for (file, from, to) in cases {
         let files = Files::new();
-        let clean = format!("{:?}", files.load());
-        assert_eq!(format!("{:?}", files.edit(file, from, to).load()), clean, "{to}");
+        let meaning = |config| format!("{:?}", Config { files: Default::default(), ..config });
+        let clean = meaning(files.load().unwrap());
+        assert_eq!(meaning(files.edit(file, from, to).load().unwrap()), clean, "{to}");
     }
 }
 

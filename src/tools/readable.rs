@@ -14,7 +14,7 @@ use crate::tools::readable_queries::{SHAPES, WITH_POLICIES, WITHOUT_POLICIES};
 #[derive(Default)]
 pub struct Readable {
     tables: Vec<Table>,
-    /// The tables that the login does not find with the name and the columns that the write saw.
+    /// The tables that the login does not find with the name, the parent and the columns that the write saw.
     reshaped: Vec<u32>,
     /// The login could not be asked, so nothing is shown.
     pub has_failed: bool,
@@ -22,7 +22,7 @@ pub struct Readable {
 
 struct Table {
     oid: u32,
-    /// The nearest table of its lineage that the caller may use.
+    /// The nearest table of its lineage that the caller may read.
     name: TableName,
     columns: Vec<String>,
     /// Where policies apply, the rows that they let through.
@@ -71,15 +71,16 @@ impl Readable {
             return readable;
         };
         let question = Sql::with(SHAPES, [Param::array(captured.iter().map(|table| table.oid))]);
-        let Ok(shapes) = reader.fetch::<(u32, TableName, Vec<String>)>(question).await else {
+        let Ok(shapes) = reader.fetch::<(u32, [TableName; 2], Vec<String>)>(question).await else {
             return Self::failed();
         };
         let shapes: HashMap<_, _> =
-            shapes.iter().map(|(oid, name, columns)| (*oid, (name, columns))).collect();
+            shapes.iter().map(|(oid, names, columns)| (*oid, (names, columns))).collect();
         let is_found = |table: &Captured| {
-            shapes.get(&table.oid).is_some_and(|&(name, columns)| {
+            shapes.get(&table.oid).is_some_and(|&([name, root], columns)| {
                 let has_columns = |it: &Versions| it.columns.iter().map(|it| &it.name).eq(columns);
-                *name == table.real_name && table.versions.iter().all(has_columns)
+                (name, root) == (&table.real_name, &table.root)
+                    && table.versions.iter().all(has_columns)
             })
         };
         let reshaped =
@@ -108,8 +109,7 @@ impl Readable {
     }
 
     async fn of(context: &Context<'_>, mut wanted: Vec<Wanted<'_>>) -> Self {
-        // A table that inherits can be read through its parent.
-        wanted.retain(|(it, _)| may_use(context, &it.name) || it.may_have_policies);
+        wanted.retain(|(it, _)| may_use(context, &it.name));
         match reader(context).filter(|_| !wanted.is_empty()) {
             Some(reader) => Self::ask(context, &reader, &wanted).await.unwrap_or(Self::failed()),
             None => Self::default(),
@@ -121,9 +121,10 @@ impl Readable {
         reader: &Target<'_>,
         wanted: &[Wanted<'_>],
     ) -> Result<Self> {
+        // A table that inherits may have several parents, so all of them are asked about.
         let asked = wanted
             .iter()
-            .map(|(it, _)| if may_use(context, &it.name) { &it.name } else { &it.real_name });
+            .map(|(it, _)| if it.root == it.real_name { &it.real_name } else { &it.name });
         let real = wanted.iter().map(|(it, _)| &it.real_name);
         let names = [
             Param::array(asked.clone().map(|it| &it.schema)),
@@ -143,8 +144,11 @@ impl Readable {
             let has_seen = Arc::ptr_eq(reader.pool, context.target.pool)
                 && table.root == table.real_name
                 && lineage.len() == 1;
-            let usable =
-                Vec::from_iter(lineage.into_iter().filter(|(name, _)| may_use(context, name)));
+            let usable = Vec::from_iter(
+                lineage
+                    .into_iter()
+                    .filter(|(name, columns)| may_use(context, name) && !columns.is_empty()),
+            );
             let Some((name, _)) = usable.first().cloned() else { continue };
             let columns = usable.into_iter().flat_map(|(_, columns)| columns).collect();
             let awaits_commit = reads_more && !has_seen;

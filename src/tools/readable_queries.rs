@@ -27,7 +27,7 @@ macro_rules! readable {
 pub const WITHOUT_POLICIES: &str = readable!("oid || (ARRAY(SELECT relid::oid FROM pg_partition_ancestors(oid)))[2:]"; "NULL, false");
 
 /// Also gives, if policies apply to the login, a query that tells which of some rows they let through. To
-/// be safe, a table has the policies of all its ancestors.
+/// be safe, a table has the policies of all its ancestors that the login may read.
 ///
 /// A changed row cannot be read back: its old version is gone after the commit, and a dry run has no new
 /// one. So the policies are applied to the values. The last column says whether they read
@@ -45,14 +45,15 @@ pub const WITH_POLICIES: &str = readable!("ARRAY(WITH RECURSIVE above (oid) AS (
               WHERE polrelid = t AND polcmd IN ('r', '*') AND EXISTS (
                 SELECT FROM unnest(polroles) role WHERE CASE role WHEN 0 THEN true ELSE pg_has_role(role, 'USAGE') END))),
             ' AND ')
-        FROM unnest(lineage) t WHERE row_security_active(t)),
+        FROM unnest(lineage) t WHERE row_security_active(t) AND has_any_column_privilege(t, 'SELECT')),
       EXISTS (SELECT FROM unnest(lineage) t WHERE row_security_active(t) AND cardinality(",
     policy_inputs_of_t!(),
     ") > 0)");
 
-/// The name and the columns of each of the tables `$1` that exists.
-pub const SHAPES: &str =
-    "SELECT oid::int8, to_json((pg_identify_object_as_address(1259, oid, 0)).object_names),
+/// For each of the tables `$1` that exists: its name and its topmost parent's, and its columns.
+pub const SHAPES: &str = "SELECT oid::int8,
+      json_build_array((pg_identify_object_as_address(1259, oid, 0)).object_names,
+        (pg_identify_object_as_address(1259, coalesce(pg_partition_root(oid), oid), 0)).object_names),
       to_json(ARRAY(SELECT attname FROM pg_attribute
         WHERE attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum))
     FROM pg_class WHERE oid = ANY ($1::oid[])";

@@ -8,7 +8,7 @@ use crate::base::names::TableName;
 
 /// What a write did to one table.
 pub struct Captured {
-    /// As the caller may see it: a partition can stand under its parent's name.
+    /// As the caller may see it: a partition or child can stand under its parent's name.
     pub name: TableName,
     pub oid: u32,
     pub real_name: TableName,
@@ -111,6 +111,22 @@ impl Versions {
             }
         };
         !self.key.is_empty() && self.old.iter().zip(successors).any(is_shifted)
+    }
+
+    /// Whether a value of these unique `columns` has passed from one row to another.
+    pub(super) fn is_handed_over(&self, columns: &[usize], successors: &[Option<usize>]) -> bool {
+        let value = |row: &Row, columns: &[usize]| -> Option<Vec<Cell>> {
+            columns.iter().map(|&at| row[at].clone()).collect()
+        };
+        let holders = self.new.iter().enumerate();
+        let holders: HashMap<_, _> =
+            holders.filter_map(|(at, row)| Some((value(row, columns)?, at))).collect();
+        self.old.iter().zip(successors).any(|(row, successor)| {
+            value(row, columns).and_then(|it| holders.get(&it)).is_some_and(|&holder| {
+                let has_same_key = value(row, &self.key) == value(&self.new[holder], &self.key);
+                *successor != Some(holder) && (self.key.is_empty() || !has_same_key)
+            })
+        })
     }
 
     /// Pairs old and new rows by their key. Without a key the whole row serves as one, so a changed row

@@ -247,7 +247,9 @@ fn a_table_is_shown_through_the_ancestors_that_the_caller_may_use_and_under_thei
     let rows = json!([{"op": "delete", "before": {"id": 1}}]);
     let shown = |table| json!({"schema": "public", "table": table, "rows": rows, "more": 1});
     assert_eq!(deleted(json!(["public.events"]), "events"), shown("events"));
-    assert_eq!(deleted(json!(["public.events", "public.recent"]), "events"), shown("recent"));
+    assert_eq!(deleted(json!(["public.events", "public.recent"]), "events"), shown("events"));
+    db.sql("GRANT SELECT (id) ON recent TO :read; REVOKE ALL ON events FROM :read");
+    assert_eq!(deleted(json!(["public.recent"]), "recent")["rows"][1]["before"], json!({"id": 2}));
     assert_eq!(deleted(json!(["public.few"]), "few")["rows"][0]["before"], json!({"id": 1}));
 }
 
@@ -262,6 +264,10 @@ fn a_table_whose_name_a_migration_has_moved_is_unseen() {
     let client = Config::new(&db).serve();
     let cases = [
         ("ALTER TABLE live.t RENAME TO u; INSERT INTO live.u VALUES (3)", true),
+        (
+            "CREATE TABLE p (id int) PARTITION BY LIST (id); ALTER TABLE p ATTACH PARTITION live.t DEFAULT; INSERT INTO p VALUES (3)",
+            true,
+        ),
         ("ALTER TABLE live.t RENAME id TO n; INSERT INTO live.t VALUES (3)", true),
         (
             "ALTER SCHEMA live RENAME TO old; ALTER SCHEMA stage RENAME TO live; DELETE FROM live.t",

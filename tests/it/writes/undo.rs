@@ -259,12 +259,24 @@ fn moves_between_partitions_large_objects_and_a_detached_partition_get_no_wrong_
         "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE rest PARTITION OF t DEFAULT;
          CREATE TABLE teens PARTITION OF t FOR VALUES FROM (10) TO (20); INSERT INTO t VALUES (11), (21);
          CREATE TABLE docs (id int PRIMARY KEY, body oid); SET ROLE :write; SELECT lo_from_bytea(99999, 'old');
-         RESET ROLE; INSERT INTO docs VALUES (1, 99999)",
+         RESET ROLE; INSERT INTO docs VALUES (1, 99999);
+         CREATE TABLE rooms (id int PRIMARY KEY, number int UNIQUE); CREATE TABLE stays (room int REFERENCES rooms (number));
+         INSERT INTO rooms VALUES (1, 2), (2, 3)",
     );
     let client = Config::new(&db).serve();
     undo(&client, &id_of(&client, "UPDATE t SET id = id + 2 * (id = 21)::int - 10")).ok();
+    undo(&client, &id_of(&client, "UPDATE rooms SET number = number * id")).ok();
+    let strict = Config::new(&db).set("undo.required", true).serve();
+    strict
+        .execute("SELECT lo_put(99999, 0, 'x')::text")
+        .error_with("query_rejected", &["large object"]);
     let cases = [
         ("UPDATE t SET id = id - 10", "each other's keys"),
+        (
+            "DO $$ BEGIN UPDATE t SET id = 2 WHERE id = 11; INSERT INTO t VALUES (11); END $$",
+            "each other's keys",
+        ),
+        ("UPDATE rooms SET number = number - 1", "each other's keys"),
         ("UPDATE docs SET id = 2 RETURNING lo_put(body, 0, 'new')::text", "large object"),
     ];
     each(cases, |(sql, why)| {

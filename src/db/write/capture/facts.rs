@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use crate::base::names::TableName;
 use crate::db::write::locator::key_of_t;
 use crate::db::write::versions::Column;
 
@@ -42,7 +43,9 @@ macro_rules! policy_inputs_of_t {
 
 pub(crate) use policy_inputs_of_t;
 
-/// A row of [`Facts`] for each of the tables `$1`, in their order. `$2` is the writer's pid.
+/// A row of [`Facts`] for each of the tables `$1`, in their order. `$2` is the writer's pid. `$3` says
+/// whether the caller is narrowed to some tables. Only a table that is referred to has a key's triggers for
+/// deletes, and those lead to the key by index.
 pub const FACTS: &str = concat!(
     "SELECT pg_relation_size(t, 'main'), current_setting('block_size')::int8,
       has_table_privilege(t, 'SELECT'), row_security_active(t), to_json(",
@@ -62,6 +65,13 @@ pub const FACTS: &str = concat!(
             (pg_identify_object_as_address(1259, confrelid, other)).object_names[3]]
           FROM unnest(conkey, confkey) pairs (own, other)))
         FROM pg_constraint WHERE conrelid = ANY (lineage) AND contype = 'f')),
+      to_json(ARRAY(SELECT (SELECT to_json(ARRAY(
+            SELECT (pg_identify_object_as_address(1259, t, unnest(confkey))).object_names[3]))
+          FROM pg_constraint WHERE oid = tgconstraint AND contype = 'f')
+        FROM pg_trigger WHERE tgrelid = t AND tgconstrrelid <> 0 AND tgisinternal AND tgtype = 9)),
+      CASE WHEN $3 THEN to_json(ARRAY(WITH RECURSIVE above (oid) AS (SELECT t
+          UNION SELECT unnest(ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = above.oid)) FROM above)
+        SELECT to_json((pg_identify_object_as_address(1259, oid, 0)).object_names) FROM above)) ELSE '[]' END,
       (SELECT json_build_array(count(*) > 0, count(*) FILTER (WHERE is_instead) > 0)
         FROM pg_lock_status(), LATERAL (
           SELECT tgtype & 64 > 0 FROM pg_trigger
@@ -89,6 +99,10 @@ pub struct Facts {
     pub short_columns: Vec<String>,
     pub key: Option<Vec<String>>,
     pub references: Vec<Reference>,
+    /// The columns that each foreign key to it refers to.
+    pub referred_to: Vec<Vec<String>>,
+    /// Upwards, also by inheritance. It is known only for a caller that is narrowed to some tables.
+    pub ancestors: Vec<TableName>,
     /// Whether the write has met a trigger or rule, and whether one could take its statement's place.
     pub triggers: (bool, bool),
 }

@@ -79,7 +79,8 @@ pub async fn capture(
     let mut searches = Vec::from_iter(changed.tables.iter().map(search));
     let pid = writer.pid().to_string();
     let oids = Param::array(changed.tables.iter().map(|table| table.oid));
-    let mut facts = Some(Sql::with(FACTS, [oids, pid.as_str().into()]));
+    let is_narrowed = Param::Text(writer.terms.tables.is_some().to_string());
+    let mut facts = Some(Sql::with(FACTS, [oids, pid.as_str().into(), is_narrowed]));
     let mut open = Vec::from_iter(&mut searches);
     // The witness would not know of a table or a column that the write has made.
     if changed.has_changed_structure {
@@ -212,7 +213,8 @@ async fn ask_writer_for_facts(
 fn learn(searches: &mut [&mut Search], answer: Vec<Option<Vec<Facts>>>) {
     let (mut facts, mut cells) = (answer.into_iter().flatten().flatten(), MOST_CELLS);
     for search in searches {
-        let facts = facts.next();
+        let mut facts = facts.next();
+        search.ancestors.extend(facts.iter_mut().flat_map(|it| it.ancestors.drain(..)));
         judge(search, |search| search.learn(facts.ok_or(NOT_READ)?, &mut cells));
     }
 }
@@ -305,8 +307,11 @@ fn captured(searches: Vec<Search>, changed: &Changed, terms: Terms) -> Vec<Captu
         (true, true) if Some(*command) != first => Author::Trigger,
         _ => Author::Statement,
     };
-    let captured = |Search { table, versions, commands, facts, .. }| Captured {
-        name: table.name_within(terms.tables),
+    let captured = |Search { table, versions, commands, facts, ancestors, .. }| Captured {
+        name: ancestors
+            .into_iter()
+            .find(|name| terms.tables.is_some_and(|visible| visible.contains(name)))
+            .unwrap_or_else(|| table.name_within(terms.tables)),
         oid: table.oid,
         real_name: table.name.clone(),
         root: table.root().clone(),

@@ -53,6 +53,8 @@ pub struct Search<'t> {
     /// The number, within the transaction, of the command that wrote each new row and then each old one.
     pub commands: Vec<u32>,
     pub facts: Option<Facts>,
+    /// From the facts, and kept even where the table is given up.
+    pub ancestors: Vec<TableName>,
     /// The rows that may be old versions.
     candidates: Vec<Candidate>,
     /// From the place of an old version to that of its newest.
@@ -63,7 +65,7 @@ pub struct Search<'t> {
     /// The writer's transaction id.
     writer: u32,
     method: Method,
-    /// It is a partition, and another one has lost rows, which an update may have moved here.
+    /// It is a partition, and another one has lost or gained rows, which an update may have moved.
     may_have_moved_rows: bool,
 }
 
@@ -90,6 +92,7 @@ impl<'t> Search<'t> {
             versions,
             commands,
             facts: None,
+            ancestors: Vec::new(),
             candidates,
             successors,
             new_places,
@@ -98,7 +101,9 @@ impl<'t> Search<'t> {
             method: Method::Open,
             may_have_moved_rows: table.lineage.is_some()
                 && all.iter().any(|other| {
-                    other.oid != table.oid && other.counts[2] > 0 && other.root() == table.root()
+                    other.oid != table.oid
+                        && other.counts[0] + other.counts[2] > 0
+                        && other.root() == table.root()
                 }),
         }
     }
@@ -356,8 +361,14 @@ impl<'t> Search<'t> {
         let successors = Vec::from_iter(rows.iter().map(successor));
         let versions = self.versions.as_mut().map_err(|reason| *reason)?;
         versions.old = rows.into_iter().map(row).collect();
-        versions.has_shifted_keys =
-            versions.are_keys_shifted(&successors, self.may_have_moved_rows);
+        let position = |name: &String| versions.columns.iter().position(|it| it.name == *name);
+        let mut referred_to = self.facts.iter().flat_map(|it| &it.referred_to);
+        versions.has_shifted_keys = versions
+            .are_keys_shifted(&successors, self.may_have_moved_rows)
+            || referred_to.any(|key| {
+                versions
+                    .is_handed_over(&Vec::from_iter(key.iter().filter_map(position)), &successors)
+            });
         Ok(())
     }
 
