@@ -31,6 +31,21 @@ struct Table {
     awaits_commit: bool,
 }
 
+impl Table {
+    /// Old rows come from a second connection of the login that writes. So that login may read all of a table
+    /// that has some and no policies, and need not be asked.
+    fn whole(table: &Captured) -> Option<Self> {
+        let versions = table.versions.as_ref().ok().filter(|it| !it.old.is_empty())?;
+        (!table.may_have_policies && table.name == table.real_name).then(|| Self {
+            oid: table.oid,
+            name: table.name.clone(),
+            columns: versions.columns.iter().map(|column| column.name.clone()).collect(),
+            rows: None,
+            awaits_commit: false,
+        })
+    }
+}
+
 /// The rows of a table that are to be shown: those that the database has as it is now, and those that
 /// it has at another time.
 type Wanted<'a> = (&'a Captured, [&'a [Row]; 2]);
@@ -110,9 +125,11 @@ impl Readable {
 
     async fn of(context: &Context<'_>, mut wanted: Vec<Wanted<'_>>) -> Self {
         wanted.retain(|(it, _)| may_use(context, &it.name));
-        match reader(context).filter(|_| !wanted.is_empty()) {
-            Some(reader) => Self::ask(context, &reader, &wanted).await.unwrap_or(Self::failed()),
-            None => Self::default(),
+        let Some(reader) = reader(context) else { return Self::default() };
+        let is_one_login = Arc::ptr_eq(reader.pool, context.target.pool);
+        match wanted.iter().map(|(it, _)| Table::whole(it).filter(|_| is_one_login)).collect() {
+            Some(tables) => Self { tables, ..Self::default() },
+            None => Self::ask(context, &reader, &wanted).await.unwrap_or(Self::failed()),
         }
     }
 
