@@ -12,8 +12,12 @@ const LEAST_SPARES: usize = 2;
 const REMEMBERED_FOR: Duration = Duration::from_secs(60);
 const MOST_TABLES: usize = 8;
 
-/// A query of our own, with values to plan it for.
-pub(in crate::db) type Exercise = (&'static str, &'static [Option<&'static str>]);
+/// A query of our own, which makes a spare load what it uses.
+pub(in crate::db) enum Exercise {
+    /// With values to plan it for. Running it would take longer in a larger database.
+    Plan(&'static str, &'static [Option<&'static str>]),
+    Run(&'static str),
+}
 
 #[derive(Default)]
 pub(in crate::db) struct Demand {

@@ -67,7 +67,12 @@ pub(super) async fn warm(
         if !tables.is_empty() {
             ask(outbox, OPEN_TABLES, &[Some(&oid_array(&tables))]);
         }
-        exercises.iter().for_each(|(sql, params)| plan(outbox, sql, params));
+        for exercise in exercises {
+            match exercise {
+                Exercise::Plan(sql, params) => plan(outbox, sql, params),
+                Exercise::Run(sql) => ask(outbox, sql, &[]),
+            }
+        }
     }
     outbox.sync();
     send(outbox, "ROLLBACK");

@@ -23,13 +23,13 @@ use crate::db::sql::Origin;
 /// A new backend takes longer to plan these for the first time than a small write takes, since it has to
 /// load what they use from the catalogs. So spares plan them ahead. The first three serve every write.
 const EXERCISES: [Exercise; 7] = [
-    (sequences::SETTABLE, &[None]),
-    (BASELINE, &[Some("false"), Some("0")]),
-    (COUNT, &[]),
-    (locator::WRITTEN, &[Some("0")]),
-    (CLUES, &[]),
-    (opening::IDENTITY, &[]),
-    (SAMPLE_SEARCH, &[]),
+    Exercise::Plan(sequences::SETTABLE, &[None]),
+    Exercise::Plan(BASELINE, &[Some("false"), Some("0")]),
+    Exercise::Plan(COUNT, &[]),
+    Exercise::Plan(locator::WRITTEN, &[Some("0")]),
+    Exercise::Run(CLUES),
+    Exercise::Run(SAMPLE_SEARCH),
+    Exercise::Run(opening::IDENTITY),
 ];
 
 /// Each turn of the loop is one attempt, in a transaction of its own.

@@ -49,7 +49,7 @@ pub enum Author {
     Either,
 }
 
-#[derive(Deserialize, PartialEq)]
+#[derive(Clone, Deserialize, PartialEq)]
 pub struct Column {
     pub name: String,
     /// Under any domain.

@@ -44,21 +44,21 @@ macro_rules! policy_inputs_of_t {
 pub(crate) use policy_inputs_of_t;
 
 /// A row of [`Facts`] for each of the tables `$1`, in their order. `$2` is the writer's pid. `$3` says
-/// whether the caller is narrowed to some tables. Only a table that is referred to has a key's triggers for
-/// deletes, and those lead to the key by index.
+/// whether the caller is narrowed to some tables.
+///
+/// No index leads from a table to the foreign keys that refer to it, but their triggers for deletes do.
+/// Planning takes most of the time, and Postgres would plan a correlated `EXISTS` twice.
 pub const FACTS: &str = concat!(
     "SELECT pg_relation_size(t, 'main'), current_setting('block_size')::int8,
       has_table_privilege(t, 'SELECT'), row_security_active(t), to_json(",
     policy_inputs_of_t!(),
     "), EXISTS (SELECT FROM pg_class WHERE oid = ANY (lineage)
-        AND (relrowsecurity OR NOT relispartition AND EXISTS (SELECT FROM pg_inherits WHERE inhrelid = t))),
-      EXISTS (SELECT FROM pg_rewrite WHERE ev_class = t AND ev_enabled <> 'D'),
-      (SELECT coalesce(json_agg(json_build_array(attname,
+        AND (relrowsecurity OR NOT relispartition AND (SELECT true FROM pg_inherits WHERE inhrelid = t LIMIT 1))),
+      (SELECT true FROM pg_rewrite WHERE ev_class = t AND ev_enabled <> 'D' LIMIT 1) IS TRUE,
+      to_json(ARRAY(SELECT json_build_array(json_build_array(attname,
           (SELECT coalesce(nullif(typbasetype, 0), oid)::int8 FROM pg_type WHERE oid = atttypid),
-          atttypmod, attgenerated <> '', attidentity = 'a')
-          ORDER BY attnum), '[]')
-        FROM pg_attribute WHERE attrelid = t AND attnum > 0 AND NOT attisdropped),
-      to_json(ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = t AND attnum > 0 AND attlen > 0)),",
+          atttypmod, attgenerated <> '', attidentity = 'a'), attlen > 0)
+        FROM pg_attribute WHERE attrelid = t AND attnum > 0 AND NOT attisdropped ORDER BY attnum)),",
     key_of_t!(),
     ", to_json(ARRAY(SELECT json_build_array(confrelid::int8, ARRAY(
           SELECT ARRAY[(pg_identify_object_as_address(1259, conrelid, own)).object_names[3],
@@ -94,9 +94,8 @@ pub struct Facts {
     pub policy_inputs: Vec<u32>,
     pub may_have_policies: bool,
     pub has_rule: bool,
-    pub columns: Vec<Column>,
-    /// The columns whose type has a fixed size.
-    pub short_columns: Vec<String>,
+    /// Each with whether its type has a fixed size.
+    pub columns: Vec<(Column, bool)>,
     pub key: Option<Vec<String>>,
     pub references: Vec<Reference>,
     /// The columns that each foreign key to it refers to.

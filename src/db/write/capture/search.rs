@@ -23,11 +23,11 @@ const LAST_PAGES: u64 = 64;
 const LONGEST_VALUE: [u64; 2] = [1 << 20, 200];
 
 /// Uses the functions and operators that the writer's queries do, on a table that every database has.
-pub const SAMPLE_SEARCH: &str =
-    "SELECT cmin, num_nulls(oid), currtid2(amname, ctid), timezone('UTC', timestamptz 'epoch'),
+/// It finds no row.
+pub const SAMPLE_SEARCH: &str = "SELECT cmin, num_nulls(oid), currtid2(amname, ctid),
       '=' || left(encode(sha256(textsend(amname)), 'hex'), octet_length(amname::text)),
       pg_xact_status((age(xmin)::int8 - xmin::text::int8)::bit(32)::int4::text::xid8)
-    FROM pg_am WHERE ctid = ANY (ARRAY(SELECT unnest('{}'::tid[]) EXCEPT SELECT ctid))";
+    FROM pg_am WHERE ctid = ANY (ARRAY(SELECT unnest('{}'::tid[]) EXCEPT SELECT '(0,0)'))";
 
 pub const NOT_READ: &str = "it is locked, or its rows are too large or too slow to read";
 const MORE_THAN_COUNTED: &str = "more rows were found than were counted";
@@ -109,7 +109,7 @@ impl<'t> Search<'t> {
     }
 
     /// Chooses the method, and takes the table's share of the `cells`.
-    pub fn learn(&mut self, mut facts: Facts, cells: &mut u64) -> Verdict {
+    pub fn learn(&mut self, facts: Facts, cells: &mut u64) -> Verdict {
         if !facts.is_readable {
             return Err("the login that writes may not read all of it");
         }
@@ -117,7 +117,7 @@ impl<'t> Search<'t> {
             (self.new_rows() + self.old_rows()).saturating_mul(facts.columns.len() as u64 + 2);
         *cells = cells.checked_sub(needed).ok_or("too many of its values have changed")?;
         let versions = self.versions.as_mut().map_err(|reason| *reason)?;
-        versions.columns = std::mem::take(&mut facts.columns);
+        versions.columns = facts.columns.iter().map(|(column, _)| column.clone()).collect();
         let position = |name: &String| versions.columns.iter().position(|it| it.name == *name);
         versions.key = facts.key.iter().flatten().filter_map(position).collect();
         versions.references = facts.references.iter().map(|key| key.parent).collect();
@@ -376,10 +376,10 @@ impl<'t> Search<'t> {
     /// read into memory.
     fn rows_query(&self) -> Result<Sql> {
         let mut sql = Sql::new("SELECT ctid, xmin, cmin");
-        for column in self.versions.iter().flat_map(|it| &it.columns) {
+        for (column, is_short) in self.facts.iter().flat_map(|it| &it.columns) {
             let name = Ident::new(column.name.clone())?;
             sql.text(", CASE WHEN num_nulls(changed.").ident(&name).text(") = 0 THEN ");
-            if self.facts.as_ref().is_some_and(|it| it.short_columns.contains(&column.name)) {
+            if *is_short {
                 sql.text("concat('=', changed.").ident(&name).text(") END");
                 continue;
             }
