@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use crate::harness::Folder;
 use crate::report::Unit::{Bytes, Count};
 use crate::report::{Report, grouped};
 use crate::stage::Stage;
@@ -42,7 +43,10 @@ pub fn run(stage: &Stage) -> Report {
     ];
     assert_eq!(mix.iter().map(|call| call.0).sum::<u32>() + 1, MIX);
 
-    let mut server = stage.serve(&database.write, "-write -write-rows 5");
+    // Undo records in memory would grow up to their 32 MB, and hide a leak.
+    let folder = Folder::new();
+    let flags = format!("-write -write-rows 5 -undo {}", folder.path().display());
+    let mut server = stage.serve(&database.write, &flags);
     let [early, late] = [CALLS / 10, CALLS - CALLS / 10].map(|calls| {
         for _ in 0..calls / MIX {
             server.call_and_cancel("query_sql", &sql("SELECT pg_sleep(20)"));
