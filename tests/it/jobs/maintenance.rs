@@ -47,7 +47,8 @@ fn each_action_works_on_plain_and_partitioned_tables_also_through_a_pooler() {
 #[test]
 fn a_build_that_fails_or_is_refused_leaves_nothing() {
     let db = Database::new(&format!(
-        "CREATE TABLE theirs (); {TABLES} CREATE INDEX there ON p1 (id);
+        "CREATE TABLE theirs (); REVOKE ALL ON theirs FROM :write; GRANT SELECT ON theirs TO :write;
+         {TABLES} CREATE INDEX there ON p1 (id);
          CREATE FUNCTION own(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN 1; END';
          CREATE OPERATOR ! (RIGHTARG = int, FUNCTION = own); CREATE DOMAIN checked AS int CHECK (own(VALUE) = 1);
          CREATE INDEX by_own ON p3 (own(n))"
