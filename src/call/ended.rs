@@ -13,7 +13,7 @@ use crate::call::commit::{Filing, commit};
 use crate::call::request::Request;
 use crate::call::trial::{Step, Trial};
 use crate::config::Undo;
-use crate::db::{Captured, Effect, Returned, Settled, Sql};
+use crate::db::{Captured, Effect, Returned, Settled, Sql, Target};
 use crate::tools::diff::{self, TableDiff};
 use crate::tools::history::undoing;
 use crate::tools::readable::Readable;
@@ -93,6 +93,9 @@ pub async fn end(
             false => Ok(settled.end().await),
         }
     };
+    // An undo runs on the login of the write that it takes back, which may read more than the caller.
+    let context =
+        &Context { target: Target { pool: step.target.pool, ..context.target }, ..*context };
     let (returned, mut readable) =
         with_readable(context, shown, has_changed_structure, Box::pin(ending)).await?;
     if aim.commits() {

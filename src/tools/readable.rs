@@ -58,8 +58,17 @@ impl Readable {
         Self { has_failed: true, ..Self::default() }
     }
 
-    /// Before the end of the write that has changed these rows.
+    /// Before the end of the write that has changed these rows. Here and after it, the `context` has to
+    /// have the pool that the write ran on.
     pub async fn of_write(context: &Context<'_>, captured: &[Captured]) -> Self {
+        let is_one_login =
+            reader(context).is_some_and(|it| Arc::ptr_eq(it.pool, context.target.pool));
+        let whole = |table: &Captured| {
+            Table::whole(table).filter(|_| is_one_login && may_use(context, &table.name))
+        };
+        if let Some(tables) = captured.iter().map(whole).collect() {
+            return Self { tables, ..Self::default() };
+        }
         let wanted = captured.iter().map(|table| {
             (table, table.versions.as_ref().map_or([&[][..]; 2], |it| [&it.old, &it.new]))
         });
@@ -124,12 +133,11 @@ impl Readable {
     }
 
     async fn of(context: &Context<'_>, mut wanted: Vec<Wanted<'_>>) -> Self {
-        wanted.retain(|(it, _)| may_use(context, &it.name));
-        let Some(reader) = reader(context) else { return Self::default() };
-        let is_one_login = Arc::ptr_eq(reader.pool, context.target.pool);
-        match wanted.iter().map(|(it, _)| Table::whole(it).filter(|_| is_one_login)).collect() {
-            Some(tables) => Self { tables, ..Self::default() },
-            None => Self::ask(context, &reader, &wanted).await.unwrap_or(Self::failed()),
+        // Of a table that could not be captured, it may not be known whose child it is.
+        wanted.retain(|(it, _)| may_use(context, &it.name) || it.versions.is_err());
+        match reader(context).filter(|_| !wanted.is_empty()) {
+            Some(reader) => Self::ask(context, &reader, &wanted).await.unwrap_or(Self::failed()),
+            None => Self::default(),
         }
     }
 

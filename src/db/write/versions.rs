@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::Deserialize;
 
 use crate::base::names::TableName;
+use crate::db::rows::types::oid;
 
 /// What a write did to one table.
 pub struct Captured {
@@ -92,6 +93,22 @@ impl Versions {
         self.old.iter().chain(&self.new).flatten()
     }
 
+    /// A row's values in these columns, in a form that is the same wherever a unique index would find them
+    /// equal: `1.0` and `1.00`, or `Sam` and `sam` in a type of an extension's, such as `citext`.
+    fn as_key(&self, row: &Row, columns: &[usize]) -> Option<Vec<String>> {
+        let fold = |&at: &usize| {
+            let text = row[at].as_ref()?.start();
+            Some(match self.columns[at].type_oid {
+                oid::NUMERIC if text.contains('.') => {
+                    text.trim_end_matches('0').trim_end_matches('.').into()
+                }
+                oid::FIRST_USER_OID.. => text.to_lowercase(),
+                _ => text.into(),
+            })
+        };
+        columns.iter().map(fold).collect()
+    }
+
     /// Whether an updated row has given up its key to another, or taken over another's. `successors` has
     /// for each old row the position of the new one that it became. A row that has moved between
     /// partitions leaves no such trace, so where some `may_have_moved`, no key may have gone and come back.
@@ -100,7 +117,7 @@ impl Versions {
         successors: &[Option<usize>],
         may_have_moved: bool,
     ) -> bool {
-        let key = |row: &Row| Vec::from_iter(self.key.iter().map(|&at| row[at].clone()));
+        let key = |row: &Row| self.as_key(row, &self.key);
         let [old, new] =
             [&self.old, &self.new].map(|rows| HashSet::<_>::from_iter(rows.iter().map(key)));
         let is_shifted = |(row, successor): (&Row, &Option<usize>)| {
@@ -115,9 +132,7 @@ impl Versions {
 
     /// Whether a value of these unique `columns` has passed from one row to another.
     pub(super) fn is_handed_over(&self, columns: &[usize], successors: &[Option<usize>]) -> bool {
-        let value = |row: &Row, columns: &[usize]| -> Option<Vec<Cell>> {
-            columns.iter().map(|&at| row[at].clone()).collect()
-        };
+        let value = |row: &Row, columns: &[usize]| self.as_key(row, columns);
         let holders = self.new.iter().enumerate();
         let holders: HashMap<_, _> =
             holders.filter_map(|(at, row)| Some((value(row, columns)?, at))).collect();

@@ -248,6 +248,12 @@ fn a_table_is_shown_through_the_ancestors_that_the_caller_may_use_and_under_thei
     let shown = |table| json!({"schema": "public", "table": table, "rows": rows, "more": 1});
     assert_eq!(deleted(json!(["public.events"]), "events"), shown("events"));
     assert_eq!(deleted(json!(["public.events", "public.recent"]), "events"), shown("events"));
+    db.sql(
+        "CREATE TABLE log (n int); CREATE FUNCTION lock() RETURNS trigger LANGUAGE plpgsql AS
+           'BEGIN LOCK log; INSERT INTO log VALUES (1); RETURN NULL; END';
+         CREATE TRIGGER lock AFTER DELETE ON events EXECUTE FUNCTION lock()",
+    );
+    assert!(deleted(json!(["public.events"]), "events")["unseen"].is_string());
     db.sql("GRANT SELECT (id) ON recent TO :read; REVOKE ALL ON events FROM :read");
     assert_eq!(deleted(json!(["public.recent"]), "recent")["rows"][1]["before"], json!({"id": 2}));
     assert_eq!(deleted(json!(["public.few"]), "few")["rows"][0]["before"], json!({"id": 1}));

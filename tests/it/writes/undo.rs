@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::catalog::{entry, publish, with};
 use crate::harness::{Client, Config, Database, Outcome, each};
 
 const SHOP: &str = r#"
@@ -260,7 +261,7 @@ fn moves_between_partitions_large_objects_and_a_detached_partition_get_no_wrong_
          CREATE TABLE teens PARTITION OF t FOR VALUES FROM (10) TO (20); INSERT INTO t VALUES (11), (21);
          CREATE TABLE docs (id int PRIMARY KEY, body oid); SET ROLE :write; SELECT lo_from_bytea(99999, 'old');
          RESET ROLE; INSERT INTO docs VALUES (1, 99999);
-         CREATE TABLE rooms (id int PRIMARY KEY, number int UNIQUE); CREATE TABLE stays (room int REFERENCES rooms (number));
+         CREATE TABLE rooms (id int PRIMARY KEY, number numeric UNIQUE); CREATE TABLE stays (room numeric REFERENCES rooms (number));
          INSERT INTO rooms VALUES (1, 2), (2, 3)",
     );
     let client = Config::new(&db).serve();
@@ -276,7 +277,7 @@ fn moves_between_partitions_large_objects_and_a_detached_partition_get_no_wrong_
             "DO $$ BEGIN UPDATE t SET id = 2 WHERE id = 11; INSERT INTO t VALUES (11); END $$",
             "each other's keys",
         ),
-        ("UPDATE rooms SET number = number - 1", "each other's keys"),
+        ("UPDATE rooms SET number = number - 1.0", "each other's keys"),
         ("UPDATE docs SET id = 2 RETURNING lo_put(body, 0, 'new')::text", "large object"),
     ];
     each(cases, |(sql, why)| {
@@ -286,4 +287,21 @@ fn moves_between_partitions_large_objects_and_a_detached_partition_get_no_wrong_
     let id = id_of(&client, "DELETE FROM t WHERE id = 11");
     db.sql("ALTER TABLE t DETACH PARTITION teens");
     undo(&client, &id).error_with("query_rejected", &["structure has changed"]);
+}
+
+#[test]
+fn an_undo_on_a_stronger_login_shows_no_more_than_the_reader_may_see() {
+    let db = Database::new(
+        "CREATE TABLE staff (id int PRIMARY KEY, salary int); INSERT INTO staff VALUES (1, 5000);
+         REVOKE ALL ON staff FROM :read; GRANT SELECT (id) ON staff TO :read",
+    );
+    let logins = [("read", &db.read), ("write", &db.read), ("payroll", &db.write)];
+    let raise = with(entry("write", &[]), "login", json!("payroll"));
+    let tools = [("raise", "UPDATE staff SET salary = 5100", raise)];
+    let mut config = publish(Config::new(&db).database("db", &logins), &tools);
+    let logins = &mut config.server["databases"]["db"]["logins"];
+    logins["write"] = logins["read"].clone();
+    let client = config.serve();
+    let diff = undo(&client, &client.call("raise", "{}").ok()["undo"]).ok()["diff"].to_string();
+    assert!(diff.contains("staff") && !diff.contains("salary"), "{diff}");
 }
