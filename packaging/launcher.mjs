@@ -7,8 +7,9 @@ const NAME = "adaptive-pg-mcp";
 const holder = `${NAME}-${process.platform}-${process.arch}`;
 const signals = /** @type {const} */ (["SIGHUP", "SIGINT", "SIGTERM"]);
 
-const child = spawn(binary(), process.argv.slice(2), { stdio: "inherit" });
+// The handlers come first, or an early signal would end this process and leave the server running.
 for (const signal of signals) process.on(signal, () => child.kill(signal));
+const child = spawn(binary(), process.argv.slice(2), { stdio: "inherit" });
 child.on("error", (error) => fail(error.message));
 child.on("exit", (code, signal) => {
   if (!signal) process.exit(code);
