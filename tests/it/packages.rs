@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::clients::script;
-use crate::harness::{Client, Database, Folder, project, run};
+use crate::harness::{Client, Database, Folder, project, run, wait_until};
 
 /// In a folder of its own, with `$DIST` and `$PROJECT` set.
 fn shell(folder: &Folder, line: &str) -> Command {
@@ -43,11 +43,17 @@ fn works(folder: &Folder, start: &str) {
 
 /// The server ends by itself, and so with code 0, although its input stays open.
 fn passes_signals(folder: &Folder, start: &str) {
-    for signal in ["TERM", "INT"] {
+    for (signal, number) in [("TERM", 15), ("INT", 2)] {
         let client = Client::connect(&mut shell(
             folder,
             &format!("exec {start} serve -dsn 'host=127.0.0.1 port=1 user=a'"),
         ));
+        // uv starts the server before it listens for signals, and the server can answer sooner than that.
+        wait_until("the launcher listens", || {
+            let status = std::fs::read_to_string(format!("/proc/{}/status", client.pid())).unwrap();
+            let caught = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap();
+            u64::from_str_radix(caught.trim(), 16).unwrap() & 1 << (number - 1) != 0
+        });
         client.signal(signal);
         assert_eq!(client.wait().code, Some(0));
     }
