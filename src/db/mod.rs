@@ -42,8 +42,8 @@ pub use session::opening::other_database;
 pub use sql::{Ident, Param, Sql};
 pub use status::Status;
 pub use target::Target;
-pub(crate) use write::policy_inputs_of_t;
 pub use write::{
     Author, Captured, Cell, Change, Column, Destroyed, Effect, Fate, Intent, Locator, Options,
     Replaced, Row, RowChange, ScratchOwner, Settled, Step, Transaction, Versions, Write,
 };
+pub(crate) use write::{policy_inputs_of_t, with_above};

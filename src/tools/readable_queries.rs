@@ -1,6 +1,6 @@
 //! The questions that [`super::readable`] asks the login that reads.
 
-use crate::db::policy_inputs_of_t;
+use crate::db::{policy_inputs_of_t, with_above};
 
 /// For the tables with the schemas `$1` and the names `$2`: each table of its `lineage`, from itself upwards,
 /// with the columns that the login may read there; and then the given values. The rows are of the table
@@ -32,9 +32,7 @@ pub const WITHOUT_POLICIES: &str = readable!("oid || (ARRAY(SELECT relid::oid FR
 /// A changed row cannot be read back: its old version is gone after the commit, and a dry run has no new
 /// one. So the policies are applied to the values. The last column says whether they read
 /// anything else, which the write may have changed.
-pub const WITH_POLICIES: &str = readable!("ARRAY(WITH RECURSIVE above (oid) AS (SELECT c.oid
-        UNION SELECT unnest(ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = above.oid)) FROM above)
-      TABLE above)"; "
+pub const WITH_POLICIES: &str = readable!(concat!("ARRAY(", with_above!("c.oid"), "TABLE above)"); "
       (SELECT 'SELECT apm_row FROM pg_catalog.unnest($1::pg_catalog.text[]) apm_row WHERE '
           || string_agg(format('EXISTS (SELECT FROM pg_catalog.unnest(ARRAY[apm_row::%I.%I]) %I WHERE %s)',
             real_schema, real_name, (pg_identify_object_as_address(1259, t, 0)).object_names[2], (

@@ -155,8 +155,8 @@ fn the_printed_sql_holds_no_password_and_works() {
     db.sql(&printed.stdout);
     let client = Client::with_dsn(dsn, &[]);
     assert_eq!(
-        ["TABLE guarded", "TABLE part", "TABLE around"].map(|sql| can(&client, sql)),
-        [true, false, false]
+        ["TABLE guarded", "TABLE part", "TABLE leak", "TABLE around"].map(|sql| can(&client, sql)),
+        [true, false, false, false]
     );
 }
 

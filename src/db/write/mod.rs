@@ -40,7 +40,7 @@ mod structure;
 mod verdict;
 mod versions;
 
-pub(crate) use capture::policy_inputs_of_t;
+pub(crate) use capture::{policy_inputs_of_t, with_above};
 pub use effect::{Change, Destroyed, Effect, Replaced};
 pub use fate::{Fate, Transaction};
 pub use intent::{Intent, Options, Write};

@@ -93,8 +93,13 @@ impl Versions {
         self.old.iter().chain(&self.new).flatten()
     }
 
-    /// A row's values in these columns, in a form that is the same wherever a unique index would find them
-    /// equal: `1.0` and `1.00`, or `Sam` and `sam` in a type of an extension's, such as `citext`.
+    pub(super) fn positions(&self, names: &[String]) -> Vec<usize> {
+        let position = |name: &String| self.columns.iter().position(|it| it.name == *name);
+        names.iter().filter_map(position).collect()
+    }
+
+    /// A row's values in these columns, without the usual differences that a unique index ignores: those between
+    /// `1.0` and `1.00`, and between `Sam` and `sam` in a type that is not built in, such as `citext`.
     fn as_key(&self, row: &Row, columns: &[usize]) -> Option<Vec<String>> {
         let fold = |&at: &usize| {
             let text = row[at].as_ref()?.start();
@@ -132,13 +137,17 @@ impl Versions {
 
     /// Whether a value of these unique `columns` has passed from one row to another.
     pub(super) fn is_handed_over(&self, columns: &[usize], successors: &[Option<usize>]) -> bool {
-        let value = |row: &Row, columns: &[usize]| self.as_key(row, columns);
+        // Most foreign keys refer to the key itself, which `are_keys_shifted` covers.
+        if !columns.is_empty() && columns == self.key {
+            return false;
+        }
         let holders = self.new.iter().enumerate();
         let holders: HashMap<_, _> =
-            holders.filter_map(|(at, row)| Some((value(row, columns)?, at))).collect();
+            holders.filter_map(|(at, row)| Some((self.as_key(row, columns)?, at))).collect();
         self.old.iter().zip(successors).any(|(row, successor)| {
-            value(row, columns).and_then(|it| holders.get(&it)).is_some_and(|&holder| {
-                let has_same_key = value(row, &self.key) == value(&self.new[holder], &self.key);
+            self.as_key(row, columns).and_then(|it| holders.get(&it)).is_some_and(|&holder| {
+                let has_same_key =
+                    self.as_key(row, &self.key) == self.as_key(&self.new[holder], &self.key);
                 *successor != Some(holder) && (self.key.is_empty() || !has_same_key)
             })
         })

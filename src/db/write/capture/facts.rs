@@ -41,7 +41,15 @@ macro_rules! policy_inputs_of_t {
     };
 }
 
-pub(crate) use policy_inputs_of_t;
+/// Opens a query with `above (oid)`: the given table and then its ancestors, as a partition or by inheritance.
+macro_rules! with_above {
+    ($table:literal) => {
+        concat!(" WITH RECURSIVE above (oid) AS (SELECT ", $table, "
+          UNION SELECT unnest(ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = above.oid)) FROM above) ")
+    };
+}
+
+pub(crate) use {policy_inputs_of_t, with_above};
 
 /// A row of [`Facts`] for each of the tables `$1`, in their order. `$2` is the writer's pid. `$3` says
 /// whether the caller is narrowed to some tables.
@@ -69,9 +77,9 @@ pub const FACTS: &str = concat!(
             SELECT (pg_identify_object_as_address(1259, t, unnest(confkey))).object_names[3]))
           FROM pg_constraint WHERE oid = tgconstraint AND contype = 'f')
         FROM pg_trigger WHERE tgrelid = t AND tgconstrrelid <> 0 AND tgisinternal AND tgtype = 9)),
-      CASE WHEN $3 THEN to_json(ARRAY(WITH RECURSIVE above (oid) AS (SELECT t
-          UNION SELECT unnest(ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = above.oid)) FROM above)
-        SELECT to_json((pg_identify_object_as_address(1259, oid, 0)).object_names) FROM above)) ELSE '[]' END,
+      CASE WHEN $3 THEN to_json(ARRAY(",
+    with_above!("t"),
+    "SELECT to_json((pg_identify_object_as_address(1259, oid, 0)).object_names) FROM above)) ELSE '[]' END,
       (SELECT json_build_array(count(*) > 0, count(*) FILTER (WHERE is_instead) > 0)
         FROM pg_lock_status(), LATERAL (
           SELECT tgtype & 64 > 0 FROM pg_trigger

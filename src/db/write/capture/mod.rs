@@ -21,9 +21,9 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-pub(crate) use self::facts::policy_inputs_of_t;
 pub use self::facts::{CLUES, Clues};
 use self::facts::{FACTS, Facts};
+pub(crate) use self::facts::{policy_inputs_of_t, with_above};
 pub use self::search::SAMPLE_SEARCH;
 use self::search::{Candidate, Fields, NOT_READ, Search, Verdict};
 use super::evidence::Touched;
@@ -157,9 +157,8 @@ async fn list_candidates(
 ) -> Result<(), Fault> {
     let listing = Vec::from_iter((0..searches.len()).filter(|&at| searches[at].has_old_rows()));
     let queries = listing.iter().map(|&at| searches[at].candidates_query());
-    let queries = queries.collect::<Result<Vec<_>>>()?;
+    let queries = queries.chain(facts.clone().map(Ok)).collect::<Result<Vec<_>>>()?;
     optional::queue(witness, &queries, &SETTINGS, LONGEST_SCAN_MS).await?;
-    optional::queue(witness, facts.as_slice(), &[PIN_PATH], LONGEST_SCAN_MS).await?;
     let lists = optional::read::<Candidate>(witness, listing.len()).await?;
     if facts.is_some() {
         learn(searches, optional::read(witness, 1).await?);

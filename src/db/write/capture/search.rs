@@ -118,8 +118,7 @@ impl<'t> Search<'t> {
         *cells = cells.checked_sub(needed).ok_or("too many of its values have changed")?;
         let versions = self.versions.as_mut().map_err(|reason| *reason)?;
         versions.columns = facts.columns.iter().map(|(column, _)| column.clone()).collect();
-        let position = |name: &String| versions.columns.iter().position(|it| it.name == *name);
-        versions.key = facts.key.iter().flatten().filter_map(position).collect();
+        versions.key = versions.positions(facts.key.as_deref().unwrap_or_default());
         versions.references = facts.references.iter().map(|key| key.parent).collect();
         self.method = if facts.bytes > SMALL_TABLE { Method::Lookup } else { Method::Scan };
         self.facts = Some(facts);
@@ -361,14 +360,11 @@ impl<'t> Search<'t> {
         let successors = Vec::from_iter(rows.iter().map(successor));
         let versions = self.versions.as_mut().map_err(|reason| *reason)?;
         versions.old = rows.into_iter().map(row).collect();
-        let position = |name: &String| versions.columns.iter().position(|it| it.name == *name);
         let mut referred_to = self.facts.iter().flat_map(|it| &it.referred_to);
         versions.has_shifted_keys = versions
             .are_keys_shifted(&successors, self.may_have_moved_rows)
-            || referred_to.any(|key| {
-                versions
-                    .is_handed_over(&Vec::from_iter(key.iter().filter_map(position)), &successors)
-            });
+            || referred_to
+                .any(|key| versions.is_handed_over(&versions.positions(key), &successors));
         Ok(())
     }
 
