@@ -2,7 +2,7 @@
 
 use super::output::print;
 use super::runtime::{Threads, block_on};
-use super::source::Source;
+use super::source::{self, Source};
 use super::start::Started;
 use crate::base::text;
 use crate::config::CheckTiming;
@@ -16,7 +16,7 @@ pub fn run(source: Source) -> bool {
             started.endpoint.shut_down().await;
             started.findings
         }),
-        Err(refusals) => refusals,
+        Err(faults) => source::refusals(faults),
     };
     let refusals = findings.iter().filter(|finding| finding.is_refusal()).count();
     let verdict = if refusals == 0 { "passed" } else { "failed" };

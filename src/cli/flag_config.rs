@@ -6,7 +6,7 @@ use crate::config::{
     Exports, FreeSql, Listen, LoginConfig, Mode, RecordPlace, SettingsAre, Undo,
 };
 
-/// The flags that go with `-dsn` or `-dsn-env`.
+/// The flags that go with `-dsn`, `-dsn-env` or `-dsn-file`.
 #[derive(Clone)]
 pub struct FlagSettings {
     pub limits: Limits,

@@ -29,7 +29,7 @@ Usage:
   adaptive-pg-mcp token                     Print a new token and its hash
   adaptive-pg-mcp -version | -help
 
-For setup, which takes an admin's connection string in -dsn or -dsn-env:
+For setup, which takes an admin's connection string as serve does:
   -apply                 Run the SQL, and print what a client needs
   -write                 Add a login that may change rows
   -hide S.TABLE.COLUMN   Withhold a column. It can be repeated
@@ -46,6 +46,7 @@ With files:
 Without files, one database on stdio:
   -dsn STRING            A connection string, as for psql
   -dsn-env VARIABLE      The variable that holds it, which keeps it out of ps
+  -dsn-file FILE         The file that holds it, read again when it changes
   -write                 Add the tools that change rows
   -ddl                   Add those, execute_ddl, migrate and maintain
   -bulk-rows N           With -write, add execute_bulk for up to N rows
@@ -123,7 +124,7 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command, Strin
                 let writes = settings.may_change > Changes::Nothing;
                 Ok(Command::Setup(admin, settings, Wishes { writes, ..wishes }))
             }
-            _ => Err("setup needs an admin's connection string, in -dsn or -dsn-env.".into()),
+            _ => Err("setup needs an admin's connection string, in -dsn, -dsn-env or -dsn-file.".into()),
         },
         ["token"] if is_default => Ok(Command::Token),
         ["serve"] => Ok(Command::Serve(source)),
@@ -153,6 +154,9 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
         flags.value("--dsn-env", "the name of a variable, not a connection string", |name| {
             crate::config::is_variable_name(name).then(|| DsnFlag::Variable(name.into()))
         })?;
+    let dsn_file = flags.value("--dsn-file", "a file, not a connection string", |path| {
+        folder(path).map(|path| DsnFlag::File(path.into()))
+    })?;
     let before = flags.0.clone().finish();
     let (number, time) = ("a whole number", "a duration such as 500ms, 30s or 1m30s");
     let undo = flags.value("--undo", "a folder, or off", folder)?;
@@ -208,17 +212,16 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
         .iter()
         .filter(|word| !after.contains(word))
         .find_map(|word| word.to_str()?.strip_prefix("--")?.split('=').next());
-    match (file, text, variable) {
-        (None, Some(dsn), None) | (None, None, Some(dsn)) => {
-            Ok(Some(Source::Flags(dsn, options.into())))
-        }
+    let mut dsns = [text, variable, dsn_file].into_iter().flatten();
+    match (file, dsns.next(), dsns.next()) {
+        (None, Some(dsn), None) => Ok(Some(Source::Flags(dsn, options.into()))),
         (file, None, None) => match option {
-            Some(flag) => {
-                Err(format!("-{flag} goes with -dsn or -dsn-env. With files, server.yaml decides."))
-            }
+            Some(flag) => Err(format!(
+                "-{flag} goes with -dsn, -dsn-env or -dsn-file. With files, server.yaml decides."
+            )),
             None => Ok(file.map(Source::File)),
         },
-        _ => Err("give only one of -config, -dsn and -dsn-env.".into()),
+        _ => Err("give only one of -config, -dsn, -dsn-env and -dsn-file.".into()),
     }
 }
 

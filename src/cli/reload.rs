@@ -1,18 +1,17 @@
 //! Loads the files again on SIGHUP, and when one of them has changed.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
 use super::runtime::Hangups;
-use crate::config::{self, Config, Faults, Files};
+use super::source::{Source, refusals};
+use crate::config::{Config, Faults, Files};
 use crate::mcp::Endpoint;
 use crate::observe::{Event, emit, metrics, set_log_format};
 use crate::server::checks::Finding;
 use crate::server::{Purpose, Server};
-use crate::tools::registry;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// Half an access.yaml can be valid, and grant more than the whole.
@@ -23,7 +22,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(5);
 /// Never ends. `logged` are the reports so far, which a reload does not repeat.
 pub async fn watch(
     endpoint: Arc<Endpoint>,
-    path: PathBuf,
+    source: Source,
     mut hangups: Hangups,
     mut logged: Vec<Finding>,
 ) {
@@ -36,7 +35,7 @@ pub async fn watch(
             () = sleep(RETRY_AFTER), if retries => is_retry = true,
         }
         // The checks can take long, and must not hold up a newer change, which may revoke someone.
-        while let Some(loaded) = load(&path, &mut files).await {
+        while let Some(loaded) = load(&source, &mut files).await {
             let does_load = loaded.is_ok();
             let findings = tokio::select! {
                 findings = apply(&endpoint.server, loaded, is_retry) => findings,
@@ -53,13 +52,10 @@ pub async fn watch(
 }
 
 /// Reads the files until none has changed meanwhile.
-async fn load(path: &Path, files: &mut Files) -> Option<Result<Config, Faults>> {
+async fn load(source: &Source, files: &mut Files) -> Option<Result<Config, Faults>> {
     loop {
-        let path = path.to_owned();
-        let loaded =
-            tokio::task::spawn_blocking(move || config::load(&path, &registry::for_config()))
-                .await
-                .ok()?;
+        let source = source.clone();
+        let loaded = tokio::task::spawn_blocking(move || source.load()).await.ok()?;
         files.clone_from(
             loaded.as_ref().map_or_else(|faults| &faults.files, |config| &config.files),
         );
@@ -91,7 +87,7 @@ async fn still(files: &Files) {
 async fn apply(server: &Server, loaded: Result<Config, Faults>, is_retry: bool) -> Vec<Finding> {
     let mut config = match loaded {
         Ok(config) => config,
-        Err(faults) => return faults.sentences.into_iter().map(Finding::Refusal).collect(),
+        Err(faults) => return refusals(faults),
     };
     let before = server.snapshot();
     let changes = [

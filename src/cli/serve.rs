@@ -1,6 +1,5 @@
 //! `serve`: runs the start checks, then serves on stdio or HTTP until it is told to stop.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,16 +20,15 @@ use crate::transport::{http, stdio};
 const CHECK_AFTER: Duration = Duration::from_millis(20);
 
 pub fn run(source: Source) -> bool {
-    let path = if let Source::File(path) = &source { Some(path.clone()) } else { None };
-    start(source, Purpose::Serve, async |started, stop| serve(started, path, stop).await)
+    start(source.clone(), Purpose::Serve, async |started, stop| serve(started, source, stop).await)
 }
 
-async fn serve(mut started: Started, path: Option<PathBuf>, stop: Stop) -> bool {
+async fn serve(mut started: Started, source: Source, stop: Stop) -> bool {
     let endpoint = started.endpoint.clone();
     task::spawn(sweep_exports(endpoint.clone()));
-    if let Some(path) = path {
+    if !endpoint.server.snapshot().files.are_none() {
         let logged = std::mem::take(&mut started.findings);
-        task::spawn(reload::watch(endpoint.clone(), path, Hangups::new(), logged));
+        task::spawn(reload::watch(endpoint.clone(), source, Hangups::new(), logged));
     }
     let admin_listen = endpoint.server.snapshot().site.admin_listen.clone();
     if let Some(address) = admin_listen

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use adaptive_pg_wire::Secret;
 
 use super::runtime::{Stop, Threads, block_on, stop_signal};
-use super::source::Source;
+use super::source::{Source, refusals};
 use crate::base::TOKEN_VARIABLE;
 use crate::config::{self, CheckTiming, Config, Listen};
 use crate::mcp::{Client, Endpoint};
@@ -26,7 +26,7 @@ pub fn start(
     };
     let config = match source.load() {
         Ok(config) => config,
-        Err(refusals) => return passes(&refusals),
+        Err(faults) => return passes(&refusals(faults)),
     };
     set_log_format(config.site.log);
     let threads = match (&config.listen, purpose) {

@@ -1,6 +1,6 @@
 //! The `databases` of server.yaml, and references to them from the other files.
 
-use super::dsn::DsnSource;
+use super::dsn::{Dsn, DsnSource};
 use super::findings::{choices, is_credential, shown};
 use super::mode::ModeName;
 use super::names::column_name;
@@ -144,21 +144,40 @@ pub fn is_variable_name(name: &str) -> bool {
 }
 
 fn login(names: &[&str], field: &Field) -> Option<LoginConfig> {
-    let keys = field.keys(&["dsn_env", "password_command", "must_not_read"])?;
+    let keys = field.keys(&["dsn_env", "dsn_file", "password_command", "must_not_read"])?;
     let column = |item: &Field| item.parse("one column as schema.table.column", column_name);
     let must_not_read = keys.optional("must_not_read").and_then(|field| field.list(column));
     let password_command = keys.optional("password_command").and_then(password_command);
-    let what = "the name of the environment variable that holds the connection string, such as \
-                SHOP_DSN, with no `$`, and not the string itself";
-    let dsn_env = keys
-        .required("dsn_env", what)?
-        .parse(what, |name| is_variable_name(name).then(|| name.to_owned()))?;
     Some(LoginConfig {
         names: names.iter().map(|&name| name.into()).collect(),
-        dsn: DsnSource::Variable(dsn_env),
+        dsn: dsn(&keys)?,
         password_command,
         must_not_read: must_not_read.unwrap_or_default(),
     })
+}
+
+fn dsn(keys: &Keys) -> Option<DsnSource> {
+    match keys.optional("dsn_file") {
+        Some(field) if keys.optional("dsn_env").is_some() => {
+            field.refuse("cannot stand beside `dsn_env`; keep one of the two")
+        }
+        Some(field) => {
+            let path = field.existing("file", |path| !path.is_dir())?;
+            let read = Dsn::in_file(&path, &mut field.files());
+            match read {
+                Ok((dsn, _)) => Some(DsnSource::File(Box::new(dsn))),
+                Err(why) => field.refuse(format_args!("gives no connection string: {why}")),
+            }
+        }
+        None if keys.is_misspelt("dsn_file") => None,
+        None => {
+            let what = "the name of the environment variable that holds the connection string, \
+                        such as SHOP_DSN, with no `$`, and not the string itself";
+            keys.required("dsn_env", &format!("`dsn_file`, or {what}"))?.parse(what, |name| {
+                is_variable_name(name).then(|| DsnSource::Variable(name.into()))
+            })
+        }
+    }
 }
 
 fn password_command(field: &Field) -> Option<PasswordCommand> {

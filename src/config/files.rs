@@ -5,6 +5,8 @@ use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
 
+use super::text;
+
 #[derive(Clone, Debug, Default)]
 pub struct Files(Vec<File>);
 
@@ -37,9 +39,12 @@ impl Files {
         });
     }
 
-    /// Notes the text of the file that was added last.
-    pub(super) fn note_text(&mut self, text: &str) {
-        self.0.last_mut().into_iter().for_each(|it| it.digest = Some(Sha256::digest(text).into()));
+    /// Adds a file, and gives its text or what is wrong with it.
+    pub(super) fn read(&mut self, path: &Path) -> Result<String, String> {
+        self.add(path);
+        let text = text::read(path)?;
+        self.0.last_mut().into_iter().for_each(|it| it.digest = Some(Sha256::digest(&text).into()));
+        Ok(text)
     }
 
     pub(super) fn note_access_file(&mut self, path: &Path) {

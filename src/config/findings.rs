@@ -5,7 +5,6 @@ use std::fmt::Display;
 use std::path::Path;
 
 use super::files::Files;
-use super::text;
 use crate::base::nearest::nearest;
 use crate::base::text::printable;
 
@@ -25,9 +24,7 @@ impl Findings {
 
     /// The text of a file, or what is wrong with it.
     pub fn read(&self, path: &Path) -> Result<String, String> {
-        let mut files = self.files.borrow_mut();
-        files.add(path);
-        text::read(path).inspect(|text| files.note_text(text))
+        self.files.borrow_mut().read(path)
     }
 
     pub fn into_sentences(self) -> Vec<String> {

@@ -3,10 +3,12 @@
 //! A finding never quotes a value, since people paste secrets anywhere. Keys and names go
 //! through `shown`.
 
+use std::cell::RefMut;
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use super::files::Files;
 use super::findings::{Findings, choices, is_credential, shown, shown_path};
 use super::yaml::{self, Node};
 use crate::base::nearest::nearest;
@@ -117,6 +119,11 @@ impl<'a> Field<'a> {
     pub fn file_text(&self) -> Option<String> {
         let (path, findings) = (self.existing("file", Path::is_file)?, self.document.findings);
         findings.read(&path).inspect_err(|problem| findings.add(&path, problem)).ok()
+    }
+
+    /// The files of this load, for a reader that opens one of its own.
+    pub fn files(&self) -> RefMut<'_, Files> {
+        self.document.findings.files.borrow_mut()
     }
 
     pub fn resolve(&self, path: &str) -> PathBuf {

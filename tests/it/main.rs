@@ -15,6 +15,7 @@ mod deployment;
 mod discovery;
 mod dist;
 mod docs;
+mod dsn_files;
 mod examples;
 mod faults;
 mod guards;

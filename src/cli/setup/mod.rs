@@ -45,7 +45,7 @@ fn note(text: &str) {
 }
 
 async fn set_up(admin: &DsnFlag, settings: &FlagSettings, wishes: &Wishes) -> Result<bool> {
-    let (dsn, text) = (admin.read().map_err(ToolError::invalid)?, admin.text());
+    let (dsn, text) = admin.read().map_err(ToolError::invalid)?;
     let alone = PoolSettings {
         max_connections: 1,
         reuse_connections: false,
