@@ -17,6 +17,7 @@ pub mod refusal;
 pub mod stream;
 pub mod task;
 pub mod text;
+pub mod user_folders;
 
 pub const NAME: &str = env!("CARGO_PKG_NAME");
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

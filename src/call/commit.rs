@@ -8,7 +8,7 @@ use crate::call::trial::{Step, Trial};
 use crate::db::{Effect, Returned, Settled};
 use crate::tools::Context;
 use crate::tools::history::format::Header;
-use crate::tools::history::records::{Name, Part};
+use crate::tools::history::records::{Name, PROCESS, Part};
 
 const TABLES_IN_A_SUMMARY: usize = 5;
 
@@ -44,6 +44,7 @@ pub async fn commit(
                 id: name.id.clone(),
                 time: calendar::now(),
                 caller: request.caller.id.caller().into(),
+                process: Some(PROCESS.clone()),
                 database: context.permit.database().into(),
                 database_id: settled.database_id(),
                 login: step

@@ -203,7 +203,7 @@ impl Ended {
         context: &Context<'_>,
         dry_run: bool,
     ) -> Output {
-        let (diff, remarks) = (
+        let (diff, mut remarks) = (
             self.diff(if dry_run { ROWS_IN_A_DRY_RUN } else { ROWS_IN_A_DIFF }),
             self.remarks(request),
         );
@@ -214,6 +214,11 @@ impl Ended {
         output.differs = is_undo.then(|| undoing::shown(trial.differences, &readable));
         if trial.is_recorded && (!dry_run || trial.irreversible.is_some()) {
             output.undo = Some(id.filter(|_| trial.irreversible.is_none()));
+        }
+        if matches!(output.undo, Some(Some(_))) && context.shelf.lacks_state_folder() {
+            remarks.push(
+                "The undo id ends with this server process, which has no state folder.".into(),
+            );
         }
         (output.skipped, output.next_cursor) = (skipped, next_cursor);
         let mut output = output.of_write(effect, dry_run);

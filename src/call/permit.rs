@@ -60,7 +60,11 @@ pub async fn context<'c>(
                 resolved_table,
                 database,
                 sight,
-                shelf: Shelf { place: &snapshot.records, memory: &request.server.records },
+                shelf: Shelf {
+                    place: &snapshot.records,
+                    memory: &request.server.records,
+                    database,
+                },
                 exports: snapshot.exports.as_ref(),
                 origin: request.origin,
             })

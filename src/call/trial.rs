@@ -113,10 +113,11 @@ pub async fn run<'c>(
             Err(error) => return Err(settled.refuse(error).await),
         }
     }
-    let lasts = request.server.outlives_a_call() || context.shelf.is_folder();
+    let lasts = !is_kept || request.server.outlives_a_call() || context.shelf.is_folder();
     let irreversible = step.irreversible.or_else(|| irreversible(&settled, &captured, lasts));
     let changes_rows = (!settled.effect.changes.is_empty() || settled.has_edited_large_object())
-        && settled.effect.replaced.is_none();
+        && settled.effect.replaced.is_none()
+        && undoing.is_none();
     if let Some(why) = irreversible.filter(|_| snapshot.undo == Undo::Required && changes_rows) {
         let why = format!(
             "this server takes only changes of rows that can be undone, and this one cannot: {why}."

@@ -13,8 +13,8 @@ use super::setup::{ClientKind, Wishes};
 use super::source::{DsnFlag, Source};
 use crate::base::limits::Limits;
 use crate::config::{
-    Changes, DEFAULT_MAX_CONNECTIONS, Exports, RecordPlace, Undo, column_name, is_credential,
-    parse_duration,
+    Changes, DEFAULT_MAX_CONNECTIONS, Exports, RecordPlace, Storage, Undo, column_name,
+    is_credential, parse_duration,
 };
 use crate::db::Format;
 
@@ -52,7 +52,8 @@ Without files, one database on stdio:
   -bulk-rows N           With -write, add execute_bulk for up to N rows
   -exports FOLDER        Add export, which writes its files there
   -approve               Ask a person before each write is committed
-  -undo FOLDER           Keep the records for undo there, not in memory
+  -undo FOLDER           Keep the records for undo there, not in your state folder
+  -undo memory           Keep them only until the process ends
   -undo off              Keep no rows of committed writes, and show none
   -rows N                Rows per result (1000)
   -bytes N               Bytes of rows per result (40000)
@@ -159,7 +160,7 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
     })?;
     let before = flags.0.clone().finish();
     let (number, time) = ("a whole number", "a duration such as 500ms, 30s or 1m30s");
-    let undo = flags.value("--undo", "a folder, or off", folder)?;
+    let undo = flags.value("--undo", "a folder, memory or off", folder)?;
     let options = FlagSettings {
         limits: Limits {
             rows: flags.value("--rows", number, |n| n.parse().ok())?.unwrap_or(DEFAULT_LIMITS.rows),
@@ -190,10 +191,11 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
             (false, false) => Changes::Nothing,
         },
         undo: if undo.as_deref() == Some("off") { Undo::Off } else { Undo::On },
-        records: RecordPlace {
-            folder: undo.filter(|word| word != "off").map(PathBuf::from),
-            ..RecordPlace::default()
-        },
+        records: RecordPlace::new(match undo.as_deref() {
+            None => Storage::StateFolder,
+            Some("off" | "memory") => Storage::Memory,
+            Some(folder) => Storage::Folder(folder.into()),
+        }),
         exports: flags.value("--exports", "a folder", folder)?.map(|it| Exports::new(it.into())),
         approve_writes: flags.switch("--approve")?,
         allow_superuser: flags.switch("--allow-superuser")?,

@@ -45,7 +45,7 @@ pub use limits::parse_duration;
 pub use names::column_name;
 pub use policy::{
     Changes, CheckPolicy, CheckTiming, ExcessPower, Exports, FreeSql, RecordPlace, SettingsAre,
-    Undo,
+    Storage, Undo,
 };
 pub use server::{Audit, Config, Http, Listen, Mode, TlsFiles};
 pub use site::{Oidc, Site, private_url};

@@ -1,6 +1,6 @@
 //! What agents may do, and how strictly the start checks hold a database to that.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// How much SQL of their own agents may run. Each level includes those before it.
@@ -61,14 +61,28 @@ pub enum Undo {
 /// Where the records for undo lie, and for how long.
 #[derive(Clone, Debug)]
 pub struct RecordPlace {
-    /// Without one they are kept in memory.
-    pub folder: Option<PathBuf>,
+    pub storage: Storage,
     pub keep: Duration,
 }
 
-impl Default for RecordPlace {
-    fn default() -> Self {
-        Self { folder: None, keep: Duration::from_secs(7 * 24 * 60 * 60) }
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// The user's state folder, or memory where there is none.
+    StateFolder,
+    /// A folder that the operator has named.
+    Folder(PathBuf),
+    Memory,
+}
+
+impl RecordPlace {
+    pub const DEFAULT_KEEP: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+    pub fn new(storage: Storage) -> Self {
+        Self { storage, keep: Self::DEFAULT_KEEP }
+    }
+
+    pub fn named_folder(&self) -> Option<&Path> {
+        if let Storage::Folder(folder) = &self.storage { Some(folder) } else { None }
     }
 }
 

@@ -12,7 +12,7 @@ use super::limits;
 use super::mode::{MODES, ModeName};
 use super::policy::{
     Changes, CheckPolicy, CheckTiming, ExcessPower, Exports, FreeSql, RecordPlace, SettingsAre,
-    Undo,
+    Storage, Undo,
 };
 use super::reader::{Document, Field, Keys};
 use super::site::{self, Site};
@@ -132,8 +132,10 @@ pub fn load(path: &Path, builtins: &[BuiltinTool], findings: &Findings) -> Optio
         .and_then(|field| databases::read(field, mode))
         .unwrap_or_default();
     let audit = keys.optional("audit").and_then(|field| audit(field, listen.as_ref()));
-    let (undo, records) =
-        keys.optional("undo").and_then(undo).unwrap_or((Undo::On, RecordPlace::default()));
+    let (undo, records) = keys
+        .optional("undo")
+        .and_then(undo)
+        .unwrap_or((Undo::On, RecordPlace::new(Storage::StateFolder)));
     let exports = keys.optional("exports").and_then(exports);
     // Only the gateway knows which of its agents may read what.
     let shows_values = match keys.optional("show_values") {
@@ -202,12 +204,13 @@ fn exports(field: &Field) -> Option<Exports> {
 }
 
 fn undo(field: &Field) -> Option<(Undo, RecordPlace)> {
-    let mut place = RecordPlace::default();
-    if field.is("off") {
-        return Some((Undo::Off, place));
+    if field.is("off") || field.is("memory") {
+        let undo = if field.is("off") { Undo::Off } else { Undo::On };
+        return Some((undo, RecordPlace::new(Storage::Memory)));
     }
     let keys = field.keys(&["folder", "keep", "required"])?;
-    place.folder = keys.optional("folder").and_then(Field::path);
+    let folder = keys.optional("folder").and_then(Field::path);
+    let mut place = RecordPlace::new(folder.map_or(Storage::StateFolder, Storage::Folder));
     place.keep = keys.optional("keep").and_then(limits::duration).unwrap_or(place.keep);
     Some((if keys.flag("required") { Undo::Required } else { Undo::On }, place))
 }

@@ -50,7 +50,7 @@ impl Snapshot {
     ) -> (Self, Vec<Finding>) {
         let mut findings = checks::reports(&config);
         findings.extend(check_audit_file(&config, purpose));
-        findings.extend(check_folder("undo", config.records.folder.as_deref()));
+        findings.extend(check_folder("undo", config.records.named_folder()));
         findings.extend(check_folder("exports", config.exports.as_ref().map(|it| &*it.folder)));
         let access = Access::new(&config, quotas.clone(), before.map(|it| &it.access));
         let open = |database| {

@@ -10,7 +10,7 @@ use super::purpose::Purpose;
 use super::snapshot::Snapshot;
 use crate::access::Quotas;
 use crate::config::Config;
-use crate::tools::history::shelf::Memory;
+use crate::tools::history::shelf::{self, Memory};
 
 pub struct Server {
     current: watch::Sender<Arc<Snapshot>>,
@@ -26,6 +26,7 @@ impl Server {
     pub async fn new(config: Config, purpose: Purpose) -> (Self, Vec<Finding>) {
         let (pools, quotas) = (Pools::default(), Arc::default());
         let (snapshot, findings) = Snapshot::new(config, purpose, &pools, &quotas, None).await;
+        shelf::sweep_at_start(&snapshot.records, &snapshot.databases);
         let current = watch::Sender::new(Arc::new(snapshot));
         (Self { current, pools, quotas, purpose, records: Memory::default() }, findings)
     }

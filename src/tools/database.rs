@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use serde_json::json;
+use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
 use crate::base::limits::Limits;
+use crate::base::random::hex;
 use crate::config;
 use crate::db::{Deadline, Pool, Target};
 use crate::tools::discover::map::cache::Maps;
@@ -69,6 +72,14 @@ impl Database {
     pub fn pool(&self, login: &str) -> Option<&Arc<Pool>> {
         let found = self.logins.iter().find(|known| known.names.iter().any(|name| name == login));
         found.map(|login| &login.pool)
+    }
+
+    /// A digest of the hosts, the ports and the name by which writes reach this database.
+    pub fn address(&self) -> String {
+        let config = self.pool("write").unwrap_or(&self.logins[0].pool).login.config();
+        let mut endpoints = Vec::from_iter(config.endpoints());
+        endpoints.sort();
+        hex(&Sha256::digest(json!([endpoints, config.database()]).to_string())[..16])
     }
 
     pub fn pools(&self) -> Vec<Arc<Pool>> {

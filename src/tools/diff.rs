@@ -60,6 +60,9 @@ pub fn of(readable: &Readable, captured: &[Captured], most_rows: usize) -> Vec<T
         }
         let columns = readable.columns(captured)?;
         match &captured.versions {
+            Ok(it) if it.columns.iter().any(|it| it.is_hidden && columns.contains(&it.name)) => {
+                diff.unseen = Some("the login that writes may not read all of it");
+            }
             Ok(versions) => {
                 let changes = versions.changes();
                 let shown = changes.iter().filter(|change| {

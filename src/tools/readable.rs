@@ -32,14 +32,19 @@ struct Table {
 }
 
 impl Table {
-    /// Old rows come from a second connection of the login that writes. So that login may read all of a table
-    /// that has some and no policies, and need not be asked.
+    /// Old rows come from a second connection of the login that writes. So that login may read the captured
+    /// columns of a table that has such rows and no policies, and need not be asked.
     fn whole(table: &Captured) -> Option<Self> {
         let versions = table.versions.as_ref().ok().filter(|it| !it.old.is_empty())?;
         (!table.may_have_policies && table.name == table.real_name).then(|| Self {
             oid: table.oid,
             name: table.name.clone(),
-            columns: versions.columns.iter().map(|column| column.name.clone()).collect(),
+            columns: versions
+                .columns
+                .iter()
+                .filter(|it| !it.is_hidden)
+                .map(|it| it.name.clone())
+                .collect(),
             rows: None,
             awaits_commit: false,
         })

@@ -10,7 +10,7 @@ use std::time::Duration;
 use crate::auth::Policy;
 use crate::dsn::{self, Settings};
 use crate::environment::{Environment, UserFile};
-use crate::route::Host;
+use crate::route::{Host, Location};
 use crate::tls::TlsOptions;
 use crate::{DsnError, Secret};
 
@@ -123,6 +123,14 @@ impl Config {
     /// The role that logs in.
     pub fn user(&self) -> &str {
         &self.user
+    }
+
+    /// Each host with its port, as `name:port`. A host with `hostaddr` has that address for its name.
+    pub fn endpoints(&self) -> impl Iterator<Item = String> {
+        self.hosts.iter().map(|host| match &host.location {
+            Location::Ip(address) => format!("{address}:{}", host.port),
+            _ => format!("{}:{}", host.name, host.port),
+        })
     }
 
     /// Whether some host is reached over the network with no check of its certificate assured.

@@ -34,6 +34,10 @@ pub fn why_irreversible(tables: &[Captured]) -> Option<&'static str> {
     if all.iter().any(|versions| versions.has_shifted_keys) {
         return Some("rows have taken over each other's keys");
     }
+    let has_hidden = |versions: &Versions| versions.columns.iter().any(|it| it.is_hidden);
+    if all.iter().any(|it| has_hidden(it) && (it.risks_hidden_values || it.key.is_empty())) {
+        return Some("its rows have values in hidden columns, which no undo could put back");
+    }
     let cells = || all.iter().flat_map(|versions| versions.cells());
     let rows: usize = all.iter().map(|it| it.old.len().max(it.new.len())).sum();
     if cells().any(|cell| matches!(cell, Some(Cell::Long { .. }))) {

@@ -39,6 +39,8 @@ pub struct Versions {
     /// The first and the last second of the transaction, in UTC and in the session's time zone.
     pub seconds: Vec<[String; 2]>,
     pub has_shifted_keys: bool,
+    /// An undo could lose the values of a hidden column, or leave them on the wrong rows.
+    pub risks_hidden_values: bool,
 }
 
 /// What has written a row.
@@ -59,6 +61,8 @@ pub struct Column {
     pub is_generated: bool,
     /// It is an identity that is `GENERATED ALWAYS`, to which no update can give a value.
     pub is_always_identity: bool,
+    /// The login that writes may not read it, so NULL stands in for each of its values.
+    pub is_hidden: bool,
 }
 
 /// `None` is NULL.
@@ -133,6 +137,16 @@ impl Versions {
             }
         };
         !self.key.is_empty() && self.old.iter().zip(successors).any(is_shifted)
+    }
+
+    /// For each old row, the position of the new row with its key. A lone updated row needs no key.
+    pub(super) fn successors_by_key(&self, is_only_updated: bool) -> Vec<Option<usize>> {
+        if is_only_updated && self.old.len() == 1 && self.new.len() == 1 {
+            return vec![Some(0)];
+        }
+        let key = |row| self.as_key(row, &self.key).filter(|key| !key.is_empty());
+        let holders: HashMap<_, _> = self.new.iter().map(key).zip(0..).collect();
+        self.old.iter().map(|row| holders.get(&Some(key(row)?)).copied()).collect()
     }
 
     /// Whether a value of these unique `columns` has passed from one row to another.

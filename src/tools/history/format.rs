@@ -20,6 +20,9 @@ pub struct Header {
     pub id: String,
     pub time: String,
     pub caller: String,
+    /// A random mark of the server process that has made the write.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process: Option<String>,
     pub database: String,
     /// A copy of a database has the same tables, and may come to have the same name.
     pub database_id: Option<String>,
@@ -69,6 +72,8 @@ struct StoredColumn {
     modifier: i32,
     generated: bool,
     always_identity: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    hidden: bool,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -133,6 +138,7 @@ fn stored(table: &Captured) -> Option<Table<'_>> {
         modifier: column.type_modifier,
         generated: column.is_generated,
         always_identity: column.is_always_identity,
+        hidden: column.is_hidden,
     };
     let author = |author: &Author| match author {
         Author::Statement => StoredAuthor::Statement,
@@ -170,6 +176,7 @@ fn restored(table: Table) -> Option<Captured> {
         type_modifier: column.modifier,
         is_generated: column.generated,
         is_always_identity: column.always_identity,
+        is_hidden: column.hidden,
     };
     let author = |author| match author {
         StoredAuthor::Statement => Author::Statement,

@@ -9,7 +9,7 @@ use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, Work};
 use crate::tools::discover::paging::{cursor, next_cursor};
-use crate::tools::history::records::{self, Name, Part, State};
+use crate::tools::history::records::{self, Name, PROCESS, Part, State};
 use crate::tools::output::Output;
 use crate::tools::schema;
 
@@ -32,12 +32,13 @@ pub const TOOL: Definition = Definition {
 };
 
 const PAGE: u32 = 100;
-const COLUMNS: [(&str, &str); 5] = [
+const COLUMNS: [(&str, &str); 6] = [
     ("id", "text"),
     ("time", "timestamptz"),
     ("tool", "text"),
     ("summary", "text"),
     ("undoable", "bool"),
+    ("other_process", "bool"),
 ];
 
 async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
@@ -75,8 +76,16 @@ async fn row(context: &Context<'_>, name: &Name, parts: &[Part]) -> Option<Value
         Ok(it) => {
             let cursor =
                 it.cursor.map(|cursor| format!("; nextCursor: {cursor}")).unwrap_or_default();
-            json!([name.id, it.time, it.tool, it.summary + &cursor, it.undoable && has_rest])
+            let is_other = it.process.as_ref() != Some(&PROCESS);
+            json!([
+                name.id,
+                it.time,
+                it.tool,
+                it.summary + &cursor,
+                it.undoable && has_rest,
+                is_other
+            ])
         }
-        Err(error) => json!([name.id, null, null, error.message, false]),
+        Err(error) => json!([name.id, null, null, error.message, false, null]),
     })
 }

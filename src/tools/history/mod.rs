@@ -4,6 +4,7 @@
 
 pub mod format;
 pub mod records;
+mod retention;
 pub mod shelf;
 pub mod undoing;
 

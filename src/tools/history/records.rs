@@ -6,9 +6,12 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
+use std::sync::LazyLock;
+use std::time::SystemTime;
 
 use super::format::{self, Header};
-use super::shelf::{self, Extent, MOST_BYTES_IN_MEMORY};
+use super::retention;
+use super::shelf::{Extent, MOST_BYTES_IN_MEMORY};
 use crate::base::error::{Result, ToolError};
 use crate::base::random;
 use crate::base::refusal::Refusal;
@@ -24,6 +27,9 @@ const COMMITTED: &str = "committed";
 const ABORTED: &str = "aborted";
 const KEYS: &str = "keys";
 const UNDONE: &str = "undone";
+
+/// Tells the records of this process from those of others that share its folder.
+pub static PROCESS: LazyLock<String> = LazyLock::new(random::id::<8>);
 
 /// One call's write. A bulk change has a part for each batch, and any other write has one.
 #[derive(Clone)]
@@ -93,7 +99,10 @@ pub async fn list(context: &Context<'_>) -> Result<Vec<(Name, Vec<Part>)>> {
 
 impl Name {
     pub fn fresh() -> Self {
-        Self { time: shelf::time_stamp(), id: format!("w_{}", random::id::<16>()) }
+        Self {
+            time: retention::time_stamp(SystemTime::now()),
+            id: format!("w_{}", random::id::<16>()),
+        }
     }
 
     pub fn part(&self, number: u32) -> Part {
@@ -283,7 +292,7 @@ fn unreadable(error: io::Error) -> ToolError {
 
 fn unwritable(error: io::Error) -> ToolError {
     let why = format!(
-        "the undo record cannot be stored: {error}. The operator has to mend the undo folder."
+        "the undo record cannot be stored: {error}. The operator has to mend the undo folder, or name another."
     );
     ToolError::refused(Refusal::Disk, why)
 }

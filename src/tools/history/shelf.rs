@@ -4,27 +4,30 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::path::Path;
-use std::sync::Mutex;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 use std::{fs, mem};
 
-use crate::base::order::Order;
+use super::retention::{self, ROOM_AFTER_SWEEP, TIME_DIGITS};
 use crate::base::{files, random};
-use crate::config::RecordPlace;
+use crate::config::{RecordPlace, Storage};
+use crate::tools::database::Database;
 
 pub const MOST_BYTES_IN_MEMORY: usize = 32 << 20;
 /// What a file in memory takes besides its content.
 const BYTES_OF_A_FILE: usize = 300;
-/// A name starts with the microseconds since 1970, in so many digits.
-const TIME_DIGITS: usize = 17;
 const SWEEP_EVERY: Duration = Duration::from_secs(600);
+const TOO_LARGE: &str = "this write alone would fill the 1 GB that the state folder may hold, so it needs a folder of its own";
 
 /// What a server keeps from one configuration to the next.
 #[derive(Default)]
 pub struct Memory {
     files: Mutex<Files>,
-    last_sweep: Mutex<Option<Instant>>,
+    /// The first write finds out whether the state folder can be used.
+    state_folder: OnceLock<Option<PathBuf>>,
+    /// When this process last swept, and how many bytes it has stored since.
+    last_sweep: Mutex<Option<(Instant, u64)>>,
 }
 
 #[derive(Default)]
@@ -38,6 +41,7 @@ struct Files {
 pub struct Shelf<'a> {
     pub place: &'a RecordPlace,
     pub memory: &'a Memory,
+    pub database: &'a Database,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,31 +50,49 @@ pub enum Extent {
     Whole,
 }
 
-/// The start of the names of a write that is made now.
-pub fn time_stamp() -> String {
-    stamp_of(SystemTime::now())
-}
-
-fn stamp_of(time: SystemTime) -> String {
-    format!("{:0TIME_DIGITS$}", time.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros())
+/// Removes what has expired from the state folder, if an earlier process has made one.
+pub fn sweep_at_start(place: &RecordPlace, databases: &[Arc<Database>]) {
+    let root = retention::state_folder().filter(|_| place.storage == Storage::StateFolder);
+    if let Some(root) = root.filter(|root| root.is_dir()) {
+        databases.iter().for_each(|it| retention::note_keep(&root.join(it.address()), place.keep));
+        std::thread::spawn(move || retention::sweep_state_folder(&root, "", 0));
+    }
 }
 
 impl Shelf<'_> {
+    /// Whether a new record would outlive the process. This makes the state folder, so only a write asks.
     pub fn is_folder(&self) -> bool {
-        self.place.folder.is_some()
+        if self.place.storage == Storage::StateFolder {
+            let usable = || retention::state_folder().filter(|it| files::probe_folder(it).is_ok());
+            self.memory.state_folder.get_or_init(usable);
+        }
+        self.folder().is_some()
     }
 
-    /// Names below this have expired.
-    fn oldest(&self) -> String {
-        stamp_of(SystemTime::now().checked_sub(self.place.keep).unwrap_or(UNIX_EPOCH))
+    /// Whether records stay in memory although the operator has not asked for that.
+    pub fn lacks_state_folder(&self) -> bool {
+        self.place.storage == Storage::StateFolder && !self.is_folder()
+    }
+
+    /// The folder that has one folder for each owner, unless records are in memory.
+    pub fn folder(&self) -> Option<PathBuf> {
+        match &self.place.storage {
+            Storage::Folder(folder) => Some(folder.clone()),
+            Storage::Memory => None,
+            Storage::StateFolder => {
+                let existing = || retention::state_folder().filter(|root| root.is_dir());
+                let root = self.memory.state_folder.get().cloned().unwrap_or_else(existing)?;
+                Some(root.join(self.database.address()))
+            }
+        }
     }
 
     /// The files that have not expired, in no order.
     pub async fn names(&self, owner: &str) -> io::Result<Vec<String>> {
-        let mut names = match &self.place.folder {
+        let mut names = match self.folder() {
             Some(folder) => {
                 let folder = folder.join(owner);
-                files::blocking(move || names_in(&folder)).await?
+                files::blocking(move || retention::names_in(&folder)).await?
             }
             None => {
                 let files = self.memory.files.lock().unwrap();
@@ -78,13 +100,13 @@ impl Shelf<'_> {
                 own.map(|(name, _)| name.clone()).collect()
             }
         };
-        let oldest = self.oldest();
+        let oldest = retention::oldest_kept(self.place.keep);
         names.retain(|name| *name >= oldest);
         Ok(names)
     }
 
     pub async fn read(&self, owner: &str, name: &str, extent: Extent) -> io::Result<Vec<u8>> {
-        let Some(folder) = &self.place.folder else {
+        let Some(folder) = self.folder() else {
             let files = self.memory.files.lock().unwrap();
             let bytes =
                 files.contents.get(&(name.into(), owner.into())).ok_or(ErrorKind::NotFound)?;
@@ -97,18 +119,42 @@ impl Shelf<'_> {
     /// The file appears whole or not at all, and in a folder it is on the disk when this returns. It
     /// fails with `AlreadyExists` if it is there, also if another process has just made it.
     pub async fn create(&self, owner: &str, name: &str, bytes: Vec<u8>) -> io::Result<()> {
-        let Some(folder) = self.place.folder.clone() else {
+        let Some(folder) = self.is_folder().then(|| self.folder()).flatten() else {
             return self.memory.files.lock().unwrap().add((name.into(), owner.into()), bytes);
         };
-        let (own, name) = (folder.join(owner), name.to_owned());
-        files::blocking(move || create(&own, &name, &bytes)).await?;
-        let mut last_sweep = self.memory.last_sweep.lock().unwrap();
-        if last_sweep.is_none_or(|last| last.elapsed() > SWEEP_EVERY.min(self.place.keep)) {
-            *last_sweep = Some(Instant::now());
-            let oldest = self.oldest();
-            tokio::task::spawn_blocking(move || sweep(&folder, &oldest));
+        let (own, name, keep) = (folder.join(owner), name.to_owned(), self.place.keep);
+        let size = retention::size_on_disk(bytes.len() as u64);
+        let is_due = self.is_sweep_due(size);
+        if self.place.storage != Storage::StateFolder {
+            files::blocking(move || create(&own, &name, &bytes)).await?;
+            if is_due {
+                tokio::task::spawn_blocking(move || retention::sweep_folder(&folder, keep));
+            }
+            return Ok(());
         }
-        Ok(())
+        files::blocking(move || {
+            if is_due || !folder.is_dir() {
+                files::make_private_folder(&folder)?;
+                retention::note_keep(&folder, keep);
+                let root = folder.parent().expect("a database's folder lies in the state folder");
+                if !retention::sweep_state_folder(root, &name[..TIME_DIGITS], size) {
+                    return Err(io::Error::other(TOO_LARGE));
+                }
+            }
+            create(&own, &name, &bytes)
+        })
+        .await
+    }
+
+    /// Counts `size` more stored bytes.
+    fn is_sweep_due(&self, size: u64) -> bool {
+        let mut last = self.memory.last_sweep.lock().unwrap();
+        let interval = SWEEP_EVERY.min(self.place.keep);
+        let recent = last
+            .map(|(time, stored)| (time, stored + size))
+            .filter(|(time, stored)| time.elapsed() < interval && *stored < ROOM_AFTER_SWEEP / 10);
+        *last = recent.or(Some((Instant::now(), 0)));
+        recent.is_none()
     }
 }
 
@@ -141,20 +187,6 @@ fn read(source: impl Read, extent: Extent) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Only those that are named like ours, since the operator may keep other files there.
-fn names_in(folder: &Path) -> io::Result<Vec<String>> {
-    let entries = match fs::read_dir(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries?.collect::<io::Result<Vec<_>>>()?,
-    };
-    let is_ours = |name: &String| {
-        name.split_once(".w_")
-            .is_some_and(|(time, _)| time.len() == TIME_DIGITS && time.parse::<u64>().is_ok())
-    };
-    let names = entries.iter().filter_map(|entry| entry.file_name().into_string().ok());
-    Ok(names.filter(is_ours).collect())
-}
-
 fn create(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
     if !folder.is_dir() {
         files::make_private_folder(folder)?;
@@ -174,17 +206,6 @@ fn create(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
     });
     let _ = fs::remove_file(draft);
     written.and_then(|()| files::sync_folder(folder))
-}
-
-/// Removes every owner's files whose names are below `oldest`. The records go first, since one that
-/// had lost only the mark of its undo would be offered again by a server that keeps records longer.
-fn sweep(folder: &Path, oldest: &str) {
-    for owner in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let mut names = names_in(&owner.path()).unwrap_or_default();
-        names.retain(|name| name.as_str() < oldest);
-        names.order_by_key(|name| !name.ends_with(".record"));
-        names.iter().for_each(|name| _ = fs::remove_file(owner.path().join(name)));
-    }
 }
 
 #[cfg(test)]

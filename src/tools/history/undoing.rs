@@ -43,6 +43,8 @@ impl Wish {
     pub async fn new(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Self> {
         let id = arguments.required("id", arguments::text)?;
         let found = records::list(context).await?.into_iter().find(|(name, _)| name.id == id);
+        // A job that was still running when it lost its first batches to newer records is only partly there.
+        let found = found.filter(|(_, parts)| parts.last().is_some_and(|first| first.number == 0));
         let (mut parts, mut is_known) = (Vec::new(), false);
         for part in found.into_iter().flat_map(|(_, parts)| parts) {
             match part.state(context).await {
@@ -56,8 +58,10 @@ impl Wish {
             is_known = true;
         }
         if !is_known {
-            let end = match context.shelf.is_folder() {
-                true => "when it is older than the server's undo.keep",
+            let end = match context.shelf.folder().is_some() {
+                true => {
+                    "when it is older than the server's undo.keep, or when the state folder needs its room"
+                }
                 false => "with the server's process, or when newer ones need its room",
             };
             return Err(ToolError::invalid(format!(

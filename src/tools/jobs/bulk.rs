@@ -65,7 +65,8 @@ impl Bulk {
             return Err(ToolError::invalid("update needs set, and delete takes none."));
         }
         let table = Table::find(context, arguments).await?;
-        let Some(key) = table.facts.key.as_ref().filter(|_| table.facts.is_all_readable) else {
+        let Some(key) = table.facts.key.as_ref().filter(|_| table.facts.shows_row_versions())
+        else {
             return Err(ToolError::refused(
                 Refusal::BulkKey,
                 "a bulk change goes by a primary key, or a unique key without nulls, of a table that the login may read \

@@ -186,6 +186,11 @@ impl Facts {
         Ok(target.fetch(Sql::with(FACTS, params)).await?.pop())
     }
 
+    /// Whether the login may read `ctid`, `xmin` and the other system columns, by which rows are found again.
+    pub fn shows_row_versions(&self) -> bool {
+        self.columns.iter().filter(|column| column.is_system).all(|column| column.is_readable)
+    }
+
     /// A statement that fails if the facts that a read relies on no longer hold. It travels with
     /// the read, and each scan of a catalog costs about as much as a small read does.
     pub fn guard(&self, name: &Name, reliance: Reliance) -> Option<Sql> {

@@ -43,7 +43,7 @@ pub async fn plan(
 fn locator(table: &Table, arguments: &Arguments) -> Result<Option<Locator>> {
     let facts = &table.facts;
     let is_harmless = !facts.has_policies || arguments.get("where").is_some();
-    if !(facts.is_ordinary && facts.is_all_readable && is_harmless) {
+    if !(facts.is_ordinary && facts.shows_row_versions() && is_harmless) {
         return Ok(None);
     }
     let key = facts.key.iter().flat_map(|key| &key.columns).map(|it| Ident::new(it.clone()));

@@ -15,7 +15,18 @@ pub struct Folder {
 
 impl Folder {
     pub fn new() -> Self {
-        let path = new_private_folder(&std::env::temp_dir());
+        Self::within(&std::env::temp_dir())
+    }
+
+    /// Beside the clusters, which are in memory where there is room. Syncing a file there costs nothing.
+    pub fn in_memory() -> Self {
+        Self::within(
+            &std::env::var_os("CLUSTERS_IN").map_or_else(std::env::temp_dir, PathBuf::from),
+        )
+    }
+
+    fn within(parent: &Path) -> Self {
+        let path = new_private_folder(parent);
         let watchdog = Watchdog::new(r#"rm -rf "$1""#, [&path]);
         Self { path, _watchdog: watchdog }
     }

@@ -3,12 +3,17 @@
 use std::fmt;
 use std::io::Write;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::thread;
 
-/// The built server, with an empty environment.
+use super::folder::{Folder, random};
+
+/// The built server. Its environment has only a folder of its own for the user's settings and state.
 pub fn binary() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_adaptive-pg-mcp"));
-    command.env_clear();
+    static HOMES: LazyLock<Folder> = LazyLock::new(Folder::in_memory);
+    let home = HOMES.path().join(format!("{:x}", random()));
+    command.env_clear().env("XDG_CONFIG_HOME", &home).env("XDG_STATE_HOME", &home);
     command
 }
 

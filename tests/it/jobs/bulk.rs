@@ -85,6 +85,7 @@ fn a_delete_follows_a_composite_key_through_partitions_and_counts_its_cascade() 
     // Another process has not kept the rows that were found.
     let rest = Config::new(&db)
         .with_jobs()
+        .set("undo", "memory")
         .serve()
         .call("execute_bulk", with(call, json!({"cursor": tight["nextCursor"]})))
         .ok();

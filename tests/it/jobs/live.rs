@@ -15,7 +15,9 @@ fn a_column_is_added_filled_required_and_indexed_while_no_query_fails_or_waits_a
         "SET ROLE :write; CREATE TABLE users AS SELECT i AS id, 'U' || i AS name, 0 AS visits FROM generate_series(1, 200000) i;
          ALTER TABLE users ADD PRIMARY KEY (id); ANALYZE users",
     );
-    let (client, is_done) = (Config::new(&db).with_jobs().serve(), AtomicBool::new(false));
+    // A build without optimisation would take a minute to record so many rows.
+    let client = Config::new(&db).with_jobs().set("undo", "memory").serve();
+    let is_done = AtomicBool::new(false);
     // Any error ends the session, and fails the test.
     let load = || {
         let (mut session, mut random) = (db.psql.hold("SET lock_timeout = '1s';"), Random(15));

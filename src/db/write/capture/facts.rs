@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::base::names::TableName;
-use crate::db::write::locator::key_of_t;
+use crate::db::write::locator::{key_of_t, sees_row_versions_of_t};
 use crate::db::write::versions::Column;
 
 /// Gives the [`Clues`]. It travels with the write.
@@ -57,15 +57,21 @@ pub(crate) use {policy_inputs_of_t, with_above};
 /// No index leads from a table to the foreign keys that refer to it, but their triggers for deletes do.
 /// Planning takes most of the time, and Postgres would plan a correlated `EXISTS` twice.
 pub const FACTS: &str = concat!(
-    "SELECT pg_relation_size(t, 'main'), current_setting('block_size')::int8,
-      has_table_privilege(t, 'SELECT'), row_security_active(t), to_json(",
+    "SELECT pg_relation_size(t, 'main'), current_setting('block_size')::int8,",
+    sees_row_versions_of_t!(),
+    ", has_table_privilege(t, 'SELECT'),
+      (SELECT true FROM pg_attribute WHERE attrelid = t AND attnum > 0 AND NOT attisdropped
+        AND has_column_privilege(t, attnum, 'UPDATE') AND NOT has_column_privilege(t, attnum, 'SELECT') LIMIT 1) IS TRUE,
+      (SELECT true FROM pg_index WHERE indrelid = t AND NOT indimmediate LIMIT 1) IS TRUE,
+      row_security_active(t), to_json(",
     policy_inputs_of_t!(),
     "), EXISTS (SELECT FROM pg_class WHERE oid = ANY (lineage)
         AND (relrowsecurity OR NOT relispartition AND (SELECT true FROM pg_inherits WHERE inhrelid = t LIMIT 1))),
       (SELECT true FROM pg_rewrite WHERE ev_class = t AND ev_enabled <> 'D' LIMIT 1) IS TRUE,
       to_json(ARRAY(SELECT json_build_array(json_build_array(attname,
           (SELECT coalesce(nullif(typbasetype, 0), oid)::int8 FROM pg_type WHERE oid = atttypid),
-          atttypmod, attgenerated <> '', attidentity = 'a'), attlen > 0)
+          atttypmod, attgenerated <> '', attidentity = 'a', NOT has_column_privilege(t, attnum, 'SELECT')),
+          attlen > 0)
         FROM pg_attribute WHERE attrelid = t AND attnum > 0 AND NOT attisdropped ORDER BY attnum)),",
     key_of_t!(),
     ", to_json(ARRAY(SELECT json_build_array(confrelid::int8, ARRAY(
@@ -96,7 +102,14 @@ pub const FACTS: &str = concat!(
 pub struct Facts {
     pub bytes: u64,
     pub bytes_of_a_page: u64,
+    /// The login may read its system columns, by which the changed rows are found.
     pub is_readable: bool,
+    /// The login has `SELECT` on the table itself, which `currtid2` needs to follow a row to its newest version.
+    pub can_follow_rows: bool,
+    /// The login may update a column that it may not read.
+    pub updates_hidden_column: bool,
+    /// One statement can swap two rows' keys.
+    pub has_deferrable_key: bool,
     /// Policies hide rows of it from the login that writes.
     pub is_filtered: bool,
     pub policy_inputs: Vec<u32>,

@@ -75,7 +75,8 @@ pub async fn capture(
     id: u32,
 ) -> Result<Vec<Captured>, Fault> {
     let noted = locator::noted(&changed.clues.noted);
-    let search = |table| Search::new(table, &changed.tables, &noted, &changed.clues, id);
+    let search =
+        |table| Search::new(table, &changed.tables, &noted, &changed.clues, changed.is_plain, id);
     let mut searches = Vec::from_iter(changed.tables.iter().map(search));
     let pid = writer.pid().to_string();
     let oids = Param::array(changed.tables.iter().map(|table| table.oid));
@@ -91,7 +92,7 @@ pub async fn capture(
         open.retain_mut(|search| search.conclude());
     }
     for search in &mut searches {
-        judge(search, |search| search.check_policies(&changed.tables, changed.is_plain));
+        judge(search, |search| search.check_policies(&changed.tables));
     }
     Ok(captured(searches, changed, writer.terms))
 }

@@ -67,6 +67,8 @@ pub struct Search<'t> {
     method: Method,
     /// It is a partition, and another one has lost or gained rows, which an update may have moved.
     may_have_moved_rows: bool,
+    /// The write was one plain statement.
+    is_plain: bool,
 }
 
 impl<'t> Search<'t> {
@@ -75,6 +77,7 @@ impl<'t> Search<'t> {
         all: &[Touched],
         noted: &'t [Noted],
         clues: &Clues,
+        is_plain: bool,
         writer: u32,
     ) -> Self {
         let versions = match () {
@@ -98,6 +101,7 @@ impl<'t> Search<'t> {
             new_places,
             noted,
             writer,
+            is_plain,
             method: Method::Open,
             may_have_moved_rows: table.lineage.is_some()
                 && all.iter().any(|other| {
@@ -168,7 +172,7 @@ impl<'t> Search<'t> {
     /// up in the count for a deleted row that the policy hides. That takes a change to something that the
     /// policy reads. A block could change a setting, which leaves no trace, so there it is enough that a
     /// cascade may have reached hidden rows.
-    pub fn check_policies(&self, changed: &[Touched], is_plain: bool) -> Verdict {
+    pub fn check_policies(&self, changed: &[Touched]) -> Verdict {
         let Some(facts) = self.facts.as_ref().filter(|it| it.is_filtered && self.has_old_rows())
         else {
             return Ok(());
@@ -178,7 +182,7 @@ impl<'t> Search<'t> {
             facts.policy_inputs.contains(&other.oid)
                 || has_old_rows && other.oid != self.table.oid && facts.policy_inputs.contains(&0)
                 || has_old_rows
-                    && !is_plain
+                    && !self.is_plain
                     && facts.references.iter().any(|it| it.parent == other.oid)
         };
         match changed.iter().any(is_risky) {
@@ -197,6 +201,10 @@ impl<'t> Search<'t> {
     /// It misses a row that others have locked too, which bears a number of another kind.
     fn append_is_recent(&self, sql: &mut Sql) {
         sql.text("age(xmax) <= age('").number(self.writer.into()).text("'::xid)");
+    }
+
+    fn follows_updates(&self) -> bool {
+        self.table.counts[1] > 0 && self.facts.as_ref().is_some_and(|it| it.can_follow_rows)
     }
 
     fn places(&self) -> Param {
@@ -283,7 +291,7 @@ impl<'t> Search<'t> {
     /// For the writer: the candidates that it no longer sees, each with the place of its newest version.
     pub fn gone_query(&self) -> Result<Sql> {
         let mut sql = Sql::with("SELECT place", [self.places()]);
-        if self.table.counts[1] > 0 {
+        if self.follows_updates() {
             sql.text(", currtid2(")
                 .number(self.table.oid.into())
                 .text("::oid::regclass::text, place)");
@@ -306,14 +314,13 @@ impl<'t> Search<'t> {
         if let Some(facts) = self.facts.as_ref().filter(|_| self.method == Method::Lookup) {
             let places = Param::array(self.noted.iter().map(|row| &row.place));
             sql.text("ctid = ANY (").bind(places).text("::tid[]");
-            let [inserted, updated, _] = self.table.counts;
             let has_others = (self.noted.len() as u64) < self.table.total();
-            if has_others && updated > 0 {
+            if has_others && self.follows_updates() {
                 // `currtid2` follows a row from an old version to its newest.
                 sql.text(" || ARRAY(SELECT currtid2(").number(self.table.oid.into());
                 sql.text("::oid::regclass::text, unnest(").bind(self.places()).text("::tid[])))");
             }
-            if has_others && inserted > 0 {
+            if has_others && self.table.counts[0] > 0 {
                 let page = (facts.bytes / facts.bytes_of_a_page).saturating_sub(LAST_PAGES);
                 self.append_table(sql.text(" || ARRAY(SELECT ctid"))?
                     .text("ctid >= '(")
@@ -357,9 +364,21 @@ impl<'t> Search<'t> {
         let successor = |fields: &Fields| {
             self.new_places.get(self.successors.get(fields[0].as_ref()?)?.as_ref()?).copied()
         };
-        let successors = Vec::from_iter(rows.iter().map(successor));
+        let mut successors = Vec::from_iter(rows.iter().map(successor));
         let versions = self.versions.as_mut().map_err(|reason| *reason)?;
         versions.old = rows.into_iter().map(row).collect();
+        if let Some(facts) = self.facts.as_ref().filter(|it| !it.can_follow_rows) {
+            let [_, updated, deleted] = self.table.counts;
+            successors = versions.successors_by_key(updated == self.table.total());
+            // Two rows can swap their keys only under a deferrable key, or by way of a third statement.
+            let may_have_swapped = versions.old.len() > 1
+                && (facts.has_deferrable_key
+                    || !self.is_plain && updated > versions.old.len() as u64);
+            versions.risks_hidden_values = deleted > 0
+                || facts.updates_hidden_column
+                || may_have_swapped
+                || successors.contains(&None);
+        }
         let mut referred_to = self.facts.iter().flat_map(|it| &it.referred_to);
         versions.has_shifted_keys = versions
             .are_keys_shifted(&successors, self.may_have_moved_rows)
@@ -373,6 +392,10 @@ impl<'t> Search<'t> {
     fn rows_query(&self) -> Result<Sql> {
         let mut sql = Sql::new("SELECT ctid, xmin, cmin");
         for (column, is_short) in self.facts.iter().flat_map(|it| &it.columns) {
+            if column.is_hidden {
+                sql.text(", NULL");
+                continue;
+            }
             let name = Ident::new(column.name.clone())?;
             sql.text(", CASE WHEN num_nulls(changed.").ident(&name).text(") = 0 THEN ");
             if *is_short {
