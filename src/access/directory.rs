@@ -7,23 +7,28 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::credential::{Credential, Shown};
-use super::denial::Denial;
+use super::denial::{Denial, Sender};
 use super::grants::{Grants, Role};
+use super::narrowing;
 use super::oidc::Issuer;
 use super::principal::Principal;
 use super::quota::Quotas;
 use crate::base::calendar;
+use crate::base::limits::Limits;
 use crate::base::names::Settings;
 use crate::base::refusal::Refusal;
-use crate::config::{Config, ContextSource, Mode, Proof, TokenHash};
+use crate::config::{Caller, Config, ContextSource, Mode, Proof, TokenHash};
 
 /// The one tool of a gateway's listing token.
 const LISTING_TOOL: &str = "list_databases";
+
+const UNKNOWN: Denial = Denial::bad_token("the token is not known");
 
 pub fn hash(token: &Secret) -> TokenHash {
     TokenHash(Sha256::digest(token.expose()).into())
 }
 
+#[derive(Clone)]
 pub struct Access {
     /// In the order of access.yaml.
     callers: Vec<Arc<Grants>>,
@@ -33,6 +38,10 @@ pub struct Access {
     /// The headers that any caller's context is taken from.
     pub headers: Vec<String>,
     quotas: Arc<Quotas>,
+    /// Those of server.yaml.
+    pub limits: Limits,
+    /// The callers of a newer file, whose reload has not passed. A sender gets only what both grant.
+    ceiling: Option<Arc<Self>>,
 }
 
 impl Access {
@@ -43,9 +52,30 @@ impl Access {
                 before.and_then(|it| it.issuer.clone()).filter(|it| it.settings == *settings);
             known.unwrap_or_else(|| Issuer::new(settings.clone()))
         });
-        let mut access =
-            Self { callers: Vec::new(), tokens: Vec::new(), issuer, headers: Vec::new(), quotas };
-        match &config.mode {
+        Self::of_mode(&config.mode, config.limits, issuer, quotas)
+    }
+
+    /// The same callers, less whatever `newer` does not grant. It replaces any earlier narrowing.
+    pub fn narrowed_to(&self, newer: &Mode) -> Self {
+        let ceiling = Self::of_mode(newer, self.limits, self.issuer.clone(), self.quotas.clone());
+        Self { ceiling: Some(Arc::new(ceiling)), ..self.clone() }
+    }
+
+    /// The entries of access.yaml as it was last read.
+    pub fn last_listed(&self) -> Vec<Caller> {
+        let newest = self.ceiling.as_deref().unwrap_or(self);
+        newest.callers.iter().filter_map(|grants| grants.entry().cloned()).collect()
+    }
+
+    fn of_mode(
+        mode: &Mode,
+        limits: Limits,
+        issuer: Option<Arc<Issuer>>,
+        quotas: Arc<Quotas>,
+    ) -> Self {
+        let (callers, tokens, headers) = Default::default();
+        let mut access = Self { callers, tokens, issuer, headers, quotas, limits, ceiling: None };
+        match mode {
             &Mode::Local { approve_writes } => {
                 access.add("local", Role::Local { approve_writes }, &[])
             }
@@ -55,7 +85,7 @@ impl Access {
                         if let Proof::Token(token) = caller.proof { Some(token) } else { None };
                     access.add(
                         &caller.name,
-                        Role::Configured(Box::new(caller.clone()), config.limits),
+                        Role::Configured(Box::new(caller.clone()), limits),
                         token.as_slice(),
                     );
                     for (_, source) in &caller.context {
@@ -104,6 +134,11 @@ impl Access {
         })
     }
 
+    /// Whether everybody has to sign in, and no token of the issuer can be checked.
+    pub fn waits_for_keys(&self) -> bool {
+        self.tokens.is_empty() && self.issuer.as_ref().is_some_and(Issuer::lacks_keys)
+    }
+
     /// The principal that needs no token, which only [`Mode::Local`] has.
     pub fn local(&self) -> Option<Arc<Principal>> {
         self.find(Arc::new(Credential { shown: Shown::Nothing, headers: Vec::new() })).ok()
@@ -133,6 +168,7 @@ impl Access {
     pub fn renew(&self, principal: &Arc<Principal>) -> Result<Arc<Principal>, Denial> {
         match self.callers.iter().any(|grants| Arc::ptr_eq(grants, &principal.grants))
             && !has_expired(&principal.grants)
+            && self.ceiling.is_none()
         {
             true => Ok(principal.clone()),
             false => self.find(principal.credential.clone()),
@@ -140,7 +176,23 @@ impl Access {
     }
 
     fn find(&self, credential: Arc<Credential>) -> Result<Arc<Principal>, Denial> {
-        const UNKNOWN: Denial = Denial::bad_token("the token is not known");
+        let running = self.grants_of(&credential)?;
+        let newer = self.ceiling.as_ref().map(|it| it.grants_of(&credential)).transpose()?;
+        let grants = match newer.map(|newer| (running.entry().zip(newer.entry()), newer)) {
+            None => running.clone(),
+            Some((Some((own, newer)), _)) => {
+                let entry = narrowing::intersection(own, newer, self.limits);
+                let role = Role::Configured(Box::new(entry), self.limits);
+                Arc::new(Grants { name: running.name.clone(), role })
+            }
+            // A gateway's token counts only while it stays in the same list.
+            Some((None, newer)) if newer.name == running.name => running.clone(),
+            Some((None, _)) => return Err(UNKNOWN),
+        };
+        Ok(Arc::new(Principal::new(grants, credential, &self.quotas)))
+    }
+
+    fn grants_of(&self, credential: &Credential) -> Result<&Arc<Grants>, Denial> {
         let grants = match &credential.shown {
             Shown::Nothing => self
                 .callers
@@ -168,14 +220,19 @@ impl Access {
                     };
                 // Signing in again would not help, so an entry that has expired is passed over.
                 let mut current = self.callers.iter().filter(|grants| !has_expired(grants));
-                let why = "the person has signed in, but no caller in access.yaml has their group or subject";
-                current.find(matches).ok_or(Denial { reason: Refusal::NoCaller, why })?
+                current.find(matches).ok_or_else(|| {
+                    let why = person.why_no_caller(&issuer.settings.groups_claim);
+                    Denial::new(Refusal::NoCaller, why).of(person.sender())
+                })?
             }
         };
         if has_expired(grants) {
-            return Err(Denial::bad_token("the token has passed its date in access.yaml"));
+            let sender = Sender { caller: grants.name.clone(), ..Sender::default() };
+            return Err(
+                Denial::bad_token("the token has passed its date in access.yaml").of(sender)
+            );
         }
-        Ok(Arc::new(Principal::new(grants.clone(), credential, &self.quotas)))
+        Ok(grants)
     }
 }
 

@@ -8,12 +8,13 @@ mod credential;
 mod denial;
 mod directory;
 mod grants;
+mod narrowing;
 pub mod oidc;
 mod permit;
 mod principal;
 mod quota;
 
-pub use denial::Denial;
+pub use denial::{Denial, Sender};
 pub use directory::{Access, hash};
 pub use permit::Permit;
 pub use principal::Principal;

@@ -13,6 +13,7 @@ pub mod names;
 pub mod nearest;
 pub mod order;
 pub mod random;
+pub mod recheck;
 pub mod refusal;
 pub mod stream;
 pub mod task;

@@ -61,7 +61,7 @@ pub enum Refusal {
     SystemSchema,
     /// Free SQL on a login that could escape the guards.
     FreeSqlRefused,
-    /// A start check of the call's database has failed.
+    /// A start check of the call's database has failed, or its login no longer passes `must_not_read`.
     StartCheck,
     /// The call needs an extension that the database lacks.
     MissingExtension,

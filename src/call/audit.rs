@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -17,10 +18,11 @@ use crate::access::Principal;
 use crate::base::calendar;
 use crate::base::error::ToolError;
 use crate::base::refusal::Refusal;
-use crate::base::text;
+use crate::base::{random, text};
 use crate::config::Audit;
 use crate::db::{Change, Effect, Replaced};
-use crate::server::audit_file;
+use crate::observe::{Event, emit, metrics};
+use crate::server::{Snapshot, audit_file};
 use crate::tools::definition::Subject;
 
 #[derive(Default, Serialize)]
@@ -41,6 +43,9 @@ pub struct Entry {
     pub table: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sql: Option<String>,
+    /// The name of the export that was fetched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub download: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Box<RawValue>>,
     pub outcome: &'static str,
@@ -63,6 +68,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// For a line that belongs to no running call.
+    pub(super) fn now(outcome: &'static str) -> Self {
+        Self { time: calendar::now(), call_id: random::id::<8>(), outcome, ..Self::default() }
+    }
+
     pub(super) fn name(&mut self, caller: &Principal) {
         self.caller = caller.id.caller().into();
         (self.person, self.client) =
@@ -81,16 +91,20 @@ pub const MAX_WRITERS: usize = 16;
 
 static WRITERS: Semaphore = Semaphore::const_new(MAX_WRITERS);
 static WRITING: Mutex<()> = Mutex::new(());
+/// Whether the last line could not be written.
+static IS_FAILING: AtomicBool = AtomicBool::new(false);
 
 /// What the steps of one call have learnt for its lines in the log.
 pub(super) struct Record {
     pub entry: Entry,
+    /// A `committing` line is on disk, so the call may have changed something.
+    pub has_announced: bool,
     started: Instant,
 }
 
 impl Record {
     pub fn start() -> Self {
-        Self { entry: Entry::default(), started: Instant::now() }
+        Self { entry: Entry::default(), has_announced: false, started: Instant::now() }
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -104,12 +118,17 @@ impl Record {
 
     /// The line before a change becomes final. If it cannot be written, the change must not be made.
     pub async fn announce_commit(&mut self, request: &Request<'_>) -> Result<(), ToolError> {
-        let logged = self.log(request, COMMITTING).await;
-        logged.map_err(|error| ToolError::internal(format!("cannot write the audit log: {error}")))
+        self.log(request, COMMITTING).await?;
+        self.has_announced = true;
+        Ok(())
     }
 
     /// Appends a line, if there is an audit log.
-    pub async fn log(&mut self, request: &Request<'_>, outcome: &'static str) -> io::Result<()> {
+    pub async fn log(
+        &mut self,
+        request: &Request<'_>,
+        outcome: &'static str,
+    ) -> Result<(), ToolError> {
         let Some(audit) = &request.snapshot.audit else { return Ok(()) };
         self.entry.duration_ms = self.elapsed().as_millis() as u64;
         let permit = permit::of(request).ok().filter(|_| request.tool.takes_database());
@@ -125,11 +144,38 @@ impl Record {
             Some(Subject::Sql(sql)) => entry.sql = Some(sql),
             None => {}
         }
-        append(audit, entry).await
+        let logged = append(audit, entry).await;
+        logged.map_err(|error| ToolError::internal(format!("cannot write the audit log: {error}")))
     }
 }
 
+/// The line before an export is handed over. If it cannot be written, the file must not be.
+pub async fn log_download(snapshot: &Snapshot, caller: &Principal, name: &str) -> io::Result<()> {
+    let Some(audit) = &snapshot.audit else { return Ok(()) };
+    let mut entry =
+        Entry { tool: "export".into(), download: Some(name.into()), ..Entry::now("ok") };
+    entry.name(caller);
+    append(audit, &entry).await
+}
+
+/// Whether calls can be logged. Only a write can tell that a full disk has room again, and a server that is
+/// out of service gets no call. So after a failure this tries a line of its own, which also marks the gap.
+pub async fn is_writable(snapshot: &Snapshot) -> bool {
+    match snapshot.audit.as_ref().filter(|_| IS_FAILING.load(Ordering::Relaxed)) {
+        Some(audit) => write_line(audit, &Entry::now("resumed")).await.is_ok(),
+        None => true,
+    }
+}
+
+/// A line that is lost is counted, and the server's log says so.
 pub(super) async fn append(audit: &Audit, entry: &Entry) -> io::Result<()> {
+    write_line(audit, entry).await.inspect_err(|error| {
+        metrics::count_lost_audit_line();
+        emit(Event::AuditFailed { id: &entry.call_id, error });
+    })
+}
+
+async fn write_line(audit: &Audit, entry: &Entry) -> io::Result<()> {
     // The arguments are as they came, and between their values a client may have broken the line.
     let json = serde_json::to_string(entry)?.replace(['\n', '\r', '\t'], " ");
     let mut line = text::spell_out(&json, json_escape).into_bytes();
@@ -152,7 +198,9 @@ pub(super) async fn append(audit: &Audit, entry: &Entry) -> io::Result<()> {
             if durable && is_file { file.sync_data() } else { Ok(()) }
         }
     };
-    tokio::task::spawn_blocking(write).await?
+    let written = tokio::task::spawn_blocking(write).await?;
+    IS_FAILING.store(written.is_err(), Ordering::Relaxed);
+    written
 }
 
 /// A program reads the same text from the escape, and a person sees that something is there.

@@ -1,5 +1,9 @@
 //! Finds the database of a call, and checks that the call may run there.
 
+use std::time::Duration;
+
+use tokio::time::timeout;
+
 use crate::access::Permit;
 use crate::base::error::{Result, ToolError};
 use crate::base::limits::Limits;
@@ -10,6 +14,9 @@ use crate::db::{Deadline, Target};
 use crate::tools::database::{Database, Verified};
 use crate::tools::history::shelf::Shelf;
 use crate::tools::{Context, Sight, Tool, arguments};
+
+/// A write must not wait long for a login that is down.
+const PATIENCE_FOR_READER: Duration = Duration::from_secs(2);
 
 /// Checks that the caller may use the database, and that the database has passed its checks.
 pub async fn context<'c>(
@@ -48,10 +55,21 @@ pub async fn context<'c>(
             verified => verified?,
         },
     };
+    if let Some(check) = snapshot.recheck(database, login) {
+        let passed = Box::pin(target.in_time(check)).await;
+        passed.map_err(|error| error.with(|it| it.is_unapplied = tool.writes))?;
+    }
+    // The login that reads decides what a write's diff shows, so without it there is no diff.
+    let is_reader_stopped =
+        match tool.writes.then(|| snapshot.recheck(database, permit.login("read"))) {
+            Some(Some(check)) => !matches!(timeout(PATIENCE_FOR_READER, check).await, Ok(Ok(()))),
+            _ => false,
+        };
     match &verified.free_sql_refusal {
         Some(why) if tool.needs_free_sql() => Err(ToolError::refused(Refusal::FreeSqlRefused, why)),
         _ => {
-            let (recent, sight) = (&tool.recent, sight(request, database, verified));
+            let (recent, mut sight) = (&tool.recent, sight(request, database, verified));
+            sight.rows &= !is_reader_stopped;
             Ok(Context {
                 permit,
                 target,

@@ -4,10 +4,9 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::audit::{self, Entry};
-use crate::access::{Denial, Principal};
+use crate::access::{Denial, Principal, Sender};
 use crate::base::refusal::Refusal;
 use crate::base::task;
-use crate::base::{calendar, random};
 use crate::observe::{Event, emit, metrics};
 use crate::server::Snapshot;
 
@@ -20,11 +19,16 @@ const LONGEST_TOOL: usize = 64;
 static RECENT: Mutex<Vec<(Refusal, Instant, u32)>> = Mutex::new(Vec::new());
 
 /// For a request whose sender is not let in.
-pub fn stranger(snapshot: &Snapshot, Denial { reason, why }: Denial, peer: &str) {
+pub fn stranger(snapshot: &Snapshot, denial: &Denial, peer: &str) {
+    let Denial { reason, why, .. } = *denial;
     // A request without a token is how every sign-in begins.
     if let Some(left) = count(reason).filter(|_| reason != Refusal::NoToken) {
         emit(Event::Rejected { peer, why, is_last: left == 0 });
-        log(snapshot, Entry { reason: Some(reason), ..Entry::default() });
+        let Sender { caller, person, client } = *denial.sender.clone().unwrap_or_default();
+        log(
+            snapshot,
+            Entry { caller, person, client, reason: Some(reason), ..Entry::now("refused") },
+        );
     }
 }
 
@@ -34,7 +38,7 @@ pub fn call(snapshot: &Snapshot, caller: &Principal, tool: &str, reason: Refusal
         let mut entry = Entry {
             tool: tool.chars().take(LONGEST_TOOL).collect(),
             reason: Some(reason),
-            ..Entry::default()
+            ..Entry::now("refused")
         };
         entry.name(caller);
         log(snapshot, entry);
@@ -56,11 +60,8 @@ fn count(reason: Refusal) -> Option<u32> {
 
 fn log(snapshot: &Snapshot, entry: Entry) {
     let Some(audit) = snapshot.audit.clone() else { return };
-    let entry =
-        Entry { time: calendar::now(), call_id: random::id::<8>(), outcome: "refused", ..entry };
     task::spawn(async move {
-        if let Err(error) = audit::append(&audit, &entry).await {
-            emit(Event::AuditFailed { id: &entry.call_id, error: &error });
-        }
+        // The request has been refused, so there is nothing to withhold if its line is lost.
+        let _ = audit::append(&audit, &entry).await;
     });
 }

@@ -41,6 +41,8 @@ pub struct Call<'a> {
     /// What is wrong with the arguments. The audit log shows what they asked for all the same.
     fault: Option<ToolError>,
     record: Record,
+    /// The file that an export has made.
+    exported: Option<String>,
 }
 
 impl<'a> Call<'a> {
@@ -86,6 +88,7 @@ impl<'a> Call<'a> {
             },
             fault: lacks.or(repeats).or(fault),
             record,
+            exported: None,
         }
     }
 
@@ -133,12 +136,19 @@ impl<'a> Call<'a> {
                 .for_each(|it| output.add_note(it));
         }
         record.entry.row_count = output.row_count;
+        self.exported = output.file.as_ref().map(|file| file.path.clone());
         Ok(Answer::Rows(Box::new(output)))
     }
 
     /// Says in the audit log how far its approval has come.
     pub fn note_approval(&mut self, state: &'static str) {
         self.record.entry.approval = Some(state);
+    }
+
+    /// The line before a question is sent in the middle of a call, since the question shows rows.
+    pub async fn log_question(&mut self) -> Result<()> {
+        self.note_approval("asked");
+        self.record.log(&self.request, "ok").await.map_err(ToolError::unapplied)
     }
 
     /// Whether the configuration that is in force now would still let it do the same.
@@ -158,8 +168,9 @@ impl<'a> Call<'a> {
         proposal
     }
 
-    /// Logs the call, and moves the detail of an internal error to the log. Returns the duration.
-    pub async fn finish(mut self, error: Option<&mut ToolError>) -> u64 {
+    /// Logs the call, and moves the detail of an internal error to the log. Returns the duration, or
+    /// the error that has to take the place of the call's answer, whatever that was.
+    pub async fn finish(mut self, error: Option<&mut ToolError>) -> Result<u64> {
         let mut outcome = "ok";
         if let Some(error) = error {
             (outcome, self.record.entry.reason) = (error.category.name(), error.refusal);
@@ -190,12 +201,29 @@ impl<'a> Call<'a> {
                     format!("{summary}; the server's log has the detail under call {id}.");
             }
         }
-        if let Err(error) = self.record.log(&self.request, outcome).await {
-            emit(Event::AuditFailed { id: &self.request.id, error: &error });
-        }
+        // A write that has logged `committing` has left its trace, and its caller must learn its fate.
+        let is_traced =
+            self.record.log(&self.request, outcome).await.is_ok() || self.record.has_announced;
         let time = self.record.elapsed();
+        if !is_traced {
+            metrics::count_call(&self.tool.name, Category::InternalError.name(), time, 0);
+            return Err(self.withhold());
+        }
         metrics::count_call(&self.tool.name, outcome, time, self.record.entry.row_count);
-        time.as_millis() as u64
+        Ok(time.as_millis() as u64)
+    }
+
+    /// Without a line in the audit log nothing may leave: no row, no file, and no error, which can quote a value.
+    fn withhold(&self) -> ToolError {
+        if let Some(path) = &self.exported {
+            let _ = std::fs::remove_file(path);
+        }
+        let why = format!(
+            "the audit log cannot be written, so the answer is withheld until the operator mends that; \
+             the server's log has the detail under call {}.",
+            self.request.id
+        );
+        ToolError::new(Category::InternalError, why).with(|it| it.is_unapplied = self.tool.writes)
     }
 
     /// Each run has the whole timeout, so the wait for an approval costs none of it.

@@ -88,7 +88,7 @@ impl TokenHash {
     }
 }
 
-const CALLER_KEYS: [&str; 12] = [
+pub(super) const CALLER_KEYS: [&str; 12] = [
     "name",
     "token_sha256",
     "oidc",
@@ -125,7 +125,7 @@ pub fn load(path: &Path, around: &Surroundings, findings: &Findings) -> Option<V
     })
 }
 
-fn caller(field: &Field, around: &Surroundings) -> Option<Caller> {
+pub(super) fn caller(field: &Field, around: &Surroundings) -> Option<Caller> {
     let keys = field.keys(&CALLER_KEYS)?;
     let name = keys.required("name", "the caller's name for the logs").and_then(Field::name);
     let proof = proof(&keys, around.has_oidc);
@@ -172,7 +172,7 @@ fn caller(field: &Field, around: &Surroundings) -> Option<Caller> {
     })
 }
 
-fn proof(keys: &Keys, has_oidc: bool) -> Option<Proof> {
+pub(super) fn proof(keys: &Keys, has_oidc: bool) -> Option<Proof> {
     let Some(field) = keys.optional("oidc") else {
         let field =
             keys.required("token_sha256", "the hash that `adaptive-pg-mcp token` prints")?;

@@ -51,6 +51,10 @@ impl Files {
         self.0.iter_mut().for_each(|it| it.lists_callers |= it.path == path);
     }
 
+    pub fn access_file(&self) -> Option<&Path> {
+        self.0.iter().find(|file| file.lists_callers).map(|file| &*file.path)
+    }
+
     pub fn are_none(&self) -> bool {
         self.0.is_empty()
     }

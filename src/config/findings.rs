@@ -27,6 +27,12 @@ impl Findings {
         self.files.borrow_mut().read(path)
     }
 
+    /// What `read` gives, unless it has recorded a finding.
+    pub fn unless_faulty<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {
+        let before = self.sentences.borrow().len();
+        read().filter(|_| self.sentences.borrow().len() == before)
+    }
+
     pub fn into_sentences(self) -> Vec<String> {
         self.sentences.into_inner()
     }

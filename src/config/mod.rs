@@ -21,6 +21,7 @@ mod mode;
 mod names;
 mod policy;
 mod reader;
+pub mod revocations;
 mod server;
 mod site;
 mod statements;

@@ -84,7 +84,7 @@ pub enum Audit {
 
 const GATEWAY_TOKENS: &str = "gateway_tokens_sha256";
 const LISTING_TOKENS: &str = "listing_tokens_sha256";
-const KEYS: [&str; 23] = [
+pub(super) const KEYS: [&str; 23] = [
     "version",
     "mode",
     "listen",
@@ -277,12 +277,12 @@ fn standalone(keys: &Keys, around: &Surroundings, findings: &Findings) -> Option
     }
     let field = keys.required("access", "the path of access.yaml, which lists the callers")?;
     let path = field.existing("file", |path| !path.is_dir())?;
-    let callers = access::load(&path, around, findings)?;
+    let callers = access::load(&path, around, findings);
     findings.files.borrow_mut().note_access_file(&path);
-    Some(Mode::Standalone { callers })
+    Some(Mode::Standalone { callers: callers? })
 }
 
-fn straza(keys: &Keys) -> Option<Mode> {
+pub(super) fn straza(keys: &Keys) -> Option<Mode> {
     if let Some(field) = keys.optional("access") {
         field.fault("belongs to `mode: standalone`; remove it, since the gateway decides access");
     }

@@ -30,11 +30,19 @@ pub struct Oidc {
     /// Paths into a token's claims.
     pub groups_claim: Vec<String>,
     pub person_claim: Vec<String>,
-    /// Every token needs all of them.
+    /// As they are listed. [`Oidc::access_scopes`] are those that count.
     pub scopes: Vec<String>,
     /// The text of `jwks_file`.
     pub jwks: Option<String>,
     pub ca_file: Option<PathBuf>,
+}
+
+impl Oidc {
+    /// The scopes that clients are told to ask for. `offline_access` only gets a client a refresh token:
+    /// access tokens do not repeat it, and MCP leaves it to the client.
+    pub fn access_scopes(&self) -> Vec<&str> {
+        self.scopes.iter().map(String::as_str).filter(|scope| *scope != "offline_access").collect()
+    }
 }
 
 impl Default for Site {
@@ -116,8 +124,10 @@ fn oidc(field: &Field, public_url: Option<&str>) -> Option<Oidc> {
         })
     };
     Some(Oidc {
-        audiences: texts("audience")
-            .unwrap_or_else(|| public_url.map(String::from).into_iter().collect()),
+        // A client that was given the URL with a last slash asks for a token for that.
+        audiences: texts("audience").unwrap_or_else(|| {
+            public_url.into_iter().flat_map(|url| [url.into(), format!("{url}/")]).collect()
+        }),
         groups_claim: texts("groups_claim").unwrap_or(vec!["groups".into()]),
         person_claim: texts("person_claim").unwrap_or(vec!["sub".into()]),
         scopes: keys

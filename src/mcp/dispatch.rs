@@ -58,7 +58,7 @@ fn answer(
     let (snapshot, revision) = (endpoint.server.snapshot(), handshake.revision);
     let renewed = snapshot.access.renew(&client.caller);
     client.caller = renewed.map_err(|denial| {
-        refused::stranger(&snapshot, denial, client.caller.id.caller());
+        refused::stranger(&snapshot, &denial, client.caller.id.caller());
         RpcError::new(INVALID_REQUEST, format!("your access has ended: {}", denial.why))
     })?;
     let is_legacy = revision != Revision::Modern;

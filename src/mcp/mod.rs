@@ -20,7 +20,7 @@ mod running;
 
 pub use client::{Carrier, Client, Handshake, Headers};
 pub use endpoint::Endpoint;
-pub use inbox::{MAX_MESSAGE, receive, too_large};
-pub use jsonrpc::{NotAdmitted, Obstacle, Outlet, Payload, Reply, ReplyKind, RpcError};
+pub use inbox::{MAX_MESSAGE, TOO_LARGE, receive, too_large};
+pub use jsonrpc::{NotAdmitted, Obstacle, Outlet, Outline, Payload, Reply, ReplyKind, RpcError};
 pub use methods::listen::as_legacy as listen;
 pub use revision::Revision;

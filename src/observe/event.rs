@@ -12,8 +12,10 @@ pub enum Event<'a> {
     /// The URL of the probes and metrics.
     Admin(&'a str),
     Reloaded,
-    /// The findings stand before this.
-    NotReloaded,
+    /// The findings stand before this. `has_narrowed` says that the list of callers could be read.
+    NotReloaded {
+        has_narrowed: bool,
+    },
     /// A key that has changed, and that a reload cannot apply.
     NeedsRestart(&'a str),
     /// A request was not let in. `is_last` says that the next ones will only be counted.
@@ -30,6 +32,10 @@ pub enum Event<'a> {
     },
     /// A login that was down.
     Back(&'a str),
+    /// What the repeated check of `must_not_read` has found.
+    LoginStopped(&'a str),
+    /// A login that was stopped.
+    LoginResumed(&'a str),
     CannotListen {
         address: &'a str,
         error: &'a io::Error,
@@ -81,7 +87,11 @@ impl Event<'_> {
         Some(match self {
             // The call that would have used the spare connects by itself, and reports its own error.
             Self::SpareFailed(_) => return None,
-            Self::Serving(_) | Self::Admin(_) | Self::Reloaded | Self::Back(_) => "INFO",
+            Self::Serving(_)
+            | Self::Admin(_)
+            | Self::Reloaded
+            | Self::Back(_)
+            | Self::LoginResumed(_) => "INFO",
             Self::CannotAccept(_)
             | Self::FewFiles { .. }
             | Self::CertificateKept(_)
@@ -96,7 +106,8 @@ impl Event<'_> {
             | Self::NoDatabaseId { .. } => "WARN",
             Self::CannotListen { .. }
             | Self::NoCaller(_)
-            | Self::NotReloaded
+            | Self::NotReloaded { .. }
+            | Self::LoginStopped(_)
             | Self::CheckFailed(_)
             | Self::CallFailed { .. }
             | Self::AuditFailed { .. }
@@ -111,7 +122,10 @@ impl Display for Event<'_> {
             Self::Serving(place) => write!(f, "serving on {place}"),
             Self::Admin(place) => write!(f, "probes and metrics at {place}"),
             Self::Reloaded => f.write_str("reloaded the configuration"),
-            Self::NotReloaded => f.write_str(
+            Self::NotReloaded { has_narrowed: true } => f.write_str(
+                "not reloaded: the earlier configuration stays in use, but access that the files no longer give has ended",
+            ),
+            Self::NotReloaded { has_narrowed: false } => f.write_str(
                 "not reloaded: the earlier configuration stays in use, with all its callers",
             ),
             Self::NeedsRestart(key) => write!(f, "{key} has changed, which takes a restart"),
@@ -122,6 +136,8 @@ impl Display for Event<'_> {
             Self::NoKeys(why) => write!(f, "oidc: cannot get the issuer's keys: {why}"),
             Self::Down { login, why } => write!(f, "{login} is down: {why}"),
             Self::Back(login) => write!(f, "{login} is back"),
+            Self::LoginStopped(why) => write!(f, "{why} Until then its calls are refused."),
+            Self::LoginResumed(login) => write!(f, "{login} passes must_not_read again"),
             Self::CannotListen { address, error } => {
                 write!(f, "cannot listen on {address}: {error}")
             }

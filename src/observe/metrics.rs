@@ -7,14 +7,19 @@ use std::time::Duration;
 
 const BUCKETS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 5.0, 30.0, 120.0, 600.0];
 
-static COUNTS: Mutex<Counts> =
-    Mutex::new(Counts { tools: Vec::new(), refused: Vec::new(), reloads: [0; 2] });
+static COUNTS: Mutex<Counts> = Mutex::new(Counts {
+    tools: Vec::new(),
+    refused: Vec::new(),
+    reloads: [0; 2],
+    lost_audit_lines: 0,
+});
 
 struct Counts {
     tools: Vec<(String, OfTool)>,
     refused: Vec<(String, u64)>,
     /// Those that were applied, and those that were not.
     reloads: [u64; 2],
+    lost_audit_lines: u64,
 }
 
 #[derive(Default)]
@@ -57,6 +62,10 @@ pub fn count_refusal(reason: &str) {
 
 pub fn count_reload(is_applied: bool) {
     COUNTS.lock().unwrap().reloads[usize::from(!is_applied)] += 1;
+}
+
+pub fn count_lost_audit_line() {
+    COUNTS.lock().unwrap().lost_audit_lines += 1;
 }
 
 /// The text of `/metrics`, one family of series after another.
@@ -107,6 +116,12 @@ impl Page {
         for (outcome, count) in ["applied", "refused"].into_iter().zip(counts.reloads) {
             page.series("", &[("outcome", outcome)], count as f64);
         }
+        page.family(
+            "audit_lines_lost_total",
+            "counter",
+            "Lines that the audit log could not take.",
+        );
+        page.series("", &[], counts.lost_audit_lines as f64);
         page
     }
 
@@ -121,7 +136,8 @@ impl Page {
             format!("{name}=\"{text}\"")
         };
         let labels = Vec::from_iter(labels.iter().map(label)).join(",");
-        self.text += &format!("{PREFIX}{}{suffix}{{{labels}}} {value}\n", self.family);
+        let labels = if labels.is_empty() { labels } else { format!("{{{labels}}}") };
+        self.text += &format!("{PREFIX}{}{suffix}{labels} {value}\n", self.family);
     }
 }
 

@@ -1,4 +1,5 @@
-//! When the checks of a database run: at start, or else before its first call.
+//! When the checks of a database run: at start, or else before its first call. `must_not_read` is checked
+//! again before a call, once its last pass is a minute old.
 
 use std::sync::Arc;
 
@@ -10,7 +11,8 @@ use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::base::task;
 use crate::db::Pool;
-use crate::tools::database::{Database, Verified};
+use crate::observe::{Event, emit};
+use crate::tools::database::{Database, PooledLogin, Verified};
 
 /// Runs the checks of one snapshot's databases. A clone is cheap, and can go into a task.
 #[derive(Clone)]
@@ -76,6 +78,56 @@ impl Checker {
         });
         outcome.await.unwrap_or(Ok(()))?;
         database.verified.get().ok_or_else(|| ToolError::internal("the checks panicked"))
+    }
+
+    /// Like [`Checker::verify`], this goes on if the call gives up.
+    pub fn recheck(
+        &self,
+        database: &Arc<Database>,
+        login: &str,
+    ) -> Option<impl Future<Output = Result<()>> + use<>> {
+        let index =
+            database.logins.iter().position(|it| it.names.iter().any(|name| name == login))?;
+        let login = &database.logins[index];
+        if checks::hidden_columns(database, login).is_empty() || !login.must_not_read.is_due() {
+            return None;
+        }
+        let (checker, database) = (self.clone(), database.clone());
+        let task =
+            task::spawn(
+                async move { checker.check_again(&database, &database.logins[index]).await },
+            );
+        Some(async {
+            task.await.unwrap_or_else(|_| Err(ToolError::internal("the check panicked")))
+        })
+    }
+
+    async fn check_again(&self, database: &Database, login: &PooledLogin) -> Result<()> {
+        let state = &login.must_not_read;
+        let _turn = state.turn.lock().await;
+        if !state.is_due() {
+            return Ok(());
+        }
+        let subject = format!("database {}, login {}", database.name(), login.names.join("/"));
+        let Checked { findings, unreachable, .. } =
+            checks::must_not_read(database, login, &subject, &self.rules).await;
+        let refusal = findings.into_iter().find_map(|finding| match finding {
+            Finding::Refusal(why) => Some(why),
+            _ => None,
+        });
+        if refusal.is_none() && !unreachable.is_empty() {
+            return Err(ToolError::unreachable(unreachable.join(" ")));
+        }
+        match (&refusal, state.has_failed()) {
+            (Some(why), false) => emit(Event::LoginStopped(why)),
+            (None, true) => emit(Event::LoginResumed(&subject)),
+            _ => {}
+        }
+        state.note(refusal.is_none());
+        let Some(why) = refusal else { return Ok(()) };
+        let for_strangers = Some("the login is stopped, since it no longer passes must_not_read");
+        Err(ToolError::refused(Refusal::StartCheck, format!("the login is stopped: {why}"))
+            .with(|it| it.for_strangers = for_strangers))
     }
 
     /// The checks of a database that was not reached at start.

@@ -11,6 +11,7 @@ use super::purpose::Purpose;
 use crate::access::{Access, Principal, Quotas};
 use crate::base::error::Result;
 use crate::base::files;
+use crate::base::recheck::Recheck;
 use crate::config::{
     self, Audit, CheckTiming, Config, Exports, Files, Listen, RecordPlace, Site, Undo,
 };
@@ -23,6 +24,7 @@ use crate::tools::registry::{BUILTINS, why_left_out};
 /// Free SQL can read its own signature, and then guess at the key for as long as it likes.
 const SHORTEST_KEY: usize = 32;
 
+#[derive(Clone)]
 pub struct Snapshot {
     pub(crate) access: Access,
     pub(crate) databases: Arc<[Arc<Database>]>,
@@ -119,6 +121,15 @@ impl Snapshot {
         self.checker.verify(database).await
     }
 
+    /// Starts the check of a login's `must_not_read`, if it has that key and the check is due.
+    pub(crate) fn recheck(
+        &self,
+        database: &Arc<Database>,
+        login: &str,
+    ) -> Option<impl Future<Output = Result<()>> + use<>> {
+        self.checker.recheck(database, login)
+    }
+
     /// Runs the checks that were put off at start, so that the first call need not wait for them.
     pub(crate) async fn check_ahead(&self) -> Result<()> {
         for database in self.databases.iter() {
@@ -204,6 +215,7 @@ fn open_database(
                     names: login.names.clone(),
                     pool,
                     maps: Default::default(),
+                    must_not_read: Recheck::passed(),
                 });
             }
             Err(why) => {

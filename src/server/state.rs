@@ -9,7 +9,7 @@ use super::pools::Pools;
 use super::purpose::Purpose;
 use super::snapshot::Snapshot;
 use crate::access::Quotas;
-use crate::config::Config;
+use crate::config::{Config, Mode};
 use crate::tools::history::shelf::{self, Memory};
 
 pub struct Server {
@@ -57,8 +57,20 @@ impl Server {
                 .filter(|pool| !kept.iter().any(|it| Arc::ptr_eq(it, pool)));
             // The calls that still run on those go on, and each closes its connection at its end.
             gone.for_each(|pool| pool.close());
+        } else {
+            // The checks may have found a new way to a column that the running logins hide too.
+            let logins = before.databases.iter().flat_map(|database| &database.logins);
+            logins.for_each(|login| login.must_not_read.expire());
         }
         findings
+    }
+
+    /// Takes from the running callers whatever `newer` does not grant, until a swap succeeds. It needs
+    /// no check, since it gives nobody anything.
+    pub fn narrow(&self, newer: &Mode) {
+        let mut next = Snapshot::clone(&self.snapshot());
+        next.access = next.access.narrowed_to(newer);
+        self.current.send_replace(Arc::new(next));
     }
 
     /// Whether another call can follow the first.

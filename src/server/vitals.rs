@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::snapshot::Snapshot;
 use crate::base::cancel::Cancel;
@@ -13,22 +13,31 @@ use crate::base::refusal::Refusal;
 use crate::base::task;
 use crate::db::{Deadline, Pool, Sql};
 use crate::observe::metrics::Page;
-use crate::tools::database::own_target;
+use crate::tools::database::{PooledLogin, own_target};
 
 /// Whoever reaches the probes needs no token, so Postgres is asked no more often than this.
 const ANSWER_LIFETIME: Duration = Duration::from_secs(1);
 const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
+/// A silent database must not make the probe itself time out, which Kubernetes does after a second.
+const TIME_FOR_SLOW_LOGINS: Duration = Duration::from_millis(500);
 
 /// When the logins were last asked. It is locked meanwhile.
 static ASKED: Mutex<Option<Instant>> = Mutex::const_new(None);
 
-/// The names of the databases that are needed and do not answer.
-pub async fn down(snapshot: &Snapshot) -> Vec<&str> {
-    ask_all(snapshot).await;
-    let needed = snapshot.databases.iter().filter(|database| !database.settings.optional);
-    let down =
-        needed.filter(|database| !database.logins.iter().all(|it| it.pool.login.reach.is_up()));
-    down.map(|database| database.name()).collect()
+/// Whether any login could serve a call. One that is down is no reason to take the others out of
+/// service, and since all replicas share the databases, that would take them all out.
+pub async fn has_usable_login(snapshot: &Arc<Snapshot>) -> bool {
+    let own = snapshot.clone();
+    let mut asking = task::spawn(async move { ask_all(&own).await });
+    let has_one = || snapshot.databases.iter().flat_map(|it| &it.logins).any(is_usable);
+    if timeout(TIME_FOR_SLOW_LOGINS, &mut asking).await.is_err() && !has_one() {
+        let _ = asking.await;
+    }
+    has_one()
+}
+
+fn is_usable(login: &PooledLogin) -> bool {
+    login.pool.login.reach.is_up() && !login.must_not_read.has_failed()
 }
 
 pub async fn metrics(snapshot: &Snapshot) -> String {
@@ -39,6 +48,7 @@ pub async fn metrics(snapshot: &Snapshot) -> String {
         ("connections_open", "Connections that are open, spares included."),
         ("connections_max", "The limit on connections."),
         ("login_up", "Whether the database answers."),
+        ("login_stopped", "Whether must_not_read has stopped the login's calls."),
     ];
     for (index, (name, help)) in gauges.into_iter().enumerate() {
         page.family(name, "gauge", help);
@@ -46,13 +56,28 @@ pub async fn metrics(snapshot: &Snapshot) -> String {
             snapshot.databases.iter().flat_map(|it| it.logins.iter().map(move |login| (it, login)))
         {
             let [busy, open, most] = login.pool.connections();
-            let value = [busy, open, most, login.pool.login.reach.is_up().into()][index];
+            let (is_up, is_stopped) =
+                (login.pool.login.reach.is_up(), login.must_not_read.has_failed());
+            let value = [busy, open, most, is_up.into(), is_stopped.into()][index];
             page.series(
                 "",
                 &[("database", database.name()), ("login", &login.names.join("/"))],
                 value as f64,
             );
         }
+    }
+    page.family("database_up", "gauge", "Whether all logins of the database can serve calls.");
+    for database in snapshot.databases.iter() {
+        let is_up = database.logins.iter().all(is_usable);
+        page.series("", &[("database", database.name())], is_up.into());
+    }
+    if let Some(issuer) = &snapshot.access.issuer {
+        page.family(
+            "oidc_keys_missing",
+            "gauge",
+            "Whether nobody can sign in for lack of the issuer's keys.",
+        );
+        page.series("", &[], issuer.lacks_keys().into());
     }
     page.text
 }
@@ -65,6 +90,12 @@ async fn ask_all(snapshot: &Snapshot) {
         let pools = snapshot.databases.iter().flat_map(|database| database.pools());
         for task in Vec::from_iter(pools.map(|pool| task::spawn(ask(pool)))) {
             let _ = task.await;
+        }
+        // A server that is out of service gets no call that would notice a mended grant.
+        for database in snapshot.databases.iter() {
+            for login in database.logins.iter().filter(|it| it.must_not_read.has_failed()) {
+                drop(snapshot.recheck(database, &login.names[0]));
+            }
         }
         *asked = Some(Instant::now());
     }

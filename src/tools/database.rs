@@ -9,6 +9,7 @@ use tokio::sync::OnceCell;
 
 use crate::base::limits::Limits;
 use crate::base::random::hex;
+use crate::base::recheck::Recheck;
 use crate::config;
 use crate::db::{Deadline, Pool, Target};
 use crate::tools::discover::map::cache::Maps;
@@ -26,6 +27,8 @@ pub struct PooledLogin {
     pub pool: Arc<Pool>,
     /// What discovery has learnt on it.
     pub maps: Maps,
+    /// Whether it still has no way to the columns of its `must_not_read`.
+    pub must_not_read: Recheck,
 }
 
 #[derive(Default)]

@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 use tokio::sync::mpsc;
 
 use crate::base::task;
-use crate::mcp::{self, Client, Endpoint, MAX_MESSAGE, Outlet, Reply};
+use crate::mcp::{self, Client, Endpoint, MAX_MESSAGE, Outlet, Outline, Reply};
 use crate::observe::{Event, emit};
 
 /// Replies that may wait for a slow client before we stop reading its requests.
@@ -62,7 +62,7 @@ async fn read_lines(
     mut client: Client,
     outlet: &Outlet,
 ) -> io::Result<()> {
-    let (mut input, mut is_rest) = (BufReader::new(input), false);
+    let mut input = BufReader::new(input);
     loop {
         let (mut line, most) = (Vec::new(), MAX_MESSAGE + "\r\n".len());
         if (&mut input).take(most as u64).read_until(b'\n', &mut line).await? == 0 {
@@ -71,14 +71,15 @@ async fn read_lines(
         let has_ended = line.pop_if(|last| *last == b'\n').is_some();
         line.pop_if(|last| *last == b'\r');
         // Windows shells put a byte order mark before what they pipe.
-        let message = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-        if std::mem::replace(&mut is_rest, !has_ended) {
-            // This is the rest of a line that was refused.
-            continue;
+        let whole = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+        let message = whole.trim_ascii();
+        let mut too_large = (line.len() > MAX_MESSAGE).then(|| Outline::of(whole));
+        if let Some(outline) = too_large.as_mut().filter(|_| !has_ended) {
+            skim_rest_of_line(&mut input, outline).await?;
         }
         let handle = async {
-            if line.len() > MAX_MESSAGE {
-                let _ = outlet.send(mcp::too_large()).await;
+            if let Some(outline) = &too_large {
+                let _ = outlet.send(mcp::too_large(outline)).await;
             } else if !message.is_empty() {
                 mcp::receive(endpoint, &mut client, message, outlet).await;
             }
@@ -89,6 +90,19 @@ async fn read_lines(
             () = abandoned() => return Ok(()),
         }
     }
+}
+
+/// Some clients write the id last, so all of the line has to be seen.
+async fn skim_rest_of_line(input: &mut BufReader<Input>, outline: &mut Outline) -> io::Result<()> {
+    let mut piece = Vec::new();
+    while piece.last() != Some(&b'\n') {
+        piece.clear();
+        if input.take(MAX_MESSAGE as u64).read_until(b'\n', &mut piece).await? == 0 {
+            break;
+        }
+        outline.extend(&piece);
+    }
+    Ok(())
 }
 
 /// Ends when the client has taken no reply for a while, and has closed the input too. While the

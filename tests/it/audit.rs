@@ -1,11 +1,13 @@
 //! The audit log.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Config, Database, Fault, Proxy, each, wait_until};
+use crate::harness::{
+    Config, Database, Fault, HttpServer, Post, Proxy, Transport, each, tool_call, wait_until,
+};
 
 const SETUP: &str = "CREATE TABLE t (note text); INSERT INTO t VALUES ('stored canary')";
 const INSERT: &str = "INSERT INTO t VALUES ('x')";
@@ -116,7 +118,7 @@ fn a_write_that_cannot_be_logged_is_not_committed() {
     fs::create_dir(&path).unwrap();
     let refused = client.execute(INSERT);
     refused.error_with("internal_error", &["not applied"]);
-    assert_eq!(client.query("SELECT count(*) FROM t").rows(), json!([[1]]));
+    assert_eq!(db.sql("SELECT count(*) FROM t"), "1");
     let id = refused.text.split_once("under call ").unwrap().1.split('.').next().unwrap();
     let explains = |line: &str| line.contains(id) && line.contains("audit log");
     wait_until("the log has the detail", || client.stderr().lines().any(explains));
@@ -124,6 +126,65 @@ fn a_write_that_cannot_be_logged_is_not_committed() {
 
     fs::remove_dir(&path).unwrap();
     client.execute(INSERT).ok();
+}
+
+/// From now on each write to audit.log fails as on a full disk.
+pub fn fill_disk(config: &Config) {
+    let path = config.folder.path().join("audit.log");
+    fs::remove_file(&path).unwrap();
+    symlink("/dev/full", path).unwrap();
+}
+
+#[test]
+fn nothing_leaves_while_the_disk_is_full() {
+    let db = Database::new(SETUP);
+    let config = audited(&db).with_jobs().set("admin_listen", "127.0.0.1:0");
+    let server = HttpServer::start(&config, Transport::Http1);
+    let call = |tool, arguments| server.post(tool_call(1, tool, arguments)).outcome();
+    call("export", json!({"sql": "TABLE t", "name": "early"})).ok();
+    assert_eq!(server.post(Post::get("/exports/early.jsonl")).status, 200);
+    assert_eq!(entries(&config)[1]["download"], "early.jsonl");
+
+    fill_disk(&config);
+    let cases = [
+        ("query_sql", json!({"sql": "TABLE t"})),
+        ("query_sql", json!({"sql": "SELECT note::int FROM t"})),
+        ("read_rows", json!({"table": "t"})),
+        ("describe_table", json!({"table": "t"})),
+        ("list_databases", json!({})),
+        ("execute_sql", json!({"sql": "DELETE FROM t RETURNING *", "dry_run": true})),
+        ("execute_sql", json!({"sql": "UPDATE t SET note = note::int"})),
+        ("export", json!({"sql": "TABLE t", "name": "late"})),
+    ];
+    each(cases.clone(), |(tool, arguments)| {
+        let outcome = call(tool, arguments);
+        outcome.error_with("internal_error", &["audit log"]);
+        assert!(!outcome.text.contains("canary"));
+    });
+    assert_eq!(
+        [server.post(Post::get("/exports/early.jsonl")).status, server.admin("/readyz").0],
+        [503; 2]
+    );
+    let lost = format!("\nadaptive_pg_mcp_audit_lines_lost_total {}\n", cases.len() + 1);
+    assert!(server.admin("/metrics").1.contains(&lost));
+
+    fs::remove_file(config.folder.path().join("audit.log")).unwrap();
+    assert_eq!((server.admin("/readyz").0, outcomes(&config)), (200, json!(["resumed"])));
+    assert_eq!(server.post(Post::get("/exports/late.jsonl")).status, 404);
+}
+
+#[test]
+fn a_committed_write_says_so_although_its_last_line_is_lost() {
+    let db = Database::new(SETUP);
+    let proxy = Proxy::new(db.write.port);
+    let config = Config::with_logins(&db.read, &db.write.via(proxy.port)).set("audit", "audit.log");
+    let client = config.serve();
+    proxy.on(b"COMMIT\0", Fault::Hold);
+    let id = client.start("execute_sql", json!({"sql": INSERT}));
+    wait_until("COMMIT is sent", || proxy.sprung());
+    fill_disk(&config);
+    proxy.release();
+    assert_eq!(client.outcome(id).ok()["rowsAffected"], 1);
 }
 
 #[test]

@@ -73,15 +73,23 @@ impl Issuer {
                     let _ = fetch.await;
                 }
                 let why = "the issuer's keys cannot be fetched, so no token of it can be checked";
-                self.known()
-                    .ok_or(Denial { reason: Refusal::NoKeys, why })?
-                    .has_signed(text, &token)
+                self.known().ok_or(Denial::new(Refusal::NoKeys, why))?.has_signed(text, &token)
             }
         };
         if !is_signed {
             return Err(Denial::bad_token("no key of the issuer has signed the token"));
         }
         token.into_person(&self.settings, calendar::seconds())
+    }
+
+    /// Whether no token can be checked. It then starts a fetch, since a server that is out of service
+    /// gets no token that would cause one.
+    pub fn lacks_keys(self: &Arc<Self>) -> bool {
+        let lacks_keys = self.known().is_none();
+        if lacks_keys && let Ok(turn) = self.fetching.clone().try_lock_owned() {
+            self.refresh(turn);
+        }
+        lacks_keys
     }
 
     fn known(&self) -> Option<Arc<Known>> {

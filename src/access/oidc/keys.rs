@@ -77,15 +77,16 @@ impl Key {
 
     /// The key decides which algorithms there are. `none` and those with a shared secret are never among them.
     fn has_signed(&self, Token { algorithm, signed, signature, .. }: &Token) -> bool {
-        if self.algorithm.as_ref().is_some_and(|only| only != algorithm) {
+        let algorithm = usual_name(algorithm);
+        if self.algorithm.as_ref().is_some_and(|only| usual_name(only) != algorithm) {
             return false;
         }
         match &self.material {
             Material::Point(name, key) => {
-                name == algorithm && key.verify(signed.as_bytes(), signature).is_ok()
+                *name == algorithm && key.verify(signed.as_bytes(), signature).is_ok()
             }
             Material::Rsa(key) => {
-                let padding = match algorithm.as_str() {
+                let padding = match algorithm {
                     "RS256" => &algorithms::RSA_PKCS1_2048_8192_SHA256,
                     "RS384" => &algorithms::RSA_PKCS1_2048_8192_SHA384,
                     "RS512" => &algorithms::RSA_PKCS1_2048_8192_SHA512,
@@ -98,4 +99,9 @@ impl Key {
             }
         }
     }
+}
+
+/// RFC 9864 calls EdDSA on the curve Ed25519 by the curve's name.
+fn usual_name(algorithm: &str) -> &str {
+    if algorithm == "Ed25519" { "EdDSA" } else { algorithm }
 }

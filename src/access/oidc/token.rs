@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::Value;
 
-use crate::access::denial::Denial;
+use crate::access::denial::{Denial, Sender};
 use crate::base::refusal::Refusal;
 use crate::config::Oidc;
 
@@ -14,6 +14,8 @@ const LONGEST_SUBJECT: usize = 255;
 const SLACK: f64 = 30.0;
 /// Where the standard, Auth0 and Keycloak, Okta, and Entra's first version name the client.
 const CLIENT_CLAIMS: [&str; 4] = ["client_id", "azp", "cid", "appid"];
+/// These ask the issuer for facts about the person, and some issuers leave them out of a token for an API.
+const IDENTITY_SCOPES: [&str; 5] = ["openid", "profile", "email", "address", "phone"];
 
 /// Nothing in it can be trusted until its signature has been checked.
 pub struct Token<'t> {
@@ -69,7 +71,21 @@ impl<'t> Token<'t> {
 
     /// For a token whose signature holds. `now` is in seconds since 1970.
     pub fn into_person(self, settings: &Oidc, now: i64) -> Result<Person, Denial> {
-        let (claims, now) = (&self.claims, now as f64);
+        let mut person =
+            Person { issuer: settings.issuer.clone(), subject: String::new(), claims: self.claims };
+        let subject = person.claim(&settings.person_claim).and_then(Value::as_str);
+        person.subject =
+            subject.filter(|it| it.len() <= LONGEST_SUBJECT).unwrap_or_default().into();
+        match person.check(settings, now as f64) {
+            Ok(()) => Ok(person),
+            Err(denial) => Err(denial.of(person.sender())),
+        }
+    }
+}
+
+impl Person {
+    fn check(&self, settings: &Oidc, now: f64) -> Result<(), Denial> {
+        let claims = &self.claims;
         // Unless it is bound to a resource, Cognito's access token has no audience but its client.
         let is_unbound = claims.get("aud").is_none() && claims["token_use"] == "access";
         let mut audiences = texts(&claims[if is_unbound { "client_id" } else { "aud" }]);
@@ -94,28 +110,22 @@ impl<'t> Token<'t> {
         let held = Vec::from_iter(
             texts(&claims["scope"]).chain(texts(&claims["scp"])).flat_map(|all| all.split(' ')),
         );
-        // Entra is asked for `api://app/read`, and writes `read`.
-        let is_held = |scope: &String| {
-            held.contains(&scope.as_str())
-                || claims.get("tid").is_some()
-                    && scope.rsplit_once('/').is_some_and(|(_, short)| held.contains(&short))
+        let is_held = |scope: &str| {
+            // Entra is asked for `api://app/read`, and writes `read`. For `api://app/.default` it writes
+            // whichever scopes the client has.
+            let short = scope.rsplit_once('/').filter(|_| claims.get("tid").is_some());
+            let short = short.map(|(_, short)| short);
+            let is_unrepeated = IDENTITY_SCOPES.contains(&scope) || short == Some(".default");
+            held.contains(&scope)
+                || short.is_some_and(|short| held.contains(&short))
+                || is_unrepeated && !held.is_empty()
         };
-        if !settings.scopes.iter().all(is_held) {
-            return Err(Denial { reason: Refusal::Scope, why: "the token lacks a scope" });
+        if !settings.access_scopes().into_iter().all(is_held) {
+            return Err(Denial::new(Refusal::Scope, "the token lacks a scope"));
         }
-        let mut person =
-            Person { issuer: settings.issuer.clone(), subject: String::new(), claims: self.claims };
-        person.subject =
-            person.claim(&settings.person_claim).and_then(Value::as_str).unwrap_or_default().into();
-        require(
-            (1..=LONGEST_SUBJECT).contains(&person.subject.len()),
-            "the token names no person",
-        )?;
-        Ok(person)
+        require(!self.subject.is_empty(), "the token names no person")
     }
-}
 
-impl Person {
     pub fn claim(&self, path: &[String]) -> Option<&Value> {
         path.iter().try_fold(&self.claims, |within, key| within.get(key))
     }
@@ -125,6 +135,27 @@ impl Person {
             .into_iter()
             .flat_map(texts)
             .any(|own| groups.iter().any(|it| it == own))
+    }
+
+    /// Names the cause where the token could not have matched any group.
+    pub fn why_no_caller(&self, groups_claim: &[String]) -> &'static str {
+        let is_elsewhere = |name: &String| self.claims["_claim_names"].get(name).is_some();
+        if self.claim(groups_claim).is_some() {
+            "the person has signed in, but no caller in access.yaml has their group or subject"
+        } else if groups_claim.first().is_some_and(is_elsewhere) || self.claims["hasgroups"] == true
+        {
+            "the person has signed in, but no caller matches, since the issuer has left their groups out of \
+             the token (_claim_names or hasgroups), as Entra ID does for someone in too many. Use app roles \
+             with groups_claim: roles, or have it send only the groups that are assigned to the application"
+        } else {
+            "the person has signed in, but no caller in access.yaml has their subject, and their token lacks \
+             the claim that oidc.groups_claim names"
+        }
+    }
+
+    pub(in crate::access) fn sender(&self) -> Sender {
+        let person = Some(self.subject.clone()).filter(|subject| !subject.is_empty());
+        Sender { caller: String::new(), person, client: self.client().map(String::from) }
     }
 
     pub fn client(&self) -> Option<&str> {

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::backend::Backend;
 use super::cleanups::Cleanups;
 use super::demand::Demand;
+use super::idle_limit;
 use super::neighbours::{Boxed, Crowd, Line, Member, Neighbours, Presence};
 use super::patience::{BACKGROUND_TIMEOUT, TRY_NEXT_AFTER};
 use super::row_security::RowSecurity;
@@ -111,6 +112,17 @@ pub(super) struct Waiting {
     /// Backends that started before this are not kept.
     pub(super) renewed: Instant,
     pub(super) closed: bool,
+}
+
+impl Waiting {
+    /// The index of each idle backend on `server` and the time of its last use, the oldest first. That of a
+    /// job only waits for the job's next transaction, and so is in use.
+    fn idle_on(&self, server: &Route) -> impl Iterator<Item = (usize, Instant)> {
+        self.idle.iter().enumerate().filter_map(|(index, (backend, reuse, since))| {
+            let is_there = backend.connection.route().is_same_server(server);
+            (is_there && !matches!(reuse, Reuse::Job(_))).then_some((index, *since))
+        })
+    }
 }
 
 impl Pool {
@@ -286,7 +298,16 @@ impl Pool {
         let PoolSettings { keeps_spares, reuse_connections, .. } = self.settings;
         let is_wanted = keeps_spares && !reuse_connections && self.line().is_none();
         let wanted = if is_wanted { self.demand.lock().unwrap().spares() } else { 0 };
+        let missing = wanted.saturating_sub(self.waiting.lock().unwrap().spares.len());
+        // Making room for a spare that has no slot would close a neighbour's connection in vain.
+        let missing = missing.min(self.slots.available_permits());
+        idle_limit::make_room(&**self, missing, |room| self.start_spares(wanted, room));
+    }
+
+    /// Starts at most `room` spares, until there are `wanted`.
+    fn start_spares(self: &Arc<Self>, wanted: usize, room: usize) {
         let mut waiting = self.waiting.lock().unwrap();
+        let wanted = wanted.min(waiting.spares.len() + room);
         while !waiting.closed
             && waiting.spares.len() < wanted
             && let Ok(permit) = self.slots.clone().try_acquire_owned()
@@ -364,6 +385,8 @@ impl Pool {
                     waiting.spares.push_back(task::spawn(async { Some(backend) }));
                     pool.refilled.notify_waiters();
                 }
+                drop(waiting);
+                idle_limit::enforce(&*pool);
             }
         });
         receiver.await.ok()
@@ -401,6 +424,11 @@ impl Pool {
         self.presence().line()
     }
 
+    /// A spare may still be starting, so it counts for the server that the login has reached last.
+    fn opens_spares_on(&self, server: &Route) -> bool {
+        self.login.last_server().is_some_and(|(route, _)| route.is_same_server(server))
+    }
+
     pub(super) fn has_idle_for(&self, reuse: &Reuse) -> bool {
         self.waiting.lock().unwrap().idle.iter().any(|(_, kept_for, _)| reuse.may_follow(kept_for))
     }
@@ -433,6 +461,25 @@ impl Member for Pool {
             }
             true
         })
+    }
+
+    fn idle_on(&self, server: &Route) -> Vec<Instant> {
+        let has_spares_there = self.opens_spares_on(server);
+        let waiting = self.waiting.lock().unwrap();
+        let spares = waiting.spares.iter().filter(|_| has_spares_there).map(|_| waiting.last_call);
+        waiting.idle_on(server).map(|(_, since)| since).chain(spares).collect()
+    }
+
+    fn close_longest_idle_on(&self, server: &Route) {
+        let has_spares_there = self.opens_spares_on(server);
+        let mut waiting = self.waiting.lock().unwrap();
+        // No idle backend was released after the last call, which is what a spare's age counts from.
+        let oldest = waiting.idle_on(server).next();
+        match oldest {
+            Some((index, _)) => drop(waiting.idle.remove(index)),
+            None if has_spares_there => drop(waiting.spares.pop_back()),
+            None => {}
+        }
     }
 
     fn rescue_permit(&self) -> Boxed<'_, OwnedSemaphorePermit> {

@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::backend::Backend;
 use super::connections::{Pool, Reuse, acquire};
+use super::idle_limit;
 use super::neighbours::Crowd;
 use super::patience::TRY_NEXT_AFTER;
 use crate::base::error::{Result, ToolError};
@@ -124,6 +125,8 @@ impl Lease {
         let is_reusable = reuse != Reuse::Nobody && !pool.login.server().has_login_trigger;
         if is_reusable && !waiting.closed && backend.started >= waiting.renewed {
             waiting.idle.push((backend, reuse, Instant::now()));
+            drop(waiting);
+            idle_limit::enforce(&*pool);
             return pool.refilled.notify_waiters();
         }
         // Spares follow demand: only a caller that has used up a backend shows a need for more.

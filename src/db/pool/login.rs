@@ -101,6 +101,12 @@ impl Login {
         self.server.read().unwrap().as_ref().map_or(ServerTraits::WORST, |(traits, ..)| *traits)
     }
 
+    /// The server that was probed last, and its `max_connections`.
+    pub(super) fn last_server(&self) -> Option<(Route, usize)> {
+        let server = self.server.read().unwrap();
+        server.as_ref().map(|(traits, route, _)| (route.clone(), traits.max_connections))
+    }
+
     /// Logs in. A connection that will serve calls needs [`Login::probe`] next.
     pub(in crate::db) async fn connect(&self, way: Way<'_>) -> Result<Connection, ConnectError> {
         loop {

@@ -4,6 +4,7 @@ mod backend;
 mod cleanups;
 mod connections;
 mod demand;
+mod idle_limit;
 pub(super) mod introduction;
 mod lease;
 mod link;

@@ -36,6 +36,10 @@ pub(super) trait Member: Send + Sync {
     fn presence(&self) -> MutexGuard<'_, Presence>;
     /// Closes one idle backend or spare, if there is any, and waits until it is gone.
     fn close_one(&self) -> Boxed<'_, bool>;
+    /// Since when each of its idle backends and spares on `server` has been unused.
+    fn idle_on(&self, server: &Route) -> Vec<Instant>;
+    /// Starts to close the one of those that has been unused longest.
+    fn close_longest_idle_on(&self, server: &Route);
     /// A permit to open a connection that terminates a backend: a free slot, or else the one
     /// beyond the limit.
     fn rescue_permit(&self) -> Boxed<'_, OwnedSemaphorePermit>;
@@ -45,13 +49,20 @@ pub(super) trait Member: Send + Sync {
 pub struct Neighbours {
     pools: Mutex<Vec<Weak<dyn Member>>>,
     pub(super) visits: Semaphore,
+    /// Held while a pool counts the idle connections of all, and acts on that count.
+    pub(super) counting_idle: Mutex<()>,
     cleanups: Mutex<HashMap<String, Cleanups>>,
 }
 
 impl Default for Neighbours {
     fn default() -> Self {
         let visits = Semaphore::new(VISITS_AT_ONCE);
-        Self { pools: Mutex::default(), visits, cleanups: Mutex::default() }
+        Self {
+            pools: Mutex::default(),
+            visits,
+            counting_idle: Mutex::default(),
+            cleanups: Mutex::default(),
+        }
     }
 }
 
@@ -59,6 +70,10 @@ impl Neighbours {
     /// What the pools of a database of this name share.
     pub(super) fn cleanups_of(&self, database: &str) -> Cleanups {
         self.cleanups.lock().unwrap().entry(database.into()).or_default().clone()
+    }
+
+    pub(super) fn all(&self) -> Vec<Arc<dyn Member>> {
+        self.pools.lock().unwrap().iter().filter_map(Weak::upgrade).collect()
     }
 
     pub(super) fn add(&self, pool: Arc<dyn Member>) {

@@ -9,6 +9,7 @@ const LOGIN_TRIGGER: &str = "SELECT EXISTS (SELECT FROM pg_catalog.pg_event_trig
     WHERE evtevent OPERATOR(pg_catalog.=) 'login' AND evtenabled OPERATOR(pg_catalog.<>) 'D')";
 const STORED_SETTINGS: &str = "SELECT s.setconfig, s.setrole, s.setdatabase, d.oid, d.datname
     FROM pg_catalog.pg_db_role_setting s, pg_catalog.pg_database d LIMIT 0";
+const MAX_CONNECTIONS: &str = "SHOW max_connections";
 
 /// What differs between servers.
 #[derive(Clone, Copy)]
@@ -21,6 +22,7 @@ pub(in crate::db) struct ServerTraits {
     pub has_login_trigger: bool,
     /// The login may read what `ALTER ROLE … SET` has stored.
     pub shows_stored_settings: bool,
+    pub max_connections: usize,
 }
 
 impl ServerTraits {
@@ -30,6 +32,8 @@ impl ServerTraits {
         is_pooler: true,
         has_login_trigger: true,
         shows_stored_settings: false,
+        // The default of Postgres.
+        max_connections: 100,
     };
 }
 
@@ -37,7 +41,7 @@ impl ServerTraits {
 /// `pg_event_trigger` is revoked, costs only its own answer. That answer is then the worst.
 pub(in crate::db) async fn probe(connection: &mut Connection) -> Result<ServerTraits, wire::Error> {
     let outbox = connection.outbox();
-    for question in [PID, LOGIN_TRIGGER, STORED_SETTINGS] {
+    for question in [PID, LOGIN_TRIGGER, STORED_SETTINGS, MAX_CONNECTIONS] {
         ask(outbox, question, &[]);
         outbox.sync();
     }
@@ -50,20 +54,30 @@ pub(in crate::db) async fn probe(connection: &mut Connection) -> Result<ServerTr
         is_pooler: !answers(connection, &announced).await?,
         has_login_trigger: !answers(connection, "f").await?,
         shows_stored_settings: answers(connection, "").await?,
+        max_connections: (answer(connection).await?.and_then(|text| text.parse().ok()))
+            .unwrap_or(ServerTraits::WORST.max_connections),
         checks_connection: answers(connection, "").await?,
     })
 }
 
 /// Whether the next question succeeded with `expected`, which is empty where no row is due.
 async fn answers(connection: &mut Connection, expected: &str) -> Result<bool, wire::Error> {
-    let mut fits = expected.is_empty();
+    Ok(answer(connection).await?.is_some_and(|text| text == expected))
+}
+
+/// The one short value that the next question gives, which is empty without a row. `None` if it failed.
+async fn answer(connection: &mut Connection) -> Result<Option<String>, wire::Error> {
+    let mut answer = Some(String::new());
     loop {
         match connection.message().await? {
             Message::DataRow { .. } => {
-                fits = connection.field(16).await? == Field::Value(expected.as_bytes());
+                answer = match connection.field(16).await? {
+                    Field::Value(bytes) => Some(String::from_utf8_lossy(bytes).into_owned()),
+                    _ => None,
+                };
             }
-            Message::ErrorResponse(_) => fits = false,
-            Message::ReadyForQuery => return Ok(fits),
+            Message::ErrorResponse(_) => answer = None,
+            Message::ReadyForQuery => return Ok(answer),
             _ => {}
         }
     }

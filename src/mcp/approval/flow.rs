@@ -143,6 +143,7 @@ impl Approvals {
     ) -> Result<Ending> {
         let proposal = call.propose().await?;
         let params = question(&call.tool.name, &proposal)?;
+        call.log_question().await?;
         let (sender, answer) = oneshot::channel();
         self.open.lock().unwrap().push((key.clone(), sender));
         let is_approved = ask(request.outlet, &id, params, answer, &call.cancel).await;

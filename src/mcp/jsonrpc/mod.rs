@@ -3,6 +3,7 @@
 mod error;
 mod id;
 mod message;
+mod outline;
 mod payload;
 mod reply;
 
@@ -12,5 +13,6 @@ pub use error::{
 };
 pub use id::Id;
 pub use message::{Message, Request};
+pub use outline::Outline;
 pub use payload::Payload;
 pub use reply::{NotAdmitted, Obstacle, Outlet, Reply, ReplyKind};

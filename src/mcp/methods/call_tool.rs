@@ -166,7 +166,11 @@ async fn run(endpoint: &Endpoint, request: &ToolCall, cancel: Cancel) -> Reply {
         Ok(_) => None,
     };
     let tool = &call.tool.name;
-    let (duration_ms, revision) = (call.finish(error).await, client.handshake.revision);
+    let revision = client.handshake.revision;
+    let duration_ms = match call.finish(error).await {
+        Ok(duration_ms) => duration_ms,
+        Err(withheld) => return failure(id, revision, &withheld),
+    };
     match ending {
         Ok(Ending::Answer(answer)) => {
             let parts = answer.into_json(duration_ms);

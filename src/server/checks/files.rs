@@ -16,6 +16,9 @@ pub fn reports(config: &Config) -> Vec<Finding> {
             http.address
         ));
     }
+    if config.site.oidc.as_ref().is_some_and(|it| it.access_scopes().len() < it.scopes.len()) {
+        reports.push("oidc.scopes: offline_access is passed over. A client that wants a refresh token asks for it by itself.".into());
+    }
     for statement in &config.catalog.unlisted {
         reports.push(format!(
             "statement {statement} is listed in no tools.yaml, so it is not served."

@@ -13,8 +13,8 @@ mod rights;
 mod rules;
 mod tenants;
 
-use crate::config::CatalogTool;
-use crate::tools::database::{Database, Verified};
+use crate::config::{CatalogTool, HiddenColumn};
+use crate::tools::database::{Database, PooledLogin, Verified, own_target};
 
 pub use checked::Checked;
 pub use files::reports;
@@ -36,6 +36,24 @@ pub async fn database(database: &Database, rules: &Rules) -> Checked {
     let mut checked = Checked::default();
     let reached = login::check_all(database, rules, &mut checked).await;
     catalog::check_all(database, rules, &reached, &mut checked).await;
+    checked
+}
+
+pub fn hidden_columns<'d>(database: &'d Database, login: &PooledLogin) -> &'d [HiddenColumn] {
+    let settings = database.settings.logins.iter().find(|it| it.names == login.names);
+    settings.map_or(&[], |settings| &settings.must_not_read)
+}
+
+/// That one check alone, for a login that is in use.
+pub async fn must_not_read(
+    database: &Database,
+    login: &PooledLogin,
+    subject: &str,
+    rules: &Rules,
+) -> Checked {
+    let ((limits, deadline), mut checked) = (login::limits(rules), Checked::default());
+    let target = own_target(&login.pool, limits, &deadline);
+    hidden::check(&target, hidden_columns(database, login), subject, &mut checked).await;
     checked
 }
 

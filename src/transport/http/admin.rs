@@ -1,11 +1,14 @@
 //! What `admin_listen` serves, to anybody who reaches it: two probes and the metrics.
 
+use std::sync::Arc;
+
 use hyper::{Response, StatusCode};
 
 use super::body::Content;
 use super::response::plain;
+use crate::call::audit;
 use crate::mcp::Endpoint;
-use crate::server::vitals;
+use crate::server::{Snapshot, vitals};
 
 pub async fn answer(endpoint: &Endpoint, path: &str) -> Response<Content> {
     let snapshot = endpoint.server.snapshot();
@@ -14,9 +17,9 @@ pub async fn answer(endpoint: &Endpoint, path: &str) -> Response<Content> {
         "/readyz" if endpoint.is_stopping() => {
             (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n".into())
         }
-        "/readyz" => match vitals::down(&snapshot).await.join(", ") {
-            down if down.is_empty() => (StatusCode::OK, "ok\n".into()),
-            down => (StatusCode::SERVICE_UNAVAILABLE, format!("down: {down}\n")),
+        "/readyz" => match why_not_ready(&snapshot).await {
+            None => (StatusCode::OK, "ok\n".into()),
+            Some(why) => (StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
         },
         "/metrics" => {
             return plain(
@@ -28,4 +31,16 @@ pub async fn answer(endpoint: &Endpoint, path: &str) -> Response<Content> {
         _ => (StatusCode::NOT_FOUND, "there are /healthz, /readyz and /metrics\n".into()),
     };
     plain(status, "text/plain; charset=utf-8", text)
+}
+
+/// Only what would fail every call counts.
+async fn why_not_ready(snapshot: &Arc<Snapshot>) -> Option<String> {
+    if !vitals::has_usable_login(snapshot).await {
+        let names = Vec::from_iter(snapshot.databases.iter().map(|database| database.name()));
+        Some(format!("down: {}", names.join(", ")))
+    } else if !audit::is_writable(snapshot).await {
+        Some("the audit log cannot be written".into())
+    } else {
+        snapshot.access.waits_for_keys().then(|| "the issuer's keys are missing".into())
+    }
 }

@@ -13,6 +13,7 @@ use super::{browsers, sign_in};
 use crate::access::{Denial, Principal};
 use crate::base::refusal::Refusal;
 use crate::call::refused;
+use crate::mcp;
 use crate::server::Snapshot;
 use crate::tools::jobs::export_folder;
 
@@ -51,7 +52,7 @@ impl Rejection {
 impl From<Unread> for Rejection {
     fn from(unread: Unread) -> Self {
         match unread {
-            Unread::TooLarge => Self::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is over 1 MiB"),
+            Unread::TooLarge => Self::new(StatusCode::PAYLOAD_TOO_LARGE, mcp::TOO_LARGE),
             Unread::BrokeOff => Self::new(StatusCode::BAD_REQUEST, "the body broke off"),
             Unread::TooSlow => Self::new(StatusCode::REQUEST_TIMEOUT, "the body took over 10 s"),
             Unread::NoRoom => Self::new(
@@ -70,7 +71,7 @@ pub async fn admit<'h>(
     peer: IpAddr,
 ) -> Result<(Arc<Principal>, Route<'h>), Rejection> {
     let caller = authenticate(snapshot, &head.headers).await.map_err(|denial| {
-        refused::stranger(snapshot, denial, &peer.to_string());
+        refused::stranger(snapshot, &denial, &peer.to_string());
         let rejection = |status| Rejection::new(status, denial.why);
         let challenge = sign_in::challenge(&snapshot.site, denial.reason);
         // A 401 sends a client to sign in again, so it is only for what that can mend.
@@ -91,7 +92,7 @@ pub async fn admit<'h>(
     {
         return Ok((caller, Route::Export(name)));
     }
-    if head.uri.path() != PATH {
+    if !matches!(head.uri.path().strip_prefix(PATH), Some("" | "/")) {
         return Err(Rejection::new(StatusCode::NOT_FOUND, "the endpoint is /mcp"));
     }
     let wants_events =
@@ -120,16 +121,13 @@ async fn authenticate(snapshot: &Snapshot, headers: &HeaderMap) -> Result<Arc<Pr
     if headers.contains_key(header::ORIGIN)
         && browsers::listed_origin(&snapshot.site, headers).is_none()
     {
-        return Err(Denial {
-            reason: Refusal::Origin,
-            why: "the request's Origin is not in allowed_origins",
-        });
+        return Err(Denial::new(Refusal::Origin, "the request's Origin is not in allowed_origins"));
     }
     let credentials = text(headers, header::AUTHORIZATION).unwrap_or_default();
     let token =
         credentials.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Bearer"));
-    let (_, token) = token
-        .ok_or(Denial { reason: Refusal::NoToken, why: "send Authorization: Bearer TOKEN" })?;
+    let (_, token) =
+        token.ok_or(Denial::new(Refusal::NoToken, "send Authorization: Bearer TOKEN"))?;
     // A header that is repeated counts as missing, since a proxy may have added one to the client's own.
     let only = |name: &String| {
         let mut values = headers.get_all(name).iter();

@@ -7,6 +7,7 @@ use tokio::fs::File;
 use super::admission::Rejection;
 use super::body::Content;
 use crate::access::Principal;
+use crate::call::audit;
 use crate::db::Format;
 use crate::server::Snapshot;
 use crate::tools::jobs::export_folder;
@@ -17,9 +18,16 @@ pub async fn answer(
     caller: &Principal,
     name: &str,
 ) -> Result<Response<Content>, Rejection> {
-    open(snapshot, caller, name)
-        .await
-        .ok_or(Rejection::new(StatusCode::NOT_FOUND, "you have no such export"))
+    let response = open(snapshot, caller, name).await;
+    let response =
+        response.ok_or(Rejection::new(StatusCode::NOT_FOUND, "you have no such export"))?;
+    audit::log_download(snapshot, caller, name).await.map_err(|_| {
+        Rejection::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the audit log cannot be written, so the file is withheld",
+        )
+    })?;
+    Ok(response)
 }
 
 async fn open(snapshot: &Snapshot, caller: &Principal, name: &str) -> Option<Response<Content>> {

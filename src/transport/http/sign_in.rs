@@ -11,10 +11,12 @@ const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 /// ignore the token that they were given.
 pub fn metadata(site: &Site, path: &str) -> Option<String> {
     let (oidc, url) = site.oidc.as_ref().zip(site.public_url.as_ref())?;
+    let path = path.strip_suffix('/').unwrap_or(path);
     path.strip_prefix(WELL_KNOWN).filter(|rest| rest.is_empty() || *rest == split(url).1)?;
     let mut metadata = json!({"resource": url, "authorization_servers": [oidc.issuer], "bearer_methods_supported": ["header"]});
-    if !oidc.scopes.is_empty() {
-        metadata["scopes_supported"] = oidc.scopes.as_slice().into();
+    let scopes = oidc.access_scopes();
+    if !scopes.is_empty() {
+        metadata["scopes_supported"] = scopes.into();
     }
     Some(metadata.to_string())
 }
@@ -29,9 +31,8 @@ pub fn challenge(site: &Site, reason: Refusal) -> String {
     if let Some((oidc, url)) = site.oidc.as_ref().zip(site.public_url.as_ref()) {
         let (origin, path) = split(url);
         parts.push(format!(r#"resource_metadata="{origin}{WELL_KNOWN}{path}""#));
-        parts.extend(
-            (!oidc.scopes.is_empty()).then(|| format!(r#"scope="{}""#, oidc.scopes.join(" "))),
-        );
+        let scopes = oidc.access_scopes().join(" ");
+        parts.extend((!scopes.is_empty()).then(|| format!(r#"scope="{scopes}""#)));
     }
     format!("Bearer {}", parts.join(", ")).trim_end().into()
 }

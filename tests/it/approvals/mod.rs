@@ -235,3 +235,17 @@ fn each_big_job_is_asked_for_and_audited() {
             && db.sql("SELECT count(*) FROM big") == "301"
     );
 }
+
+#[test]
+fn a_question_shows_rows_and_so_is_not_asked_without_its_audit_line() {
+    let db = Database::new(SETUP);
+    each(WAYS, |way| {
+        let config = config(&db).set("audit", "audit.log");
+        let mut asker = Asker::new(&config, way, true);
+        asker.ask(delete());
+        assert!(config.folder.read("audit.log").contains(r#""approval":"asked""#));
+        crate::audit::fill_disk(&config);
+        let again = tool_call(2, "execute_sql", json!({"sql": "DELETE FROM t"}));
+        outcome(asker.send(again)).error_with("internal_error", &["audit log", "not applied"]);
+    });
+}

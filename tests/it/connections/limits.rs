@@ -36,6 +36,27 @@ fn a_login_has_no_connection_before_its_first_call() {
 }
 
 #[test]
+fn idle_connections_to_one_server_stay_under_a_fifth_of_its_limit() {
+    let settings = "max_connections = 50";
+    let cluster = Cluster::new(ClusterOptions { settings, ..Default::default() });
+    let db = Database::create(&cluster, "", "CREATE TABLE t (id int)");
+    let client = many_databases(&db).serve();
+    let calls = [
+        ("query_sql", json!({"sql": "SELECT 1"})),
+        ("read_rows", json!({"table": "t"})),
+        ("insert_rows", json!({"table": "t", "rows": [{"id": 1}]})),
+    ];
+    for (tool, mut arguments) in calls {
+        for number in 1..25 {
+            arguments["database"] = format!("db{number}").into();
+            client.call(tool, &arguments).ok();
+        }
+        // Unused connections also go after a minute, which must not pass for the limit.
+        assert!((0..20).any(|_| (1..10).contains(&db.backends("true"))), "after {tool}");
+    }
+}
+
+#[test]
 fn a_server_without_files_keeps_nothing_from_its_checks() {
     let db = Database::new("");
     let client = Client::with_dsn(&db.read.dsn(), &[]);

@@ -42,6 +42,7 @@ fn http_s_own_refusals_come_in_order_and_say_why() {
         (401, WRONG, ping().token(&TOKEN.to_uppercase())),
         (401, WRONG, ping().and("authorization", "Bearer second")),
         (404, None, Post { path: "/", ..ping() }),
+        (404, None, Post { path: "/mcp/x", ..ping() }),
         (405, ALLOW, Post { method: "GET", ..Post::bare("") }),
         (405, ALLOW, Post { method: "DELETE", ..Post::bare("") }),
         (415, None, ping().without("content-type")),
@@ -50,6 +51,7 @@ fn http_s_own_refusals_come_in_order_and_say_why() {
         (413, None, padded(3 * MIB, false)),
     ];
     let accepted = [
+        Post { path: "/mcp/", ..ping() },
         padded(MIB, false),
         padded(MIB, true),
         ping().with("content-type", "Application/JSON; charset=utf-8"),

@@ -20,6 +20,31 @@ fn a_line_over_1_mib_is_discarded_whole() {
 }
 
 #[test]
+fn a_request_that_cannot_be_read_is_refused_under_its_id() {
+    let client = without_database();
+    let long = format!(r#""{}""#, r#"\"id\":1,}\\"#.repeat(MIB / 4));
+    let values: [(&[u8], _); 5] = [
+        (long.as_bytes(), "smaller calls"),
+        (b"\"caf\xe9\"", "not JSON"),
+        (b"NaN", "not JSON"),
+        (b"\"a\tb\"", "not JSON"),
+        (&[[b'['; 200], [b']'; 200]].concat(), "as a string"),
+    ];
+    let envelopes = [(r#""id":"a","#, ""), ("", r#", "id" : "a""#)];
+    for ((value, advice), (first, last)) in values.iter().flat_map(|it| envelopes.map(|e| (it, e)))
+    {
+        let start =
+            format!(r#"{{"jsonrpc":"2.0",{first}"method":"tools/call","params":{{"id":2,"v":"#);
+        client.send([start.as_bytes(), value, format!("}}{last}}}").as_bytes()].concat());
+        let response = client.receive();
+        assert!(response["id"] == "a" && response.to_string().contains(advice), "{response}");
+        assert_quiet(&client);
+    }
+    let answer = format!(r#"{{"jsonrpc":"2.0","id":1,"result":{{"v":{long}}}}}"#);
+    assert_eq!(exchange(&client, answer).get("id"), None);
+}
+
+#[test]
 fn nesting_stops_at_128() {
     let client = without_database();
     each([128, 129, 400_000], |depth: usize| {

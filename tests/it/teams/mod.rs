@@ -1,6 +1,7 @@
 //! What a company needs: sign-in, tenants, callers with terms of their own, reloads, and a view of it running.
 
 mod reload;
+mod revocation;
 mod sign_in;
 mod tenants;
 mod terms;

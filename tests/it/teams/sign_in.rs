@@ -1,5 +1,8 @@
 //! The server as an OAuth resource server.
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
+use ring::signature::{Ed25519KeyPair, KeyPair};
 use serde_json::{Value, json};
 
 use super::{audit, call, query, walk_through};
@@ -208,4 +211,59 @@ fn a_key_that_leaves_the_jwks_file_signs_nobody_in_and_a_broken_file_changes_not
     issuer.rotate();
     config.folder.write("keys.json", issuer.keys());
     wait_until("the old key is out", || status(&server, &token) == 401);
+}
+
+#[test]
+fn a_scope_that_tokens_do_not_repeat_is_not_demanded() {
+    let (db, issuer) = (Database::new(""), Issuer::new(""));
+    let scopes = json!(["db:read", "openid", "offline_access"]);
+    let config = issuer.trusted_by(Config::new(&db)).set("oidc.scopes", scopes);
+    let server = HttpServer::start(&config, Transport::Http1);
+    server.wait_for_log("offline_access is passed over", 1);
+    let with = |scope| status(&server, &issuer.token(json!({"scope": scope})));
+    assert_eq!([with("db:read"), with("openid offline_access")], [200, 403]);
+    let metadata = server.post(Post::get("/.well-known/oauth-protected-resource/mcp/")).json();
+    assert_eq!(metadata["scopes_supported"], json!(["db:read", "openid"]));
+    let for_slash = issuer.token(json!({"scope": "db:read", "aud": format!("{AUDIENCE}/")}));
+    assert_eq!(status(&server, &for_slash), 200);
+}
+
+#[test]
+fn ed25519_goes_by_either_name() {
+    let (db, issuer) = (Database::new(""), Issuer::new(""));
+    let pair = Ed25519KeyPair::from_seed_unchecked(&[7; 32]).unwrap();
+    let names = ["EdDSA", "Ed25519"];
+    let key = |name| json!({"kty": "OKP", "crv": "Ed25519", "kid": name, "alg": name, "x": BASE64.encode(pair.public_key())});
+    let config = issuer.trusted_by(Config::new(&db)).set("oidc.jwks_file", "keys.json");
+    config.folder.write("keys.json", json!({"keys": names.map(key)}).to_string());
+    let server = HttpServer::start(&config, Transport::Http1);
+    each(names.into_iter().flat_map(|alg| names.map(|kid| (alg, kid))), |(alg, kid)| {
+        let token = issuer.sign(json!({"alg": alg, "kid": kid}), json!({}));
+        let (signed, _) = token.rsplit_once('.').unwrap();
+        let token = format!("{signed}.{}", BASE64.encode(pair.sign(signed.as_bytes())));
+        assert_eq!(status(&server, &token), 200);
+    });
+}
+
+#[test]
+fn a_person_who_is_not_let_in_is_named_and_so_is_the_cause() {
+    let (db, issuer) = (Database::new(""), Issuer::new(""));
+    let config = issuer.trusted_by(Config::new(&db)).set("audit", "./audit.jsonl");
+    let server = HttpServer::start(&config, Transport::Http1);
+    let cases = [
+        (json!({"groups": ["sales"]}), 403, "their group or subject"),
+        (json!({"groups": null}), 403, "oidc.groups_claim"),
+        (json!({"groups": null, "_claim_names": {"groups": "src1"}}), 403, "app roles"),
+        (json!({"at_hash": "as from Dex"}), 401, "ID token"),
+        (json!({"exp": 1000}), 401, "expired"),
+    ];
+    each(cases.into_iter().enumerate(), |(index, (claims, expected, cause))| {
+        assert_eq!(status(&server, &issuer.token(claims)), expected);
+        server.wait_for_log(cause, 1);
+        let line = &audit(&config, index + 1)[index];
+        assert_eq!(
+            [&line["outcome"], &line["person"], &line["client"]],
+            ["refused", "ada", "chat"]
+        );
+    });
 }

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::{audit, call, query};
 use crate::harness::{
-    Cluster, ClusterOptions, Config, Database, HttpServer, Transport, request, wait_until,
+    Cluster, ClusterOptions, Config, Database, HttpServer, Issuer, Proxy, Transport, request,
+    wait_until,
 };
 
 #[test]
@@ -95,4 +96,34 @@ fn a_running_call_gets_the_grace_while_the_server_says_that_it_is_stopping() {
     server.process.signal("TERM");
     wait_until("it is not ready", || server.admin("/readyz").0 == 503);
     running.response().outcome().ok();
+}
+
+#[test]
+fn one_database_that_is_down_leaves_the_server_ready() {
+    let db = Database::new("");
+    let proxy = Proxy::new(db.read.port);
+    let config = Config::new(&db).database("far", &[("read", &db.read.via(proxy.port))]);
+    let server = HttpServer::start(&config.set("admin_listen", "127.0.0.1:0"), Transport::Http1);
+    proxy.silence_for_good();
+    let has = |series| server.admin("/metrics").1.contains(series);
+    wait_until("it shows as down", || has(r#"database_up{database="far"} 0"#));
+    assert!(has(r#"database_up{database="db"} 1"#) && server.admin("/readyz").0 == 200);
+}
+
+#[test]
+fn missing_keys_show_and_fail_the_probe_only_if_everybody_signs_in() {
+    let (db, issuer) = (Database::new(""), Issuer::new(""));
+    issuer.set_down(true);
+    let mut config = issuer.trusted_by(Config::new(&db)).set("admin_listen", "127.0.0.1:0");
+    let with_token = HttpServer::start(&config, Transport::Http1);
+    assert!(with_token.admin("/metrics").1.contains("_oidc_keys_missing 1\n"));
+    assert_eq!(with_token.admin("/readyz").0, 200);
+    drop(with_token);
+
+    config.access["callers"].as_array_mut().unwrap().remove(0);
+    let server = HttpServer::start(&config, Transport::Http1);
+    assert_eq!(server.admin("/readyz").0, 503);
+    issuer.set_down(false);
+    wait_until("the probe has fetched the keys", || server.admin("/readyz").0 == 200);
+    assert!(server.admin("/metrics").1.contains("_oidc_keys_missing 0\n"));
 }
