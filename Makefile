@@ -5,7 +5,7 @@ PG_VERSIONS = 14 15 16 17 18
 # With one target folder, the three workspaces share the dependencies that they have in common.
 lint test-seeds: export CARGO_TARGET_DIR ?= $(CURDIR)/target
 
-.PHONY: test test-versions test-matrix test-clients test-seeds demo bench fuzz check lint
+.PHONY: test test-versions test-matrix test-timescaledb test-clients test-seeds demo bench fuzz check lint
 
 # The tests, on the installed Postgres or the one in PG_BIN.
 test:
@@ -24,6 +24,11 @@ test-matrix:
 		bin=$$(scripts/locate postgres $$version); \
 		PG_BIN=$$bin scripts/test --workspace --test '*' --quiet; \
 	done
+
+# Writes and listings on a hypertable.
+test-timescaledb:
+	TIMESCALEDB_PG_BIN=$$(scripts/locate timescaledb) && export TIMESCALEDB_PG_BIN && \
+		scripts/test --workspace --test it -- --ignored guards::timescaledb::
 
 # The official MCP clients, the conformance suite, a real issuer, and the view in a browser.
 test-clients:

@@ -44,6 +44,10 @@ pub struct Parts {
     pub sqlstate: SqlState,
     /// The character of the statement at which Postgres found the error, counted from 1.
     pub position: Option<u32>,
+    /// The index of the statement of a write that it is about.
+    pub statement: Option<usize>,
+    /// The message says what to do, and the advice for its refusal would not help.
+    pub has_advice: bool,
     /// It ended a write, of which nothing remains.
     pub is_unapplied: bool,
     pub refusal: Option<Refusal>,
@@ -77,6 +81,8 @@ impl ToolError {
             message,
             sqlstate,
             position: None,
+            statement: None,
+            has_advice: false,
             is_unapplied: false,
             refusal: None,
             for_strangers: None,

@@ -35,6 +35,8 @@ pub enum Refusal {
     UncountableLoss,
     /// Changed rows in a foreign table, which cannot be counted.
     ForeignTable,
+    /// Changed rows in the shards of a distributed table, which cannot be counted.
+    RemoteShards,
     /// Postgres counts no rows.
     TrackCountsOff,
     /// Deferred triggers keep deferring more work.

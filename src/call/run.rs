@@ -22,6 +22,9 @@ use crate::observe::{Event, emit, metrics};
 use crate::server::Server;
 use crate::tools::{Answer, Overview, ResolvedTable, Tool};
 
+const BEHIND: &str = "This ran on a replica that is behind your last write, so that write may not show \
+    yet. Do not repeat the write: read again in a moment.";
+
 /// What the transport and the protocol add to a call.
 pub struct Envelope<'a> {
     /// The id that the database must have, if a gateway has decided on the call by that id.
@@ -119,14 +122,21 @@ impl<'a> Call<'a> {
             return Ok(Answer::Objects(page));
         }
         let context = permit::context(request, *limits, &deadline).await?;
-        let mut output = match tool.writes {
+        // This comes before the read, since the standby may catch up while that runs.
+        let is_behind = !tool.writes && context.target.is_behind(&context.database.pools()).await;
+        let output = match tool.writes {
             // Boxed, or every read would carry the large state of a write.
             _ if tool.has_errands() => {
-                Box::pin(errand::run(request, &context, record, approved)).await?
+                Box::pin(errand::run(request, &context, record, approved)).await
             }
-            true => Box::pin(writing::write(request, &context, record, approved)).await?,
-            false => tool.read(&context, arguments).await?,
+            true => Box::pin(writing::write(request, &context, record, approved)).await,
+            false => tool.read(&context, arguments).await,
         };
+        let mut output =
+            output.map_err(|error| if is_behind { error.and(BEHIND) } else { error })?;
+        if is_behind {
+            output.add_note(BEHIND.into());
+        }
         if output.truncated && tool.is_builtin() && matches!(&*tool.name, "query_sql" | "read_rows")
         {
             request
@@ -178,9 +188,7 @@ impl<'a> Call<'a> {
             let is_certain =
                 !matches!(error.category, Category::ConnectionFailed | Category::InternalError);
             error.is_unapplied |= self.tool.writes && !self.tool.has_errands() && is_certain;
-            if let Some(advice) =
-                error.refusal.and_then(|it| self.tool.after_refusal(it, &self.request.toolbox()))
-            {
+            if let Some(advice) = self.tool.after_refusal(error, &self.request.toolbox()) {
                 *error = error.clone().and(&advice);
             }
             // A failed write changed nothing, so its audit line drops the counts. After a lost

@@ -12,6 +12,7 @@ pub mod outlook;
 mod pipeline;
 mod pool;
 mod read;
+mod replica;
 mod report;
 mod rows;
 mod script;
@@ -43,7 +44,7 @@ pub use sql::{Ident, Param, Sql};
 pub use status::Status;
 pub use target::Target;
 pub use write::{
-    Author, Captured, Cell, Change, Column, Destroyed, Effect, Fate, Intent, Locator, Options,
-    Replaced, Row, RowChange, ScratchOwner, Settled, Step, Transaction, Versions, Write,
+    Author, Captured, Cell, Change, Column, Destroyed, Effect, Fate, INSERT_FEWER, Intent, Locator,
+    Options, Replaced, Row, RowChange, ScratchOwner, Settled, Step, Transaction, Versions, Write,
 };
 pub(crate) use write::{policy_inputs_of_t, with_above};

@@ -261,6 +261,22 @@ impl Sql {
         &self.params
     }
 
+    /// Its first words in capitals, after any comments at its start. They are only for advice: no guard may
+    /// rest on them.
+    pub fn keywords(&self) -> Vec<String> {
+        let mut text = self.as_str().trim_start();
+        loop {
+            let end = match text.get(..2) {
+                Some("--") => "\n",
+                Some("/*") => "*/",
+                _ => break,
+            };
+            text = text.split_once(end).map_or("", |(_, rest)| rest.trim_start());
+        }
+        let words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+        words.filter(|it| !it.is_empty()).take(100).map(str::to_uppercase).collect()
+    }
+
     pub fn is_verbatim(&self) -> bool {
         self.verbatim_at.is_some()
     }

@@ -11,6 +11,7 @@ use super::glance;
 use super::maintenance::{self, Maintenance};
 use super::pool::{Job, Pool};
 use super::read::{self, Read};
+use super::replica;
 use super::report::{Report, Returned};
 use super::rows::reader::Rows;
 use super::rows::sink::Sink;
@@ -82,6 +83,11 @@ impl<'a> Target<'a> {
     /// Runs a write, whose transaction is left open only if it may commit.
     pub async fn write(&self, write: &Write, options: Options) -> Result<Settled<'a>> {
         write::run(self.terms(), write, options).await
+    }
+
+    /// Whether the login is on a standby that lacks the caller's last write through any of `logins`.
+    pub async fn is_behind(&self, logins: &[Arc<Pool>]) -> bool {
+        replica::is_behind(self.terms(), logins).await
     }
 
     /// Asks what became of a write that was about to commit.

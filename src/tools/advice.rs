@@ -1,10 +1,18 @@
 //! What to try after a refusal. It names only tools that the caller has, and that would work.
 
+use crate::base::error::ToolError;
 use crate::base::refusal::Refusal;
-use crate::db::Step;
+use crate::db::{INSERT_FEWER, Step};
 
+pub const BY_A_PERSON: &str = "No tool can run this: ask a person to run it, as with psql.";
+pub const ROLES: &str =
+    "No tool can change a role: ask a person with the right to do that to run it, as with psql.";
+const RAISE_WRITE_ROWS: &str =
+    "The operator can raise the limit with -write-rows N, or with limits.write_rows.";
 const CONSTRAINTS: &str = "Add a check or foreign key as NOT VALID, and VALIDATE it in a later call. Before SET NOT \
     NULL, add and validate CHECK (column IS NOT NULL) in that way.";
+const QUIET_TIME: &str =
+    "It has no form without that lock, so a person should choose a quiet time for it.";
 /// So many steps of a migration get advice.
 const MOST_ADVISED: usize = 5;
 
@@ -23,6 +31,7 @@ impl Toolbox<'_> {
         let [key, flags] = match tool {
             "execute_bulk" => ["free_sql: read-write and limits.bulk_rows", "-write -bulk-rows N"],
             "export" => ["free_sql and exports", "-exports FOLDER"],
+            "execute_sql" => ["free_sql: read-write", "-write"],
             _ => ["free_sql: read-write", "-ddl"],
         };
         self.offer(purpose, &[tool]).unwrap_or_else(|| {
@@ -32,34 +41,34 @@ impl Toolbox<'_> {
 }
 
 /// The advice that holds whichever tool was refused.
-pub fn for_any_tool(refusal: Refusal, toolbox: &Toolbox) -> Option<String> {
+pub fn for_any_tool(error: &ToolError, toolbox: &Toolbox) -> Option<String> {
     let offer = |purpose, tools: &[&str]| toolbox.offer(purpose, tools);
     let table_tools = ["insert_rows", "update_rows", "delete_rows"];
-    let sentences = match refusal {
+    let sentences = match error.refusal? {
         Refusal::ReadOnly => vec![
-            offer("To change rows", &[&["execute_sql"][..], &table_tools].concat()),
+            offer("To change rows", &[&["execute_sql"][..], &table_tools].concat())
+                .or_else(|| Some(toolbox.offer_job("To change rows", "execute_sql"))),
             offer("To change structure", &["execute_ddl"]),
         ],
         Refusal::ChangesStructure => vec![
-            offer("For DDL", &["execute_ddl"]),
-            offer("If it is a trigger of the table that changes structure", &table_tools),
+            offer("For DDL", &["execute_ddl"])
+                .or_else(|| Some(toolbox.offer_job("For DDL", "migrate"))),
+            offer("If the table does that itself, by a trigger or for a new chunk", &table_tools),
         ],
+        Refusal::ChangesRole => vec![Some(ROLES.into())],
         Refusal::NoStructure => {
             vec![offer("To change rows", &["execute_sql"]), offer("To read them", &["query_sql"])]
         }
-        Refusal::WriteRows => {
-            vec![Some(toolbox.offer_job("To update or delete many rows", "execute_bulk"))]
-        }
+        Refusal::WriteRows => vec![
+            Some(RAISE_WRITE_ROWS.into()),
+            (!error.message.contains(INSERT_FEWER))
+                .then(|| toolbox.offer_job("To update or delete many rows", "execute_bulk")),
+        ],
         Refusal::NeedsNoTransaction => {
-            vec![
-                Some(
-                    toolbox.offer_job(
-                        "To vacuum, or to build or drop an index concurrently",
-                        "maintain",
-                    ),
-                ),
-                Some("Anything else has to do without CONCURRENTLY.".into()),
-            ]
+            vec![Some(
+                toolbox
+                    .offer_job("To vacuum, or to build or drop an index concurrently", "maintain"),
+            )]
         }
         Refusal::Copy => vec![Some(toolbox.offer_job("To write rows to a file", "export"))],
         Refusal::Blocking => vec![
@@ -80,10 +89,9 @@ pub fn safer_ways(steps: &[Step], toolbox: &Toolbox) -> Vec<String> {
     let way = |(step, number): (&Step, usize)| {
         let (table, is_rewrite) = (step.held_up.as_ref()?, !step.rewrote.is_empty());
         let way = match step.tag.as_str() {
-            "CREATE INDEX" | "REINDEX" => toolbox.offer_job(
-                "To build an index without blocking, unless it calls a function of your own",
-                "maintain",
-            ),
+            "CREATE INDEX" | "REINDEX" => {
+                toolbox.offer_job("To build an index without blocking", "maintain")
+            }
             "REFRESH MATERIALIZED VIEW" => "With CONCURRENTLY, readers go on meanwhile.".into(),
             "ALTER TABLE" if is_rewrite => format!(
                 "Add a new column without a computed default, fill it, and then rename the columns. {}",
@@ -93,10 +101,12 @@ pub fn safer_ways(steps: &[Step], toolbox: &Toolbox) -> Vec<String> {
                 "{CONSTRAINTS} Add a unique or primary key USING INDEX. {} On a partitioned table, do that for each partition first, and then repeat this statement.",
                 toolbox.offer_job("To build that index first", "maintain")
             ),
-            _ => {
+            "CLUSTER" => QUIET_TIME.into(),
+            _ if steps[..number - 1].last().is_some_and(|earlier| earlier.blocks(table)) => {
                 "Make it a call of its own, so that no earlier statement's lock is held meanwhile."
                     .into()
             }
+            _ => QUIET_TIME.into(),
         };
         let verb = if is_rewrite { "rewrote" } else { "scanned" };
         Some(format!(

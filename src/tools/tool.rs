@@ -6,7 +6,6 @@ use crate::access::Principal;
 use crate::base::error::{Result, ToolError};
 use crate::base::json::Object;
 use crate::base::limits::Limits;
-use crate::base::refusal::Refusal;
 use crate::config::{CatalogTool, Changes, FreeSql, IGNORED_ARGUMENTS};
 use crate::db::{Maintenance, Write};
 use crate::tools::advice::Toolbox;
@@ -310,8 +309,9 @@ impl Tool {
     }
 
     /// What to try after a guard has refused a call.
-    pub fn after_refusal(&self, refusal: Refusal, toolbox: &Toolbox) -> Option<String> {
+    pub fn after_refusal(&self, error: &ToolError, toolbox: &Toolbox) -> Option<String> {
+        let refusal = error.refusal.filter(|_| !error.has_advice)?;
         let own = self.definition().and_then(|tool| (tool.after_refusal)(refusal, toolbox));
-        own.or_else(|| advice::for_any_tool(refusal, toolbox))
+        own.or_else(|| advice::for_any_tool(error, toolbox))
     }
 }

@@ -27,6 +27,7 @@ impl SqlState {
     pub const UNDEFINED_COLUMN: Self = Self(*b"42703");
     pub const UNDEFINED_TABLE: Self = Self(*b"42P01");
     pub const TOO_MANY_CONNECTIONS: Self = Self(*b"53300");
+    pub const OBJECT_IN_USE: Self = Self(*b"55006");
     pub const LOCK_NOT_AVAILABLE: Self = Self(*b"55P03");
     pub const QUERY_CANCELED: Self = Self(*b"57014");
     pub const CANNOT_CONNECT_NOW: Self = Self(*b"57P03");

@@ -14,6 +14,7 @@ use super::backend::Backend;
 use super::cleanups::Cleanups;
 use super::demand::Demand;
 use super::idle_limit;
+use super::last_writes::LastWrites;
 use super::neighbours::{Boxed, Crowd, Line, Member, Neighbours, Presence};
 use super::patience::{BACKGROUND_TIMEOUT, TRY_NEXT_AFTER};
 use super::row_security::RowSecurity;
@@ -84,6 +85,7 @@ pub struct Pool {
     pub login: Login,
     pub(in crate::db) types: Types,
     pub(in crate::db) row_security: Mutex<RowSecurity>,
+    pub(in crate::db) last_writes: LastWrites,
     pub(in crate::db) demand: Mutex<Demand>,
     settings: PoolSettings,
     /// One per backend, from before it starts until it has exited.
@@ -143,6 +145,7 @@ impl Pool {
             login,
             types: Types::default(),
             row_security: Mutex::default(),
+            last_writes: LastWrites::default(),
             demand: Mutex::default(),
             slots: permits(most),
             turns: permits(most),

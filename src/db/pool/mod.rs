@@ -6,6 +6,7 @@ mod connections;
 mod demand;
 mod idle_limit;
 pub(super) mod introduction;
+mod last_writes;
 mod lease;
 mod link;
 pub(super) mod login;

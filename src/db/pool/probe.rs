@@ -5,6 +5,7 @@ use adaptive_pg_wire::{self as wire, Connection, Field, Message};
 use crate::db::pipeline::{ask, send};
 
 const PID: &str = "SELECT pg_catalog.pg_backend_pid()";
+const IN_RECOVERY: &str = "SELECT pg_catalog.pg_is_in_recovery()";
 const LOGIN_TRIGGER: &str = "SELECT EXISTS (SELECT FROM pg_catalog.pg_event_trigger
     WHERE evtevent OPERATOR(pg_catalog.=) 'login' AND evtenabled OPERATOR(pg_catalog.<>) 'D')";
 const STORED_SETTINGS: &str = "SELECT s.setconfig, s.setrole, s.setdatabase, d.oid, d.datname
@@ -18,6 +19,7 @@ pub(in crate::db) struct ServerTraits {
     /// can only on Linux.
     pub checks_connection: bool,
     pub is_pooler: bool,
+    pub is_standby: bool,
     /// A reset would undo what such a trigger has set, so then no backend is reused.
     pub has_login_trigger: bool,
     /// The login may read what `ALTER ROLE … SET` has stored.
@@ -30,6 +32,7 @@ impl ServerTraits {
     pub const WORST: Self = Self {
         checks_connection: false,
         is_pooler: true,
+        is_standby: true,
         has_login_trigger: true,
         shows_stored_settings: false,
         // The default of Postgres.
@@ -41,7 +44,7 @@ impl ServerTraits {
 /// `pg_event_trigger` is revoked, costs only its own answer. That answer is then the worst.
 pub(in crate::db) async fn probe(connection: &mut Connection) -> Result<ServerTraits, wire::Error> {
     let outbox = connection.outbox();
-    for question in [PID, LOGIN_TRIGGER, STORED_SETTINGS, MAX_CONNECTIONS] {
+    for question in [PID, IN_RECOVERY, LOGIN_TRIGGER, STORED_SETTINGS, MAX_CONNECTIONS] {
         ask(outbox, question, &[]);
         outbox.sync();
     }
@@ -52,6 +55,7 @@ pub(in crate::db) async fn probe(connection: &mut Connection) -> Result<ServerTr
     let announced = connection.pid().to_string();
     Ok(ServerTraits {
         is_pooler: !answers(connection, &announced).await?,
+        is_standby: !answers(connection, "f").await?,
         has_login_trigger: !answers(connection, "f").await?,
         shows_stored_settings: answers(connection, "").await?,
         max_connections: (answer(connection).await?.and_then(|text| text.parse().ok()))

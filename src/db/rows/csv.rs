@@ -26,7 +26,7 @@ pub fn type_named(name: &str) -> u32 {
 pub fn write(type_oid: u32, text: &[u8], out: &mut Vec<u8>) -> bool {
     let is_formula = match text.first() {
         Some(b'\t' | b'\r') => true,
-        _ => matches!(text.trim_ascii_start(), [b'=' | b'+' | b'-' | b'@', ..]),
+        _ => starts_with_sign(text),
     } && !is_number(text)
         && INERT.iter().all(|(oid, _)| *oid != type_oid);
     // Where a semicolon or a tab is the separator, a cell could otherwise start in the middle of a value.
@@ -45,6 +45,17 @@ pub fn write(type_oid: u32, text: &[u8], out: &mut Vec<u8>) -> bool {
     }
     out.push(b'"');
     is_formula
+}
+
+/// A spreadsheet in an East Asian locale takes the full-width signs and the wide space for the ASCII ones.
+fn starts_with_sign(text: &[u8]) -> bool {
+    match text.trim_ascii_start() {
+        [b'=' | b'+' | b'-' | b'@', ..] => true,
+        text @ [0x80..=0xff, ..] => text.utf8_chunks().next().is_some_and(|chunk| {
+            chunk.valid().trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+        }),
+        _ => false,
+    }
 }
 
 /// The bytes that need quotes.
@@ -68,6 +79,7 @@ mod tests {
             (oid::TEXT, "a b", "a b"), (oid::TEXT, "", r#""""#), (oid::TEXT, "a\"b,", r#""a""b,""#),
             (oid::TEXT, "=1+1", r#""'=1+1""#), (oid::TEXT, " @x", r#""' @x""#), (oid::TEXT, "-5", "-5"),
             (oid::TEXT, "a;=1", r#""a;=1""#), (oid::FLOAT8, "-Infinity", "-Infinity"),
+            (oid::TEXT, "＝1", r#""'＝1""#), (oid::TEXT, "\u{3000}＠x", "\"'\u{3000}＠x\""), (oid::TEXT, "é＝", "é＝"),
         ];
         for (type_oid, text, expected) in cases {
             let mut out = Vec::new();

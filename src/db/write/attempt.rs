@@ -128,7 +128,7 @@ impl Attempt<'_> {
             } else {
                 None
             };
-            screened.push(Screened { bound, extended });
+            screened.push(Screened { bound, extended, is_plain: false });
         }
         for (index, (sql, screened)) in statements.iter().zip(&screened).enumerate() {
             progress.statement = Some(index);
@@ -145,11 +145,10 @@ impl Attempt<'_> {
     async fn judge(
         &self,
         exchange: &mut Exchange<'_>,
-        Ran { evidence, before, files, mut returned, transaction, clues, steps, list_as_text }: Ran<
-            '_,
-        >,
+        ran: Ran<'_>,
         census: Option<Census>,
     ) -> Result<Outcome, Fault> {
+        let Ran { evidence, before, files, mut returned, transaction, clues, steps, .. } = ran;
         verdict::check_kind(&evidence)?;
         let mut aftermath = None;
         if let Some(files) = files
@@ -159,6 +158,7 @@ impl Attempt<'_> {
         }
         let (old, no_damage) = (aftermath.as_ref().map(|it| &it.old), Damage::new());
         let damage = aftermath.as_ref().map_or(&no_damage, |it| &it.damage);
+        ran.extensions.leaves_shards_alone(exchange, &evidence, damage).await?;
         verdict::stays_within_cap(&evidence, exchange.terms.limits.write_rows, old)?;
         let destroyed = match census.zip(self.first_run_damage.as_ref()) {
             Some((census, expected)) => census.compare(exchange, damage, expected).await?,
@@ -176,10 +176,17 @@ impl Attempt<'_> {
             replaced: None,
             steps,
         };
+        let unseen = effect.rows_affected.saturating_sub(evidence.total());
+        effect.remarks.extend((unseen > 0).then(|| {
+            format!(
+                "{unseen} of the rows were changed where Postgres does not count them, so changes, \
+                 the diff and an undo lack them."
+            )
+        }));
         // A parameter that looks like a list was bound as one text. No plan shows how a function
         // uses it, so the write is refused if it updated or deleted more than one row.
         let rewritten: u64 = effect.changes.iter().map(|it| it.updated + it.deleted).sum();
-        if let Some(number) = list_as_text.filter(|_| evidence.is_opaque() && rewritten > 1) {
+        if let Some(number) = ran.list_as_text.filter(|_| evidence.is_opaque() && rewritten > 1) {
             return Err(ToolError::invalid(either_meaning(number)).into());
         }
 

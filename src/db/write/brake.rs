@@ -7,6 +7,7 @@
 
 use adaptive_pg_wire::SqlState;
 
+use super::effect::fewer_rows;
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{queue_savepoint, queue_undo, send};
@@ -62,18 +63,22 @@ pub fn does_not_fit(fault: &Fault) -> bool {
     matches!(fault, Fault::Server(error) if error.code == SqlState::FEATURE_NOT_SUPPORTED && error.routine == "RewriteQuery")
 }
 
-/// Turns the clause's failure into the refusal that it stands for.
-pub fn explained(fault: Fault, cap: u64) -> Fault {
+/// Turns the failure of the clause in `sql` into the refusal that it stands for.
+pub fn explained(fault: Fault, sql: &Sql, cap: u64) -> Fault {
     match fault {
         Fault::Server(error)
             if error.code == SqlState::INVALID_TEXT_REPRESENTATION
                 && error.message.contains(MARK) =>
         {
+            let mut words = sql.keywords().into_iter();
+            let command =
+                words.find(|it| matches!(&**it, "INSERT" | "UPDATE" | "DELETE" | "MERGE"));
             Fault::refused(
                 Refusal::WriteRows,
                 format!(
                     "the write would change more rows than the write_rows limit of {cap}, and was \
-                 stopped early. Change fewer rows per call."
+                     stopped early. {}",
+                    fewer_rows(command.is_some_and(|it| it == "INSERT"))
                 ),
             )
         }

@@ -24,20 +24,23 @@ macro_rules! is_our_row {
     };
 }
 
-/// [`is_our_row`] for a row of any age. The status of an old transaction may be gone, and a frozen
-/// row's id can even seem to lie in the future, so only our id and those less than a million
-/// after it are checked.
+/// [`is_our_row`] for a row of any age. The status of an old transaction may be gone, and a frozen row can
+/// bear any id, so only the ids that [`super::own_xids`] has noted as possibly ours are checked.
 macro_rules! is_written_by_us {
     () => {
         concat!(
-            " CASE WHEN age(xmin) <= 0 AND age(xmin) > -1000000 THEN",
+            " CASE WHEN age(xmin) BETWEEN
+                (SELECT age(pg_current_xact_id()::xid) - current_setting('apm.xid_span')::int8)
+                AND (SELECT age(pg_current_xact_id()::xid))
+              THEN xmin <> ALL (current_setting('apm.other_xids')::xid[]) AND",
             is_our_row!(),
             "ELSE false END "
         )
     };
 }
 
-/// The condition for the rows of a user's table that this transaction has written.
+/// The condition for the rows of a user's table that this transaction has written. It holds once the write
+/// has settled.
 pub const IS_OURS: &str = is_written_by_us!();
 
 /// The counters before the write, which may hold earlier transactions of this backend. If `$1` is

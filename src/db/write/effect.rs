@@ -9,6 +9,9 @@ use crate::base::order::Order;
 
 const MOST_NAMED: usize = 20;
 
+/// Ends the refusal of a write that only inserts, and tells the advice that no bulk change would help.
+pub const INSERT_FEWER: &str = "Insert fewer rows per call.";
+
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Effect {
@@ -91,6 +94,11 @@ pub struct Destroyed {
     /// `None` where whole rows are gone.
     pub column: Option<String>,
     pub rows: u64,
+}
+
+/// What to do about a write that is over `write_rows`.
+pub fn fewer_rows(only_inserts: bool) -> &'static str {
+    if only_inserts { INSERT_FEWER } else { "Change fewer rows per call." }
 }
 
 /// The tables that change most, for a refusal.

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::effect::Change;
 use super::intent::Intent;
+use super::tags::tagged_rows;
 use crate::base::names::TableName;
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
@@ -56,6 +57,12 @@ pub struct Evidence<'a> {
     pub tags: Vec<String>,
     /// With the counts of this write alone.
     pub touched: Vec<Touched>,
+    /// The rows that the tags report beyond those that the counters saw, as where an extension stores many
+    /// rows in one.
+    pub uncounted: u64,
+    /// Where a batch passes between plain statements and others, and at its end: how many statements had run,
+    /// and how many rows had changed. It is empty if all are of one kind.
+    pub subtotals: Vec<(usize, u64)>,
     /// The only tables that a refusal may name.
     pub visible: Option<&'a [TableName]>,
 }
@@ -77,6 +84,11 @@ pub fn is_ddl(tag: &str) -> Result<bool, Fault> {
             ),
         )),
     }
+}
+
+/// The changed rows that outlast the call.
+pub fn lasting_rows(touched: &[Touched]) -> u64 {
+    touched.iter().filter(|table| table.lasts()).map(Touched::total).sum()
 }
 
 /// Takes off what the backend's counters held before the write.
@@ -110,8 +122,26 @@ impl Evidence<'_> {
 
     /// Whether it is one `INSERT`, `UPDATE`, `DELETE` or `MERGE` that has changed rows of its target.
     pub fn is_plain(&self) -> bool {
-        let changes_rows = |tag| matches!(command(tag), "INSERT" | "UPDATE" | "DELETE" | "MERGE");
-        matches!(&self.tags[..], [tag] if changes_rows(tag) && !tag.ends_with(" 0"))
+        matches!(&self.tags[..], [tag] if tagged_rows(tag).is_some_and(|(_, rows)| rows > 0))
+    }
+
+    /// Whether it only adds rows. The updates that an `INSERT` sets off do not matter here.
+    pub fn only_inserts(&self) -> bool {
+        let commands = Vec::from_iter(self.tags.iter().filter_map(|tag| tagged_rows(tag)));
+        commands.iter().all(|(command, _)| *command == "INSERT")
+            && (!commands.is_empty() || self.changed().all(|it| it.total() == it.counts[0]))
+    }
+
+    /// The pages of large objects, of about 2 kB each, that were overwritten or cut off. An object that is
+    /// deleted counts as one row instead.
+    pub fn edited_pages(&self) -> u64 {
+        let counts = |name| self.catalogs().find(|it| it.name.table == name).map(|it| it.counts);
+        let [_, updated, deleted] = counts(LARGE_OBJECT_DATA).unwrap_or_default();
+        match counts(LARGE_OBJECTS).unwrap_or_default() {
+            [0, _, 0] => updated + deleted,
+            // Filling a new object in small pieces updates its own pages.
+            _ => 0,
+        }
     }
 
     /// Whether a statement changes rows from inside a function or procedure, where no plan shows it.
@@ -140,14 +170,12 @@ impl Evidence<'_> {
     }
 
     pub fn total(&self) -> u64 {
-        self.changed().map(Touched::total).sum()
+        lasting_rows(&self.touched)
     }
 
     /// The tables whose changed rows outlast the call.
     pub fn changed(&self) -> impl Iterator<Item = &Touched> {
-        let holds_data = |table: &Touched| !table.is_catalog() || table.name.table == LARGE_OBJECTS;
-        let changed = self.touched.iter().filter(|table| table.total() > 0);
-        changed.filter(move |table| holds_data(table) && !table.is_temporary())
+        self.touched.iter().filter(|table| table.total() > 0 && table.lasts())
     }
 
     /// The system catalogs that have changed.
@@ -167,6 +195,11 @@ impl Evidence<'_> {
 impl Touched {
     pub fn total(&self) -> u64 {
         self.counts.iter().sum()
+    }
+
+    /// Whether it holds data that outlasts the call.
+    fn lasts(&self) -> bool {
+        (!self.is_catalog() || self.name.table == LARGE_OBJECTS) && !self.is_temporary()
     }
 
     /// No user can make a schema whose name starts with `pg_`.
@@ -207,6 +240,7 @@ pub mod examples {
     }
 
     pub fn evidence(intent: Intent, tag: &str, touched: &[Touched]) -> Evidence<'static> {
-        Evidence { intent, tags: vec![tag.into()], touched: touched.to_vec(), visible: None }
+        let (tags, touched) = (tag.split("; ").map(String::from).collect(), touched.to_vec());
+        Evidence { intent, tags, touched, uncounted: 0, subtotals: Vec::new(), visible: None }
     }
 }

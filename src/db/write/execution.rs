@@ -7,14 +7,17 @@
 use std::ops::Range;
 
 use super::capture::{CLUES, Clues};
-use super::counters::BASELINE;
-use super::evidence::{self, Before, Evidence, Touched, is_ddl};
+use super::counters::{BASELINE, COUNT};
+use super::evidence::{self, Before, Evidence, Touched, is_ddl, lasting_rows};
+use super::extensions::Extensions;
 use super::fate::{TRANSACTION, Transaction};
 use super::intent::{Intent, Write};
+use super::own_xids::OwnXids;
 use super::progress::Progress;
 use super::screen::Screened;
 use super::steps::{Meter, Step};
 use super::structure::Files;
+use super::tags::tagged_rows;
 use super::{brake, settle};
 use crate::base::error::ToolError;
 use crate::db::fault::{Fault, GUARD};
@@ -39,6 +42,7 @@ pub struct Ran<'a> {
     pub transaction: Option<Transaction>,
     pub clues: Clues,
     pub steps: Vec<Step>,
+    pub extensions: Extensions,
     /// A parameter that looks like a list and was bound as one text.
     pub list_as_text: Option<usize>,
 }
@@ -55,7 +59,7 @@ pub async fn execute<'a>(
     let mut group = execution.queue_group(0).await?;
     let (before, files) = execution.read_start().await?;
     loop {
-        execution.read_group(group.clone()).await?;
+        execution.read_group(group.clone(), &before).await?;
         if group.end == write.statements.len() {
             break;
         }
@@ -64,9 +68,25 @@ pub async fn execute<'a>(
     }
     let (touched, report) = execution.read_end().await?;
 
-    let Execution { tags, rows, list_as_text, transaction, clues, meter, .. } = execution;
+    let Execution {
+        tags,
+        subtotals,
+        rows,
+        list_as_text,
+        transaction,
+        clues,
+        meter,
+        extensions,
+        ..
+    } = execution;
     let touched = evidence::since(&before, touched);
-    let evidence = Evidence { intent: write.intent, tags, touched, visible: exchange.terms.tables };
+    let tagged: u64 = tags.iter().filter_map(|tag| Some(tagged_rows(tag)?.1)).sum();
+    let uncounted = match &meter {
+        Some(meter) => meter.uncounted,
+        None => tagged.saturating_sub(lasting_rows(&touched)),
+    };
+    let (intent, visible) = (write.intent, exchange.terms.tables);
+    let evidence = Evidence { intent, tags, touched, uncounted, subtotals, visible };
     Ok(Ran {
         evidence,
         before,
@@ -75,6 +95,7 @@ pub async fn execute<'a>(
         transaction,
         clues: clues.unwrap_or_default(),
         steps: meter.map(|it| it.steps).unwrap_or_default(),
+        extensions,
         list_as_text,
     })
 }
@@ -88,6 +109,10 @@ struct Execution<'e, 'a, 's> {
     watch: Watch,
     /// The command tag of each statement that has run.
     tags: Vec<String>,
+    /// Whether the batch has both plain statements and others, whose rows only a count can tell apart.
+    is_mixed: bool,
+    subtotals: Vec<(usize, u64)>,
+    extensions: Extensions,
     /// The rows of the last statement. Those of the others are dropped.
     rows: Rows,
     list_as_text: Option<usize>,
@@ -114,6 +139,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         };
         let watch = Watch::queue(exchange);
         progress.sequences.queue_before(exchange);
+        Extensions::queue(exchange);
         queue_baseline(exchange, write.intent);
         if let Some((query, values)) = &objection {
             queue_pinned(exchange.outbox(), query.as_str(), &borrowed(values));
@@ -126,6 +152,9 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         }
         let (tags, rows) = (Vec::new(), Rows::new(0, 0));
         Ok(Self {
+            is_mixed: screened.windows(2).any(|pair| pair[0].is_plain != pair[1].is_plain),
+            subtotals: Vec::new(),
+            extensions: Extensions::default(),
             exchange,
             write,
             screened,
@@ -146,13 +175,15 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         self.exchange.opened().await?;
         self.watch.read(self.exchange).await?;
         self.progress.sequences.read_before(self.exchange).await?;
-        let before = settle::read_count(self.exchange).await?;
+        self.extensions = Extensions::read(self.exchange).await?;
+        let before: Vec<Before> = settle::read_count(self.exchange).await?;
         let mut files = None;
         if self.write.intent != Intent::Rows {
             files = Some(Files::read(self.exchange).await?);
         }
-        if self.write.intent.is_structural() {
-            self.meter = Some(Meter::read_start(self.exchange).await?);
+        if let Some(files) = files.as_ref().filter(|_| self.write.intent.is_structural()) {
+            let counts = before.iter().map(|it| (it.oid, it.counts.iter().sum())).collect();
+            self.meter = Some(Meter::read_start(self.exchange, counts, files.relations()).await?);
         }
         if self.write.objection.is_some()
             && let Some((why,)) = self.exchange.records::<(String,)>().await?.pop()
@@ -197,11 +228,25 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             settle::queue_timeout(self.exchange);
             Meter::queue_after(self.exchange);
         }
+        if self.has_subtotal_after(index) {
+            settle::queue_timeout(self.exchange);
+            settle::queue_count(self.exchange.outbox(), COUNT, &[]);
+        }
         Ok(())
     }
 
+    fn has_subtotal_after(&self, index: usize) -> bool {
+        let is_plain = |index| self.screened.get(index).map(|it: &Screened| it.is_plain);
+        self.is_mixed && is_plain(index) != is_plain(index + 1)
+    }
+
+    /// Only the capture and the search for damaged columns ask which rows are ours.
+    fn needs_own_xids(&self) -> bool {
+        self.clues.is_some() || self.write.intent != Intent::Rows
+    }
+
     /// Reads each statement's reply, and refuses by its tag a command that no write tool takes.
-    async fn read_group(&mut self, group: Range<usize>) -> Result<(), Fault> {
+    async fn read_group(&mut self, group: Range<usize>, before: &[Before]) -> Result<(), Fault> {
         for index in group {
             self.progress.statement = Some(index);
             if index + 1 == self.write.statements.len() {
@@ -231,6 +276,10 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
                 is_ddl(&tag)?;
                 self.tags.push(tag);
             }
+            if self.has_subtotal_after(index) {
+                let touched = evidence::since(before, settle::read_count(self.exchange).await?);
+                self.subtotals.push((self.tags.len(), lasting_rows(&touched)));
+            }
         }
         Ok(())
     }
@@ -246,11 +295,15 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             queue_pinned(self.exchange.outbox(), CLUES, &[]);
             self.exchange.queue_optional(IDENTITY, &[]);
         }
+        if self.needs_own_xids() {
+            OwnXids::queue(self.exchange);
+        }
         settle::queue_round(self.exchange);
     }
 
     /// Settles the write. Returns the final count, and what the caller has to know besides.
     async fn read_end(&mut self) -> Result<(Vec<Touched>, Report), Fault> {
+        let needs_own_xids = self.needs_own_xids();
         let exchange = &mut *self.exchange;
         self.progress.statement = None;
         let first_count = settle::read_count(exchange).await?;
@@ -264,8 +317,15 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             let identity = exchange.optional_records::<(String,)>().await?;
             clues.database_id = identity.and_then(|mut rows| Some(rows.pop()?.0));
         }
-        let touched = settle::finish(exchange, first_count).await?;
+        let mut own_xids = if needs_own_xids { Some(OwnXids::read(exchange).await?) } else { None };
+        let (touched, had_settled) = settle::finish(exchange, first_count).await?;
+        if needs_own_xids && !had_settled {
+            exchange.catch_up().await?;
+            OwnXids::queue(exchange);
+            own_xids = Some(OwnXids::read(exchange).await?);
+        }
         exchange.catch_up().await?;
+        own_xids.inspect(|it| it.note(exchange));
         exchange.check_encoding(&self.rows)?;
         let notices = notices::take(exchange);
         let remarks = self.progress.sequences.remarks(exchange).await?;

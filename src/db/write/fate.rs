@@ -49,7 +49,18 @@ pub enum Fate {
 impl Transaction {
     /// The id as rows bear it, in 32 bits.
     pub fn short_id(&self) -> u32 {
-        self.0.as_ref().and_then(|id| id.parse::<u64>().ok()).unwrap_or(0) as u32
+        self.id().unwrap_or(0) as u32
+    }
+
+    fn id(&self) -> Option<u64> {
+        self.0.as_ref()?.parse().ok()
+    }
+
+    /// Lets the caller's reads on a standby tell whether they see this transaction yet.
+    pub(super) fn note_commit(&self, terms: Terms) {
+        if let Some((caller, id)) = terms.caller.zip(self.id()) {
+            terms.pool.last_writes.note(caller, id);
+        }
     }
 
     /// The connection that ran it has to be given up first, so that it cannot stay in progress.

@@ -6,7 +6,7 @@
 //!    they help.
 //! 2. `execution` runs them between two readings of the `counters`.
 //! 3. `settle` brings deferred work forward, and counts until nothing moves.
-//! 4. `verdict` applies the rules to the `evidence`.
+//! 4. `verdict` applies the rules to the `evidence`, and `extensions` one on remote shards.
 //! 5. `structure` and `losses` hold destroyed data to `drop_rows`, which takes a second attempt.
 //!
 //! A change of structure also has its `steps` measured, and a `lookout` ends it if others wait for it.
@@ -21,12 +21,14 @@ mod counters;
 mod effect;
 mod evidence;
 mod execution;
+mod extensions;
 mod fate;
 mod fingerprint;
 mod intent;
 mod locator;
 mod lookout;
 mod losses;
+mod own_xids;
 mod progress;
 mod retry;
 mod rows_affected;
@@ -37,11 +39,12 @@ mod settle;
 mod settled;
 mod steps;
 mod structure;
+mod tags;
 mod verdict;
 mod versions;
 
 pub(crate) use capture::{policy_inputs_of_t, with_above};
-pub use effect::{Change, Destroyed, Effect, Replaced};
+pub use effect::{Change, Destroyed, Effect, INSERT_FEWER, Replaced};
 pub use fate::{Fate, Transaction};
 pub use intent::{Intent, Options, Write};
 pub use locator::Locator;

@@ -8,6 +8,7 @@ use super::capture::{CLUES, SAMPLE_SEARCH};
 use super::counters::{BASELINE, COUNT};
 use super::intent::{Options, Write};
 use super::locator;
+use super::own_xids::OWN_XIDS;
 use super::progress::Progress;
 use super::settled::Settled;
 use super::{brake, sequences};
@@ -22,11 +23,12 @@ use crate::db::sql::Origin;
 
 /// A new backend takes longer to plan these for the first time than a small write takes, since it has to
 /// load what they use from the catalogs. So spares plan them ahead. The first three serve every write.
-const EXERCISES: [Exercise; 7] = [
+const EXERCISES: [Exercise; 8] = [
     Exercise::Plan(sequences::SETTABLE, &[None]),
     Exercise::Plan(BASELINE, &[Some("false"), Some("0")]),
     Exercise::Plan(COUNT, &[]),
     Exercise::Plan(locator::WRITTEN, &[Some("0")]),
+    Exercise::Plan(OWN_XIDS, &[]),
     Exercise::Run(CLUES),
     Exercise::Run(SAMPLE_SEARCH),
     Exercise::Run(opening::IDENTITY),
@@ -102,7 +104,9 @@ pub async fn run<'a>(terms: Terms<'a>, write: &Write, options: Options) -> Resul
 /// The error for a write that has been rolled back.
 async fn refusal(terms: &Terms<'_>, write: &Write, fault: Fault, progress: &Progress) -> ToolError {
     let statements = &write.statements;
-    let fault = brake::explained(fault, terms.limits.write_rows).of_statement(&statements[0]);
+    let failed_sql = &statements[progress.statement.unwrap_or(0)];
+    let fault = brake::explained(fault, failed_sql, terms.limits.write_rows);
+    let fault = fault.of_statement(&statements[0]);
     let mut error = match (fault, progress.statement) {
         // Here it is the login or a standby that is read-only, not a rule of ours.
         (Fault::Server(error), _) if error.code == SqlState::READ_ONLY_SQL_TRANSACTION => {
@@ -111,6 +115,7 @@ async fn refusal(terms: &Terms<'_>, write: &Write, fault: Fault, progress: &Prog
         (fault, Some(index)) => terms.explain(fault.within(&statements[index])),
         (fault, None) => terms.explain(fault),
     };
+    error.statement = progress.statement;
     if let (Some(index), 2..) = (progress.statement, statements.len()) {
         error.message = format!("statement {}: {}", index + 1, error.message);
     }

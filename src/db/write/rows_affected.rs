@@ -1,11 +1,11 @@
 //! The number that a write reports as `rowsAffected`, and that `expect_rows` is held against.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::Deserialize;
 
 use super::evidence::Evidence;
-use crate::db::session::exchange::command;
+use super::tags::tagged_rows;
 
 /// A row of `REDIRECTS`.
 #[derive(Deserialize)]
@@ -26,42 +26,72 @@ enum Redirector {
 
 /// Whether [`rows_affected`] needs to know of rules and triggers.
 pub fn may_be_redirected(evidence: &Evidence) -> bool {
-    own_count(evidence).is_some_and(|(_, own)| own < evidence.total())
+    let own = OwnCounts::of(evidence);
+    !own.by_command.is_empty() && own.total() != evidence.total()
 }
 
-/// The statement's own count, which leaves out what its triggers and cascades changed. But a
-/// rule or a trigger may do the statement's work in its place, as one does that turns a delete
+/// The statements' own counts, which leave out what their triggers and cascades changed. But a
+/// rule or a trigger may do a statement's work in its place, as one does that turns a delete
 /// into an update. Then the tag says `DELETE 0`, and the rows that really changed are meant.
 pub fn rows_affected(evidence: &Evidence, redirects: &[Redirect]) -> u64 {
-    let Some((command, own)) = own_count(evidence) else { return evidence.total() };
-    let redirects: Vec<_> =
-        redirects.iter().filter(|it| it.command == command || command == "MERGE").collect();
-    let has = |kind| redirects.iter().any(|it| it.kind == kind);
-    // With no row in the tag, only a trigger for each statement could have changed rows besides.
-    let is_all_diverted = own == 0
-        && (has(Redirector::InsteadOfRow)
-            || has(Redirector::BeforeRow) && !has(Redirector::EachStatement));
-    let affected = if has(Redirector::Rule) || is_all_diverted {
-        evidence.total()
-    } else {
+    let own = OwnCounts::of(evidence);
+    let tagged = |command| own.by_command.get(command).copied().unwrap_or(0);
+    let mut diverted = 0;
+    for (&command, &count) in &own.by_command {
+        let redirects: Vec<_> =
+            redirects.iter().filter(|it| it.command == command || command == "MERGE").collect();
+        let has = |kind| redirects.iter().any(|it| it.kind == kind);
+        // With no row in any tag, only a trigger for each statement could have changed rows besides.
+        let is_all_diverted = count == 0 && has(Redirector::InsteadOfRow)
+            || own.total() == 0 && has(Redirector::BeforeRow) && !has(Redirector::EachStatement);
+        if has(Redirector::Rule) || is_all_diverted {
+            return evidence.total();
+        }
         // A trigger may send some rows to a child table, or keep some and mark them as deleted.
         let places: HashSet<_> = redirects.iter().flat_map(|it| &it.diverts_to).collect();
         let places = evidence.changed().filter(|table| places.contains(&table.oid));
-        own + match command {
+        diverted += match command {
             "INSERT" => places.map(|table| table.counts[0]).sum(),
-            "DELETE" => places.map(|table| table.counts[1]).sum(),
+            "DELETE" => places.map(|it| it.counts[1]).sum::<u64>().saturating_sub(tagged("UPDATE")),
             _ => 0,
-        }
-    };
-    // A view's trigger can claim a row that it has stored nowhere.
-    affected.min(evidence.total())
+        };
+    }
+    // A view's trigger can claim a row that it has stored nowhere. Otherwise a tag is true.
+    let may_claim = redirects.iter().any(|it| it.kind == Redirector::InsteadOfRow);
+    (own.total() + diverted).min(evidence.total() + if may_claim { 0 } else { evidence.uncounted })
 }
 
-/// The count in the tag of a lone `INSERT`, `UPDATE`, `DELETE` or `MERGE`, with that word.
-fn own_count<'e>(evidence: &'e Evidence) -> Option<(&'e str, u64)> {
-    let [tag] = evidence.tags.as_slice() else { return None };
-    let count = tag.rsplit(' ').next()?.parse().ok()?;
-    matches!(command(tag), "INSERT" | "UPDATE" | "DELETE" | "MERGE").then(|| (command(tag), count))
+#[derive(Default)]
+struct OwnCounts<'e> {
+    /// The sums of the tags of `INSERT`, `UPDATE`, `DELETE` and `MERGE`.
+    by_command: BTreeMap<&'e str, u64>,
+    /// All rows that changed during other statements, such as `DO`, which have no count of their own.
+    untagged: u64,
+}
+
+impl<'e> OwnCounts<'e> {
+    fn of(evidence: &'e Evidence) -> Self {
+        let whole = [(evidence.tags.len(), evidence.total())];
+        let ends = if evidence.subtotals.is_empty() { &whole[..] } else { &evidence.subtotals };
+        let (mut own, mut start, mut earlier) = (Self::default(), 0, 0);
+        for &(end, changed) in ends {
+            let tags = evidence.tags[start..end].iter().map(|tag| tagged_rows(tag));
+            match tags.collect::<Option<Vec<_>>>() {
+                Some(tags) => {
+                    for (command, rows) in tags {
+                        *own.by_command.entry(command).or_default() += rows;
+                    }
+                }
+                None => own.untagged += changed.saturating_sub(earlier),
+            }
+            (start, earlier) = (end, changed);
+        }
+        own
+    }
+
+    fn total(&self) -> u64 {
+        self.by_command.values().sum::<u64>() + self.untagged
+    }
 }
 
 #[cfg(test)]
@@ -84,6 +114,8 @@ mod tests {
         #[rustfmt::skip]
         let cases = [
             ("a cascade", "DELETE 2", [0, 0, 2], [0, 0, 7], vec![], 2),
+            ("a batch", "INSERT 0 1; UPDATE 1", [1, 1, 0], [1, 0, 0], vec![], 2),
+            ("a batch with a row only marked", "DELETE 0; UPDATE 1", [0, 2, 0], [4, 0, 0], vec![on("DELETE", BeforeRow, &[OWN])], 2),
             ("a block has no count", "DO", [0, 0, 2], [0, 0, 7], vec![], 9),
             ("a rule", "DELETE 0", [0, 3, 0], [0; 3], vec![on("DELETE", Rule, &[])], 3),
             ("another command's rule", "DELETE 1", [0, 0, 1], [5, 0, 0], vec![on("INSERT", Rule, &[])], 1),

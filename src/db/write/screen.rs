@@ -38,6 +38,8 @@ pub struct Screened<'s> {
     pub bound: Option<Bound<'s>>,
     /// The statement with each clause that was added to its `RETURNING`. The last has them all.
     pub extended: Vec<Sql>,
+    /// Its plan is that of an `INSERT`, `UPDATE`, `DELETE` or `MERGE`.
+    pub is_plain: bool,
 }
 
 /// What the first question about a statement has shown.
@@ -74,6 +76,7 @@ pub async fn screen<'s>(
     for (index, ((sql, bound), shape)) in statements.iter().zip(bound).zip(shapes).enumerate() {
         progress.statement = Some(index);
         let mut extended = Vec::new();
+        let is_plain = matches!(&shape, Shape::Plannable(plan, _) if modifies_a_table(plan));
         match shape {
             Shape::Other => check_command(exchange, sql).await?,
             Shape::Plannable(plan, located) => {
@@ -86,7 +89,7 @@ pub async fn screen<'s>(
                 }
             }
         }
-        screened.push(Screened { bound, extended });
+        screened.push(Screened { bound, extended, is_plain });
     }
     Ok(screened)
 }
@@ -192,6 +195,13 @@ async fn read_shape(
     }
     exchange.finish_segment().await?;
     Ok(Shape::Plannable(plan, located))
+}
+
+/// An extension may put a node of its own on top, as TimescaleDB does.
+fn modifies_a_table(plan: &Value) -> bool {
+    let top = &plan[0]["Plan"];
+    let node = if top["Node Type"] == "Custom Scan" { &top["Plans"][0] } else { top };
+    node["Node Type"] == "ModifyTable"
 }
 
 /// The planner's estimate, if the statement is one plain write. Rules can make several plans.

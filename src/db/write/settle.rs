@@ -14,11 +14,12 @@ use crate::db::session::exchange::Exchange;
 const MAX_SETTLES: usize = 8;
 
 /// Goes on from the `last` count until two counts agree. Then no trigger has fired between them, so
-/// none is pending. The second round is queued already, since two suffice for nearly every write.
+/// none is pending. The second round is queued already, since two suffice for nearly every write. Also
+/// returns whether they did.
 pub async fn finish(
     exchange: &mut Exchange<'_>,
     mut last: Vec<Touched>,
-) -> Result<Vec<Touched>, Fault> {
+) -> Result<(Vec<Touched>, bool), Fault> {
     for rounds in 2..=MAX_SETTLES {
         if rounds > 2 {
             queue_round(exchange);
@@ -26,7 +27,7 @@ pub async fn finish(
         }
         let count = read_count(exchange).await?;
         if count == last {
-            return Ok(count);
+            return Ok((count, rounds == 2));
         }
         last = count;
     }

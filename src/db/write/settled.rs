@@ -108,6 +108,7 @@ impl Settled<'_> {
         };
         match reply {
             Ok(Some(tag)) if tag == "COMMIT" => {
+                self.transaction.inspect(|it| it.note_commit(terms));
                 let _ = ending::end(self.exchange, Ok(())).await;
                 if let Some((owner, made)) = self.scratch {
                     owner.remember(made);
@@ -128,7 +129,7 @@ impl Settled<'_> {
         let Self { exchange, returned, sequences, transaction, scratch, .. } = self;
         let terms = exchange.terms;
         drop(exchange);
-        let fate = match transaction.filter(|_| !matches!(fault, Fault::Cancelled)) {
+        let fate = match transaction.as_ref().filter(|_| !matches!(fault, Fault::Cancelled)) {
             Some(transaction) => transaction.fate(terms).await,
             None => Fate::Unknown,
         };
@@ -136,6 +137,7 @@ impl Settled<'_> {
         let lost = format!("COMMIT got no answer ({})", error.message.trim_end_matches('.'));
         match fate {
             Fate::Committed => {
+                transaction.inspect(|it| it.note_commit(terms));
                 if let Some((owner, made)) = scratch {
                     owner.remember(made);
                 }

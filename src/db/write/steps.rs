@@ -1,10 +1,10 @@
 //! Measures what each statement of a change of structure locks, scans and rewrites.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::counters::IS_OURS;
+use super::tags::tagged_rows;
 use crate::base::names::TableName;
 use crate::base::order::Order;
 use crate::db::fault::Fault;
@@ -33,15 +33,15 @@ const BEFORE: &str = concat!(
       AND (relkind IN ('r', 'p', 'm', 'v', 'f', 'S') OR relkind = 'i' AND reads > 0)"
 );
 
-/// Each lock that we hold, with the table if it is on an index. An index that we have made is left out,
-/// since nobody else sees it. The condition for that follows.
+/// Each lock that we hold, with the table if it is on an index, and with the table's changed rows.
 const HELD: &str = concat!(
     "SELECT relation::int8, (SELECT indrelid::int8 FROM pg_index WHERE indexrelid = relation), mode,
       relfilenode::int8, coalesce(",
     reads!(),
-    ", 0) FROM pg_locks LEFT JOIN LATERAL (SELECT * FROM pg_class WHERE oid = relation LIMIT 1) c ON true
-    WHERE pid = pg_backend_pid() AND locktype = 'relation' AND granted AND relation >= 16384
-      AND NOT EXISTS (SELECT FROM pg_index WHERE indexrelid = relation AND "
+    ", 0), CASE relkind WHEN 'r' THEN pg_stat_get_xact_tuples_inserted(relation)
+        + pg_stat_get_xact_tuples_updated(relation) + pg_stat_get_xact_tuples_deleted(relation) ELSE 0 END
+    FROM pg_locks LEFT JOIN LATERAL (SELECT * FROM pg_class WHERE oid = relation LIMIT 1) c ON true
+    WHERE pid = pg_backend_pid() AND locktype = 'relation' AND granted AND relation >= 16384"
 );
 
 /// From the weakest to the strongest.
@@ -82,6 +82,14 @@ pub struct Lock {
     pub blocks: &'static str,
 }
 
+impl Step {
+    /// Whether others have to wait for `table` once this step has run.
+    pub fn blocks(&self, table: &str) -> bool {
+        let is_on_table = |lock: &Lock| format!("{}.{}", lock.schema, lock.table) == table;
+        self.locks.iter().any(|lock| lock.is_blocking() && is_on_table(lock))
+    }
+}
+
 impl Lock {
     pub fn is_blocking(&self) -> bool {
         self.blocks != blocks(0)
@@ -104,6 +112,7 @@ struct Held {
     /// `None` once it is dropped.
     file: Option<u32>,
     reads: u64,
+    changed_rows: u64,
 }
 
 /// What was there before the write, and how it stood after the last step.
@@ -112,7 +121,12 @@ pub struct Meter {
     names: HashMap<u32, TableName>,
     files: HashMap<u32, u32>,
     reads: HashMap<u32, u64>,
+    changed_rows: HashMap<u32, u64>,
+    relations: HashSet<u32>,
     started: f64,
+    /// The rows that the steps' tags report beyond those that the counters saw. That is measured for each
+    /// step, since a later one may drop or empty a table, and its counters with it.
+    pub uncounted: u64,
     pub steps: Vec<Step>,
 }
 
@@ -121,8 +135,13 @@ impl Meter {
         queue_pinned(exchange.outbox(), BEFORE, &[]);
     }
 
-    pub async fn read_start(exchange: &mut Exchange<'_>) -> Result<Self, Fault> {
-        let mut meter = Self::default();
+    /// `changed_rows` are the counters before the write, and `relations` all that were there.
+    pub async fn read_start(
+        exchange: &mut Exchange<'_>,
+        changed_rows: HashMap<u32, u64>,
+        relations: HashSet<u32>,
+    ) -> Result<Self, Fault> {
+        let mut meter = Self { changed_rows, relations, ..Self::default() };
         for (oid, name, file, reads) in exchange.records::<(_, Option<_>, _, _)>().await? {
             meter.names.extend(name.map(|name| (oid, name)));
             meter.files.insert(oid, file);
@@ -137,7 +156,7 @@ impl Meter {
 
     pub fn queue_after(exchange: &mut Exchange) {
         ask(exchange.outbox(), CLOCK, &[]);
-        queue_pinned(exchange.outbox(), &[HELD, IS_OURS, ")"].concat(), &[]);
+        queue_pinned(exchange.outbox(), HELD, &[]);
     }
 
     pub async fn read_before(&mut self, exchange: &mut Exchange<'_>) -> Result<(), Fault> {
@@ -161,7 +180,14 @@ impl Meter {
     fn step(&mut self, held: Vec<Held>, tag: &str, seconds: f64) -> Step {
         let (mut modes, mut rewrote, mut scanned) =
             (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
-        for Held { oid, table, mode, file, reads } in held {
+        let mut uncounted = tagged_rows(tag).map_or(0, |(_, rows)| rows);
+        for Held { oid, table, mode, file, reads, changed_rows } in held {
+            let earlier = self.changed_rows.insert(oid, changed_rows).unwrap_or(0);
+            uncounted = uncounted.saturating_sub(changed_rows.saturating_sub(earlier));
+            // Nobody else sees an index that we have made.
+            if !self.relations.contains(&oid) {
+                continue;
+            }
             let Some(name) = self.names.get(&table.unwrap_or(oid)) else { continue };
             let Some(mode) = MODES.iter().position(|known| *known == mode) else { continue };
             // Every query of a table opens its indexes, so a lock on one holds the table up as well.
@@ -176,6 +202,7 @@ impl Meter {
                 rewrote.insert(name);
             }
         }
+        self.uncounted += uncounted;
         let is_blocked =
             |name: &&&TableName| modes.get(*name).is_some_and(|&mode| blocks(mode) != blocks(0));
         let held_up = rewrote.iter().chain(&scanned).find(is_blocked).map(ToString::to_string);

@@ -47,6 +47,11 @@ impl Files {
         Ok(Self { tables, files, relations })
     }
 
+    /// All relations, if the statement is meant to change structure.
+    pub fn relations(&self) -> HashSet<u32> {
+        oids(&self.relations)
+    }
+
     /// Compares with the present. It drops the temporary objects first, as the reset after the
     /// commit would: that cascades to a table or column of a temporary type, which has to show here.
     pub async fn compare(
@@ -55,8 +60,7 @@ impl Files {
         evidence: &Evidence<'_>,
         before: &[Before],
     ) -> Result<Aftermath, Fault> {
-        let oids = self.tables.trim_matches(['{', '}']).split(',');
-        let old: HashSet<u32> = oids.filter_map(|oid| oid.parse().ok()).collect();
+        let old = oids(&self.tables);
         let new = Vec::from_iter(evidence.new_tables(&old).map(|table| table.oid));
         let catalog = before.iter().find(|table| table.oid == PG_CLASS);
         let inserted = catalog.map_or(0, |catalog| catalog.counts[0]).to_string();
@@ -86,6 +90,10 @@ impl Files {
         let damage = damage(exchange, &replaced, columns).await?;
         Ok(Aftermath { old, replaced, damage })
     }
+}
+
+fn oids(array: &str) -> HashSet<u32> {
+    array.trim_matches(['{', '}']).split(',').filter_map(|oid| oid.parse().ok()).collect()
 }
 
 /// `columns` are the rows of [`ALTERED_COLUMNS`].

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use super::effect::largest;
+use super::effect::{fewer_rows, largest};
 use super::evidence::{Evidence, FOREIGN, Touched};
 use super::intent::Intent;
 use crate::base::refusal::Refusal;
@@ -89,14 +89,22 @@ pub fn stays_within_cap(
     let is_capped = |table: &&Touched| {
         table.kind == "table" && !(evidence.intent.is_structural() && made(table))
     };
-    let rows: u64 = evidence.changed().filter(is_capped).map(Touched::total).sum();
+    let counted: u64 = evidence.changed().filter(is_capped).map(Touched::total).sum();
+    let others = [
+        (evidence.uncounted, "that only the statements' own counts show"),
+        (evidence.edited_pages(), "pages of large objects"),
+    ];
+    let rows = counted + others.iter().map(|(rows, _)| rows).sum::<u64>();
     if rows > cap {
+        let mut parts = vec![largest(evidence.changes(evidence.visible))];
+        parts.extend(others.iter().filter(|it| it.0 > 0).map(|(n, what)| format!("{n} {what}")));
+        parts.retain(|part| !part.is_empty());
         return Err(Fault::refused(
             Refusal::WriteRows,
             format!(
-                "the write would change {rows} rows, over the write_rows limit of {cap} ({}). \
-             Change fewer rows per call.",
-                largest(evidence.changes(evidence.visible))
+                "the write would change {rows} rows, over the write_rows limit of {cap} ({}). {}",
+                parts.join("; "),
+                fewer_rows(evidence.only_inserts())
             ),
         ));
     }

@@ -159,7 +159,9 @@ const DESCRIBE: &str = with_visible!(
         WHERE conrelid = t.oid AND contype = 'c' AND (NOT t.partial OR conkey <@ seen)),
       'partitionKey', (SELECT pg_get_partkeydef(t.oid) FROM pg_partitioned_table
         WHERE partrelid = t.oid AND (NOT t.partial OR partattrs::int2[] <@ seen)),
-      'rowSecurity', nullif(t.relrowsecurity, false))),
+      'rowSecurity', CASE WHEN t.relrowsecurity OR EXISTS (SELECT FROM pg_policy WHERE polrelid = t.oid)
+        THEN t.relrowsecurity END)),
+    row_security_active(t.oid),
     (SELECT coalesce(json_agg(json_build_array(
         a.attname,
         format_type(a.atttypid, a.atttypmod),
@@ -197,9 +199,9 @@ type Described = (String, Value, Value, Value, Value, Value, Value);
 
 async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
     let table = Table::find(context, arguments).await?;
-    let mut found: Vec<(Map<String, Value>, Vec<Described>)> =
+    let mut found: Vec<(Map<String, Value>, bool, Vec<Described>)> =
         context.target.fetch(scope(&context.target, DESCRIBE, table.params())).await?;
-    let Some((mut about, columns)) = found.pop() else {
+    let Some((mut about, policies_apply, columns)) = found.pop() else {
         return Err(table.missing(context).await);
     };
     let chart = chart(context, Some(&table.facts.schema)).await?;
@@ -211,6 +213,13 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
             about.insert("inferredKeys".into(), inferred.into());
         }
     }
+    notes.extend(match about.get("rowSecurity").and_then(Value::as_bool) {
+        Some(false) => Some("Row security is off, so the policies are idle: they restrict nobody."),
+        Some(true) if !policies_apply => {
+            Some("This login owns the table or bypasses row security, so no policy applies to it.")
+        }
+        _ => None,
+    });
     if about["kind"].as_str().is_some_and(|kind| kind.ends_with("view")) {
         match about.get_mut("definition") {
             Some(Value::String(sql)) => {

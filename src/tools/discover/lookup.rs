@@ -18,7 +18,7 @@ pub const NO_TABLES: &str = "No table that you may use is here. list_schemas sho
 
 /// Those of the schema `$3` come first, and then those that a bare name would find.
 const NAMES: &str = with_visible!(
-    "SELECT nspname, relname FROM visible WHERE NOT is_system OR nspname = $3
+    "SELECT nspname, relname FROM visible WHERE NOT is_system AND NOT is_internal OR nspname = $3
     ORDER BY relispartition,
       array_position(ARRAY[$3::name] || current_schemas(false) || 'public'::name, nspname),
       nspname, relname"

@@ -6,6 +6,7 @@
 
 /// Opens a query with `visible`: the tables that the login has any privilege on, narrowed by the
 /// two parameters from [`scope::scope`]. `partial` marks those where it lacks some columns.
+/// `is_internal` marks those in a schema of an extension, unless the caller was given them by name.
 /// A partitioned table's own estimate goes stale, since autovacuum analyses only its leaves. Any
 /// other parent's estimate gains those of the tables that inherit from it.
 macro_rules! with_visible {
@@ -14,6 +15,8 @@ macro_rules! with_visible {
             "WITH visible AS NOT MATERIALIZED (
               SELECT c.oid, n.nspname, c.relname, c.relkind, c.relispartition, c.relrowsecurity, c.relpages,
                 n.nspname ~ '^pg_' OR n.nspname = 'information_schema' AS is_system,
+                n.oid IN (SELECT objid FROM pg_depend
+                  WHERE classid = 'pg_namespace'::regclass AND deptype = 'e') AND $1::name[] IS NULL AS is_internal,
                 NOT has_table_privilege(c.oid, 'SELECT, INSERT, UPDATE') AS partial,
                 CASE c.relkind WHEN 'r' THEN 'table' WHEN 'p' THEN 'partitioned table'
                   WHEN 'v' THEN 'view' WHEN 'm' THEN 'materialized view' ELSE 'foreign table'
@@ -39,11 +42,11 @@ macro_rules! with_visible {
 }
 
 /// Follows `with_visible!` with `listed`: those of the schema `$3`, or else of all but the
-/// system's, without the partitions and other children of a table that is listed itself.
+/// system's and the extensions', without the partitions and other children of a table that is listed itself.
 macro_rules! and_listed {
     () => {
         ", candidates AS NOT MATERIALIZED (
-          SELECT * FROM visible WHERE nspname = $3::name OR $3::name IS NULL AND NOT is_system),
+          SELECT * FROM visible WHERE nspname = $3::name OR $3::name IS NULL AND NOT is_system AND NOT is_internal),
         listed AS NOT MATERIALIZED (
           SELECT * FROM candidates t WHERE NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = t.oid) OR (
             WITH RECURSIVE above (oid) AS (SELECT t.oid

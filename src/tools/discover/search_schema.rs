@@ -83,8 +83,11 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
     let chart = chart(context, schema).await?;
     let map = &chart.map;
     let is_here = |name: &str| schema.is_none_or(|schema| schema == name);
-    let tables =
-        map.tables.iter().map(|table| is_here(&table.schema) && !map.is_folded(table, schema));
+    let tables = map.tables.iter().map(|table| {
+        is_here(&table.schema)
+            && !map.is_folded(table, schema)
+            && (schema.is_some() || !table.is_internal)
+    });
     let functions = map.functions.iter().map(|it| context.sight.functions && is_here(&it.schema));
     let listed = Vec::from_iter(tables.chain(functions));
     let mut largest = Vec::from_iter((0..map.tables.len()).filter(|&table| listed[table]));

@@ -11,6 +11,7 @@ use crate::tools::definition::Subject;
 use crate::tools::discover::hints;
 use crate::tools::discover::lookup::nearest_tables;
 use crate::tools::schema::Argument;
+use crate::tools::sql::beyond_tools;
 use crate::tools::{arguments, schema};
 
 pub fn sql() -> Argument {
@@ -71,6 +72,7 @@ pub async fn advise_write(context: &Context<'_>, write: &Write, error: ToolError
 pub async fn advise(context: &Context<'_>, statements: &[Sql], error: ToolError) -> ToolError {
     let has_params = statements.iter().any(|sql| !sql.params().is_empty());
     const SEARCH: &str = "search_schema finds tables and shows their columns.";
+    let error = beyond_tools::advise(statements, error);
     match error.sqlstate {
         SqlState::UNDEFINED_TABLE => {
             let name = error.message.split('"').nth(1).unwrap_or_default();
@@ -82,6 +84,10 @@ pub async fn advise(context: &Context<'_>, statements: &[Sql], error: ToolError)
         SqlState::UNDEFINED_COLUMN => {
             hints::with_columns(context, statements, error).await.and(SEARCH)
         }
+        SqlState::OBJECT_IN_USE if error.message.contains("trigger") => error.and(
+            "An earlier change of rows has deferred its checks. Run them first with SET CONSTRAINTS \
+             ALL IMMEDIATE, directly before this statement and in the same migration or block.",
+        ),
         SqlState::PROTOCOL_VIOLATION => error.and("params needs one value for each of $1, $2, …"),
         SqlState::SYNTAX_ERROR if has_params => {
             error.and("The placeholders for params are $1, $2, …")

@@ -2,13 +2,18 @@
 //!
 //! One login reads and writes, and owns every table, so only the server can stop a statement.
 
+mod advice;
 mod audited;
 mod counts;
+mod extensions;
 mod losses;
 mod reads;
+mod replicas;
 mod sessions;
 mod structure;
 mod timeouts;
+mod timescaledb;
+mod wraparound;
 
 use serde_json::{Map, Value, json};
 

@@ -159,6 +159,16 @@ impl Cluster {
         self.start();
     }
 
+    /// Makes the next transaction id `xid` of `epoch`, as if all before it had been used. Every row has to be
+    /// frozen, and the id has to lie in the first page of `pg_xact`.
+    pub fn skip_to_xid(&self, epoch: u32, xid: u32) {
+        self.stop();
+        let [epoch, xid] = [epoch, xid].map(|it| it.to_string());
+        self.control("pg_resetwal", &["-e", &epoch, "-x", &xid, "-u", &xid, "data"]);
+        self.write("pg_xact/0000", &[0; 8192]);
+        self.start();
+    }
+
     fn control(&self, program: &str, arguments: &[&str]) {
         let mut command = Command::new(self.bin.join(program));
         command.args(arguments).current_dir(&self.folder);

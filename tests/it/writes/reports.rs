@@ -19,6 +19,8 @@ fn counted_writes() -> Vec<(&'static str, Value, u64, &'static [&'static str])> 
         ("execute_sql", delete.clone(), 1, cascade),
         ("execute_sql", json!({"sql": "DO $$ BEGIN DELETE FROM authors WHERE id = 1; END $$"}), 6, cascade),
         ("execute_sql", json!({"sql": "WITH d AS (DELETE FROM authors WHERE id = 1) SELECT 1"}), 6, cascade),
+        ("execute_batch", json!({"statements": [delete, {"sql": "DELETE FROM authors WHERE false"}]}), 1, cascade),
+        ("execute_batch", json!({"statements": [delete, {"sql": "TABLE authors"}]}), 1, cascade),
         ("execute_batch", json!({"statements": [{"sql": "DELETE FROM loans WHERE book = 1"}, {"sql": "DELETE FROM loans"}]}), 4, &["public.loans +0 ~0 -4"]),
     ];
 }

@@ -9,7 +9,7 @@ SELECT 'warning',
       THEN ' A foreign key that rests on one of the others has to be dropped and added again.' ELSE '' END
 FROM pg_index i JOIN visible t ON t.oid = indrelid
 JOIN pg_class c ON c.oid = indexrelid
-WHERE indisvalid AND NOT t.is_system AND NOT t.partial AND NOT c.relispartition
+WHERE indisvalid AND NOT t.is_system AND NOT t.is_internal AND NOT t.partial AND NOT c.relispartition
 GROUP BY indrelid, c.relam, indnkeyatts, indkey::text, indclass::text, indcollation::text, indoption::text,
   indimmediate, to_jsonb(i) ->> 'indnullsnotdistinct',
   (SELECT conexclop FROM pg_constraint WHERE conrelid = indrelid AND conindid = indexrelid AND contype <> 'f' LIMIT 1),

@@ -26,5 +26,5 @@ FROM (
       WHERE oid = bare.conparentid LIMIT 1) parent)
   SELECT * FROM bare WHERE conparentid = 0
 ) k, LATERAL (SELECT * FROM visible WHERE oid = k.conrelid LIMIT 1) t
-WHERE NOT t.partial AND (SELECT true FROM visible WHERE oid = k.confrelid AND NOT partial)
+WHERE NOT t.partial AND NOT t.is_internal AND (SELECT true FROM visible WHERE oid = k.confrelid AND NOT partial)
 ORDER BY t.estimated_rows DESC NULLS LAST, k.conname

@@ -6,7 +6,7 @@ SELECT 'info',
     || E'\n' || json_build_object('action', 'drop_index', 'schema', t.nspname, 'index', c.relname)::text
 FROM pg_index JOIN visible t ON t.oid = indrelid
 JOIN pg_class c ON c.oid = indexrelid
-WHERE indisvalid AND NOT indisunique AND NOT indisexclusion AND NOT t.is_system AND NOT t.partial
+WHERE indisvalid AND NOT indisunique AND NOT indisexclusion AND NOT t.is_system AND NOT t.is_internal AND NOT t.partial
   AND c.relkind = 'i' AND c.relpages * current_setting('block_size')::int8 >= 1024 * 1024
   AND pg_stat_get_numscans(indexrelid) = 0
 ORDER BY c.relpages DESC, indexrelid

@@ -3,10 +3,14 @@
   SELECT 'warning', format('%s has %s dead rows beside %s live ones.', oid::regclass, dead, live),
     format('Run VACUUM (ANALYZE) %s, and see whether autovacuum is off for it or held back by a long transaction.', oid::regclass)
       || E'\n' || json_build_object('action', 'vacuum', 'schema', nspname, 'table', relname)::text
-  -- A reset of the statistics zeroes the live rows too, but not the estimate.
-  FROM visible, pg_stat_get_dead_tuples(oid) dead,
-    LATERAL (SELECT greatest(pg_stat_get_live_tuples(oid), estimated_rows - pg_stat_get_tuples_deleted(oid))) l (live)
-  WHERE relkind IN ('r', 'm') AND NOT is_system AND dead >= 1000 AND dead > 0.3 * live
+  FROM visible t, LATERAL (
+    -- A reset of the statistics zeroes the live rows too, but not the estimate.
+    SELECT sum(pg_stat_get_dead_tuples(part)),
+      greatest(sum(pg_stat_get_live_tuples(part)), estimated_rows - sum(pg_stat_get_tuples_deleted(part)))
+    -- An extension may keep a table's rows in children of its own, as TimescaleDB does in chunks.
+    FROM (SELECT t.oid UNION ALL SELECT inhrelid FROM pg_inherits WHERE inhparent = t.oid
+      AND (SELECT is_internal FROM visible WHERE oid = inhrelid LIMIT 1)) parts (part)) counts (dead, live)
+  WHERE relkind IN ('r', 'm') AND NOT is_system AND NOT is_internal AND dead >= 1000 AND dead > 0.3 * live
   ORDER BY dead DESC
 )
 UNION ALL

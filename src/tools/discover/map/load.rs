@@ -22,7 +22,7 @@ const TABLES: &str = with_visible!(
       relrowsecurity AND row_security_active(t.oid),
       t.oid IN (SELECT objid FROM pg_depend
         WHERE classid = 'pg_class'::regclass AND refclassid = 'pg_extension'::regclass AND deptype = 'e'),
-      relispartition
+      is_internal, relispartition
     FROM visible t WHERE nspname = $3::name OR $3::name IS NULL AND NOT is_system
     ORDER BY nspname, relname"
 );

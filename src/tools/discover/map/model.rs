@@ -38,6 +38,8 @@ pub struct Table {
     /// Policies decide which rows the login sees.
     pub has_row_security: bool,
     pub is_of_extension: bool,
+    /// It is in a schema of an extension, so a search finds it only if it names that schema.
+    pub is_internal: bool,
     pub is_partition: bool,
     #[serde(skip)]
     pub comment: String,

@@ -1,0 +1,31 @@
+//! Learns whether a standby has replayed the caller's own last write.
+
+use std::sync::Arc;
+
+use crate::db::pool::Pool;
+use crate::db::read;
+use crate::db::session::terms::Terms;
+use crate::db::sql::{Param, Sql};
+
+/// Asking for the status of a transaction that the standby has not heard of would fail.
+const IS_BEHIND: &str = "SELECT pg_is_in_recovery() AND CASE
+    WHEN $1::xid8 >= pg_snapshot_xmax(pg_current_snapshot()) THEN true
+    ELSE pg_xact_status($1::xid8) IS NOT DISTINCT FROM 'in progress' END";
+
+/// Whether the call's login is on a standby that lacks the caller's last write through any of `logins`. It
+/// asks Postgres only if there is such a standby and such a write, and only until the one has the other.
+pub async fn is_behind(terms: Terms<'_>, logins: &[Arc<Pool>]) -> bool {
+    let Some(caller) = terms.caller.filter(|_| terms.pool.login.server().is_standby) else {
+        return false;
+    };
+    let writes =
+        Vec::from_iter(logins.iter().filter_map(|it| Some((it, it.last_writes.of(caller)?))));
+    let Some(last) = writes.iter().map(|(_, write)| *write).max() else { return false };
+    let question = Sql::with(IS_BEHIND, [Param::Text(last.xid.to_string())]);
+    // After a failure the read goes ahead, and reports its own.
+    let answer = Box::pin(read::fetch::<(bool,)>(terms, question)).await.unwrap_or_default();
+    if answer == [(false,)] {
+        writes.iter().for_each(|(pool, write)| pool.last_writes.forget(caller, *write));
+    }
+    answer == [(true,)]
+}
