@@ -1,7 +1,7 @@
 //! What is left of a caller's entry while a newer one has yet to pass the checks.
 
 use crate::base::limits::Limits;
-use crate::config::Caller;
+use crate::config::{Caller, Shared};
 
 /// What both entries grant. It keeps the name of the `running` one, and so its quota and its records.
 /// `usual` are the limits of server.yaml.
@@ -12,6 +12,10 @@ pub(super) fn intersection(running: &Caller, newer: &Caller, usual: Limits) -> C
         tools: common(&running.tools, &newer.tools),
         databases: common(&running.databases, &newer.databases),
         tables: stricter(running.tables.clone(), newer.tables.clone(), |a, b| common(&a, &b)),
+        shared: match (&running.shared, &newer.shared) {
+            (Shared::Only(one), Shared::Only(other)) => Shared::Only(common(one, other)),
+            (Shared::All, narrower) | (narrower, Shared::All) => narrower.clone(),
+        },
         expires: stricter(running.expires, newer.expires, Ord::min),
         calls_per_minute: stricter(running.calls_per_minute, newer.calls_per_minute, Ord::min),
         approve_writes: running.approve_writes || newer.approve_writes,

@@ -2,7 +2,7 @@
 
 use super::principal::Principal;
 use crate::base::error::{Result, ToolError};
-use crate::base::names::{PrincipalId, TableName};
+use crate::base::names::{PrincipalId, SharedName, TableName};
 use crate::base::nearest::nearest;
 use crate::base::refusal::Refusal;
 use crate::base::text::quoted;
@@ -12,6 +12,7 @@ use crate::base::text::quoted;
 pub struct Permit<'a> {
     caller: &'a Principal,
     database: &'a str,
+    tables: Option<&'a [TableName]>,
 }
 
 impl<'a> Permit<'a> {
@@ -20,7 +21,10 @@ impl<'a> Permit<'a> {
     pub fn new(caller: &'a Principal, database: &str, offers: &'a [String]) -> Result<Self> {
         let mut usable = offers.iter().filter(|name| caller.grants.has_database(name));
         match usable.clone().find(|name| *name == database) {
-            Some(database) => Ok(Self { caller, database }),
+            Some(database) => {
+                let tables = caller.grants.entry().and_then(|it| it.tables.as_deref());
+                Ok(Self { caller, database, tables })
+            }
             None => Err(ToolError::invalid(format!(
                 "this tool has no database {}. Choose from: {}.",
                 quoted(database),
@@ -47,7 +51,17 @@ impl<'a> Permit<'a> {
 
     /// The only tables that the caller may see, if it is narrowed to some.
     pub fn tables(self) -> Option<&'a [TableName]> {
-        self.caller.grants.entry()?.tables.as_deref()
+        self.tables
+    }
+
+    /// Narrows it to `tables`, which have to be among its own.
+    pub fn within(self, tables: &'a [TableName]) -> Self {
+        Self { tables: Some(tables), ..self }
+    }
+
+    /// What all tenants may read, if the caller's context keeps tenants apart.
+    pub fn shared_among_tenants(self) -> Option<&'a [SharedName]> {
+        self.caller.grants.entry()?.shared_among_tenants()
     }
 
     /// Whether the caller may use the table `name` in `schema`, which is `None` for a bare name

@@ -43,6 +43,24 @@ impl fmt::Display for TableName {
     }
 }
 
+/// An item of a caller's `shared`: a relation or function, or with no name the relations of a schema.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub struct SharedName {
+    pub schema: String,
+    pub name: Option<String>,
+}
+
+/// As access.yaml takes it.
+impl fmt::Display for SharedName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let part = |name: &str| match name.contains(['.', '"', '*']) {
+            true => format!("\"{}\"", name.replace('"', "\"\"")),
+            false => name.into(),
+        };
+        write!(f, "{}.{}", part(&self.schema), self.name.as_deref().map_or("*".into(), part))
+    }
+}
+
 /// Whoever calls: a caller, the person who has signed in as it, and the context of the call. It stays the
 /// same when the configuration is loaded again, so that running calls, reused backends, records and
 /// exports stay with their owner.

@@ -59,6 +59,8 @@ pub enum Refusal {
     CatalogTooLarge,
     /// A table outside the caller's `tables`.
     NotYourTable,
+    /// A tenant's login can reach something that row security does not cover.
+    ClosedRelation,
     /// A system schema, on a login with a superuser's reach.
     SystemSchema,
     /// Free SQL on a login that could escape the guards.

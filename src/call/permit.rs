@@ -7,13 +7,14 @@ use tokio::time::timeout;
 use crate::access::Permit;
 use crate::base::error::{Result, ToolError};
 use crate::base::limits::Limits;
+use crate::base::names::TableName;
 use crate::base::refusal::Refusal;
 use crate::call::request::Request;
 use crate::db;
-use crate::db::{Deadline, Target};
+use crate::db::{Deadline, Target, Tenancy};
 use crate::tools::database::{Database, Verified};
 use crate::tools::history::shelf::Shelf;
-use crate::tools::{Context, Sight, Tool, arguments};
+use crate::tools::{Context, Sight, Tool, arguments, open_tables};
 
 /// A write must not wait long for a login that is down.
 const PATIENCE_FOR_READER: Duration = Duration::from_secs(2);
@@ -34,6 +35,8 @@ pub async fn context<'c>(
         return Err(ToolError::internal(format!("{name} has no login {login}")));
     };
     let identity = |id: &'c str| id.strip_suffix(name)?.strip_suffix(':');
+    // A catalog tool is reviewed SQL, and may use whatever its author has let it.
+    let shared = permit.shared_among_tenants().filter(|_| tool.is_builtin());
     let target = Target {
         pool,
         caller: Some(permit.principal()),
@@ -45,6 +48,7 @@ pub async fn context<'c>(
             .map(|id| identity(id).ok_or_else(db::other_database))
             .transpose()?,
         tables: permit.tables(),
+        tenancy: shared.map(|shared| Tenancy { shared, has_free_sql: tool.runs_callers_sql() }),
         status: request.status,
         job: None,
     };
@@ -87,6 +91,17 @@ pub async fn context<'c>(
                 origin: request.origin,
             })
         }
+    }
+}
+
+/// The tables that a tenant's call is narrowed to. The common reads are spared the round trip for
+/// this list, since they send a guard along with their statement.
+pub async fn open_tables(tool: &Tool, context: &Context<'_>) -> Result<Option<Vec<TableName>>> {
+    let is_guarded =
+        matches!(&*tool.name, "read_rows" | "aggregate" | "query_sql" | "explain" | "export");
+    match context.target.tenancy {
+        Some(_) if !is_guarded => Box::pin(open_tables::find(context)).await,
+        _ => Ok(None),
     }
 }
 

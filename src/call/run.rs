@@ -122,6 +122,8 @@ impl<'a> Call<'a> {
             return Ok(Answer::Objects(page));
         }
         let context = permit::context(request, *limits, &deadline).await?;
+        let open = permit::open_tables(tool, &context).await?;
+        let context = context.within(open.as_deref());
         // This comes before the read, since the standby may catch up while that runs.
         let is_behind = !tool.writes && context.target.is_behind(&context.database.pools()).await;
         let output = match tool.writes {
@@ -170,6 +172,8 @@ impl<'a> Call<'a> {
     pub async fn propose(&mut self) -> Result<Proposal> {
         let deadline = self.start()?;
         let context = permit::context(&self.request, self.limits, &deadline).await?;
+        let open = permit::open_tables(self.tool, &context).await?;
+        let context = context.within(open.as_deref());
         let proposal = match self.tool.has_errands() {
             true => errand::propose(&self.request, &context, &mut self.record).await,
             false => writing::propose(&self.request, &context, &mut self.record).await,

@@ -11,9 +11,10 @@ use super::limits;
 use super::names::table_name;
 use super::policy::FreeSql;
 use super::reader::{Document, Field, Keys};
+use super::shared::{self, Shared};
 use crate::base::calendar;
 use crate::base::limits::Limits;
-use crate::base::names::TableName;
+use crate::base::names::{SharedName, TableName};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Caller {
@@ -33,6 +34,7 @@ pub struct Caller {
     /// Merged with server.yaml's.
     pub limits: Option<Limits>,
     pub context: Vec<(String, ContextSource)>,
+    pub shared: Shared,
 }
 
 /// How a request shows that it is this caller's.
@@ -51,6 +53,14 @@ impl Caller {
     pub fn is_many(&self) -> bool {
         let varies = |(_, source): &(_, ContextSource)| !matches!(source, ContextSource::Value(_));
         matches!(self.proof, Proof::SignIn { .. }) || self.context.iter().any(varies)
+    }
+
+    /// What its tenants have in common, if it has a context that keeps tenants apart.
+    pub fn shared_among_tenants(&self) -> Option<&[SharedName]> {
+        match &self.shared {
+            Shared::Only(names) if !self.context.is_empty() => Some(names),
+            _ => None,
+        }
     }
 
     /// The login that serves it where a tool names `login`.
@@ -88,7 +98,7 @@ impl TokenHash {
     }
 }
 
-pub(super) const CALLER_KEYS: [&str; 12] = [
+pub(super) const CALLER_KEYS: [&str; 13] = [
     "name",
     "token_sha256",
     "oidc",
@@ -101,6 +111,7 @@ pub(super) const CALLER_KEYS: [&str; 12] = [
     "logins",
     "limits",
     "context",
+    "shared",
 ];
 
 pub fn load(path: &Path, around: &Surroundings, findings: &Findings) -> Option<Vec<Caller>> {
@@ -152,6 +163,8 @@ pub(super) fn caller(field: &Field, around: &Surroundings) -> Option<Caller> {
         }
         context::read(field, keys.optional("oidc").is_some())
     });
+    let has_context = keys.optional("context").is_some();
+    let shared = keys.optional("shared").and_then(|field| shared::read(field, has_context));
     let logins = keys.optional("logins").and_then(|field| logins(field, &own));
     let limits = keys.optional("limits").and_then(|field| limits::of_caller(around.limits, field));
     let expires = keys
@@ -169,6 +182,7 @@ pub(super) fn caller(field: &Field, around: &Surroundings) -> Option<Caller> {
         logins: logins.unwrap_or_default(),
         limits,
         context: context.unwrap_or_default(),
+        shared: shared.unwrap_or(Shared::Only(Vec::new())),
     })
 }
 

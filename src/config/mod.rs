@@ -23,6 +23,7 @@ mod policy;
 mod reader;
 pub mod revocations;
 mod server;
+mod shared;
 mod site;
 mod statements;
 #[cfg(test)]
@@ -49,6 +50,7 @@ pub use policy::{
     Storage, Undo,
 };
 pub use server::{Audit, Config, Http, Listen, Mode, TlsFiles};
+pub use shared::Shared;
 pub use site::{Oidc, Site, private_url};
 pub use statements::split_statements;
 

@@ -17,6 +17,11 @@ pub fn table_name(text: &str) -> Option<TableName> {
     }
 }
 
+/// The schema of `schema.*`.
+pub fn schema_wildcard(text: &str) -> Option<String> {
+    name_part(text).filter(|(_, rest)| *rest == ".*").map(|(schema, _)| schema)
+}
+
 /// A table and its column, from `schema.table.column` or `table.column`.
 pub fn column_name(text: &str) -> Option<(TableName, String)> {
     text.match_indices('.').find_map(|(dot, _)| {

@@ -20,6 +20,7 @@ mod session;
 mod sql;
 mod status;
 mod target;
+mod tenancy;
 pub mod undo;
 mod write;
 
@@ -43,6 +44,7 @@ pub use session::opening::other_database;
 pub use sql::{Ident, Param, Sql};
 pub use status::Status;
 pub use target::Target;
+pub use tenancy::Tenancy;
 pub use write::{
     Author, Captured, Cell, Change, Column, Destroyed, Effect, Fate, INSERT_FEWER, Intent, Locator,
     Options, Replaced, Row, RowChange, ScratchOwner, Settled, Step, Transaction, Versions, Write,

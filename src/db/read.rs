@@ -199,7 +199,7 @@ async fn begin_again(mut exchange: Exchange<'_>, origin: Origin) -> Result<Excha
         return opening::open(terms, origin, BEGIN_READ).await;
     }
     exchange.lease.was_waiting = false;
-    Ok(opening::open_on(terms, exchange.lease, BEGIN_READ))
+    Ok(opening::open_on(terms, exchange.lease, origin, BEGIN_READ))
 }
 
 /// The tables under row security that parsing a statement locks. It serves where the statement's

@@ -19,6 +19,7 @@ use super::rows::types::Heading;
 use super::session::terms::Terms;
 use super::sql::Sql;
 use super::status::Status;
+use super::tenancy::Tenancy;
 use super::write::{self, Fate, Options, Settled, Transaction, Write};
 use crate::base::error::Result;
 use crate::base::limits::Limits;
@@ -38,6 +39,8 @@ pub struct Target<'a> {
     pub identity: Option<&'a str>,
     /// The only tables, by schema and name, that an answer may name.
     pub tables: Option<&'a [TableName]>,
+    /// Present if a built-in tool runs for a tenant.
+    pub tenancy: Option<Tenancy<'a>>,
     /// Present if the client wants to know what the call is doing.
     pub status: Option<&'a Status>,
     /// Lets the transactions of one call share a backend.
@@ -132,7 +135,18 @@ impl<'a> Target<'a> {
     }
 
     fn terms(&self) -> Terms<'a> {
-        let Self { pool, caller, call_id, limits, deadline, identity, tables, status, job } = *self;
-        Terms { pool, caller, call_id, limits, deadline, identity, tables, status, job }
+        let Self {
+            pool,
+            caller,
+            call_id,
+            limits,
+            deadline,
+            identity,
+            tables,
+            tenancy,
+            status,
+            job,
+        } = *self;
+        Terms { pool, caller, call_id, limits, deadline, identity, tables, tenancy, status, job }
     }
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::access::{Permit, Principal};
 use crate::base::limits::Limits;
+use crate::base::names::TableName;
 use crate::config::Exports;
 use crate::db::{Deadline, Pool, Target};
 use crate::tools::database::{Database, Verified};
@@ -27,6 +28,12 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
+    /// Narrows the call to a tenant's open tables, if there is such a list.
+    pub fn within(self, tables: Option<&'a [TableName]>) -> Self {
+        let Some(list) = tables else { return self };
+        Self { permit: self.permit.within(list), target: Target { tables, ..self.target }, ..self }
+    }
+
     /// The pool that serves this caller where a tool names `login`.
     pub fn pool(&self, login: &str) -> Option<&'a Arc<Pool>> {
         self.database.pool(self.permit.login(login))

@@ -100,6 +100,7 @@ pub fn own_target<'a>(pool: &'a Arc<Pool>, limits: Limits, deadline: &'a Deadlin
         deadline,
         identity: None,
         tables: None,
+        tenancy: None,
         status: None,
         job: None,
     }

@@ -14,6 +14,7 @@ mod discover;
 pub mod generic_plan;
 pub mod history;
 pub mod jobs;
+pub mod open_tables;
 mod output;
 pub mod readable;
 mod readable_queries;

@@ -11,7 +11,7 @@ use crate::db::{Maintenance, Write};
 use crate::tools::advice::Toolbox;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::{Context, Overview};
-use crate::tools::definition::{Definition, Instruction, Subject, Work};
+use crate::tools::definition::{Definition, Instruction, SqlAuthor, Subject, Work};
 use crate::tools::history::undoing::{self, Wish};
 use crate::tools::jobs::exporting::Export;
 use crate::tools::jobs::indexes;
@@ -160,6 +160,11 @@ impl Tool {
 
     pub fn takes_database(&self) -> bool {
         self.definition().is_none_or(Definition::takes_database)
+    }
+
+    /// Whether it is a built-in tool whose SQL the caller writes.
+    pub fn runs_callers_sql(&self) -> bool {
+        matches!(self.source, Source::Builtin(tool) if tool.sql_author == SqlAuthor::Caller)
     }
 
     pub fn needs_free_sql(&self) -> bool {

@@ -24,6 +24,7 @@ pub fn run(stage: &Stage) -> Report {
     let config = config.caller("tools", json!(["read_rows"])).caller("calls_per_minute", 1_000_000);
     let mut config = issuer.trusted_by(config.other_caller("bot"));
     config.access["callers"][1]["context"] = json!({"app.tenant": {"value": "7"}});
+    config.access["callers"][1]["shared"] = json!([stage.items.key_arguments()["table"]]);
     let (server, port) = stage.listen(&mut config);
     let (call, rows) = (
         json!({"name": "read_rows", "arguments": stage.items.key_arguments()}),

@@ -11,9 +11,13 @@ use super::login::{ContextKey, Login};
 use crate::base::names::PrincipalId;
 use crate::base::{NAME, calendar, random};
 use crate::db::pipeline::{send, send_with};
+use crate::db::sql::Origin;
+use crate::db::tenancy::Tenancy;
 
 /// The values are bound, so they stay text and do not show in `pg_stat_activity`.
 const SET: &str = "SELECT pg_catalog.set_config($1, $2, true) /* adaptive-pg-mcp */";
+/// Tells the queries of the discovery tools to give no estimate that counts other tenants' rows.
+const FOR_TENANT: &str = "SET LOCAL apm.for_tenant = on";
 /// How far Postgres's clock may be ahead of ours, in seconds.
 const SLACK: i64 = 60;
 /// Postgres keeps 63 bytes, and the call's id has to fit.
@@ -24,6 +28,8 @@ pub(in crate::db) struct Introduction<'a> {
     pub call_id: Option<&'a str>,
     /// How long the transaction may yet wait to begin, as it can behind a pooler.
     pub time_left: Duration,
+    pub tenancy: Option<Tenancy<'a>>,
+    pub origin: Origin,
 }
 
 impl Introduction<'_> {
@@ -47,6 +53,13 @@ impl Introduction<'_> {
             let text = json!({"context": context, "expires": expires}).to_string();
             set("apm.context", &text);
             set("apm.signature", &signature(key, &text));
+        }
+        if let Some(tenancy) = self.tenancy {
+            match self.origin {
+                // Every transaction begins here, so no text of the caller's is even parsed before this.
+                Origin::Verbatim => tenancy.queue_guard(outbox),
+                Origin::Generated => send(outbox, FOR_TENANT),
+            }
         }
     }
 }

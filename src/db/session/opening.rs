@@ -33,11 +33,11 @@ pub async fn open<'a>(
     let turn = turn.await.map_err(|fault| terms.in_queue(fault))?;
     terms.status.inspect(|status| status.update(|it| it.is_queued = false));
     let lease = turn.lease(pool.reuse(origin, caller, terms.job), deadline);
-    Ok(open_on(terms, terms.connecting(lease).await?, begin))
+    Ok(open_on(terms, terms.connecting(lease).await?, origin, begin))
 }
 
 /// Queues `begin` and the opening on a backend that is in no transaction.
-pub fn open_on<'a>(terms: Terms<'a>, lease: Lease, begin: &str) -> Exchange<'a> {
+pub fn open_on<'a>(terms: Terms<'a>, lease: Lease, origin: Origin, begin: &str) -> Exchange<'a> {
     let Terms { pool, caller, deadline, .. } = terms;
     let mut exchange = Exchange::new(terms, lease);
     // The server's own checks are no call, and a timeout meant for calls must not fail them.
@@ -48,6 +48,8 @@ pub fn open_on<'a>(terms: Terms<'a>, lease: Lease, begin: &str) -> Exchange<'a> 
         caller,
         call_id: terms.call_id,
         time_left: deadline.left(),
+        tenancy: terms.tenancy,
+        origin,
     });
     queue_opening(
         exchange.outbox(),

@@ -12,6 +12,7 @@ use crate::db::deadline::{Deadline, GRACE};
 use crate::db::fault::{Fault, GUARD, TRANSACTION_CONTROL, failed, quotes_row};
 use crate::db::pool::{Job, Pool};
 use crate::db::status::Status;
+use crate::db::tenancy::{self, Tenancy};
 
 /// The fields of a [`crate::db::Target`], without its operations. Reads and writes are built on
 /// this, so a step of one cannot start another by accident.
@@ -24,6 +25,7 @@ pub(in crate::db) struct Terms<'a> {
     pub deadline: &'a Deadline,
     pub identity: Option<&'a str>,
     pub tables: Option<&'a [TableName]>,
+    pub tenancy: Option<Tenancy<'a>>,
     pub status: Option<&'a Status>,
     pub job: Option<&'a Job>,
 }
@@ -40,6 +42,7 @@ impl<'a> Terms<'a> {
             deadline,
             identity: None,
             tables: None,
+            tenancy: None,
             status: None,
             job: None,
         }
@@ -78,6 +81,7 @@ impl<'a> Terms<'a> {
     pub fn explain(&self, fault: Fault) -> ToolError {
         match fault {
             Fault::Refused(error) => error,
+            Fault::Server(error) if let Some(refusal) = tenancy::refusal(&error) => refusal,
             Fault::Server(mut error) => {
                 // A violated constraint quotes its row, which a trigger or cascade may have taken
                 // from a table that the caller may not see, or from another tenant.

@@ -217,6 +217,10 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             None => &binding::values(self.exchange, sql).await?,
         };
         self.list_as_text = self.list_as_text.or(bound.lists_as_text.first().copied());
+        // The opening has the guard for the first statement.
+        if let Some(tenancy) = self.exchange.terms.tenancy.filter(|_| index > 0) {
+            tenancy.queue_guard(self.exchange.outbox());
+        }
         let is_measured = self.write.intent.is_structural();
         if is_measured {
             Meter::queue_before(self.exchange);
@@ -288,6 +292,9 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
     /// questions about those come after the first round.
     fn queue_end(&mut self) {
         settle::queue_round(self.exchange);
+        if let Some(tenancy) = self.exchange.terms.tenancy {
+            tenancy.queue_after_write(self.exchange.outbox(), self.write.intent.is_structural());
+        }
         self.progress.sequences.queue_after(self.exchange);
         self.watch.queue_after(self.exchange);
         self.exchange.queue_optional(TRANSACTION, &[]);

@@ -22,7 +22,7 @@ const TABLES: &str = "SELECT nspname, relname FROM pg_class c
     WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't' ORDER BY 1, 2";
 
 /// The callers of access.yaml that may use a database.
-fn of_database<'a>(rules: &'a Rules, database: &'a str) -> impl Iterator<Item = &'a Caller> {
+pub fn of_database<'a>(rules: &'a Rules, database: &'a str) -> impl Iterator<Item = &'a Caller> {
     let callers = match &rules.mode {
         Mode::Standalone { callers } => callers.as_slice(),
         _ => &[],

@@ -3,6 +3,7 @@
 mod callers;
 mod catalog;
 mod checked;
+mod coverage;
 mod files;
 mod finding;
 mod hidden;
@@ -35,6 +36,7 @@ pub async fn at_start(database: &Database, rules: &Rules) -> Checked {
 pub async fn database(database: &Database, rules: &Rules) -> Checked {
     let mut checked = Checked::default();
     let reached = login::check_all(database, rules, &mut checked).await;
+    coverage::check(database, rules, &mut checked).await;
     catalog::check_all(database, rules, &reached, &mut checked).await;
     checked
 }

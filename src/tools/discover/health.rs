@@ -195,7 +195,8 @@ async fn check(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Outpu
                 "Fix these, and check again.",
             ));
         }
-        if !of_tables && OF_TABLES.contains(&name) {
+        // A closed table is not for a tenant to check, so no grant is missing.
+        if !of_tables && context.target.tenancy.is_none() && OF_TABLES.contains(&name) {
             of_tables = true;
             findings.extend(context.target.fetch(scope(&context.target, UNSEEN, [])).await?);
         }
@@ -224,6 +225,10 @@ async fn run(
     }
     match name {
         "sequences" => sequences(context, query).await,
+        "slow_statements" if context.target.tenancy.is_some() => Ok(vec![info(
+            "Not checked: the statements of other sessions can hold other tenants' values.".into(),
+            "Run this check as a caller without a context.",
+        )]),
         "slow_statements" => slow_statements(context, sources, query).await,
         _ => context.target.fetch(scope(&context.target, query, [])).await,
     }

@@ -8,7 +8,8 @@
 /// two parameters from [`scope::scope`]. `partial` marks those where it lacks some columns.
 /// `is_internal` marks those in a schema of an extension, unless the caller was given them by name.
 /// A partitioned table's own estimate goes stale, since autovacuum analyses only its leaves. Any
-/// other parent's estimate gains those of the tables that inherit from it.
+/// other parent's estimate gains those of the tables that inherit from it. A tenant gets none
+/// for a table with row security, since it would count the rows of all tenants.
 macro_rules! with_visible {
     ($($query:expr),+) => {
         concat!(
@@ -21,7 +22,8 @@ macro_rules! with_visible {
                 CASE c.relkind WHEN 'r' THEN 'table' WHEN 'p' THEN 'partitioned table'
                   WHEN 'v' THEN 'view' WHEN 'm' THEN 'materialized view' ELSE 'foreign table'
                 END AS kind,
-                CASE WHEN c.relkind <> 'p' AND NOT c.relhassubclass THEN nullif(c.reltuples, -1) ELSE (
+                CASE WHEN c.relrowsecurity AND current_setting('apm.for_tenant', true) = 'on' THEN NULL
+                  WHEN c.relkind <> 'p' AND NOT c.relhassubclass THEN nullif(c.reltuples, -1) ELSE (
                   WITH RECURSIVE parts AS (SELECT c.oid, c.relkind, c.reltuples
                     UNION SELECT p.* FROM parts,
                       unnest(ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = parts.oid)) i,

@@ -145,6 +145,9 @@ pub struct Facts {
     pub is_ordinary: bool,
     /// Row security applies to the login.
     pub has_policies: bool,
+    /// Present once a tenant's read has found it to be a covered table.
+    #[serde(skip)]
+    pub coverage_stamp: Option<String>,
 }
 
 #[derive(Deserialize, PartialEq)]

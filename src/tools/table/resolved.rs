@@ -14,6 +14,7 @@ use crate::tools::context::Context;
 use crate::tools::definition::Subject;
 use crate::tools::discover::hints;
 use crate::tools::discover::lookup::{MOST_NAMES, is_system_schema, missing_table};
+use crate::tools::open_tables;
 
 /// What each statement calls its table.
 pub const ALIAS: &str = "target table";
@@ -90,18 +91,29 @@ impl Table {
             && let Ok(mut table) = Self::new(context, name, facts)
             && let Ok(statement) = build(&mut table)
         {
-            let before = Vec::from_iter(table.facts.guard(&table.name, table.reliance));
+            let mut before = table.tenant_guard(target);
+            before.extend(table.facts.guard(&table.name, table.reliance));
             match target.read(Read { before, clip, ..statement.into() }).await {
                 Ok(returned) if table.expects_one_row && returned.rows.cut.is_some() => {}
                 Ok(returned) => return Ok((table, returned)),
                 Err(error) if facts::is_stale(&error) => {}
+                Err(error) if error.refusal == Some(Refusal::ClosedRelation) => {}
                 Err(error) if error.category == Category::QueryFailed => {
                     failed = Some((table.facts, error));
                 }
                 Err(error) => return Err(error),
             }
         }
+        let open = Box::pin(open_tables::find(context)).await?;
+        let context = &context.within(open.as_deref());
         let mut table = Box::pin(Self::find(context, arguments)).await?;
+        if let Some(tenancy) = target.tenancy {
+            let stamp = Box::pin(target.fetch::<(Option<String>,)>(tenancy.stamp(table.names())))
+                .await?
+                .pop();
+            let facts = Arc::get_mut(&mut table.facts).expect("fresh facts are not shared yet");
+            facts.coverage_stamp = stamp.and_then(|(stamp,)| stamp);
+        }
         context.recent.keep(login, &table.name, table.facts.clone());
         let rows = match failed {
             // The same statement would fail in the same way.
@@ -112,6 +124,12 @@ impl Table {
             Ok(rows) => Ok((table, rows)),
             Err(error) => Err(advise(Box::pin(hints::with_labels(context, error)).await)),
         }
+    }
+
+    /// Facts are kept for all callers of a login, so the table may be closed to this one, or have become so.
+    fn tenant_guard(&self, target: &Target) -> Vec<Sql> {
+        let stamp = self.facts.coverage_stamp.as_deref();
+        target.tenancy.map(|it| it.table_guard(self.names(), stamp)).unwrap_or_default()
     }
 
     /// For the audit log of a call that ends before its table is resolved. A bare name stands under

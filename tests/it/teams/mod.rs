@@ -1,5 +1,6 @@
 //! What a company needs: sign-in, tenants, callers with terms of their own, reloads, and a view of it running.
 
+mod coverage;
 mod reload;
 mod revocation;
 mod sign_in;

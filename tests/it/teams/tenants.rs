@@ -10,7 +10,8 @@ use crate::harness::{
     sha256_hex,
 };
 
-const KEY: &str = "a key of more than sixty-four characters, which HMAC has to hash first";
+pub(super) const KEY: &str =
+    "a key of more than sixty-four characters, which HMAC has to hash first";
 const TENANTS: usize = 6;
 
 /// Each row's `body` names its tenant.
@@ -26,7 +27,7 @@ fn tickets() -> Database {
     db
 }
 
-fn signed(mut config: Config) -> Config {
+pub(super) fn signed(mut config: Config) -> Config {
     config.env.insert("KEY".into(), KEY.into());
     config
         .set("databases.db.context_key_env", "KEY")

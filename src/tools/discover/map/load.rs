@@ -151,8 +151,9 @@ pub async fn load(target: &Target<'_>, system_schema: Option<&str>) -> Result<Ma
         key.names_a_role = Parts::of(&unquoted(&key.comparisons[0][0])).names_a_role_towards(to);
     }
     let mut functions: Vec<Function> = Vec::new();
-    // A signature can name any table, so a caller with `tables` gets none.
-    if target.tables.is_none() && system_schema.is_none() {
+    // A signature can name any table, so a caller with `tables` gets none. A tenant's list is no
+    // such limit, and `Sight` decides for it.
+    if (target.tables.is_none() || target.tenancy.is_some()) && system_schema.is_none() {
         match target.fetch(Sql::new(FUNCTIONS)).await {
             Err(error) if error.sqlstate == SqlState::INSUFFICIENT_PRIVILEGE => {}
             found => functions = found?,
