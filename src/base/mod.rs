@@ -15,12 +15,16 @@ pub mod order;
 pub mod random;
 pub mod recheck;
 pub mod refusal;
+pub mod secrets;
 pub mod stream;
 pub mod task;
 pub mod text;
 pub mod user_folders;
+pub mod words;
 
 pub const NAME: &str = env!("CARGO_PKG_NAME");
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Starts the comment on each role that `setup` has made. JSON follows.
+pub const SETUP_MARK: &str = "Made by adaptive-pg-mcp setup: ";
 /// Holds the caller's token on stdio.
 pub const TOKEN_VARIABLE: &str = "ADAPTIVE_PG_MCP_TOKEN";

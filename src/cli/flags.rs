@@ -9,7 +9,7 @@ use pico_args::Arguments;
 
 use super::call::Request;
 use super::flag_config::FlagSettings;
-use super::setup::{ClientKind, Wishes};
+use super::setup::{ClientKind, SetupOptions};
 use super::source::{DsnFlag, Source};
 use crate::base::limits::Limits;
 use crate::config::{
@@ -30,9 +30,15 @@ Usage:
   adaptive-pg-mcp -version | -help
 
 For setup, which takes an admin's connection string as serve does:
-  -apply                 Run the SQL, and print what a client needs
+  -apply                 Run the SQL, store the connection strings in files,
+                         and print what a client needs
   -write                 Add a login that may change rows
-  -hide S.TABLE.COLUMN   Withhold a column. It can be repeated
+  -hide S.TABLE.COLUMN   Withhold a column, besides those that look like secrets
+  -show S.TABLE.COLUMN   Do not withhold a column. Both can be repeated
+  -schema NAME           Grant only this schema. It can be repeated
+  -later                 Also grant the tables and views that are made later
+  -rotate                Make new passwords
+  -print-password        Print the connection strings, in place of storing them
   -client NAME           claude-code (default), claude-desktop, cursor or vscode
   -name NAME             Call the roles NAME_read and NAME_write
 
@@ -83,7 +89,7 @@ pub enum Command {
     Help,
     Version,
     Token,
-    Setup(DsnFlag, Box<FlagSettings>, Wishes),
+    Setup(DsnFlag, Box<FlagSettings>, SetupOptions),
     Serve(Source),
     Check(Source),
     Call(Source, Request),
@@ -104,8 +110,8 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command, Strin
         return Ok(Command::Version);
     }
     let format = flags.value("--format", "csv or jsonl", Format::named)?;
-    let wishes =
-        words.iter().any(|word| word == "setup").then(|| wishes(&mut flags)).transpose()?;
+    let setup_options =
+        words.iter().any(|word| word == "setup").then(|| setup_options(&mut flags)).transpose()?;
     let source = source(&mut flags)?;
     let rest: Vec<_> =
         flags.0.finish().into_iter().filter_map(|word| word.into_string().ok()).collect();
@@ -120,10 +126,10 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command, Strin
     let source = source.unwrap_or(Source::File("server.yaml".into()));
     match Vec::from_iter(rest.iter().map(String::as_str))[..] {
         [command, ..] if command != "call" && format.is_some() => Err("-format goes with call.".into()),
-        ["setup"] => match (source, wishes) {
-            (Source::Flags(admin, settings), Some(wishes)) => {
+        ["setup"] => match (source, setup_options) {
+            (Source::Flags(admin, settings), Some(setup_options)) => {
                 let writes = settings.may_change > Changes::Nothing;
-                Ok(Command::Setup(admin, settings, Wishes { writes, ..wishes }))
+                Ok(Command::Setup(admin, settings, SetupOptions { writes, ..setup_options }))
             }
             _ => Err("setup needs an admin's connection string, in -dsn, -dsn-env or -dsn-file.".into()),
         },
@@ -227,13 +233,16 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
     }
 }
 
-fn wishes(flags: &mut Flags) -> Result<Wishes, String> {
-    let mut hide = Vec::new();
-    while let Some(column) =
-        flags.value("--hide", "a column, as schema.table.column", column_name)?
-    {
-        hide.push(column);
+fn setup_options(flags: &mut Flags) -> Result<SetupOptions, String> {
+    let column = "a column, as schema.table.column";
+    let hide = flags.values("--hide", column, column_name)?;
+    let show = flags.values("--show", column, column_name)?;
+    if show.iter().any(|column| hide.contains(column)) {
+        return Err("-hide and -show name the same column.".into());
     }
+    let schemas = flags.values("--schema", "the name of a schema", |name| {
+        (!is_credential(name)).then(|| name.to_owned())
+    })?;
     let name = flags.value(
         "--name",
         "up to 50 small letters, digits and underscores, with a letter first",
@@ -245,7 +254,18 @@ fn wishes(flags: &mut Flags) -> Result<Wishes, String> {
         },
     )?;
     let client = flags.value("--client", ClientKind::NAMES, ClientKind::named)?.unwrap_or_default();
-    Ok(Wishes { name, writes: false, hide, applies: flags.switch("--apply")?, client })
+    Ok(SetupOptions {
+        name,
+        writes: false,
+        hide,
+        show,
+        schemas,
+        grants_later: flags.switch("--later")?,
+        rotates: flags.switch("--rotate")?,
+        prints_password: flags.switch("--print-password")?,
+        applies: flags.switch("--apply")?,
+        client,
+    })
 }
 
 fn folder(text: &str) -> Option<String> {
@@ -265,6 +285,16 @@ impl Flags {
         let text: Option<String> = self.0.opt_value_from_str(flag).map_err(|_| wrong())?;
         text.map(|text| read(&text).filter(|_| !text.starts_with("--")).ok_or_else(wrong))
             .transpose()
+    }
+
+    /// A flag that can be repeated.
+    fn values<T>(
+        &mut self,
+        flag: &'static str,
+        wanted: &str,
+        read: impl Fn(&str) -> Option<T>,
+    ) -> Result<Vec<T>, String> {
+        std::iter::from_fn(|| self.value(flag, wanted, &read).transpose()).collect()
     }
 
     /// `-flag`, `-flag=true` or `-flag=false`.

@@ -35,7 +35,7 @@ pub fn main() -> ExitCode {
         Ok(Command::Help) => print(USAGE),
         Ok(Command::Version) => print(&format!("{NAME} {VERSION}")),
         Ok(Command::Token) => token::run(),
-        Ok(Command::Setup(admin, settings, wishes)) => setup::run(&admin, &settings, &wishes),
+        Ok(Command::Setup(admin, settings, options)) => setup::run(&admin, &settings, &options),
         Ok(Command::Check(source)) => check::run(source),
         Ok(Command::Serve(source)) => serve::run(source),
         Ok(Command::Call(source, request)) => call::run(source, &request),

@@ -9,17 +9,24 @@ use super::pool::Pool;
 use super::session::terms::Terms;
 use super::session::{ending, opening};
 use super::sql::Origin;
-use crate::base::error::Result;
+use crate::base::error::{Result, ToolError};
 
-/// All of them are applied, or none.
+/// All of them are applied, or none. With `needs_tls`, none is sent on a connection without TLS.
 pub async fn run_script(
     pool: &Arc<Pool>,
     deadline: &Deadline,
     statements: &[String],
+    needs_tls: bool,
 ) -> Result<()> {
     let terms = Terms::own(pool, deadline);
     let run = async {
         let mut exchange = opening::open(terms, Origin::Verbatim, "BEGIN").await?;
+        if needs_tls && !exchange.connection().is_encrypted() {
+            return Err(ToolError::invalid(
+                "this server takes only plain passwords, which setup sends only over TLS. Add sslmode=verify-full to the connection string.",
+            )
+            .into());
+        }
         let apply = async {
             send(exchange.outbox(), PIN_PATH);
             for statement in statements {

@@ -216,6 +216,7 @@ fn open_database(
                     pool,
                     maps: Default::default(),
                     must_not_read: Recheck::passed(),
+                    is_made_by_setup: Default::default(),
                 });
             }
             Err(why) => {

@@ -29,6 +29,8 @@ pub struct PooledLogin {
     pub maps: Maps,
     /// Whether it still has no way to the columns of its `must_not_read`.
     pub must_not_read: Recheck,
+    /// Known from the first listing on.
+    pub is_made_by_setup: std::sync::OnceLock<bool>,
 }
 
 #[derive(Default)]

@@ -53,6 +53,11 @@ impl Connection {
         &self.canceller.route
     }
 
+    /// Whether it runs over TLS.
+    pub fn is_encrypted(&self) -> bool {
+        self.canceller.tls.is_some()
+    }
+
     /// The process id from BackendKeyData, or 0 if none came. A pooler invents one.
     pub fn pid(&self) -> i32 {
         self.canceller.pid

@@ -1,5 +1,7 @@
 //! What makes a client start the server on a new login.
 
+use std::path::Path;
+
 use adaptive_pg_wire::Secret;
 use serde_json::json;
 
@@ -7,6 +9,13 @@ use crate::base::NAME;
 
 /// A variable keeps the password out of the list of processes.
 const VARIABLE: &str = "AGENT_DSN";
+
+/// How the server gets its connection string.
+#[derive(Clone, Copy)]
+pub enum EntryDsn<'a> {
+    File(&'a Path),
+    Inline(&'a Secret),
+}
 
 #[derive(Clone, Copy, Default)]
 pub enum ClientKind {
@@ -30,30 +39,42 @@ impl ClientKind {
         }
     }
 
-    pub fn introduction(self) -> String {
+    pub fn introduction(self, dsn: EntryDsn) -> String {
         let file = match self {
             Self::ClaudeCode => return "This line adds the database to Claude Code:".into(),
             Self::ClaudeDesktop => "claude_desktop_config.json",
             Self::Cursor => "~/.cursor/mcp.json",
             Self::VsCode => "the mcp.json of your VS Code profile",
         };
-        format!("Add this to {file}, and keep it out of version control:")
+        match dsn {
+            EntryDsn::File(_) => format!("Add this to {file}:"),
+            EntryDsn::Inline(_) => {
+                format!("Add this to {file}, and keep it out of version control:")
+            }
+        }
     }
 
-    pub fn entry(self, name: &str, dsn: &Secret, writes: bool) -> String {
+    pub fn entry(self, name: &str, dsn: EntryDsn, writes: bool) -> String {
         // An app that is started from the desktop lacks the shell's PATH.
         let program =
             std::env::current_exe().map_or(NAME.into(), |path| path.display().to_string());
-        let arguments = &["serve", "-dsn-env", VARIABLE, "-write"][..3 + usize::from(writes)];
-        let mut server =
-            json!({"command": program, "args": arguments, "env": {VARIABLE: dsn.expose()}});
+        let (mut server, mut variable) = (json!({"command": program}), String::new());
+        let mut arguments = match dsn {
+            EntryDsn::File(path) => {
+                vec!["serve".into(), "-dsn-file".into(), path.display().to_string()]
+            }
+            EntryDsn::Inline(dsn) => {
+                server["env"] = json!({VARIABLE: dsn.expose()});
+                variable = format!(" --env {VARIABLE}={}", for_shell(dsn.expose()));
+                vec!["serve".into(), "-dsn-env".into(), VARIABLE.into()]
+            }
+        };
+        arguments.extend(writes.then(|| "-write".into()));
+        server["args"] = json!(arguments);
         match self {
             Self::ClaudeCode => {
-                let [dsn, program] = [dsn.expose(), &program].map(for_shell);
-                format!(
-                    "claude mcp add {name} --env {VARIABLE}={dsn} -- {program} {}",
-                    arguments.join(" ")
-                )
+                let words = [&program].into_iter().chain(&arguments).map(|word| for_shell(word));
+                format!("claude mcp add {name}{variable} -- {}", Vec::from_iter(words).join(" "))
             }
             Self::ClaudeDesktop | Self::Cursor => json!({"mcpServers": {name: server}}).to_string(),
             Self::VsCode => {

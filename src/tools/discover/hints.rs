@@ -1,4 +1,4 @@
-//! What to add to Postgres's error on a wrong column or enum label, so that the next call is right.
+//! What to add to Postgres's error on a wrong or withheld column or a wrong enum label, so that the next call is right.
 
 use std::collections::HashSet;
 
@@ -11,6 +11,7 @@ use crate::tools::context::Context;
 use crate::tools::discover::lookup::{MOST_NAMES, chart};
 use crate::tools::discover::map::model::Table;
 use crate::tools::discover::map::words::literal;
+use crate::tools::discover::not_granted;
 
 /// Adds the nearest column names, or else all of them, of the tables that the statements mention.
 /// Their text only picks whose names are suggested.
@@ -55,8 +56,16 @@ fn names_in(text: &str) -> impl Iterator<Item = &str> {
     text.split(|it: char| !it.is_alphanumeric() && it != '_').filter(|name| !name.is_empty())
 }
 
+/// Adds what the error alone calls for, whichever statement it came from.
+pub async fn with_choices(context: &Context<'_>, error: ToolError) -> ToolError {
+    match error.sqlstate {
+        SqlState::INSUFFICIENT_PRIVILEGE => not_granted::explain(context, error).await,
+        _ => with_labels(context, error).await,
+    }
+}
+
 /// Adds the labels, if the error is about an enum that a visible column has.
-pub async fn with_labels(context: &Context<'_>, error: ToolError) -> ToolError {
+async fn with_labels(context: &Context<'_>, error: ToolError) -> ToolError {
     let named = error.message.split_once(" enum ").and_then(|(_, rest)| rest.split_once(": "));
     let named = named.filter(|_| error.sqlstate == SqlState::INVALID_TEXT_REPRESENTATION);
     let Some((name, _)) = named else { return error };

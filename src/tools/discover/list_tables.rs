@@ -6,6 +6,7 @@ use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, Work};
 use crate::tools::discover::lookup::{NO_TABLES, schema_filter};
+use crate::tools::discover::not_granted::with_note;
 use crate::tools::discover::paging::{cursor, page};
 use crate::tools::discover::scope::scope;
 use crate::tools::output::Output;
@@ -23,7 +24,7 @@ pub const TOOL: Definition = Definition {
     instruction: None,
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,
-    work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
+    work: Work::Read(|context, arguments| Box::pin(with_note(context, run(context, arguments)))),
     after_refusal: |_, _| None,
     has_view: false,
     subject: |_| None,

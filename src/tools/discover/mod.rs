@@ -113,6 +113,7 @@ pub mod hints;
 pub mod joins;
 pub mod lookup;
 pub mod map;
+pub mod not_granted;
 pub mod paging;
 pub mod scope;
 pub mod search;

@@ -12,6 +12,7 @@ use crate::tools::definition::{Definition, Instruction, SqlAuthor, Work};
 use crate::tools::discover::lookup::{MOST_NAMES, NO_TABLES, chart};
 use crate::tools::discover::map::model::Map;
 use crate::tools::discover::map::samples::MOST_PAGES;
+use crate::tools::discover::not_granted::with_note;
 use crate::tools::discover::search::matches::Matches;
 use crate::tools::discover::search::order::{self, Pick};
 use crate::tools::discover::search::page::Page;
@@ -42,7 +43,7 @@ pub const TOOL: Definition = Definition {
     }),
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,
-    work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
+    work: Work::Read(|context, arguments| Box::pin(with_note(context, run(context, arguments)))),
     after_refusal: |_, _| None,
     has_view: false,
     subject: |_| None,

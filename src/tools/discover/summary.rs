@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::base::error::Result;
+use crate::base::secrets::looks_random;
 use crate::db::{Target, oid, value};
 use crate::tools::discover::map::chart::Chart;
 use crate::tools::discover::map::model::Column;
@@ -116,8 +117,12 @@ fn paths<'a>(documents: impl Iterator<Item = &'a str>) -> Vec<String> {
                 for (key, member) in members {
                     let is_plain =
                         !key.is_empty() && key.chars().all(|it| it.is_alphanumeric() || it == '_');
-                    let key =
-                        if is_plain { key.clone() } else { serde_json::json!(key).to_string() };
+                    let key = match is_plain {
+                        // An object can be keyed by tokens.
+                        _ if looks_random(key) => "*".into(),
+                        true => key.clone(),
+                        false => serde_json::json!(key).to_string(),
+                    };
                     walk(member, format!("{path}.{key}"), depth + 1, found);
                 }
             }

@@ -97,6 +97,6 @@ pub async fn advise(context: &Context<'_>, statements: &[Sql], error: ToolError)
         {
             error.and(r#"Give an array as a list, or as text like {"a","b"}."#)
         }
-        _ => hints::with_labels(context, error).await,
+        _ => hints::with_choices(context, error).await,
     }
 }

@@ -122,7 +122,7 @@ impl Table {
         };
         match rows {
             Ok(rows) => Ok((table, rows)),
-            Err(error) => Err(advise(Box::pin(hints::with_labels(context, error)).await)),
+            Err(error) => Err(Box::pin(advise(context, error)).await),
         }
     }
 
@@ -210,7 +210,8 @@ impl Table {
 }
 
 /// Adds to Postgres's error what it means for a table tool.
-pub fn advise(error: ToolError) -> ToolError {
+pub async fn advise(context: &Context<'_>, error: ToolError) -> ToolError {
+    let error = hints::with_choices(context, error).await;
     match error.sqlstate {
         SqlState::INVALID_TEXT_REPRESENTATION | SqlState::INVALID_DATETIME_FORMAT => {
             error.and("A value is a literal, never an expression.")

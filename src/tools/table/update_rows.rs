@@ -33,7 +33,7 @@ pub const TOOL: Definition = Definition {
     sql_author: SqlAuthor::Server,
     work: Work::WriteRows(Writing {
         plan: |context, arguments| Box::pin(writing::plan(context, arguments, build)),
-        advise: |_, _, error| Box::pin(async { resolved::advise(error) }),
+        advise: |context, _, error| Box::pin(resolved::advise(context, error)),
     }),
     after_refusal: |_, _| None,
     has_view: true,

@@ -150,3 +150,19 @@ fn a_caller_sees_only_what_one_of_its_own_tools_could_read() {
         whole_ways(&with("read_rows").serve(), &["notes", "people"])[0].0.ends_with("= 'PERSON'")
     );
 }
+
+#[test]
+fn no_secret_and_no_random_text_is_shown_but_a_uuid_is() {
+    let (db, client) = serve(
+        "CREATE TABLE people (ref text, link text, list text[], doc jsonb, raw bytea, pin int, reset_token uuid, id text);
+         INSERT INTO people SELECT hash, 'https://example.com/hook/' || hash, ARRAY['red', hash], jsonb_build_object(hash, 1),
+           decode(hash, 'hex'), 73519, hash::uuid, '123e4567-e89b-12d3-a456-426614174000' FROM md5('a') hash;
+         CREATE TABLE api_keys (value text) PARTITION BY LIST (value);
+         CREATE TABLE rest PARTITION OF api_keys DEFAULT; INSERT INTO rest VALUES ('canary')",
+    );
+    let (text, start) = (everything(&client), db.sql("SELECT left(md5('a'), 8)"));
+    assert!(![&*start, "73519", "canary"].iter().any(|secret| text.contains(secret)), "{text}");
+    assert!(text.contains("123e4567-e89b") && text.contains("red"), "{text}");
+    assert_eq!(values(&client, "people")[0], json!({}), "nothing claims that the column is empty");
+    assert_eq!(values(&client, "rest"), json!([null]));
+}

@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::index::Index;
-use super::model::{Column, Map};
+use super::inference;
+use super::model::{Column, Map, Table};
 use super::samples::{self, Sample};
-use super::{inference, words};
 use crate::base::error::Result;
+use crate::base::secrets::{Kind, looks_secret};
 use crate::db::Target;
 
 /// Values that only help to rank tables may be this old. Those that are shown are read again
@@ -80,7 +81,8 @@ impl Chart {
         if !self.shows_values {
             return Ok(None);
         }
-        Ok(samples::read(target, &[&self.map.tables[table]], may_show).await?.pop())
+        let wanted = |table: &Table, column: &Column| self.may_show(table, column);
+        Ok(samples::read(target, &[&self.map.tables[table]], wanted).await?.pop())
     }
 
     async fn samples(
@@ -101,8 +103,9 @@ impl Chart {
                 _ => missing.push(table),
             }
         }
-        let wanted = |column: &Column| {
-            may_show(column) && (column.r#type.is_text() || inference::is_key_like(column))
+        let wanted = |table: &Table, column: &Column| {
+            (column.r#type.is_text() || inference::is_key_like(column))
+                && self.may_show(table, column)
         };
         let unread = Vec::from_iter(missing.iter().map(|&table| &self.map.tables[table]));
         let read = samples::read(target, &unread, wanted).await?;
@@ -120,30 +123,17 @@ impl Chart {
         }
         Ok(found)
     }
-}
 
-/// A caller can ask for a credential that its login may read, but is not handed one unasked.
-fn may_show(column: &Column) -> bool {
-    const WORDS: [&str; 6] = ["pwd", "hash", "digest", "salt", "otp", "encrypted"];
-    const PARTS: [&str; 11] = [
-        "password",
-        "passwd",
-        "passphrase",
-        "secret",
-        "token",
-        "credential",
-        "apikey",
-        "privatekey",
-        "accesskey",
-        "sessionkey",
-        "sessionid",
-    ];
-    let is_secret = || {
-        let words = words::lowercase(&column.name);
-        let joined = words.concat();
-        words.iter().any(|word| WORDS.contains(&word.as_str()))
-            || PARTS.iter().any(|part| joined.contains(part))
-    };
-    // A number such as `token_count` or `session_id` gives nobody access.
-    column.is_readable && !column.is_virtual && (column.r#type.category == 'N' || !is_secret())
+    /// A caller can ask for a secret that its login may read, but is not handed one unasked. A
+    /// partition's own name may say nothing, so those of its ancestors count too.
+    fn may_show(&self, table: &Table, column: &Column) -> bool {
+        let ancestors = table.ancestors.iter().filter_map(|oid| self.map.index_of(*oid));
+        let mut family = ancestors.map(|index| &self.map.tables[index]).chain([table]);
+        let kind = Kind::of(column.r#type.category, column.r#type.base_oid);
+        let is_secret = |table: &Table| {
+            let columns = table.columns.iter().map(|it| it.name.as_str());
+            looks_secret(&table.name, columns, &column.name, kind)
+        };
+        column.is_readable && !column.is_virtual && !family.any(is_secret)
+    }
 }

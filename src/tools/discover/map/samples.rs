@@ -7,6 +7,7 @@ use super::model::{Column, Table};
 use super::words;
 use crate::base::error::Result;
 use crate::base::order::Order;
+use crate::base::secrets::looks_random;
 use crate::db::{Ident, Param, Sql, Target, oid};
 
 /// A table of at most this many pages is read whole.
@@ -79,11 +80,11 @@ impl Sample {
 pub async fn read(
     target: &Target<'_>,
     tables: &[&Table],
-    wanted: impl Fn(&Column) -> bool,
+    wanted: impl Fn(&Table, &Column) -> bool,
 ) -> Result<Vec<Sample>> {
     let mut samples = Vec::from_iter(tables.iter().map(|_| Sample::default()));
     let positions = |table: &Table| {
-        Vec::from_iter((0..table.columns.len()).filter(|&at| wanted(&table.columns[at])))
+        Vec::from_iter((0..table.columns.len()).filter(|&at| wanted(table, &table.columns[at])))
     };
     let mut pending =
         Vec::from_iter(tables.iter().map(|table| (*table, positions(table))).enumerate());
@@ -257,8 +258,10 @@ fn from_statistics(table: &Table, statistics: Statistics) -> Option<(usize, Prof
     Some((position, profile))
 }
 
+/// Whether a value is kept. Of JSON only the paths are shown.
 fn fits(column: &Column, text: &str) -> bool {
-    text != TOO_LONG && (is_json(column) || text.len() as u64 <= LONGEST_VALUE)
+    let is_harmless = || column.r#type.category == 'N' || !looks_random(text);
+    text != TOO_LONG && (is_json(column) || text.len() as u64 <= LONGEST_VALUE && is_harmless())
 }
 
 fn value(column: &Column, text: &str) -> Value {

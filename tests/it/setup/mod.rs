@@ -1,8 +1,14 @@
 //! `setup` makes logins that can do what it says and no more, or changes nothing.
 
+mod frameworks;
+mod passwords;
+mod reach;
+
+use std::process::Command;
+
 use serde_json::{Value, json};
 
-use crate::harness::{Client, Database, Finished, Login, binary, each, run};
+use crate::harness::{Client, Database, Finished, Folder, Login, binary, each, run};
 
 /// Two owners, of which `stranger` is none that an ordinary admin belongs to.
 const SHOP: &str = r#"
@@ -17,15 +23,52 @@ const SHOP: &str = r#"
     CREATE VIEW whole AS SELECT id, to_json(few) FROM few; CREATE VIEW ids AS SELECT id FROM few;
     CREATE TABLE notes (id serial PRIMARY KEY, body text);"#;
 const HIDE: [&str; 2] = ["-hide", "Sales Dept.People.S'SN"];
+const SHOW: [&str; 2] = ["-show", "Sales Dept.People.api_key"];
 
-fn admin(db: &Database, attributes: &str) -> Login {
-    let admin = db.login("admin", attributes);
-    db.sql(&format!("GRANT {}_owner TO {}", db.name, admin.user));
-    admin
+/// Somebody who runs `setup`, with a configuration folder of their own.
+struct Operator {
+    admin: Login,
+    home: Folder,
 }
 
-fn setup(admin: &Login, flags: &[&[&str]]) -> Finished {
-    run(binary().args(["setup", "-dsn", &admin.dsn()]).args(flags.concat()))
+impl Operator {
+    fn new(admin: Login) -> Self {
+        Self { admin, home: Folder::new() }
+    }
+
+    fn superuser(db: &Database) -> Self {
+        Self::new(db.login("admin", "SUPERUSER"))
+    }
+
+    /// A member of the owner of [`SHOP`].
+    fn of_shop(db: &Database, attributes: &str) -> Self {
+        let admin = db.login("admin", attributes);
+        db.sql(&format!("GRANT {}_owner TO {}", db.name, admin.user));
+        Self::new(admin)
+    }
+
+    fn command(&self, flags: &[&str]) -> Command {
+        let mut command = binary();
+        command.args(["setup", "-dsn", &self.admin.dsn()]).args(flags);
+        command.env("XDG_CONFIG_HOME", self.home.path());
+        command
+    }
+
+    fn runs(&self, flags: &[&str]) -> Finished {
+        run(&mut self.command(flags))
+    }
+
+    #[track_caller]
+    fn applies(&self, flags: &[&str]) -> Finished {
+        let finished = self.runs(&[flags, &["-apply", "-client", "cursor"]].concat());
+        assert_eq!(finished.code, Some(0), "{finished}");
+        finished
+    }
+
+    #[track_caller]
+    fn client(&self, flags: &[&str]) -> Client {
+        client_of(&self.applies(flags))
+    }
 }
 
 /// Starts the server as the printed JSON says.
@@ -33,11 +76,10 @@ fn client_of(finished: &Finished) -> Client {
     assert_eq!(finished.code, Some(0), "{finished}");
     let entry: Value = serde_json::from_str(&finished.stdout).unwrap();
     let server = entry["mcpServers"].as_object().unwrap().values().next().unwrap();
-    let mut command = std::process::Command::new(server["command"].as_str().unwrap());
+    let mut command = binary();
+    assert_eq!(command.get_program(), server["command"].as_str().unwrap());
     command.args(server["args"].as_array().unwrap().iter().filter_map(Value::as_str));
-    Client::connect(
-        command.env_clear().env("AGENT_DSN", server["env"]["AGENT_DSN"].as_str().unwrap()),
-    )
+    Client::connect(command.envs(server["env"]["AGENT_DSN"].as_str().map(|dsn| ("AGENT_DSN", dsn))))
 }
 
 fn can(client: &Client, sql: &str) -> bool {
@@ -50,12 +92,12 @@ fn can(client: &Client, sql: &str) -> bool {
 fn a_superuser_or_a_providers_admin_makes_logins_that_hide_a_column_everywhere() {
     each(["SUPERUSER", "CREATEROLE"], |attributes| {
         let db = Database::new(SHOP);
-        let (admin, is_super) = (admin(&db, attributes), attributes == "SUPERUSER");
-        let first = setup(&admin, &[&HIDE, &["-apply", "-client", "cursor"]]);
+        let (admin, is_super) = (Operator::of_shop(&db, attributes), attributes == "SUPERUSER");
+        let first = admin.applies(&[&HIDE[..], &SHOW, &["-later"]].concat());
         let reader = client_of(&first);
         let said = [
-            "-hide 'Sales Dept.People.api_key'",
-            "public.leak, public.on_leak, public.whole",
+            "'Sales Dept.People.copy'",
+            "public.leak\n  public.on_leak\n  public.whole",
             "run setup again to grant the later tables",
         ];
         assert!(said.iter().all(|words| first.stderr.contains(words)), "{first}");
@@ -64,7 +106,7 @@ fn a_superuser_or_a_providers_admin_makes_logins_that_hide_a_column_everywhere()
             !is_super,
             "{first}"
         );
-        let again = setup(&admin, &[]);
+        let again = admin.runs(&["-later"]);
         assert!(again.stdout.is_empty() && again.stderr.contains("nothing to change"), "{again}");
 
         // The earlier hide follows a renaming, and holds for a new partition and a new login.
@@ -78,9 +120,8 @@ fn a_superuser_or_a_providers_admin_makes_logins_that_hide_a_column_everywhere()
             ["SELECT ssn FROM new", "TABLE theirs.later"].map(|sql| can(&reader, sql)),
             [false, is_super]
         );
-        db.sql(&format!("GRANT {}_stranger TO {}", db.name, admin.user));
-        let writer =
-            client_of(&setup(&admin, &[&["-apply", "-write", "-client", "claude-desktop"]]));
+        db.sql(&format!("GRANT {}_stranger TO {}", db.name, admin.admin.user));
+        let writer = client_of(&admin.runs(&["-apply", "-write", "-client", "claude-desktop"]));
         for client in [&reader, &writer] {
             each(
                 [
@@ -105,15 +146,15 @@ fn a_superuser_or_a_providers_admin_makes_logins_that_hide_a_column_everywhere()
         }
         writer.call("insert_rows", json!({"table": "notes", "rows": [{"body": "a"}]})).ok();
         writer.execute("UPDATE few SET api_key = 'l'").ok();
-        assert!(setup(&admin, &[&["-write"]]).stdout.is_empty());
+        assert!(admin.runs(&["-write"]).stdout.is_empty());
     });
 }
 
 #[test]
 fn a_later_hide_takes_back_what_an_earlier_run_gave() {
     let db = Database::new(SHOP);
-    let admin = admin(&db, "CREATEROLE");
-    let client = client_of(&setup(&admin, &[&["-apply", "-write", "-client", "cursor"]]));
+    let admin = Operator::of_shop(&db, "CREATEROLE");
+    let client = admin.client(&[&SHOW[..], &["-write", "-later"]].concat());
     let later = |table| {
         db.sql(&format!(
             "SET ROLE {}_owner; CREATE SCHEMA {table}; CREATE TABLE {table}.t ()",
@@ -123,7 +164,7 @@ fn a_later_hide_takes_back_what_an_earlier_run_gave() {
     later("first");
     db.sql(&format!("SET ROLE {}_owner; CREATE VIEW late AS TABLE notes", db.name));
     assert!(can(&client, "TABLE first.t") && can(&client, "TABLE leak"));
-    let hidden = setup(&admin, &[&HIDE, &["-apply"]]);
+    let hidden = admin.runs(&[&HIDE[..], &["-apply", "-later"]].concat());
     assert!(hidden.code == Some(0) && hidden.stdout.starts_with("claude mcp add"), "{hidden}");
     later("second");
     assert!(
@@ -142,10 +183,10 @@ fn the_printed_sql_holds_no_password_and_works() {
         "{SHOP} CREATE TABLE guarded (id int) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF guarded DEFAULT;
          ALTER TABLE guarded ENABLE ROW LEVEL SECURITY; CREATE VIEW around AS TABLE guarded"
     ));
-    let admin = admin(&db, "SUPERUSER");
-    let refused = Client::with_dsn(&admin.dsn(), &[]).query("SELECT 1");
+    let admin = Operator::of_shop(&db, "SUPERUSER");
+    let refused = Client::with_dsn(&admin.admin.dsn(), &[]).query("SELECT 1");
     refused.error_with("query_rejected", &["adaptive-pg-mcp setup -dsn CONNECTION_STRING -apply"]);
-    let printed = setup(&admin, &[&HIDE]);
+    let printed = admin.runs(&HIDE);
     let dsn = printed.stderr.rsplit(' ').next().unwrap().trim();
     let password = dsn.split([':', '@']).nth(2).unwrap();
     assert!(
@@ -163,9 +204,9 @@ fn the_printed_sql_holds_no_password_and_works() {
 #[test]
 fn a_failure_leaves_no_role() {
     let db = Database::new(SHOP);
-    let admin = admin(&db, "CREATEROLE");
-    let fails = |admin: &Login, flags: &[&str], words| {
-        let finished = setup(admin, &[flags, &["-apply"]]);
+    let admin = Operator::of_shop(&db, "CREATEROLE");
+    let fails = |admin: &Operator, flags: &[&str], words| {
+        let finished = admin.runs(&[flags, &["-apply"]].concat());
         assert!(finished.code == Some(1) && finished.stderr.contains(words), "{finished}");
         assert_eq!(
             db.sql("SELECT count(*) FROM pg_roles WHERE starts_with(rolname, :'db' || '_agent')"),
@@ -173,11 +214,13 @@ fn a_failure_leaves_no_role() {
         );
     };
     db.sql("GRANT SELECT ON leak TO PUBLIC; GRANT CONNECT ON DATABASE :db TO :read");
-    fails(&db.read, &[], "may not make roles");
+    fails(&Operator::new(db.read.clone()), &[], "may not make roles");
     fails(&admin, &["-hide", "notes.absent"], "no column public.notes.absent");
-    fails(&admin, &HIDE, "REVOKE SELECT ON public.leak FROM PUBLIC");
+    fails(&admin, &["-show", "notes.absent"], "no column public.notes.absent");
+    fails(&admin, &["-schema", "absent"], "no schema absent");
+    fails(&admin, &HIDE, "REVOKE SELECT, UPDATE ON public.leak FROM PUBLIC");
     fails(&admin, &["-name", &db.name], "setup has not made it");
     db.sql("CREATE FUNCTION veto() RETURNS event_trigger LANGUAGE plpgsql AS $$BEGIN RAISE 'vetoed'; END$$;
-        CREATE EVENT TRIGGER veto ON ddl_command_end WHEN TAG IN ('ALTER DEFAULT PRIVILEGES') EXECUTE FUNCTION veto()");
+        CREATE EVENT TRIGGER veto ON ddl_command_end WHEN TAG IN ('GRANT') EXECUTE FUNCTION veto()");
     fails(&admin, &[], "Nothing was changed");
 }
