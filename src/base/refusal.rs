@@ -83,6 +83,10 @@ pub enum Refusal {
     BulkRows,
     /// A bulk change on a table without a key, or to that key.
     BulkKey,
+    /// A bulk change without a cursor repeats one that has not finished.
+    UnfinishedJob,
+    /// A partition's invalid index would make a new index invalid too.
+    InvalidIndex,
     /// A concurrent index build would run a function that no rollback covers.
     UnguardedFunction,
     /// An export is larger than `exports.bytes`.

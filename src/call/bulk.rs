@@ -11,10 +11,13 @@ use crate::call::commit::Filing;
 use crate::call::ended::{Aim, Ended, end};
 use crate::call::request::Request;
 use crate::call::trial::{self, Step};
+use crate::config::Undo;
 use crate::db::{Change, Job, Rows, Target};
 use crate::tools::Context;
-use crate::tools::jobs::bulk::{self, Bulk};
+use crate::tools::history::UNDO;
+use crate::tools::jobs::bulk::{self, Bulk, Skipped};
 use crate::tools::jobs::resuming::{self, Start};
+use crate::tools::jobs::unfinished;
 
 /// The first batch is the one whose rows are shown.
 const FIRST_BATCH: u64 = 100;
@@ -62,9 +65,7 @@ struct Run<'r> {
     offset: usize,
     pace: Pace,
     irreversible: Option<&'static str>,
-    skipped: u64,
-    /// The ids of the batches whose triggers or cascades have changed other rows.
-    own: Vec<String>,
+    skipped: Skipped,
     ended: Option<Ended>,
 }
 
@@ -83,14 +84,39 @@ pub async fn run(
     let planning = Context { target: first, ..*context };
     let bulk = Bulk::new(&planning, &first, &request.arguments).await?;
     record.entry.sql = Some(bulk.as_one().as_str().into());
-    let start = resuming::start(&planning, &first, &bulk, &request.arguments).await?;
+    let opened = resuming::open(&planning, &bulk, &request.arguments, aim.commits()).await?;
+    let (name, is_new) = (opened.name.clone(), opened.is_new);
+    let outcome = async {
+        let deadline = target.deadline.for_next_statement();
+        let start = opened.start(&Target { deadline: &deadline, ..target }, &bulk).await?;
+        run_batches(request, context, record, (aim, expected), target, (bulk, start)).await
+    };
+    let outcome = outcome.await;
+    if is_new || aim.commits() && outcome.is_ok() {
+        unfinished::note_return(context, &name).await;
+    }
+    outcome
+}
+
+async fn run_batches(
+    request: &Request<'_>,
+    context: &Context<'_>,
+    record: &mut Record,
+    (aim, expected): (Aim, Option<u64>),
+    target: Target<'_>,
+    (bulk, start): (Bulk, Start),
+) -> Result<Ended> {
     let total = bulk.count(&start.found);
     let (done_before, note) = (start.place.done.min(total), start.note);
     // A call that goes on repeats the first one, whose expect_rows has been met and was about all rows.
-    if request.arguments.get("cursor").is_none() {
+    if !resuming::resumes(&request.arguments) {
         trial::meets(expected, total)?;
     }
+    let Request { snapshot, caller, .. } = request;
+    let keeps_rows = snapshot.undo == Undo::Required
+        || snapshot.builtins_of(caller).any(|tool| tool.name == UNDO);
     let irreversible = match () {
+        () if !keeps_rows => Some("its caller has no tool to undo it"),
         () if !context.shelf.is_folder() => {
             Some("a bulk change is recorded only in an undo folder")
         }
@@ -115,8 +141,7 @@ pub async fn run(
         offset,
         pace,
         irreversible,
-        skipped: 0,
-        own: Vec::new(),
+        skipped: Skipped::default(),
         ended: None,
     };
     let mut outcome = Ok(());
@@ -153,9 +178,7 @@ pub async fn run(
         (record.entry.reason, ended.next_cursor) = (error.refusal, Some(place.cursor()));
     }
     remarks.extend(note.map(String::from));
-    if skipped > 0 && aim.commits() {
-        remarks.push(format!("{skipped} of the rows were skipped: by their turn they were gone, as after a cascade, or had been changed and no longer matched."));
-    }
+    remarks.extend(skipped.note());
     if !aim.commits() {
         let (matching, tried) = (total - done_before, place.done - done_before);
         remarks.push(format!(
@@ -171,7 +194,7 @@ pub async fn run(
         remarks.push("The diff is that of the first batch alone.".into());
     }
     ended.returned.rows = Rows::new(1, target.limits.bytes);
-    ended.skipped = aim.commits().then_some(skipped);
+    ended.skipped = aim.commits().then_some(skipped.total());
     Ok(ended)
 }
 
@@ -187,6 +210,7 @@ impl Run<'_> {
             pace,
             ..
         } = self;
+        unfinished::refuse_if_given_up(context, name).await?;
         let (batch, began, deadline) = (
             bulk.batch(found, self.offset, pace.rows),
             Instant::now(),
@@ -203,7 +227,7 @@ impl Run<'_> {
             batch_settings: Some(&SETTINGS[..if can_shrink { 2 } else { 1 }]),
             is_shown: self.ended.is_none(),
             irreversible: self.irreversible,
-            ..Step::new(bulk.write(&batch, &self.own), target)
+            ..Step::new(bulk.write(&batch), target)
         };
         let may_fit = can_shrink && self.irreversible.is_none();
         let (settled, trial) = match trial::run(request, context, &step).await {
@@ -235,21 +259,17 @@ impl Run<'_> {
 
         let mut after = place.clone();
         after.done += batch.len();
-        let touched: u64 = settled.effect.all_changes.iter().map(Change::total).sum();
-        after.touched += touched;
-        let transaction =
-            settled.transaction.as_ref().filter(|_| touched > settled.effect.rows_affected);
-        self.own.extend(transaction.map(|it| it.short_id().to_string()));
+        after.touched += settled.effect.all_changes.iter().map(Change::total).sum::<u64>();
         after.range[0] = batch.last_key();
         let table = request.resolved_table.get().unwrap_or_default();
-        let filing = (!batch.is_empty()).then(|| Filing {
+        // A job that goes on and finds no more rows needs a record of its end.
+        let filing = (!batch.is_empty() || *next_part > 0).then(|| Filing {
             name,
             part: *next_part,
             summary: format!("{table}: {} of {} rows done", after.done, self.total),
             cursor: (after.done < self.total).then(|| after.cursor()),
         });
         let ended = end(request, context, record, (settled, &step, trial), (*aim, filing)).await?;
-        self.skipped += batch.len().saturating_sub(ended.effect.rows_affected);
         self.irreversible =
             ended.trial.irreversible.filter(|_| ended.trial.is_recorded).or(self.irreversible);
         let is_captured = !ended.trial.captured.is_empty() && self.irreversible.is_none();
@@ -257,6 +277,13 @@ impl Run<'_> {
             began.elapsed(),
             if is_captured { LARGEST_RECORDED_BATCH } else { LARGEST_BATCH },
         );
+        let changed = ended.effect.rows_affected;
+        if aim.commits() && changed < batch.len() {
+            let deadline = self.target.deadline.for_next_statement();
+            let gone =
+                bulk.count_gone(&Target { deadline: &deadline, ..target }, &batch, changed).await;
+            self.skipped.add(batch.len() - changed, gone);
+        }
         (*place, *next_part, self.offset) = (after, *next_part + 1, batch.end);
         let whole = ended.join(&mut self.ended);
         whole.approved = whole.approved.or(digest);

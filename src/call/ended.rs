@@ -81,7 +81,9 @@ pub async fn end(
 ) -> Result<Ended> {
     let (effect, has_changed_structure) = (settled.effect.clone(), settled.has_changed_structure());
     record.note(&effect);
-    let filing = filing.filter(|_| aim.commits() && trial.is_recorded);
+    // A batch's record also says how far its job is, which matters to a caller without `undo` too.
+    let is_filed = trial.is_recorded || step.batch_settings.is_some();
+    let filing = filing.filter(|_| aim.commits() && is_filed);
     let id = filing.as_ref().map(|filing| filing.name.id.clone());
     let room = trial.room.take();
     let is_shown = step.is_shown && !(aim.commits() && request.snapshot.undo == Undo::Off);

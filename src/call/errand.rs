@@ -5,14 +5,12 @@ use crate::call::approval::{Approved, Proposal};
 use crate::call::audit::Record;
 use crate::call::ended::Aim;
 use crate::call::request::Request;
-use crate::db::{Effect, Job, Rows, Sql, Target};
+use crate::db::{Effect, Job, Maintained, Rows, Sql, Target};
 use crate::tools::{Context, Errand, Output};
 
 fn statements(errand: &Errand) -> Vec<Sql> {
     match errand {
-        Errand::Maintenance(work) => {
-            work.commands.iter().map(|command| command.sql.clone()).collect()
-        }
+        Errand::Maintenance(work) => work.commands(),
         Errand::Export(export) => vec![export.statement.clone()],
     }
 }
@@ -56,10 +54,11 @@ pub async fn run(
     record.entry.sql = Some(script(&statements));
     record.announce_commit(request).await.map_err(ToolError::unapplied)?;
     let job = Job::new(context.target.pool);
-    let notices = Target { job: Some(&job), ..context.target }.maintain(&work).await?;
+    let Maintained { commands, notices } =
+        Target { job: Some(&job), ..context.target }.maintain(&work).await?;
     let limits = context.target.limits;
     let (rows, commands) =
-        (Rows::new(limits.rows, limits.bytes), statements.iter().map(|sql| [sql.as_str()]));
+        (Rows::new(limits.rows, limits.bytes), commands.iter().map(|sql| [sql.as_str()]));
     let output =
         Output::made(&[("command", "text")], rows, commands, "All of the commands have run.");
     Ok(output.of_write(Effect { notices, ..Effect::default() }, false))

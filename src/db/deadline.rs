@@ -1,5 +1,6 @@
 //! When a call has to stop: at its timeout, or when it is cancelled.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -13,7 +14,12 @@ pub const GRACE: Duration = Duration::from_millis(500);
 
 /// One timeout for a whole call, the wait for a connection included.
 pub struct Deadline {
+    /// The call's own timeout.
+    own: Span,
+    /// That, or a shorter one that is stored in Postgres.
     span: watch::Sender<Span>,
+    /// For how long the call's locks have kept other sessions waiting, over all its attempts.
+    blocking: Mutex<Duration>,
     cancel: Cancel,
 }
 
@@ -32,13 +38,38 @@ impl Span {
 /// A copy is shortened by itself, since it may be for another database with another timeout.
 impl Clone for Deadline {
     fn clone(&self) -> Self {
-        Self { span: watch::Sender::new(self.span()), cancel: self.cancel.clone() }
+        Self { own: self.own, ..Self::of(self.span(), self.cancel.clone()) }
     }
 }
 
 impl Deadline {
     pub fn start(timeout: Duration, cancel: Cancel) -> Self {
-        Self { span: watch::Sender::new(Span { started: Instant::now(), timeout }), cancel }
+        Self::of(Span { started: Instant::now(), timeout }, cancel)
+    }
+
+    fn of(own: Span, cancel: Cancel) -> Self {
+        Self { own, span: watch::Sender::new(own), blocking: Mutex::default(), cancel }
+    }
+
+    /// For one of a job's many statements. A timeout that is stored in Postgres applies to each anew,
+    /// and the call's own to all together.
+    pub fn for_next_statement(&self) -> Self {
+        Self::of(self.own, self.cancel.clone())
+    }
+
+    /// Whom to ask, if the timeout that applies is stored in Postgres. Raising ours would not help then.
+    pub(in crate::db) fn stored_timeout_advice(&self) -> Option<&'static str> {
+        (self.span().end() < self.own.end()).then_some(
+            "That timeout is the statement_timeout that Postgres has stored for the login's role or its database. \
+             A DBA can raise it with ALTER ROLE … IN DATABASE … SET statement_timeout.",
+        )
+    }
+
+    /// Counts time for which the call has kept another session waiting, and returns the total.
+    pub(in crate::db) fn add_blocking(&self, time: Duration) -> Duration {
+        let mut total = self.blocking.lock().unwrap();
+        *total += time;
+        *total
     }
 
     /// Another timeout from now on, for the same call.

@@ -25,7 +25,7 @@ pub mod undo;
 mod write;
 
 pub use deadline::Deadline;
-pub use maintenance::{Command, Left, Maintenance};
+pub use maintenance::{CreateIndex, Maintained, Maintenance, NewIndex, generated_names};
 pub use pipeline::SIGNATURE;
 pub use pool::login::{ContextKey, Login, PasswordCommand};
 pub use pool::{Job, Neighbours, Pool, PoolSettings};

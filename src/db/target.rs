@@ -8,7 +8,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::deadline::Deadline;
 use super::glance;
-use super::maintenance::{self, Maintenance};
+use super::maintenance::{self, Maintained, Maintenance};
 use super::pool::{Job, Pool};
 use super::read::{self, Read};
 use super::replica;
@@ -58,8 +58,8 @@ impl<'a> Target<'a> {
         read::into_sink(self.terms(), &statement.into(), rows).await
     }
 
-    /// Runs commands that cannot be in a transaction. Returns Postgres's notices.
-    pub async fn maintain(&self, maintenance: &Maintenance) -> Result<Vec<String>> {
+    /// Runs commands that cannot be in a transaction.
+    pub async fn maintain(&self, maintenance: &Maintenance) -> Result<Maintained> {
         maintenance::run(self.terms(), maintenance).await
     }
 

@@ -13,6 +13,7 @@ impl SqlState {
     pub const INVALID_DATETIME_FORMAT: Self = Self(*b"22007");
     pub const INVALID_TEXT_REPRESENTATION: Self = Self(*b"22P02");
     pub const FOREIGN_KEY_VIOLATION: Self = Self(*b"23503");
+    pub const UNIQUE_VIOLATION: Self = Self(*b"23505");
     pub const ACTIVE_SQL_TRANSACTION: Self = Self(*b"25001");
     pub const READ_ONLY_SQL_TRANSACTION: Self = Self(*b"25006");
     pub const IN_FAILED_SQL_TRANSACTION: Self = Self(*b"25P02");
@@ -22,10 +23,12 @@ impl SqlState {
     pub const INVALID_SAVEPOINT: Self = Self(*b"3B001");
     pub const UNKNOWN_DATABASE: Self = Self(*b"3D000");
     pub const UNKNOWN_SCHEMA: Self = Self(*b"3F000");
+    pub const DEADLOCK_DETECTED: Self = Self(*b"40P01");
     pub const INSUFFICIENT_PRIVILEGE: Self = Self(*b"42501");
     pub const SYNTAX_ERROR: Self = Self(*b"42601");
     pub const UNDEFINED_COLUMN: Self = Self(*b"42703");
     pub const UNDEFINED_TABLE: Self = Self(*b"42P01");
+    pub const DUPLICATE_TABLE: Self = Self(*b"42P07");
     pub const TOO_MANY_CONNECTIONS: Self = Self(*b"53300");
     pub const OBJECT_IN_USE: Self = Self(*b"55006");
     pub const LOCK_NOT_AVAILABLE: Self = Self(*b"55P03");

@@ -106,14 +106,15 @@ impl<'a> Terms<'a> {
             }
             Fault::Broken(error) => ToolError::connection(error.to_string()),
             Fault::Cancelled => ToolError::refused(Refusal::Cancelled, "the call was cancelled."),
-            Fault::TimedOut => ToolError::refused(
-                Refusal::Timeout,
-                format!(
+            Fault::TimedOut => {
+                let message = format!(
                     "the call passed its timeout of {:?} and was stopped. Ask for less, or filter on \
-                 an indexed column. If it was little work, it may have waited for a lock.",
+                     an indexed column. If it was little work, it may have waited for a lock.",
                     self.deadline.timeout()
-                ),
-            ),
+                );
+                let error = ToolError::refused(Refusal::Timeout, message);
+                self.deadline.stored_timeout_advice().into_iter().fold(error, ToolError::and)
+            }
             Fault::Silent => ToolError::connection(format!(
                 "the database went silent: it did not answer within the timeout of {:?}.",
                 self.deadline.timeout()

@@ -66,6 +66,14 @@ impl Attempt<'_> {
             send(exchange.outbox(), LIMIT_LOCK_WAIT);
         }
         self.options.settings.iter().for_each(|setting| send(exchange.outbox(), setting));
+        if let Some(query) = &self.write.row_locks {
+            let values = binding::values(exchange, query).await?.values;
+            exchange.queue(query, &values, 0)?;
+            exchange.sync();
+            exchange.opened().await?;
+            exchange.record::<(u64,)>().await?;
+            exchange.catch_up().await?;
+        }
         let statements = self.prepare(exchange, progress).await?;
         progress.lookout = self.write.intent.is_structural().then(|| Lookout::post(exchange));
         let (lookout, terms) = (progress.lookout, exchange.terms);

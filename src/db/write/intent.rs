@@ -31,6 +31,9 @@ pub struct Write {
     /// A check of ours that runs just before the first statement. If it returns a row, the write is
     /// refused with that row's text.
     pub objection: Option<Sql>,
+    /// A query of ours that locks rows before the first statement, which then sees whatever the
+    /// transactions that held those rows have committed. It gives one count.
+    pub row_locks: Option<Sql>,
     /// For a lone statement that is known to be a plain write, where reading its rows back cannot change
     /// what it does. Such a statement is not screened.
     pub locator: Option<Locator>,
@@ -38,7 +41,7 @@ pub struct Write {
 
 impl Write {
     pub fn new(statements: Vec<Sql>, intent: Intent) -> Self {
-        Self { statements, intent, objection: None, locator: None }
+        Self { statements, intent, objection: None, row_locks: None, locator: None }
     }
 }
 

@@ -1,8 +1,8 @@
-//! Ends a change of structure that keeps another session waiting for too long.
+//! Ends a change of structure once other sessions have waited for it too long, all their waits together.
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 
 use crate::base::cancel::Cancel;
 use crate::base::refusal::Refusal;
@@ -15,24 +15,25 @@ use crate::db::sql::Sql;
 
 /// It has to cover a new connection.
 const TIME_TO_LOOK: Duration = Duration::from_secs(1);
+/// The pause between two looks is this part of `blocking`, within the bounds below.
+const LOOKS_IN_THE_LIMIT: u32 = 10;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
-/// The session that has waited longest for the backend `$1`, and for how many seconds. One that queues
-/// behind a lock which we are still waiting for counts too.
-const LONGEST_WAIT: &str =
-    "SELECT pid, coalesce(date_part('epoch', clock_timestamp() - waitstart), 0)
-    FROM pg_locks WHERE CASE WHEN NOT granted THEN $1 = ANY (pg_blocking_pids(pid)) END
-    ORDER BY waitstart LIMIT 1";
+/// A session that waits for the backend `$1`. One that queues behind a lock which we are still waiting
+/// for counts too.
+const WAITING_SESSION: &str = "SELECT pid FROM pg_locks
+    WHERE CASE WHEN NOT granted THEN $1 = ANY (pg_blocking_pids(pid)) END LIMIT 1";
 
 #[derive(Clone, Copy)]
 pub struct Lookout {
     pid: i32,
-    since: Instant,
 }
 
 impl Lookout {
     /// Before the backend takes its first lock.
     pub fn post(exchange: &Exchange) -> Self {
-        Self { pid: exchange.pid(), since: Instant::now() }
+        Self { pid: exchange.pid() }
     }
 
     /// Runs `work`, unless it has to yield first.
@@ -49,36 +50,45 @@ impl Lookout {
         }
     }
 
-    /// Nobody can have waited for `blocking` before that long has passed, so a quick change needs no
-    /// second connection. Each look tells when the next one is due.
+    /// An application with a short timeout never waits long at a time: its queries fail, and new ones take
+    /// their place. So this samples whether anybody waits, and adds up the time. A change that ends
+    /// before the first look needs no second connection.
     async fn alarm(self, terms: Terms<'_>) -> String {
         let blocking = terms.limits.blocking;
-        sleep_until(self.since + blocking).await;
+        let pause = (blocking / LOOKS_IN_THE_LIMIT).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        // When the last look was, if it found somebody waiting.
+        let mut waiting_at: Option<Instant> = None;
         loop {
-            let deadline = Deadline::start(TIME_TO_LOOK, Cancel::NEVER);
-            let question = Sql::with(LONGEST_WAIT, [self.pid.to_string().as_str().into()]);
-            let (asked, look) = (
-                Instant::now(),
-                read::fetch::<(i32, f64)>(Terms::own(terms.pool, &deadline), question),
-            );
-            let Some(Ok(mut waits)) =
-                (if terms.pool.has_room_for_two() { Some(look.await) } else { None })
-            else {
-                return format!(
+            sleep(pause).await;
+            let who = match self.look(terms).await {
+                Some(None) => {
+                    waiting_at = None;
+                    continue;
+                }
+                Some(Some(pid)) => format!(
+                    "another session (pid {pid}) is waiting for this change's locks, and sessions have waited for \
+                     the blocking limit of {blocking:?} in all, so the change has yielded."
+                ),
+                None => format!(
                     "the change has held its locks for the blocking limit of {blocking:?}. No second connection \
                      could look whether another session waits for them, so it has yielded."
-                );
+                ),
             };
-            let (pid, seconds) = waits.pop().unwrap_or_default();
-            match blocking.checked_sub(Duration::try_from_secs_f64(seconds).unwrap_or_default()) {
-                Some(left) => sleep(left.saturating_sub(asked.elapsed())).await,
-                None => {
-                    return format!(
-                        "another session (pid {pid}) has waited for this change's locks for the blocking limit of \
-                     {blocking:?}, so the change has yielded."
-                    );
-                }
+            let waited = waiting_at.replace(Instant::now()).map_or(pause, |last| last.elapsed());
+            if terms.deadline.add_blocking(waited) >= blocking {
+                return who;
             }
         }
+    }
+
+    /// The pid of a waiting session, if any. `None` if no connection could look, which counts as a wait.
+    async fn look(self, terms: Terms<'_>) -> Option<Option<i32>> {
+        if !terms.pool.has_room_for_two() {
+            return None;
+        }
+        let deadline = Deadline::start(TIME_TO_LOOK, Cancel::NEVER);
+        let question = Sql::with(WAITING_SESSION, [self.pid.to_string().as_str().into()]);
+        let waiting = read::fetch::<(i32,)>(Terms::own(terms.pool, &deadline), question).await;
+        Some(waiting.ok()?.pop().map(|(pid,)| pid))
     }
 }

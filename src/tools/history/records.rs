@@ -59,6 +59,27 @@ pub enum State {
     Undone,
 }
 
+/// A file beside part 0 of a bulk change, which says what has become of the whole job.
+#[derive(Clone, Copy)]
+pub enum JobMark<'a> {
+    /// With the fingerprint of its change. The file holds the cursor of its start.
+    Started(&'a str),
+    /// No call is about to run its first batch any more.
+    Returned,
+    /// Another call has started it over.
+    GivenUp,
+}
+
+impl JobMark<'_> {
+    fn file(self) -> String {
+        match self {
+            Self::Started(change) => format!("job{change}"),
+            Self::Returned => "returned".into(),
+            Self::GivenUp => "givenup".into(),
+        }
+    }
+}
+
 /// Whether these rows leave room for other records.
 pub fn can_keep(tables: &[Captured]) -> bool {
     let cells = tables.iter().flat_map(|table| table.versions.iter().flat_map(|it| it.cells()));
@@ -175,6 +196,32 @@ impl Part {
             .and_then(|keys| String::from_utf8(keys).ok());
         keys.map(Some)
             .ok_or_else(|| refused("the stored keys of that job are damaged or cut short."))
+    }
+
+    pub async fn mark_job(
+        &self,
+        context: &Context<'_>,
+        mark: JobMark<'_>,
+        text: String,
+    ) -> Result<()> {
+        match self.create(context, &mark.file(), text.into()).await {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(unwritable(error)),
+            _ => Ok(()),
+        }
+    }
+
+    /// As of the listing.
+    pub fn has_job_mark(&self, mark: JobMark) -> bool {
+        self.has(&mark.file())
+    }
+
+    /// As of now.
+    pub async fn read_job_mark(&self, context: &Context<'_>, mark: JobMark<'_>) -> Option<String> {
+        String::from_utf8(self.read(context, &mark.file(), Extent::Whole).await.ok()?).ok()
+    }
+
+    pub fn has_record(&self) -> bool {
+        self.has(RECORD)
     }
 
     pub async fn note_commit(&self, context: &Context<'_>) {

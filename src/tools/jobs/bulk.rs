@@ -17,13 +17,6 @@ const MOST_BYTES_OF_KEYS: usize = 1 << 30;
 /// What a batch fails with if a row's key has changed.
 const MARK: &str = "apm_key";
 
-/// Of the table `$1` and its key `$2`: whether a trigger or a generated column could change a key that `set`
-/// leaves alone, and whether a column is an array or a row, which a list of keys cannot hold.
-const ABOUT_KEY: &str = "SELECT bool_or(EXISTS (SELECT FROM pg_trigger WHERE tgrelid = t AND tgtype & 19 = 19) OR attgenerated <> ''),
-      bool_or(typcategory IN ('A', 'C'))
-    FROM (SELECT $1::oid UNION SELECT relid::oid FROM pg_partition_tree($1::oid)) family (t)
-    JOIN pg_attribute ON attrelid = t AND attname = ANY ($2::name[]) JOIN pg_type y ON y.oid = atttypid";
-
 pub struct Bulk {
     pub oid: u32,
     /// With its schema, and without. These and the key's columns are quoted.
@@ -34,6 +27,9 @@ pub struct Bulk {
     set: Option<String>,
     /// `None` where a rule could redirect the statement, or where it has to check that no key changes.
     locator: Option<Locator>,
+    /// A transaction that is adding a user's first order holds that user's row, but does not change it. A
+    /// delete that had waited for the row would not see the order, so its rows are locked beforehand.
+    locks_first: bool,
 }
 
 /// The rows that matched, in the order of their keys. Each has its `xmin`, which tells whether it has
@@ -74,10 +70,12 @@ impl Bulk {
             ));
         };
         let (oid, alias) = (table.facts.oid, table.names()[1]);
-        let question =
-            Sql::with(ABOUT_KEY, [Param::Text(oid.to_string()), Param::array(&key.columns)]);
-        let (may_move_key, is_nested) =
-            target.fetch::<(bool, bool)>(question).await?.pop().unwrap_or_default();
+        let question = Sql::with(
+            include_str!("bulk_key.sql"),
+            [Param::Text(oid.to_string()), Param::array(&key.columns)],
+        );
+        let (may_move_key, is_nested, is_referenced) =
+            target.fetch::<(bool, bool, bool)>(question).await?.pop().unwrap_or_default();
         if is_nested {
             return Err(ToolError::refused(
                 Refusal::BulkKey,
@@ -93,7 +91,9 @@ impl Bulk {
         let locator = (table.facts.is_ordinary && !may_move_key)
             .then(|| Locator { alias: alias.clone(), key: key.clone() });
         let (alias, key) = (alias.quoted(), key.iter().map(Ident::quoted).collect());
-        let bulk = Self { oid, table: table.quoted(), alias, key, condition, set, locator };
+        let locks_first = is_referenced && set.is_none();
+        let bulk =
+            Self { oid, table: table.quoted(), alias, key, condition, set, locator, locks_first };
         let parse = async |name: &str, text: String| match target.parameter_types(&text).await {
             Ok(types) if types.is_empty() => Ok(()),
             Ok(_) => Err(ToolError::invalid(format!(
@@ -185,6 +185,19 @@ impl Bulk {
         batch
     }
 
+    /// How many rows there are up to and including the one with `key`, if that is among them. The empty
+    /// key stands before the first row.
+    pub fn rows_up_to(&self, found: &Found, key: &[String]) -> Option<u64> {
+        let (mut values, mut rows) = (found.0.split_terminator('\0'), 0);
+        let mut is_reached = key.is_empty();
+        while !is_reached {
+            let _xmin = values.next()?;
+            is_reached = Vec::from_iter(values.by_ref().take(self.key.len())) == key;
+            rows += 1;
+        }
+        Some(rows)
+    }
+
     /// The key of the last row that was found.
     pub fn last_key(&self, found: &Found) -> Vec<String> {
         let mut key =
@@ -203,12 +216,10 @@ impl Bulk {
             .to_vec()
     }
 
-    /// A row that is as it was found is changed without a second look at the condition, which may since
-    /// have come to mean other rows. So is one that a trigger or cascade of the job's `own` transactions
-    /// has changed. The range of keys adds nothing, but keeps the planner from scanning the whole table
-    /// for each batch.
-    pub fn write(&self, batch: &Batch, own: &[String]) -> Write {
-        let Self { table, alias, condition, .. } = self;
+    /// The keys of a batch as an item of `FROM`, and the condition that joins them to the table. The range
+    /// of keys adds nothing, but keeps the planner from scanning the whole table for each batch.
+    fn join(&self, batch: &Batch) -> Join {
+        let Self { table, alias, .. } = self;
         let each = |part: &dyn Fn(&String, usize) -> String| {
             Vec::from_iter(self.key.iter().zip(2..).map(|(it, number)| part(it, number))).join(", ")
         };
@@ -224,24 +235,106 @@ impl Bulk {
             .map(|at| each(&|column, number| format!("({})[{at}]", array(column, number))));
         let arrays =
             each(&|column, number| format!("pg_catalog.unnest({})", array(column, number)));
-        let mut text = format!(
-            "{}{} ROWS FROM (pg_catalog.unnest($1::pg_catalog.xid[]), {arrays}) \"bulk keys\" (apm_1, {found})
-            WHERE ({key}) = ({found}) AND ({key}) >= ({first}) AND ({key}) <= ({last})
-              AND ({alias}.xmin = apm_1 OR {alias}.xmin = ANY (${}::pg_catalog.xid[]) OR ({condition}\n))",
-            self.opening(),
-            if self.set.is_some() { "FROM" } else { "USING" },
-            batch.columns.len() + 1,
-        );
+        Join {
+            keys: format!(
+                "ROWS FROM (pg_catalog.unnest($1::pg_catalog.xid[]), {arrays}) \"bulk keys\" (apm_1, {found})
+                WHERE ({key}) = ({found}) AND ({key}) >= ({first}) AND ({key}) <= ({last})"
+            ),
+            has_moved: format!("({key}) <> ({found})"),
+            params: batch.columns.iter().map(Param::array).collect(),
+        }
+    }
+
+    /// A delete checks every row against the condition again. An update checks only a row that has changed
+    /// since it was found, because its own batches may have moved what the condition means, such as an average.
+    pub fn write(&self, batch: &Batch) -> Write {
+        let Self { table, alias, condition, .. } = self;
+        let (Join { keys, has_moved, params }, opening) = (self.join(batch), self.opening());
+        let mut text = match self.set {
+            Some(_) => {
+                format!("{opening}FROM {keys} AND ({alias}.xmin = apm_1 OR ({condition}\n))")
+            }
+            None => format!("{opening}USING {keys} AND ({condition}\n)"),
+        };
         if self.set.is_some() && self.locator.is_none() {
             text += &format!(
-                " RETURNING CASE WHEN ({key}) <> ({found}) THEN pg_catalog.concat('{MARK}', pg_catalog.random())::pg_catalog.int4 END"
+                " RETURNING CASE WHEN {has_moved} THEN pg_catalog.concat('{MARK}', pg_catalog.random())::pg_catalog.int4 END"
             );
         }
-        let statement = Sql::free(
-            text,
-            batch.columns.iter().map(Param::array).chain([Param::array(own)]).collect(),
+        let row_locks = self.locks_first.then(|| {
+            let text = format!(
+                "SELECT pg_catalog.count(*) FROM (SELECT FROM {table}, {keys} FOR UPDATE OF {alias}) locked"
+            );
+            Sql::verbatim(text, params.clone())
+        });
+        let write = Write::new(vec![Sql::free(text, params)], Intent::Rows);
+        Write { locator: self.locator.clone(), row_locks, ..write }
+    }
+
+    /// How many rows a batch has skipped because they were gone, once it has `changed` the others.
+    pub async fn count_gone(
+        &self,
+        target: &Target<'_>,
+        batch: &Batch<'_>,
+        changed: u64,
+    ) -> Option<u64> {
+        let Join { keys, params, .. } = self.join(batch);
+        let count = Sql::verbatim(
+            format!("SELECT pg_catalog.count(*) FROM {}, {keys}", self.table),
+            params,
         );
-        Write { locator: self.locator.clone(), ..Write::new(vec![statement], Intent::Rows) }
+        let (present,) = target.glance::<(u64,)>(&[count]).await.ok()?.pop()??.pop()?;
+        let deleted = if self.set.is_some() { 0 } else { changed };
+        Some(batch.len().saturating_sub(present + deleted))
+    }
+}
+
+/// The parts of a statement on one batch.
+struct Join {
+    keys: String,
+    /// Whether a row's key is no longer the one that it was found by.
+    has_moved: String,
+    params: Vec<Param>,
+}
+
+/// The rows that a job has found and not changed.
+#[derive(Default)]
+pub struct Skipped {
+    gone: u64,
+    unmatched: u64,
+    /// Those of batches after which the server could not look.
+    either: u64,
+}
+
+impl Skipped {
+    pub fn add(&mut self, rows: u64, gone: Option<u64>) {
+        match gone.map(|gone| gone.min(rows)) {
+            Some(gone) => {
+                (self.gone, self.unmatched) = (self.gone + gone, self.unmatched + rows - gone)
+            }
+            None => self.either += rows,
+        }
+    }
+
+    pub fn total(&self) -> u64 {
+        self.gone + self.unmatched + self.either
+    }
+
+    pub fn note(&self) -> Option<String> {
+        let causes = [
+            (self.unmatched, "no longer matched where, or were held back by a trigger or policy"),
+            (self.gone, "were gone, deleted by a cascade or another session"),
+            (self.either, "were gone or no longer matched where"),
+        ];
+        let causes = causes.iter().filter(|(rows, _)| *rows > 0);
+        let causes = Vec::from_iter(causes.map(|(rows, why)| format!("{rows} {why}")));
+        (self.total() > 0).then(|| {
+            format!(
+                "{} of the rows were skipped: by their turn {}.",
+                self.total(),
+                causes.join("; ")
+            )
+        })
     }
 }
 

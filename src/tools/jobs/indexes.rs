@@ -4,88 +4,31 @@ use std::collections::HashSet;
 
 use serde::Deserialize;
 
+use super::index_code::IndexCode;
 use crate::base::error::{Result, ToolError};
 use crate::base::limits::Limits;
 use crate::base::random;
-use crate::base::refusal::Refusal;
 use crate::base::text::quoted;
-use crate::db::{Command, Ident, Intent, Left, Maintenance, Options, Param, Sql, Target, Write};
+use crate::db::{
+    CreateIndex, Ident, Intent, Maintenance, NewIndex, Options, Param, Sql, Target, Write,
+    generated_names,
+};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::table::resolved::Table;
 
 pub const ACTIONS: [&str; 5] = ["create_index", "drop_index", "reindex", "vacuum", "analyze"];
 
-/// The first thing of the index `i` that could run code of a user's: a function, an operator or its
-/// class, or a type other than an enum, such as a domain with a check. What is Postgres's own has no row
-/// in `pg_depend` or a low OID, and what is an extension's has a row that says so.
-macro_rules! foreign_code {
-    () => {
-        " (SELECT pg_describe_object(refclassid, refobjid, 0) FROM pg_depend d
-          WHERE classid = 1259 AND objid = i.indexrelid AND refobjid >= 16384
-            AND refclassid IN (1255, 2617, 2616, 1247)
-            AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (d.refclassid, d.refobjid, 'e'))
-            AND NOT (refclassid = 1247 AND EXISTS (
-              SELECT FROM pg_type WHERE typtype = 'e' AND refobjid IN (oid, typarray)))
-          LIMIT 1) "
-    };
-}
-
-/// The relation `$1` and, if it is partitioned, all below it.
-macro_rules! family {
-    () => {
-        " (SELECT $1::oid UNION SELECT relid::oid FROM pg_partition_tree($1::oid)) "
-    };
-}
-
-const INDEX: &str = "SELECT c.oid::int8, format('%I.%I', nspname, relname), relkind = 'I', indrelid::int8
+const INDEX: &str = "SELECT c.oid::int8, format('%I.%I', nspname, relname), relkind = 'I', indrelid::int8, indisvalid
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_index ON indexrelid = c.oid
     WHERE relname = $2::name AND (nspname = coalesce($1::name, 'public') OR $1 IS NULL AND pg_table_is_visible(c.oid))
     ORDER BY pg_table_is_visible(c.oid) DESC LIMIT 1";
 
-/// The name of the index on the copy `$1`, and its foreign code.
-const OF_COPY: &str = concat!(
-    "SELECT (SELECT relname FROM pg_class WHERE oid = indexrelid),",
-    foreign_code!(),
-    "FROM pg_index i WHERE indrelid = $1::regclass"
-);
-
-/// Of the table `$1`: the foreign code of its index `$2`, or of all if that is null, and the indexes
-/// that are invalid now.
-const BEFORE_REINDEX: &str = concat!(
-    "SELECT max(CASE WHEN $2::oid IS NULL OR $2 IN (indexrelid, pg_partition_root(indexrelid)) THEN",
-    foreign_code!(),
-    "END), concat('{', string_agg(indexrelid::text, ',') FILTER (WHERE NOT indisvalid), '}')
-    FROM pg_index i WHERE indrelid IN",
-    family!()
-);
-
-/// What a failed rebuild has left on the table `$1` or its TOAST tables, apart from the indexes `$2`.
-const LEFT_BY_REINDEX: &str = concat!(
-    "SELECT format('%I.%I', nspname, relname)
-    FROM pg_index JOIN pg_class c ON c.oid = indexrelid JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE NOT indisvalid AND relname ~ '_cc(new|old)[0-9]*$' AND indexrelid <> ALL ($2::oid[])
-      AND indrelid IN (SELECT unnest(ARRAY[oid, reltoastrelid]) FROM pg_class WHERE oid IN",
-    family!(),
-    ")"
-);
-
-/// Those of the indexes `$2` that are on the table `$1` or a partition, and that belong to no other.
-const LEFT_BY_CREATE: &str = concat!(
-    "SELECT name FROM unnest($2::text[]) name JOIN pg_index ON indexrelid = to_regclass(name)
-    WHERE NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = indexrelid) AND indrelid IN",
-    family!()
-);
-
-const LEFT_BY_DROP: &str = "SELECT $2::text FROM pg_index WHERE indexrelid = $1 AND NOT indisvalid";
-
 /// The table `$1` comes last, behind the partitions that hold rows.
-const MEMBERS: &str = concat!(
-    "SELECT nspname, relname, relkind = 'p' FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE (c.oid = $1 OR relkind = 'r') AND c.oid IN",
-    family!(),
-    "ORDER BY c.oid = $1, c.oid"
-);
+const MEMBERS: &str = "SELECT nspname, relname, c.oid::int8, relkind = 'p'
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE c.oid = $1 OR relkind = 'r' AND c.oid IN (SELECT relid::oid FROM pg_partition_tree($1::oid))
+    ORDER BY c.oid = $1, c.oid";
 
 /// The relations in the schemas `$1` that are named `$2`, or like a generated index.
 const TAKEN: &str =
@@ -105,6 +48,7 @@ struct Index {
     quoted: String,
     is_partitioned: bool,
     table: u32,
+    is_valid: bool,
 }
 
 pub async fn plan(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Maintenance> {
@@ -147,10 +91,7 @@ pub async fn plan(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Ma
             }
             let words = if action == "vacuum" { "VACUUM (ANALYZE)" } else { "ANALYZE" };
             let table = table.map(|it| format!(" {}", it.quoted())).unwrap_or_default();
-            Ok(Maintenance {
-                commands: vec![command(format!("{words}{table}"), false)],
-                leftovers: None,
-            })
+            Ok(Maintenance::Vacuum(command(format!("{words}{table}"))))
         }
         ("reindex", Some(table), None) => {
             reindex(target, table.facts.oid, None, format!("TABLE CONCURRENTLY {}", table.quoted()))
@@ -194,18 +135,17 @@ fn number(oid: u32) -> Param {
     Param::Text(oid.to_string())
 }
 
-fn command(text: String, blocks: bool) -> Command {
-    Command { sql: Sql::free(text, Vec::new()), blocks }
+fn command(text: String) -> Sql {
+    Sql::free(text, Vec::new())
 }
 
-/// Postgres cannot drop a partitioned index concurrently.
 fn drop_index(index: &Index) -> Maintenance {
-    let words = if index.is_partitioned { "DROP INDEX" } else { "DROP INDEX CONCURRENTLY" };
-    let leftovers = Sql::with(LEFT_BY_DROP, [number(index.oid), index.quoted.as_str().into()]);
-    Maintenance {
-        commands: vec![command(format!("{words} {}", index.quoted), index.is_partitioned)],
-        leftovers: (!index.is_partitioned).then_some((leftovers, Left::ByFailedDrop)),
+    let &Index { oid, table, is_valid, ref quoted, is_partitioned } = index;
+    if is_partitioned {
+        return Maintenance::DropPartitionedIndex(command(format!("DROP INDEX {quoted}")));
     }
+    let sql = command(format!("DROP INDEX CONCURRENTLY {quoted}"));
+    Maintenance::DropIndex { sql, table, index: oid, is_valid }
 }
 
 async fn reindex(
@@ -214,43 +154,23 @@ async fn reindex(
     index: Option<u32>,
     what: String,
 ) -> Result<Maintenance> {
-    let question =
-        Sql::with(BEFORE_REINDEX, [number(table), index.map(|oid| oid.to_string()).into()]);
-    let (code, invalid): (_, String) = target.fetch(question).await?.pop().unwrap_or_default();
-    runs_no_foreign_code(code)?;
-    Ok(Maintenance {
-        commands: vec![command(format!("REINDEX {what}"), false)],
-        leftovers: Some((
-            Sql::with(LEFT_BY_REINDEX, [number(table), Param::Text(invalid)]),
-            Left::ByFailure,
-        )),
-    })
+    for code in target.fetch::<IndexCode>(IndexCode::query(number(table), index)).await? {
+        code.try_on(target, &format!("ONLY {}", code.table)).await?;
+    }
+    Ok(Maintenance::Reindex { sql: command(format!("REINDEX {what}")), table, index })
 }
 
-fn runs_no_foreign_code(code: Option<String>) -> Result<()> {
-    code.map_or(Ok(()), |code| {
-        let why = format!(
-            "the index uses {code}, which is neither Postgres's nor an extension's. In a concurrent build no rollback \
-             would cover what that does."
-        );
-        Err(ToolError::refused(Refusal::UnguardedFunction, why))
-    })
-}
-
-/// Each partition gets its index concurrently. The index on the whole table then finds those, and only
-/// has to attach them.
+/// Names the index of the table, and that of each partition.
 async fn create(
     target: &Target<'_>,
     table: &Table,
     name: Option<Ident>,
-    words: &str,
+    words: &'static str,
     definition: &str,
 ) -> Result<Maintenance> {
-    let oid = number(table.facts.oid);
-    let members: Vec<(String, String, bool)> =
-        target.fetch(Sql::with(MEMBERS, [oid.clone()])).await?;
-    let is_partitioned = members.last().is_some_and(|member| member.2);
-    let columns = rehearse(target, table, words, definition, is_partitioned).await?;
+    let members: Vec<(String, String, u32, bool)> =
+        target.fetch(Sql::with(MEMBERS, [number(table.facts.oid)])).await?;
+    let is_partitioned = members.last().is_some_and(|member| member.3);
     let schemas = Param::array(members.iter().map(|member| &member.0));
     let taken =
         target.fetch(Sql::with(TAKEN, [schemas, name.as_ref().map(Ident::as_str).into()])).await?;
@@ -264,47 +184,43 @@ async fn create(
             "index: {name} exists already. Choose another name, or use drop_index or reindex."
         )));
     }
-    let (mut commands, mut made) = (Vec::new(), Vec::new());
-    for (place, (schema, member, is_parent)) in members.iter().enumerate() {
-        let stem = format!("{member}{columns}");
-        let stem = &stem[..stem.floor_char_boundary(54)];
-        let mut free = (0..).map(|number| {
-            if number == 0 { format!("{stem}_idx") } else { format!("{stem}_idx{number}") }
-        });
-        let name = match name.clone().filter(|_| place + 1 == members.len()) {
-            Some(name) => name,
-            None => Ident::new(
-                free.find(|name| taken.insert((schema.clone(), name.clone()))).unwrap_or_default(),
-            )?,
+    let (columns, code) = rehearse(target, table, words, definition, is_partitioned).await?;
+    let only = if is_partitioned { "" } else { "ONLY " };
+    code.try_on(target, &format!("{only}{}", table.quoted())).await?;
+
+    let mut leaves = Vec::new();
+    for (schema, member, table_oid, _) in members {
+        let (name, stem) = match name.clone().filter(|_| table_oid == table.facts.oid) {
+            Some(name) => (name, None),
+            None => {
+                let stem = format!("{member}{columns}");
+                let free = generated_names(&stem)
+                    .find(|name| taken.insert((schema.clone(), name.clone())));
+                (Ident::new(free.unwrap_or_default())?, Some(stem))
+            }
         };
-        let [schema, member, name] =
-            [Ident::new(schema.clone())?, Ident::new(member.clone())?, name].map(|it| it.quoted());
-        let how = if *is_parent { "" } else { " CONCURRENTLY" };
-        commands.push(command(
-            format!("{words}{how} {name} ON {schema}.{member} {definition}"),
-            *is_parent,
-        ));
-        made.extend((!is_parent).then(|| format!("{schema}.{name}")));
+        let (schema, table) = (Ident::new(schema)?, Ident::new(member)?);
+        leaves.push(NewIndex { schema, table, table_oid, name, stem });
     }
-    Ok(Maintenance {
-        commands,
-        leftovers: Some((
-            Sql::with(LEFT_BY_CREATE, [oid, Param::array(made)]),
-            if is_partitioned { Left::AlsoBySuccess } else { Left::ByFailure },
-        )),
-    })
+    let parent = leaves.pop_if(|_| is_partitioned);
+    Ok(Maintenance::CreateIndex(CreateIndex {
+        words,
+        definition: definition.into(),
+        leaves,
+        parent,
+    }))
 }
 
 /// Builds the index on an empty copy of the table, in a write that is rolled back. That proves the
 /// definition to be one, and shows what it calls. Returns the part of an index's name that Postgres
-/// takes from its columns.
+/// takes from its columns, and its code.
 async fn rehearse(
     target: &Target<'_>,
     table: &Table,
     words: &str,
     definition: &str,
     is_partitioned: bool,
-) -> Result<String> {
+) -> Result<(String, IndexCode)> {
     let copy = format!("apm{}", random::id::<4>());
     let (quoted, original) = (format!("{}.{copy}", table.names()[0].quoted()), table.quoted());
     let mut texts = vec![
@@ -315,8 +231,8 @@ async fn rehearse(
     texts.extend(is_partitioned.then(|| format!("{words} ON ONLY {original} {definition}")));
     texts.push("SET LOCAL search_path = pg_catalog, pg_temp".into());
     let mut statements = Vec::from_iter(texts.into_iter().map(|text| Sql::free(text, Vec::new())));
-    statements.push(Sql::with(OF_COPY, [quoted.as_str().into()]));
-    let target = Target { limits: Limits { rows: 1, bytes: 10_000, ..target.limits }, ..*target };
+    statements.push(IndexCode::query(quoted.as_str().into(), None));
+    let target = Target { limits: Limits { rows: 1, bytes: 1 << 20, ..target.limits }, ..*target };
     let settled = target
         .write(&Write::new(statements, Intent::Migration), Options::default())
         .await
@@ -329,9 +245,7 @@ async fn rehearse(
                 .replace(&copy, table.names()[1].as_str());
             error.with(|it| it.message = message)
         })?;
-    let rows = serde_json::from_slice::<[(String, _); 1]>(&settled.end().await.rows.into_json());
-    let [(name, code)] =
-        rows.map_err(|_| ToolError::internal("the index on the copy was not found"))?;
-    runs_no_foreign_code(code)?;
-    Ok(name.trim_start_matches(&copy).trim_end_matches("_idx").into())
+    let rows = serde_json::from_slice::<[IndexCode; 1]>(&settled.end().await.rows.into_json());
+    let [code] = rows.map_err(|_| ToolError::internal("the index on the copy was not found"))?;
+    Ok((code.name.trim_start_matches(&copy).trim_end_matches("_idx").into(), code))
 }

@@ -33,7 +33,7 @@ pub const TOOL: Definition = Definition {
     sql_author: SqlAuthor::Caller,
     work: Work::Maintenance,
     after_refusal: |refusal, toolbox| {
-        let purpose = "To build it in a transaction, which blocks writes meanwhile";
+        let purpose = "To build it without CONCURRENTLY, which blocks writes meanwhile";
         (refusal == Refusal::UnguardedFunction).then(|| toolbox.offer_job(purpose, "migrate"))
     },
     has_view: true,

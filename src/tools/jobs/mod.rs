@@ -1,8 +1,11 @@
-//! The big jobs, which run under `job_timeout`. Beside each tool's definition stands its work: `bulk`
-//! and `resuming` for `execute_bulk`, `indexes` for `maintain`, and `exporting` for `export`.
+//! The big jobs, which run under `job_timeout`. Beside each tool's definition stands its work: `bulk`,
+//! `resuming` and `unfinished` for `execute_bulk`, `indexes` and `index_code` for `maintain`, and
+//! `exporting` for `export`.
 
 pub mod bulk;
 pub mod export_folder;
 pub mod exporting;
+mod index_code;
 pub mod indexes;
 pub mod resuming;
+pub mod unfinished;

@@ -6,9 +6,10 @@
 use serde::Deserialize;
 
 use super::bulk::{Bulk, Found};
+use super::unfinished::{self, RESTART};
 use crate::base::error::{Result, ToolError};
 use crate::db::Target;
-use crate::tools::arguments::Arguments;
+use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::discover::paging;
 use crate::tools::history::records::{self, Name, Part, State};
@@ -24,6 +25,17 @@ pub struct Place {
     pub touched: u64,
     /// The keys of the last row that is done, and of the last of all.
     pub range: [Vec<String>; 2],
+}
+
+/// The job that a call starts or goes on with, before its rows are known.
+pub struct Opened {
+    pub name: Name,
+    /// Whether this call has made the job known.
+    pub is_new: bool,
+    next_part: u32,
+    place: Place,
+    keys: Option<String>,
+    is_irreversible: bool,
 }
 
 pub struct Start {
@@ -42,50 +54,76 @@ impl Place {
     }
 }
 
-pub async fn start(
+/// Whether the call goes on with a job, and does not start one.
+pub fn resumes(arguments: &Arguments<'_>) -> bool {
+    arguments.get("cursor").is_some() && job_to_restart(arguments).is_none()
+}
+
+fn job_to_restart(arguments: &Arguments<'_>) -> Option<String> {
+    let cursor = arguments.optional("cursor", arguments::text).ok()??;
+    cursor.strip_prefix(RESTART).map(String::from)
+}
+
+/// A call that `commits` nothing gets the same refusals, and leaves no file.
+pub async fn open(
     context: &Context<'_>,
-    target: &Target<'_>,
     bulk: &Bulk,
     arguments: &Arguments<'_>,
-) -> Result<Start> {
-    let mut earlier: Option<Place> = paging::cursor(arguments)?;
-    if earlier.as_ref().is_some_and(|place| place.change != bulk.fingerprint()) {
-        return Err(ToolError::invalid(
-            "cursor: it is for another change. Repeat table, action, where and set exactly.",
-        ));
-    }
-    if let Some(place) = &mut earlier
-        && let Some((name, parts)) =
-            records::list(context).await?.into_iter().find(|(name, _)| name.id == place.id)
-    {
-        let is_irreversible = catch_up(context, &parts, place).await?;
-        if let Some(keys) = parts[parts.len() - 1].keys(context).await? {
-            let (next_part, found) = (parts[0].number + 1, Found(keys));
-            return Ok(Start {
-                name,
-                next_part,
-                found,
-                place: place.clone(),
-                is_irreversible,
-                note: None,
-            });
+    commits: bool,
+) -> Result<Opened> {
+    let (change, given_up) = (bulk.fingerprint(), job_to_restart(arguments));
+    let earlier: Option<Place> = if given_up.is_some() { None } else { paging::cursor(arguments)? };
+    if let Some(mut place) = earlier.clone() {
+        if place.change != change {
+            return Err(ToolError::invalid(
+                "cursor: it is for another change. Repeat table, action, where and set exactly.",
+            ));
+        }
+        let writes = records::list(context).await?;
+        if let Some((name, parts)) = writes.into_iter().find(|(name, _)| name.id == place.id) {
+            unfinished::refuse_if_given_up(context, &name).await?;
+            let is_irreversible = catch_up(context, &parts, &mut place).await?;
+            let keys = parts[parts.len() - 1].keys(context).await?;
+            let next_part =
+                parts.iter().find(|part| part.has_record()).map_or(0, |it| it.number + 1);
+            return Ok(Opened { name, is_new: false, next_part, place, keys, is_irreversible });
         }
     }
-    target.announce("Finding the rows");
-    let range = earlier
-        .as_ref()
-        .map(|place| place.range.each_ref().map(Vec::as_slice))
-        .filter(|[last, _]| !last.is_empty());
-    let (name, found) = (Name::fresh(), bulk.find(target, range).await?);
-    let place = Place {
-        id: name.id.clone(),
-        change: bulk.fingerprint(),
-        done: 0,
-        touched: earlier.as_ref().map_or(0, |place| place.touched),
-        range: [range.map(|[last, _]| last.to_vec()).unwrap_or_default(), bulk.last_key(&found)],
-    };
-    let note = earlier.map(|_| "The rows that the job first found were not kept, so where has been applied anew to those after the cursor.");
-    Ok(Start { name, next_part: 0, found, place, is_irreversible: false, note })
+    // A cursor of a job that this server does not know starts a new one, behind that cursor.
+    unfinished::refuse_repeat(context, &change, given_up.as_deref()).await?;
+    let name = Name::fresh();
+    let place = Place { id: name.id.clone(), change, ..earlier.unwrap_or_default() };
+    if commits {
+        if let Some(id) = given_up {
+            unfinished::give_up(context, &id, &place.change).await?;
+        }
+        unfinished::announce(context, &name, &place.change, place.cursor()).await?;
+    }
+    Ok(Opened { name, is_new: commits, next_part: 0, place, keys: None, is_irreversible: false })
+}
+
+impl Opened {
+    /// Takes the rows that the job has kept, or else finds them.
+    pub async fn start(self, target: &Target<'_>, bulk: &Bulk) -> Result<Start> {
+        let Self { name, next_part, mut place, keys, is_irreversible, .. } = self;
+        // Two calls may have found different rows for one job, so the place among them goes by its key.
+        let kept =
+            keys.map(Found).and_then(|it| Some((bulk.rows_up_to(&it, &place.range[0])?, it)));
+        let is_found_anew = kept.is_none() && !place.range[0].is_empty();
+        let (done, found) = match kept {
+            Some(kept) => kept,
+            None => {
+                target.announce("Finding the rows");
+                let range = is_found_anew.then(|| place.range.each_ref().map(Vec::as_slice));
+                (0, bulk.find(target, range).await?)
+            }
+        };
+        (place.done, place.range[1]) = (done, bulk.last_key(&found));
+        let note = is_found_anew.then_some(
+            "The rows that the job first found were not kept, so where has been applied anew to those after the cursor.",
+        );
+        Ok(Start { name, next_part, found, place, is_irreversible, note })
+    }
 }
 
 /// Moves `place` behind the last batch that has committed. Returns whether that cannot be undone.

@@ -36,7 +36,7 @@ pub async fn plan(
     let has_returning = !table.columns(arguments, "returning")?.is_empty();
     let intent = Intent::Table { has_returning };
     let locator = locator(&table, arguments)?;
-    Ok(Write { statements: vec![statement], intent, objection, locator })
+    Ok(Write { objection, locator, ..Write::new(vec![statement], intent) })
 }
 
 /// Reading a row back brings in the policies for reading, unless `where` has done so already.

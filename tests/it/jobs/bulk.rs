@@ -19,7 +19,7 @@ fn below_average() -> Value {
         "where": "t.n < (SELECT avg(n) FROM t WHERE id > 0) AND id > 0"})
 }
 
-fn with(mut call: Value, more: Value) -> Value {
+pub fn with(mut call: Value, more: Value) -> Value {
     call.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     call
 }
@@ -214,7 +214,7 @@ fn a_job_that_is_killed_and_resumed_changes_each_row_once_while_others_insert_an
 }
 
 #[test]
-fn a_row_that_the_jobs_own_cascade_has_changed_is_not_skipped() {
+fn a_row_that_the_jobs_own_cascade_has_changed_is_checked_again() {
     let db = Database::new(
         "CREATE TABLE t (id int PRIMARY KEY, parent int REFERENCES t ON DELETE SET NULL);
          INSERT INTO t SELECT i, nullif(greatest(i - 150, 0), 0) FROM generate_series(1, 300) i;
@@ -226,7 +226,12 @@ fn a_row_that_the_jobs_own_cascade_has_changed_is_not_skipped() {
         json!({"table": "t", "action": "delete", "where": "id <= 150 OR parent IS NOT NULL"}),
     );
     let done = client.call("execute_bulk", &call).ok();
-    assert_eq!((&done["skipped"], db.sql("SELECT count(*) FROM t")), (&json!(0), "0".into()));
+    // The first batch has taken the parents of 151 to 250.
+    let kept = db.sql("SELECT count(*) FROM t WHERE id BETWEEN 151 AND 250");
+    assert_eq!(
+        (done["skipped"].to_string(), kept),
+        (db.sql("SELECT count(*) FROM t"), "100".into())
+    );
     client
         .call("execute_bulk", with(call, json!({"table": "lists", "where": "true"})))
         .error_with("query_rejected", &["holds an array"]);
@@ -243,4 +248,63 @@ fn a_dry_run_warns_where_cascades_would_pass_the_cap() {
         client.call("execute_bulk", call).ok()["note"].to_string().contains("stop part of the way")
     };
     assert_eq!([warns("true"), warns("id <= 2000")], [true, false]);
+}
+
+#[test]
+fn a_row_that_another_session_and_then_the_jobs_cascade_have_changed_is_skipped() {
+    let db = Database::new(
+        "CREATE TABLE t (id int PRIMARY KEY, status text, boss int REFERENCES t ON DELETE SET NULL);
+         INSERT INTO t SELECT i, 'left', CASE i WHEN 900 THEN 150 END FROM generate_series(1, 1000) i",
+    );
+    let config = Config::new(&db).with_jobs().set("undo.folder", "./undo");
+    let client = config.serve();
+    let mut other = db.psql.hold("BEGIN; SELECT FROM t WHERE id = 101 FOR UPDATE;");
+    let call = json!({"table": "t", "action": "delete", "where": "status = 'left'"});
+    let call = client.start("execute_bulk", call);
+    wait_until("the first batch is done", || db.sql("SELECT min(id) FROM t") == "101");
+    other.run("UPDATE t SET status = 'active' WHERE id = 900; DELETE FROM t WHERE id IN (901, 902); COMMIT;");
+    let done = client.outcome(call).ok();
+    assert_eq!((&done["skipped"], db.sql("SELECT id FROM t")), (&json!(3), "900".into()));
+    let note = done["note"].to_string();
+    assert!(note.contains("1 no longer matched") && note.contains("2 were gone"), "{note}");
+}
+
+#[test]
+fn a_delete_spares_a_user_who_has_ordered_since_or_is_ordering_now() {
+    let db = Database::new(
+        "CREATE TABLE users (id int PRIMARY KEY); INSERT INTO users SELECT generate_series(1, 400);
+         CREATE TABLE orders (buyer int PRIMARY KEY REFERENCES users ON DELETE CASCADE);
+         CREATE TABLE snag (id int REFERENCES users); INSERT INTO snag VALUES (101)",
+    );
+    let config = Config::new(&db).with_jobs().set("undo.folder", "./undo");
+    let client = config.serve();
+    let call = json!({"table": "users", "action": "delete", "where": "NOT EXISTS (SELECT FROM orders WHERE buyer = users.id)"});
+    let stopped = client.call("execute_bulk", &call).ok();
+    db.sql("DELETE FROM snag; INSERT INTO orders VALUES (300)");
+    let mut ordering = db.psql.hold("BEGIN; INSERT INTO orders VALUES (200);");
+    let call = client.start("execute_bulk", with(call, json!({"cursor": stopped["nextCursor"]})));
+    wait_until("a lone row waits for its lock", || {
+        db.backends("wait_event_type = 'Lock' AND query_start < now() - interval '300ms'") == 1
+    });
+    ordering.run("COMMIT;");
+    let done = client.outcome(call).ok();
+    let left = db.sql("SELECT id, buyer FROM users LEFT JOIN orders ON buyer = id ORDER BY id");
+    assert_eq!((&done["skipped"], &*left), (&json!(2), "200|200\n300|300"));
+    client.call("undo", json!({"id": done["undo"]})).ok();
+    assert_eq!(db.sql("SELECT count(*) FROM users"), "400");
+}
+
+#[test]
+fn an_update_checks_a_row_that_its_own_trigger_has_changed() {
+    let db = Database::new(&format!(
+        "{TABLE} CREATE FUNCTION close() RETURNS trigger LANGUAGE plpgsql
+           AS 'BEGIN UPDATE t SET n = 0 WHERE id = 2000; RETURN NULL; END';
+         CREATE TRIGGER close AFTER UPDATE ON t FOR EACH ROW WHEN (new.id = 1) EXECUTE FUNCTION close()"
+    ));
+    let call = json!({"table": "t", "action": "update", "set": "hits = 1", "where": "n > 0"});
+    let done = Config::new(&db).with_jobs().serve().call("execute_bulk", call).ok();
+    assert_eq!(
+        (&done["skipped"], db.sql("SELECT id FROM t WHERE hits = 0")),
+        (&json!(1), "2000".into())
+    );
 }

@@ -9,10 +9,10 @@ const TABLES: &str = r#"CREATE EXTENSION pg_trgm; SET ROLE :write; CREATE TYPE m
     CREATE TABLE p (id int, n int) PARTITION BY LIST (id);
     CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1); CREATE TABLE p2 PARTITION OF p DEFAULT PARTITION BY LIST (id);
     CREATE TABLE p3 PARTITION OF p2 DEFAULT; INSERT INTO p VALUES (1, 1), (3, 0);"#;
-const INDEXES: &str = "SELECT coalesce(string_agg(indexrelid::regclass || CASE WHEN indisvalid THEN '' ELSE '!' END, ' '
+pub const INDEXES: &str = "SELECT coalesce(string_agg(indexrelid::regclass || CASE WHEN indisvalid THEN '' ELSE '!' END, ' '
     ORDER BY indexrelid::regclass::text), '') FROM pg_index WHERE indrelid::regclass::text !~ '^pg_'";
 
-fn create(table: &str, definition: &str) -> Value {
+pub fn create(table: &str, definition: &str) -> Value {
     json!({"action": "create_index", "table": table, "definition": definition})
 }
 
@@ -48,10 +48,12 @@ fn each_action_works_on_plain_and_partitioned_tables_also_through_a_pooler() {
 fn a_build_that_fails_or_is_refused_leaves_nothing() {
     let db = Database::new(&format!(
         "CREATE TABLE theirs (); REVOKE ALL ON theirs FROM :write; GRANT SELECT ON theirs TO :write;
+         CREATE OPERATOR CLASS own_ops FOR TYPE int USING btree AS OPERATOR 1 <, FUNCTION 1 btint4cmp(int, int);
          {TABLES} CREATE INDEX there ON p1 (id);
-         CREATE FUNCTION own(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN 1; END';
+         CREATE TABLE log (n int); CREATE FUNCTION writes(int) RETURNS void LANGUAGE sql AS 'INSERT INTO public.log VALUES ($1)';
+         CREATE FUNCTION own(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN PERFORM public.writes($1); RETURN 1; END';
          CREATE OPERATOR ! (RIGHTARG = int, FUNCTION = own); CREATE DOMAIN checked AS int CHECK (own(VALUE) = 1);
-         CREATE INDEX by_own ON p3 (own(n))"
+         CREATE INDEX by_own ON p3 (own(n)); DELETE FROM log"
     ));
     let client = Config::new(&db).serve();
     let with = |mut call: Value, key: &str, value: Value| {
@@ -65,6 +67,7 @@ fn a_build_that_fails_or_is_refused_leaves_nothing() {
         (with(create("p1", "(n)"), "index", json!("there")), "exists already"),
         (create("p1", "(own(n))"), "use migrate"),
         (create("p1", "(n) WHERE ! n = 1"), "use migrate"),
+        (create("p1", "(n own_ops)"), "use migrate"),
         (create("p1", "((n::checked))"), "use migrate"),
         (json!({"action": "reindex", "table": "p"}), "use migrate"),
         (create("p1", "(n); DROP TABLE p"), "one statement"),
@@ -75,7 +78,7 @@ fn a_build_that_fails_or_is_refused_leaves_nothing() {
     each(cases, |(call, why)| {
         let refusal = client.call("maintain", call);
         assert!(refusal.is_error && refusal.text.contains(why), "{}", refusal.text);
-        assert_eq!(db.sql(INDEXES), "by_own there");
+        assert_eq!((db.sql(INDEXES), db.sql("TABLE log")), ("by_own there".into(), String::new()));
     });
 }
 
@@ -140,4 +143,46 @@ fn a_partition_that_has_the_index_already_gets_no_second() {
     Config::new(&db).serve().call("maintain", create("p", "(v)")).ok();
     let indexes = "SELECT string_agg(indexname, ' ' ORDER BY indexname) FROM pg_indexes WHERE tablename IN ('p1', 'p2')";
     assert_eq!(db.sql(indexes), "mine p2_v_idx");
+}
+
+#[test]
+fn an_index_on_the_applications_own_function_is_built_as_migrate_advises() {
+    let db = Database::new(&format!(
+        "{TABLES} CREATE FUNCTION own(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN -$1; END'"
+    ));
+    let client = Config::new(&db).serve();
+    super::migrate(&client, &["CREATE INDEX CONCURRENTLY ON p1 (own(n))"])
+        .error_with("query_rejected", &["use maintain"]);
+    client.call("maintain", create("p", "(own(n), id, (n + 1))")).ok();
+    client.call("maintain", create("My t", "(email) WHERE own(id) < 0")).ok();
+    client.call("maintain", json!({"action": "reindex", "table": "p"})).ok();
+    let indexes = db.sql(INDEXES);
+    assert!(indexes.matches("_idx").count() == 5 && !indexes.contains('!'), "{indexes}");
+}
+
+#[test]
+fn every_job_names_the_roles_timeout_and_the_cleanup_outlasts_it() {
+    let db = Database::new(&format!(
+        "ALTER ROLE :write SET statement_timeout = '1s'; ALTER ROLE :read SET statement_timeout = '1s';
+         {TABLES} CREATE TABLE keyed (id int PRIMARY KEY); INSERT INTO keyed VALUES (1)"
+    ));
+    let config = Config::new(&db).with_jobs();
+    let client = config.serve();
+    let older = db.psql.hold("BEGIN; DELETE FROM p1;");
+    let calls = [
+        ("maintain", create("p1", "(n)")),
+        ("migrate", super::statements(&["SELECT pg_sleep(9)"])),
+        ("export", json!({"sql": "SELECT pg_sleep(9)"})),
+        (
+            "execute_bulk",
+            json!({"table": "keyed", "action": "delete", "where": "pg_sleep(9) IS NULL"}),
+        ),
+    ];
+    for call in calls.map(|(tool, arguments)| client.start(tool, arguments)) {
+        let outcome = client.outcome(call);
+        outcome.error_with("query_rejected", &["statement_timeout", "ALTER ROLE"]);
+        assert!(!outcome.text.contains("job_timeout"), "{}", outcome.text);
+    }
+    drop(older);
+    wait_until("the invalid index is gone", || db.sql(INDEXES) == "keyed_pkey");
 }

@@ -165,3 +165,18 @@ fn the_cap_holds_where_no_step_changes_structure() {
         .error_with("query_rejected", &["write_rows"]);
     assert_eq!(db.sql("SELECT count(*) FROM orders"), "2");
 }
+
+#[test]
+fn a_change_yields_to_queries_that_each_give_up_sooner_than_the_limit() {
+    let db = Database::new(SHOP);
+    let client = Config::new(&db).set("limits.blocking", "1s").serve();
+    let slow = statements(&["ALTER TABLE orders ADD x int", "SELECT pg_sleep(8)"]);
+    let call = client.start("migrate", slow);
+    db.wait_until_sleeping();
+    db.sql(
+        "SET lock_timeout = 200; DO $$ BEGIN LOOP
+           BEGIN LOCK orders IN ACCESS SHARE MODE; RETURN; EXCEPTION WHEN lock_not_available THEN END;
+         END LOOP; END $$",
+    );
+    client.outcome(call).error_with("query_rejected", &["blocking limit", "not applied"]);
+}

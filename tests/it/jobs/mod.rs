@@ -1,7 +1,9 @@
 //! The big jobs: migrations, maintenance, bulk changes and exports.
 
 mod bulk;
+mod bulk_repeats;
 mod exports;
+mod index_ownership;
 mod live;
 mod maintenance;
 mod migrations;

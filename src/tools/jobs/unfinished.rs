@@ -1,0 +1,125 @@
+//! Refuses a bulk change that repeats one which has not finished. A client that gives up waiting sends its
+//! call again, and `price = price + 1` would then reach some rows twice.
+//!
+//! Each job leaves a file with the fingerprint of its change before it looks for its rows, and a record
+//! for each batch. So every process that shares the undo folder can tell how far it is.
+
+use tokio::sync::Mutex;
+
+use crate::base::error::{Result, ToolError};
+use crate::base::refusal::Refusal;
+use crate::tools::context::Context;
+use crate::tools::history::records::{self, JobMark, Name, Part, State};
+
+/// A `cursor` of this and a job's id gives that job up. Since it names the job, a client that sends it
+/// twice does not start over twice.
+pub const RESTART: &str = "restart:";
+
+/// Of two identical calls that arrive together, one sees the other's file, and not both.
+static ANNOUNCING: Mutex<()> = Mutex::const_new(());
+
+/// `given_up` is the id of a job that the call starts over.
+pub async fn refuse_repeat(
+    context: &Context<'_>,
+    change: &str,
+    given_up: Option<&str>,
+) -> Result<()> {
+    refuse_any(context, records::list(context).await?, change, given_up).await
+}
+
+/// Makes the job `name` known, with the `cursor` of its start, unless an identical one has just come first.
+pub async fn announce(
+    context: &Context<'_>,
+    name: &Name,
+    change: &str,
+    cursor: String,
+) -> Result<()> {
+    let writes = {
+        let _alone = ANNOUNCING.lock().await;
+        name.part(0).mark_job(context, JobMark::Started(change), cursor).await?;
+        records::list(context).await
+    };
+    let outcome = async { refuse_any(context, writes?, change, Some(&name.id)).await }.await;
+    if outcome.is_err() {
+        note_return(context, name).await;
+    }
+    outcome
+}
+
+/// Notes that no call is about to run the job's first batch. If none has committed, the job may be repeated.
+pub async fn note_return(context: &Context<'_>, name: &Name) {
+    let _ = name.part(0).mark_job(context, JobMark::Returned, String::new()).await;
+}
+
+/// A call that is still at work on the job `id` stops before its next batch.
+pub async fn give_up(context: &Context<'_>, id: &str, change: &str) -> Result<()> {
+    let writes = records::list(context).await?;
+    match writes.iter().find(|(name, parts)| name.id == id && is_job_of(parts, change)) {
+        Some((name, _)) => name.part(0).mark_job(context, JobMark::GivenUp, String::new()).await,
+        None => Ok(()),
+    }
+}
+
+pub async fn refuse_if_given_up(context: &Context<'_>, name: &Name) -> Result<()> {
+    match name.part(0).read_job_mark(context, JobMark::GivenUp).await {
+        Some(_) => {
+            Err(ToolError::invalid("another call has started this job over, so it cannot go on."))
+        }
+        None => Ok(()),
+    }
+}
+
+fn is_job_of(parts: &[Part], change: &str) -> bool {
+    parts.last().is_some_and(|first| first.has_job_mark(JobMark::Started(change)))
+}
+
+async fn refuse_any(
+    context: &Context<'_>,
+    writes: Vec<(Name, Vec<Part>)>,
+    change: &str,
+    except: Option<&str>,
+) -> Result<()> {
+    for (name, parts) in writes.iter().rev() {
+        if is_job_of(parts, change)
+            && except != Some(&name.id)
+            && let Some((progress, cursor)) = progress(context, parts, change).await?
+        {
+            let why = format!(
+                "this call repeats a job that has not finished, and may still be running ({progress}). To go on \
+                 with that job, repeat the call with the cursor \"{cursor}\". To give it up and start over, which \
+                 changes its finished rows again if they still match, use the cursor \"{RESTART}{}\".",
+                name.id
+            );
+            return Err(ToolError::refused(Refusal::UnfinishedJob, why));
+        }
+    }
+    Ok(())
+}
+
+/// How far an unfinished job is, in words and as a cursor. `parts` run from the last to the first.
+async fn progress(
+    context: &Context<'_>,
+    parts: &[Part],
+    change: &str,
+) -> Result<Option<(String, String)>> {
+    let first = &parts[parts.len() - 1];
+    if first.has_job_mark(JobMark::GivenUp) {
+        return Ok(None);
+    }
+    let mut may_have_begun = !first.has_job_mark(JobMark::Returned);
+    for part in parts {
+        match part.state(context).await {
+            State::Absent => {}
+            State::Doubtful => may_have_begun = true,
+            State::Undone => return Ok(None),
+            State::Committed(_) => {
+                let header = part.header(context).await?;
+                return Ok(header.cursor.map(|cursor| (header.summary, cursor)));
+            }
+        }
+    }
+    let cursor = first.read_job_mark(context, JobMark::Started(change)).await;
+    Ok(cursor
+        .filter(|_| may_have_begun)
+        .map(|cursor| ("no batch is known to be done".into(), cursor)))
+}
