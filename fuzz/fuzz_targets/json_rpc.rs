@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use adaptive_pg_mcp::base::limits::Limits;
 use adaptive_pg_mcp::cli::FlagSettings;
-use adaptive_pg_mcp::config::{Changes, Dsn};
+use adaptive_pg_mcp::config::{Dsn};
+use adaptive_pg_mcp::base::changes::Changes;
 use adaptive_pg_mcp::mcp::{self, Endpoint};
 use adaptive_pg_mcp::server::{Purpose, Server};
 use serde_json::Value;

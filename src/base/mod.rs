@@ -2,6 +2,7 @@
 
 pub mod calendar;
 pub mod cancel;
+pub mod changes;
 pub mod decimal;
 pub mod error;
 pub mod escape;

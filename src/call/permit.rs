@@ -48,7 +48,7 @@ pub async fn context<'c>(
             .map(|id| identity(id).ok_or_else(db::other_database))
             .transpose()?,
         tables: permit.tables(),
-        tenancy: shared.map(|shared| Tenancy { shared, has_free_sql: tool.runs_callers_sql() }),
+        tenancy: shared.map(|shared| Tenancy { shared, free_sql: tool.free_sql() }),
         status: request.status,
         job: None,
     };

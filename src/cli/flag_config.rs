@@ -1,9 +1,10 @@
 //! Turns the flags of a server without files into the same [`Config`] that files give.
 
+use crate::base::changes::Changes;
 use crate::base::limits::Limits;
 use crate::config::{
-    Catalog, Changes, CheckPolicy, CheckTiming, Config, Database, Dsn, DsnSource, ExcessPower,
-    Exports, FreeSql, Listen, LoginConfig, Mode, RecordPlace, SettingsAre, Undo,
+    Catalog, CheckPolicy, CheckTiming, Config, Database, Dsn, DsnSource, ExcessPower, Exports,
+    FreeSql, Listen, LoginConfig, Mode, RecordPlace, SettingsAre, Undo,
 };
 
 /// The flags that go with `-dsn`, `-dsn-env` or `-dsn-file`.

@@ -11,10 +11,11 @@ use super::call::Request;
 use super::flag_config::FlagSettings;
 use super::setup::{ClientKind, SetupOptions};
 use super::source::{DsnFlag, Source};
+use crate::base::changes::Changes;
 use crate::base::limits::Limits;
 use crate::config::{
-    Changes, DEFAULT_MAX_CONNECTIONS, Exports, RecordPlace, Storage, Undo, column_name,
-    is_credential, parse_duration,
+    DEFAULT_MAX_CONNECTIONS, Exports, RecordPlace, Storage, Undo, column_name, is_credential,
+    parse_duration,
 };
 use crate::db::Format;
 

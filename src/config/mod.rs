@@ -46,8 +46,8 @@ pub use findings::is_credential;
 pub use limits::parse_duration;
 pub use names::column_name;
 pub use policy::{
-    Changes, CheckPolicy, CheckTiming, ExcessPower, Exports, FreeSql, RecordPlace, SettingsAre,
-    Storage, Undo,
+    CheckPolicy, CheckTiming, ExcessPower, Exports, FreeSql, RecordPlace, SettingsAre, Storage,
+    Undo,
 };
 pub use server::{Audit, Config, Http, Listen, Mode, TlsFiles};
 pub use shared::Shared;

@@ -11,14 +11,6 @@ pub enum FreeSql {
     ReadWrite,
 }
 
-/// What a tool can change in a database. Each level includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Changes {
-    Nothing,
-    Rows,
-    Structure,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub struct CheckPolicy {
     pub timing: CheckTiming,

@@ -11,11 +11,12 @@ use super::findings::Findings;
 use super::limits;
 use super::mode::{MODES, ModeName};
 use super::policy::{
-    Changes, CheckPolicy, CheckTiming, ExcessPower, Exports, FreeSql, RecordPlace, SettingsAre,
-    Storage, Undo,
+    CheckPolicy, CheckTiming, ExcessPower, Exports, FreeSql, RecordPlace, SettingsAre, Storage,
+    Undo,
 };
 use super::reader::{Document, Field, Keys};
 use super::site::{self, Site};
+use crate::base::changes::Changes;
 use crate::base::limits::Limits;
 
 #[derive(Clone, Debug)]

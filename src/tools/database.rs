@@ -7,6 +7,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
+use crate::base::changes::Changes;
 use crate::base::limits::Limits;
 use crate::base::random::hex;
 use crate::base::recheck::Recheck;
@@ -66,7 +67,8 @@ pub struct RoleUse {
     /// The caller stands for several people or tenants.
     pub is_many: bool,
     pub has_context: bool,
-    pub has_free_sql: bool,
+    /// The most that its free SQL may change there, if it has any.
+    pub free_sql: Option<Changes>,
 }
 
 impl Database {

@@ -4,10 +4,11 @@ use std::pin::Pin;
 
 use serde_json::Value;
 
+use crate::base::changes::Changes;
 use crate::base::error::{Result, ToolError};
 use crate::base::limits::Limits;
 use crate::base::refusal::Refusal;
-use crate::config::{Changes, FreeSql};
+use crate::config::FreeSql;
 use crate::db::Write;
 use crate::tools::advice::Toolbox;
 use crate::tools::arguments::Arguments;
@@ -93,6 +94,11 @@ impl Definition {
             Work::WriteRows(_) | Work::Bulk | Work::Undo => Changes::Rows,
             Work::WriteStructure(_) | Work::Migration(_) | Work::Maintenance => Changes::Structure,
         }
+    }
+
+    /// What it may change, if the caller writes its SQL.
+    pub fn free_sql(&self) -> Option<Changes> {
+        (self.sql_author == SqlAuthor::Caller).then(|| self.changes())
     }
 
     pub fn writes(&self) -> bool {

@@ -4,9 +4,9 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::base::changes::Changes;
 use crate::base::json::Json;
 use crate::base::text::shortened;
-use crate::config::Changes;
 use crate::db::{Budget, Cut, Effect, Heading, LONGEST_TEXT, Report, Returned, Rows, Target};
 use crate::tools::diff::{self, TableDiff};
 

@@ -1,7 +1,8 @@
 //! The list of the built-in tools.
 
 use super::definition::Definition;
-use crate::config::{BuiltinTool, Changes, Config, Mode, Undo};
+use crate::base::changes::Changes;
+use crate::config::{BuiltinTool, Config, Mode, Undo};
 
 /// Declares each tool's file as a module, and lists the `TOOL` that it defines. So a new tool needs
 /// no other line than its own below.

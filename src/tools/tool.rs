@@ -3,15 +3,16 @@
 use serde_json::{Map, Value, json};
 
 use crate::access::Principal;
+use crate::base::changes::Changes;
 use crate::base::error::{Result, ToolError};
 use crate::base::json::Object;
 use crate::base::limits::Limits;
-use crate::config::{CatalogTool, Changes, FreeSql, IGNORED_ARGUMENTS};
+use crate::config::{CatalogTool, FreeSql, IGNORED_ARGUMENTS};
 use crate::db::{Maintenance, Write};
 use crate::tools::advice::Toolbox;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::{Context, Overview};
-use crate::tools::definition::{Definition, Instruction, SqlAuthor, Subject, Work};
+use crate::tools::definition::{Definition, Instruction, Subject, Work};
 use crate::tools::history::undoing::{self, Wish};
 use crate::tools::jobs::exporting::Export;
 use crate::tools::jobs::indexes;
@@ -163,8 +164,9 @@ impl Tool {
     }
 
     /// Whether it is a built-in tool whose SQL the caller writes.
-    pub fn runs_callers_sql(&self) -> bool {
-        matches!(self.source, Source::Builtin(tool) if tool.sql_author == SqlAuthor::Caller)
+    /// What it may change, if the caller writes its SQL.
+    pub fn free_sql(&self) -> Option<Changes> {
+        self.definition()?.free_sql()
     }
 
     pub fn needs_free_sql(&self) -> bool {

@@ -1,4 +1,5 @@
 -- Follows coverage.sql. Makes `closed`: what free SQL could reach on this login, and must not.
+-- In psql, put `, free_sql (writes) AS (SELECT true)` between the two.
 , roles AS (SELECT oid FROM pg_roles WHERE pg_has_role(session_user, oid, 'MEMBER')),
 usable_schemas AS (
   SELECT n.oid FROM pg_namespace n WHERE EXISTS (SELECT FROM roles WHERE has_schema_privilege(roles.oid, n.oid, 'USAGE'))),
@@ -15,6 +16,12 @@ closed (schema, name) AS (
       AND (relnamespace IN (TABLE usable_schemas) OR reltuples > 0 AND has_any_column_privilege(role_oid, oid, 'SELECT'))
     OFFSET 0) usable
   WHERE coverage = 'closed'
+  UNION ALL
+  -- An owner can lift row security inside one block, and quote a row in an error. Before Postgres 16 a
+  -- read can too, since it can end its READ ONLY.
+  SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, free_sql
+  WHERE relrowsecurity AND (nspname, relname) NOT IN (TABLE shared) AND relowner IN (TABLE roles)
+    AND (writes OR current_setting('server_version_num')::int < 160000)
   UNION ALL
   SELECT schema, name FROM definers f
   WHERE EXISTS (

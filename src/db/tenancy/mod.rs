@@ -6,6 +6,7 @@
 
 use adaptive_pg_wire::{Outbox, ServerError, SqlState};
 
+use crate::base::changes::Changes;
 use crate::base::error::ToolError;
 use crate::base::names::SharedName;
 use crate::base::refusal::Refusal;
@@ -18,14 +19,14 @@ const STAMP: &str = include_str!("stamp.sql");
 #[derive(Clone, Copy)]
 pub struct Tenancy<'a> {
     pub shared: &'a [SharedName],
-    /// The caller writes the tool's SQL, which can reach whatever the login can.
-    pub has_free_sql: bool,
+    /// What the tool may change, if the caller writes its SQL. Such SQL can reach whatever the login can.
+    pub free_sql: Option<Changes>,
 }
 
 impl Tenancy<'_> {
     /// Lists the schema and name of each closed relation and function that free SQL could reach.
     pub fn closed(self) -> Sql {
-        let mut sql = self.query(include_str!("closed.sql"));
+        let mut sql = self.with_closed();
         sql.text("SELECT DISTINCT schema, name FROM closed ORDER BY 1, 2");
         sql
     }
@@ -65,8 +66,8 @@ impl Tenancy<'_> {
 
     /// Queues the guard that stands before a free statement.
     pub(in crate::db) fn queue_guard(self, outbox: &mut Outbox) {
-        if self.has_free_sql {
-            let mut sql = self.query(include_str!("closed.sql"));
+        if self.free_sql.is_some() {
+            let mut sql = self.with_closed();
             sql.text("SELECT concat('apm_closed<', schema, '.', name, '>apm_closed')::int4");
             sql.text(" FROM closed");
             queue(outbox, sql);
@@ -82,6 +83,15 @@ impl Tenancy<'_> {
         if !self.shared.is_empty() {
             queue(outbox, self.query(include_str!("written.sql")));
         }
+    }
+
+    /// Opens a query with `closed`.
+    fn with_closed(self) -> Sql {
+        let writes = self.free_sql > Some(Changes::Nothing);
+        let mut sql = self.query(", free_sql (writes) AS (SELECT ");
+        sql.bind(Param::Text(writes.to_string())).text("::bool)");
+        sql.text(include_str!("closed.sql"));
+        sql
     }
 
     /// Opens a query with `one`: this relation as the login sees it.

@@ -158,6 +158,9 @@ impl Attempt<'_> {
     ) -> Result<Outcome, Fault> {
         let Ran { evidence, before, files, mut returned, transaction, clues, steps, .. } = ran;
         verdict::check_kind(&evidence)?;
+        if exchange.terms.tenancy.is_some_and(|tenancy| tenancy.free_sql.is_some()) {
+            verdict::leaves_triggers_alone(&evidence)?;
+        }
         let mut aftermath = None;
         if let Some(files) = files
             && evidence.has_changed_structure()?

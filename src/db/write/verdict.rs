@@ -21,6 +21,17 @@ pub fn check_kind(evidence: &Evidence) -> Result<(), Fault> {
     drops_no_foreign_table_unseen(evidence)
 }
 
+/// For a tenant's free SQL. A trigger that it made would run in other tenants' calls, and see their rows.
+pub fn leaves_triggers_alone(evidence: &Evidence) -> Result<(), Fault> {
+    match evidence.catalogs().any(|catalog| catalog.name.table == "pg_trigger") {
+        true => Err(Fault::refused(
+            Refusal::ClosedRelation,
+            "a trigger or foreign key would act in other tenants' calls, so you may not make or change one.",
+        )),
+        false => Ok(()),
+    }
+}
+
 /// A foreign table keeps no counters, so its lock is the only sign of a write. Emptying one
 /// takes the same lock as making or altering one, so only a plain definition may hold that.
 fn writes_no_foreign_table(evidence: &Evidence) -> Result<(), Fault> {

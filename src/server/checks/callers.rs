@@ -14,7 +14,6 @@ use crate::base::nearest::nearest;
 use crate::config::{Caller, Mode};
 use crate::db::{Sql, Target};
 use crate::tools::database::{AbsentTable, PooledLogin, RoleUse, Verified};
-use crate::tools::definition::SqlAuthor;
 use crate::tools::registry::BUILTINS;
 
 const TABLES: &str = "SELECT nspname, relname FROM pg_class c
@@ -84,19 +83,18 @@ pub fn role_uses(
     rules: &Rules,
 ) -> Vec<RoleUse> {
     let builtins = BUILTINS.iter().filter(|tool| tool.needs <= rules.free_sql);
-    let builtins =
-        builtins.map(|tool| (tool.name, tool.login(), tool.sql_author == SqlAuthor::Caller));
+    let builtins = builtins.map(|tool| (tool.name, tool.login(), tool.free_sql()));
     let reviewed =
         rules.catalog.iter().filter(|tool| tool.databases.iter().any(|name| name == database));
     let tools =
-        Vec::from_iter(builtins.chain(reviewed.map(|tool| (&*tool.name, &*tool.login, false))));
+        Vec::from_iter(builtins.chain(reviewed.map(|tool| (&*tool.name, &*tool.login, None))));
     let role_use = |caller: Option<&Caller>| {
-        let runs_here = |(tool, named, _): &&(&str, &str, bool)| {
+        let runs_here = |(tool, named, _): &&(&str, &str, _)| {
             let used = caller.map_or(*named, |caller| caller.login(named));
             login.names.iter().any(|own| own == used)
                 && caller.is_none_or(|it| it.tools.iter().any(|own| own == tool))
         };
-        let has_free_sql = tools.iter().filter(runs_here).map(|tool| tool.2).max()?;
+        let free_sql = tools.iter().filter(runs_here).map(|tool| tool.2).max()?;
         Some(RoleUse {
             server: server.unwrap_or(database).into(),
             role: role.into(),
@@ -104,7 +102,7 @@ pub fn role_uses(
             caller: caller.map(|caller| caller.name.clone()),
             is_many: caller.is_some_and(Caller::is_many),
             has_context: caller.is_some_and(|it| !it.context.is_empty()),
-            has_free_sql,
+            free_sql,
         })
     };
     match rules.mode {
@@ -122,7 +120,7 @@ pub fn shared_roles(databases: &[(&str, &Verified)]) -> Vec<Finding> {
         }
     }
     let report = |((role, _), uses): (_, Vec<(&str, &RoleUse)>)| {
-        uses.iter().find(|(_, one)| one.has_free_sql)?;
+        uses.iter().find(|(_, one)| one.free_sql.is_some())?;
         let callers: BTreeSet<_> = uses.iter().filter_map(|(_, one)| one.caller.clone()).collect();
         let (who, advice) = match callers.len() {
             0 => ("everyone behind the gateway".into(), "set free_sql: off"),

@@ -17,14 +17,15 @@ pub async fn check(database: &Database, rules: &Rules, checked: &mut Checked) {
         let (mut logins, mut closed) = (Vec::new(), BTreeSet::new());
         for login in &database.logins {
             let names = login.names.join("/");
-            let is_free = |it: &RoleUse| {
-                it.has_free_sql && it.login == names && it.caller.as_ref() == Some(&caller.name)
-            };
-            if !checked.verified.role_uses.iter().any(is_free) {
+            let is_here =
+                |it: &&RoleUse| it.login == names && it.caller.as_ref() == Some(&caller.name);
+            let free_sql =
+                checked.verified.role_uses.iter().find(is_here).and_then(|it| it.free_sql);
+            if free_sql.is_none() {
                 continue;
             }
             let (limits, deadline) = limits(rules);
-            let question = Tenancy { shared, has_free_sql: true }.closed();
+            let question = Tenancy { shared, free_sql }.closed();
             let subject = format!("login {names}");
             match own_target(&login.pool, limits, &deadline).fetch::<SharedName>(question).await {
                 Ok(found) if found.is_empty() => {}
@@ -54,7 +55,8 @@ fn advice(caller: &str, shared: &[SharedName], closed: &BTreeSet<SharedName>) ->
     format!(
         "the caller {caller} has a context and free SQL, and could reach other tenants' rows through relations that \
          row security does not cover, or SECURITY DEFINER functions ({} in all). Give such a table a policy that is no \
-         constant and such a view security_invoker, or revoke it from the login, its roles and PUBLIC. What is the \
+         constant and such a view security_invoker, or revoke it from the login, its roles and PUBLIC. The login \
+         must not own a table with policies. What is the \
          same for all tenants can stay in this line for access.yaml: shared: [{line}]",
         closed.len()
     )

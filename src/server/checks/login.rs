@@ -127,7 +127,7 @@ pub async fn check_all(database: &Database, rules: &Rules, checked: &mut Checked
             }
             let role = (arrival.as_ref().and_then(Arrival::server), powers.role.as_str());
             let uses = callers::role_uses(database.name(), login, role, rules);
-            if uses.iter().any(|it| it.has_free_sql) {
+            if uses.iter().any(|it| it.free_sql.is_some()) {
                 tenants::report_plain_settings(&target, &subject, checked).await;
             }
             if uses.iter().any(|it| it.has_context) {

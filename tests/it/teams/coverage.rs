@@ -193,7 +193,7 @@ fn what_is_covered_stays_open_until_it_loses_its_policy() {
     let db = tickets(
         "CREATE TABLE plans AS SELECT 7 AS id;
          CREATE TABLE forced AS TABLE tickets; CALL protect('forced');
-         ALTER TABLE forced FORCE ROW LEVEL SECURITY, OWNER TO :write;
+         ALTER TABLE forced FORCE ROW LEVEL SECURITY;
          CREATE POLICY admins ON tickets TO postgres USING (true); CREATE POLICY nobody ON tickets USING (false);
          CREATE POLICY harmless ON tickets AS RESTRICTIVE USING (true);
          CREATE TABLE log (body text); REVOKE ALL ON log FROM :write;
@@ -217,9 +217,22 @@ fn what_is_covered_stays_open_until_it_loses_its_policy() {
     let write = client.execute("UPDATE tickets SET body = 'new'");
     assert!(write.text.contains("new") && !write.text.contains("theirs"), "{}", write.text);
     assert_eq!(write.changes(), [".(other tables) +1 ~0 -0", "public.tickets +0 ~1 -0"]);
-    let ddl = client
-        .call("execute_ddl", json!({"sql": "ALTER TABLE forced NO FORCE ROW LEVEL SECURITY"}));
-    ddl.error_with("query_rejected", &["does not cover public.forced"]);
+    let ddl = client.call("execute_ddl", json!({"sql": "CREATE TABLE mine ()"}));
+    ddl.error_with("query_rejected", &["does not cover public.mine"]);
+
+    // An owner is held by its policies in a table tool, and could lift them with free SQL.
+    db.sql("ALTER TABLE forced OWNER TO :write");
+    let update = json!({"table": "forced", "set": {"body": "ours"}, "where": every_row()});
+    assert_eq!(client.call("update_rows", update).ok()["rowsAffected"], 1);
+    let lift = "DO $$ BEGIN ALTER TABLE forced NO FORCE ROW LEVEL SECURITY;
+        RAISE '%', (SELECT max(body) FROM forced); END $$";
+    client.execute(lift).error_with("query_rejected", &["does not cover public.forced"]);
+    assert!(config.check().found("refusal", &["must not own", "public.forced"]));
+    db.sql("ALTER TABLE forced OWNER TO postgres");
+    let spy = "CREATE TRIGGER spy AFTER INSERT ON tickets EXECUTE FUNCTION note()";
+    client
+        .call("execute_ddl", json!({"sql": spy}))
+        .error_with("query_rejected", &["other tenants"]);
 
     // The view appears while the batch waits in its first statement.
     let mut holder = db.psql.hold("SELECT pg_advisory_lock(1)");
