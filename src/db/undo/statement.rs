@@ -130,6 +130,11 @@ impl<'s> Table<'s> {
         for &at in self.key {
             sql.text(" AND changed.").ident(&self.columns[at]).text(" = apm.new").number(at as u64);
         }
+        // The user of an inserted row may have set a password since, which no comparison would see.
+        let xmins = &items[0].step.versions.xmins;
+        if change.before.is_none() && !xmins.is_empty() {
+            sql.text(" AND changed.xmin = ANY (").bind(Param::array(xmins)).text(")");
+        }
         if self.key.is_empty() {
             self.find(sql, after, *twins);
         }

@@ -1,6 +1,6 @@
 //! The rows that a write has changed, as they were and as they are. Nothing here talks to Postgres.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::Deserialize;
 
@@ -39,6 +39,8 @@ pub struct Versions {
     /// The first and the last second of the transaction, in UTC and in the session's time zone.
     pub seconds: Vec<[String; 2]>,
     pub has_shifted_keys: bool,
+    /// The transaction ids that the new rows bear. Only those can tell whether a hidden value has changed since.
+    pub xmins: BTreeSet<u32>,
     /// An undo could lose the values of a hidden column, or leave them on the wrong rows.
     pub risks_hidden_values: bool,
 }

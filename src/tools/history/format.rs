@@ -2,6 +2,7 @@
 //! So these types are the format, and are kept apart from those that the rest of the code uses.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -60,6 +61,8 @@ struct Table<'a> {
     columns: Vec<StoredColumn>,
     key: Vec<usize>,
     references: Vec<u32>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    xmins: BTreeSet<u32>,
     old: Vec<Values<'a>>,
     new: Vec<(StoredAuthor, Values<'a>)>,
 }
@@ -154,6 +157,7 @@ fn stored(table: &Captured) -> Option<Table<'_>> {
         columns: versions.columns.iter().map(column).collect(),
         key: versions.key.clone(),
         references: versions.references.clone(),
+        xmins: versions.xmins.clone(),
         old: versions.old.iter().map(values).collect(),
         new: versions.authors.iter().map(author).zip(versions.new.iter().map(values)).collect(),
     })
@@ -201,6 +205,7 @@ fn restored(table: Table) -> Option<Captured> {
             new,
             authors,
             references: table.references,
+            xmins: table.xmins,
             ..Versions::default()
         }),
     })

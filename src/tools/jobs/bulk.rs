@@ -120,9 +120,19 @@ impl Bulk {
         Ok(bulk)
     }
 
-    /// The same for the same change.
+    /// The same for the same change, however it is spaced: a model that sends a call again may type it anew.
     pub fn fingerprint(&self) -> String {
-        let parts = serde_json::json!([self.oid, self.key, self.condition, self.set]);
+        self.digest_of(&unspaced(&self.condition), self.set.as_deref().map(unspaced).as_deref())
+    }
+
+    /// The cursors in the first release's records have a digest of the text as it was typed.
+    pub fn has_fingerprint(&self, fingerprint: &str) -> bool {
+        fingerprint == self.fingerprint()
+            || fingerprint == self.digest_of(&self.condition, self.set.as_deref())
+    }
+
+    fn digest_of(&self, condition: &str, set: Option<&str>) -> String {
+        let parts = serde_json::json!([self.oid, self.key, condition, set]);
         random::hex(&Sha256::digest(parts.to_string())[..8])
     }
 
@@ -289,6 +299,16 @@ impl Bulk {
     }
 }
 
+/// Drops the white space outside of quotes.
+fn unspaced(sql: &str) -> String {
+    let mut is_quoted = false;
+    let keeps = |character: &char| {
+        is_quoted ^= matches!(character, '\'' | '"');
+        is_quoted || !character.is_whitespace()
+    };
+    sql.chars().filter(keeps).collect()
+}
+
 /// The parts of a statement on one batch.
 struct Join {
     keys: String,
@@ -322,7 +342,10 @@ impl Skipped {
 
     pub fn note(&self) -> Option<String> {
         let causes = [
-            (self.unmatched, "no longer matched where, or were held back by a trigger or policy"),
+            (
+                self.unmatched,
+                "no longer matched where (if that reads this table, the job's own batches can be the cause: then list the keys in it), or were held back by a trigger or policy",
+            ),
             (self.gone, "were gone, deleted by a cascade or another session"),
             (self.either, "were gone or no longer matched where"),
         ];

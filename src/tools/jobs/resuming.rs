@@ -74,7 +74,7 @@ pub async fn open(
     let (change, given_up) = (bulk.fingerprint(), job_to_restart(arguments));
     let earlier: Option<Place> = if given_up.is_some() { None } else { paging::cursor(arguments)? };
     if let Some(mut place) = earlier.clone() {
-        if place.change != change {
+        if !bulk.has_fingerprint(&place.change) {
             return Err(ToolError::invalid(
                 "cursor: it is for another change. Repeat table, action, where and set exactly.",
             ));

@@ -66,6 +66,22 @@ fn a_repeat_is_refused_while_the_job_runs_after_a_cancel_and_after_a_crash() {
 }
 
 #[test]
+fn a_repeat_is_known_by_its_words_and_not_by_its_spacing() {
+    let db = Database::new(
+        "CREATE TABLE t (id int PRIMARY KEY, price int CHECK (id < 900 OR price = 0));
+         INSERT INTO t SELECT generate_series(1, 900), 0",
+    );
+    let client = Config::new(&db).with_jobs().serve();
+    assert!(client.call("execute_bulk", raise()).ok()["nextCursor"].is_string());
+    let retyped =
+        json!({"table": "t", "action": "update", "set": "price=price+1", "where": "true "});
+    let [resume, _] = advised(&client, retyped);
+    db.sql("ALTER TABLE t DROP CONSTRAINT t_check");
+    client.call("execute_bulk", resume).ok();
+    assert_eq!(db.sql("SELECT DISTINCT price FROM t"), "1");
+}
+
+#[test]
 fn of_two_calls_at_once_one_runs() {
     let db = Database::new(TABLE);
     let config = Config::new(&db).with_jobs().set("undo.folder", "./undo");

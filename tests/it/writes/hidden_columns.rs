@@ -62,3 +62,13 @@ fn a_column_that_only_the_reader_sees_is_not_shown_as_null() {
     let written = Config::new(&db).serve().execute("INSERT INTO users VALUES (0, 'x', 's')").ok();
     assert_eq!(written["diff"][0]["unseen"], "the login that writes may not read all of it");
 }
+
+#[test]
+fn an_inserted_row_stays_once_a_hidden_value_may_have_changed() {
+    let db = Database::new(USERS);
+    let client = Config::new(&db).serve();
+    let id = client.execute("INSERT INTO users VALUES (0, 'invited', '')").ok()["undo"].take();
+    db.sql("UPDATE users SET digest = 'later' WHERE id = 0");
+    client.call("undo", json!({"id": id})).error_with("query_rejected", &["changed", "since"]);
+    assert_eq!(db.sql("SELECT digest FROM users WHERE id = 0"), "later");
+}

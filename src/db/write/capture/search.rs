@@ -339,7 +339,11 @@ impl<'t> Search<'t> {
         }
         self.commands.extend(rows.iter().map(command));
         self.new_places = rows.iter().filter_map(|fields| fields[0].clone()).zip(0..).collect();
-        self.versions.as_mut().map_err(|reason| *reason)?.new = rows.into_iter().map(row).collect();
+        let versions = self.versions.as_mut().map_err(|reason| *reason)?;
+        if versions.columns.iter().any(|column| column.is_hidden) {
+            versions.xmins = rows.iter().filter_map(|it| it[1].as_ref()?.parse().ok()).collect();
+        }
+        versions.new = rows.into_iter().map(row).collect();
         Ok(())
     }
 
