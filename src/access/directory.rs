@@ -17,7 +17,7 @@ use crate::base::calendar;
 use crate::base::limits::Limits;
 use crate::base::names::Settings;
 use crate::base::refusal::Refusal;
-use crate::config::{Caller, Config, ContextSource, Mode, Proof, TokenHash};
+use crate::config::{Config, ContextSource, Mode, Proof, TokenHash};
 
 /// The one tool of a gateway's listing token.
 const LISTING_TOOL: &str = "list_databases";
@@ -59,12 +59,6 @@ impl Access {
     pub fn narrowed_to(&self, newer: &Mode) -> Self {
         let ceiling = Self::of_mode(newer, self.limits, self.issuer.clone(), self.quotas.clone());
         Self { ceiling: Some(Arc::new(ceiling)), ..self.clone() }
-    }
-
-    /// The entries of access.yaml as it was last read.
-    pub fn last_listed(&self) -> Vec<Caller> {
-        let newest = self.ceiling.as_deref().unwrap_or(self);
-        newest.callers.iter().filter_map(|grants| grants.entry().cloned()).collect()
     }
 
     fn of_mode(

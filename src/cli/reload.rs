@@ -88,13 +88,7 @@ fn still_allowed(source: &Source, running: &Snapshot, files: &mut Files) -> Opti
         return revocations::gateway_tokens(server_yaml);
     };
     let (path, access) = (files.access_file().unwrap_or(running_path).to_owned(), &running.access);
-    revocations::callers(
-        &path,
-        &access.last_listed(),
-        access.limits,
-        &registry::for_config(),
-        files,
-    )
+    revocations::callers(&path, access.limits, &registry::for_config(), files)
 }
 
 async fn changed(files: &Files) {

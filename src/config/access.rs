@@ -119,8 +119,8 @@ pub fn load(path: &Path, around: &Surroundings, findings: &Findings) -> Option<V
     let keys = document.keys(&["version", "callers"])?;
     let mut names = HashSet::new();
     let mut owners = HashMap::new();
-    keys.required("callers", "a list of callers")?.list(|field| {
-        let caller = caller(field, around)?;
+    entries(keys.required("callers", "a list of callers")?, |field| {
+        let caller = caller(&field.keys(&CALLER_KEYS)?, around)?;
         if !names.insert(caller.name.clone()) {
             field.fault("has the `name` of an earlier caller; rename one");
         }
@@ -136,10 +136,17 @@ pub fn load(path: &Path, around: &Surroundings, findings: &Findings) -> Option<V
     })
 }
 
-pub(super) fn caller(field: &Field, around: &Surroundings) -> Option<Caller> {
-    let keys = field.keys(&CALLER_KEYS)?;
+/// Deleting the last entry leaves a bare `callers:`, which lists nobody.
+pub(super) fn entries(
+    callers: &Field,
+    read: impl FnMut(&Field) -> Option<Caller>,
+) -> Option<Vec<Caller>> {
+    if callers.is_null() { Some(Vec::new()) } else { callers.list(read) }
+}
+
+pub(super) fn caller(keys: &Keys, around: &Surroundings) -> Option<Caller> {
     let name = keys.required("name", "the caller's name for the logs").and_then(Field::name);
-    let proof = proof(&keys, around.has_oidc);
+    let proof = proof(keys, around.has_oidc);
     let tools = keys
         .required("tools", "a list of the tools that it may use")
         .and_then(|field| field.list(Field::name))

@@ -153,6 +153,10 @@ impl<'a> Field<'a> {
         matches!(self.node, Node::Scalar(text) if text == word)
     }
 
+    pub fn is_null(&self) -> bool {
+        matches!(self.node, Node::Null)
+    }
+
     /// The items of a list that `read` accepts.
     pub fn list<T>(&self, mut read: impl FnMut(&Self) -> Option<T>) -> Option<Vec<T>> {
         let Node::List(items) = self.node else {

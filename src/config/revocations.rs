@@ -11,13 +11,13 @@ use super::files::Files;
 use super::findings::Findings;
 use super::reader::{Document, Field};
 use super::server::{self, Mode};
+use super::shared::Shared;
 use crate::base::limits::Limits;
 
 /// The callers of access.yaml, which joins `files`. `None` if it has no list of callers that can be read.
-/// `before` are the callers as they were last read, and `limits` are those of the running server.
+/// `limits` are those of the running server.
 pub fn callers(
     path: &Path,
-    before: &[Caller],
     limits: Limits,
     builtins: &[BuiltinTool],
     files: &mut Files,
@@ -31,40 +31,46 @@ pub fn callers(
     let around = Surroundings { databases: &[], builtins, limits, has_oidc: true };
     let document = Document::open(path, findings)?;
     let keys = document.keys(&["version", "callers"])?;
-    let entries = keys.optional("callers")?.list(|field| {
-        Some(match findings.unless_faulty(|| access::caller(field, &around)) {
-            Some(caller) => Some(Some(caller)),
-            None => stand_in(field, before, findings),
-        })
-    })?;
-    let callers = entries.into_iter().collect::<Option<Vec<_>>>()?;
-    Some(Mode::Standalone { callers: callers.into_iter().flatten().collect() })
+    let callers =
+        access::entries(keys.optional("callers")?, |it| still_given(it, &around, findings))?;
+    Some(Mode::Standalone { callers })
 }
 
-/// A typo must not lock a caller out, so an entry with a fault stands for what that caller had before,
-/// under its new token if that can be read. `Some(None)` is a new caller, and `None` an entry that could be
-/// anybody's.
-fn stand_in(field: &Field, before: &[Caller], findings: &Findings) -> Option<Option<Caller>> {
+/// What an entry gives beyond doubt. One without a readable proof is nobody's. An unknown key is passed
+/// over, but a value that cannot be read may be meant to take anything away, so it leaves nothing.
+fn still_given(field: &Field, around: &Surroundings, findings: &Findings) -> Option<Caller> {
     let keys = field.keys(&CALLER_KEYS)?;
-    let name = keys.optional("name").and_then(Field::name);
-    let proof = findings.unless_faulty(|| access::proof(&keys, true));
-    if name.is_none() && proof.is_none() {
-        return None;
-    }
-    let by_name = before.iter().find(|known| Some(&known.name) == name.as_ref());
-    let known =
-        by_name.or_else(|| before.iter().find(|known| Some(&known.proof) == proof.as_ref()));
-    Some(known.map(|known| Caller { proof: proof.unwrap_or(known.proof.clone()), ..known.clone() }))
+    let proof = findings.unless_faulty(|| access::proof(&keys, true))?;
+    // Reading the entries again finds a repeated key, and no unknown one.
+    let read = findings.unless_faulty(|| field.entries().and(access::caller(&keys, around)));
+    // The empty entry keeps its place, so that its people do not fall through to a later one.
+    Some(read.unwrap_or_else(|| Caller {
+        name: String::new(),
+        proof,
+        expires: None,
+        tools: Vec::new(),
+        databases: Vec::new(),
+        tables: None,
+        calls_per_minute: None,
+        approve_writes: false,
+        logins: Vec::new(),
+        limits: None,
+        context: Vec::new(),
+        shared: Shared::Only(Vec::new()),
+    }))
 }
 
-/// The gateway's tokens, which stand in server.yaml. `None` if it lists none that can be read.
+/// The gateway's tokens, which stand in server.yaml. `None` if it has neither those nor their mode.
 pub fn gateway_tokens(server_yaml: &Path) -> Option<Mode> {
     if !server_yaml.is_file() {
         return None;
     }
     let findings = &Findings::default();
     let document = Document::open(server_yaml, findings)?;
-    server::straza(&document.keys(&server::KEYS)?).filter(
-        |mode| matches!(mode, Mode::Straza { gateway_tokens, .. } if !gateway_tokens.is_empty()),
-    )
+    let keys = document.keys(&server::KEYS)?;
+    let is_straza = keys.optional("mode").is_some_and(|mode| mode.is("straza"));
+    server::straza(&keys).filter(|mode| {
+        is_straza
+            || matches!(mode, Mode::Straza { gateway_tokens, .. } if !gateway_tokens.is_empty())
+    })
 }

@@ -288,16 +288,27 @@ async fn lock(exchange: &mut Exchange<'_>, damage: &Damage) -> Result<Vec<Table>
 fn refuse_uncountable(exchange: &Exchange, tables: &[Table]) -> Result<(), Fault> {
     let uncountable = tables.iter().filter(|table| !table.is_countable);
     let name = |table: &Table| table.name.within(exchange.terms.tables);
-    let names: Vec<_> = uncountable.map(name).collect();
+    let mut names = Vec::new();
+    for name in uncountable.map(name) {
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
     if names.is_empty() {
         return Ok(());
     }
+    let advice = match exchange.terms.tenancy {
+        Some(_) => "They may be other tenants' rows. To remove your own, delete them instead.",
+        None => {
+            "To count them, the login needs SELECT and TRUNCATE on the table, and no row security \
+             may apply to it there."
+        }
+    };
     Err(Fault::refused(
         Refusal::UncountableLoss,
         format!(
             "the change of structure may destroy rows that cannot be counted, which is over any \
-         drop_rows limit ({}). To count them, the login needs SELECT and TRUNCATE on the table, \
-         and no row security may apply to it there.",
+             drop_rows limit: {}. {advice}",
             first_few(&names, "tables")
         ),
     ))

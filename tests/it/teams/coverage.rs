@@ -144,6 +144,63 @@ fn no_kind_of_relation_or_function_shows_another_tenants_row() {
 }
 
 #[test]
+fn a_policy_with_an_arm_that_is_always_true_covers_nothing() {
+    let db = tickets("");
+    let client = tenant(&db, "7").caller("tools", json!(TABLE_TOOLS)).serve();
+    let policies = [
+        ("true OR tenant = 7", false),
+        ("tenant = 7 OR 1 = 1", false),
+        ("tenant = 7 OR (id = 1 OR (SELECT true AS \"}\"))", false),
+        ("(tenant = 7 OR true) AND true", false),
+        ("tenant = 7 OR false OR NULL", true),
+        ("tenant = 7 AND (id = 1 OR true)", true),
+        ("tenant = 7 OR current_user = 'postgres'", true),
+    ];
+    each(policies, |(policy, is_covered)| {
+        db.sql(&format!("ALTER POLICY own ON tickets USING ({policy})"));
+        let read = client.call("read_rows", json!({"table": "tickets", "columns": ["body"]}));
+        if is_covered {
+            assert_eq!(read.rows(), json!([["ours"]]));
+        } else {
+            read.error_with("query_rejected", &["not among your tables"]);
+        }
+    });
+}
+
+#[test]
+fn a_wildcard_opens_no_view_of_what_postgres_itself_reveals() {
+    let db = tickets(
+        "CREATE SCHEMA reference; SET search_path = reference, public;
+         CREATE VIEW a AS SELECT query FROM pg_stat_activity; CREATE VIEW b AS SELECT attname FROM pg_stats;
+         CREATE VIEW c AS SELECT stavalues1::text FROM pg_statistic;
+         CREATE VIEW d AS SELECT query FROM pg_stat_get_activity(NULL);
+         CREATE MATERIALIZED VIEW e AS SELECT query_to_xml('TABLE public.tickets', true, true, '')::text;
+         CREATE VIEW f AS TABLE e;
+         CREATE FUNCTION newest() RETURNS text LANGUAGE sql AS 'SELECT max(body) FROM public.tickets';
+         CREATE MATERIALIZED VIEW g AS SELECT newest(); CREATE VIEW h AS TABLE g;
+         CREATE MATERIALIZED VIEW harmless AS SELECT now(), upper(amname) FROM pg_am",
+    );
+    let line = offered(&tenant(&db, "7").caller("shared", json!(["reference.*"])));
+    let closed = Vec::from_iter(('a'..='h').map(|name| format!("reference.{name}")));
+    assert_eq!(line.as_array().unwrap()[1..], closed);
+}
+
+#[test]
+fn a_tenant_that_may_not_truncate_is_told_to_delete() {
+    let db = tickets(
+        "CREATE TABLE whole (LIKE tickets INCLUDING ALL) PARTITION BY HASH (id); CALL protect('whole');
+         CREATE TABLE part PARTITION OF whole FOR VALUES WITH (MODULUS 1, REMAINDER 0); INSERT INTO whole TABLE tickets;
+         REVOKE ALL ON part FROM :read, :write; GRANT TRUNCATE ON whole TO :write",
+    );
+    let client = tenant(&db, "7").serve();
+    let refused = client.call("execute_ddl", json!({"sql": "TRUNCATE whole"}));
+    refused.error_with("query_rejected", &["delete them instead"]);
+    assert!(!refused.text.contains("((") && !refused.text.contains("no row security"));
+    client.execute("DELETE FROM whole").ok();
+    assert_eq!(db.sql("SELECT body FROM whole"), "theirs");
+}
+
+#[test]
 fn a_plain_view_of_tickets_is_closed_unless_all_is_shared() {
     let db = tickets(
         "CREATE VIEW my_tickets AS TABLE tickets; CREATE TABLE old_tickets AS TABLE tickets",

@@ -45,6 +45,37 @@ fn a_replaced_token_is_out_whatever_else_is_wrong() {
 }
 
 #[test]
+fn an_entry_with_a_fault_keeps_nothing_that_it_no_longer_gives() {
+    let db = Database::new("");
+    let mut config = Config::new(&db).caller("tools", json!(["query_sql", "list_databases"]));
+    let server = HttpServer::start(&config, Transport::Http1);
+    let original = config.access.clone();
+    each([None, Some(json!("revoked")), Some(Value::Null)], |proof| {
+        config.access = original.clone();
+        let entry = config.access["callers"][0].as_object_mut().unwrap();
+        entry.remove("token_sha256");
+        entry.extend(proof.map(|it| ("token_sha256".into(), it)));
+        refused_reload(&server, &config);
+        assert_eq!(status(&server, TOKEN), 401);
+    });
+    each([("tabels", true), ("expires", false)], |(key, keeps_the_rest)| {
+        config.access = original.clone();
+        config.access["callers"][0]["tools"] = json!(["list_databases"]);
+        config.access["callers"][0][key] = "soon".into();
+        refused_reload(&server, &config);
+        let is_gone = |post| server.post(post).text().contains("unknown tool");
+        wait_until("the tool is gone", || is_gone(query("SELECT 1")));
+        wait_until("the rest fits", || {
+            is_gone(call("list_databases", json!({}))) != keeps_the_rest
+        });
+    });
+    config.folder.write("access.yaml", "version: 1\ncallers:\n");
+    server.process.signal("HUP");
+    server.wait_for_log("reloaded the configuration", 1);
+    assert_eq!(status(&server, TOKEN), 401);
+}
+
+#[test]
 fn access_yaml_is_still_watched_while_server_yaml_does_not_parse() {
     let db = Database::new("");
     let mut config = Config::new(&db).other_caller("leaver");
@@ -137,6 +168,9 @@ fn a_gateways_token_is_out_although_server_yaml_has_a_fault() {
     server.set(&config, "gateway_tokens_sha256", hashes([TOKEN, "fresh"]));
     refused_reload(&server, &config);
     assert_eq!([TOKEN, "leaked", "fresh"].map(|token| status(&server, token)), [200, 401, 401]);
+    server.set(&config, "gateway_tokens_sha256", json!(["revoked"]));
+    refused_reload(&server, &config);
+    wait_until("the last token is out", || status(&server, TOKEN) == 401);
 }
 
 /// The refused reload makes the check due, as a minute would.
