@@ -41,6 +41,16 @@ const SECRET_TABLES: &str = "session vault keyring keystore keychain jwk jwks mf
 const CONTENTS: &str = "key value code hash digest seed hashed raw plain plaintext sid sess";
 /// What a session or a credential keeps in bulk.
 const PAYLOADS: &str = "data payload blob content";
+/// A URL of one of these has a password in it. As in a [`Name`], `redis` and others lack their `s`.
+const SERVERS: &str = "database db datasource connection conn jdbc odbc sql postgre postgresql pg mysql \
+    mariadb mssql sqlserver oracle mongo mongodb redi valkey memcached cassandra couchdb clickhouse \
+    snowflake elasticsearch opensearch influxdb broker amqp rabbit rabbitmq kafka nat mqtt celery smtp \
+    imap ldap ftp sftp proxy";
+/// Whoever has such a URL can use it.
+const SECRET_URLS: &str = "webhook hook reset magic slack otp otpauth totp";
+/// These end other words by chance, as in `bypass`. So they are cut only off a word that we know.
+const SHORT_ENDINGS: &str = "pass pwd pw pin salt otp jwt dsn cred url uri webhook";
+const OTHER_STARTS: &str = "root login mail email wifi new old temp tmp plain discord team";
 const ACCOUNT_TABLES: &str = "user account admin member customer login";
 
 /// What a column's type can hold.
@@ -99,8 +109,13 @@ pub fn looks_secret<'a>(
         return kind == Kind::Text && is_session_id(&table, all_columns, &column);
     }
     if column.ends_in("url uri") {
-        return column
-            .has("database db connection redis smtp amqp reset magic slack otp otpauth totp");
+        return column.has(SERVERS)
+            || column.has(SECRET_URLS)
+            || column.is_only("url uri target endpoint payload callback")
+                && (table.has("webhook") || table.ends_in("database datasource broker"));
+    }
+    if kind == Kind::Text && column.0.len() > 1 && column.ends_in("webhook") {
+        return true;
     }
     if column.ends_in(DESCRIPTIONS) && !column.has("encrypted") {
         return false;
@@ -138,6 +153,11 @@ fn among(list: &str, word: &str) -> bool {
     list.split(' ').any(|item| item == word)
 }
 
+fn singular(word: &str) -> &str {
+    let is_plural = word.len() > 3 && word.ends_with('s') && !word.ends_with("ss");
+    &word[..word.len() - usize::from(is_plural)]
+}
+
 /// The words of a name in small letters, without a plural's `s` or a number at the end.
 struct Name(Vec<String>);
 
@@ -145,17 +165,23 @@ impl Name {
     fn new(name: &str) -> Self {
         let mut words = Vec::new();
         for word in split(name).map(str::to_lowercase) {
-            let word = word.trim_end_matches(|it: char| it.is_ascii_digit());
-            let is_plural = word.len() > 3 && word.ends_with('s') && !word.ends_with("ss");
-            let word = &word[..word.len() - usize::from(is_plural)];
+            let word = singular(word.trim_end_matches(|it: char| it.is_ascii_digit()));
             // Django and others write `apikey` and `emailconfirmation` as one word.
             let mut endings =
                 CARRIERS.split(' ').chain(["session", "device", "confirmation", "id"]);
             let cut = endings.find_map(|ending| {
                 word.strip_suffix(ending).filter(|start| ending != "id" || *start == "session")
             });
+            let cut = cut.or_else(|| {
+                let known =
+                    [ACCOUNT_TABLES, KEY_OWNERS, PURPOSES, SERVERS, SECRET_URLS, OTHER_STARTS];
+                let mut starts = SHORT_ENDINGS.split(' ').filter_map(|it| word.strip_suffix(it));
+                starts.find(|start| known.iter().any(|list| among(list, singular(start))))
+            });
             let (start, end) = word.split_at(cut.map_or(0, str::len));
-            words.extend([start, end].into_iter().filter(|it| !it.is_empty()).map(String::from));
+            words.extend(
+                [singular(start), end].into_iter().filter(|it| !it.is_empty()).map(String::from),
+            );
         }
         Self(words)
     }
@@ -280,7 +306,8 @@ mod tests {
                 "wp_users.user_pass AspNetUsers.PasswordHash AspNetUsers.SecurityStamp users.hash \
                 users.remember_digest t.apikey t.APIKey t.signing_key t.backup_codes t.database_url t.pin \
                 sessions.id sessions.payload session.sid password_resets.code credential.secret_data t.password2 \
-                t.public_share_token t.ssh_host_key",
+                t.public_share_token t.ssh_host_key t.userpass t.dbpwd t.mongo_uri t.redis_url t.postgresurl \
+                t.broker_url t.webhook_url t.slack_webhook webhooks.url",
             ),
             (
                 Kind::Text,
@@ -288,7 +315,8 @@ mod tests {
                 "t.token_type t.secretary t.tokenizer t.public_key t.idempotency_key settings.key \
                 settings.value t.commit_hash t.country_code t.zipcode t.client_code members.card_number t.author \
                 events.session_id t.passport_country t.has_password api_keys.name t.footprint t.hashtag t.monkey \
-                t.api_error_code t.stripe_idempotency_key",
+                t.api_error_code t.stripe_idempotency_key t.bypass t.compass t.avatar_url pages.url \
+                t.webhook_id webhooks.name",
             ),
             (Kind::Number, true, "cards.pin t.verification_code otps.code"),
             (

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::client::for_shell;
-use super::hidden::HiddenColumns;
 use super::report::Report;
 use super::survey::{self, Database, Owner, Relation, Schema};
 use crate::base::error::{Result, ToolError};
+use crate::db::secret_columns::Secrets;
 use crate::db::{Param, Sql, Target};
 
 const WRITES: [&str; 4] = ["SELECT", "INSERT", "UPDATE", "DELETE"];
@@ -30,7 +30,7 @@ pub struct Request<'a> {
     /// Empty for all.
     pub schemas: &'a [String],
     pub grants_later: bool,
-    pub hidden: &'a HiddenColumns,
+    pub hidden: &'a Secrets,
 }
 
 #[derive(Default)]
@@ -201,6 +201,7 @@ impl Grants<'_> {
         let is_open = self.request.opens(schema);
         let reason = self.reason_to_withhold(relation);
         let wanted: &[&str] = match (kind, self.request.writes) {
+            ('r' | 'p', true) if is_open && reason == Some(USES_HIDDEN) => &["INSERT"],
             _ if !is_open || reason.is_some() => &[],
             ('S', true) => &["USAGE"],
             ('S', false) => &[],
@@ -214,8 +215,9 @@ impl Grants<'_> {
         }
         // Default privileges cannot tell a view from a table, so a later view may have become writable.
         let is_writable_view = matches!(kind, 'v' | 'm') && held.iter().any(|it| it != "SELECT");
+        let holds_too_much = reason.is_some() && (wanted.is_empty() || held != wanted);
         let starts_over = relation.is_revocable
-            && (!is_open || reason.is_some() || relation.has_own_way || is_writable_view);
+            && (!is_open || holds_too_much || relation.has_own_way || is_writable_view);
         if starts_over {
             self.revoke(format!("ALL ON {quoted}"));
         }

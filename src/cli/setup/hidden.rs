@@ -1,30 +1,22 @@
 //! Which columns to hide: those that look like secrets, those of `-hide` and those of earlier runs,
 //! without those of `-show`.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use super::comment::{Comment, Hidden};
 use super::options::SetupOptions;
-use super::survey::{self, Column, Table};
 use crate::base::error::{Result, ToolError};
-use crate::base::secrets::{Kind, looks_secret};
 use crate::config::HiddenColumn;
-use crate::db::{Param, Sql, Target};
-
-pub struct HiddenColumns {
-    /// Each relation and column's number that shows one. The number 0 stands for all of a view.
-    pub carriers: Vec<(u32, i16)>,
-    /// The views that are hidden since nobody can tell what their functions read.
-    pub opaque_views: HashSet<u32>,
-}
+use crate::db::Target;
+use crate::db::secret_columns::{self, Column, Secrets, Table};
 
 /// Also brings the hidden and shown columns of `comment` up to date.
 pub async fn choose(
     target: &Target<'_>,
     options: &SetupOptions,
     comment: &mut Comment,
-) -> Result<HiddenColumns> {
-    let tables: Vec<Table> = target.fetch(Sql::new(survey::TABLES)).await?;
+) -> Result<Secrets> {
+    let tables = secret_columns::tables(target).await?;
     let asked = |flag, columns: &[HiddenColumn]| -> Result<Vec<_>> {
         columns.iter().map(|column| existing(&tables, flag, column)).collect()
     };
@@ -47,7 +39,7 @@ pub async fn choose(
             let is_asked = hide.contains(&name)
                 || earlier_names.contains(&name)
                 || earlier_numbers.contains(&(table.oid, column.number));
-            if !shown.contains(&name) && (is_asked || !is_passed_on && is_secret(table, column)) {
+            if !shown.contains(&name) && (is_asked || !is_passed_on && table.looks_secret(column)) {
                 found.push((table, column));
                 if is_asked || !table.is_view {
                     let [schema, relation, name] = name.clone();
@@ -62,30 +54,13 @@ pub async fn choose(
             }
         }
     }
-    let has_restrictions = !found.is_empty() || tables.iter().any(|table| table.has_row_security);
-    let opaque = Vec::from_iter(tables.iter().filter(|table| table.is_opaque && has_restrictions));
-    for &view in &opaque {
-        let columns = view.columns.iter().filter(|column| !shown.contains(&name_of(view, column)));
-        found.extend(columns.map(|column| (view, column)));
-    }
+    let is_shown = |table: &Table, column: &str| {
+        shown.contains(&[&*table.schema, &*table.name, column].map(String::from))
+    };
+    let secrets = secret_columns::trace(target, &tables, &found, is_shown).await?;
     remembered.append(&mut present);
     (comment.hidden, comment.shown) = (Vec::from_iter(remembered), Vec::from_iter(shown));
-
-    let params = [
-        Param::array(found.iter().map(|(table, _)| table.oid)),
-        Param::array(found.iter().map(|(_, column)| &column.name)),
-    ];
-    Ok(HiddenColumns {
-        carriers: target.fetch(Sql::with(survey::CARRIERS, params)).await?,
-        opaque_views: opaque.iter().map(|view| view.oid).collect(),
-    })
-}
-
-/// An inherited column is judged in the parent, and hidden with it.
-fn is_secret(table: &Table, column: &Column) -> bool {
-    let (all, kind) =
-        (table.columns.iter().map(|it| &*it.name), Kind::of(column.category, column.base_oid));
-    !column.is_inherited && looks_secret(&table.name, all, &column.name, kind)
+    Ok(secrets)
 }
 
 fn name_of(table: &Table, column: &Column) -> [String; 3] {

@@ -3,8 +3,6 @@
 
 use serde::Deserialize;
 
-use crate::server::checks::carriers;
-
 pub const ADMIN: &str = include_str!("survey/admin.sql");
 /// From Postgres 15 on, a role that is no superuser can be given the right to a setting.
 pub const MAY_LIMIT_FILES: &str = "SELECT has_parameter_privilege('temp_file_limit', 'SET')";
@@ -56,36 +54,6 @@ pub struct Schema {
     pub can_create: bool,
     pub public_can_create: bool,
 }
-
-pub const TABLES: &str = include_str!("survey/tables.sql");
-
-#[derive(Deserialize)]
-pub struct Table {
-    pub oid: u32,
-    pub schema: String,
-    pub name: String,
-    pub is_view: bool,
-    pub has_row_security: bool,
-    /// It is a view that calls a function with more rights than its reader's.
-    pub is_opaque: bool,
-    pub columns: Vec<Column>,
-}
-
-#[derive(Deserialize)]
-pub struct Column {
-    pub name: String,
-    pub number: i16,
-    pub is_inherited: bool,
-    pub category: char,
-    pub base_oid: u32,
-}
-
-/// Whatever shows the columns `$2` of the tables `$1`: a relation and a column's number, or 0 for a whole view.
-pub const CARRIERS: &str = concat!(
-    "WITH RECURSIVE named (oid, name) AS (SELECT * FROM unnest($1::oid[], $2::name[]))",
-    carriers!(),
-    "SELECT oid::int8, coalesce(attnum, 0) FROM carriers"
-);
 
 pub const RELATIONS: &str = include_str!("survey/relations.sql");
 

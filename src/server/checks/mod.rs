@@ -20,7 +20,6 @@ use crate::tools::database::{Database, PooledLogin, Verified, own_target};
 pub use checked::Checked;
 pub use files::reports;
 pub use finding::Finding;
-pub(crate) use hidden::carriers;
 pub use rules::Rules;
 
 /// A silent `optional` database must not hold up the start: a client waits 10 s for its handshake.

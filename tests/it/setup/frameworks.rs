@@ -135,3 +135,46 @@ fn it_grants_nothing_in_a_schema_that_it_cannot_open_and_says_so() {
     let granted = "SELECT DISTINCT table_name FROM information_schema.table_privileges WHERE grantee LIKE :'db' || '_agent%'";
     assert_eq!(db.sql(granted), "profiles");
 }
+
+const COPIES: &str = "
+    CREATE TABLE users (id uuid PRIMARY KEY, password text, g text GENERATED ALWAYS AS (upper(password)) STORED);
+    INSERT INTO users VALUES (gen_random_uuid(), 'canary');
+    CREATE MATERIALIZED VIEW km AS SELECT id, password AS d FROM users;
+    CREATE TABLE django_session (session_key text PRIMARY KEY); INSERT INTO django_session VALUES ('canary');
+    CREATE TABLE visits (who uuid REFERENCES users, page text, session text UNIQUE REFERENCES django_session);
+    INSERT INTO visits SELECT id, 'home', 'canary' FROM users;
+    CREATE TABLE clicks (id int, visit text REFERENCES visits (session)); INSERT INTO clicks VALUES (1, 'canary');
+    CREATE TABLE archive (id int, old users, olds users[]); INSERT INTO archive SELECT 1, u, ARRAY[u] FROM users u;
+    GRANT SELECT ON ALL TABLES IN SCHEMA public TO :read";
+
+#[test]
+fn no_value_is_shown_of_what_is_made_from_a_secret() {
+    let db = Database::new(COPIES);
+    db.sql("REVOKE ALL ON django_session FROM :read");
+    let client = Client::with_dsn(&db.read.dsn(), &[]);
+    let mut text = String::new();
+    for table in ["users", "km", "visits", "clicks", "archive"] {
+        text += &client.call("describe_table", json!({"table": table})).ok().to_string();
+        text += &client.call("search_schema", json!({"query": table})).text;
+    }
+    assert!(text.contains("home") && !text.to_lowercase().contains("canary"), "{text}");
+}
+
+#[test]
+fn it_hides_the_copies_of_a_secret_and_a_table_of_secrets_alone_takes_inserts() {
+    let db = Database::new(COPIES);
+    let operator = Operator::superuser(&db);
+    let client = operator.client(&["-write"]);
+    for copy in
+        ["session FROM visits", "visit FROM clicks", "old FROM archive", "olds FROM archive"]
+    {
+        assert!(!can(&client, &format!("SELECT {copy}")), "{copy}");
+    }
+    assert!(can(&client, "SELECT who, page FROM visits") && !can(&client, "TABLE django_session"));
+    let rows = json!([{"session_key": "new"}]);
+    client.call("insert_rows", json!({"table": "django_session", "rows": rows})).ok();
+    client.execute("INSERT INTO django_session VALUES ('newer')").ok();
+    assert_eq!(db.sql("SELECT count(*) FROM django_session"), "3");
+    operator.applies(&["-show", "public.visits.session"]);
+    assert!(can(&client, "TABLE visits") && can(&client, "TABLE clicks"));
+}

@@ -14,7 +14,8 @@ CREATE TABLE api_keys (
   value varchar -- secret
 );
 CREATE TABLE webhooks (
-  id bigserial PRIMARY KEY, url varchar, idempotency_key varchar, payload jsonb,
+  id bigserial PRIMARY KEY, idempotency_key varchar, payload jsonb,
+  url varchar, -- secret
   hmac_key varchar -- secret
 );
 CREATE TABLE oauth_access_tokens (

@@ -5,6 +5,9 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use adaptive_pg_wire::SqlState;
+use tokio::sync::OnceCell;
+
 use super::index::Index;
 use super::inference;
 use super::model::{Column, Map, Table};
@@ -12,6 +15,7 @@ use super::samples::{self, Sample};
 use crate::base::error::Result;
 use crate::base::secrets::{Kind, looks_secret};
 use crate::db::Target;
+use crate::db::secret_columns::{self, Carriers, WHOLE_VIEW};
 
 /// Values that only help to rank tables may be this old. Those that are shown are read again
 /// after any commit, though statistics are only as new as the last `ANALYZE`.
@@ -27,6 +31,8 @@ pub struct Survey {
     pub index: Index,
     /// By table.
     samples: Mutex<HashMap<usize, KeptSample>>,
+    /// Read when values are first wanted. `None` if the login may not read the catalogs that tell.
+    secrets: OnceCell<Option<Carriers>>,
 }
 
 /// With the moment of the database that it shows, and when it was read.
@@ -34,7 +40,7 @@ type KeptSample = (Arc<Sample>, String, Instant);
 
 impl Survey {
     pub fn new(index: Index, map: Map) -> Self {
-        Self { map, index, samples: Mutex::default() }
+        Self { map, index, samples: Mutex::default(), secrets: OnceCell::new() }
     }
 }
 
@@ -78,10 +84,8 @@ impl Chart {
 
     /// The present values of every column of one table.
     pub async fn whole_sample(&self, target: &Target<'_>, table: usize) -> Result<Option<Sample>> {
-        if !self.shows_values {
-            return Ok(None);
-        }
-        let wanted = |table: &Table, column: &Column| self.may_show(table, column);
+        let Some(secrets) = self.secrets(target).await? else { return Ok(None) };
+        let wanted = |table: &Table, column: &Column| may_show(secrets, table, column);
         Ok(samples::read(target, &[&self.map.tables[table]], wanted).await?.pop())
     }
 
@@ -92,7 +96,8 @@ impl Chart {
         lifetime: Duration,
     ) -> Result<Samples> {
         let (mut found, mut missing) = (Samples::new(), Vec::new());
-        for &table in tables.iter().filter(|_| self.shows_values) {
+        let Some(secrets) = self.secrets(target).await? else { return Ok(found) };
+        for &table in tables {
             match self.survey.samples.lock().unwrap().get(&table) {
                 Some((sample, moment, read))
                     if *moment == self.moment && !sample.has_failed
@@ -105,7 +110,7 @@ impl Chart {
         }
         let wanted = |table: &Table, column: &Column| {
             (column.r#type.is_text() || inference::is_key_like(column))
-                && self.may_show(table, column)
+                && may_show(secrets, table, column)
         };
         let unread = Vec::from_iter(missing.iter().map(|&table| &self.map.tables[table]));
         let read = samples::read(target, &unread, wanted).await?;
@@ -124,16 +129,28 @@ impl Chart {
         Ok(found)
     }
 
-    /// A caller can ask for a secret that its login may read, but is not handed one unasked. A
-    /// partition's own name may say nothing, so those of its ancestors count too.
-    fn may_show(&self, table: &Table, column: &Column) -> bool {
-        let ancestors = table.ancestors.iter().filter_map(|oid| self.map.index_of(*oid));
-        let mut family = ancestors.map(|index| &self.map.tables[index]).chain([table]);
-        let kind = Kind::of(column.r#type.category, column.r#type.base_oid);
-        let is_secret = |table: &Table| {
-            let columns = table.columns.iter().map(|it| it.name.as_str());
-            looks_secret(&table.name, columns, &column.name, kind)
+    /// `None` if no value may be shown at all.
+    async fn secrets(&self, target: &Target<'_>) -> Result<Option<&Carriers>> {
+        if !self.shows_values {
+            return Ok(None);
+        }
+        let read = || async {
+            match Box::pin(secret_columns::by_default(target)).await {
+                Err(error) if error.sqlstate == SqlState::INSUFFICIENT_PRIVILEGE => Ok(None),
+                found => found.map(Some),
+            }
         };
-        column.is_readable && !column.is_virtual && !family.any(is_secret)
+        Ok(self.survey.secrets.get_or_try_init(read).await?.as_ref())
     }
+}
+
+/// A caller can ask for a secret that its login may read, but is not handed one unasked. `secrets` leaves
+/// out the system's schemas, so the column's own name is judged too.
+fn may_show(secrets: &Carriers, table: &Table, column: &Column) -> bool {
+    let names = table.columns.iter().map(|it| it.name.as_str());
+    let kind = Kind::of(column.r#type.category, column.r#type.base_oid);
+    column.is_readable
+        && !column.is_virtual
+        && [WHOLE_VIEW, column.number].iter().all(|&it| !secrets.contains(&(table.oid, it)))
+        && !looks_secret(&table.name, names, &column.name, kind)
 }
