@@ -15,6 +15,10 @@ pub mod server;
 
 pub mod tools;
 
+pub mod change;
+
+pub mod schema;
+
 pub mod access;
 
 pub mod config;

@@ -5,7 +5,7 @@
 #![no_main]
 
 use adaptive_pg_mcp::db::undo::{Reversal, compare, statement};
-use adaptive_pg_mcp::tools::history::format::{decode, encode, seal};
+use adaptive_pg_mcp::change::journal::format::{decode, encode, seal};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let sealed = [bytes, &seal(bytes)].concat();

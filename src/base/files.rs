@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io;
 #[cfg(unix)]
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::random;
 
@@ -21,6 +21,33 @@ pub fn create_private(path: &Path) -> io::Result<File> {
     #[cfg(unix)]
     options.mode(0o600);
     options.write(true).create_new(true).open(path)
+}
+
+/// A private file that is written under a name of its own, so that it appears whole or not at all. That
+/// name is removed on drop, however the work ends.
+pub struct Draft(PathBuf);
+
+impl Draft {
+    pub fn create(path: PathBuf) -> io::Result<(Self, File)> {
+        let file = create_private(&path)?;
+        Ok((Self(path), file))
+    }
+
+    /// Fails with `AlreadyExists` if `path` is taken: unlike a rename, a link never replaces a file.
+    pub fn publish(self, path: &Path) -> io::Result<()> {
+        fs::hard_link(&self.0, path)
+    }
+
+    /// Takes the place of whatever is at `path`.
+    pub fn replace(self, path: &Path) -> io::Result<()> {
+        fs::rename(&self.0, path)
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
 }
 
 /// Makes the folders above it too. One that exists stays as it is.
@@ -40,7 +67,6 @@ pub fn sync_folder(path: &Path) -> io::Result<()> {
 pub fn probe_folder(path: &Path) -> io::Result<()> {
     make_private_folder(path)?;
     let [file, link] = [(); 2].map(|()| path.join(format!(".probe-{}", random::id::<8>())));
-    create_private(&file)?;
-    let linked = fs::hard_link(&file, &link).and_then(|()| fs::remove_file(link));
-    fs::remove_file(file).and(linked)
+    Draft::create(file)?.0.publish(&link)?;
+    fs::remove_file(link)
 }

@@ -1,7 +1,5 @@
 //! Suggestions for a misspelt name.
 
-use super::order::Order;
-
 /// No name that we know is longer, and the cost of a comparison grows with the length.
 const MAX_NAME_BYTES: usize = 256;
 const MAX_SUGGESTIONS: usize = 3;
@@ -15,7 +13,7 @@ pub fn nearest<'a>(wanted: &str, known: impl IntoIterator<Item = &'a str>) -> Ve
         .into_iter()
         .filter_map(|name| Some((wanted.distance_if_near(&Folded::new(name)?)?, name)))
         .collect();
-    near.order();
+    near.sort();
     near.dedup();
     near.into_iter().take(MAX_SUGGESTIONS).map(|(_, name)| name).collect()
 }

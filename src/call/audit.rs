@@ -20,7 +20,7 @@ use crate::base::error::ToolError;
 use crate::base::refusal::Refusal;
 use crate::base::{random, text};
 use crate::config::Audit;
-use crate::db::{Change, Effect, Replaced};
+use crate::db::{Change, Replaced};
 use crate::observe::{Event, emit, metrics};
 use crate::server::{Snapshot, audit_file};
 use crate::tools::definition::Subject;
@@ -83,7 +83,7 @@ impl Entry {
     }
 }
 
-/// The line that a write logs before its `COMMIT`. It is on disk when `Record::log` returns.
+/// The line that a write logs before its `COMMIT`. It is on disk when `AuditLines::log` returns.
 pub const COMMITTING: &str = "committing";
 
 /// How many lines may be on their way at once. Each holds the file open until it is synced.
@@ -95,25 +95,20 @@ static WRITING: Mutex<()> = Mutex::new(());
 static IS_FAILING: AtomicBool = AtomicBool::new(false);
 
 /// What the steps of one call have learnt for its lines in the log.
-pub(super) struct Record {
+pub(super) struct AuditLines {
     pub entry: Entry,
     /// A `committing` line is on disk, so the call may have changed something.
     pub has_announced: bool,
     started: Instant,
 }
 
-impl Record {
+impl AuditLines {
     pub fn start() -> Self {
         Self { entry: Entry::default(), has_announced: false, started: Instant::now() }
     }
 
     pub fn elapsed(&self) -> Duration {
         self.started.elapsed()
-    }
-
-    pub fn note(&mut self, effect: &Effect) {
-        self.entry.changes.clone_from(&effect.all_changes);
-        self.entry.replaced.clone_from(&effect.replaced);
     }
 
     /// The line before a change becomes final. If it cannot be written, the change must not be made.

@@ -1,7 +1,5 @@
 //! Finds the database of a call, and checks that the call may run there.
 
-use std::time::Duration;
-
 use tokio::time::timeout;
 
 use crate::access::Permit;
@@ -10,14 +8,12 @@ use crate::base::limits::Limits;
 use crate::base::names::TableName;
 use crate::base::refusal::Refusal;
 use crate::call::request::Request;
+use crate::change::journal::store::RecordStore;
+use crate::change::show::readable::PATIENCE_FOR_READER;
 use crate::db;
 use crate::db::{Deadline, Target, Tenancy};
-use crate::tools::database::{Database, Verified};
-use crate::tools::history::shelf::Shelf;
-use crate::tools::{Context, Sight, Tool, arguments, open_tables};
-
-/// A write must not wait long for a login that is down.
-const PATIENCE_FOR_READER: Duration = Duration::from_secs(2);
+use crate::schema::{DatabaseContext, open_tables};
+use crate::tools::{Context, Tool, arguments};
 
 /// Checks that the caller may use the database, and that the database has passed its checks.
 pub async fn context<'c>(
@@ -69,57 +65,29 @@ pub async fn context<'c>(
             Some(Some(check)) => !matches!(timeout(PATIENCE_FOR_READER, check).await, Ok(Ok(()))),
             _ => false,
         };
-    match &verified.free_sql_refusal {
-        Some(why) if tool.needs_free_sql() => Err(ToolError::refused(Refusal::FreeSqlRefused, why)),
-        _ => {
-            let (recent, mut sight) = (&tool.recent, sight(request, database, verified));
-            sight.rows &= !is_reader_stopped;
-            Ok(Context {
-                permit,
-                target,
-                verified,
-                recent,
-                resolved_table,
-                database,
-                sight,
-                shelf: Shelf {
-                    place: &snapshot.records,
-                    memory: &request.server.records,
-                    database,
-                },
-                exports: snapshot.exports.as_ref(),
-                origin: request.origin,
-            })
-        }
+    if let Some(why) = verified.free_sql_refusal.as_ref().filter(|_| tool.needs_free_sql()) {
+        return Err(ToolError::refused(Refusal::FreeSqlRefused, why));
     }
+    let mut visibility = request.toolbox.visibility(verified.free_sql_refusal.is_none());
+    // A gateway may give an agent a catalog tool and no tool that reads.
+    visibility.rows &= !is_reader_stopped && (tool.is_builtin() || !request.caller.is_gateway());
+    visibility.values &= snapshot.shows_values;
+    Ok(Context {
+        db: DatabaseContext { permit, target, database, verified, visibility },
+        toolbox: &request.toolbox,
+        recent: &tool.recent,
+        resolved_table,
+        store: RecordStore { place: &snapshot.records, memory: &request.server.records, database },
+        exports: snapshot.exports.as_ref(),
+        origin: request.origin,
+    })
 }
 
-/// The tables that a tenant's call is narrowed to. The common reads are spared the round trip for
-/// this list, since they send a guard along with their statement.
+/// The tables that a tenant's call is narrowed to, unless its tool guards each statement itself.
 pub async fn open_tables(tool: &Tool, context: &Context<'_>) -> Result<Option<Vec<TableName>>> {
-    let is_guarded =
-        matches!(&*tool.name, "read_rows" | "aggregate" | "query_sql" | "explain" | "export");
     match context.target.tenancy {
-        Some(_) if !is_guarded => Box::pin(open_tables::find(context)).await,
+        Some(_) if tool.lists_open_tables() => Box::pin(open_tables::find(context)).await,
         _ => Ok(None),
-    }
-}
-
-/// A catalog tool counts for nothing here, since only its author knows what it lets through.
-fn sight(request: &Request, database: &Database, verified: &Verified) -> Sight {
-    let has = |name: &str| {
-        let mut tools = request.snapshot.builtins_of(request.caller);
-        let is_usable = |tool: &Tool| !tool.needs_free_sql() || verified.free_sql_refusal.is_none();
-        tools.any(|tool| tool.name == name && is_usable(tool))
-    };
-    let has_sql = has("query_sql");
-    let reads = has_sql || has("read_rows") || has("aggregate");
-    Sight {
-        // A gateway may give an agent a catalog tool and no tool that reads.
-        rows: reads && (request.tool.is_builtin() || !request.caller.is_gateway()),
-        values: reads && request.snapshot.shows_values,
-        functions: has_sql || has("describe_function"),
-        maintains: has("maintain") && database.pool("write").is_some(),
     }
 }
 

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use super::audit::{self, Entry};
 use crate::access::{Denial, Principal, Sender};
 use crate::base::refusal::Refusal;
-use crate::base::task;
 use crate::observe::{Event, emit, metrics};
 use crate::server::Snapshot;
 
@@ -60,7 +59,7 @@ fn count(reason: Refusal) -> Option<u32> {
 
 fn log(snapshot: &Snapshot, entry: Entry) {
     let Some(audit) = snapshot.audit.clone() else { return };
-    task::spawn(async move {
+    tokio::spawn(async move {
         // The request has been refused, so there is nothing to withhold if its line is lost.
         let _ = audit::append(&audit, &entry).await;
     });

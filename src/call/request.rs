@@ -14,6 +14,7 @@ pub struct Request<'a> {
     pub snapshot: &'a Snapshot,
     pub caller: &'a Principal,
     pub tool: &'a Tool,
+    pub toolbox: Toolbox<'a>,
     pub arguments: Arguments<'a>,
     /// The id that the database must have, if a gateway has decided on the call by that id.
     pub object_id: Option<&'a str>,
@@ -25,16 +26,6 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    pub fn toolbox(&self) -> Toolbox<'_> {
-        Toolbox(
-            self.snapshot
-                .tools_of(self.caller)
-                .filter(|it| it.is_builtin())
-                .map(|it| &*it.name)
-                .collect(),
-        )
-    }
-
     pub fn is_dry_run(&self) -> Result<bool> {
         Ok(self.arguments.optional("dry_run", arguments::flag)?.unwrap_or(false))
     }

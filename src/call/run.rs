@@ -13,14 +13,14 @@ use crate::base::limits::Limits;
 use crate::base::random;
 use crate::base::refusal::Refusal;
 use crate::call::admit::Admission;
-use crate::call::approval::{Approved, Proposal};
-use crate::call::audit::Record;
+use crate::call::audit::AuditLines;
 use crate::call::request::Request;
-use crate::call::{errand, permit, writing};
+use crate::call::{act::act, permit};
+use crate::change::{Approved, Proposal, RunMode};
 use crate::db::{Deadline, Status};
 use crate::observe::{Event, emit, metrics};
 use crate::server::Server;
-use crate::tools::{Answer, Overview, ResolvedTable, Tool};
+use crate::tools::{Answer, Context, Overview, ResolvedTable, Response, Tool, Toolbox};
 
 const BEHIND: &str = "This ran on a replica that is behind your last write, so that write may not show \
     yet. Do not repeat the write: read again in a moment.";
@@ -43,7 +43,7 @@ pub struct Call<'a> {
     request: Request<'a>,
     /// What is wrong with the arguments. The audit log shows what they asked for all the same.
     fault: Option<ToolError>,
-    record: Record,
+    lines: AuditLines,
     /// The file that an export has made.
     exported: Option<String>,
 }
@@ -57,9 +57,9 @@ impl<'a> Call<'a> {
         Envelope { object_id, status, origin, trace_id, cancel }: Envelope<'a>,
     ) -> Self {
         let Admission { snapshot, caller, tool } = admission;
-        let mut record = Record::start();
-        record.entry.trace_id = trace_id;
-        record.entry.arguments =
+        let mut lines = AuditLines::start();
+        lines.entry.trace_id = trace_id;
+        lines.entry.arguments =
             sent.filter(|_| snapshot.site.audit_arguments).map(RawValue::to_owned);
         let lacks = caller.lacks.as_ref().map(|why| {
             ToolError::refused(
@@ -83,6 +83,7 @@ impl<'a> Call<'a> {
                 snapshot,
                 caller,
                 tool,
+                toolbox: Toolbox(snapshot.builtins_of(caller).map(|it| &*it.name).collect()),
                 arguments,
                 object_id,
                 resolved_table,
@@ -90,7 +91,7 @@ impl<'a> Call<'a> {
                 origin,
             },
             fault: lacks.or(repeats).or(fault),
-            record,
+            lines,
             exported: None,
         }
     }
@@ -98,17 +99,14 @@ impl<'a> Call<'a> {
     /// A dry run changes nothing, and faulty arguments fail before anything runs.
     pub fn needs_approval(&self) -> bool {
         let is_real = || self.request.is_dry_run().is_ok_and(|is_dry| !is_dry);
-        self.request.caller.approve_writes
-            && (self.tool.writes || self.tool.has_errands())
-            && self.fault.is_none()
-            && is_real()
+        self.request.caller.approve_writes && self.tool.acts() && self.fault.is_none() && is_real()
     }
 
     /// Runs the call. A write that [`Call::needs_approval`] commits only with the approved effect.
     pub async fn run(&mut self, approved: Option<Approved>) -> Result<Answer> {
         let deadline = self.start()?;
         self.request.status.inspect(|status| status.begin());
-        let Self { request, record, limits, .. } = self;
+        let Self { request, lines, limits, .. } = self;
         let Request { snapshot, caller, tool, arguments, .. } = &*request;
         if !tool.takes_database() {
             let overview = Overview {
@@ -118,20 +116,21 @@ impl<'a> Call<'a> {
                 deadline: &deadline,
             };
             let page = tool.overview(&overview, arguments).await?;
-            record.entry.row_count = page["objects"].as_array().map_or(0, Vec::len) as u32;
+            lines.entry.row_count = page["objects"].as_array().map_or(0, Vec::len) as u32;
             return Ok(Answer::Objects(page));
         }
         let context = permit::context(request, *limits, &deadline).await?;
         let open = permit::open_tables(tool, &context).await?;
-        let context = context.within(open.as_deref());
+        let context = Context { db: context.within(open.as_deref()), ..context };
         // This comes before the read, since the standby may catch up while that runs.
         let is_behind = !tool.writes && context.target.is_behind(&context.database.pools()).await;
-        let output = match tool.writes {
-            // Boxed, or every read would carry the large state of a write.
-            _ if tool.has_errands() => {
-                Box::pin(errand::run(request, &context, record, approved)).await
+        let output = match tool.acts() {
+            true => {
+                let is_dry_run = request.is_dry_run()?;
+                let mode = if is_dry_run { RunMode::DryRun } else { RunMode::Commit(approved) };
+                // Boxed, or every read would carry the large state of a write.
+                Box::pin(act(request, &context, lines, mode)).await.and_then(Response::into_output)
             }
-            true => Box::pin(writing::write(request, &context, record, approved)).await,
             false => tool.read(&context, arguments).await,
         };
         let mut output =
@@ -139,28 +138,20 @@ impl<'a> Call<'a> {
         if is_behind {
             output.add_note(BEHIND.into());
         }
-        if output.truncated && tool.is_builtin() && matches!(&*tool.name, "query_sql" | "read_rows")
-        {
-            request
-                .toolbox()
-                .offer("To hand all rows over in a file", &["export"])
-                .into_iter()
-                .for_each(|it| output.add_note(it));
-        }
-        record.entry.row_count = output.row_count;
+        lines.entry.row_count = output.row_count;
         self.exported = output.file.as_ref().map(|file| file.path.clone());
         Ok(Answer::Rows(Box::new(output)))
     }
 
     /// Says in the audit log how far its approval has come.
     pub fn note_approval(&mut self, state: &'static str) {
-        self.record.entry.approval = Some(state);
+        self.lines.entry.approval = Some(state);
     }
 
     /// The line before a question is sent in the middle of a call, since the question shows rows.
     pub async fn log_question(&mut self) -> Result<()> {
         self.note_approval("asked");
-        self.record.log(&self.request, "ok").await.map_err(ToolError::unapplied)
+        self.lines.log(&self.request, "ok").await.map_err(ToolError::unapplied)
     }
 
     /// Whether the configuration that is in force now would still let it do the same.
@@ -173,13 +164,10 @@ impl<'a> Call<'a> {
         let deadline = self.start()?;
         let context = permit::context(&self.request, self.limits, &deadline).await?;
         let open = permit::open_tables(self.tool, &context).await?;
-        let context = context.within(open.as_deref());
-        let proposal = match self.tool.has_errands() {
-            true => errand::propose(&self.request, &context, &mut self.record).await,
-            false => writing::propose(&self.request, &context, &mut self.record).await,
-        };
+        let context = Context { db: context.within(open.as_deref()), ..context };
+        let response = act(&self.request, &context, &mut self.lines, RunMode::Proposal).await;
         context.target.announce("Waiting for a person's approval");
-        proposal
+        response?.into_proposal()
     }
 
     /// Logs the call, and moves the detail of an internal error to the log. Returns the duration, or
@@ -187,19 +175,19 @@ impl<'a> Call<'a> {
     pub async fn finish(mut self, error: Option<&mut ToolError>) -> Result<u64> {
         let mut outcome = "ok";
         if let Some(error) = error {
-            (outcome, self.record.entry.reason) = (error.category.name(), error.refusal);
+            (outcome, self.lines.entry.reason) = (error.category.name(), error.refusal);
             // Only a lost connection leaves the fate of a write open, and that error says so itself.
             let is_certain =
                 !matches!(error.category, Category::ConnectionFailed | Category::InternalError);
-            error.is_unapplied |= self.tool.writes && !self.tool.has_errands() && is_certain;
-            if let Some(advice) = self.tool.after_refusal(error, &self.request.toolbox()) {
+            error.is_unapplied |= self.tool.can_roll_back() && is_certain;
+            if let Some(advice) = self.tool.after_refusal(error, &self.request.toolbox) {
                 *error = error.clone().and(&advice);
             }
             // A failed write changed nothing, so its audit line drops the counts. After a lost
             // connection the write may have committed, so there the counts stay.
             if error.category != Category::ConnectionFailed {
-                (self.record.entry.changes, self.record.entry.replaced) = Default::default();
-                self.record.entry.undo = None;
+                (self.lines.entry.changes, self.lines.entry.replaced) = Default::default();
+                self.lines.entry.undo = None;
             }
             // A caller that may be on another machine is told nothing of hosts and logins.
             let in_place = match error.category {
@@ -215,13 +203,13 @@ impl<'a> Call<'a> {
         }
         // A write that has logged `committing` has left its trace, and its caller must learn its fate.
         let is_traced =
-            self.record.log(&self.request, outcome).await.is_ok() || self.record.has_announced;
-        let time = self.record.elapsed();
+            self.lines.log(&self.request, outcome).await.is_ok() || self.lines.has_announced;
+        let time = self.lines.elapsed();
         if !is_traced {
             metrics::count_call(&self.tool.name, Category::InternalError.name(), time, 0);
             return Err(self.withhold());
         }
-        metrics::count_call(&self.tool.name, outcome, time, self.record.entry.row_count);
+        metrics::count_call(&self.tool.name, outcome, time, self.lines.entry.row_count);
         Ok(time.as_millis() as u64)
     }
 

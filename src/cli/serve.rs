@@ -7,7 +7,6 @@ use super::reload;
 use super::runtime::{Hangups, Stop};
 use super::source::Source;
 use super::start::{Started, start};
-use crate::base::task;
 use crate::config::CheckTiming;
 use crate::mcp::Endpoint;
 use crate::observe::{Event, emit};
@@ -25,10 +24,10 @@ pub fn run(source: Source) -> bool {
 
 async fn serve(mut started: Started, source: Source, stop: Stop) -> bool {
     let endpoint = started.endpoint.clone();
-    task::spawn(sweep_exports(endpoint.clone()));
+    tokio::spawn(sweep_exports(endpoint.clone()));
     if !endpoint.server.snapshot().files.are_none() {
         let logged = std::mem::take(&mut started.findings);
-        task::spawn(reload::watch(endpoint.clone(), source, Hangups::new(), logged));
+        tokio::spawn(reload::watch(endpoint.clone(), source, Hangups::new(), logged));
     }
     let admin_listen = endpoint.server.snapshot().site.admin_listen.clone();
     if let Some(address) = admin_listen

@@ -16,7 +16,6 @@ use super::reader::{Document, Field};
 use super::statements::{self, Statement, TOOL_NAME, is_tool_name};
 use crate::base::decimal::Decimal;
 use crate::base::limits::Limits;
-use crate::base::order::Order;
 use crate::base::text::printable;
 
 #[derive(Clone, Debug, Default)]
@@ -99,7 +98,7 @@ pub fn load(
     for folder in &folders {
         loader.folder(folder);
     }
-    loader.catalog.tools.order_by(|a, b| a.name.cmp(&b.name));
+    loader.catalog.tools.sort_by(|a, b| a.name.cmp(&b.name));
     loader.catalog
 }
 

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::findings::Findings;
-use crate::base::order::Order;
 
 #[derive(Default)]
 pub struct Folder {
@@ -50,7 +49,7 @@ impl Walk<'_> {
         let mut names = names.map_err(unreadable)?;
         // A Kubernetes ConfigMap keeps its files in `..data`, and links to them by their names.
         names.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
-        names.order();
+        names.sort();
         let mut folder = Folder::default();
         for name in names {
             let path = path.join(name);

@@ -4,11 +4,12 @@
 //! [`Settled`] result is the only thing that can commit. Each part uses only those after it:
 //! `target`, then `read` and `write`, `session`, `pool`, and `rows` with the small files beside it.
 
+pub mod activity;
 mod deadline;
 mod fault;
-mod glance;
 mod maintenance;
-pub mod outlook;
+mod operations;
+mod optional_queries;
 mod pipeline;
 mod pool;
 mod read;
@@ -20,9 +21,7 @@ pub mod secret_columns;
 mod session;
 mod sql;
 mod status;
-mod target;
 mod tenancy;
-pub mod undo;
 mod write;
 
 pub use deadline::Deadline;
@@ -43,12 +42,13 @@ pub use rows::{csv, value};
 pub use script::run_script;
 pub(crate) use secret_columns::carriers;
 pub use session::opening::other_database;
+pub use session::target::Target;
 pub use sql::{Ident, Param, Sql};
 pub use status::Status;
-pub use target::Target;
 pub use tenancy::Tenancy;
 pub use write::{
-    Author, Captured, Cell, Change, Column, Destroyed, Effect, Fate, INSERT_FEWER, Intent, Locator,
-    Options, Replaced, Row, RowChange, ScratchOwner, Settled, Step, Transaction, Versions, Write,
+    Author, CapturedTable, Cell, Change, Column, CommitStatus, Destroyed, Effect, INSERT_FEWER,
+    Intent, Locator, Options, Replaced, Row, RowChange, ScratchOwner, Settled, StepReport,
+    TransactionId, Versions, Write,
 };
 pub(crate) use write::{policy_inputs_of_t, with_above};

@@ -23,7 +23,7 @@ use crate::db::session::exchange::{Exchange, Overflow, check_tag};
 use crate::db::session::notices;
 use crate::db::session::opening::{self, IDENTITY};
 use crate::db::session::row_security::{self, Among, Watch};
-use crate::db::session::terms::Terms;
+use crate::db::session::target::Target;
 use crate::db::session::{cost, ending};
 use crate::db::sql::{Origin, Param, Sql};
 
@@ -82,26 +82,26 @@ enum Audience {
     Server,
 }
 
-pub async fn for_caller(terms: Terms<'_>, read: &Read) -> Result<Returned> {
-    let mut rows = Rows::new(terms.limits.rows, terms.limits.bytes);
+pub async fn for_caller(target: Target<'_>, read: &Read) -> Result<Returned> {
+    let mut rows = Rows::new(target.limits.rows, target.limits.bytes);
     rows.clip = read.clip;
-    let report = read_into(terms, read, &mut rows, Audience::Caller).await?;
+    let report = read_into(target, read, &mut rows, Audience::Caller).await?;
     Ok(Returned { rows, report })
 }
 
 pub async fn into_sink(
-    terms: Terms<'_>,
+    target: Target<'_>,
     read: &Read,
     rows: &mut Rows<impl Sink>,
 ) -> Result<Report> {
-    read_into(terms, read, rows, Audience::Caller).await
+    read_into(target, read, rows, Audience::Caller).await
 }
 
-pub async fn fetch<T: DeserializeOwned>(terms: Terms<'_>, statement: Sql) -> Result<Vec<T>> {
-    fetch_rows(terms, statement).await?.records()
+pub async fn fetch<T: DeserializeOwned>(target: Target<'_>, statement: Sql) -> Result<Vec<T>> {
+    fetch_rows(target, statement).await?.records()
 }
 
-async fn fetch_rows(terms: Terms<'_>, statement: Sql) -> Result<Rows> {
+async fn fetch_rows(target: Target<'_>, statement: Sql) -> Result<Rows> {
     // The query's names are bound under a pinned path, so that nobody's function can stand in
     // for the system's. The login's path is back before the first row, so that names print
     // as in psql.
@@ -113,30 +113,30 @@ async fn fetch_rows(terms: Terms<'_>, statement: Sql) -> Result<Rows> {
     let before = [KEEP_PATH, PIN_PATH, NO_JIT];
     let read = Read { before: before.map(Sql::new).into(), ..pinned.into() };
     let mut rows = Rows::for_records();
-    read_into(terms, &read, &mut rows, Audience::Server).await?;
+    read_into(target, &read, &mut rows, Audience::Server).await?;
     Ok(rows)
 }
 
-pub async fn identity(terms: Terms<'_>) -> Result<String> {
-    let identity = fetch::<(String,)>(terms, Sql::new(IDENTITY)).await?.pop();
+pub async fn identity(target: Target<'_>) -> Result<String> {
+    let identity = fetch::<(String,)>(target, Sql::new(IDENTITY)).await?.pop();
     identity.map(|(identity,)| identity).ok_or_else(|| ToolError::internal("no database row"))
 }
 
-pub async fn parameter_types(terms: Terms<'_>, sql: &str) -> Result<Vec<u32>> {
+pub async fn parameter_types(target: Target<'_>, sql: &str) -> Result<Vec<u32>> {
     let types = async {
-        let mut exchange = opening::open(terms, Origin::Verbatim, BEGIN_READ).await?;
-        let types = terms.deadline.guard(GRACE, exchange.parameter_types(sql)).await;
+        let mut exchange = opening::open(target, Origin::Verbatim, BEGIN_READ).await?;
+        let types = target.deadline.guard(GRACE, exchange.parameter_types(sql)).await;
         ending::end(exchange, types).await
     };
-    types.await.map_err(|fault| terms.explain(fault))
+    types.await.map_err(|fault| target.explain(fault))
 }
 
 /// The call's own backend has mostly learnt the types already. It has not if it was left in the
 /// middle of a huge value, or if it changed structure and so may have renamed a type.
-pub async fn headings(terms: Terms<'_>, rows: &Rows) -> Vec<Heading> {
-    let types = &terms.pool.types;
+pub async fn headings(target: Target<'_>, rows: &Rows) -> Vec<Heading> {
+    let types = &target.pool.types;
     if let Some(unknown) = types.unknown(rows.type_oids()) {
-        let lookup = Box::pin(fetch(terms, Sql::with(LOOKUP, [Param::Text(unknown)])));
+        let lookup = Box::pin(fetch(target, Sql::with(LOOKUP, [Param::Text(unknown)])));
         // After a failure, a heading shows the OID in place of the name.
         types.learn(lookup.await.unwrap_or_default());
     }
@@ -145,7 +145,7 @@ pub async fn headings(terms: Terms<'_>, rows: &Rows) -> Vec<Heading> {
 
 /// Runs the read, on another backend if the first had died while it waited in the pool.
 async fn read_into(
-    terms: Terms<'_>,
+    target: Target<'_>,
     read: &Read,
     rows: &mut Rows<impl Sink>,
     audience: Audience,
@@ -154,11 +154,11 @@ async fn read_into(
     let mut report = Report::default();
     let outcome = async {
         let mut form = read.form;
-        let mut exchange = opening::open(terms, origin, BEGIN_READ).await?;
+        let mut exchange = opening::open(target, origin, BEGIN_READ).await?;
         loop {
             let work = run(&mut exchange, read, form, rows, &mut report, audience);
-            exchange = match terms.deadline.guard(GRACE, work).await {
-                Ok(Tried::Ran(tables)) if terms.caller.is_some() && !exchange.is_running => {
+            exchange = match target.deadline.guard(GRACE, work).await {
+                Ok(Tried::Ran(tables)) if target.caller.is_some() && !exchange.is_running => {
                     return ending::end_after_answer(exchange, tables).await;
                 }
                 Ok(Tried::Ran(tables)) => return ending::end(exchange, Ok(tables)).await,
@@ -168,16 +168,16 @@ async fn read_into(
                 }
                 Err(fault) if exchange.was_stale(&fault) => {
                     drop(exchange);
-                    opening::open(terms, origin, BEGIN_READ).await?
+                    opening::open(target, origin, BEGIN_READ).await?
                 }
                 Err(fault) => return ending::end(exchange, Err(fault)).await,
             };
         }
     };
-    let explain = |fault: Fault| terms.explain(fault.of_statement(&read.statement));
+    let explain = |fault: Fault| target.explain(fault.of_statement(&read.statement));
     let tables = match outcome.await.map_err(explain)? {
         Some(tables) => Ok(tables),
-        None => Box::pin(row_security_of(terms, &read.statement))
+        None => Box::pin(row_security_of(target, &read.statement))
             .await
             .map_err(|fault| fault.within(&read.statement)),
     };
@@ -193,24 +193,24 @@ async fn read_into(
 /// Opens a second transaction for a call whose first has been rolled back and reset. The reset has
 /// undone whatever a login trigger had set, so with such a trigger it takes another backend.
 async fn begin_again(mut exchange: Exchange<'_>, origin: Origin) -> Result<Exchange<'_>, Fault> {
-    let terms = exchange.terms;
-    if terms.pool.login.server().has_login_trigger {
+    let target = exchange.target;
+    if target.pool.login.server().has_login_trigger {
         ending::end(exchange, Ok(())).await?;
-        return opening::open(terms, origin, BEGIN_READ).await;
+        return opening::open(target, origin, BEGIN_READ).await;
     }
     exchange.lease.was_waiting = false;
-    Ok(opening::open_on(terms, exchange.lease, origin, BEGIN_READ))
+    Ok(opening::open_on(target, exchange.lease, origin, BEGIN_READ))
 }
 
 /// The tables under row security that parsing a statement locks. It serves where the statement's
 /// own backend could not be asked, and misses the tables that only a function reads.
-async fn row_security_of(terms: Terms<'_>, sql: &Sql) -> Result<Vec<String>, Fault> {
-    let mut exchange = opening::open(terms, Origin::of([sql]), BEGIN_READ).await?;
+async fn row_security_of(target: Target<'_>, sql: &Sql) -> Result<Vec<String>, Fault> {
+    let mut exchange = opening::open(target, Origin::of([sql]), BEGIN_READ).await?;
     let tables = async {
         exchange.outbox().parse(sql.as_str())?;
         row_security::applied(&mut exchange, Among::Used).await
     };
-    let tables = terms.deadline.guard(GRACE, tables).await;
+    let tables = target.deadline.guard(GRACE, tables).await;
     ending::end(exchange, tables).await
 }
 
@@ -228,8 +228,8 @@ async fn run(
     report.remarks = bound.lists_as_text.iter().copied().map(either_meaning).collect();
     // The row after the last shows that the result is cut.
     let most_rows = rows.budget.max_rows.saturating_add(1);
-    let is_watched = audience == Audience::Caller && exchange.terms.caller.is_some();
-    if is_watched && exchange.terms.limits.cost.is_some() {
+    let is_watched = audience == Audience::Caller && exchange.target.caller.is_some();
+    if is_watched && exchange.target.limits.cost.is_some() {
         let limited = |sql: &Sql| sql.limited_to(most_rows.into());
         let priced =
             read.runs.as_ref().map(limited).or((form == Form::Limited).then(|| limited(written)));
@@ -250,7 +250,7 @@ async fn run(
         let values = binding::values(exchange, sql).await?.values;
         exchange.outbox().statement(sql.as_str(), &borrowed(&values))?;
     }
-    let asks_first = exchange.terms.has_context();
+    let asks_first = exchange.target.has_context();
     if let Some(watch) = watch.as_ref().filter(|_| asks_first) {
         exchange.outbox().parse(written.as_str())?;
         watch.queue_after(exchange);
@@ -300,7 +300,7 @@ async fn finish_for_caller(
 ) -> Result<Option<Vec<String>>, Fault> {
     report.notices = notices::take(exchange);
     let tables = rows.columns.iter().map(|column| column.table_oid);
-    exchange.terms.pool.demand.lock().unwrap().note_tables(tables);
+    exchange.target.pool.demand.lock().unwrap().note_tables(tables);
     if matches!(rows.cut, Some(Cut::Bytes { .. })) {
         // The backend may be in the middle of a huge value, so nothing more is read from it.
         return Ok((!watch.is_present()).then(Vec::new));

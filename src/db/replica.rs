@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::db::pool::Pool;
 use crate::db::read;
-use crate::db::session::terms::Terms;
+use crate::db::session::target::Target;
 use crate::db::sql::{Param, Sql};
 
 /// Asking for the status of a transaction that the standby has not heard of would fail.
@@ -14,8 +14,8 @@ const IS_BEHIND: &str = "SELECT pg_is_in_recovery() AND CASE
 
 /// Whether the call's login is on a standby that lacks the caller's last write through any of `logins`. It
 /// asks Postgres only if there is such a standby and such a write, and only until the one has the other.
-pub async fn is_behind(terms: Terms<'_>, logins: &[Arc<Pool>]) -> bool {
-    let Some(caller) = terms.caller.filter(|_| terms.pool.login.server().is_standby) else {
+pub async fn is_behind(target: Target<'_>, logins: &[Arc<Pool>]) -> bool {
+    let Some(caller) = target.caller.filter(|_| target.pool.login.server().is_standby) else {
         return false;
     };
     let writes =
@@ -23,7 +23,7 @@ pub async fn is_behind(terms: Terms<'_>, logins: &[Arc<Pool>]) -> bool {
     let Some(last) = writes.iter().map(|(_, write)| *write).max() else { return false };
     let question = Sql::with(IS_BEHIND, [Param::Text(last.xid.to_string())]);
     // After a failure the read goes ahead, and reports its own.
-    let answer = Box::pin(read::fetch::<(bool,)>(terms, question)).await.unwrap_or_default();
+    let answer = Box::pin(read::fetch::<(bool,)>(target, question)).await.unwrap_or_default();
     if answer == [(false,)] {
         writes.iter().for_each(|(pool, write)| pool.last_writes.forget(caller, *write));
     }

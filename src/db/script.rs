@@ -6,7 +6,7 @@ use super::deadline::{Deadline, GRACE};
 use super::fault::Fault;
 use super::pipeline::{PIN_PATH, send};
 use super::pool::Pool;
-use super::session::terms::Terms;
+use super::session::target::Target;
 use super::session::{ending, opening};
 use super::sql::Origin;
 use crate::base::error::{Result, ToolError};
@@ -18,9 +18,9 @@ pub async fn run_script(
     statements: &[String],
     needs_tls: bool,
 ) -> Result<()> {
-    let terms = Terms::own(pool, deadline);
+    let target = Target::own(pool, deadline);
     let run = async {
-        let mut exchange = opening::open(terms, Origin::Verbatim, "BEGIN").await?;
+        let mut exchange = opening::open(target, Origin::Verbatim, "BEGIN").await?;
         if needs_tls && !exchange.connection().is_encrypted() {
             return Err(ToolError::invalid(
                 "this server takes only plain passwords, which setup sends only over TLS. Add sslmode=verify-full to the connection string.",
@@ -40,5 +40,5 @@ pub async fn run_script(
         let outcome = deadline.guard(GRACE, apply).await;
         ending::end(exchange, outcome).await
     };
-    run.await.map_err(|fault: Fault| terms.explain(fault))
+    run.await.map_err(|fault: Fault| target.explain(fault))
 }

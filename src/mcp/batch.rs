@@ -12,7 +12,6 @@ use super::negotiation::{check_version_header, is_modern};
 use super::revision::Revision;
 use crate::access::MAX_IN_FLIGHT;
 use crate::base::json::Json;
-use crate::base::task;
 
 /// Returns whether any member is a request.
 pub(super) async fn receive(
@@ -64,7 +63,7 @@ pub(super) async fn receive(
     if replies_are_in {
         collect.await
     } else {
-        drop(task::spawn(collect))
+        drop(tokio::spawn(collect))
     }
     has_request
 }

@@ -9,10 +9,9 @@ use super::checks::{self, Checked, Finding, Rules};
 use super::purpose::Purpose;
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
-use crate::base::task;
 use crate::db::Pool;
 use crate::observe::{Event, emit};
-use crate::tools::database::{Database, PooledLogin, Verified};
+use crate::schema::database::{Database, PooledLogin, Verified};
 
 /// Runs the checks of one snapshot's databases. A clone is cheap, and can go into a task.
 #[derive(Clone)]
@@ -32,7 +31,7 @@ impl Checker {
     pub async fn check_all(&self) -> Vec<Finding> {
         let start = |database: &Arc<Database>| {
             let (database, rules) = (database.clone(), self.rules.clone());
-            task::spawn(async move {
+            tokio::spawn(async move {
                 Pool::visit(&database.pools(), checks::at_start(&database, &rules)).await
             })
         };
@@ -68,7 +67,7 @@ impl Checker {
     pub async fn verify<'a>(&self, database: &'a Arc<Database>) -> Result<&'a Verified> {
         let (checker, own) = (self.clone(), database.clone());
         let (sender, outcome) = oneshot::channel();
-        task::spawn(async move {
+        tokio::spawn(async move {
             let check = async || match sender.is_closed() {
                 true => Err(ToolError::internal("nobody waits for the checks")),
                 false => checker.check_late(&own).await,
@@ -94,7 +93,7 @@ impl Checker {
         }
         let (checker, database) = (self.clone(), database.clone());
         let task =
-            task::spawn(
+            tokio::spawn(
                 async move { checker.check_again(&database, &database.logins[index]).await },
             );
         Some(async {

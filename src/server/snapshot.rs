@@ -17,8 +17,8 @@ use crate::config::{
 };
 use crate::db::{ContextKey, Pool, PoolSettings};
 use crate::observe::Event;
+use crate::schema::database::{Database, PooledLogin, Verified};
 use crate::tools::Tool;
-use crate::tools::database::{Database, PooledLogin, Verified};
 use crate::tools::registry::{BUILTINS, why_left_out};
 
 /// Free SQL can read its own signature, and then guess at the key for as long as it likes.

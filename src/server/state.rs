@@ -9,8 +9,8 @@ use super::pools::Pools;
 use super::purpose::Purpose;
 use super::snapshot::Snapshot;
 use crate::access::Quotas;
+use crate::change::journal::store::{self, Memory};
 use crate::config::{Config, Mode};
-use crate::tools::history::shelf::{self, Memory};
 
 pub struct Server {
     current: watch::Sender<Arc<Snapshot>>,
@@ -26,7 +26,7 @@ impl Server {
     pub async fn new(config: Config, purpose: Purpose) -> (Self, Vec<Finding>) {
         let (pools, quotas) = (Pools::default(), Arc::default());
         let (snapshot, findings) = Snapshot::new(config, purpose, &pools, &quotas, None).await;
-        shelf::sweep_at_start(&snapshot.records, &snapshot.databases);
+        store::sweep_at_start(&snapshot.records, &snapshot.databases);
         let current = watch::Sender::new(Arc::new(snapshot));
         (Self { current, pools, quotas, purpose, records: Memory::default() }, findings)
     }

@@ -10,10 +10,9 @@ use super::snapshot::Snapshot;
 use crate::base::cancel::Cancel;
 use crate::base::limits::Limits;
 use crate::base::refusal::Refusal;
-use crate::base::task;
 use crate::db::{Deadline, Pool, Sql};
 use crate::observe::metrics::Page;
-use crate::tools::database::{PooledLogin, own_target};
+use crate::schema::database::{PooledLogin, own_target};
 
 /// Whoever reaches the probes needs no token, so Postgres is asked no more often than this.
 const ANSWER_LIFETIME: Duration = Duration::from_secs(1);
@@ -28,7 +27,7 @@ static ASKED: Mutex<Option<Instant>> = Mutex::const_new(None);
 /// service, and since all replicas share the databases, that would take them all out.
 pub async fn has_usable_login(snapshot: &Arc<Snapshot>) -> bool {
     let own = snapshot.clone();
-    let mut asking = task::spawn(async move { ask_all(&own).await });
+    let mut asking = tokio::spawn(async move { ask_all(&own).await });
     let has_one = || snapshot.databases.iter().flat_map(|it| &it.logins).any(is_usable);
     if timeout(TIME_FOR_SLOW_LOGINS, &mut asking).await.is_err() && !has_one() {
         let _ = asking.await;
@@ -88,7 +87,7 @@ async fn ask_all(snapshot: &Snapshot) {
         // Set before too, since a client that hangs up drops this in the middle.
         *asked = Some(Instant::now());
         let pools = snapshot.databases.iter().flat_map(|database| database.pools());
-        for task in Vec::from_iter(pools.map(|pool| task::spawn(ask(pool)))) {
+        for task in Vec::from_iter(pools.map(|pool| tokio::spawn(ask(pool)))) {
             let _ = task.await;
         }
         // A server that is out of service gets no call that would notice a mended grant.

@@ -2,7 +2,8 @@
 
 use crate::base::error::ToolError;
 use crate::base::refusal::Refusal;
-use crate::db::{INSERT_FEWER, Step};
+use crate::db::{INSERT_FEWER, StepReport};
+use crate::tools::toolbox::Toolbox;
 
 pub const BY_A_PERSON: &str = "No tool can run this: ask a person to run it, as with psql.";
 pub const ROLES: &str =
@@ -15,30 +16,6 @@ const QUIET_TIME: &str =
     "It has no form without that lock, so a person should choose a quiet time for it.";
 /// So many steps of a migration get advice.
 const MOST_ADVISED: usize = 5;
-
-/// The names of the tools that a caller has.
-pub struct Toolbox<'a>(pub Vec<&'a str>);
-
-impl Toolbox<'_> {
-    /// A sentence that offers those of `tools` which the caller has, if any.
-    pub fn offer(&self, purpose: &str, tools: &[&str]) -> Option<String> {
-        let own: Vec<_> = tools.iter().copied().filter(|name| self.0.contains(name)).collect();
-        (!own.is_empty()).then(|| format!("{purpose}, use {}.", own.join(" or ")))
-    }
-
-    /// Offers the tool for a big job, or else says what the operator would have to set for it.
-    pub fn offer_job(&self, purpose: &str, tool: &str) -> String {
-        let [key, flags] = match tool {
-            "execute_bulk" => ["free_sql: read-write and limits.bulk_rows", "-write -bulk-rows N"],
-            "export" => ["free_sql and exports", "-exports FOLDER"],
-            "execute_sql" => ["free_sql: read-write", "-write"],
-            _ => ["free_sql: read-write", "-ddl"],
-        };
-        self.offer(purpose, &[tool]).unwrap_or_else(|| {
-            format!("{purpose}, the operator can start the server with {flags}, or set {key} and give you the tool that this adds.")
-        })
-    }
-}
 
 /// The advice that holds whichever tool was refused.
 pub fn for_any_tool(error: &ToolError, toolbox: &Toolbox) -> Option<String> {
@@ -84,9 +61,9 @@ pub fn for_any_tool(error: &ToolError, toolbox: &Toolbox) -> Option<String> {
 }
 
 /// For each step that has scanned or rewritten a table while it held others up, a way that would not.
-pub fn safer_ways(steps: &[Step], toolbox: &Toolbox) -> Vec<String> {
+pub fn safer_ways(steps: &[StepReport], toolbox: &Toolbox) -> Vec<String> {
     let slow = steps.iter().zip(1..).filter(|(step, _)| step.tag != "TRUNCATE TABLE");
-    let way = |(step, number): (&Step, usize)| {
+    let way = |(step, number): (&StepReport, usize)| {
         let (table, is_rewrite) = (step.held_up.as_ref()?, !step.rewrote.is_empty());
         let way = match step.tag.as_str() {
             "CREATE INDEX" | "REINDEX" => {

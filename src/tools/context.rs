@@ -1,55 +1,44 @@
 //! What a tool works with during one call.
 
+use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
-use crate::access::{Permit, Principal};
+use crate::access::Principal;
 use crate::base::limits::Limits;
-use crate::base::names::TableName;
+use crate::change::journal::Journal;
+use crate::change::journal::store::RecordStore;
 use crate::config::Exports;
-use crate::db::{Deadline, Pool, Target};
-use crate::tools::database::{Database, Verified};
-use crate::tools::history::shelf::Shelf;
+use crate::db::Deadline;
+use crate::schema::DatabaseContext;
+use crate::schema::database::Database;
 use crate::tools::table::recent::Recent;
+use crate::tools::toolbox::Toolbox;
 
-/// For a tool that runs on one database.
+/// For a tool that runs on one database. The fields of `db` read as its own.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
-    pub permit: Permit<'a>,
-    pub target: Target<'a>,
-    pub verified: &'a Verified,
+    pub db: DatabaseContext<'a>,
+    pub toolbox: &'a Toolbox<'a>,
     pub recent: &'a Recent,
     pub resolved_table: &'a ResolvedTable,
-    pub database: &'a Database,
-    pub sight: Sight,
-    pub shelf: Shelf<'a>,
+    pub store: RecordStore<'a>,
     pub exports: Option<&'a Exports>,
     /// On HTTP, the scheme and the host under which the caller reaches this server.
     pub origin: Option<&'a str>,
 }
 
 impl<'a> Context<'a> {
-    /// Narrows the call to a tenant's open tables, if there is such a list.
-    pub fn within(self, tables: Option<&'a [TableName]>) -> Self {
-        let Some(list) = tables else { return self };
-        Self { permit: self.permit.within(list), target: Target { tables, ..self.target }, ..self }
-    }
-
-    /// The pool that serves this caller where a tool names `login`.
-    pub fn pool(&self, login: &str) -> Option<&'a Arc<Pool>> {
-        self.database.pool(self.permit.login(login))
+    pub fn journal(&self) -> Journal<'a> {
+        Journal { db: self.db, store: self.store }
     }
 }
 
-/// What a caller could find out with its other tools, and so may be shown.
-#[derive(Clone, Copy)]
-pub struct Sight {
-    /// The rows that its own write changes.
-    pub rows: bool,
-    /// Values of any table, unasked.
-    pub values: bool,
-    pub functions: bool,
-    /// It has `maintain`, so advice can name a call of that.
-    pub maintains: bool,
+impl<'a> Deref for Context<'a> {
+    type Target = DatabaseContext<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.db
+    }
 }
 
 /// For a tool that names no database.

@@ -8,13 +8,15 @@ use crate::base::changes::Changes;
 use crate::base::error::{Result, ToolError};
 use crate::base::limits::Limits;
 use crate::base::refusal::Refusal;
+use crate::change::Transactor;
 use crate::config::FreeSql;
 use crate::db::Write;
-use crate::tools::advice::Toolbox;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::{Context, Overview};
 use crate::tools::output::Output;
+use crate::tools::response::Response;
 use crate::tools::schema::Argument;
+use crate::tools::toolbox::Toolbox;
 
 /// No field has a default, so a tool that leaves out a guard does not compile.
 pub struct Definition {
@@ -28,6 +30,7 @@ pub struct Definition {
     /// can have only tools that need `Off`.
     pub needs: FreeSql,
     pub sql_author: SqlAuthor,
+    pub tenant_guard: TenantGuard,
     pub work: Work,
     /// What to try after a guard has refused this tool, where the advice for all tools has nothing.
     pub after_refusal: fn(Refusal, &Toolbox) -> Option<String>,
@@ -53,6 +56,15 @@ pub enum SqlAuthor {
     Caller,
 }
 
+/// How a tool keeps a tenant away from the relations that row security does not cover.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum TenantGuard {
+    /// The call first lists the open tables, which then stand in for the caller's `tables`. That is right for any tool.
+    ListsOpenTables,
+    /// Each of its statements has a guard sent ahead, which saves the round trip for that list.
+    GuardsItsStatements,
+}
+
 pub enum Work {
     /// Names no database, and answers with a list of objects.
     Overview(for<'a> fn(&'a Overview<'a>, &'a Arguments<'a>) -> Pending<'a, Result<Value>>),
@@ -62,16 +74,26 @@ pub enum Work {
     WriteRows(Writing),
     /// Runs on the `write` login, and takes `dry_run`.
     WriteStructure(Writing),
-    /// As `WriteStructure`, under `job_timeout`. So are the three that follow.
+    /// As `WriteStructure`, under `job_timeout`.
     Migration(Writing),
-    /// Changes rows in many transactions.
-    Bulk,
-    /// Runs on the `write` login, in no transaction, and so has no dry run.
-    Maintenance,
-    /// Runs on the `read` login, and writes a file.
-    Export,
-    /// Takes an earlier write back, on the login of that write. Takes `dry_run` and `expect_rows`.
-    Undo,
+    /// Anything else that leaves a trace, and so may need a person's approval.
+    Action(Action),
+}
+
+pub struct Action {
+    /// A tool that changes nothing in the database runs on the `read` login. One that changes rows
+    /// takes `expect_rows`.
+    pub changes: Changes,
+    /// Whether it takes `dry_run`, and applies nothing if it fails.
+    pub can_roll_back: bool,
+    /// Whether it runs under `job_timeout`.
+    pub is_job: bool,
+    pub output_schema: fn() -> Value,
+    pub run: for<'a> fn(
+        &'a Context<'a>,
+        &'a Arguments<'a>,
+        &'a mut Transactor<'_>,
+    ) -> Pending<'a, Result<Response>>,
 }
 
 pub struct Writing {
@@ -89,11 +111,16 @@ pub enum Subject {
 
 impl Definition {
     pub fn changes(&self) -> Changes {
-        match self.work {
-            Work::Overview(_) | Work::Read(_) | Work::Export => Changes::Nothing,
-            Work::WriteRows(_) | Work::Bulk | Work::Undo => Changes::Rows,
-            Work::WriteStructure(_) | Work::Migration(_) | Work::Maintenance => Changes::Structure,
+        match &self.work {
+            Work::Overview(_) | Work::Read(_) => Changes::Nothing,
+            Work::WriteRows(_) => Changes::Rows,
+            Work::WriteStructure(_) | Work::Migration(_) => Changes::Structure,
+            Work::Action(action) => action.changes,
         }
+    }
+
+    pub fn can_roll_back(&self) -> bool {
+        if let Work::Action(action) = &self.work { action.can_roll_back } else { self.writes() }
     }
 
     /// What it may change, if the caller writes its SQL.
@@ -106,7 +133,7 @@ impl Definition {
     }
 
     pub fn is_job(&self) -> bool {
-        matches!(self.work, Work::Migration(_) | Work::Bulk | Work::Maintenance | Work::Export)
+        matches!(self.work, Work::Migration(_) | Work::Action(Action { is_job: true, .. }))
     }
 
     pub fn takes_database(&self) -> bool {

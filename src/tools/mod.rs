@@ -1,4 +1,4 @@
-//! The tools. A read tool runs its queries; a write tool only plans a write, which `call` commits.
+//! The tools. A read tool runs its queries. A write tool hands its write to a transactor, which alone commits.
 //!
 //! Each built-in tool is one [`definition::Definition`] in a file of its own, and is listed in
 //! [`registry`]. A [`Tool`] is such a definition, or a catalog's statement, as one snapshot serves it.
@@ -6,27 +6,22 @@
 mod advice;
 pub mod arguments;
 mod context;
-pub mod database;
 pub mod definition;
-pub mod diff;
-#[macro_use]
 mod discover;
-pub mod generic_plan;
-pub mod history;
 pub mod jobs;
-pub mod open_tables;
 mod output;
-pub mod readable;
-mod readable_queries;
 pub mod registry;
+mod response;
 mod reviewed;
 mod schema;
 mod sql;
 mod table;
 mod tool;
+mod toolbox;
 
-pub use advice::{Toolbox, safer_ways};
-pub use context::{Context, Overview, ResolvedTable, Sight};
+pub use context::{Context, Overview, ResolvedTable};
 pub use output::{Answer, Output};
+pub use response::Response;
 pub use reviewed::{PARAMETER_TYPES, enum_item};
-pub use tool::{Errand, Plan, Tool};
+pub use tool::Tool;
+pub use toolbox::Toolbox;

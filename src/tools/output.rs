@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use crate::base::changes::Changes;
 use crate::base::json::Json;
 use crate::base::text::shortened;
+use crate::change::show::diff::{self, TableDiff};
 use crate::db::{Budget, Cut, Effect, Heading, LONGEST_TEXT, Report, Returned, Rows, Target};
-use crate::tools::diff::{self, TableDiff};
+use crate::tools::toolbox::Toolbox;
 
 /// A statement on a table with thousands of partitions must not flood its result.
 const MOST_LISTED: usize = 50;
@@ -226,6 +227,13 @@ impl Output {
         self.note = Some(self.note.take().map_or(note.clone(), |first| format!("{first} {note}")));
     }
 
+    /// Where rows were cut, points to `export` if the caller has it.
+    pub fn offering_export(mut self, toolbox: &Toolbox) -> Self {
+        let offer = toolbox.offer("To hand all rows over in a file", &["export"]);
+        offer.filter(|_| self.truncated).into_iter().for_each(|offer| self.add_note(offer));
+        self
+    }
+
     /// Adds `note` if there is neither a row nor a note.
     pub fn or_note(mut self, note: &str) -> Self {
         if self.row_count == 0 {
@@ -298,7 +306,8 @@ pub fn export_schema() -> Value {
     schema
 }
 
-pub fn write_schema(changes: Changes, is_bulk: bool) -> Value {
+/// `own_keys` are those that only this tool's results have, each with its type.
+pub fn write_schema(changes: Changes, own_keys: &[(&str, &str)]) -> Value {
     let typed = |kind: &str| json!({"type": kind});
     let list = |items: Value| json!({"type": "array", "items": items});
     let object = |members: &[(&str, &str)]| {
@@ -330,10 +339,7 @@ pub fn write_schema(changes: Changes, is_bulk: bool) -> Value {
     if changes == Changes::Structure {
         add("steps", list(typed("object")));
     }
-    if is_bulk {
-        add("skipped", typed("integer"));
-        add("nextCursor", typed("string"));
-    }
+    own_keys.iter().for_each(|(key, kind)| add(key, typed(kind)));
     add("rowSecurity", list(typed("string")));
     add("columns", list(object(&[("name", "string"), ("type", "string")])));
     add("rows", list(list(json!({}))));

@@ -7,18 +7,16 @@ use crate::base::changes::Changes;
 use crate::base::error::{Result, ToolError};
 use crate::base::json::Object;
 use crate::base::limits::Limits;
+use crate::change::Transactor;
 use crate::config::{CatalogTool, FreeSql, IGNORED_ARGUMENTS};
-use crate::db::{Maintenance, Write};
-use crate::tools::advice::Toolbox;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::{Context, Overview};
-use crate::tools::definition::{Definition, Instruction, Subject, Work};
-use crate::tools::history::undoing::{self, Wish};
-use crate::tools::jobs::exporting::Export;
-use crate::tools::jobs::indexes;
+use crate::tools::definition::{Definition, Instruction, Subject, TenantGuard, Work};
 use crate::tools::output::Output;
+use crate::tools::response::Response;
 use crate::tools::schema::Argument;
 use crate::tools::table::recent::Recent;
+use crate::tools::toolbox::Toolbox;
 use crate::tools::{advice, output, reviewed, schema};
 
 pub struct Tool {
@@ -34,20 +32,6 @@ pub struct Tool {
     pub recent: Recent,
 }
 
-/// What a write tool is asked to do.
-pub enum Plan {
-    Write(Write),
-    Undo(Wish),
-    /// It is planned as it goes.
-    Bulk,
-}
-
-/// What a tool is asked to do that has no dry run.
-pub enum Errand {
-    Maintenance(Maintenance),
-    Export(Export),
-}
-
 enum Source {
     Builtin(&'static Definition),
     Reviewed(Box<CatalogTool>),
@@ -56,7 +40,7 @@ enum Source {
 impl Tool {
     pub fn builtin(tool: &'static Definition, limits: Limits, databases: Vec<String>) -> Self {
         let mut arguments = (tool.arguments)();
-        if tool.writes() && !matches!(tool.work, Work::Maintenance) {
+        if tool.can_roll_back() {
             arguments.push(schema::optional(
                 "dry_run",
                 schema::boolean("Run, report the changes, and roll back."),
@@ -200,13 +184,13 @@ impl Tool {
     }
 
     pub fn output_schema(&self) -> Value {
-        match (self.takes_database(), self.writes) {
-            (true, false) if self.has_errands() => output::export_schema(),
-            (false, _) => output::objects_schema(),
-            (true, false) => output::read_schema(),
-            (true, true) => output::write_schema(
+        match self.definition().map(|tool| &tool.work) {
+            Some(Work::Overview(_)) => output::objects_schema(),
+            Some(Work::Action(action)) => (action.output_schema)(),
+            _ if !self.writes => output::read_schema(),
+            _ => output::write_schema(
                 self.definition().map_or(Changes::Rows, Definition::changes),
-                self.definition().is_some_and(|tool| matches!(tool.work, Work::Bulk)),
+                &[],
             ),
         }
     }
@@ -268,50 +252,45 @@ impl Tool {
         }
     }
 
-    pub fn has_errands(&self) -> bool {
-        self.definition().is_some_and(|tool| matches!(tool.work, Work::Maintenance | Work::Export))
+    /// Whether a call leaves a trace, and so goes through [`Tool::act`].
+    pub fn acts(&self) -> bool {
+        self.writes || self.definition().is_some_and(|tool| matches!(tool.work, Work::Action(_)))
     }
 
-    /// For a tool that [`Tool::has_errands`].
-    pub async fn errand(&self, context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Errand> {
-        match self.writes {
-            true => indexes::plan(context, arguments).await.map(Errand::Maintenance),
-            false => Export::new(context, arguments).map(Errand::Export),
-        }
+    pub fn can_roll_back(&self) -> bool {
+        self.definition().map_or(self.writes, Definition::can_roll_back)
     }
 
-    pub async fn plan(&self, context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Plan> {
-        let plan = match &self.source {
-            Source::Reviewed(tool) => reviewed::plan(tool, context, arguments).map(Plan::Write),
+    /// A catalog tool is reviewed SQL, and may use whatever its author has let it.
+    pub fn lists_open_tables(&self) -> bool {
+        self.definition().is_some_and(|tool| tool.tenant_guard == TenantGuard::ListsOpenTables)
+    }
+
+    pub async fn act(
+        &self,
+        context: &Context<'_>,
+        arguments: &Arguments<'_>,
+        transactor: &mut Transactor<'_>,
+    ) -> Result<Response> {
+        let (write, writing) = match &self.source {
+            Source::Reviewed(tool) => (reviewed::plan(tool, context, arguments), None),
             Source::Builtin(tool) => match &tool.work {
+                Work::Action(action) => return (action.run)(context, arguments, transactor).await,
                 Work::WriteRows(writing)
                 | Work::WriteStructure(writing)
                 | Work::Migration(writing) => {
-                    (writing.plan)(context, arguments).await.map(Plan::Write)
+                    ((writing.plan)(context, arguments).await, Some(writing))
                 }
-                Work::Undo => Wish::new(context, arguments).await.map(Plan::Undo),
-                Work::Bulk => Ok(Plan::Bulk),
-                Work::Overview(_) | Work::Read(_) | Work::Maintenance | Work::Export => {
-                    Err(ToolError::internal(format!("{} is no write tool", self.name)))
+                Work::Overview(_) | Work::Read(_) => {
+                    return Err(ToolError::internal(format!("{} is no write tool", self.name)));
                 }
             },
         };
-        plan.map_err(ToolError::unapplied)
-    }
-
-    /// Adds what an agent needs to get the next call right after the planned `write` failed.
-    pub async fn advise(
-        &self,
-        context: &Context<'_>,
-        write: &Write,
-        error: ToolError,
-    ) -> ToolError {
-        match self.definition().map(|tool| &tool.work) {
-            Some(
-                Work::WriteRows(writing) | Work::WriteStructure(writing) | Work::Migration(writing),
-            ) => (writing.advise)(context, write, error).await,
-            Some(Work::Undo) => undoing::without_values(error),
-            _ => error,
+        let planned = transactor.plan(write.map_err(ToolError::unapplied)?);
+        match (transactor.run(&planned).await, writing) {
+            (Ok(outcome), _) => Ok(Response::of(context, transactor, outcome).await),
+            (Err(error), Some(it)) => Err((it.advise)(context, &planned.write, error).await),
+            (Err(error), None) => Err(error),
         }
     }
 

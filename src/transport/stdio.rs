@@ -8,7 +8,6 @@ use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
-use crate::base::task;
 use crate::mcp::{self, Client, Endpoint, MAX_MESSAGE, Outlet, Outline, Reply};
 use crate::observe::{Event, emit};
 
@@ -26,7 +25,7 @@ pub async fn serve(endpoint: Arc<Endpoint>, client: Client, stop: impl Future<Ou
     let input = input.unwrap_or_else(|| Box::new(tokio::io::stdin()));
     let output = output.unwrap_or_else(|| Box::new(tokio::io::stdout()));
     let (outlet, replies) = mpsc::channel(BACKLOG);
-    let writer = task::spawn(write_lines(output, replies));
+    let writer = tokio::spawn(write_lines(output, replies));
     {
         let mut reading = pin!(read_lines(input, &endpoint, client, &outlet));
         let is_still_reading = tokio::select! {

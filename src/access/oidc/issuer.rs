@@ -13,7 +13,6 @@ use super::token::{Person, Token};
 use crate::access::denial::Denial;
 use crate::base::calendar;
 use crate::base::refusal::Refusal;
-use crate::base::task;
 use crate::config::Oidc;
 use crate::observe::{Event, emit};
 
@@ -103,7 +102,7 @@ impl Issuer {
     ) -> Option<tokio::task::JoinHandle<()>> {
         let (issuer, pause) = (self.clone(), PAUSE[usize::from(self.known().is_none())]);
         last.is_none_or(|last| last.elapsed() >= pause).then(|| {
-            task::spawn(async move {
+            tokio::spawn(async move {
                 if let Err(why) = issuer.fetch().await {
                     emit(Event::NoKeys(&why));
                 }

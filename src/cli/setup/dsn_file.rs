@@ -1,13 +1,13 @@
 //! The files in the user's configuration folder that hold the logins' connection strings.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use adaptive_pg_wire::Secret;
 use sha2::{Digest, Sha256};
 
-use crate::base::{files, random, user_folders};
+use crate::base::files::{self, Draft};
+use crate::base::{random, user_folders};
 
 /// Where the role's connection string belongs. Staging and production can have roles of one name, so the
 /// file's name also depends on the server that `url` leads to. It does not depend on a setting such as `sslmode`.
@@ -24,27 +24,20 @@ pub fn path(role: &str, url: &Secret) -> Option<PathBuf> {
 /// A connection string that is on the disk, but not under its name yet. It is written before the password
 /// is set, so that a full disk loses none, and it is removed on drop.
 pub struct Pending {
-    temporary: PathBuf,
+    draft: Draft,
     path: PathBuf,
 }
 
 impl Pending {
     pub fn write(path: PathBuf, dsn: &Secret) -> io::Result<Self> {
         path.parent().map(files::make_private_folder).transpose()?;
-        let pending = Self { temporary: path.with_extension(random::id::<8>()), path };
-        let mut file = files::create_private(&pending.temporary)?;
+        let (draft, mut file) = Draft::create(path.with_extension(random::id::<8>()))?;
         writeln!(file, "{}", dsn.expose())?;
         file.sync_all()?;
-        Ok(pending)
+        Ok(Self { draft, path })
     }
 
     pub fn publish(self) -> io::Result<()> {
-        fs::rename(&self.temporary, &self.path)
-    }
-}
-
-impl Drop for Pending {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.temporary);
+        self.draft.replace(&self.path)
     }
 }

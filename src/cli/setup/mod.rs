@@ -36,7 +36,7 @@ use crate::base::error::{Category, Result, ToolError};
 use crate::base::limits::Limits;
 use crate::base::text::printable;
 use crate::db::{Deadline, Login, Pool, PoolSettings, run_script};
-use crate::tools::database::own_target;
+use crate::schema::database::own_target;
 
 const TIMEOUT: Duration = Duration::from_secs(300);
 pub fn run(admin: &DsnFlag, settings: &FlagSettings, options: &SetupOptions) -> bool {

@@ -15,7 +15,7 @@ use crate::db::pipeline::{BEGIN_READ, queue_pinned, send};
 use crate::db::read;
 use crate::db::rows::reader::Rows;
 use crate::db::session::exchange::{Exchange, Overflow};
-use crate::db::session::terms::Terms;
+use crate::db::session::target::Target;
 use crate::db::session::{ending, notices, opening};
 use crate::db::sql::{Origin, Param, Sql};
 
@@ -62,15 +62,15 @@ impl Command {
     }
 
     /// Returns Postgres's notices. After an error the command no longer runs.
-    pub async fn run(&self, terms: Terms<'_>) -> Result<Vec<String>> {
-        terms.status.inspect(|status| status.doing(format!("Running {}", self.sql.as_str())));
+    pub async fn run(&self, target: Target<'_>) -> Result<Vec<String>> {
+        target.status.inspect(|status| status.doing(format!("Running {}", self.sql.as_str())));
         let mut tries = 1..TRIES;
         loop {
-            let (deadline, mut pid) = (terms.deadline.for_next_statement(), 0);
-            let terms = Terms { deadline: &deadline, ..terms };
-            let error = match self.try_once(terms, &mut pid).await {
+            let (deadline, mut pid) = (target.deadline.for_next_statement(), 0);
+            let target = Target { deadline: &deadline, ..target };
+            let error = match self.try_once(target, &mut pid).await {
                 Ok(notices) => return Ok(notices),
-                Err(fault) => explain(terms, fault),
+                Err(fault) => explain(target, fault),
             };
             if self.blocks
                 && error.sqlstate == SqlState::LOCK_NOT_AVAILABLE
@@ -82,16 +82,16 @@ impl Command {
             if error.category != Category::QueryFailed {
                 let stop =
                     Sql::with(STOP, [Param::Text(pid.to_string()), self.sql.as_str().into()]);
-                let _ = look::<(bool,)>(terms, &stop).await;
+                let _ = look::<(bool,)>(target, &stop).await;
             }
             return Err(error);
         }
     }
 
-    async fn try_once(&self, terms: Terms<'_>, pid: &mut i32) -> Result<Vec<String>, Fault> {
+    async fn try_once(&self, target: Target<'_>, pid: &mut i32) -> Result<Vec<String>, Fault> {
         loop {
-            let mut exchange = opening::open(terms, Origin::Verbatim, BEGIN_READ).await?;
-            let outcome = terms.deadline.guard(GRACE, self.send(&mut exchange)).await;
+            let mut exchange = opening::open(target, Origin::Verbatim, BEGIN_READ).await?;
+            let outcome = target.deadline.guard(GRACE, self.send(&mut exchange)).await;
             if outcome.as_ref().is_err_and(|fault| exchange.was_stale(fault) && fault.was_unread())
             {
                 continue;
@@ -104,7 +104,7 @@ impl Command {
     /// The settings, the command and the reset leave together, so that a pooler keeps them on one backend.
     async fn send(&self, exchange: &mut Exchange<'_>) -> Result<Vec<String>, Fault> {
         opening::check_identity(exchange).await?;
-        let Terms { deadline, limits, .. } = exchange.terms;
+        let Target { deadline, limits, .. } = exchange.target;
         send(exchange.outbox(), "ROLLBACK");
         send(
             exchange.outbox(),
@@ -156,31 +156,31 @@ async fn commit_if_valid(exchange: &mut Exchange<'_>) -> Result<(), Fault> {
     exchange.catch_up().await
 }
 
-fn explain(terms: Terms<'_>, fault: Fault) -> ToolError {
-    let error = terms.explain(fault);
+fn explain(target: Target<'_>, fault: Fault) -> ToolError {
+    let error = target.explain(fault);
     if error.refusal != Some(Refusal::Timeout) {
         return error;
     }
-    let limit = terms.deadline.stored_timeout_advice();
+    let limit = target.deadline.stored_timeout_advice();
     let message = format!(
         "the command passed its timeout of {:?} and was stopped. A concurrent one waits for other builds and for \
          every older transaction to end, so look for a long one and call again after it. {}",
-        terms.deadline.timeout(),
+        target.deadline.timeout(),
         limit.unwrap_or("Otherwise the operator can raise job_timeout.")
     );
     error.with(|it| it.message = message)
 }
 
-pub async fn other_builds(terms: Terms<'_>, table: u32) -> Result<Vec<(i32,)>> {
+pub async fn other_builds(target: Target<'_>, table: u32) -> Result<Vec<(i32,)>> {
     let question = Sql::with(include_str!("other_builds.sql"), [Param::Text(table.to_string())]);
-    look(terms, &question).await
+    look(target, &question).await
 }
 
 /// Runs a query of our own, also after the call's timeout or cancel. Whatever has cut the command's
 /// connection may cut the next one too, so the query gets a second try.
-pub async fn look<T: DeserializeOwned>(terms: Terms<'_>, query: &Sql) -> Result<Vec<T>> {
+pub async fn look<T: DeserializeOwned>(target: Target<'_>, query: &Sql) -> Result<Vec<T>> {
     let deadline = Deadline::start(TIME_TO_LOOK, Cancel::NEVER);
-    let own = Terms::own(terms.pool, &deadline);
+    let own = Target::own(target.pool, &deadline);
     match read::fetch(own, query.clone()).await {
         Err(error) if error.category == Category::ConnectionFailed => sleep(LOOK_EVERY).await,
         outcome => return outcome,
@@ -191,10 +191,10 @@ pub async fn look<T: DeserializeOwned>(terms: Terms<'_>, query: &Sql) -> Result<
 /// A command that queues for the table's lock holds a snapshot, for which a concurrent build on that
 /// table waits in turn. Postgres would end that deadlock by failing one of them, perhaps a deploy's. So
 /// the command waits outside any transaction. Where the login may not read the locks, it just queues.
-pub async fn wait_for_other_builds(terms: Terms<'_>, table: u32) -> Result<()> {
-    let deadline = terms.deadline.for_next_statement();
-    while let Some((pid,)) = other_builds(terms, table).await.unwrap_or_default().pop() {
-        terms.status.inspect(|status| {
+pub async fn wait_for_other_builds(target: Target<'_>, table: u32) -> Result<()> {
+    let deadline = target.deadline.for_next_statement();
+    while let Some((pid,)) = other_builds(target, table).await.unwrap_or_default().pop() {
+        target.status.inspect(|status| {
             status.doing(format!("Waiting for the index build of the session with pid {pid}"))
         });
         let pause = async {
@@ -202,7 +202,7 @@ pub async fn wait_for_other_builds(terms: Terms<'_>, table: u32) -> Result<()> {
             Ok(())
         };
         let paused = deadline.guard(Duration::ZERO, pause).await;
-        paused.map_err(|fault| explain(Terms { deadline: &deadline, ..terms }, fault))?;
+        paused.map_err(|fault| explain(Target { deadline: &deadline, ..target }, fault))?;
     }
     Ok(())
 }

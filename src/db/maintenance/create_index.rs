@@ -9,7 +9,7 @@ use super::command::{self, Command, Maintained};
 use super::leftovers::{Leftovers, Removal};
 use crate::base::error::{Result, ToolError};
 use crate::base::random;
-use crate::db::session::terms::Terms;
+use crate::db::session::target::Target;
 use crate::db::sql::{Ident, Sql};
 
 /// Two builds that start on one table at the same moment can deadlock, and one is then started again.
@@ -58,27 +58,27 @@ impl NewIndex {
     /// Runs `command` with the planned name, or with the next free one if the server chose that name.
     async fn take_name(
         &self,
-        terms: Terms<'_>,
+        target: Target<'_>,
         command: impl Fn(&Ident) -> Command,
     ) -> Result<(Ident, Vec<String>)> {
         let others = self.stem.as_deref().map(|stem| generated_names(stem).take(OTHER_NAMES));
         let mut others = Vec::from_iter(others.into_iter().flatten()).into_iter();
         let mut name = self.name.clone();
         loop {
-            match (command(&name).run(terms).await, others.next()) {
+            match (command(&name).run(target).await, others.next()) {
                 (Err(error), Some(next)) if is_name_taken(&error) => name = Ident::new(next)?,
                 (outcome, _) => return Ok((name, outcome?)),
             }
         }
     }
 
-    async fn rename(&self, terms: Terms<'_>, working_name: &Ident) -> Result<Ident> {
+    async fn rename(&self, target: Target<'_>, working_name: &Ident) -> Result<Ident> {
         let rename = |name: &Ident| {
             let text =
                 format!("ALTER INDEX {} RENAME TO {}", self.qualified(working_name), name.quoted());
             Command::new(Sql::by_postgres(text, Vec::new()))
         };
-        Ok(self.take_name(terms, rename).await?.0)
+        Ok(self.take_name(target, rename).await?.0)
     }
 }
 
@@ -105,17 +105,17 @@ impl CreateIndex {
         Sql::free(format!("{words}{how} {name} ON {table} {definition}"), Vec::new())
     }
 
-    pub(super) async fn run(&self, terms: Terms<'_>) -> Result<Maintained> {
+    pub(super) async fn run(&self, target: Target<'_>) -> Result<Maintained> {
         let names = self.leaves.iter().map(NewIndex::working_name).collect::<Result<Vec<_>>>()?;
         let leaves = Vec::from_iter(self.leaves.iter().zip(&names));
         let leftovers = Leftovers::named(leaves.iter().map(|(leaf, name)| leaf.qualified(name)));
-        match self.build_all(terms, &leaves, &leftovers).await {
+        match self.build_all(target, &leaves, &leftovers).await {
             Ok(done) => Ok(done),
             Err(mut error) => {
                 for (leaf, name) in leaves {
                     error.message = error.message.replace(name.as_str(), leaf.name.as_str());
                 }
-                Err(leftovers.remove(terms).await.added_to(error))
+                Err(leftovers.remove(target).await.added_to(error))
             }
         }
     }
@@ -123,58 +123,63 @@ impl CreateIndex {
     /// Each of the `leaves` comes with its working name.
     async fn build_all(
         &self,
-        terms: Terms<'_>,
+        target: Target<'_>,
         leaves: &[(&NewIndex, &Ident)],
         leftovers: &Leftovers,
     ) -> Result<Maintained> {
         let (mut commands, mut notices) = (Vec::new(), Vec::new());
         for (leaf, name) in leaves {
-            notices.extend(self.build(terms, leaf, name).await?);
+            notices.extend(self.build(target, leaf, name).await?);
         }
         let Some(parent) = &self.parent else {
             for (leaf, name) in leaves {
-                commands.push(self.concurrent(leaf, &leaf.rename(terms, name).await?));
+                commands.push(self.concurrent(leaf, &leaf.rename(target, name).await?));
             }
             return Ok(Maintained { commands, notices });
         };
         let attach = |name: &Ident| {
             Command::making_partitioned_index(self.sql("", parent, name), parent.qualified(name))
         };
-        let (parent_name, said) = parent.take_name(terms, attach).await?;
+        let (parent_name, said) = parent.take_name(target, attach).await?;
         notices.extend(said);
 
         // The index is committed, so nothing below fails the call. Where a partition had such an index
         // already, Postgres has attached that one, and ours is spare.
-        let spare = leftovers.find(terms).await.unwrap_or_default();
+        let spare = leftovers.find(target).await.unwrap_or_default();
         for &(leaf, name) in leaves {
             if spare.iter().any(|index| index.quoted == leaf.qualified(name)) {
                 let table = leaf.qualified(&leaf.table);
                 notices.push(format!("{table} had such an index already, and keeps that one."));
                 continue;
             }
-            let renamed = leaf.rename(terms, name).await;
+            let renamed = leaf.rename(target, name).await;
             commands.push(self.concurrent(leaf, renamed.as_ref().unwrap_or(name)));
         }
         commands.push(self.sql("", parent, &parent_name));
-        match leftovers.remove(terms).await {
+        match leftovers.remove(target).await {
             Removal::NoneLeft | Removal::Removed => {}
             removal => notices.push(removal.sentence()),
         }
         Ok(Maintained { commands, notices })
     }
 
-    async fn build(&self, terms: Terms<'_>, index: &NewIndex, name: &Ident) -> Result<Vec<String>> {
+    async fn build(
+        &self,
+        target: Target<'_>,
+        index: &NewIndex,
+        name: &Ident,
+    ) -> Result<Vec<String>> {
         let mut tries = 1..TRIES;
         loop {
-            command::wait_for_other_builds(terms, index.table_oid).await?;
-            match Command::new(self.concurrent(index, name)).run(terms).await {
+            command::wait_for_other_builds(target, index.table_oid).await?;
+            match Command::new(self.concurrent(index, name)).run(target).await {
                 Err(error)
                     if error.sqlstate == SqlState::DEADLOCK_DETECTED && tries.next().is_some() =>
                 {
-                    command::wait_for_other_builds(terms, index.table_oid).await?;
+                    command::wait_for_other_builds(target, index.table_oid).await?;
                     let text =
                         format!("DROP INDEX CONCURRENTLY IF EXISTS {}", index.qualified(name));
-                    Command::new(Sql::by_postgres(text, Vec::new())).run(terms).await?;
+                    Command::new(Sql::by_postgres(text, Vec::new())).run(target).await?;
                 }
                 outcome => return outcome,
             }

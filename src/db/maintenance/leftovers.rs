@@ -10,10 +10,9 @@ use super::command::{self, Command};
 use crate::base::cancel::Cancel;
 use crate::base::error::{Category, Result, ToolError};
 use crate::base::refusal::Refusal;
-use crate::base::task;
 use crate::db::deadline::Deadline;
 use crate::db::fault::Fault;
-use crate::db::session::terms::Terms;
+use crate::db::session::target::Target;
 use crate::db::sql::{Param, Sql};
 use crate::observe::{Event, emit};
 
@@ -73,53 +72,57 @@ impl Leftovers {
         Self { query, before_reindex: None }
     }
 
-    pub async fn before_reindex(terms: Terms<'_>, table: u32, index: Option<u32>) -> Result<Self> {
+    pub async fn before_reindex(
+        target: Target<'_>,
+        table: u32,
+        index: Option<u32>,
+    ) -> Result<Self> {
         let params = [Param::Text(table.to_string()), index.map(|oid| oid.to_string()).into()];
         let query = Sql::with(include_str!("left_by_reindex.sql"), params);
         let all = Self { query, before_reindex: None };
-        let before = all.find(terms).await?.iter().map(|index| index.oid).collect();
+        let before = all.find(target).await?.iter().map(|index| index.oid).collect();
         Ok(Self { before_reindex: Some(before), ..all })
     }
 
-    pub async fn find(&self, terms: Terms<'_>) -> Result<Vec<Index>> {
-        let mut found: Vec<Index> = command::look(terms, &self.query).await?;
+    pub async fn find(&self, target: Target<'_>) -> Result<Vec<Index>> {
+        let mut found: Vec<Index> = command::look(target, &self.query).await?;
         found.retain(|index| !self.before_reindex.iter().flatten().any(|oid| *oid == index.oid));
         Ok(found)
     }
 
     /// One rebuild names all its leftovers in one transaction. If there were two such transactions, or if
     /// a build is running on the table now, some of the indexes may be another session's.
-    async fn are_ours(&self, terms: Terms<'_>, found: &[Index]) -> bool {
+    async fn are_ours(&self, target: Target<'_>, found: &[Index]) -> bool {
         self.before_reindex.is_none()
             || found.iter().all(|index| index.transaction == found[0].transaction)
-                && command::other_builds(terms, found[0].table).await.is_ok_and(|it| it.is_empty())
+                && command::other_builds(target, found[0].table).await.is_ok_and(|it| it.is_empty())
     }
 
     /// Dropping waits for older transactions, as the build may have. So it goes on after the answer.
-    pub async fn remove(&self, terms: Terms<'_>) -> Removal {
-        let Ok(found) = self.find(terms).await else { return Removal::Unknown };
+    pub async fn remove(&self, target: Target<'_>) -> Removal {
+        let Ok(found) = self.find(target).await else { return Removal::Unknown };
         if found.is_empty() {
             return Removal::NoneLeft;
         }
         let listed = Vec::from_iter(found.iter().map(|index| &*index.quoted)).join(", ");
-        if !self.are_ours(terms, &found).await {
+        if !self.are_ours(target, &found).await {
             return Removal::Ambiguous(listed);
         }
-        let (leftovers, pool, caller) = (self.clone(), terms.pool.clone(), terms.caller.cloned());
-        let time = terms.limits.job_timeout.max(LEAST_TIME_IN_BACKGROUND);
-        let dropping = task::spawn(async move {
+        let (leftovers, pool, caller) = (self.clone(), target.pool.clone(), target.caller.cloned());
+        let time = target.limits.job_timeout.max(LEAST_TIME_IN_BACKGROUND);
+        let dropping = tokio::spawn(async move {
             let deadline = Deadline::start(time, Cancel::NEVER);
-            let terms = Terms { caller: caller.as_ref(), ..Terms::own(&pool, &deadline) };
+            let target = Target { caller: caller.as_ref(), ..Target::own(&pool, &deadline) };
             let mut kept = Vec::new();
             for index in found {
-                if leftovers.drop_index(terms, &index).await.is_err() {
+                if leftovers.drop_index(target, &index).await.is_err() {
                     emit(Event::IndexLeft(&index.quoted));
                     kept.push(index.quoted);
                 }
             }
             kept
         });
-        let has_been_cancelled = matches!(terms.deadline.check(), Err(Fault::Cancelled));
+        let has_been_cancelled = matches!(target.deadline.check(), Err(Fault::Cancelled));
         match timeout(TIME_TO_DROP[usize::from(!has_been_cancelled)], dropping).await {
             Ok(Ok(kept)) if kept.is_empty() => Removal::Removed,
             Ok(Ok(kept)) => Removal::Failed(kept.join(", ")),
@@ -129,17 +132,17 @@ impl Leftovers {
 
     /// Looks again before each try, since by then the name may be another index's. A timeout of the
     /// role's or a lost connection ends one try, and not the cleanup.
-    async fn drop_index(&self, terms: Terms<'_>, index: &Index) -> Result<()> {
+    async fn drop_index(&self, target: Target<'_>, index: &Index) -> Result<()> {
         loop {
-            command::wait_for_other_builds(terms, index.table).await?;
-            let found = self.find(terms).await?;
+            command::wait_for_other_builds(target, index.table).await?;
+            let found = self.find(target).await?;
             let Some(Index { quoted, .. }) = found.iter().find(|it| it.oid == index.oid) else {
                 return Ok(());
             };
             let sql =
                 Sql::by_postgres(format!("DROP INDEX CONCURRENTLY IF EXISTS {quoted}"), Vec::new());
-            match Command::new(sql).run(terms).await {
-                Err(error) if may_pass(&error) && terms.deadline.check().is_ok() => {
+            match Command::new(sql).run(target).await {
+                Err(error) if may_pass(&error) && target.deadline.check().is_ok() => {
                     sleep(PAUSE_BETWEEN_DROPS).await
                 }
                 outcome => return outcome.map(drop),

@@ -9,7 +9,7 @@ use self::command::Command;
 pub use self::command::Maintained;
 pub use self::create_index::{CreateIndex, NewIndex, generated_names};
 use self::leftovers::Leftovers;
-use super::session::terms::Terms;
+use super::session::target::Target;
 use super::sql::Sql;
 use crate::base::error::Result;
 
@@ -47,25 +47,27 @@ impl Maintenance {
     }
 }
 
-pub async fn run(terms: Terms<'_>, maintenance: &Maintenance) -> Result<Maintained> {
+pub async fn run(target: Target<'_>, maintenance: &Maintenance) -> Result<Maintained> {
     let notices = match maintenance {
-        Maintenance::CreateIndex(create) => return create.run(terms).await,
-        Maintenance::Vacuum(sql) => Command::new(sql.clone()).run(terms).await?,
-        Maintenance::DropPartitionedIndex(sql) => Command::blocking(sql.clone()).run(terms).await?,
+        Maintenance::CreateIndex(create) => return create.run(target).await,
+        Maintenance::Vacuum(sql) => Command::new(sql.clone()).run(target).await?,
+        Maintenance::DropPartitionedIndex(sql) => {
+            Command::blocking(sql.clone()).run(target).await?
+        }
         Maintenance::Reindex { sql, table, index } => {
-            command::wait_for_other_builds(terms, *table).await?;
-            let leftovers = Leftovers::before_reindex(terms, *table, *index).await?;
-            match Command::new(sql.clone()).run(terms).await {
+            command::wait_for_other_builds(target, *table).await?;
+            let leftovers = Leftovers::before_reindex(target, *table, *index).await?;
+            match Command::new(sql.clone()).run(target).await {
                 Ok(notices) => notices,
-                Err(error) => return Err(leftovers.remove(terms).await.added_to(error)),
+                Err(error) => return Err(leftovers.remove(target).await.added_to(error)),
             }
         }
         Maintenance::DropIndex { sql, table, index, is_valid } => {
-            command::wait_for_other_builds(terms, *table).await?;
-            match Command::new(sql.clone()).run(terms).await {
+            command::wait_for_other_builds(target, *table).await?;
+            match Command::new(sql.clone()).run(target).await {
                 Ok(notices) => notices,
                 // A drop that stops halfway has made the index invalid, and is then finished.
-                Err(error) if *is_valid => match Leftovers::of_drop(*index).remove(terms).await {
+                Err(error) if *is_valid => match Leftovers::of_drop(*index).remove(target).await {
                     leftovers::Removal::Removed => Vec::new(),
                     removal => return Err(removal.added_to(error)),
                 },

@@ -13,7 +13,6 @@ use tokio::time::Instant;
 use super::link::Link;
 use super::neighbours::{Member, Slot};
 use super::removal::remove;
-use crate::base::task;
 use crate::db::pool::login::{ConnectError, Way};
 
 /// How long a single host is trusted to be still a primary, or still a standby, before it is asked.
@@ -92,7 +91,7 @@ impl Backend {
 
     /// The removal is a task of its own, so it goes on if the call that began it is cancelled.
     fn start_removal(&mut self, answered: Option<oneshot::Sender<bool>>) -> JoinHandle<()> {
-        task::spawn(remove(self.take(), answered))
+        tokio::spawn(remove(self.take(), answered))
     }
 
     fn take(&mut self) -> Box<Link> {

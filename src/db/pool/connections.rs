@@ -22,7 +22,6 @@ use super::warm_up::{Forecast, warm};
 use crate::base::error::ToolError;
 use crate::base::names::PrincipalId;
 use crate::base::random;
-use crate::base::task;
 use crate::db::pool::login::{ConnectError, Login};
 use crate::db::rows::types::Types;
 use crate::db::sql::Origin;
@@ -165,7 +164,7 @@ impl Pool {
             settings,
         });
         neighbours.add(pool.clone());
-        task::spawn(Self::reap(Arc::downgrade(&pool)));
+        tokio::spawn(Self::reap(Arc::downgrade(&pool)));
         pool
     }
 
@@ -200,7 +199,7 @@ impl Pool {
         for spare in self.waiting.lock().unwrap().spares.drain(..) {
             let route = route.clone();
             spare.abort();
-            task::spawn(
+            tokio::spawn(
                 async move { spare.await.ok()?.map(|spare| spare.close_unless_on(&route)) },
             );
         }
@@ -330,7 +329,7 @@ impl Pool {
             };
             waiting
                 .spares
-                .push_back(task::spawn(async { timeout(BACKGROUND_TIMEOUT, start).await.ok()? }));
+                .push_back(tokio::spawn(async { timeout(BACKGROUND_TIMEOUT, start).await.ok()? }));
         }
         self.refilled.notify_waiters();
     }
@@ -375,7 +374,7 @@ impl Pool {
         patience: Duration,
     ) -> Option<Result<Backend, ConnectError>> {
         let (pool, (mut sender, receiver)) = (self.clone(), oneshot::channel());
-        task::spawn(async move {
+        tokio::spawn(async move {
             let mut start = Box::pin(Backend::start(pool.clone(), permit, patience));
             tokio::select! {
                 started = &mut start => return drop(sender.send(started)),
@@ -385,7 +384,7 @@ impl Pool {
                 let mut waiting = pool.waiting.lock().unwrap();
                 if !waiting.closed {
                     waiting.last_call = Instant::now();
-                    waiting.spares.push_back(task::spawn(async { Some(backend) }));
+                    waiting.spares.push_back(tokio::spawn(async { Some(backend) }));
                     pool.refilled.notify_waiters();
                 }
                 drop(waiting);

@@ -13,7 +13,7 @@ const REMEMBERED_FOR: Duration = Duration::from_secs(60);
 const MOST_TABLES: usize = 8;
 
 /// A query of our own, which makes a spare load what it uses.
-pub(in crate::db) enum Exercise {
+pub(in crate::db) enum WarmupQuery {
     /// With values to plan it for. Running it would take longer in a larger database.
     Plan(&'static str, &'static [Option<&'static str>]),
     Run(&'static str),
@@ -28,7 +28,7 @@ pub(in crate::db) struct Demand {
     /// The tables whose columns recent results held, the latest first.
     pub(super) tables: Vec<u32>,
     /// The queries that the last write has needed, and when.
-    write: Option<(&'static [Exercise], Instant)>,
+    write: Option<(&'static [WarmupQuery], Instant)>,
 }
 
 impl Demand {
@@ -47,11 +47,11 @@ impl Demand {
         }
     }
 
-    pub fn note_write(&mut self, queries: &'static [Exercise]) {
+    pub fn note_write(&mut self, queries: &'static [WarmupQuery]) {
         self.write = Some((queries, Instant::now()));
     }
 
-    pub(super) fn exercises(&self) -> &'static [Exercise] {
+    pub(super) fn exercises(&self) -> &'static [WarmupQuery] {
         self.write
             .filter(|(_, at)| at.elapsed() < REMEMBERED_FOR)
             .map_or(&[], |(queries, _)| queries)

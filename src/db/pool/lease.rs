@@ -14,7 +14,6 @@ use super::neighbours::Crowd;
 use super::patience::TRY_NEXT_AFTER;
 use crate::base::error::{Result, ToolError};
 use crate::base::names::PrincipalId;
-use crate::base::task;
 use crate::db::deadline::Deadline;
 
 /// Below this, a healthy host on a busy machine would pass for a silent one.
@@ -135,7 +134,7 @@ impl Lease {
         }
         let is_burst = !waiting.spares.front().is_some_and(JoinHandle::is_finished);
         drop(waiting);
-        task::spawn(async move {
+        tokio::spawn(async move {
             if !is_burst {
                 sleep(ANSWER_FIRST).await;
             }

@@ -12,7 +12,6 @@ use tokio::process::Command;
 use tokio::sync::Mutex;
 
 use crate::base::error::{Result, ToolError};
-use crate::base::task;
 use crate::db::pool::probe::{ServerTraits, probe};
 use crate::db::pool::reach::Reach;
 use crate::db::pool::settings::Session;
@@ -139,7 +138,7 @@ impl Login {
             return Ok((Some(password.clone()), true));
         }
         // It goes on if the call gives up, or one that takes longer than a call would never finish.
-        let task = task::spawn(async move {
+        let task = tokio::spawn(async move {
             let password = tokio::time::timeout(PASSWORD_COMMAND_TIMEOUT, run(command)).await;
             let password = password.unwrap_or(Err("did not finish within 30s"))?;
             *kept = Some((password.clone(), Instant::now()));

@@ -22,7 +22,7 @@ pub(super) mod stored;
 mod warm_up;
 
 pub use connections::{Job, Pool, PoolSettings};
-pub(super) use demand::Exercise;
+pub(super) use demand::WarmupQuery;
 pub(super) use lease::{Lease, Turn};
 pub use neighbours::Neighbours;
 pub(super) use removal::MOMENT;

@@ -9,7 +9,6 @@ use tokio::time::{sleep, timeout};
 use super::link::Link;
 use super::neighbours::Crowd;
 use super::patience::{BACKGROUND_TIMEOUT, TRY_NEXT_AFTER};
-use crate::base::task;
 use crate::db::deadline::GRACE;
 use crate::db::pipeline::{PIN_PATH, ask, send};
 use crate::db::pool::login::Way;
@@ -45,7 +44,7 @@ pub(super) async fn remove(mut link: Box<Link>, answered: Option<oneshot::Sender
     let mut cancels = None;
     if drained.is_err() {
         let (wanted, unwanted) = oneshot::channel();
-        cancels = Some(task::spawn(keep_cancelling(link.connection.canceller(), unwanted)));
+        cancels = Some(tokio::spawn(keep_cancelling(link.connection.canceller(), unwanted)));
         drained = timeout(GRACE, link.connection.drain()).await;
         drop(wanted);
     }

@@ -5,7 +5,7 @@
 
 use adaptive_pg_wire::{self as wire, Connection, Message};
 
-use super::demand::Exercise;
+use super::demand::WarmupQuery;
 use super::login::Login;
 use super::preamble::{BACKEND, queue_opening, queue_reset};
 use super::stored::{self, Timeouts};
@@ -37,7 +37,7 @@ const OPEN_TABLES: &str = "SELECT pg_relation_size(t), pg_indexes_size(t), to_re
 pub(super) struct Forecast {
     pub timeout_ms: u64,
     pub tables: Vec<u32>,
-    pub exercises: &'static [Exercise],
+    pub exercises: &'static [WarmupQuery],
     pub row_security_query: Option<String>,
 }
 
@@ -69,8 +69,8 @@ pub(super) async fn warm(
         }
         for exercise in exercises {
             match exercise {
-                Exercise::Plan(sql, params) => plan(outbox, sql, params),
-                Exercise::Run(sql) => ask(outbox, sql, &[]),
+                WarmupQuery::Plan(sql, params) => plan(outbox, sql, params),
+                WarmupQuery::Run(sql) => ask(outbox, sql, &[]),
             }
         }
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
+use super::session::target::Target;
 use super::sql::{Param, Sql};
-use super::target::Target;
 use crate::base::error::Result;
 use crate::base::secrets::{Kind, looks_secret};
 

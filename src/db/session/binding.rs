@@ -64,7 +64,7 @@ pub async fn values_for<'s>(
     let mut bound = Bound { values: Vec::new(), lists_as_text: Vec::new() };
     let mut has_null_item = false;
     for (index, param) in sql.params().iter().enumerate() {
-        let input = expected.get(index).and_then(|&oid| exchange.terms.pool.types.input(oid));
+        let input = expected.get(index).and_then(|&oid| exchange.target.pool.types.input(oid));
         let (text, list): (&str, _) = match param {
             Param::Null => {
                 bound.values.push(None);

@@ -16,8 +16,8 @@ pub async fn check(
     sql: &Sql,
     values: &Values<'_>,
 ) -> Result<(), Fault> {
-    let terms = exchange.terms;
-    let Some(limit) = terms.limits.cost.filter(|_| terms.caller.is_some()) else { return Ok(()) };
+    let target = exchange.target;
+    let Some(limit) = target.limits.cost.filter(|_| target.caller.is_some()) else { return Ok(()) };
     exchange.opened().await?;
     exchange.catch_up().await?;
     queue_savepoint(exchange.outbox());
@@ -44,7 +44,7 @@ pub async fn check(
     }
     let (_, step) = plans.map(costliest).fold((f64::MIN, &Value::Null), dearer);
     // Through a view, the plan can name a table that the caller may not see.
-    let table = step["Relation Name"].as_str().filter(|_| terms.tables.is_none());
+    let table = step["Relation Name"].as_str().filter(|_| target.tables.is_none());
     Err(Fault::refused(
         Refusal::Cost,
         format!(

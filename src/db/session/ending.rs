@@ -6,7 +6,6 @@ use adaptive_pg_wire::Message;
 use tokio::time::timeout;
 
 use crate::base::refusal::Refusal;
-use crate::base::task;
 use crate::db::deadline::GRACE;
 use crate::db::fault::Fault;
 use crate::db::pipeline::RESET;
@@ -24,7 +23,7 @@ pub async fn end<T>(mut exchange: Exchange<'_>, outcome: Result<T, Fault>) -> Re
         Err(Fault::Cancelled | Fault::TimedOut) => MOMENT,
         Err(Fault::Refused(ref error)) if error.refusal == Some(Refusal::Blocking) => MOMENT,
         _ if exchange.is_running => MOMENT,
-        _ => exchange.terms.deadline.left().min(4 * GRACE) + GRACE,
+        _ => exchange.target.deadline.left().min(4 * GRACE) + GRACE,
     };
     let drained = timeout(patience, drain(&mut exchange)).await;
     // Postgres reports a changed setting after the rows.
@@ -34,7 +33,7 @@ pub async fn end<T>(mut exchange: Exchange<'_>, outcome: Result<T, Fault>) -> Re
         Ok(Ok(())) if exchange.reset == Reset::Done && !left_utf8 => exchange.lease.release(),
         Ok(_) => {}
         Err(_) => {
-            let (pool, route) = (exchange.terms.pool, exchange.connection().route().clone());
+            let (pool, route) = (exchange.target.pool, exchange.connection().route().clone());
             let answered = exchange.lease.abandon().await;
             if !answered && matches!(outcome, Err(Fault::TimedOut)) {
                 pool.went_silent(&route);
@@ -49,11 +48,11 @@ pub async fn end<T>(mut exchange: Exchange<'_>, outcome: Result<T, Fault>) -> Re
 /// caller gets its answer first. The next call waits for that cleanup before it begins.
 pub async fn end_after_answer<T>(mut exchange: Exchange<'_>, value: T) -> Result<T, Fault> {
     let is_done = exchange.awaits_only_cleanup() && !exchange.connection().left_utf8();
-    let Some(pending) = is_done.then(|| exchange.terms.pool.cleanups.begin()).flatten() else {
+    let Some(pending) = is_done.then(|| exchange.target.pool.cleanups.begin()).flatten() else {
         return end(exchange, Ok(value)).await;
     };
     let mut lease = exchange.lease;
-    task::spawn(async move {
+    tokio::spawn(async move {
         match timeout(GRACE, is_reset(&mut lease)).await {
             Ok(true) => lease.release(),
             _ => _ = lease.abandon().await,

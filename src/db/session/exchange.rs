@@ -16,7 +16,7 @@ use crate::db::pool::stored::Timeouts;
 use crate::db::rows::reader::Rows;
 use crate::db::rows::sink::Sink;
 use crate::db::rows::types::LOOKUP;
-use crate::db::session::terms::Terms;
+use crate::db::session::target::Target;
 use crate::db::sql::Sql;
 
 const UNEXPECTED: wire::Error = wire::Error::Protocol("a reply is out of order");
@@ -30,7 +30,7 @@ pub(in crate::db) enum Overflow {
 }
 
 pub(in crate::db) struct Exchange<'a> {
-    pub terms: Terms<'a>,
+    pub target: Target<'a>,
     pub lease: Lease,
     /// The backend's pid and the start of its transaction, once known.
     pub backend: Option<(i32, String)>,
@@ -49,8 +49,8 @@ pub(in crate::db) enum Reset {
 }
 
 impl<'a> Exchange<'a> {
-    pub fn new(terms: Terms<'a>, lease: Lease) -> Self {
-        Self { terms, lease, backend: None, is_running: false, owed: 0, reset: Reset::NotQueued }
+    pub fn new(target: Target<'a>, lease: Lease) -> Self {
+        Self { target, lease, backend: None, is_running: false, owed: 0, reset: Reset::NotQueued }
     }
 
     pub fn connection(&mut self) -> &mut Connection {
@@ -73,12 +73,12 @@ impl<'a> Exchange<'a> {
         }
         self.backend = Some(self.record().await?);
         self.lease.backend.transaction = self.backend.clone();
-        if let Some(status) = self.terms.status {
-            let backend = (self.terms.pool.clone(), self.pid(), self.terms.tables.is_none());
+        if let Some(status) = self.target.status {
+            let backend = (self.target.pool.clone(), self.pid(), self.target.tables.is_none());
             status.update(|it| it.backend = Some(backend));
         }
         if self.lease.reads_stored {
-            let pool = self.terms.pool;
+            let pool = self.target.pool;
             // If the catalog has just been revoked, the probe of a new connection finds that out.
             let rows = self.records().await.inspect_err(|_| pool.renew())?;
             let (timeouts, has_changed) = pool.login.stored.learn(rows);
@@ -99,7 +99,7 @@ impl<'a> Exchange<'a> {
     /// Holds the call to a timeout that a DBA has stored in Postgres.
     pub fn obey(&self, stored: Timeouts) {
         if let Some(timeout) = stored.statement {
-            self.terms.deadline.shorten(self.lease.since, timeout);
+            self.target.deadline.shorten(self.lease.since, timeout);
         }
     }
 
@@ -129,7 +129,7 @@ impl<'a> Exchange<'a> {
 
     /// Queues the reset of the session, which has to follow the end of the transaction directly.
     pub fn queue_reset(&mut self) {
-        let server = self.terms.pool.login.server();
+        let server = self.target.pool.login.server();
         queue_reset(self.outbox(), server);
         self.reset = Reset::Queued;
     }
@@ -154,7 +154,7 @@ impl<'a> Exchange<'a> {
                 Message::DataRow { fields } if fields == rows.fields => {
                     rows.read(self.connection()).await?;
                     if rows.sink.is_full() {
-                        self.terms.status.inspect(|status| status.rows(rows.count.into(), None));
+                        self.target.status.inspect(|status| status.rows(rows.count.into(), None));
                         rows.sink.spill().await.inspect_err(|_| self.is_running = true)?;
                     }
                     if rows.cut.is_some() && overflow == Overflow::Stop {
@@ -253,7 +253,7 @@ impl<'a> Exchange<'a> {
 
     /// Looks up the types that are not known yet, at the cost of a round trip if there are any.
     pub async fn learn_types(&mut self, oids: Vec<u32>) -> Result<(), Fault> {
-        let types = &self.terms.pool.types;
+        let types = &self.target.pool.types;
         if let Some(unknown) = types.unknown(oids) {
             self.catch_up().await?;
             let has_ended = self.reset != Reset::NotQueued;

@@ -8,4 +8,4 @@ pub(super) mod notices;
 pub(super) mod opening;
 pub(super) mod optional;
 pub(super) mod row_security;
-pub(super) mod terms;
+pub(super) mod target;

@@ -2,7 +2,6 @@
 
 use adaptive_pg_wire::ServerError;
 
-use crate::base::order::Order;
 use crate::base::text::shortened;
 use crate::db::session::exchange::Exchange;
 
@@ -13,10 +12,10 @@ const LONGEST_NOTICE: usize = 500;
 /// speak of a table that a narrowed caller may not see, so such a caller gets none.
 pub fn take(exchange: &mut Exchange) -> Vec<String> {
     let mut notices = exchange.connection().take_notices();
-    notices.order_by_key(|notice| notice.severity != "WARNING");
+    notices.sort_by_key(|notice| notice.severity != "WARNING");
     let text = |ServerError { message, detail, .. }: &ServerError| match detail.is_empty() {
         true => shortened(message, LONGEST_NOTICE),
         false => shortened(&format!("{message} ({})", detail.replace('\n', ", ")), LONGEST_NOTICE),
     };
-    notices.iter().filter(|_| exchange.terms.tables.is_none()).map(text).collect()
+    notices.iter().filter(|_| exchange.target.tables.is_none()).map(text).collect()
 }

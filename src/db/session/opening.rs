@@ -11,7 +11,7 @@ use crate::db::pool::preamble::queue_opening;
 use crate::db::pool::stored::Timeouts;
 use crate::db::pool::{Lease, Turn};
 use crate::db::session::exchange::Exchange;
-use crate::db::session::terms::Terms;
+use crate::db::session::target::Target;
 use crate::db::sql::Origin;
 
 pub(in crate::db) const IDENTITY: &str = "SELECT pg_catalog.concat(s.system_identifier, ':', d.oid)
@@ -20,35 +20,35 @@ pub(in crate::db) const IDENTITY: &str = "SELECT pg_catalog.concat(s.system_iden
 
 /// Waits for a backend, and queues `begin` and the opening. Nothing is sent yet.
 pub async fn open<'a>(
-    terms: Terms<'a>,
+    target: Target<'a>,
     origin: Origin,
     begin: &str,
 ) -> Result<Exchange<'a>, Fault> {
-    let Terms { pool, caller, deadline, .. } = terms;
-    terms.status.inspect(|status| status.update(|it| it.is_queued = true));
+    let Target { pool, caller, deadline, .. } = target;
+    target.status.inspect(|status| status.update(|it| it.is_queued = true));
     let turn = deadline.guard(Duration::ZERO, async {
         pool.cleanups.done().await;
         Ok(Turn::wait(pool, caller).await)
     });
-    let turn = turn.await.map_err(|fault| terms.in_queue(fault))?;
-    terms.status.inspect(|status| status.update(|it| it.is_queued = false));
-    let lease = turn.lease(pool.reuse(origin, caller, terms.job), deadline);
-    Ok(open_on(terms, terms.connecting(lease).await?, origin, begin))
+    let turn = turn.await.map_err(|fault| target.in_queue(fault))?;
+    target.status.inspect(|status| status.update(|it| it.is_queued = false));
+    let lease = turn.lease(pool.reuse(origin, caller, target.job), deadline);
+    Ok(open_on(target, target.connecting(lease).await?, origin, begin))
 }
 
 /// Queues `begin` and the opening on a backend that is in no transaction.
-pub fn open_on<'a>(terms: Terms<'a>, lease: Lease, origin: Origin, begin: &str) -> Exchange<'a> {
-    let Terms { pool, caller, deadline, .. } = terms;
-    let mut exchange = Exchange::new(terms, lease);
+pub fn open_on<'a>(target: Target<'a>, lease: Lease, origin: Origin, begin: &str) -> Exchange<'a> {
+    let Target { pool, caller, deadline, .. } = target;
+    let mut exchange = Exchange::new(target, lease);
     // The server's own checks are no call, and a timeout meant for calls must not fail them.
     let stored = if caller.is_some() { pool.login.stored.recent() } else { Some(Timeouts::NONE) };
     exchange.obey(stored.unwrap_or(Timeouts::NONE));
     exchange.lease.reads_stored = stored.is_none();
     let introduction = caller.map(|caller| Introduction {
         caller,
-        call_id: terms.call_id,
+        call_id: target.call_id,
         time_left: deadline.left(),
-        tenancy: terms.tenancy,
+        tenancy: target.tenancy,
         origin,
     });
     queue_opening(
@@ -64,7 +64,7 @@ pub fn open_on<'a>(terms: Terms<'a>, lease: Lease, origin: Origin, begin: &str) 
 
 /// Refuses another database than the call expects, at the cost of a round trip.
 pub async fn check_identity(exchange: &mut Exchange<'_>) -> Result<(), Fault> {
-    let Some(expected) = exchange.terms.identity else { return Ok(()) };
+    let Some(expected) = exchange.target.identity else { return Ok(()) };
     ask(exchange.outbox(), IDENTITY, &[]);
     exchange.sync();
     exchange.opened().await?;

@@ -22,7 +22,7 @@ pub async fn queue(
     settings: &[&str],
     longest_ms: u64,
 ) -> Result<(), Fault> {
-    let share = exchange.terms.deadline.statement_timeout() / (2 * queries.len().max(1) as u64);
+    let share = exchange.target.deadline.statement_timeout() / (2 * queries.len().max(1) as u64);
     let timeout = format!("SET LOCAL statement_timeout = {}", share.clamp(1, longest_ms));
     for sql in queries {
         let values = binding::values(exchange, sql).await?.values;

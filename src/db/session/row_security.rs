@@ -11,7 +11,6 @@
 use std::time::{Duration, Instant};
 
 use crate::base::names::TableName;
-use crate::base::order::Order;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{ask, queue_pinned};
 use crate::db::pool::row_security::RowSecurity;
@@ -52,7 +51,7 @@ pub struct Watch {
 
 impl Watch {
     pub fn queue(exchange: &mut Exchange) -> Self {
-        let pool = exchange.terms.pool;
+        let pool = exchange.target.pool;
         let known = pool.row_security.lock().unwrap();
         let is_present = matches!(*known, RowSecurity::Present { .. });
         let anywhere = known.query().inspect(|sql| ask(exchange.outbox(), sql, &[]));
@@ -78,7 +77,7 @@ impl Watch {
             let now = Instant::now();
             let rest = if bytes > LARGE_CATALOG { LARGE_CATALOG_EVERY } else { Duration::ZERO };
             self.is_present = is_present;
-            *exchange.terms.pool.row_security.lock().unwrap() = match is_present {
+            *exchange.target.pool.row_security.lock().unwrap() = match is_present {
                 true => RowSecurity::Present { since: now },
                 false => RowSecurity::Absent { snapshot, trusted_until: now + rest },
             };
@@ -108,12 +107,12 @@ impl Watch {
         } else if !self.asks_applied {
             return Ok((!self.is_present).then(Vec::new));
         }
-        let visible = exchange.terms.tables;
+        let visible = exchange.target.tables;
         let mut tables = exchange.records::<(TableName, bool)>().await?;
         tables.retain(|&(_, is_written)| is_written || among == Among::Used);
         let mut names =
             Vec::from_iter(tables.iter().map(|(name, _)| name.within(visible).to_string()));
-        names.order();
+        names.sort();
         names.dedup();
         Ok(Some(names))
     }

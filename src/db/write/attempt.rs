@@ -2,13 +2,12 @@
 
 use super::brake;
 use super::capture::Changed;
+use super::commit_status::TransactionId;
 use super::counters::REDIRECTS;
 use super::effect::{Effect, first_few};
 use super::evidence::Evidence;
 use super::execution::{Ran, execute};
-use super::fate::Transaction;
 use super::intent::{Intent, Options, Write};
-use super::lookout::Lookout;
 use super::losses::{Census, Damage};
 use super::progress::Progress;
 use super::rows_affected::{may_be_redirected, rows_affected};
@@ -16,6 +15,7 @@ use super::scratch::{Scratch, ScratchOwner};
 use super::screen::{Screened, ends_no_transaction, screen};
 use super::sequences::Sequences;
 use super::verdict;
+use super::watchdog::BlockingWatchdog;
 use crate::base::error::ToolError;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{Values, send};
@@ -43,7 +43,7 @@ pub struct Allowed {
     /// The tables that it has made and filled.
     pub scratch: Vec<Scratch>,
     pub changed: Changed,
-    pub transaction: Option<Transaction>,
+    pub transaction: Option<TransactionId>,
 }
 
 pub struct Attempt<'w> {
@@ -75,10 +75,15 @@ impl Attempt<'_> {
             exchange.catch_up().await?;
         }
         let statements = self.prepare(exchange, progress).await?;
-        progress.lookout = self.write.intent.is_structural().then(|| Lookout::post(exchange));
-        let (lookout, terms) = (progress.lookout, exchange.terms);
-        Lookout::over(lookout, terms, Box::pin(self.run_prepared(exchange, statements, progress)))
-            .await
+        progress.watchdog =
+            self.write.intent.is_structural().then(|| BlockingWatchdog::post(exchange));
+        let (watchdog, target) = (progress.watchdog, exchange.target);
+        BlockingWatchdog::over(
+            watchdog,
+            target,
+            Box::pin(self.run_prepared(exchange, statements, progress)),
+        )
+        .await
     }
 
     async fn run_prepared(
@@ -125,7 +130,7 @@ impl Attempt<'_> {
         for sql in &statements[screened.len()..] {
             let mut extended = Vec::new();
             if let (Intent::Table { has_returning }, true) = (self.write.intent, self.extends) {
-                extended.push(brake::fitted(sql, has_returning, exchange.terms.limits.write_rows));
+                extended.push(brake::fitted(sql, has_returning, exchange.target.limits.write_rows));
             }
             if let Some(locator) = self.write.locator.as_ref().filter(|_| locates) {
                 extended.push(locator.fitted(extended.last().unwrap_or(sql), !extended.is_empty()));
@@ -156,9 +161,18 @@ impl Attempt<'_> {
         ran: Ran<'_>,
         census: Option<Census>,
     ) -> Result<Outcome, Fault> {
-        let Ran { evidence, before, files, mut returned, transaction, clues, steps, .. } = ran;
+        let Ran {
+            evidence,
+            before,
+            files,
+            mut returned,
+            transaction,
+            transaction_facts,
+            steps,
+            ..
+        } = ran;
         verdict::check_kind(&evidence)?;
-        if exchange.terms.tenancy.is_some_and(|tenancy| tenancy.free_sql.is_some()) {
+        if exchange.target.tenancy.is_some_and(|tenancy| tenancy.free_sql.is_some()) {
             verdict::leaves_triggers_alone(&evidence)?;
         }
         let mut aftermath = None;
@@ -170,7 +184,7 @@ impl Attempt<'_> {
         let (old, no_damage) = (aftermath.as_ref().map(|it| &it.old), Damage::new());
         let damage = aftermath.as_ref().map_or(&no_damage, |it| &it.damage);
         ran.extensions.leaves_shards_alone(exchange, &evidence, damage).await?;
-        verdict::stays_within_cap(&evidence, exchange.terms.limits.write_rows, old)?;
+        verdict::stays_within_cap(&evidence, exchange.target.limits.write_rows, old)?;
         let destroyed = match census.zip(self.first_run_damage.as_ref()) {
             Some((census, expected)) => census.compare(exchange, damage, expected).await?,
             None if damage.is_empty() => Vec::new(),
@@ -218,7 +232,7 @@ impl Attempt<'_> {
             is_plain: evidence.is_plain(),
             has_changed_structure: evidence.has_changed_structure()?,
             has_edited_large_object: evidence.has_edited_large_object(),
-            clues,
+            transaction_facts,
         };
         Ok(Outcome::Allowed(Box::new(Allowed { effect, returned, scratch, changed, transaction })))
     }

@@ -4,8 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::steps::Step;
-use crate::base::order::Order;
+use super::steps::StepReport;
 
 const MOST_NAMED: usize = 20;
 
@@ -32,7 +31,7 @@ pub struct Effect {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced: Option<Vec<Replaced>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub steps: Vec<Step>,
+    pub steps: Vec<StepReport>,
 }
 
 impl Effect {
@@ -103,8 +102,7 @@ pub fn fewer_rows(only_inserts: bool) -> &'static str {
 
 /// The tables that change most, for a refusal.
 pub fn largest(mut changes: Vec<Change>) -> String {
-    changes
-        .order_by(|a, b| (b.total(), &a.schema, &a.table).cmp(&(a.total(), &b.schema, &b.table)));
+    changes.sort_by(|a, b| (b.total(), &a.schema, &a.table).cmp(&(a.total(), &b.schema, &b.table)));
     first_few(&changes, "tables")
 }
 

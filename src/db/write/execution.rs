@@ -6,16 +6,16 @@
 
 use std::ops::Range;
 
-use super::capture::{CLUES, Clues};
+use super::capture::{TRANSACTION_FACTS, TransactionFacts};
+use super::commit_status::{TRANSACTION, TransactionId};
 use super::counters::{BASELINE, COUNT};
 use super::evidence::{self, Before, Evidence, Touched, is_ddl, lasting_rows};
 use super::extensions::Extensions;
-use super::fate::{TRANSACTION, Transaction};
 use super::intent::{Intent, Write};
 use super::own_xids::OwnXids;
 use super::progress::Progress;
 use super::screen::Screened;
-use super::steps::{Meter, Step};
+use super::steps::{Meter, StepReport};
 use super::structure::Files;
 use super::tags::tagged_rows;
 use super::{brake, settle};
@@ -39,9 +39,9 @@ pub struct Ran<'a> {
     pub files: Option<Files>,
     pub returned: Returned,
     /// Unless the login may not ask for it.
-    pub transaction: Option<Transaction>,
-    pub clues: Clues,
-    pub steps: Vec<Step>,
+    pub transaction: Option<TransactionId>,
+    pub transaction_facts: TransactionFacts,
+    pub steps: Vec<StepReport>,
     pub extensions: Extensions,
     /// A parameter that looks like a list and was bound as one text.
     pub list_as_text: Option<usize>,
@@ -55,7 +55,7 @@ pub async fn execute<'a>(
     progress: &mut Progress,
 ) -> Result<Ran<'a>, Fault> {
     let mut execution = Execution::queue_start(exchange, write, screened, progress).await?;
-    execution.clues = captures.then(Clues::default);
+    execution.transaction_facts = captures.then(TransactionFacts::default);
     let mut group = execution.queue_group(0).await?;
     let (before, files) = execution.read_start().await?;
     loop {
@@ -74,7 +74,7 @@ pub async fn execute<'a>(
         rows,
         list_as_text,
         transaction,
-        clues,
+        transaction_facts,
         meter,
         extensions,
         ..
@@ -85,7 +85,7 @@ pub async fn execute<'a>(
         Some(meter) => meter.uncounted,
         None => tagged.saturating_sub(lasting_rows(&touched)),
     };
-    let (intent, visible) = (write.intent, exchange.terms.tables);
+    let (intent, visible) = (write.intent, exchange.target.tables);
     let evidence = Evidence { intent, tags, touched, uncounted, subtotals, visible };
     Ok(Ran {
         evidence,
@@ -93,7 +93,7 @@ pub async fn execute<'a>(
         files,
         returned: Returned { rows, report },
         transaction,
-        clues: clues.unwrap_or_default(),
+        transaction_facts: transaction_facts.unwrap_or_default(),
         steps: meter.map(|it| it.steps).unwrap_or_default(),
         extensions,
         list_as_text,
@@ -116,9 +116,9 @@ struct Execution<'e, 'a, 's> {
     /// The rows of the last statement. Those of the others are dropped.
     rows: Rows,
     list_as_text: Option<usize>,
-    transaction: Option<Transaction>,
+    transaction: Option<TransactionId>,
     /// Present if the write's rows will be captured.
-    clues: Option<Clues>,
+    transaction_facts: Option<TransactionFacts>,
     /// Present for a change of structure, once its start has been read.
     meter: Option<Meter>,
 }
@@ -164,7 +164,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             rows,
             list_as_text: None,
             transaction: None,
-            clues: None,
+            transaction_facts: None,
             meter: None,
         })
     }
@@ -218,7 +218,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         };
         self.list_as_text = self.list_as_text.or(bound.lists_as_text.first().copied());
         // The opening has the guard for the first statement.
-        if let Some(tenancy) = self.exchange.terms.tenancy.filter(|_| index > 0) {
+        if let Some(tenancy) = self.exchange.target.tenancy.filter(|_| index > 0) {
             tenancy.queue_guard(self.exchange.outbox());
         }
         let is_measured = self.write.intent.is_structural();
@@ -246,7 +246,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
 
     /// Only the capture and the search for damaged columns ask which rows are ours.
     fn needs_own_xids(&self) -> bool {
-        self.clues.is_some() || self.write.intent != Intent::Rows
+        self.transaction_facts.is_some() || self.write.intent != Intent::Rows
     }
 
     /// Reads each statement's reply, and refuses by its tag a command that no write tool takes.
@@ -254,14 +254,14 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         for index in group {
             self.progress.statement = Some(index);
             if index + 1 == self.write.statements.len() {
-                let limits = self.exchange.terms.limits;
+                let limits = self.exchange.target.limits;
                 self.rows = Rows::new(limits.rows, limits.bytes);
                 self.rows.hidden_columns = self.screened[index].extended.len();
             }
             if let Some(meter) = &mut self.meter {
                 let step =
                     format!("Running statement {} of {}", index + 1, self.write.statements.len());
-                self.exchange.terms.status.inspect(|status| status.doing(step));
+                self.exchange.target.status.inspect(|status| status.doing(step));
                 meter.read_before(self.exchange).await?;
             }
             let tag = self.exchange.reply(&mut self.rows, Overflow::Drain).await;
@@ -292,14 +292,14 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
     /// questions about those come after the first round.
     fn queue_end(&mut self) {
         settle::queue_round(self.exchange);
-        if let Some(tenancy) = self.exchange.terms.tenancy {
+        if let Some(tenancy) = self.exchange.target.tenancy {
             tenancy.queue_after_write(self.exchange.outbox(), self.write.intent.is_structural());
         }
         self.progress.sequences.queue_after(self.exchange);
         self.watch.queue_after(self.exchange);
         self.exchange.queue_optional(TRANSACTION, &[]);
-        if self.clues.is_some() {
-            queue_pinned(self.exchange.outbox(), CLUES, &[]);
+        if self.transaction_facts.is_some() {
+            queue_pinned(self.exchange.outbox(), TRANSACTION_FACTS, &[]);
             self.exchange.queue_optional(IDENTITY, &[]);
         }
         if self.needs_own_xids() {
@@ -316,13 +316,13 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         let first_count = settle::read_count(exchange).await?;
         self.progress.sequences.read_after(exchange).await?;
         // Whether a policy's function got to read its table could tell of another tenant's row.
-        let among = if exchange.terms.has_context() { Among::Written } else { Among::Used };
+        let among = if exchange.target.has_context() { Among::Written } else { Among::Used };
         let row_security = self.watch.read_after(exchange, among).await?;
         self.transaction = exchange.optional_records().await?.and_then(|mut rows| rows.pop());
-        if let Some(clues) = &mut self.clues {
-            *clues = exchange.record().await?;
+        if let Some(transaction_facts) = &mut self.transaction_facts {
+            *transaction_facts = exchange.record().await?;
             let identity = exchange.optional_records::<(String,)>().await?;
-            clues.database_id = identity.and_then(|mut rows| Some(rows.pop()?.0));
+            transaction_facts.database_id = identity.and_then(|mut rows| Some(rows.pop()?.0));
         }
         let mut own_xids = if needs_own_xids { Some(OwnXids::read(exchange).await?) } else { None };
         let (touched, had_settled) = settle::finish(exchange, first_count).await?;

@@ -11,7 +11,6 @@ use super::effect::{Destroyed, first_few};
 use super::fingerprint::{self, Column, Fingerprint, Table, fingerprint_query};
 use super::scratch::Scratch;
 use crate::base::names::TableName;
-use crate::base::order::Order;
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{oid_array, queue_pinned, send};
@@ -76,7 +75,7 @@ impl Census {
         exchange.sync();
         let by_row = exchange.record::<(u64,)>().await?.0 <= BY_ROW_BYTES;
 
-        let (cap, visible) = (exchange.terms.limits.drop_rows(), exchange.terms.tables);
+        let (cap, visible) = (exchange.target.limits.drop_rows(), exchange.target.tables);
         let limit = cap.saturating_add(1).min(i64::MAX as u64);
         let mut victims = Vec::new();
         for table in tables {
@@ -131,7 +130,7 @@ impl Census {
                 after.push((table.oid, Fingerprint::read(exchange).await?));
             }
         }
-        self.stays_within_cap(exchange.terms.limits.drop_rows(), exchange.terms.tables, &after)
+        self.stays_within_cap(exchange.target.limits.drop_rows(), exchange.target.tables, &after)
     }
 
     /// The census holds only if the second run has damaged just what was counted.
@@ -171,7 +170,7 @@ impl Census {
         if total <= cap {
             return Ok(destroyed);
         }
-        destroyed.order_by_key(|loss| std::cmp::Reverse(loss.rows));
+        destroyed.sort_by_key(|loss| std::cmp::Reverse(loss.rows));
         let line = |loss: &Destroyed| match loss.rows > cap {
             true => format!("{}: over {cap} rows", loss.place()),
             false => format!("{}: {} rows", loss.place(), loss.rows),
@@ -287,7 +286,7 @@ async fn lock(exchange: &mut Exchange<'_>, damage: &Damage) -> Result<Vec<Table>
 
 fn refuse_uncountable(exchange: &Exchange, tables: &[Table]) -> Result<(), Fault> {
     let uncountable = tables.iter().filter(|table| !table.is_countable);
-    let name = |table: &Table| table.name.within(exchange.terms.tables);
+    let name = |table: &Table| table.name.within(exchange.target.tables);
     let mut names = Vec::new();
     for name in uncountable.map(name) {
         if !names.contains(&name) {
@@ -297,7 +296,7 @@ fn refuse_uncountable(exchange: &Exchange, tables: &[Table]) -> Result<(), Fault
     if names.is_empty() {
         return Ok(());
     }
-    let advice = match exchange.terms.tenancy {
+    let advice = match exchange.target.tenancy {
         Some(_) => "They may be other tenants' rows. To remove your own, delete them instead.",
         None => {
             "To count them, the login needs SELECT and TRUNCATE on the table, and no row security \

@@ -9,7 +9,7 @@
 //! 4. `verdict` applies the rules to the `evidence`, and `extensions` one on remote shards.
 //! 5. `structure` and `losses` hold destroyed data to `drop_rows`, which takes a second attempt.
 //!
-//! A change of structure also has its `steps` measured, and a `lookout` ends it if others wait for it.
+//! A change of structure also has its `steps` measured, and a `watchdog` ends it if others wait for it.
 //!
 //! An attempt that passes becomes [`Settled`], which commits in a round trip of its own. Before that,
 //! `capture` can find the `versions` of its rows. If the commit gets no answer, `fate` asks for it.
@@ -17,16 +17,15 @@
 mod attempt;
 mod brake;
 mod capture;
+mod commit_status;
 mod counters;
 mod effect;
 mod evidence;
 mod execution;
 mod extensions;
-mod fate;
 mod fingerprint;
 mod intent;
 mod locator;
-mod lookout;
 mod losses;
 mod own_xids;
 mod progress;
@@ -42,14 +41,15 @@ mod structure;
 mod tags;
 mod verdict;
 mod versions;
+mod watchdog;
 
 pub(crate) use capture::{policy_inputs_of_t, with_above};
+pub use commit_status::{CommitStatus, TransactionId};
 pub use effect::{Change, Destroyed, Effect, INSERT_FEWER, Replaced};
-pub use fate::{Fate, Transaction};
 pub use intent::{Intent, Options, Write};
 pub use locator::Locator;
 pub(super) use retry::run;
 pub use scratch::ScratchOwner;
 pub use settled::Settled;
-pub use steps::Step;
-pub use versions::{Author, Captured, Cell, Column, Row, RowChange, Versions};
+pub use steps::StepReport;
+pub use versions::{Author, CapturedTable, Cell, Column, Row, RowChange, Versions};

@@ -1,7 +1,7 @@
 //! What has to be known of an attempt even after it has failed.
 
-use super::lookout::Lookout;
 use super::sequences::Sequences;
+use super::watchdog::BlockingWatchdog;
 
 /// How far an attempt has come. It outlasts an attempt that is cut short.
 #[derive(Default)]
@@ -11,6 +11,6 @@ pub struct Progress {
     /// A statement could not be parsed with a clause of ours behind it, as after `; -- done`.
     pub has_unfit_clause: bool,
     /// Present for a change of structure.
-    pub lookout: Option<Lookout>,
+    pub watchdog: Option<BlockingWatchdog>,
     pub sequences: Sequences,
 }

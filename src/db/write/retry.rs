@@ -4,7 +4,7 @@
 use adaptive_pg_wire::SqlState;
 
 use super::attempt::{Allowed, Attempt, Outcome};
-use super::capture::{CLUES, SAMPLE_SEARCH};
+use super::capture::{SAMPLE_SEARCH, TRANSACTION_FACTS};
 use super::counters::{BASELINE, COUNT};
 use super::intent::{Options, Write};
 use super::locator;
@@ -15,31 +15,31 @@ use super::{brake, sequences};
 use crate::base::error::{Result, ToolError};
 use crate::db::deadline::GRACE;
 use crate::db::fault::{Fault, failed};
-use crate::db::pool::Exercise;
+use crate::db::pool::WarmupQuery;
 use crate::db::session::ending;
 use crate::db::session::opening;
-use crate::db::session::terms::Terms;
+use crate::db::session::target::Target;
 use crate::db::sql::Origin;
 
 /// A new backend takes longer to plan these for the first time than a small write takes, since it has to
 /// load what they use from the catalogs. So spares plan them ahead. The first three serve every write.
-const EXERCISES: [Exercise; 8] = [
-    Exercise::Plan(sequences::SETTABLE, &[None]),
-    Exercise::Plan(BASELINE, &[Some("false"), Some("0")]),
-    Exercise::Plan(COUNT, &[]),
-    Exercise::Plan(locator::WRITTEN, &[Some("0")]),
-    Exercise::Plan(OWN_XIDS, &[]),
-    Exercise::Run(CLUES),
-    Exercise::Run(SAMPLE_SEARCH),
-    Exercise::Run(opening::IDENTITY),
+const WARMUP_QUERIES: [WarmupQuery; 8] = [
+    WarmupQuery::Plan(sequences::SETTABLE, &[None]),
+    WarmupQuery::Plan(BASELINE, &[Some("false"), Some("0")]),
+    WarmupQuery::Plan(COUNT, &[]),
+    WarmupQuery::Plan(locator::WRITTEN, &[Some("0")]),
+    WarmupQuery::Plan(OWN_XIDS, &[]),
+    WarmupQuery::Run(TRANSACTION_FACTS),
+    WarmupQuery::Run(SAMPLE_SEARCH),
+    WarmupQuery::Run(opening::IDENTITY),
 ];
 
 /// Each turn of the loop is one attempt, in a transaction of its own.
-pub async fn run<'a>(terms: Terms<'a>, write: &Write, options: Options) -> Result<Settled<'a>> {
+pub async fn run<'a>(target: Target<'a>, write: &Write, options: Options) -> Result<Settled<'a>> {
     let origin = Origin::of(&write.statements);
     if origin == Origin::Verbatim {
-        let needed = if options.captures { &EXERCISES[..] } else { &EXERCISES[..3] };
-        terms.pool.demand.lock().unwrap().note_write(needed);
+        let needed = if options.captures { &WARMUP_QUERIES[..] } else { &WARMUP_QUERIES[..3] };
+        target.pool.demand.lock().unwrap().note_write(needed);
     }
     let mut attempt = Attempt { write, options: &options, extends: true, first_run_damage: None };
     let mut tries = 1..sequences::TRIES;
@@ -51,11 +51,11 @@ pub async fn run<'a>(terms: Terms<'a>, write: &Write, options: Options) -> Resul
             true => "BEGIN ISOLATION LEVEL READ COMMITTED",
             false => "BEGIN",
         };
-        let mut exchange = match opening::open(terms, origin, begin).await {
+        let mut exchange = match opening::open(target, origin, begin).await {
             Ok(exchange) => exchange,
-            Err(fault) => return Err(refusal(&terms, write, fault, &progress).await),
+            Err(fault) => return Err(refusal(&target, write, fault, &progress).await),
         };
-        match terms.deadline.guard(GRACE, attempt.run(&mut exchange, &mut progress)).await {
+        match target.deadline.guard(GRACE, attempt.run(&mut exchange, &mut progress)).await {
             Ok(Outcome::Allowed(allowed)) => {
                 let Allowed { effect, returned, scratch, changed, transaction } = *allowed;
                 let (sequences, scratch) = (progress.sequences, options.owner.zip(Some(scratch)));
@@ -67,14 +67,14 @@ pub async fn run<'a>(terms: Terms<'a>, write: &Write, options: Options) -> Resul
                     changed,
                     transaction,
                     scratch,
-                    lookout: progress.lookout,
+                    watchdog: progress.watchdog,
                 });
             }
             Ok(Outcome::Damages(damage)) => {
                 if let Err(fault) = ending::end(exchange, Ok(())).await {
-                    return Err(refusal(&terms, write, fault, &progress).await);
+                    return Err(refusal(&target, write, fault, &progress).await);
                 }
-                progress.sequences.restore(&terms).await;
+                progress.sequences.restore(&target).await;
                 attempt.first_run_damage = Some(damage);
             }
             // The connection had died in the pool, so Postgres has seen nothing of the write.
@@ -90,36 +90,41 @@ pub async fn run<'a>(terms: Terms<'a>, write: &Write, options: Options) -> Resul
                     } =>
             {
                 ending::fail(exchange, fault).await;
-                progress.sequences.restore(&terms).await;
+                progress.sequences.restore(&target).await;
                 attempt.extends = false;
             }
             Err(fault) => {
                 let fault = ending::fail(exchange, fault).await;
-                return Err(refusal(&terms, write, fault, &progress).await);
+                return Err(refusal(&target, write, fault, &progress).await);
             }
         }
     }
 }
 
 /// The error for a write that has been rolled back.
-async fn refusal(terms: &Terms<'_>, write: &Write, fault: Fault, progress: &Progress) -> ToolError {
+async fn refusal(
+    target: &Target<'_>,
+    write: &Write,
+    fault: Fault,
+    progress: &Progress,
+) -> ToolError {
     let statements = &write.statements;
     let failed_sql = &statements[progress.statement.unwrap_or(0)];
-    let fault = brake::explained(fault, failed_sql, terms.limits.write_rows);
+    let fault = brake::explained(fault, failed_sql, target.limits.write_rows);
     let fault = fault.of_statement(&statements[0]);
     let mut error = match (fault, progress.statement) {
         // Here it is the login or a standby that is read-only, not a rule of ours.
         (Fault::Server(error), _) if error.code == SqlState::READ_ONLY_SQL_TRANSACTION => {
             failed(&error)
         }
-        (fault, Some(index)) => terms.explain(fault.within(&statements[index])),
-        (fault, None) => terms.explain(fault),
+        (fault, Some(index)) => target.explain(fault.within(&statements[index])),
+        (fault, None) => target.explain(fault),
     };
     error.statement = progress.statement;
     if let (Some(index), 2..) = (progress.statement, statements.len()) {
         error.message = format!("statement {}: {}", index + 1, error.message);
     }
-    match progress.sequences.restore(terms).await {
+    match progress.sequences.restore(target).await {
         Some(doubt) => error.and(&doubt).unapplied(),
         None => error.unapplied(),
     }

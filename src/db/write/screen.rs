@@ -71,7 +71,7 @@ pub async fn screen<'s>(
         progress.statement = Some(index);
         shapes.push(read_shape(exchange, sql, bound.is_some(), index == 0, locates(index)).await?);
     }
-    let cap = exchange.terms.limits.write_rows.saturating_add(TOLERATED_EXCESS);
+    let cap = exchange.target.limits.write_rows.saturating_add(TOLERATED_EXCESS);
     let mut screened = Vec::new();
     for (index, ((sql, bound), shape)) in statements.iter().zip(bound).zip(shapes).enumerate() {
         progress.statement = Some(index);

@@ -18,7 +18,7 @@ use crate::db::pipeline::{oid_array, queue_pinned};
 use crate::db::session::ending;
 use crate::db::session::exchange::Exchange;
 use crate::db::session::opening;
-use crate::db::session::terms::Terms;
+use crate::db::session::target::Target;
 use crate::db::sql::Origin;
 
 /// Reading many more would slow every write down.
@@ -156,7 +156,7 @@ impl Sequences {
             format!("{}, at {}, is set back{to}", sequence.name, before.0)
         };
         let set_back = Vec::from_iter(self.set_back(exchange).await?.iter().map(describe));
-        let named = match exchange.terms.tables {
+        let named = match exchange.target.tables {
             Some(_) => "one is set back".into(),
             None => first_few(&set_back, "sequences"),
         };
@@ -172,15 +172,15 @@ impl Sequences {
 
     /// After a write that was not applied, puts back each sequence that is behind where it was.
     /// Returns a sentence if it did so, or could not make sure.
-    pub async fn restore(&self, terms: &Terms<'_>) -> Option<String> {
+    pub async fn restore(&self, target: &Target<'_>) -> Option<String> {
         if self.before.is_empty() {
             return self.caveat();
         }
         let deadline = Deadline::start(TIME_TO_RESTORE, Cancel::NEVER);
-        let terms = Terms { deadline: &deadline, ..*terms };
+        let target = Target { deadline: &deadline, ..*target };
         for _ in 0..TRIES {
             // The transaction is rolled back like any other, which `setval` outlasts.
-            let Ok(mut exchange) = opening::open(terms, Origin::Generated, "BEGIN").await else {
+            let Ok(mut exchange) = opening::open(target, Origin::Generated, "BEGIN").await else {
                 break;
             };
             let outcome = deadline.guard(GRACE, self.put_back(&mut exchange)).await;

@@ -68,6 +68,6 @@ pub async fn read_count<T: DeserializeOwned>(exchange: &mut Exchange<'_>) -> Res
 
 /// A statement cannot stop its own timer, but it can clear the setting for what follows.
 pub fn queue_timeout(exchange: &mut Exchange) {
-    let timeout = exchange.terms.deadline.statement_timeout();
+    let timeout = exchange.target.deadline.statement_timeout();
     send(exchange.outbox(), &format!("SET LOCAL statement_timeout = {timeout}"));
 }

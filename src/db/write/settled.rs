@@ -5,12 +5,12 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::capture::{Changed, capture};
+use super::commit_status::{CommitStatus, TransactionId};
 use super::effect::Effect;
-use super::fate::{Fate, Transaction};
-use super::lookout::Lookout;
 use super::scratch::{Scratch, ScratchOwner};
 use super::sequences::Sequences;
-use super::versions::Captured;
+use super::versions::CapturedTable;
+use super::watchdog::BlockingWatchdog;
 use crate::base::error::{Result, ToolError};
 use crate::db::deadline::GRACE;
 use crate::db::fault::Fault;
@@ -32,9 +32,9 @@ pub struct Settled<'a> {
     pub(super) returned: Returned,
     pub(super) sequences: Sequences,
     pub(super) changed: Changed,
-    pub(super) lookout: Option<Lookout>,
+    pub(super) watchdog: Option<BlockingWatchdog>,
     /// Unless the login may not ask for it.
-    pub transaction: Option<Transaction>,
+    pub transaction: Option<TransactionId>,
     /// The tables that the write has made and filled, and whose they become by a commit.
     pub(super) scratch: Option<(ScratchOwner, Vec<Scratch>)>,
 }
@@ -51,27 +51,29 @@ impl Settled<'_> {
 
     /// `SYSTEM_IDENTIFIER:DATABASE_OID`, if its rows are to be captured and the login may ask for it.
     pub fn database_id(&self) -> Option<String> {
-        self.changed.clues.database_id.clone()
+        self.changed.transaction_facts.database_id.clone()
     }
 
     /// Looks up the rows that the write has changed. If that fails, the write has to be refused.
-    pub async fn capture(&mut self) -> Result<Vec<Captured>> {
+    pub async fn capture(&mut self) -> Result<Vec<CapturedTable>> {
         if self.changed.tables.is_empty() {
             return Ok(Vec::new());
         }
-        let terms = self.exchange.terms;
-        let id = self.transaction.as_ref().map_or(0, Transaction::short_id);
+        let target = self.exchange.target;
+        let id = self.transaction.as_ref().map_or(0, TransactionId::short_id);
         let capturing = Box::pin(capture(&mut self.exchange, &self.changed, id));
-        let captured =
-            terms.deadline.guard(GRACE, Lookout::over(self.lookout, terms, capturing)).await;
-        captured.map_err(|fault| terms.explain(fault))
+        let captured = target
+            .deadline
+            .guard(GRACE, BlockingWatchdog::over(self.watchdog, target, capturing))
+            .await;
+        captured.map_err(|fault| target.explain(fault))
     }
 
     /// Rolls back. Returns the rows that the write returned.
     pub async fn end(mut self) -> Returned {
-        let terms = self.exchange.terms;
+        let target = self.exchange.target;
         let _ = ending::end(self.exchange, Ok(())).await;
-        let doubt = self.sequences.restore(&terms).await;
+        let doubt = self.sequences.restore(&target).await;
         self.returned
             .report
             .remarks
@@ -86,9 +88,9 @@ impl Settled<'_> {
 
     /// Once `COMMIT` is sent, no cancel stops it and it is never sent again.
     pub async fn commit(mut self) -> Result<Returned> {
-        let terms = self.exchange.terms;
-        if let Err(fault) = terms.deadline.check() {
-            return Err(self.refuse(terms.explain(fault)).await);
+        let target = self.exchange.target;
+        if let Err(fault) = target.deadline.check() {
+            return Err(self.refuse(target.explain(fault)).await);
         }
         let exchange = &mut self.exchange;
         // The statement may have set one for the session, which would cut the reset short.
@@ -99,16 +101,16 @@ impl Settled<'_> {
         exchange.sync();
         exchange.queue_reset();
         exchange.sync();
-        let patience = (terms.deadline.left() + GRACE).max(COMMIT_PATIENCE);
+        let patience = (target.deadline.left() + GRACE).max(COMMIT_PATIENCE);
         let mut no_rows = Rows::new(0, 0);
         let reply = tokio::select! {
             reply = exchange.reply(&mut no_rows, Overflow::Drain) => reply,
             () = sleep(patience) => Err(Fault::Silent),
-            () = terms.deadline.cancelled_for(LAST_CHANCE) => Err(Fault::Cancelled),
+            () = target.deadline.cancelled_for(LAST_CHANCE) => Err(Fault::Cancelled),
         };
         match reply {
             Ok(Some(tag)) if tag == "COMMIT" => {
-                self.transaction.inspect(|it| it.note_commit(terms));
+                self.transaction.inspect(|it| it.note_commit(target));
                 let _ = ending::end(self.exchange, Ok(())).await;
                 if let Some((owner, made)) = self.scratch {
                     owner.remember(made);
@@ -118,7 +120,7 @@ impl Settled<'_> {
             Ok(_) => Err(self.refuse(ToolError::internal("COMMIT rolled back")).await),
             // Class 08 is how a pooler says that it lost the server.
             Err(Fault::Server(error)) if !error.code.is_connection_exception() => {
-                Err(self.refuse(terms.explain(Fault::Server(error))).await)
+                Err(self.refuse(target.explain(Fault::Server(error))).await)
             }
             Err(fault) => Box::pin(self.after_lost_commit(fault)).await,
         }
@@ -127,31 +129,34 @@ impl Settled<'_> {
     /// A server that is stopping has no time to ask.
     async fn after_lost_commit(self, fault: Fault) -> Result<Returned> {
         let Self { exchange, returned, sequences, transaction, scratch, .. } = self;
-        let terms = exchange.terms;
+        let target = exchange.target;
         drop(exchange);
-        let fate = match transaction.as_ref().filter(|_| !matches!(fault, Fault::Cancelled)) {
-            Some(transaction) => transaction.fate(terms).await,
-            None => Fate::Unknown,
-        };
-        let error = terms.explain(fault);
+        let commit_status =
+            match transaction.as_ref().filter(|_| !matches!(fault, Fault::Cancelled)) {
+                Some(transaction) => transaction.commit_status(target).await,
+                None => CommitStatus::Unknown,
+            };
+        let error = target.explain(fault);
         let lost = format!("COMMIT got no answer ({})", error.message.trim_end_matches('.'));
-        match fate {
-            Fate::Committed => {
-                transaction.inspect(|it| it.note_commit(terms));
+        match commit_status {
+            CommitStatus::Committed => {
+                transaction.inspect(|it| it.note_commit(target));
                 if let Some((owner, made)) = scratch {
                     owner.remember(made);
                 }
                 Ok(returned)
             }
-            Fate::Aborted => {
+            CommitStatus::Aborted => {
                 let error =
                     ToolError::connection(format!("{lost}, and Postgres has rolled it back."));
-                let doubt = sequences.restore(&terms).await;
+                let doubt = sequences.restore(&target).await;
                 Err(doubt.iter().fold(error, |error, doubt| error.and(doubt)).unapplied())
             }
-            Fate::Unconfirmed | Fate::Unknown => Err(ToolError::connection(format!(
-                "outcome unknown: {lost}. Read the data to see what happened before you try again."
-            ))),
+            CommitStatus::Unconfirmed | CommitStatus::Unknown => {
+                Err(ToolError::connection(format!(
+                    "outcome unknown: {lost}. Read the data to see what happened before you try again."
+                )))
+            }
         }
     }
 }

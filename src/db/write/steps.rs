@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::tags::tagged_rows;
 use crate::base::names::TableName;
-use crate::base::order::Order;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{ask, queue_pinned};
 use crate::db::session::exchange::Exchange;
@@ -58,7 +57,7 @@ const MODES: [&str; 8] = [
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Step {
+pub struct StepReport {
     pub duration_ms: u64,
     /// All that the transaction holds after this statement, the strongest first.
     pub locks: Vec<Lock>,
@@ -82,7 +81,7 @@ pub struct Lock {
     pub blocks: &'static str,
 }
 
-impl Step {
+impl StepReport {
     /// Whether others have to wait for `table` once this step has run.
     pub fn blocks(&self, table: &str) -> bool {
         let is_on_table = |lock: &Lock| format!("{}.{}", lock.schema, lock.table) == table;
@@ -127,7 +126,7 @@ pub struct Meter {
     /// The rows that the steps' tags report beyond those that the counters saw. That is measured for each
     /// step, since a later one may drop or empty a table, and its counters with it.
     pub uncounted: u64,
-    pub steps: Vec<Step>,
+    pub steps: Vec<StepReport>,
 }
 
 impl Meter {
@@ -177,7 +176,7 @@ impl Meter {
 
     /// Tables go by the names that others still know them under. One that the write has made holds
     /// nobody up, and is left out.
-    fn step(&mut self, held: Vec<Held>, tag: &str, seconds: f64) -> Step {
+    fn step(&mut self, held: Vec<Held>, tag: &str, seconds: f64) -> StepReport {
         let (mut modes, mut rewrote, mut scanned) =
             (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
         let mut uncounted = tagged_rows(tag).map_or(0, |(_, rows)| rows);
@@ -211,7 +210,7 @@ impl Meter {
             .iter()
             .sum();
         let mut modes = Vec::from_iter(modes);
-        modes.order_by_key(|(_, mode)| std::cmp::Reverse(*mode));
+        modes.sort_by_key(|(_, mode)| std::cmp::Reverse(*mode));
         let lock = |(name, mode): (&TableName, usize)| {
             let TableName { schema, table } = name.clone();
             Lock { schema, table, mode: MODES[mode], blocks: blocks(mode) }
@@ -219,7 +218,7 @@ impl Meter {
         let listed = |names: BTreeSet<&TableName>| {
             names.iter().take(MOST_LISTED).map(ToString::to_string).collect()
         };
-        Step {
+        StepReport {
             duration_ms: (seconds * 1000.0).round() as u64,
             locks: modes.into_iter().take(MOST_LISTED).map(lock).collect(),
             rewrote: listed(rewrote),

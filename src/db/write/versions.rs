@@ -8,7 +8,7 @@ use crate::base::names::TableName;
 use crate::db::rows::types::oid;
 
 /// What a write did to one table.
-pub struct Captured {
+pub struct CapturedTable {
     /// As the caller may see it: a partition or child can stand under its parent's name.
     pub name: TableName,
     pub oid: u32,

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::base::text::printable;
-use crate::call::Proposal;
+use crate::change::Proposal;
+use crate::change::show::diff::TableDiff;
 use crate::db::{Effect, Param, Sql};
-use crate::tools::diff::TableDiff;
 
 /// A person cannot check more, and a question that hid a part would mislead.
 const LONGEST_QUESTION: usize = 100_000;

@@ -13,7 +13,8 @@ use tokio::time::Instant;
 
 use crate::base::json::Json;
 use crate::base::random;
-use crate::call::{Approved, Call};
+use crate::call::Call;
+use crate::change::Approved;
 
 /// How long a person has to answer.
 pub const LIFETIME: Duration = Duration::from_secs(300);

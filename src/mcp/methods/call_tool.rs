@@ -11,7 +11,6 @@ use crate::base::cancel::Cancel;
 use crate::base::error::ToolError;
 use crate::base::json::{self, Json, Object};
 use crate::base::refusal::Refusal;
-use crate::base::task;
 use crate::base::text::quoted;
 use crate::call::{Admission, Call, Envelope, catching, refused};
 use crate::db::Status;
@@ -104,7 +103,7 @@ pub fn start(
         trace_id,
     };
     let endpoint = endpoint.clone();
-    task::spawn(async move {
+    tokio::spawn(async move {
         let mut work = pin!(run(&endpoint, &call, cancel));
         let reply = tokio::select! {
             reply = &mut work => reply,

@@ -9,7 +9,6 @@ use tokio_util::sync::CancellationToken;
 use super::list_tools;
 use crate::access::Principal;
 use crate::base::json::Object;
-use crate::base::task;
 use crate::mcp::client::{Client, Handshake};
 use crate::mcp::endpoint::Endpoint;
 use crate::mcp::jsonrpc::{INVALID_REQUEST, Id, Outlet, Reply, ReplyKind, RpcError};
@@ -77,7 +76,7 @@ impl Listener {
 /// Returns whether the client will be told.
 pub fn as_legacy(endpoint: &Endpoint, caller: &Arc<Principal>, outlet: &Outlet) -> bool {
     let notification = format!(r#"{{"jsonrpc":"2.0","method":"{CHANGED}"}}"#);
-    Listener::new(endpoint, caller, outlet).map(|it| task::spawn(it.tell(notification))).is_some()
+    Listener::new(endpoint, caller, outlet).map(|it| tokio::spawn(it.tell(notification))).is_some()
 }
 
 /// The acknowledgement says what will be sent, and the answer ends the subscription.
@@ -97,7 +96,7 @@ pub fn subscribe(
     let begun =
         begun.ok_or_else(|| RpcError::new(INVALID_REQUEST, "the server is shutting down"))?;
     let (endpoint, id, outlet) = (endpoint.clone(), id.clone(), outlet.clone());
-    task::spawn(async move {
+    tokio::spawn(async move {
         let _task = begun.task;
         let honoured = if listener.is_some() { r#"{"toolsListChanged":true}"# } else { "{}" };
         let acknowledgement = id.of_subscription(

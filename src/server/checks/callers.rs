@@ -13,7 +13,7 @@ use crate::base::names::TableName;
 use crate::base::nearest::nearest;
 use crate::config::{Caller, Mode};
 use crate::db::{Sql, Target};
-use crate::tools::database::{AbsentTable, PooledLogin, RoleUse, Verified};
+use crate::schema::database::{AbsentTable, PooledLogin, RoleUse, Verified};
 use crate::tools::registry::BUILTINS;
 
 const TABLES: &str = "SELECT nspname, relname FROM pg_class c

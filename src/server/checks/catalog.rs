@@ -13,8 +13,9 @@ use crate::base::error::{Category, Result, ToolError};
 use crate::base::limits::Limits;
 use crate::config::CatalogTool;
 use crate::db::{Sql, Target};
-use crate::tools::database::{Database, Verified, own_target};
-use crate::tools::{PARAMETER_TYPES, enum_item, generic_plan};
+use crate::schema::database::{Database, Verified, own_target};
+use crate::schema::generic_plan;
+use crate::tools::{PARAMETER_TYPES, enum_item};
 
 /// The base types that have been looked up so far. The tools of a catalog share a handful of types.
 type TypeNames = HashMap<u32, String>;

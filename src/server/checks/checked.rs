@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::finding::Finding;
 use crate::base::error::{Category, ToolError};
-use crate::tools::database::Verified;
+use crate::schema::database::Verified;
 
 #[derive(Default)]
 pub struct Checked {

@@ -8,7 +8,7 @@ use super::login::limits;
 use super::rules::Rules;
 use crate::base::names::SharedName;
 use crate::db::Tenancy;
-use crate::tools::database::{Database, RoleUse, own_target};
+use crate::schema::database::{Database, RoleUse, own_target};
 
 /// Makes one finding for all logins of a caller, so that its `shared` line is whole.
 pub async fn check(database: &Database, rules: &Rules, checked: &mut Checked) {

@@ -14,7 +14,7 @@ use super::{hidden, partitions, tenants};
 use crate::base::cancel::Cancel;
 use crate::base::limits::Limits;
 use crate::db::{Deadline, Sql};
-use crate::tools::database::{Database, own_target};
+use crate::schema::database::{Database, own_target};
 
 /// The checks are no call: a timeout that suits an agent's query may not let them connect.
 const LEAST_TIMEOUT: Duration = Duration::from_secs(30);

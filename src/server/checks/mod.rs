@@ -15,7 +15,7 @@ mod rules;
 mod tenants;
 
 use crate::config::{CatalogTool, HiddenColumn};
-use crate::tools::database::{Database, PooledLogin, Verified, own_target};
+use crate::schema::database::{Database, PooledLogin, Verified, own_target};
 
 pub use checked::Checked;
 pub use files::reports;

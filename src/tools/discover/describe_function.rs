@@ -7,9 +7,10 @@ use crate::base::nearest::nearest;
 use crate::base::text::quoted;
 use crate::config::FreeSql;
 use crate::db::{Rows, Sql};
+use crate::schema::cut;
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
-use crate::tools::definition::{Definition, SqlAuthor, Work};
+use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
 use crate::tools::discover::lookup::{chart, schema_filter};
 use crate::tools::output::Output;
 use crate::tools::schema;
@@ -31,6 +32,7 @@ pub const TOOL: Definition = Definition {
     instruction: None,
     needs: FreeSql::Read,
     sql_author: SqlAuthor::Server,
+    tenant_guard: TenantGuard::ListsOpenTables,
     work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
     after_refusal: |_, _| None,
     has_view: false,

@@ -8,13 +8,14 @@ use crate::base::error::Result;
 use crate::base::text::shortened;
 use crate::config::FreeSql;
 use crate::db::Rows;
+use crate::schema::map::model::{self, Link, unquoted};
+use crate::schema::scope::scope;
+use crate::schema::summary;
+use crate::schema::{and_keys, cut, usable_column, with_visible};
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
-use crate::tools::definition::{Definition, SqlAuthor, Work};
+use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
 use crate::tools::discover::lookup::chart;
-use crate::tools::discover::map::model::{self, Link, unquoted};
-use crate::tools::discover::scope::scope;
-use crate::tools::discover::summary;
 use crate::tools::output::Output;
 use crate::tools::schema;
 use crate::tools::table::resolved::Table;
@@ -30,6 +31,7 @@ pub const TOOL: Definition = Definition {
     instruction: None,
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,
+    tenant_guard: TenantGuard::ListsOpenTables,
     work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
     after_refusal: |_, _| None,
     has_view: false,

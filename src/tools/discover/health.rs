@@ -7,11 +7,12 @@ use serde::Deserialize;
 use crate::base::error::{Category, Result};
 use crate::config::FreeSql;
 use crate::db::{Ident, Param, Rows, SIGNATURE, Sql};
+use crate::schema::scope::scope;
+use crate::schema::with_visible;
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
-use crate::tools::definition::{Definition, SqlAuthor, Work};
+use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
 use crate::tools::discover::lookup::extension_schema;
-use crate::tools::discover::scope::scope;
 use crate::tools::output::Output;
 use crate::tools::schema;
 use serde_json::json;
@@ -30,6 +31,7 @@ pub const TOOL: Definition = Definition {
     instruction: None,
     needs: FreeSql::Read,
     sql_author: SqlAuthor::Server,
+    tenant_guard: TenantGuard::ListsOpenTables,
     work: Work::Read(|context, arguments| Box::pin(check(context, arguments))),
     after_refusal: |_, _| None,
     has_view: true,
@@ -177,9 +179,9 @@ async fn check(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Outpu
             if let Some((words, call)) =
                 advice.rsplit_once('\n').filter(|(_, call)| call.starts_with(r#"{"action""#))
             {
-                let call = serde_json::from_str::<serde_json::Value>(call)
-                    .ok()
-                    .filter(|_| context.sight.maintains);
+                let call = serde_json::from_str::<serde_json::Value>(call).ok().filter(|_| {
+                    context.toolbox.has("maintain") && context.database.pool("write").is_some()
+                });
                 *advice = call.map_or(words.into(), |call| {
                     format!("{}. maintain does that with {call}", words.trim_end_matches('.'))
                 });

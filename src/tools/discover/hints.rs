@@ -7,10 +7,10 @@ use adaptive_pg_wire::SqlState;
 use crate::base::error::ToolError;
 use crate::base::nearest::nearest;
 use crate::db::Sql;
+use crate::schema::map::model::Table;
+use crate::schema::map::words::literal;
 use crate::tools::context::Context;
 use crate::tools::discover::lookup::{MOST_NAMES, chart};
-use crate::tools::discover::map::model::Table;
-use crate::tools::discover::map::words::literal;
 use crate::tools::discover::not_granted;
 
 /// Adds the nearest column names, or else all of them, of the tables that the statements mention.

@@ -1,18 +1,17 @@
 //! `join_path`: the ways to join some tables, as clauses ready to run.
 
 use crate::base::error::{Result, ToolError};
-use crate::base::order::Order;
 use crate::base::text::quoted;
 use crate::config::FreeSql;
 use crate::db::Rows;
+use crate::schema::joins::guesses;
+use crate::schema::joins::schema::Schema;
+use crate::schema::joins::ways::Finder;
+use crate::schema::map::model::Table;
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
-use crate::tools::definition::{Definition, Instruction, SqlAuthor, Work};
-use crate::tools::discover::joins::guesses;
-use crate::tools::discover::joins::schema::Schema;
-use crate::tools::discover::joins::ways::Finder;
+use crate::tools::definition::{Definition, Instruction, SqlAuthor, TenantGuard, Work};
 use crate::tools::discover::lookup::{chart, no_table};
-use crate::tools::discover::map::model::Table;
 use crate::tools::output::Output;
 use crate::tools::schema;
 
@@ -29,6 +28,7 @@ pub const TOOL: Definition = Definition {
     instruction: Some(Instruction { rank: 20, line: "join_path writes the joins between tables." }),
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,
+    tenant_guard: TenantGuard::ListsOpenTables,
     work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
     after_refusal: |_, _| None,
     has_view: false,
@@ -63,7 +63,7 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
     }
 
     let mut named = Vec::from_iter(wanted.iter().filter_map(|&node| map.index_of(nodes[node].oid)));
-    named.order();
+    named.sort();
     named.dedup();
     let samples = chart.fresh_samples(&context.target, &named).await?;
     let guessed = guesses::between(map, &samples, &named);

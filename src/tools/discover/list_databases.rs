@@ -6,15 +6,13 @@ use adaptive_pg_wire::SqlState;
 use serde_json::{Value, json};
 
 use crate::base::error::{Category, Result, ToolError};
-use crate::base::order::Order;
-use crate::base::task;
 use crate::config::FreeSql;
 use crate::db::{Pool, Target};
 use crate::observe::{Event, emit};
+use crate::schema::database::{Database, own_target};
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Overview;
-use crate::tools::database::{Database, own_target};
-use crate::tools::definition::{Definition, SqlAuthor, Work};
+use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
 use crate::tools::discover::paging::{cursor, next_cursor};
 use crate::tools::schema;
 
@@ -25,6 +23,7 @@ pub const TOOL: Definition = Definition {
     instruction: None,
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,
+    tenant_guard: TenantGuard::ListsOpenTables,
     work: Work::Overview(|overview, arguments| Box::pin(run(overview, arguments))),
     after_refusal: |_, _| None,
     has_view: false,
@@ -38,7 +37,7 @@ async fn run(overview: &Overview<'_>, arguments: &Arguments<'_>) -> Result<Value
     let listed: usize = cursor(arguments)?;
     let own = databases.iter().filter(|database| caller.grants.has_database(database.name()));
     let mut page: Vec<_> = own.collect();
-    page.order_by_key(|database| database.name());
+    page.sort_by_key(|database| database.name());
     page.drain(..listed.min(page.len()));
     let more = page.len() > PAGE;
     page.truncate(PAGE);
@@ -51,7 +50,7 @@ async fn run(overview: &Overview<'_>, arguments: &Arguments<'_>) -> Result<Value
             deadline.clone(),
             caller.id.clone(),
         );
-        task::spawn(async move {
+        tokio::spawn(async move {
             let pool = pool.ok_or_else(|| ToolError::internal("no read login"))?;
             let target = Target { caller: Some(&caller), ..own_target(&pool, limits, &deadline) };
             Pool::visit(std::slice::from_ref(&pool), target.read_identity()).await

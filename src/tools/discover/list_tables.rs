@@ -2,13 +2,14 @@
 
 use crate::base::error::Result;
 use crate::config::FreeSql;
+use crate::schema::scope::scope;
+use crate::schema::{and_listed, cut, with_visible};
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
-use crate::tools::definition::{Definition, SqlAuthor, Work};
+use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
 use crate::tools::discover::lookup::{NO_TABLES, schema_filter};
 use crate::tools::discover::not_granted::with_note;
 use crate::tools::discover::paging::{cursor, page};
-use crate::tools::discover::scope::scope;
 use crate::tools::output::Output;
 use crate::tools::schema;
 
@@ -24,6 +25,7 @@ pub const TOOL: Definition = Definition {
     instruction: None,
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,
+    tenant_guard: TenantGuard::ListsOpenTables,
     work: Work::Read(|context, arguments| Box::pin(with_note(context, run(context, arguments)))),
     after_refusal: |_, _| None,
     has_view: false,

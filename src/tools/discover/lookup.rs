@@ -8,10 +8,11 @@ use crate::base::names::TableName;
 use crate::base::nearest::nearest;
 use crate::base::text::quoted;
 use crate::db::{Ident, Param, Sql};
+use crate::schema::map::chart::Chart;
+use crate::schema::scope::scope;
+use crate::schema::with_visible;
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
-use crate::tools::discover::map::chart::Chart;
-use crate::tools::discover::scope::scope;
 
 pub const MOST_NAMES: usize = 40;
 pub const NO_TABLES: &str = "No table that you may use is here. list_schemas shows the schemas.";
@@ -38,7 +39,7 @@ pub async fn chart(context: &Context<'_>, schema: Option<&str>) -> Result<Chart>
         context.database.logins.iter().find(|it| Arc::ptr_eq(&it.pool, context.target.pool));
     let maps =
         &login.ok_or_else(|| ToolError::internal("the call is on no login of its database"))?.maps;
-    maps.current(&context.target, system, context.sight.values && system.is_none()).await
+    maps.current(&context.target, system, context.visibility.values && system.is_none()).await
 }
 
 /// The optional `schema` of a listing, for `and_listed!`.

@@ -3,20 +3,19 @@
 use std::cmp::Reverse;
 
 use crate::base::error::Result;
-use crate::base::order::Order;
 use crate::config::FreeSql;
 use crate::db::{Ident, Rows};
+use crate::schema::map::model::Map;
+use crate::schema::map::samples::MOST_PAGES;
+use crate::schema::search::matches::Matches;
+use crate::schema::search::order::{self, Pick};
+use crate::schema::search::page::Page;
+use crate::schema::search::question::Question;
 use crate::tools::arguments::{self, Arguments, expected};
 use crate::tools::context::Context;
-use crate::tools::definition::{Definition, Instruction, SqlAuthor, Work};
+use crate::tools::definition::{Definition, Instruction, SqlAuthor, TenantGuard, Work};
 use crate::tools::discover::lookup::{MOST_NAMES, NO_TABLES, chart};
-use crate::tools::discover::map::model::Map;
-use crate::tools::discover::map::samples::MOST_PAGES;
 use crate::tools::discover::not_granted::with_note;
-use crate::tools::discover::search::matches::Matches;
-use crate::tools::discover::search::order::{self, Pick};
-use crate::tools::discover::search::page::Page;
-use crate::tools::discover::search::question::Question;
 use crate::tools::output::Output;
 use crate::tools::schema;
 
@@ -43,6 +42,7 @@ pub const TOOL: Definition = Definition {
     }),
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,
+    tenant_guard: TenantGuard::ListsOpenTables,
     work: Work::Read(|context, arguments| Box::pin(with_note(context, run(context, arguments)))),
     after_refusal: |_, _| None,
     has_view: false,
@@ -89,10 +89,11 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
             && !map.is_folded(table, schema)
             && (schema.is_some() || !table.is_internal)
     });
-    let functions = map.functions.iter().map(|it| context.sight.functions && is_here(&it.schema));
+    let functions =
+        map.functions.iter().map(|it| context.visibility.functions && is_here(&it.schema));
     let listed = Vec::from_iter(tables.chain(functions));
     let mut largest = Vec::from_iter((0..map.tables.len()).filter(|&table| listed[table]));
-    largest.order_by_key(|&table| {
+    largest.sort_by_key(|&table| {
         (map.tables[table].is_of_extension, Reverse(map.tables[table].estimated_rows))
     });
 
@@ -153,7 +154,7 @@ fn worth_searching(map: &Map, largest: &[usize]) -> Vec<usize> {
     let has_text =
         |&table: &usize| map.tables[table].columns.iter().any(|column| column.r#type.is_text());
     let mut tables = Vec::from_iter(largest.iter().copied().filter(has_text));
-    tables.order_by_key(|&table| {
+    tables.sort_by_key(|&table| {
         let is_referred_to = map.neighbours(table).len() > map.links_from(table).count();
         (map.tables[table].estimated_rows == Some(0), !is_referred_to)
     });

@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 
 use crate::base::error::Result;
+use crate::change::journal::records::{self, PROCESS, Part, State, WriteId};
 use crate::config::FreeSql;
 use crate::db::Rows;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
-use crate::tools::definition::{Definition, SqlAuthor, Work};
+use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
 use crate::tools::discover::paging::{cursor, next_cursor};
-use crate::tools::history::records::{self, Name, PROCESS, Part, State};
 use crate::tools::output::Output;
 use crate::tools::schema;
 
@@ -25,6 +25,7 @@ pub const TOOL: Definition = Definition {
     instruction: None,
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,
+    tenant_guard: TenantGuard::ListsOpenTables,
     work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
     after_refusal: |_, _| None,
     has_view: true,
@@ -43,7 +44,7 @@ const COLUMNS: [(&str, &str); 6] = [
 
 async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
     let last: Option<String> = cursor(arguments)?;
-    let mut writes = records::list(context).await?;
+    let mut writes = records::list(&context.journal()).await?;
     writes.retain(|(name, _)| last.as_ref().is_none_or(|last| name.position() < *last));
     let mut rows = Vec::new();
     for (name, parts) in &writes {
@@ -62,17 +63,17 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
 }
 
 /// The last part that has committed speaks for the whole write.
-async fn row(context: &Context<'_>, name: &Name, parts: &[Part]) -> Option<Value> {
+async fn row(context: &Context<'_>, name: &WriteId, parts: &[Part]) -> Option<Value> {
     let (mut last, mut has_rest) = (None, false);
     for part in parts {
-        let state = part.state(context).await;
+        let state = part.state(&context.journal()).await;
         last = last.or(Some(part).filter(|_| !matches!(state, State::Absent | State::Doubtful)));
         has_rest = matches!(state, State::Committed(_));
         if has_rest {
             break;
         }
     }
-    Some(match last?.header(context).await {
+    Some(match last?.header(&context.journal()).await {
         Ok(it) => {
             let cursor =
                 it.cursor.map(|cursor| format!("; nextCursor: {cursor}")).unwrap_or_default();

@@ -47,11 +47,8 @@ pub struct Batch<'f> {
 impl Bulk {
     /// Postgres parses each piece of the caller's at the end of a whole statement. So it closes no bracket
     /// that it has not opened and leaves no comment or string open, and cannot reach into our own text.
-    pub async fn new(
-        context: &Context<'_>,
-        target: &Target<'_>,
-        arguments: &Arguments<'_>,
-    ) -> Result<Self> {
+    pub async fn new(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Self> {
+        let target = &context.target;
         let action = arguments.required("action", |value| arguments::choice(value, &ACTIONS))?;
         let (condition, set) = (
             arguments.required("where", arguments::text)?,
@@ -293,7 +290,7 @@ impl Bulk {
             format!("SELECT pg_catalog.count(*) FROM {}, {keys}", self.table),
             params,
         );
-        let (present,) = target.glance::<(u64,)>(&[count]).await.ok()?.pop()??.pop()?;
+        let (present,) = target.fetch_optional::<(u64,)>(&[count]).await.ok()?.pop()??.pop()?;
         let deleted = if self.set.is_some() { 0 } else { changed };
         Some(batch.len().saturating_sub(present + deleted))
     }

@@ -1,8 +1,16 @@
 //! `export`: a read that goes to a file. `exporting` does its work.
 
+use crate::base::changes::Changes;
+use crate::base::error::Result;
+use crate::change::Transactor;
 use crate::config::FreeSql;
 use crate::db::Format;
-use crate::tools::definition::{Definition, SqlAuthor, Work};
+use crate::tools::arguments::Arguments;
+use crate::tools::context::Context;
+use crate::tools::definition::{Action, Definition, SqlAuthor, TenantGuard, Work};
+use crate::tools::jobs::exporting::Export;
+use crate::tools::output;
+use crate::tools::response::Response;
 use crate::tools::schema;
 use crate::tools::sql::statement;
 
@@ -25,8 +33,27 @@ pub const TOOL: Definition = Definition {
     instruction: None,
     needs: FreeSql::Read,
     sql_author: SqlAuthor::Caller,
-    work: Work::Export,
+    tenant_guard: TenantGuard::GuardsItsStatements,
+    work: Work::Action(Action {
+        changes: Changes::Nothing,
+        can_roll_back: false,
+        is_job: true,
+        output_schema: output::export_schema,
+        run: |context, arguments, transactor| Box::pin(run(context, arguments, transactor)),
+    }),
     after_refusal: |_, _| None,
     has_view: true,
     subject: statement::subject,
 };
+
+async fn run(
+    context: &Context<'_>,
+    arguments: &Arguments<'_>,
+    transactor: &mut Transactor<'_>,
+) -> Result<Response> {
+    let export = Export::new(context, arguments)?;
+    match Response::before_running(transactor, std::slice::from_ref(&export.statement))? {
+        Some(proposal) => Ok(proposal),
+        None => Ok(Response::Output(Box::new(export.run(context).await?))),
+    }
+}

@@ -2,12 +2,13 @@
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::{fs, slice};
+use std::slice;
 
 use super::export_folder::{self, DRAFT};
 use crate::base::error::{Result, ToolError};
+use crate::base::files::{self, Draft};
 use crate::base::refusal::Refusal;
-use crate::base::{calendar, files, random};
+use crate::base::{calendar, random};
 use crate::config::Exports;
 use crate::db::{Budget, FileSink, Format, Returned, Rows, Sql, unwritable};
 use crate::tools::arguments::{self, Arguments};
@@ -21,15 +22,6 @@ pub struct Export {
     name: String,
     folder: PathBuf,
     settings: Exports,
-}
-
-/// However the call ends, the file goes. By then a whole one has its own name as well.
-struct Draft(PathBuf);
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
-    }
 }
 
 impl Export {
@@ -67,14 +59,15 @@ impl Export {
         let Self { statement, format, name, folder, settings } = self;
         let target = &context.target;
         target.announce("Exporting");
-        let draft = Draft(settings.folder.join(format!("{DRAFT}{}", random::id::<8>())));
-        let file = files::make_private_folder(&settings.folder)
-            .and_then(|()| files::create_private(&draft.0));
+        let draft = settings.folder.join(format!("{DRAFT}{}", random::id::<8>()));
+        let created =
+            files::make_private_folder(&settings.folder).and_then(|()| Draft::create(draft));
+        let (draft, file) = created.map_err(unwritable)?;
         let budget = Budget {
             max_rows: u32::MAX - 1,
             max_bytes: settings.bytes.try_into().unwrap_or(usize::MAX),
         };
-        let mut rows = Rows::with_sink(budget, FileSink::new(file.map_err(unwritable)?, format));
+        let mut rows = Rows::with_sink(budget, FileSink::new(file, format));
         let mut report = match target.read_into(statement.clone(), &mut rows).await {
             Ok(report) => report,
             Err(error) => {
@@ -97,8 +90,7 @@ impl Export {
         }
         rows.sink.finish().await?;
         let path = folder.join(&name);
-        // Unlike a rename, a link never replaces a file.
-        match files::make_private_folder(&folder).and_then(|()| fs::hard_link(&draft.0, &path)) {
+        match files::make_private_folder(&folder).and_then(|()| draft.publish(&path)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => return Err(taken(&name)),
             linked => linked.map_err(unwritable)?,
         }

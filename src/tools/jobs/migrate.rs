@@ -3,7 +3,7 @@
 use crate::base::refusal::Refusal;
 use crate::config::FreeSql;
 use crate::db::{Intent, Write};
-use crate::tools::definition::{Definition, Instruction, SqlAuthor, Work, Writing};
+use crate::tools::definition::{Definition, Instruction, SqlAuthor, TenantGuard, Work, Writing};
 use crate::tools::schema;
 use crate::tools::sql::statement;
 
@@ -25,6 +25,7 @@ pub const TOOL: Definition = Definition {
     }),
     needs: FreeSql::ReadWrite,
     sql_author: SqlAuthor::Caller,
+    tenant_guard: TenantGuard::ListsOpenTables,
     work: Work::Migration(Writing {
         plan: |_, arguments| {
             Box::pin(async { Ok(Write::new(statement::read_list(arguments)?, Intent::Migration)) })

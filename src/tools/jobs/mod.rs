@@ -1,8 +1,9 @@
 //! The big jobs, which run under `job_timeout`. Beside each tool's definition stands its work: `bulk`,
-//! `resuming` and `unfinished` for `execute_bulk`, `indexes` and `index_code` for `maintain`, and
+//! `bulk_batches`, `resuming` and `unfinished` for `execute_bulk`, `indexes` and `index_code` for `maintain`, and
 //! `exporting` for `export`.
 
 pub mod bulk;
+pub mod bulk_batches;
 pub mod export_folder;
 pub mod exporting;
 mod index_code;

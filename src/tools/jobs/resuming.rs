@@ -8,15 +8,15 @@ use serde::Deserialize;
 use super::bulk::{Bulk, Found};
 use super::unfinished::{self, RESTART};
 use crate::base::error::{Result, ToolError};
+use crate::change::journal::Journal;
+use crate::change::journal::records::{self, Part, State, WriteId};
 use crate::db::Target;
 use crate::tools::arguments::{self, Arguments};
-use crate::tools::context::Context;
 use crate::tools::discover::paging;
-use crate::tools::history::records::{self, Name, Part, State};
 
 /// How far a job has come. It is all that a cursor holds.
 #[derive(Clone, Default, Deserialize)]
-pub struct Place {
+pub struct BulkCursor {
     id: String,
     change: String,
     /// Of the rows that were found.
@@ -29,27 +29,27 @@ pub struct Place {
 
 /// The job that a call starts or goes on with, before its rows are known.
 pub struct Opened {
-    pub name: Name,
+    pub name: WriteId,
     /// Whether this call has made the job known.
     pub is_new: bool,
     next_part: u32,
-    place: Place,
+    cursor: BulkCursor,
     keys: Option<String>,
     is_irreversible: bool,
 }
 
 pub struct Start {
-    pub name: Name,
+    pub name: WriteId,
     pub next_part: u32,
     pub found: Found,
-    pub place: Place,
+    pub cursor: BulkCursor,
     /// An earlier batch cannot be undone, and so the whole cannot.
     pub is_irreversible: bool,
     pub note: Option<&'static str>,
 }
 
-impl Place {
-    pub fn cursor(&self) -> String {
+impl BulkCursor {
+    pub fn encode(&self) -> String {
         paging::next_cursor((&self.id, &self.change, self.done, self.touched, &self.range))
     }
 }
@@ -66,70 +66,71 @@ fn job_to_restart(arguments: &Arguments<'_>) -> Option<String> {
 
 /// A call that `commits` nothing gets the same refusals, and leaves no file.
 pub async fn open(
-    context: &Context<'_>,
+    journal: &Journal<'_>,
     bulk: &Bulk,
     arguments: &Arguments<'_>,
     commits: bool,
 ) -> Result<Opened> {
     let (change, given_up) = (bulk.fingerprint(), job_to_restart(arguments));
-    let earlier: Option<Place> = if given_up.is_some() { None } else { paging::cursor(arguments)? };
-    if let Some(mut place) = earlier.clone() {
-        if !bulk.has_fingerprint(&place.change) {
+    let earlier: Option<BulkCursor> =
+        if given_up.is_some() { None } else { paging::cursor(arguments)? };
+    if let Some(mut cursor) = earlier.clone() {
+        if !bulk.has_fingerprint(&cursor.change) {
             return Err(ToolError::invalid(
                 "cursor: it is for another change. Repeat table, action, where and set exactly.",
             ));
         }
-        let writes = records::list(context).await?;
-        if let Some((name, parts)) = writes.into_iter().find(|(name, _)| name.id == place.id) {
-            unfinished::refuse_if_given_up(context, &name).await?;
-            let is_irreversible = catch_up(context, &parts, &mut place).await?;
-            let keys = parts[parts.len() - 1].keys(context).await?;
+        let writes = records::list(journal).await?;
+        if let Some((name, parts)) = writes.into_iter().find(|(name, _)| name.id == cursor.id) {
+            unfinished::refuse_if_given_up(journal, &name).await?;
+            let is_irreversible = catch_up(journal, &parts, &mut cursor).await?;
+            let keys = parts[parts.len() - 1].keys(journal).await?;
             let next_part =
                 parts.iter().find(|part| part.has_record()).map_or(0, |it| it.number + 1);
-            return Ok(Opened { name, is_new: false, next_part, place, keys, is_irreversible });
+            return Ok(Opened { name, is_new: false, next_part, cursor, keys, is_irreversible });
         }
     }
     // A cursor of a job that this server does not know starts a new one, behind that cursor.
-    unfinished::refuse_repeat(context, &change, given_up.as_deref()).await?;
-    let name = Name::fresh();
-    let place = Place { id: name.id.clone(), change, ..earlier.unwrap_or_default() };
+    unfinished::refuse_repeat(journal, &change, given_up.as_deref()).await?;
+    let name = WriteId::fresh();
+    let cursor = BulkCursor { id: name.id.clone(), change, ..earlier.unwrap_or_default() };
     if commits {
         if let Some(id) = given_up {
-            unfinished::give_up(context, &id, &place.change).await?;
+            unfinished::give_up(journal, &id, &cursor.change).await?;
         }
-        unfinished::announce(context, &name, &place.change, place.cursor()).await?;
+        unfinished::announce(journal, &name, &cursor.change, cursor.encode()).await?;
     }
-    Ok(Opened { name, is_new: commits, next_part: 0, place, keys: None, is_irreversible: false })
+    Ok(Opened { name, is_new: commits, next_part: 0, cursor, keys: None, is_irreversible: false })
 }
 
 impl Opened {
     /// Takes the rows that the job has kept, or else finds them.
     pub async fn start(self, target: &Target<'_>, bulk: &Bulk) -> Result<Start> {
-        let Self { name, next_part, mut place, keys, is_irreversible, .. } = self;
+        let Self { name, next_part, mut cursor, keys, is_irreversible, .. } = self;
         // Two calls may have found different rows for one job, so the place among them goes by its key.
         let kept =
-            keys.map(Found).and_then(|it| Some((bulk.rows_up_to(&it, &place.range[0])?, it)));
-        let is_found_anew = kept.is_none() && !place.range[0].is_empty();
+            keys.map(Found).and_then(|it| Some((bulk.rows_up_to(&it, &cursor.range[0])?, it)));
+        let is_found_anew = kept.is_none() && !cursor.range[0].is_empty();
         let (done, found) = match kept {
             Some(kept) => kept,
             None => {
                 target.announce("Finding the rows");
-                let range = is_found_anew.then(|| place.range.each_ref().map(Vec::as_slice));
+                let range = is_found_anew.then(|| cursor.range.each_ref().map(Vec::as_slice));
                 (0, bulk.find(target, range).await?)
             }
         };
-        (place.done, place.range[1]) = (done, bulk.last_key(&found));
+        (cursor.done, cursor.range[1]) = (done, bulk.last_key(&found));
         let note = is_found_anew.then_some(
             "The rows that the job first found were not kept, so where has been applied anew to those after the cursor.",
         );
-        Ok(Start { name, next_part, found, place, is_irreversible, note })
+        Ok(Start { name, next_part, found, cursor, is_irreversible, note })
     }
 }
 
-/// Moves `place` behind the last batch that has committed. Returns whether that cannot be undone.
-async fn catch_up(context: &Context<'_>, parts: &[Part], place: &mut Place) -> Result<bool> {
+/// Moves `cursor` behind the last batch that has committed. Returns whether that cannot be undone.
+async fn catch_up(journal: &Journal<'_>, parts: &[Part], cursor: &mut BulkCursor) -> Result<bool> {
     for part in parts {
-        match part.state(context).await {
+        match part.state(journal).await {
             State::Absent => {}
             State::Undone => {
                 return Err(ToolError::invalid(
@@ -142,9 +143,9 @@ async fn catch_up(context: &Context<'_>, parts: &[Part], place: &mut Place) -> R
                 ));
             }
             State::Committed(_) => {
-                let header = part.header(context).await?;
+                let header = part.header(journal).await?;
                 let recorded = header.cursor.as_deref().and_then(paging::decode);
-                *place =
+                *cursor =
                     recorded.ok_or_else(|| ToolError::invalid("cursor: that job has finished."))?;
                 return Ok(!header.undoable);
             }

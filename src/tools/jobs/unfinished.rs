@@ -8,8 +8,8 @@ use tokio::sync::Mutex;
 
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
-use crate::tools::context::Context;
-use crate::tools::history::records::{self, JobMark, Name, Part, State};
+use crate::change::journal::Journal;
+use crate::change::journal::records::{self, JobMark, Part, State, WriteId};
 
 /// A `cursor` of this and a job's id gives that job up. Since it names the job, a client that sends it
 /// twice does not start over twice.
@@ -20,48 +20,48 @@ static ANNOUNCING: Mutex<()> = Mutex::const_new(());
 
 /// `given_up` is the id of a job that the call starts over.
 pub async fn refuse_repeat(
-    context: &Context<'_>,
+    journal: &Journal<'_>,
     change: &str,
     given_up: Option<&str>,
 ) -> Result<()> {
-    refuse_any(context, records::list(context).await?, change, given_up).await
+    refuse_any(journal, records::list(journal).await?, change, given_up).await
 }
 
 /// Makes the job `name` known, with the `cursor` of its start, unless an identical one has just come first.
 pub async fn announce(
-    context: &Context<'_>,
-    name: &Name,
+    journal: &Journal<'_>,
+    name: &WriteId,
     change: &str,
     cursor: String,
 ) -> Result<()> {
     let writes = {
         let _alone = ANNOUNCING.lock().await;
-        name.part(0).mark_job(context, JobMark::Started(change), cursor).await?;
-        records::list(context).await
+        name.part(0).mark_job(journal, JobMark::Started(change), cursor).await?;
+        records::list(journal).await
     };
-    let outcome = async { refuse_any(context, writes?, change, Some(&name.id)).await }.await;
+    let outcome = async { refuse_any(journal, writes?, change, Some(&name.id)).await }.await;
     if outcome.is_err() {
-        note_return(context, name).await;
+        note_return(journal, name).await;
     }
     outcome
 }
 
 /// Notes that no call is about to run the job's first batch. If none has committed, the job may be repeated.
-pub async fn note_return(context: &Context<'_>, name: &Name) {
-    let _ = name.part(0).mark_job(context, JobMark::Returned, String::new()).await;
+pub async fn note_return(journal: &Journal<'_>, name: &WriteId) {
+    let _ = name.part(0).mark_job(journal, JobMark::Returned, String::new()).await;
 }
 
 /// A call that is still at work on the job `id` stops before its next batch.
-pub async fn give_up(context: &Context<'_>, id: &str, change: &str) -> Result<()> {
-    let writes = records::list(context).await?;
+pub async fn give_up(journal: &Journal<'_>, id: &str, change: &str) -> Result<()> {
+    let writes = records::list(journal).await?;
     match writes.iter().find(|(name, parts)| name.id == id && is_job_of(parts, change)) {
-        Some((name, _)) => name.part(0).mark_job(context, JobMark::GivenUp, String::new()).await,
+        Some((name, _)) => name.part(0).mark_job(journal, JobMark::GivenUp, String::new()).await,
         None => Ok(()),
     }
 }
 
-pub async fn refuse_if_given_up(context: &Context<'_>, name: &Name) -> Result<()> {
-    match name.part(0).read_job_mark(context, JobMark::GivenUp).await {
+pub async fn refuse_if_given_up(journal: &Journal<'_>, name: &WriteId) -> Result<()> {
+    match name.part(0).read_job_mark(journal, JobMark::GivenUp).await {
         Some(_) => {
             Err(ToolError::invalid("another call has started this job over, so it cannot go on."))
         }
@@ -74,15 +74,15 @@ fn is_job_of(parts: &[Part], change: &str) -> bool {
 }
 
 async fn refuse_any(
-    context: &Context<'_>,
-    writes: Vec<(Name, Vec<Part>)>,
+    journal: &Journal<'_>,
+    writes: Vec<(WriteId, Vec<Part>)>,
     change: &str,
     except: Option<&str>,
 ) -> Result<()> {
     for (name, parts) in writes.iter().rev() {
         if is_job_of(parts, change)
             && except != Some(&name.id)
-            && let Some((progress, cursor)) = progress(context, parts, change).await?
+            && let Some((progress, cursor)) = progress(journal, parts, change).await?
         {
             let why = format!(
                 "this call repeats a job that has not finished, and may still be running ({progress}). To go on \
@@ -98,7 +98,7 @@ async fn refuse_any(
 
 /// How far an unfinished job is, in words and as a cursor. `parts` run from the last to the first.
 async fn progress(
-    context: &Context<'_>,
+    journal: &Journal<'_>,
     parts: &[Part],
     change: &str,
 ) -> Result<Option<(String, String)>> {
@@ -108,17 +108,17 @@ async fn progress(
     }
     let mut may_have_begun = !first.has_job_mark(JobMark::Returned);
     for part in parts {
-        match part.state(context).await {
+        match part.state(journal).await {
             State::Absent => {}
             State::Doubtful => may_have_begun = true,
             State::Undone => return Ok(None),
             State::Committed(_) => {
-                let header = part.header(context).await?;
+                let header = part.header(journal).await?;
                 return Ok(header.cursor.map(|cursor| (header.summary, cursor)));
             }
         }
     }
-    let cursor = first.read_job_mark(context, JobMark::Started(change)).await;
+    let cursor = first.read_job_mark(journal, JobMark::Started(change)).await;
     Ok(cursor
         .filter(|_| may_have_begun)
         .map(|cursor| ("no batch is known to be done".into(), cursor)))

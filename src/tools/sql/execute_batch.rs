@@ -4,11 +4,11 @@ use crate::base::error::Result;
 use crate::base::refusal::Refusal;
 use crate::config::FreeSql;
 use crate::db::{Intent, Write};
-use crate::tools::advice::Toolbox;
 use crate::tools::arguments::Arguments;
-use crate::tools::definition::{Definition, Instruction, SqlAuthor, Work, Writing};
+use crate::tools::definition::{Definition, Instruction, SqlAuthor, TenantGuard, Work, Writing};
 use crate::tools::schema;
 use crate::tools::sql::statement;
+use crate::tools::toolbox::Toolbox;
 
 pub const TOOL: Definition = Definition {
     name: "execute_batch",
@@ -24,6 +24,7 @@ pub const TOOL: Definition = Definition {
     }),
     needs: FreeSql::ReadWrite,
     sql_author: SqlAuthor::Caller,
+    tenant_guard: TenantGuard::ListsOpenTables,
     work: Work::WriteRows(Writing {
         plan: |_, arguments| Box::pin(async { plan(arguments) }),
         advise: |context, write, error| Box::pin(statement::advise_write(context, write, error)),

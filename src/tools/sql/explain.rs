@@ -6,13 +6,14 @@ use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::config::FreeSql;
 use crate::db::{Form, Param, Read, Returned, Sql};
+use crate::schema::generic_plan;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
-use crate::tools::definition::{Definition, SqlAuthor, Work};
+use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
 use crate::tools::discover::lookup::extension_schema;
 use crate::tools::output::Output;
 use crate::tools::sql::statement;
-use crate::tools::{arguments, generic_plan, schema};
+use crate::tools::{arguments, schema};
 
 pub const TOOL: Definition = Definition {
     name: "explain",
@@ -32,6 +33,7 @@ pub const TOOL: Definition = Definition {
     instruction: None,
     needs: FreeSql::Read,
     sql_author: SqlAuthor::Caller,
+    tenant_guard: TenantGuard::GuardsItsStatements,
     work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
     after_refusal: |_, _| None,
     has_view: true,

@@ -5,7 +5,7 @@ use crate::config::FreeSql;
 use crate::db::Read;
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
-use crate::tools::definition::{Definition, Instruction, SqlAuthor, Work};
+use crate::tools::definition::{Definition, Instruction, SqlAuthor, TenantGuard, Work};
 use crate::tools::output::Output;
 use crate::tools::schema;
 use crate::tools::sql::statement;
@@ -24,6 +24,7 @@ pub const TOOL: Definition = Definition {
     }),
     needs: FreeSql::Read,
     sql_author: SqlAuthor::Caller,
+    tenant_guard: TenantGuard::GuardsItsStatements,
     work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
     after_refusal: |_, _| None,
     has_view: true,
@@ -37,7 +38,8 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
     let is_command = returned.rows.columns.is_empty();
     let advice = "Select less, aggregate, or page from the start with LIMIT, OFFSET and an ORDER BY \
                   that ends in a unique key.";
-    let output = Output::clippable(&context.target, returned, advice).await;
+    let output =
+        Output::clippable(&context.target, returned, advice).await.offering_export(context.toolbox);
     Ok(if is_command {
         output.or_note("A read is rolled back, so nothing that this statement did or set remains.")
     } else {

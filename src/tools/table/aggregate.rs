@@ -5,7 +5,7 @@ use crate::config::FreeSql;
 use crate::db::Sql;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
-use crate::tools::definition::{Definition, SqlAuthor, Work};
+use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
 use crate::tools::output::Output;
 use crate::tools::table::filter::Purpose;
 use crate::tools::table::page::Page;
@@ -34,6 +34,7 @@ pub const TOOL: Definition = Definition {
     instruction: None,
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,
+    tenant_guard: TenantGuard::GuardsItsStatements,
     work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
     after_refusal: |_, _| None,
     has_view: true,

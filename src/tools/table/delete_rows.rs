@@ -4,7 +4,7 @@ use crate::base::error::Result;
 use crate::config::FreeSql;
 use crate::db::Sql;
 use crate::tools::arguments::Arguments;
-use crate::tools::definition::{Definition, SqlAuthor, Work, Writing};
+use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work, Writing};
 use crate::tools::schema;
 use crate::tools::table::filter::Purpose;
 use crate::tools::table::resolved::Table;
@@ -25,6 +25,7 @@ pub const TOOL: Definition = Definition {
     instruction: None,
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,
+    tenant_guard: TenantGuard::ListsOpenTables,
     work: Work::WriteRows(Writing {
         plan: |context, arguments| Box::pin(writing::plan(context, arguments, build)),
         advise: |context, _, error| Box::pin(resolved::advise(context, error)),

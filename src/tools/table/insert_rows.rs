@@ -8,7 +8,7 @@ use crate::base::error::{Result, ToolError};
 use crate::config::FreeSql;
 use crate::db::Sql;
 use crate::tools::arguments::Arguments;
-use crate::tools::definition::{Definition, SqlAuthor, Work, Writing};
+use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work, Writing};
 use crate::tools::table::resolved::Table;
 use crate::tools::table::writing::{TableWrite, fit, returning};
 use crate::tools::table::{resolved, shared_arguments, writing};
@@ -31,6 +31,7 @@ pub const TOOL: Definition = Definition {
     instruction: None,
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,
+    tenant_guard: TenantGuard::ListsOpenTables,
     work: Work::WriteRows(Writing {
         plan: |context, arguments| Box::pin(writing::plan(context, arguments, build)),
         advise: |context, _, error| Box::pin(resolved::advise(context, error)),

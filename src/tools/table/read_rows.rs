@@ -8,7 +8,7 @@ use crate::config::FreeSql;
 use crate::db::{Sql, Target};
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
-use crate::tools::definition::{Definition, Instruction, SqlAuthor, Work};
+use crate::tools::definition::{Definition, Instruction, SqlAuthor, TenantGuard, Work};
 use crate::tools::output::Output;
 use crate::tools::table::facts::Reliance;
 use crate::tools::table::filter::Purpose;
@@ -36,6 +36,7 @@ pub const TOOL: Definition = Definition {
     instruction: Some(Instruction { rank: 40, line: "read_rows reads one table without SQL." }),
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,
+    tenant_guard: TenantGuard::GuardsItsStatements,
     work: Work::Read(|context, arguments| Box::pin(run(context, arguments))),
     after_refusal: |_, _| None,
     has_view: true,
@@ -76,5 +77,5 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
     if !is_total && page.offset > 0 && !output.truncated {
         output.add_note(UNORDERED.into());
     }
-    Ok(output)
+    Ok(output.offering_export(context.toolbox))
 }

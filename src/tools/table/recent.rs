@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::facts::{Facts, Name};
-use crate::base::task;
 
 /// Over all tables. A column takes about 100 bytes.
 const MOST_COLUMNS: usize = 10_000;
@@ -42,7 +41,7 @@ impl Recent {
         }
         state.tables.insert((login.map(String::from), name.clone()), (facts, true));
         if !std::mem::replace(&mut state.is_swept, true) {
-            task::spawn(sweep(self.0.clone()));
+            tokio::spawn(sweep(self.0.clone()));
         }
     }
 }

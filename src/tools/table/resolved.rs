@@ -9,12 +9,12 @@ use crate::base::error::{Category, Result, ToolError};
 use crate::base::nearest::nearest;
 use crate::base::refusal::Refusal;
 use crate::db::{Ident, Param, Read, Returned, Sql, Target};
+use crate::schema::open_tables;
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::definition::Subject;
 use crate::tools::discover::hints;
 use crate::tools::discover::lookup::{MOST_NAMES, is_system_schema, missing_table};
-use crate::tools::open_tables;
 
 /// What each statement calls its table.
 pub const ALIAS: &str = "target table";
@@ -105,7 +105,7 @@ impl Table {
             }
         }
         let open = Box::pin(open_tables::find(context)).await?;
-        let context = &context.within(open.as_deref());
+        let context = &Context { db: context.within(open.as_deref()), ..*context };
         let mut table = Box::pin(Self::find(context, arguments)).await?;
         if let Some(tenancy) = target.tenancy {
             let stamp = Box::pin(target.fetch::<(Option<String>,)>(tenancy.stamp(table.names())))

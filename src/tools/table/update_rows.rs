@@ -4,7 +4,7 @@ use crate::base::error::Result;
 use crate::config::FreeSql;
 use crate::db::Sql;
 use crate::tools::arguments::{Arguments, expected};
-use crate::tools::definition::{Definition, Instruction, SqlAuthor, Work, Writing};
+use crate::tools::definition::{Definition, Instruction, SqlAuthor, TenantGuard, Work, Writing};
 use crate::tools::table::filter::Purpose;
 use crate::tools::table::resolved::Table;
 use crate::tools::table::writing::{TableWrite, fit, returning};
@@ -31,6 +31,7 @@ pub const TOOL: Definition = Definition {
     }),
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,
+    tenant_guard: TenantGuard::ListsOpenTables,
     work: Work::WriteRows(Writing {
         plan: |context, arguments| Box::pin(writing::plan(context, arguments, build)),
         advise: |context, _, error| Box::pin(resolved::advise(context, error)),

@@ -14,7 +14,6 @@ use super::connection::{Site, attend};
 use super::seats::Seats;
 use super::socket;
 use super::tls::Tls;
-use crate::base::task;
 use crate::mcp::Endpoint;
 use crate::observe::{Event, emit};
 
@@ -64,7 +63,7 @@ pub async fn serve_admin(endpoint: Arc<Endpoint>, address: &str) -> io::Result<(
         uploads: Arc::default(),
         stopping,
     });
-    task::spawn(async move { accept(&listener, &site, &TaskTracker::new()).await });
+    tokio::spawn(async move { accept(&listener, &site, &TaskTracker::new()).await });
     Ok(())
 }
 

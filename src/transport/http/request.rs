@@ -14,7 +14,6 @@ use super::body::Content;
 use super::socket::Watcher;
 use super::uploads::Uploads;
 use super::{browsers, download, response, session, sign_in};
-use crate::base::task;
 use crate::mcp::{self, Client, Endpoint, ReplyKind};
 
 /// The connection that a request has come on.
@@ -92,7 +91,7 @@ async fn route(
         }
         Err(rejection) => rejection,
     };
-    task::spawn(uploads.clone().discard(body));
+    tokio::spawn(uploads.clone().discard(body));
     Some(response::reject(rejection, uploads.place_for_refusal()))
 }
 

@@ -151,7 +151,7 @@ fn a_write_whose_record_cannot_be_stored_is_not_committed() {
 /// Every later release has to undo this record, which is of the format's first version.
 #[test]
 fn a_record_of_version_1_is_read_whole() {
-    use adaptive_pg_mcp::tools::history::format::{decode, encode};
+    use adaptive_pg_mcp::change::journal::format::{decode, encode};
     let stored = include_bytes!("../../../fuzz/seeds/undo_records/version_1");
     let (header, tables) = decode(stored).unwrap();
     assert_eq!((header.tool.as_str(), tables.len()), ("delete_rows", 2));

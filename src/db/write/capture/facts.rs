@@ -6,8 +6,8 @@ use crate::base::names::TableName;
 use crate::db::write::locator::{key_of_t, sees_row_versions_of_t};
 use crate::db::write::versions::Column;
 
-/// Gives the [`Clues`]. It travels with the write.
-pub const CLUES: &str = "SELECT concat(current_setting('apm.noted', true)),
+/// Gives the [`TransactionFacts`]. It travels with the write.
+pub const TRANSACTION_FACTS: &str = "SELECT concat(current_setting('apm.noted', true)),
     current_setting('transaction_isolation') IN ('read committed', 'read uncommitted'),
     json_build_array(
       ARRAY[to_char(timezone('UTC', first), form), to_char(timezone('UTC', last), form)],
@@ -16,7 +16,7 @@ pub const CLUES: &str = "SELECT concat(current_setting('apm.noted', true)),
 
 /// What only the writer can tell.
 #[derive(Default, Deserialize)]
-pub struct Clues {
+pub struct TransactionFacts {
     /// What its statements have noted of their rows.
     pub noted: String,
     pub is_read_committed: bool,

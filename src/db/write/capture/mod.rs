@@ -21,19 +21,19 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-pub use self::facts::{CLUES, Clues};
 use self::facts::{FACTS, Facts};
+pub use self::facts::{TRANSACTION_FACTS, TransactionFacts};
 pub(crate) use self::facts::{policy_inputs_of_t, with_above};
 pub use self::search::SAMPLE_SEARCH;
 use self::search::{Candidate, Fields, NOT_READ, Search, Verdict};
 use super::evidence::Touched;
 use super::locator;
-use super::versions::{Author, Captured, Versions};
+use super::versions::{Author, CapturedTable, Versions};
 use crate::base::error::Result;
 use crate::db::fault::Fault;
 use crate::db::pipeline::PIN_PATH;
 use crate::db::session::exchange::Exchange;
-use crate::db::session::terms::Terms;
+use crate::db::session::target::Target;
 use crate::db::session::{ending, opening, optional};
 use crate::db::sql::{Origin, Param, Sql};
 
@@ -65,7 +65,7 @@ pub struct Changed {
     /// By DDL, or by a trigger of a table tool's statement.
     pub has_changed_structure: bool,
     pub has_edited_large_object: bool,
-    pub clues: Clues,
+    pub transaction_facts: TransactionFacts,
 }
 
 /// `id` is the low half of the writer's transaction id.
@@ -73,14 +73,22 @@ pub async fn capture(
     writer: &mut Exchange<'_>,
     changed: &Changed,
     id: u32,
-) -> Result<Vec<Captured>, Fault> {
-    let noted = locator::noted(&changed.clues.noted);
-    let search =
-        |table| Search::new(table, &changed.tables, &noted, &changed.clues, changed.is_plain, id);
+) -> Result<Vec<CapturedTable>, Fault> {
+    let noted = locator::noted(&changed.transaction_facts.noted);
+    let search = |table| {
+        Search::new(
+            table,
+            &changed.tables,
+            &noted,
+            &changed.transaction_facts,
+            changed.is_plain,
+            id,
+        )
+    };
     let mut searches = Vec::from_iter(changed.tables.iter().map(search));
     let pid = writer.pid().to_string();
     let oids = Param::array(changed.tables.iter().map(|table| table.oid));
-    let is_narrowed = Param::Text(writer.terms.tables.is_some().to_string());
+    let is_narrowed = Param::Text(writer.target.tables.is_some().to_string());
     let mut facts = Some(Sql::with(FACTS, [oids, pid.as_str().into(), is_narrowed]));
     let mut open = Vec::from_iter(&mut searches);
     // The witness would not know of a table or a column that the write has made.
@@ -94,7 +102,7 @@ pub async fn capture(
     for search in &mut searches {
         judge(search, |search| search.check_policies(&changed.tables));
     }
-    Ok(captured(searches, changed, writer.terms))
+    Ok(captured(searches, changed, writer.target))
 }
 
 /// Takes the three steps. `facts` is the query for them, until it has been asked. A failure of the
@@ -106,7 +114,7 @@ async fn search_once(
 ) -> Result<(), Fault> {
     let mut listed = None;
     while searches.iter().any(|it| it.has_old_rows())
-        && let Some(mut witness) = witness(writer.terms).await
+        && let Some(mut witness) = witness(writer.target).await
     {
         match list_candidates(&mut witness, searches, facts).await {
             Ok(()) => listed = Some(witness),
@@ -135,18 +143,18 @@ fn give_up_old_rows(searches: &mut [&mut Search]) {
 }
 
 /// A second connection, if there is one within a moment.
-async fn witness(terms: Terms<'_>) -> Option<Exchange<'_>> {
+async fn witness(target: Target<'_>) -> Option<Exchange<'_>> {
     let open = async {
-        let mut witness = opening::open(terms, Origin::Generated, BEGIN_WITNESS).await.ok()?;
+        let mut witness = opening::open(target, Origin::Generated, BEGIN_WITNESS).await.ok()?;
         // A pooler takes any number of clients, and makes them wait for a backend only now. Its
         // last one may be the writer's.
-        if terms.pool.login.server().is_pooler {
+        if target.pool.login.server().is_pooler {
             witness.sync();
             witness.opened().await.ok()?;
         }
         Some(witness)
     };
-    timeout(WAIT_FOR_WITNESS, terms.pool.has_room_for_two().then_some(open)?).await.ok()?
+    timeout(WAIT_FOR_WITNESS, target.pool.has_room_for_two().then_some(open)?).await.ok()?
 }
 
 /// The first step. The facts come behind the lists: a table only grows while the writer holds its
@@ -292,7 +300,7 @@ async fn ask<T: DeserializeOwned>(
 }
 
 /// Tells for each new row what has written it.
-fn captured(searches: Vec<Search>, changed: &Changed, terms: Terms) -> Vec<Captured> {
+fn captured(searches: Vec<Search>, changed: &Changed, target: Target) -> Vec<CapturedTable> {
     let Changed { is_plain, has_changed_structure, .. } = *changed;
     let facts = searches.iter().find_map(|it| it.facts.as_ref());
     let (has_triggers, may_be_replaced) = facts.map_or((true, true), |it| it.triggers);
@@ -308,11 +316,11 @@ fn captured(searches: Vec<Search>, changed: &Changed, terms: Terms) -> Vec<Captu
         (true, true) if Some(*command) != first => Author::Trigger,
         _ => Author::Statement,
     };
-    let captured = |Search { table, versions, commands, facts, ancestors, .. }| Captured {
+    let captured = |Search { table, versions, commands, facts, ancestors, .. }| CapturedTable {
         name: ancestors
             .into_iter()
-            .find(|name| terms.tables.is_some_and(|visible| visible.contains(name)))
-            .unwrap_or_else(|| table.name_within(terms.tables)),
+            .find(|name| target.tables.is_some_and(|visible| visible.contains(name)))
+            .unwrap_or_else(|| table.name_within(target.tables)),
         oid: table.oid,
         real_name: table.name.clone(),
         root: table.root().clone(),

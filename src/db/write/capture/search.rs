@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::facts::{Clues, Facts, Reference};
+use super::facts::{Facts, Reference, TransactionFacts};
 use crate::base::error::Result;
 use crate::base::names::TableName;
 use crate::db::rows::types::oid;
@@ -76,17 +76,17 @@ impl<'t> Search<'t> {
         table: &'t Touched,
         all: &[Touched],
         noted: &'t [Noted],
-        clues: &Clues,
+        transaction_facts: &TransactionFacts,
         is_plain: bool,
         writer: u32,
     ) -> Self {
         let versions = match () {
             () if table.is_catalog() || table.kind != "table" => Err("it is no ordinary table"),
             // The writer would not see a row that is newer than its snapshot, and take it for deleted.
-            () if !clues.is_read_committed && table.counts[1] + table.counts[2] > 0 => {
+            () if !transaction_facts.is_read_committed && table.counts[1] + table.counts[2] > 0 => {
                 Err("the write's isolation is stricter than READ COMMITTED")
             }
-            () => Ok(Versions { seconds: clues.seconds.clone(), ..Default::default() }),
+            () => Ok(Versions { seconds: transaction_facts.seconds.clone(), ..Default::default() }),
         };
         let noted = noted.iter().filter(|row| row.table == table.oid).collect();
         let (commands, candidates, successors, new_places) = Default::default();

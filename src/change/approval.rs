@@ -1,0 +1,55 @@
+//! What a person is asked to approve, and the proof that they did.
+
+use std::sync::LazyLock;
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::base::random;
+use crate::change::show::diff::TableDiff;
+use crate::db::{CapturedTable, Effect, Sql};
+
+/// A write that was tried and rolled back, for a person to approve.
+pub struct Proposal {
+    pub database: String,
+    pub statements: Vec<Sql>,
+    /// `None` if there was no dry run.
+    pub effect: Option<Effect>,
+    pub diff: Vec<TableDiff>,
+    /// Sentences on what is not shown, or could not be undone.
+    pub remarks: Vec<String>,
+    /// What a yes will stand for.
+    pub approved: Approved,
+}
+
+/// A digest of the effect that a person approved.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Approved(pub [u8; 32]);
+
+impl Approved {
+    /// For work without a dry run.
+    pub const NOTHING: Self = Self([0; 32]);
+
+    /// Covers `more` as well.
+    pub fn and(self, more: &[u8]) -> Self {
+        Self(Sha256::new_with_prefix(self.0).chain_update(more).finalize().into())
+    }
+
+    /// It covers the counts, and the old values of every row that is updated or deleted. New values
+    /// and estimates are left out, since times and sequences move by themselves.
+    pub fn of(effect: &Effect, captured: &[CapturedTable]) -> Self {
+        // The client gets to hold the digest, and must not be able to test guesses of hidden rows on it.
+        static SALT: LazyLock<[u8; 32]> = LazyLock::new(random::bytes);
+        let replaced = effect.replaced.iter().flatten();
+        let replaced: Vec<_> =
+            replaced.map(|table| (&table.schema, &table.table, table.effect)).collect();
+        let seen =
+            captured.iter().filter_map(|table| Some((&table.name, table.versions.as_ref().ok()?)));
+        let old = seen
+            .flat_map(|(name, versions)| versions.old.iter().map(|row| (name.to_string(), row)));
+        let mut old = Vec::from_iter(old);
+        old.sort();
+        let json = json!([effect.rows_affected, effect.changes, replaced, effect.destroyed, old]);
+        Self(Sha256::new_with_prefix(*SALT).chain_update(json.to_string()).finalize().into())
+    }
+}

@@ -1,0 +1,351 @@
+//! Which of the records in a store stand for a write that has committed, and has not been undone.
+//!
+//! A record is stored before its write commits, and a mark beside it afterwards. After a crash in
+//! between, Postgres is asked what became of the transaction that the record names. An undo stores a
+//! claim in the same way. Only one process can make a file, so only one undo gets to commit.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::sync::LazyLock;
+use std::time::SystemTime;
+
+use super::format::{self, Header};
+use super::retention;
+use super::store::{Extent, MOST_BYTES_IN_MEMORY, RecordStore};
+use crate::base::error::{Result, ToolError};
+use crate::base::random;
+use crate::base::refusal::Refusal;
+use crate::config::DsnSource;
+use crate::db::{CapturedTable, CommitStatus, Target, TransactionId};
+use crate::schema::DatabaseContext;
+
+/// What a value takes in memory besides its text.
+const BYTES_OF_A_VALUE: usize = 80;
+
+const RECORD: &str = "record";
+const COMMITTED: &str = "committed";
+const ABORTED: &str = "aborted";
+const KEYS: &str = "keys";
+const UNDONE: &str = "undone";
+
+/// Tells the records of this process from those of others that share its folder.
+pub static PROCESS: LazyLock<String> = LazyLock::new(random::id::<8>);
+
+/// The records of one caller on one database.
+#[derive(Clone, Copy)]
+pub struct Journal<'a> {
+    pub db: DatabaseContext<'a>,
+    pub store: RecordStore<'a>,
+}
+
+/// Names one call's write. A bulk change has a part for each batch, and any other write has one.
+#[derive(Clone)]
+pub struct WriteId {
+    time: String,
+    pub id: String,
+}
+
+/// One transaction of a write.
+#[derive(Clone)]
+pub struct Part {
+    pub number: u32,
+    /// The start of its files' names.
+    stem: String,
+    /// The ends of those that were there when the store was listed.
+    files: Vec<String>,
+}
+
+pub enum State {
+    /// It has not committed.
+    Absent,
+    /// Nobody can tell whether it has committed.
+    Doubtful,
+    /// The number is that of the claim which an undo has to make.
+    Committed(u32),
+    /// It has been undone. An undo that is still running, or whose commit is in doubt, counts as done.
+    Undone,
+}
+
+/// A file beside part 0 of a bulk change, which says what has become of the whole job.
+#[derive(Clone, Copy)]
+pub enum JobMark<'a> {
+    /// With the fingerprint of its change. The file holds the cursor of its start.
+    Started(&'a str),
+    /// No call is about to run its first batch any more.
+    Returned,
+    /// Another call has started it over.
+    GivenUp,
+}
+
+impl JobMark<'_> {
+    fn file(self) -> String {
+        match self {
+            Self::Started(change) => format!("job{change}"),
+            Self::Returned => "returned".into(),
+            Self::GivenUp => "givenup".into(),
+        }
+    }
+}
+
+/// Whether these rows leave room for other records.
+pub fn can_keep(tables: &[CapturedTable]) -> bool {
+    let cells = tables.iter().flat_map(|table| table.versions.iter().flat_map(|it| it.cells()));
+    let bytes = cells.map(|cell| BYTES_OF_A_VALUE + cell.as_ref().map_or(0, |it| it.start().len()));
+    bytes.sum::<usize>() <= MOST_BYTES_IN_MEMORY / 2
+}
+
+/// Whose files a call may see: those of its caller on its database.
+fn owner(journal: &Journal) -> String {
+    // Without files there is one caller, and the role tells its records from those of other servers.
+    let given = journal.db.database.settings.logins.iter().find_map(|login| match &login.dsn {
+        DsnSource::Given(dsn) => Some(dsn.parsed.user()),
+        _ => None,
+    });
+    journal
+        .db
+        .permit
+        .principal()
+        .folder_name(&[journal.db.permit.database(), given.unwrap_or_default()])
+}
+
+/// The caller's writes, the newest first, each with its parts from the last to the first.
+pub async fn list(journal: &Journal<'_>) -> Result<Vec<(WriteId, Vec<Part>)>> {
+    let names = journal.store.names(&owner(journal)).await.map_err(unreadable)?;
+    let mut writes = BTreeMap::<_, BTreeMap<u32, Vec<_>>>::new();
+    for name in &names {
+        if let [time, id, part, file] = Vec::from_iter(name.split('.'))[..]
+            && let Ok(part) = part.parse()
+        {
+            writes.entry((time, id)).or_default().entry(part).or_default().push(file.to_owned());
+        }
+    }
+    let write = |((time, id), parts): ((&str, &str), BTreeMap<_, _>)| {
+        let name = WriteId { time: time.into(), id: id.into() };
+        let parts =
+            parts.into_iter().rev().map(|(number, files)| Part { files, ..name.part(number) });
+        let parts = parts.collect();
+        (name, parts)
+    };
+    Ok(writes.into_iter().rev().map(write).collect())
+}
+
+impl WriteId {
+    pub fn fresh() -> Self {
+        Self {
+            time: retention::time_stamp(SystemTime::now()),
+            id: format!("w_{}", random::id::<16>()),
+        }
+    }
+
+    pub fn part(&self, number: u32) -> Part {
+        Part { number, stem: format!("{}.{number}", self.position()), files: Vec::new() }
+    }
+
+    /// It is greater for a later write.
+    pub fn position(&self) -> String {
+        format!("{}.{}", self.time, self.id)
+    }
+}
+
+impl Part {
+    fn has(&self, file: &str) -> bool {
+        self.files.iter().any(|known| known == file)
+    }
+
+    async fn create(&self, journal: &Journal<'_>, file: &str, bytes: Vec<u8>) -> io::Result<()> {
+        journal.store.create(&owner(journal), &format!("{}.{file}", self.stem), bytes).await
+    }
+
+    async fn read(&self, journal: &Journal<'_>, file: &str, extent: Extent) -> Result<Vec<u8>> {
+        let name = format!("{}.{file}", self.stem);
+        journal.store.read(&owner(journal), &name, extent).await.map_err(unreadable)
+    }
+
+    /// Without the mark, the next reader asks Postgres.
+    async fn mark(&self, journal: &Journal<'_>, file: &str) {
+        let _ = self.create(journal, file, Vec::new()).await;
+    }
+
+    /// Before the commit.
+    pub async fn store(
+        &self,
+        journal: &Journal<'_>,
+        header: &Header,
+        tables: &[CapturedTable],
+    ) -> Result<()> {
+        match self.create(journal, RECORD, format::encode(header, tables)).await {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                Err(refused("another call has resumed this job."))
+            }
+            stored => stored.map_err(unwritable),
+        }
+    }
+
+    /// Keeps the rows that a bulk change has found, unless they would crowd the memory. A file that is
+    /// there already holds the same.
+    pub async fn store_keys(&self, journal: &Journal<'_>, keys: &str) -> Result<()> {
+        if !journal.store.is_folder() && keys.len() > MOST_BYTES_IN_MEMORY / 2 {
+            return Ok(());
+        }
+        match self
+            .create(journal, KEYS, [keys.as_bytes(), &format::seal(keys.as_bytes())].concat())
+            .await
+        {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(unwritable(error)),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn keys(&self, journal: &Journal<'_>) -> Result<Option<String>> {
+        if !self.has(KEYS) {
+            return Ok(None);
+        }
+        let mut keys = self.read(journal, KEYS, Extent::Whole).await?;
+        let seal = keys.split_off(keys.len().saturating_sub(format::seal(&[]).len()));
+        let keys = Some(keys)
+            .filter(|keys| format::seal(keys) == seal)
+            .and_then(|keys| String::from_utf8(keys).ok());
+        keys.map(Some)
+            .ok_or_else(|| refused("the stored keys of that job are damaged or cut short."))
+    }
+
+    pub async fn mark_job(
+        &self,
+        journal: &Journal<'_>,
+        mark: JobMark<'_>,
+        text: String,
+    ) -> Result<()> {
+        match self.create(journal, &mark.file(), text.into()).await {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(unwritable(error)),
+            _ => Ok(()),
+        }
+    }
+
+    /// As of the listing.
+    pub fn has_job_mark(&self, mark: JobMark) -> bool {
+        self.has(&mark.file())
+    }
+
+    /// As of now.
+    pub async fn read_job_mark(&self, journal: &Journal<'_>, mark: JobMark<'_>) -> Option<String> {
+        String::from_utf8(self.read(journal, &mark.file(), Extent::Whole).await.ok()?).ok()
+    }
+
+    pub fn has_record(&self) -> bool {
+        self.has(RECORD)
+    }
+
+    pub async fn note_end(&self, journal: &Journal<'_>, has_committed: bool) {
+        self.mark(journal, if has_committed { COMMITTED } else { ABORTED }).await;
+    }
+
+    /// Before the commit of an undo, which runs as `transaction`.
+    pub async fn claim(
+        &self,
+        journal: &Journal<'_>,
+        number: u32,
+        transaction: Option<&TransactionId>,
+    ) -> Result<()> {
+        let bytes = serde_json::to_vec(&transaction).expect("an id serialises");
+        match self.create(journal, &format!("claim{number}"), bytes).await {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(undone_already()),
+            claimed => claimed.map_err(unwritable),
+        }
+    }
+
+    /// A claim is never removed. Two undos could otherwise hold one each, under different numbers.
+    pub async fn note_end_of_undo(&self, journal: &Journal<'_>, claim: u32, has_committed: bool) {
+        self.mark(journal, &if has_committed { UNDONE.into() } else { format!("failed{claim}") })
+            .await;
+    }
+
+    pub async fn header(&self, journal: &Journal<'_>) -> Result<Header> {
+        format::header(&self.read(journal, RECORD, Extent::FirstLine).await?).map_err(unusable)
+    }
+
+    pub async fn load(&self, journal: &Journal<'_>) -> Result<(Header, Vec<CapturedTable>)> {
+        let (header, tables) =
+            format::decode(&self.read(journal, RECORD, Extent::Whole).await?).map_err(unusable)?;
+        // A file that was copied under another's name must not be undone a second time.
+        match self.stem.split('.').nth(1) == Some(&header.id)
+            && header.database == journal.db.permit.database()
+        {
+            true => Ok((header, tables)),
+            false => Err(unusable("its file holds the record of another write")),
+        }
+    }
+
+    pub async fn state(&self, journal: &Journal<'_>) -> State {
+        if !self.has(RECORD) || self.has(ABORTED) {
+            return State::Absent;
+        }
+        if self.has(UNDONE) {
+            return State::Undone;
+        }
+        if !self.has(COMMITTED) {
+            match self.commit_status(journal, None).await {
+                CommitStatus::Committed | CommitStatus::Unconfirmed => {
+                    self.note_end(journal, true).await
+                }
+                CommitStatus::Aborted => {
+                    self.note_end(journal, false).await;
+                    return State::Absent;
+                }
+                CommitStatus::Unknown => return State::Doubtful,
+            }
+        }
+        let mut number = 0;
+        while self.has(&format!("claim{number}")) {
+            if !self.has(&format!("failed{number}")) {
+                match self.commit_status(journal, Some(number)).await {
+                    CommitStatus::Aborted => self.note_end_of_undo(journal, number, false).await,
+                    _ => return State::Undone,
+                }
+            }
+            number += 1;
+        }
+        State::Committed(number)
+    }
+
+    /// Asks for the fate of the write, or of the undo that has made a `claim`. The login that reads may
+    /// be on a replica, so the write's own login asks.
+    async fn commit_status(&self, journal: &Journal<'_>, claim: Option<u32>) -> CommitStatus {
+        let asked = async {
+            let header = self.header(journal).await.ok()?;
+            let transaction = match claim {
+                Some(number) => {
+                    let bytes = self.read(journal, &format!("claim{number}"), Extent::Whole).await;
+                    serde_json::from_slice(&bytes.ok()?).ok()?
+                }
+                None => header.transaction?,
+            };
+            let pool = journal.db.pool(&header.login)?;
+            Some(Target { pool, ..journal.db.target }.commit_status(&transaction).await)
+        };
+        asked.await.unwrap_or(CommitStatus::Unknown)
+    }
+}
+
+pub fn refused(why: &str) -> ToolError {
+    ToolError::refused(Refusal::Undo, why).unapplied()
+}
+
+pub fn undone_already() -> ToolError {
+    refused("this write has been undone already, or another call is undoing it.")
+}
+
+fn unusable(why: &str) -> ToolError {
+    refused(&format!("this write cannot be undone: {why}."))
+}
+
+/// The system's words name no path.
+fn unreadable(error: io::Error) -> ToolError {
+    ToolError::refused(Refusal::Disk, format!("the undo records cannot be read: {error}."))
+}
+
+fn unwritable(error: io::Error) -> ToolError {
+    let why = format!(
+        "the undo record cannot be stored: {error}. The operator has to mend the undo folder, or name another."
+    );
+    ToolError::refused(Refusal::Disk, why)
+}

@@ -1,0 +1,5 @@
+//! What a caller is shown of a change. `diff` lays the rows out, and `readable` decides who may see which.
+
+pub mod diff;
+pub mod readable;
+mod readable_queries;

@@ -1,0 +1,13 @@
+//! The one path from a planned write to its commit: check it, record it, log it, and only then commit.
+
+mod audit_trail;
+mod outcome;
+mod plan;
+mod recording;
+mod transactor;
+
+pub use audit_trail::AuditTrail;
+pub use outcome::Outcome;
+pub use plan::{Filing, PlannedWrite, Policy, RunMode, expect_rows};
+pub use recording::Recording;
+pub use transactor::Transactor;

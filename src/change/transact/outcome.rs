@@ -1,0 +1,78 @@
+//! A change that has been committed or rolled back.
+
+use super::recording::Recording;
+use crate::change::approval::{Approved, Proposal};
+use crate::change::show::diff::{self, TableDiff};
+use crate::change::show::readable::Readable;
+use crate::change::undo::Difference;
+use crate::db::{CapturedTable, Effect, Returned, Sql};
+
+/// The most rows that a diff shows of each table.
+const ROWS_IN_A_DIFF: usize = 20;
+const ROWS_IN_A_DRY_RUN: usize = 100;
+const BYTES_IN_AN_APPROVAL: usize = 20_000;
+
+/// A call's first transaction, with the counts of any later ones.
+pub struct Outcome {
+    pub returned: Returned,
+    pub effect: Effect,
+    /// Empty where nobody would see the rows.
+    pub captured: Vec<CapturedTable>,
+    pub readable: Readable,
+    pub recording: Recording,
+    /// The id of its record, once that is stored.
+    pub id: Option<String>,
+    /// For an approval to show.
+    pub statements: Vec<Sql>,
+    /// What an approval would stand for, where the digest of the effect is not enough.
+    pub approved: Option<Approved>,
+    /// After an undo, what is not as it was before the write.
+    pub differences: Option<Vec<Difference>>,
+    /// The rows that a bulk change has found and not changed.
+    pub skipped: Option<u64>,
+    pub next_cursor: Option<String>,
+}
+
+impl Outcome {
+    pub fn digest(&self) -> Approved {
+        self.approved.unwrap_or_else(|| Approved::of(&self.effect, &self.captured))
+    }
+
+    /// Adds a later transaction of the same call.
+    pub fn absorb(&mut self, later: Self) {
+        self.effect.absorb(&later.effect);
+        if self.recording == Recording::Recorded {
+            self.recording = later.recording;
+        }
+        self.id = self.id.take().or(later.id);
+        for difference in later.differences.into_iter().flatten() {
+            difference.add_to(self.differences.get_or_insert_default());
+        }
+    }
+
+    pub fn diff(&self, is_dry_run: bool) -> Vec<TableDiff> {
+        let most_rows = if is_dry_run { ROWS_IN_A_DRY_RUN } else { ROWS_IN_A_DIFF };
+        diff::of(&self.readable, &self.captured, most_rows)
+    }
+
+    /// Sentences on what is not shown, or cannot be undone.
+    pub fn remarks(&self) -> Vec<String> {
+        let no_undo =
+            self.recording.reason().map(|why| format!("This write cannot be undone: {why}."));
+        let no_diff = "There is no diff, since the login that reads gave no answer.";
+        no_undo.into_iter().chain(self.readable.has_failed.then(|| no_diff.into())).collect()
+    }
+
+    pub fn into_proposal(self, database: &str, remarks: Vec<String>) -> Proposal {
+        let mut diff = self.diff(false);
+        diff::fit(&mut diff, BYTES_IN_AN_APPROVAL);
+        Proposal {
+            database: database.into(),
+            approved: self.digest(),
+            remarks,
+            statements: self.statements,
+            effect: Some(self.effect),
+            diff,
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Puts a call's status into words, with what a second connection can see of its backend.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::deadline::Deadline;
+use super::read;
+use super::session::target::Target;
+use super::sql::Sql;
+use super::status::Status;
+use crate::base::cancel::Cancel;
+
+const TIME_TO_LOOK: Duration = Duration::from_millis(500);
+
+/// A session that waits for a row first takes a lock on its `tuple`, which names the table.
+const LOOK: &str = "SELECT (pg_blocking_pids($1))[1],
+    (SELECT relation::regclass::text FROM pg_locks
+      WHERE pid = $1 AND relation IS NOT NULL AND (NOT granted OR locktype = 'tuple') LIMIT 1),
+    (SELECT concat(phase, ', ' || 100 * done / nullif(total, 0) || '%') FROM (
+        SELECT pid, phase, blocks_done, blocks_total FROM pg_stat_progress_create_index
+        UNION ALL SELECT pid, phase, heap_blks_scanned, heap_blks_total FROM pg_stat_progress_vacuum
+      ) work (pid, phase, done, total) WHERE pid = $1 LIMIT 1)";
+
+#[derive(Default, Deserialize)]
+struct Look {
+    blocker: Option<i32>,
+    table: Option<String>,
+    phase: Option<String>,
+}
+
+pub struct Activity {
+    pub message: String,
+    pub rows: Option<(u64, Option<u64>)>,
+}
+
+pub async fn of(status: &Status) -> Activity {
+    let activity = status.0.lock().unwrap().clone();
+    let mut message = activity.doing.unwrap_or_else(|| "Running".into());
+    match activity.rows {
+        Some((done, Some(total))) => message += &format!(": {done} of {total} rows"),
+        Some((done, None)) => message += &format!(": {done} rows"),
+        None => {}
+    }
+    if activity.is_queued {
+        message += ". Waiting for a free connection";
+    } else if let Some((pool, pid, names_tables)) = &activity.backend {
+        let deadline = Deadline::start(TIME_TO_LOOK, Cancel::NEVER);
+        let question = Sql::with(LOOK, [pid.to_string().as_str().into()]);
+        let looks = read::fetch::<Look>(Target::own(pool, &deadline), question).await;
+        let Look { blocker, table, phase } =
+            looks.ok().and_then(|mut it| it.pop()).unwrap_or_default();
+        message.extend(phase.map(|phase| format!(" ({phase})")));
+        let table =
+            table.filter(|_| *names_tables).map(|it| format!(" on {it}")).unwrap_or_default();
+        message.extend(
+            blocker.map(|pid| {
+                format!(". Waiting for a lock{table}, behind the session with pid {pid}")
+            }),
+        );
+    }
+    Activity { message: message + ".", rows: activity.rows }
+}

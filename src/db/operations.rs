@@ -1,0 +1,108 @@
+//! The door to this layer: everything that a call can ask of a database.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::maintenance::{self, Maintained, Maintenance};
+use super::optional_queries;
+use super::pool::Pool;
+use super::read::{self, Read};
+use super::replica;
+use super::report::{Report, Returned};
+use super::rows::reader::Rows;
+use super::rows::sink::Sink;
+use super::rows::types::Heading;
+use super::session::target::Target;
+use super::sql::Sql;
+use super::write::{self, CommitStatus, Options, Settled, TransactionId, Write};
+use crate::base::error::Result;
+
+impl<'a> Target<'a> {
+    /// Runs a read under the caps.
+    pub async fn read(&self, read: impl Into<Read>) -> Result<Returned> {
+        read::for_caller(*self, &read.into()).await
+    }
+
+    /// Runs a read into a sink of the caller's choice, under that sink's budget.
+    pub async fn read_into(&self, statement: Sql, rows: &mut Rows<impl Sink>) -> Result<Report> {
+        read::into_sink(*self, &statement.into(), rows).await
+    }
+
+    /// Runs commands that cannot be in a transaction.
+    pub async fn maintain(&self, maintenance: &Maintenance) -> Result<Maintained> {
+        maintenance::run(*self, maintenance).await
+    }
+
+    /// Says what the call is doing, if anybody listens.
+    pub fn announce(&self, what: &str) {
+        self.status.inspect(|status| status.doing(what));
+    }
+
+    /// Runs a query of our own on the system catalogs. Each row becomes a tuple, or a struct
+    /// whose fields stand in the order of the columns.
+    pub async fn fetch<T: DeserializeOwned>(&self, statement: Sql) -> Result<Vec<T>> {
+        read::fetch(*self, statement).await
+    }
+
+    /// Runs queries of our own that the call can do without, in one round trip. One that fails, meets
+    /// a lock or takes long gives `None`.
+    pub async fn fetch_optional<T: DeserializeOwned>(
+        &self,
+        queries: &[Sql],
+    ) -> Result<Vec<Option<Vec<T>>>> {
+        optional_queries::run(*self, queries).await
+    }
+
+    /// Runs a write, whose transaction is left open only if it may commit.
+    pub async fn write(&self, write: &Write, options: Options) -> Result<Settled<'a>> {
+        write::run(*self, write, options).await
+    }
+
+    /// Whether the login is on a standby that lacks the caller's last write through any of `logins`.
+    pub async fn is_behind(&self, logins: &[Arc<Pool>]) -> bool {
+        replica::is_behind(*self, logins).await
+    }
+
+    /// Asks what became of a write that was about to commit.
+    pub async fn commit_status(&self, transaction: &TransactionId) -> CommitStatus {
+        transaction.commit_status(*self).await
+    }
+
+    /// Waits until a write would find a second connection to capture its rows with. That holds until
+    /// the result is dropped.
+    pub async fn room_to_capture(&self) -> Result<OwnedSemaphorePermit> {
+        let permit = self.pool.capturing.clone().acquire_owned();
+        let permit = self.deadline.guard(Duration::ZERO, async { Ok(permit.await) }).await;
+        let permit = permit.map_err(|fault| self.explain(self.in_queue(fault)))?;
+        Ok(permit.expect("the pool never closes a semaphore"))
+    }
+
+    /// The database's `SYSTEM_IDENTIFIER:DATABASE_OID`.
+    pub async fn read_identity(&self) -> Result<String> {
+        read::identity(*self).await
+    }
+
+    /// The type OID of each parameter of a statement, which is not run.
+    pub async fn parameter_types(&self, sql: &str) -> Result<Vec<u32>> {
+        read::parameter_types(*self, sql).await
+    }
+
+    /// Names the columns and their types. It cannot fail, as it also follows a commit.
+    pub async fn headings(&self, rows: &Rows) -> Vec<Heading> {
+        read::headings(*self, rows).await
+    }
+
+    /// Runs `work`, which mostly waits to connect, within the call's timeout.
+    pub async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.connecting(work).await.map_err(|fault| self.explain(fault))
+    }
+
+    /// Runs `work`, which computes and yields, until the call is cancelled or its timeout passes.
+    pub async fn computing<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let outcome = self.deadline.guard(Duration::ZERO, async { Ok(work.await) }).await;
+        outcome.map_err(|fault| self.explain(fault))
+    }
+}

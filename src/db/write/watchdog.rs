@@ -1,0 +1,94 @@
+//! Ends a change of structure once other sessions have waited for it too long, all their waits together.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use crate::base::cancel::Cancel;
+use crate::base::refusal::Refusal;
+use crate::db::deadline::Deadline;
+use crate::db::fault::Fault;
+use crate::db::read;
+use crate::db::session::exchange::Exchange;
+use crate::db::session::target::Target;
+use crate::db::sql::Sql;
+
+/// It has to cover a new connection.
+const TIME_TO_LOOK: Duration = Duration::from_secs(1);
+/// The pause between two looks is this part of `blocking`, within the bounds below.
+const LOOKS_IN_THE_LIMIT: u32 = 10;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+/// A session that waits for the backend `$1`. One that queues behind a lock which we are still waiting
+/// for counts too.
+const WAITING_SESSION: &str = "SELECT pid FROM pg_locks
+    WHERE CASE WHEN NOT granted THEN $1 = ANY (pg_blocking_pids(pid)) END LIMIT 1";
+
+#[derive(Clone, Copy)]
+pub struct BlockingWatchdog {
+    pid: i32,
+}
+
+impl BlockingWatchdog {
+    /// Before the backend takes its first lock.
+    pub fn post(exchange: &Exchange) -> Self {
+        Self { pid: exchange.pid() }
+    }
+
+    /// Runs `work`, unless it has to yield first.
+    pub async fn over<T>(
+        watchdog: Option<Self>,
+        target: Target<'_>,
+        work: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, Fault> {
+        let Some(watchdog) = watchdog else { return work.await };
+        tokio::select! {
+            biased;
+            outcome = work => outcome,
+            why = Box::pin(watchdog.alarm(target)) => Err(Fault::refused(Refusal::Blocking, why)),
+        }
+    }
+
+    /// An application with a short timeout never waits long at a time: its queries fail, and new ones take
+    /// their place. So this samples whether anybody waits, and adds up the time. A change that ends
+    /// before the first look needs no second connection.
+    async fn alarm(self, target: Target<'_>) -> String {
+        let blocking = target.limits.blocking;
+        let pause = (blocking / LOOKS_IN_THE_LIMIT).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        // When the last look was, if it found somebody waiting.
+        let mut waiting_at: Option<Instant> = None;
+        loop {
+            sleep(pause).await;
+            let who = match self.look(target).await {
+                Some(None) => {
+                    waiting_at = None;
+                    continue;
+                }
+                Some(Some(pid)) => format!(
+                    "another session (pid {pid}) is waiting for this change's locks, and sessions have waited for \
+                     the blocking limit of {blocking:?} in all, so the change has yielded."
+                ),
+                None => format!(
+                    "the change has held its locks for the blocking limit of {blocking:?}. No second connection \
+                     could look whether another session waits for them, so it has yielded."
+                ),
+            };
+            let waited = waiting_at.replace(Instant::now()).map_or(pause, |last| last.elapsed());
+            if target.deadline.add_blocking(waited) >= blocking {
+                return who;
+            }
+        }
+    }
+
+    /// The pid of a waiting session, if any. `None` if no connection could look, which counts as a wait.
+    async fn look(self, target: Target<'_>) -> Option<Option<i32>> {
+        if !target.pool.has_room_for_two() {
+            return None;
+        }
+        let deadline = Deadline::start(TIME_TO_LOOK, Cancel::NEVER);
+        let question = Sql::with(WAITING_SESSION, [self.pid.to_string().as_str().into()]);
+        let waiting = read::fetch::<(i32,)>(Target::own(target.pool, &deadline), question).await;
+        Some(waiting.ok()?.pop().map(|(pid,)| pid))
+    }
+}
