@@ -5,6 +5,7 @@
 //! `target`, then `read` and `write`, `session`, `pool`, and `rows` with the small files beside it.
 
 pub mod activity;
+pub mod catalog;
 mod deadline;
 mod fault;
 mod maintenance;
@@ -51,4 +52,3 @@ pub use write::{
     Intent, Locator, Options, Replaced, Row, RowChange, ScratchOwner, Settled, StepReport,
     TransactionId, Versions, Write,
 };
-pub(crate) use write::{policy_inputs_of_t, with_above};

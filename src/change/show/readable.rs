@@ -215,7 +215,7 @@ impl Readable {
         ];
         let has_policies = wanted.iter().any(|(table, _)| table.may_have_policies);
         let question =
-            Sql::with(if has_policies { WITH_POLICIES } else { WITHOUT_POLICIES }, names);
+            Sql::with(if has_policies { &WITH_POLICIES } else { &WITHOUT_POLICIES }, names);
         let (mut tables, mut sieves) = (Vec::new(), Vec::new());
         for (place, lineage, sieve, reads_more) in
             reader.fetch::<(usize, Lineage, Option<String>, bool)>(question).await?

@@ -13,6 +13,7 @@ const REMEMBERED_FOR: Duration = Duration::from_secs(60);
 const MOST_TABLES: usize = 8;
 
 /// A query of our own, which makes a spare load what it uses.
+#[derive(Clone, Copy)]
 pub(in crate::db) enum WarmupQuery {
     /// With values to plan it for. Running it would take longer in a larger database.
     Plan(&'static str, &'static [Option<&'static str>]),

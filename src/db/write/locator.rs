@@ -4,10 +4,12 @@
 //! a hint: the capture checks each row, and compares their number with the counters.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::db::catalog;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{NO_JIT, PIN_PATH, ask, send};
 use crate::db::session::exchange::Exchange;
@@ -18,44 +20,8 @@ pub const SMALL_TABLE: u64 = 512 << 10;
 /// Each row copies the whole setting, so the notes stop at this size. It holds some 5,000 rows.
 const MOST_NOTED: u64 = 200_000;
 
-/// The names of the columns that tell all rows of the table `t` apart, as JSON, or null.
-macro_rules! key_of_t {
-    () => {
-        " (SELECT to_json(names) FROM pg_index, LATERAL (
-            SELECT array_agg(attname ORDER BY n) AS names, count(*) AS fitting
-            FROM generate_series(0, indnkeyatts - 1) n
-            JOIN pg_attribute ON attrelid = t AND attnum = indkey[n] AND attnotnull
-              AND has_column_privilege(t, attnum, 'SELECT')
-              AND attnum NOT IN (SELECT conkey[1] FROM pg_constraint
-                WHERE conrelid = t AND contype = 'n' AND NOT convalidated)) parts
-          WHERE indrelid = t AND indisunique AND indisvalid AND indpred IS NULL AND fitting = indnkeyatts
-          ORDER BY indisprimary DESC, indnkeyatts, indexrelid LIMIT 1) "
-    };
-}
-
-/// Whether the login may read the system columns of the table `t`. A grant on the table includes them, and
-/// `setup` grants them beside the visible columns of a table that has hidden ones.
-macro_rules! sees_row_versions_of_t {
-    () => {
-        " (SELECT bool_and(has_column_privilege(t, name, 'SELECT'))
-          FROM unnest('{ctid,xmin,xmax,cmin,tableoid}'::text[]) name) "
-    };
-}
-pub(super) use {key_of_t, sees_row_versions_of_t};
-
-/// The relations that planning a statement has locked for writing: the name of each, whether the
-/// clause could change what the statement does, and whether it may be larger than `$1`. Naming a
-/// column in `RETURNING` needs the right to read it, and brings in the policies for reading.
-pub const WRITTEN: &str = concat!(
-    "SELECT relname, relkind NOT IN ('r', 'p') OR relhasrules,
-      row_security_active(t) OR relkind NOT IN ('r', 'p') OR NOT CASE WHEN relkind IN ('r', 'p') THEN",
-    sees_row_versions_of_t!(),
-    "END, relhassubclass OR pg_relation_size(t, 'main') > $1,",
-    key_of_t!(),
-    "FROM (SELECT relation FROM pg_locks
-      WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'RowExclusiveLock') l (t),
-    LATERAL (SELECT * FROM pg_class WHERE oid = t AND relkind NOT IN ('i', 'I') LIMIT 1) c"
-);
+pub static WRITTEN: LazyLock<String> =
+    LazyLock::new(|| catalog::expand(include_str!("written_tables.sql")));
 
 #[derive(Deserialize)]
 struct Written {
@@ -113,7 +79,7 @@ pub(super) fn queue_questions(exchange: &mut Exchange, sql: &Sql) -> Result<(), 
     exchange.queue_parse(sql)?;
     send(exchange.outbox(), PIN_PATH);
     send(exchange.outbox(), NO_JIT);
-    ask(exchange.outbox(), WRITTEN, &[Some(&SMALL_TABLE.to_string())]);
+    ask(exchange.outbox(), &WRITTEN, &[Some(&SMALL_TABLE.to_string())]);
     Ok(())
 }
 

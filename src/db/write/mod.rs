@@ -43,7 +43,6 @@ mod verdict;
 mod versions;
 mod watchdog;
 
-pub(crate) use capture::{policy_inputs_of_t, with_above};
 pub use commit_status::{CommitStatus, TransactionId};
 pub use effect::{Change, Destroyed, Effect, INSERT_FEWER, Replaced};
 pub use intent::{Intent, Options, Write};

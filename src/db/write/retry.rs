@@ -1,6 +1,8 @@
 //! Makes attempts at a write until one is allowed or refused. An attempt is only ever repeated
 //! after its rollback, so no statement takes effect twice.
 
+use std::sync::LazyLock;
+
 use adaptive_pg_wire::SqlState;
 
 use super::attempt::{Allowed, Attempt, Outcome};
@@ -22,23 +24,32 @@ use crate::db::session::target::Target;
 use crate::db::sql::Origin;
 
 /// A new backend takes longer to plan these for the first time than a small write takes, since it has to
-/// load what they use from the catalogs. So spares plan them ahead. The first three serve every write.
-const WARMUP_QUERIES: [WarmupQuery; 8] = [
-    WarmupQuery::Plan(sequences::SETTABLE, &[None]),
-    WarmupQuery::Plan(BASELINE, &[Some("false"), Some("0")]),
-    WarmupQuery::Plan(COUNT, &[]),
-    WarmupQuery::Plan(locator::WRITTEN, &[Some("0")]),
-    WarmupQuery::Plan(OWN_XIDS, &[]),
-    WarmupQuery::Run(TRANSACTION_FACTS),
-    WarmupQuery::Run(SAMPLE_SEARCH),
-    WarmupQuery::Run(opening::IDENTITY),
-];
+/// load what they use from the catalogs. So spares plan them ahead.
+static WARMUP_QUERIES: LazyLock<[WarmupQuery; 3]> = LazyLock::new(|| {
+    [
+        WarmupQuery::Plan(sequences::SETTABLE, &[None]),
+        WarmupQuery::Plan(BASELINE, &[Some("false"), Some("0")]),
+        WarmupQuery::Plan(COUNT, &[]),
+    ]
+});
+/// The same for a write whose rows are captured.
+static WARMUP_QUERIES_WITH_CAPTURE: LazyLock<Vec<WarmupQuery>> = LazyLock::new(|| {
+    let capture = [
+        WarmupQuery::Plan(&locator::WRITTEN, &[Some("0")]),
+        WarmupQuery::Plan(OWN_XIDS, &[]),
+        WarmupQuery::Run(TRANSACTION_FACTS),
+        WarmupQuery::Run(SAMPLE_SEARCH),
+        WarmupQuery::Run(opening::IDENTITY),
+    ];
+    WARMUP_QUERIES.iter().copied().chain(capture).collect()
+});
 
 /// Each turn of the loop is one attempt, in a transaction of its own.
 pub async fn run<'a>(target: Target<'a>, write: &Write, options: Options) -> Result<Settled<'a>> {
     let origin = Origin::of(&write.statements);
     if origin == Origin::Verbatim {
-        let needed = if options.captures { &WARMUP_QUERIES[..] } else { &WARMUP_QUERIES[..3] };
+        let needed =
+            if options.captures { &WARMUP_QUERIES_WITH_CAPTURE[..] } else { &WARMUP_QUERIES[..] };
         target.pool.demand.lock().unwrap().note_write(needed);
     }
     let mut attempt = Attempt { write, options: &options, extends: true, first_run_damage: None };

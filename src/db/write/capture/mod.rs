@@ -23,7 +23,6 @@ use tokio::time::timeout;
 
 use self::facts::{FACTS, Facts};
 pub use self::facts::{TRANSACTION_FACTS, TransactionFacts};
-pub(crate) use self::facts::{policy_inputs_of_t, with_above};
 pub use self::search::SAMPLE_SEARCH;
 use self::search::{Candidate, Fields, NOT_READ, Search, Verdict};
 use super::evidence::Touched;
@@ -89,7 +88,7 @@ pub async fn capture(
     let pid = writer.pid().to_string();
     let oids = Param::array(changed.tables.iter().map(|table| table.oid));
     let is_narrowed = Param::Text(writer.target.tables.is_some().to_string());
-    let mut facts = Some(Sql::with(FACTS, [oids, pid.as_str().into(), is_narrowed]));
+    let mut facts = Some(Sql::with(&FACTS, [oids, pid.as_str().into(), is_narrowed]));
     let mut open = Vec::from_iter(&mut searches);
     // The witness would not know of a table or a column that the write has made.
     if changed.has_changed_structure {
