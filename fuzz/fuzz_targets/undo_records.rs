@@ -4,8 +4,8 @@
 //! Input: a record, with or without its last line. The fuzzer could never guess that checksum.
 #![no_main]
 
-use adaptive_pg_mcp::db::undo::{Reversal, compare, statement};
 use adaptive_pg_mcp::change::journal::format::{decode, encode, seal};
+use adaptive_pg_mcp::change::undo::{Reversal, compare, statement};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let sealed = [bytes, &seal(bytes)].concat();

@@ -10,6 +10,7 @@ mod reversal;
 mod run;
 mod statement;
 
-pub use comparison::Difference;
-pub use reversal::why_irreversible;
+pub use comparison::{Difference, compare};
+pub use reversal::{Reversal, why_irreversible};
 pub use run::run;
+pub use statement::statement;

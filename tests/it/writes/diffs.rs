@@ -160,7 +160,8 @@ fn rows_of_large_tables_are_found_by_index_in_three_round_trips_and_one_for_each
         (sql("DELETE FROM big_a WHERE id = 10"), 3, 5),
         // These two need a scan after all.
         (sql("UPDATE big_c SET id = -id WHERE id = 11"), 1, 6),
-        (sql("DELETE FROM big_c WHERE id = 12; -- done"), 1, 0),
+        // Here the locator does not fit behind the statement, which costs a first attempt too.
+        (sql("DELETE FROM big_c WHERE id = 12; -- done"), 1, 9),
     ];
     let dump = || {
         db.sql("SELECT md5(string_agg(t::text, '' ORDER BY t)) FROM (TABLE big_a UNION ALL TABLE big_b UNION ALL TABLE big_c) t")
@@ -177,7 +178,7 @@ fn rows_of_large_tables_are_found_by_index_in_three_round_trips_and_one_for_each
         dry["dry_run"] = true.into();
         let (_, without, ..) = run(&dry, &[tool]);
         let (result, with, client, _proxy) = run(&arguments, &[tool, "undo", "read_rows"]);
-        assert!(round_trips == 0 || with == without + round_trips, "{with} against {without}");
+        assert!(with == without + round_trips, "{with} against {without}");
         let diff = result["diff"].as_array().unwrap();
         assert!(
             diff.len() == tables && diff.iter().all(|it| it["rows"][0].is_object()),

@@ -54,7 +54,7 @@ fn a_diff_is_the_difference_of_two_dumps_and_an_undo_gives_the_first_back() {
             checked.unwrap();
         });
     }
-    assert!(tally.undone >= 40 && tally.cascades >= 10 && tally.refused <= 10, "{tally:?}");
+    assert!(tally.undone >= 40 && tally.cascades >= 10 && tally.refused <= 1, "{tally:?}");
 }
 
 fn types(
@@ -223,7 +223,9 @@ fn check(client: &Client, psql: &mut Session, sql: &str, tally: &mut Tally) {
     let undone =
         client.call("undo", json!({"id": result["undo"], "remove": Vec::from_iter(changed)}));
     if undone.is_error {
-        println!("{}", undone.refused());
+        // No update can set an identity back. So its row is deleted first, which cascades to other rows.
+        assert!(sql.contains("serial = DEFAULT"), "{sql}: {}", undone.text);
+        undone.error_with("query_rejected", &["rows that the write did not touch"]);
         tally.refused += 1;
         return assert_eq!(stored(psql), second);
     }
