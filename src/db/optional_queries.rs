@@ -37,7 +37,7 @@ async fn ask_all<T: DeserializeOwned>(
     queries: &[Sql],
 ) -> Result<Vec<Option<Vec<T>>>, Fault> {
     opening::check_identity(exchange).await?;
-    optional::queue(exchange, queries, &[], LONGEST_MS).await?;
+    let replies = optional::queue(exchange, queries, &[], LONGEST_MS).await?;
     exchange.queue_cleanup(None);
-    optional::read(exchange, queries.len()).await
+    optional::read(exchange, replies).await
 }

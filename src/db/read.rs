@@ -24,7 +24,7 @@ use crate::db::session::notices;
 use crate::db::session::opening::{self, IDENTITY};
 use crate::db::session::row_security::{self, Among, Watch};
 use crate::db::session::target::Target;
-use crate::db::session::{cost, ending};
+use crate::db::session::{cost, ending, reply};
 use crate::db::sql::{Origin, Param, Sql};
 
 /// Notes the path that the call has. A login trigger or the connection string may have set it, so
@@ -125,7 +125,8 @@ pub async fn identity(target: Target<'_>) -> Result<String> {
 pub async fn parameter_types(target: Target<'_>, sql: &str) -> Result<Vec<u32>> {
     let types = async {
         let mut exchange = opening::open(target, Origin::Verbatim, BEGIN_READ).await?;
-        let types = target.deadline.guard(GRACE, exchange.parameter_types(sql)).await;
+        let types =
+            target.deadline.guard(GRACE, binding::parameter_types(&mut exchange, sql)).await;
         ending::end(exchange, types).await
     };
     types.await.map_err(|fault| target.explain(fault))
@@ -251,16 +252,16 @@ async fn run(
         exchange.outbox().statement(sql.as_str(), &borrowed(&values))?;
     }
     let asks_first = exchange.target.has_context();
-    if let Some(watch) = watch.as_ref().filter(|_| asks_first) {
+    if let Some(watch) = watch.as_mut().filter(|_| asks_first) {
         exchange.outbox().parse(written.as_str())?;
         watch.queue_after(exchange);
     }
-    if limited.is_some() {
-        exchange.queue_parse(written)?;
-    }
+    let parse =
+        limited.is_some().then(|| reply::parse(exchange.outbox(), written.as_str())).transpose()?;
     let sent = limited.as_ref().unwrap_or(written);
-    exchange.queue(sent, &bound.values, if is_unbounded { most_rows } else { 0 })?;
-    if let Some(watch) = watch.as_ref().filter(|_| !asks_first) {
+    let max_rows = if is_unbounded { most_rows } else { 0 };
+    let statement = reply::statement(exchange.outbox(), sent, &bound.values, max_rows)?;
+    if let Some(watch) = watch.as_mut().filter(|_| !asks_first) {
         watch.queue_after(exchange);
     }
     exchange.queue_cleanup(read.after.as_ref());
@@ -272,8 +273,8 @@ async fn run(
             watch.read_early(exchange).await.map_err(|fault| fault.within(written))?;
         }
     }
-    if limited.is_some() {
-        exchange.parsed().await.map_err(|fault| fault.within(written))?;
+    if let Some(parse) = parse {
+        parse.read(exchange).await.map_err(|fault| fault.within(written))?;
         // Parsing it again repeats its notices, such as that of a name that was cut.
         exchange.connection().take_notices();
         if !exchange.parses_next().await? {
@@ -281,11 +282,12 @@ async fn run(
             return Ok(Tried::DoesNotFit);
         }
     }
-    let tag = exchange.reply(rows, Overflow::Stop).await.map_err(|fault| fault.within(sent))?;
+    let tag =
+        statement.read(exchange, rows, Overflow::Stop).await.map_err(|fault| fault.within(sent))?;
     tag.as_deref().map(check_tag).transpose()?;
     exchange.check_encoding(rows)?;
     Ok(Tried::Ran(match watch {
-        Some(watch) => finish_for_caller(exchange, &watch, rows, report).await?,
+        Some(watch) => finish_for_caller(exchange, watch, rows, report).await?,
         None => Some(Vec::new()),
     }))
 }
@@ -294,7 +296,7 @@ async fn run(
 /// `None` if that has yet to be asked.
 async fn finish_for_caller(
     exchange: &mut Exchange<'_>,
-    watch: &Watch,
+    mut watch: Watch,
     rows: &Rows<impl Sink>,
     report: &mut Report,
 ) -> Result<Option<Vec<String>>, Fault> {

@@ -28,6 +28,7 @@ pub struct Connection {
     decoder: Decoder,
     unflushed: bool,
     left_utf8: bool,
+    describes_passed: u64,
     notices: Vec<ServerError>,
     pub(crate) canceller: Canceller,
     /// The kind of session that it was chosen as.
@@ -42,6 +43,7 @@ impl Connection {
             decoder: Decoder::default(),
             unflushed: false,
             left_utf8: false,
+            describes_passed: 0,
             notices: Vec::new(),
             canceller: Canceller { route, tls, pid: 0, key: Vec::new() },
             kind: SessionKind::Any,
@@ -73,6 +75,11 @@ impl Connection {
         &mut self.outbox
     }
 
+    /// How many of [`Outbox::describes`] have been answered, or skipped by the server after an error.
+    pub fn describes_passed(&self) -> u64 {
+        self.describes_passed
+    }
+
     /// The next reply. Notices, notifications and setting reports, which come at any time, are
     /// passed over.
     pub async fn message(&mut self) -> Result<Message, Error> {
@@ -85,8 +92,14 @@ impl Connection {
                     self.left_utf8 |= name == "client_encoding" && value != "UTF8";
                 }
                 Some(Message::ReadyForQuery) => {
-                    self.outbox.unanswered = self.outbox.unanswered.saturating_sub(1);
+                    if let Some(describes) = self.outbox.unanswered.pop_front() {
+                        self.describes_passed = describes;
+                    }
                     return Ok(Message::ReadyForQuery);
+                }
+                Some(message @ (Message::RowDescription(_) | Message::NoData)) => {
+                    self.describes_passed += 1;
+                    return Ok(message);
                 }
                 Some(message) => return Ok(message),
             }
@@ -175,7 +188,7 @@ impl Connection {
 
     /// Passes over replies and errors until every Sync is answered.
     pub async fn drain(&mut self) -> Result<(), Error> {
-        while self.outbox.unanswered > 0 {
+        while !self.outbox.unanswered.is_empty() {
             self.message().await?;
         }
         Ok(())

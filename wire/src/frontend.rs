@@ -1,5 +1,7 @@
 //! Encodes the messages that a client sends. No I/O.
 
+use std::collections::VecDeque;
+
 use bytes::{BufMut, BytesMut};
 
 use crate::Error;
@@ -17,8 +19,9 @@ pub(crate) const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 #[derive(Debug, Default)]
 pub struct Outbox {
     pub(crate) bytes: BytesMut,
-    /// The Syncs that no ReadyForQuery has answered yet.
-    pub(crate) unanswered: usize,
+    /// The Syncs that no ReadyForQuery has answered yet, each as the number of Describes before it.
+    pub(crate) unanswered: VecDeque<u64>,
+    describes: u64,
     /// The texts that [`Outbox::prepare`] has parsed, each named after its position.
     prepared: Vec<String>,
     /// The name of the statement that the next Bind refers to.
@@ -104,12 +107,19 @@ impl Outbox {
     /// Describe, for the parameter types and columns of the parsed statement.
     pub fn describe_statement(&mut self) {
         let name = format!("S{}", self.current);
+        self.describes += 1;
         self.message(b'D', |body| put_string(body, &name));
     }
 
     /// Describe, for the columns of the bound statement.
     pub fn describe_portal(&mut self) {
+        self.describes += 1;
         self.message(b'D', |body| body.put_slice(b"P\0"));
+    }
+
+    /// How many Describes have been queued so far, which is also the number of the last one.
+    pub fn describes(&self) -> u64 {
+        self.describes
     }
 
     /// Execute. The server stops after `max_rows` rows, unless that is 0.
@@ -127,7 +137,7 @@ impl Outbox {
 
     /// Sync: the server answers ReadyForQuery, and after an error resumes here.
     pub fn sync(&mut self) {
-        self.unanswered += 1;
+        self.unanswered.push_back(self.describes);
         self.message(b'S', |_| {});
     }
 

@@ -11,10 +11,11 @@ use crate::base::error::{Category, Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::db::deadline::{Deadline, GRACE};
 use crate::db::fault::Fault;
-use crate::db::pipeline::{BEGIN_READ, queue_pinned, send};
+use crate::db::pipeline::{BEGIN_READ, send};
 use crate::db::read;
 use crate::db::rows::reader::Rows;
 use crate::db::session::exchange::{Exchange, Overflow};
+use crate::db::session::reply::{self, Reply};
 use crate::db::session::target::Target;
 use crate::db::session::{ending, notices, opening};
 use crate::db::sql::{Origin, Param, Sql};
@@ -118,20 +119,23 @@ impl Command {
         if self.partitioned_index.is_some() {
             send(exchange.outbox(), "BEGIN");
         }
-        exchange.queue(&self.sql, &Vec::new(), 0)?;
-        match &self.partitioned_index {
-            Some(index) => queue_pinned(exchange.outbox(), INVALID_PARTS, &[Some(index)]),
+        let command = reply::statement(exchange.outbox(), &self.sql, &Vec::new(), 0)?;
+        let invalid_parts = match &self.partitioned_index {
+            Some(index) => {
+                Some(reply::pinned_rows(exchange.outbox(), INVALID_PARTS, &[Some(index)]))
+            }
             None => {
                 exchange.sync();
                 exchange.queue_reset();
+                None
             }
-        }
+        };
         exchange.sync();
         exchange.opened().await?;
         exchange.connection().take_notices();
-        exchange.reply(&mut Rows::new(0, 0), Overflow::Drain).await?;
-        if self.partitioned_index.is_some() {
-            commit_if_valid(exchange).await?;
+        command.read(exchange, &mut Rows::new(0, 0), Overflow::Drain).await?;
+        if let Some(invalid_parts) = invalid_parts {
+            commit_if_valid(exchange, invalid_parts).await?;
         }
         Ok(notices::take(exchange))
     }
@@ -139,8 +143,11 @@ impl Command {
 
 /// Postgres attaches a partition's older index of the same kind even if that is invalid. The whole
 /// index is then invalid too, and a unique one lets duplicates in.
-async fn commit_if_valid(exchange: &mut Exchange<'_>) -> Result<(), Fault> {
-    if let Some((invalid,)) = exchange.records::<(String,)>().await?.pop() {
+async fn commit_if_valid(
+    exchange: &mut Exchange<'_>,
+    invalid_parts: Reply<Vec<(String,)>>,
+) -> Result<(), Fault> {
+    if let Some((invalid,)) = invalid_parts.read(exchange).await?.pop() {
         return Err(Fault::refused(
             Refusal::InvalidIndex,
             format!(

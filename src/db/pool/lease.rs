@@ -32,8 +32,6 @@ pub(in crate::db) struct Lease {
     pub was_waiting: bool,
     /// When the call got it.
     pub since: Instant,
-    /// The opening has asked for the stored timeouts, so their rows follow its reply.
-    pub reads_stored: bool,
     reuse: Reuse,
     turn: Turn,
 }
@@ -104,7 +102,7 @@ impl Turn {
             }
         };
         let since = Instant::now();
-        Ok(Lease { backend, is_fresh, was_waiting, since, reads_stored: false, reuse, turn: self })
+        Ok(Lease { backend, is_fresh, was_waiting, since, reuse, turn: self })
     }
 }
 

@@ -18,6 +18,13 @@ const CHECK_CONNECTION: &str = "SET LOCAL client_connection_check_interval = 250
 /// `READ WRITE`.
 pub(super) const BACKEND: &str = "SELECT pg_catalog.pg_backend_pid(), pg_catalog.now()";
 
+/// The positions in the pipeline of the replies to the opening.
+pub struct OpeningReplies {
+    pub backend: u64,
+    /// It is `None` unless Postgres was asked for the stored timeouts.
+    pub stored: Option<u64>,
+}
+
 /// `timeout` is ours, in milliseconds. Without `stored`, Postgres is asked for its timeouts.
 pub fn queue_opening(
     outbox: &mut Outbox,
@@ -26,7 +33,7 @@ pub fn queue_opening(
     timeout: u64,
     stored: Option<Timeouts>,
     introduction: Option<Introduction>,
-) {
+) -> OpeningReplies {
     let server = login.server();
     send(outbox, begin);
     if let Some(stored) = stored {
@@ -37,11 +44,14 @@ pub fn queue_opening(
     let watch = server.checks_connection.then_some(CHECK_CONNECTION);
     SETTINGS.into_iter().chain(watch).for_each(|setting| send(outbox, setting));
     ask(outbox, BACKEND, &[]);
-    if stored.is_none() {
+    let backend = outbox.describes();
+    let stored = stored.is_none().then(|| {
         ask(outbox, &stored::reading(timeout, server.shows_stored_settings), &[]);
-    }
+        outbox.describes()
+    });
     // Replies wait for a Sync, so the pid would not arrive while the statement hangs.
     outbox.flush();
+    OpeningReplies { backend, stored }
 }
 
 pub fn queue_reset(outbox: &mut Outbox, server: ServerTraits) {

@@ -11,6 +11,7 @@ use crate::db::fault::Fault;
 use crate::db::pipeline::{Values, send};
 use crate::db::rows::types::Input;
 use crate::db::session::exchange::Exchange;
+use crate::db::session::reply;
 use crate::db::sql::{Param, Sql};
 use crate::db::sql::{array_text, whole_number};
 
@@ -47,9 +48,16 @@ fn packed_list(text: &str) -> Option<Json<'_>> {
 pub async fn values<'s>(exchange: &mut Exchange<'_>, sql: &'s Sql) -> Result<Bound<'s>, Fault> {
     let mut expected = Vec::new();
     if needs_types(sql) {
-        expected = exchange.parameter_types(sql.as_str()).await?;
+        expected = parameter_types(exchange, sql.as_str()).await?;
     }
     values_for(exchange, sql, &expected).await
+}
+
+/// Asks for the types of a statement's parameters, in a round trip. The statement is not run.
+pub async fn parameter_types(exchange: &mut Exchange<'_>, sql: &str) -> Result<Vec<u32>, Fault> {
+    let types = reply::parameter_types(exchange, sql)?;
+    exchange.opened().await?;
+    types.read(exchange).await
 }
 
 /// `expected` are the OIDs of the parameters' types. It may be empty unless [`needs_types`].

@@ -7,6 +7,7 @@ use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{Values, queue_savepoint, queue_undo};
 use crate::db::session::exchange::Exchange;
+use crate::db::session::reply;
 use crate::db::sql::Sql;
 
 /// Takes a round trip, if there is such a limit. What has no plan passes, and if it is faulty,
@@ -21,9 +22,10 @@ pub async fn check(
     exchange.opened().await?;
     exchange.catch_up().await?;
     queue_savepoint(exchange.outbox());
-    exchange.queue(&sql.clone().behind("EXPLAIN (FORMAT JSON) "), values, 0)?;
+    let explain = sql.clone().behind("EXPLAIN (FORMAT JSON) ");
+    let plans = reply::statement(exchange.outbox(), &explain, values, 0)?.rows::<(Value,)>();
     exchange.sync();
-    let explained = match exchange.records::<(Value,)>().await {
+    let explained = match plans.read(exchange).await {
         Err(Fault::Server(error)) if error.code != SqlState::QUERY_CANCELED => None,
         rows => rows?.pop(),
     };

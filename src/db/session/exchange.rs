@@ -6,20 +6,18 @@ use serde::de::DeserializeOwned;
 use crate::base::error::ToolError;
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
-use crate::db::pipeline::{
-    BEGIN_READ, NO_JIT, PIN_PATH, RESET, Values, ask, borrowed, describe, queue_pinned,
-    queue_savepoint, queue_undo, send,
-};
+use crate::db::pipeline::{BEGIN_READ, RESET, Values, send};
 use crate::db::pool::Lease;
-use crate::db::pool::preamble::queue_reset;
+use crate::db::pool::preamble::{OpeningReplies, queue_reset};
 use crate::db::pool::stored::Timeouts;
 use crate::db::rows::reader::Rows;
 use crate::db::rows::sink::Sink;
 use crate::db::rows::types::LOOKUP;
+use crate::db::session::reply::{self, One, Reply};
 use crate::db::session::target::Target;
 use crate::db::sql::Sql;
 
-const UNEXPECTED: wire::Error = wire::Error::Protocol("a reply is out of order");
+pub(super) const UNEXPECTED: wire::Error = wire::Error::Protocol("a reply is out of order");
 
 /// What to do with rows past the caps.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,6 +36,7 @@ pub(in crate::db) struct Exchange<'a> {
     pub is_running: bool,
     /// Syncs that have not been answered.
     owed: usize,
+    opening: OpeningReplies,
     pub reset: Reset,
 }
 
@@ -49,8 +48,16 @@ pub(in crate::db) enum Reset {
 }
 
 impl<'a> Exchange<'a> {
-    pub fn new(target: Target<'a>, lease: Lease) -> Self {
-        Self { target, lease, backend: None, is_running: false, owed: 0, reset: Reset::NotQueued }
+    pub fn new(target: Target<'a>, lease: Lease, opening: OpeningReplies) -> Self {
+        Self {
+            target,
+            lease,
+            backend: None,
+            is_running: false,
+            owed: 0,
+            opening,
+            reset: Reset::NotQueued,
+        }
     }
 
     pub fn connection(&mut self) -> &mut Connection {
@@ -71,16 +78,17 @@ impl<'a> Exchange<'a> {
         if self.backend.is_some() {
             return Ok(());
         }
-        self.backend = Some(self.record().await?);
+        self.backend = Some(Reply::<One<_>>::at(self.opening.backend).read(self).await?);
         self.lease.backend.transaction = self.backend.clone();
         if let Some(status) = self.target.status {
             let backend = (self.target.pool.clone(), self.pid(), self.target.tables.is_none());
             status.update(|it| it.backend = Some(backend));
         }
-        if self.lease.reads_stored {
+        if let Some(position) = self.opening.stored {
             let pool = self.target.pool;
             // If the catalog has just been revoked, the probe of a new connection finds that out.
-            let rows = self.records().await.inspect_err(|_| pool.renew())?;
+            let rows =
+                Reply::<Vec<_>>::at(position).read(self).await.inspect_err(|_| pool.renew())?;
             let (timeouts, has_changed) = pool.login.stored.learn(rows);
             self.obey(timeouts);
             if has_changed {
@@ -112,7 +120,7 @@ impl<'a> Exchange<'a> {
 
     /// Queues the caller's statement.
     pub fn queue(&mut self, sql: &Sql, values: &Values, max_rows: u32) -> Result<(), Fault> {
-        Ok(describe(self.outbox(), sql.as_str(), &borrowed(values), max_rows)?)
+        reply::statement(self.outbox(), sql, values, max_rows).map(drop)
     }
 
     /// Queues the rollback, the reset and `after`. The first Sync keeps an error among the statements
@@ -149,6 +157,16 @@ impl<'a> Exchange<'a> {
             }
         };
         rows.describe(columns);
+        self.read_rows(rows, overflow).await
+    }
+
+    /// Reads the rows that follow a description. Returns the command tag, or `None` if the statement
+    /// was stopped at a cap.
+    pub(super) async fn read_rows(
+        &mut self,
+        rows: &mut Rows<impl Sink>,
+        overflow: Overflow,
+    ) -> Result<Option<String>, Fault> {
         loop {
             match self.connection().message().await? {
                 Message::DataRow { fields } if fields == rows.fields => {
@@ -194,12 +212,7 @@ impl<'a> Exchange<'a> {
     /// Queues a pinned query of our own that the write can do without, and a Sync. A DBA may have
     /// revoked the catalog that it reads, and then the transaction goes on.
     pub fn queue_optional(&mut self, sql: &str, params: &[Option<&str>]) {
-        queue_savepoint(self.outbox());
-        send(self.outbox(), PIN_PATH);
-        send(self.outbox(), NO_JIT);
-        ask(self.outbox(), sql, params);
-        self.sync();
-        queue_undo(self.outbox());
+        _ = reply::optional_rows::<()>(self, sql, params);
     }
 
     /// The reply to [`Exchange::queue_optional`], or `None` if the login lacks a privilege for it.
@@ -216,19 +229,10 @@ impl<'a> Exchange<'a> {
         Ok(self.records().await?.pop().ok_or(UNEXPECTED)?)
     }
 
-    /// Asks for the types of a statement's parameters. It is parsed, and not run.
-    pub async fn parameter_types(&mut self, sql: &str) -> Result<Vec<u32>, Fault> {
-        self.queue_parameter_types(sql)?;
-        self.opened().await?;
-        let types = self.read_parameter_types().await?;
-        queue_undo(self.outbox());
-        Ok(types)
-    }
-
     /// Opens a savepoint, which whoever calls has to undo: parsing can run a domain's check, whose
     /// writes would come before the count starts.
     pub fn queue_parameter_types(&mut self, sql: &str) -> Result<(), Fault> {
-        queue_savepoint(self.outbox());
+        crate::db::pipeline::queue_savepoint(self.outbox());
         self.outbox().parse(sql)?;
         self.outbox().describe_statement();
         self.sync();
@@ -260,12 +264,12 @@ impl<'a> Exchange<'a> {
             if has_ended {
                 send(self.outbox(), BEGIN_READ);
             }
-            queue_pinned(self.outbox(), LOOKUP, &[Some(&unknown)]);
+            let found = reply::pinned_rows(self.outbox(), LOOKUP, &[Some(&unknown)]);
             if has_ended {
                 send(self.outbox(), "ROLLBACK");
             }
             self.sync();
-            types.learn(self.records().await?);
+            types.learn(found.read(self).await?);
         }
         Ok(())
     }
@@ -311,7 +315,7 @@ impl<'a> Exchange<'a> {
         Ok(())
     }
 
-    async fn next(&mut self) -> Result<Message, Fault> {
+    pub(super) async fn next(&mut self) -> Result<Message, Fault> {
         let message = self.connection().message().await?;
         match message {
             Message::ErrorResponse(error) => {

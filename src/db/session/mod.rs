@@ -7,5 +7,6 @@ pub(super) mod exchange;
 pub(super) mod notices;
 pub(super) mod opening;
 pub(super) mod optional;
+pub(super) mod reply;
 pub(super) mod row_security;
 pub(super) mod target;

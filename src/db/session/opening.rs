@@ -5,12 +5,12 @@ use std::time::Duration;
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
-use crate::db::pipeline::ask;
 use crate::db::pool::introduction::Introduction;
 use crate::db::pool::preamble::queue_opening;
 use crate::db::pool::stored::Timeouts;
 use crate::db::pool::{Lease, Turn};
 use crate::db::session::exchange::Exchange;
+use crate::db::session::reply;
 use crate::db::session::target::Target;
 use crate::db::sql::Origin;
 
@@ -37,13 +37,18 @@ pub async fn open<'a>(
 }
 
 /// Queues `begin` and the opening on a backend that is in no transaction.
-pub fn open_on<'a>(target: Target<'a>, lease: Lease, origin: Origin, begin: &str) -> Exchange<'a> {
+pub fn open_on<'a>(
+    target: Target<'a>,
+    mut lease: Lease,
+    origin: Origin,
+    begin: &str,
+) -> Exchange<'a> {
     let Target { pool, caller, deadline, .. } = target;
-    let mut exchange = Exchange::new(target, lease);
     // The server's own checks are no call, and a timeout meant for calls must not fail them.
     let stored = if caller.is_some() { pool.login.stored.recent() } else { Some(Timeouts::NONE) };
-    exchange.obey(stored.unwrap_or(Timeouts::NONE));
-    exchange.lease.reads_stored = stored.is_none();
+    if let Some(timeout) = stored.and_then(|stored| stored.statement) {
+        deadline.shorten(lease.since, timeout);
+    }
     let introduction = caller.map(|caller| Introduction {
         caller,
         call_id: target.call_id,
@@ -51,24 +56,24 @@ pub fn open_on<'a>(target: Target<'a>, lease: Lease, origin: Origin, begin: &str
         tenancy: target.tenancy,
         origin,
     });
-    queue_opening(
-        exchange.outbox(),
+    let opening = queue_opening(
+        lease.backend.connection.outbox(),
         &pool.login,
         begin,
         deadline.statement_timeout(),
         stored,
         introduction,
     );
-    exchange
+    Exchange::new(target, lease, opening)
 }
 
 /// Refuses another database than the call expects, at the cost of a round trip.
 pub async fn check_identity(exchange: &mut Exchange<'_>) -> Result<(), Fault> {
     let Some(expected) = exchange.target.identity else { return Ok(()) };
-    ask(exchange.outbox(), IDENTITY, &[]);
+    let identity = reply::row(exchange.outbox(), IDENTITY, &[]);
     exchange.sync();
     exchange.opened().await?;
-    let (identity,): (String,) = exchange.record().await?;
+    let (identity,): (String,) = identity.read(exchange).await?;
     if identity != expected {
         return Err(other_database().into());
     }

@@ -12,9 +12,9 @@ use std::time::{Duration, Instant};
 
 use crate::base::names::TableName;
 use crate::db::fault::Fault;
-use crate::db::pipeline::{ask, queue_pinned};
 use crate::db::pool::row_security::RowSecurity;
 use crate::db::session::exchange::Exchange;
+use crate::db::session::reply::{self, One, Reply};
 
 /// A catalog of more bytes than this takes longer to search than a small query takes to run.
 const LARGE_CATALOG: u64 = 40 * 8192;
@@ -41,7 +41,10 @@ pub enum Among {
 /// One call's question. Its steps follow the order of the pipeline: [`Watch::queue`] before the
 /// statement and [`Watch::queue_after`] behind it, then [`Watch::read`] and [`Watch::read_after`].
 pub struct Watch {
-    asks_anywhere: bool,
+    /// The snapshot, whether any table has row security, and the size of the catalog.
+    anywhere: Option<Reply<One<(String, bool, u64)>>>,
+    /// Each table whose policies applied, and whether it was written to.
+    applied: Option<Reply<Vec<(TableName, bool)>>>,
     asks_applied: bool,
     /// Whether any table has row security, as far as is known.
     is_present: bool,
@@ -54,26 +57,26 @@ impl Watch {
         let pool = exchange.target.pool;
         let known = pool.row_security.lock().unwrap();
         let is_present = matches!(*known, RowSecurity::Present { .. });
-        let anywhere = known.query().inspect(|sql| ask(exchange.outbox(), sql, &[]));
+        let anywhere = known.query().map(|sql| reply::row(exchange.outbox(), &sql, &[]));
         // The first call cannot know yet, and asking spares it from running twice.
         let asks_applied = is_present || matches!(*known, RowSecurity::Unknown);
-        Self { asks_anywhere: anywhere.is_some(), asks_applied, is_present, early: None }
+        Self { anywhere, applied: None, asks_applied, is_present, early: None }
     }
 
     /// Makes a watch for a second try, after [`Watch::read_after`] could not tell.
     pub fn certain() -> Self {
-        Self { asks_anywhere: false, asks_applied: true, is_present: true, early: None }
+        Self { anywhere: None, applied: None, asks_applied: true, is_present: true, early: None }
     }
 
-    pub fn queue_after(&self, exchange: &mut Exchange) {
+    pub fn queue_after(&mut self, exchange: &mut Exchange) {
         if self.asks_applied {
-            queue_pinned(exchange.outbox(), APPLIED, &[]);
+            self.applied = Some(reply::pinned_rows(exchange.outbox(), APPLIED, &[]));
         }
     }
 
     pub async fn read(&mut self, exchange: &mut Exchange<'_>) -> Result<(), Fault> {
-        if self.asks_anywhere {
-            let (snapshot, is_present, bytes): (String, bool, u64) = exchange.record().await?;
+        if let Some(anywhere) = self.anywhere.take() {
+            let (snapshot, is_present, bytes) = anywhere.read(exchange).await?;
             let now = Instant::now();
             let rest = if bytes > LARGE_CATALOG { LARGE_CATALOG_EVERY } else { Duration::ZERO };
             self.is_present = is_present;
@@ -98,17 +101,18 @@ impl Watch {
     /// The tables whose policies applied, as `schema.table`. `None` if row security has only just
     /// turned up, so that the question did not travel with the statement.
     pub async fn read_after(
-        &self,
+        &mut self,
         exchange: &mut Exchange<'_>,
         among: Among,
     ) -> Result<Option<Vec<String>>, Fault> {
         if self.early.is_some() {
             return Ok(self.early.clone());
-        } else if !self.asks_applied {
-            return Ok((!self.is_present).then(Vec::new));
         }
+        let Some(applied) = self.applied.take() else {
+            return Ok((!self.is_present).then(Vec::new));
+        };
         let visible = exchange.target.tables;
-        let mut tables = exchange.records::<(TableName, bool)>().await?;
+        let mut tables = applied.read(exchange).await?;
         tables.retain(|&(_, is_written)| is_written || among == Among::Used);
         let mut names =
             Vec::from_iter(tables.iter().map(|(name, _)| name.within(visible).to_string()));
@@ -120,7 +124,7 @@ impl Watch {
 
 /// The tables whose policies have applied in the open transaction so far, in a round trip.
 pub async fn applied(exchange: &mut Exchange<'_>, among: Among) -> Result<Vec<String>, Fault> {
-    let watch = Watch::certain();
+    let mut watch = Watch::certain();
     watch.queue_after(exchange);
     exchange.sync();
     exchange.opened().await?;

@@ -166,10 +166,12 @@ async fn list_candidates(
     let listing = Vec::from_iter((0..searches.len()).filter(|&at| searches[at].has_old_rows()));
     let queries = listing.iter().map(|&at| searches[at].candidates_query());
     let queries = queries.chain(facts.clone().map(Ok)).collect::<Result<Vec<_>>>()?;
-    optional::queue(witness, &queries, &SETTINGS, LONGEST_SCAN_MS).await?;
-    let lists = optional::read::<Candidate>(witness, listing.len()).await?;
+    let mut lists = optional::queue(witness, &queries, &SETTINGS, LONGEST_SCAN_MS).await?;
+    let facts_reply =
+        lists.split_off(listing.len()).into_iter().map(|reply| reply.with_row_type()).collect();
+    let lists = optional::read::<Candidate>(witness, lists).await?;
     if facts.is_some() {
-        learn(searches, optional::read(witness, 1).await?);
+        learn(searches, optional::read(witness, facts_reply).await?);
         *facts = None;
     }
     for (at, rows) in listing.into_iter().zip(lists) {
@@ -291,11 +293,11 @@ async fn ask<T: DeserializeOwned>(
     if queries.is_empty() {
         return Ok(Vec::new());
     }
-    optional::queue(exchange, queries, &SETTINGS, LONGEST_SCAN_MS).await?;
+    let replies = optional::queue(exchange, queries, &SETTINGS, LONGEST_SCAN_MS).await?;
     if ending == Ending::Leave {
         exchange.queue_cleanup(None);
     }
-    optional::read(exchange, queries.len()).await
+    optional::read(exchange, replies).await
 }
 
 /// Tells for each new row what has written it.
