@@ -30,6 +30,11 @@ impl Grants {
         }
     }
 
+    /// A gateway's listing token opens a built-in tool, and never a catalog tool that has taken its name.
+    pub fn may_have_catalog_tools(&self) -> bool {
+        !matches!(self.role, Role::Gateway { only_tool: Some(_) })
+    }
+
     pub fn has_database(&self, name: &str) -> bool {
         self.entry().is_none_or(|caller| caller.databases.iter().any(|known| known == name))
     }

@@ -88,7 +88,9 @@ fn still_allowed(source: &Source, running: &Snapshot, files: &mut Files) -> Opti
         return revocations::gateway_tokens(server_yaml);
     };
     let (path, access) = (files.access_file().unwrap_or(running_path).to_owned(), &running.access);
-    revocations::callers(&path, access.limits, &registry::for_config(), files)
+    let mut builtins = registry::for_config();
+    builtins.retain(|tool| !running.has_catalog_tool(tool.name));
+    revocations::callers(&path, access.limits, &builtins, files)
 }
 
 async fn changed(files: &Files) {

@@ -1,14 +1,13 @@
 //! What the files must respect about the built-in tools. Those are defined in a layer above, so
 //! whoever loads the files says which there are.
 
-use super::policy::FreeSql;
+use crate::config::server::policy::FreeSql;
 
+#[derive(Clone, Copy)]
 pub struct BuiltinTool {
     pub name: &'static str,
     /// The least `free_sql` under which it is served.
     pub needs: FreeSql,
-    /// A catalog's tool may have its name, and is then served in its place.
-    pub yields: bool,
 }
 
 /// Arguments that some clients add to every call. A tool ignores those that it does not have.

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
 
-use super::text;
+use crate::config::yaml::text;
 
 #[derive(Clone, Debug, Default)]
 pub struct Files(Vec<File>);

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::path::Path;
 
-use super::files::Files;
 use crate::base::nearest::nearest;
 use crate::base::text::printable;
+use crate::config::files::Files;
 
 const MAX_SHOWN_BYTES: usize = 300;
 

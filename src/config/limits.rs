@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::reader::{Field, Keys};
 use crate::base::limits::Limits;
+use crate::config::yaml::reader::{Field, Keys};
 
 const KEYS: [&str; 9] = [
     "rows",

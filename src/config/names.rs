@@ -1,7 +1,7 @@
 //! Reads the names of tables and columns.
 
-use super::findings::is_credential;
 use crate::base::names::TableName;
+use crate::config::findings::is_credential;
 
 /// Case is kept, as in the tools' arguments.
 pub fn table_name(text: &str) -> Option<TableName> {

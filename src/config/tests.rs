@@ -300,7 +300,6 @@ fn a_fault_gets_one_finding_with_its_file_and_key() {
         (TOOLS, "    description: Frees books.\n", "", "tools.expire.description is missing"),
         (TOOLS, "Frees books.", "' '", "tools.expire.description must be"),
         (TOOLS, "expire:", "lapse:", "tools.lapse has no statement"),
-        (TOOLS, "expire:", "read_rows:", "name of a built-in tool"),
         (TOOLS, "expire:", "free books:", "needs a name"),
         (TOOLS, "expire:", "expiré:", "ASCII letters"),
         (TOOLS, "[library]", "[]", "databases is empty"),

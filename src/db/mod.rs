@@ -41,7 +41,6 @@ pub use rows::sink::Sink;
 pub use rows::types::{Heading, oid};
 pub use rows::{csv, value};
 pub use script::run_script;
-pub(crate) use secret_columns::carriers;
 pub use session::opening::other_database;
 pub use session::target::Target;
 pub use sql::{Ident, Param, Sql};

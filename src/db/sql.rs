@@ -224,6 +224,14 @@ impl Sql {
         self
     }
 
+    /// Appends a piece of the caller's own SQL, which makes the whole statement verbatim. Postgres has to
+    /// have parsed the piece at the end of a statement first, so that it cannot reach into what follows.
+    pub fn caller_text(&mut self, piece: &str) -> &mut Self {
+        self.verbatim_at.get_or_insert(0);
+        self.text.push_str(piece);
+        self
+    }
+
     pub fn ident(&mut self, name: &Ident) -> &mut Self {
         self.text.push_str(&name.quoted());
         self

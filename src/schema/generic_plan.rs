@@ -3,14 +3,7 @@
 use crate::base::error::Result;
 use crate::db::{Form, Param, Read, Sql, Target};
 
-/// Each type reduced to its base, since a `NOT NULL` domain would refuse the NULLs that stand in for
-/// values. Only the system's types keep a bare name.
-const BASE_TYPES: &str = "WITH RECURSIVE chain (position, oid) AS (
-      SELECT position, oid FROM unnest($1::oid[]) WITH ORDINALITY given (oid, position)
-      UNION ALL SELECT position, typbasetype FROM chain JOIN pg_type USING (oid))
-    SELECT CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname::text
-      ELSE concat(typnamespace::regnamespace, '.', quote_ident(typname)) END
-    FROM chain JOIN pg_type USING (oid) WHERE typbasetype = 0 ORDER BY position";
+const BASE_TYPES: &str = include_str!("base_types.sql");
 
 pub async fn base_types(target: &Target<'_>, oids: &[u32]) -> Result<Vec<String>> {
     let names = target.fetch::<(String,)>(Sql::with(BASE_TYPES, [Param::array(oids)])).await?;

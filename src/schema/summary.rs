@@ -8,9 +8,9 @@ use serde_json::value::RawValue;
 use crate::base::error::Result;
 use crate::base::secrets::looks_random;
 use crate::db::{Target, oid, value};
-use crate::schema::map::chart::Chart;
 use crate::schema::map::model::Column;
 use crate::schema::map::samples::{Profile, is_json};
+use crate::schema::map::view::MapView;
 
 /// A column with no more values than this shows them all.
 const FEW: usize = 12;
@@ -45,13 +45,13 @@ pub struct Summary {
 /// By the column's name.
 pub async fn of_columns(
     target: &Target<'_>,
-    chart: &Chart,
+    map_view: &MapView,
     table: usize,
 ) -> Result<HashMap<String, Summary>> {
     let profiles =
-        chart.whole_sample(target, table).await?.into_iter().flat_map(|sample| sample.columns);
+        map_view.whole_sample(target, table).await?.into_iter().flat_map(|sample| sample.columns);
     let summaries = profiles.map(|(position, profile)| {
-        let column = &chart.map.tables[table].columns[position];
+        let column = &map_view.map.tables[table].columns[position];
         (column.name.clone(), summarize(column, &profile))
     });
     Ok(summaries.collect())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::checks::{self, Checked, Finding, Rules};
+use super::checks::{self, CheckResults, CheckSettings, Finding};
 use super::purpose::Purpose;
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
@@ -17,12 +17,12 @@ use crate::schema::database::{Database, PooledLogin, Verified};
 #[derive(Clone)]
 pub struct Checker {
     databases: Arc<[Arc<Database>]>,
-    rules: Arc<Rules>,
+    rules: Arc<CheckSettings>,
     purpose: Purpose,
 }
 
 impl Checker {
-    pub fn new(databases: Arc<[Arc<Database>]>, rules: Rules, purpose: Purpose) -> Self {
+    pub fn new(databases: Arc<[Arc<Database>]>, rules: CheckSettings, purpose: Purpose) -> Self {
         Self { databases, rules: Arc::new(rules), purpose }
     }
 
@@ -47,7 +47,7 @@ impl Checker {
         let across = checks::across_databases(&self.rules.catalog, &learnt);
 
         let mut all = Vec::new();
-        for (database, Checked { findings, unreachable, verified }) in results {
+        for (database, CheckResults { findings, unreachable, verified }) in results {
             if unreachable.is_empty() && !findings.iter().any(Finding::is_refusal) {
                 let _ = database.verified.set(verified);
             }
@@ -108,7 +108,7 @@ impl Checker {
             return Ok(());
         }
         let subject = format!("database {}, login {}", database.name(), login.names.join("/"));
-        let Checked { findings, unreachable, .. } =
+        let CheckResults { findings, unreachable, .. } =
             checks::must_not_read(database, login, &subject, &self.rules).await;
         let refusal = findings.into_iter().find_map(|finding| match finding {
             Finding::Refusal(why) => Some(why),
@@ -133,7 +133,7 @@ impl Checker {
     async fn check_late(&self, database: &Database) -> Result<Verified> {
         let checks = checks::database(database, &self.rules);
         // The call that waits for the checks can use the connection of a database's only login.
-        let Checked { mut findings, unreachable, verified } = match database.logins.len() {
+        let CheckResults { mut findings, unreachable, verified } = match database.logins.len() {
             1 => checks.await,
             _ => Pool::visit(&database.pools(), checks).await,
         };

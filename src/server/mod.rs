@@ -7,10 +7,10 @@ pub mod audit_file;
 mod checking;
 pub mod checks;
 mod pools;
+pub mod probes;
 mod purpose;
 mod snapshot;
 mod state;
-pub mod vitals;
 
 pub use purpose::Purpose;
 pub use snapshot::Snapshot;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::audit_file;
 use super::checking::Checker;
-use super::checks::{self, Finding, Rules};
+use super::checks::{self, CheckSettings, Finding};
 use super::pools::{PoolKey, Pools};
 use super::purpose::Purpose;
 use crate::access::{Access, Principal, Quotas};
@@ -19,7 +19,7 @@ use crate::db::{ContextKey, Pool, PoolSettings};
 use crate::observe::Event;
 use crate::schema::database::{Database, PooledLogin, Verified};
 use crate::tools::Tool;
-use crate::tools::registry::{BUILTINS, why_left_out};
+use crate::tools::registry::{not_replaced_by, why_left_out};
 
 /// Free SQL can read its own signature, and then guess at the key for as long as it likes.
 const SHORTEST_KEY: usize = 32;
@@ -66,7 +66,7 @@ impl Snapshot {
         });
         let databases = kept
             .map_or_else(|| config.databases.iter().map(open).collect(), |it| it.databases.clone());
-        let checker = Checker::new(Arc::clone(&databases), Rules::of(&config), purpose);
+        let checker = Checker::new(Arc::clone(&databases), CheckSettings::of(&config), purpose);
         if config.checks.timing == CheckTiming::AtStart && kept.is_none() {
             let (of_databases, of_issuer) =
                 tokio::join!(checker.check_all(), check_issuer(&access));
@@ -110,6 +110,10 @@ impl Snapshot {
         caller: &'a Principal,
     ) -> impl Iterator<Item = &'a Arc<Tool>> {
         self.tools.iter().take_while(|tool| tool.is_builtin()).filter(|tool| tool.is_for(caller))
+    }
+
+    pub(crate) fn has_catalog_tool(&self, name: &str) -> bool {
+        self.tools.iter().any(|tool| !tool.is_builtin() && tool.name == name)
     }
 
     pub(crate) fn database(&self, name: &str) -> Option<&Arc<Database>> {
@@ -229,12 +233,10 @@ fn open_database(
 }
 
 fn served_tools(config: &Config, databases: &[Arc<Database>]) -> Vec<Arc<Tool>> {
-    let is_served = |name: &str| {
-        why_left_out(name, config).is_none()
-            && config.catalog.tools.iter().all(|tool| tool.name != name)
-    };
-    let builtins = BUILTINS.iter().filter(|tool| {
-        tool.needs <= config.free_sql && tool.changes() <= config.may_change && is_served(tool.name)
+    let builtins = not_replaced_by(&config.catalog.tools).filter(|tool| {
+        tool.needs <= config.free_sql
+            && tool.changes() <= config.may_change
+            && why_left_out(tool.name, config).is_none()
     });
     let builtins = builtins.map(|tool| {
         let offered = databases.iter().filter(|it| it.pool(tool.login()).is_some());

@@ -11,7 +11,7 @@ use crate::config::Exports;
 use crate::db::Deadline;
 use crate::schema::DatabaseContext;
 use crate::schema::database::Database;
-use crate::tools::table::recent::Recent;
+use crate::tools::table::facts_cache::FactsCache;
 use crate::tools::toolbox::Toolbox;
 
 /// For a tool that runs on one database. The fields of `db` read as its own.
@@ -19,7 +19,7 @@ use crate::tools::toolbox::Toolbox;
 pub struct Context<'a> {
     pub db: DatabaseContext<'a>,
     pub toolbox: &'a Toolbox<'a>,
-    pub recent: &'a Recent,
+    pub recent: &'a FactsCache,
     pub resolved_table: &'a ResolvedTable,
     pub store: RecordStore<'a>,
     pub exports: Option<&'a Exports>,

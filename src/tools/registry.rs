@@ -2,7 +2,7 @@
 
 use super::definition::Definition;
 use crate::base::changes::Changes;
-use crate::config::{BuiltinTool, Config, Mode, Undo};
+use crate::config::{BuiltinTool, CatalogTool, Config, Mode, Undo};
 
 /// Declares each tool's file as a module, and lists the `TOOL` that it defines. So a new tool needs
 /// no other line than its own below.
@@ -42,9 +42,10 @@ builtins! {
     list_writes: "history/list_writes.rs",
 }
 
-/// The tools that came after catalogs were first written. A catalog's tool of such a name keeps it.
-const YIELDING: [&str; 7] =
-    ["describe_function", "migrate", "maintain", "execute_bulk", "export", "undo", "list_writes"];
+/// The built-in tools that keep their names. A catalog tool may have any of these names, and then takes its place.
+pub fn not_replaced_by(catalog: &[CatalogTool]) -> impl Iterator<Item = &'static Definition> {
+    BUILTINS.iter().filter(|builtin| catalog.iter().all(|tool| tool.name != builtin.name))
+}
 
 pub fn named(name: &str) -> Option<&'static Definition> {
     BUILTINS.iter().find(|tool| tool.name == name)
@@ -65,12 +66,5 @@ pub fn why_left_out(name: &str, config: &Config) -> Option<&'static str> {
 
 /// What `config`, which is below this layer, has to be told.
 pub fn for_config() -> Vec<BuiltinTool> {
-    BUILTINS
-        .iter()
-        .map(|tool| BuiltinTool {
-            name: tool.name,
-            needs: tool.needs,
-            yields: YIELDING.contains(&tool.name),
-        })
-        .collect()
+    BUILTINS.iter().map(|tool| BuiltinTool { name: tool.name, needs: tool.needs }).collect()
 }

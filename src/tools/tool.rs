@@ -15,7 +15,7 @@ use crate::tools::definition::{Definition, Instruction, Subject, TenantGuard, Wo
 use crate::tools::output::Output;
 use crate::tools::response::Response;
 use crate::tools::schema::Argument;
-use crate::tools::table::recent::Recent;
+use crate::tools::table::facts_cache::FactsCache;
 use crate::tools::toolbox::Toolbox;
 use crate::tools::{advice, output, reviewed, schema};
 
@@ -29,7 +29,7 @@ pub struct Tool {
     source: Source,
     /// Each argument but `database`.
     arguments: Vec<Argument>,
-    pub recent: Recent,
+    pub recent: FactsCache,
 }
 
 enum Source {
@@ -59,7 +59,7 @@ impl Tool {
             limits,
             source: Source::Builtin(tool),
             arguments,
-            recent: Recent::default(),
+            recent: FactsCache::default(),
         }
     }
 
@@ -73,7 +73,7 @@ impl Tool {
             limits: tool.limits,
             arguments: reviewed::arguments(&tool, types),
             source: Source::Reviewed(Box::new(tool)),
-            recent: Recent::default(),
+            recent: FactsCache::default(),
         }
     }
 
@@ -164,6 +164,7 @@ impl Tool {
     /// A tool that a caller cannot use on any database does not exist for it.
     pub fn is_for(&self, caller: &Principal) -> bool {
         caller.grants.has_tool(&self.name)
+            && (self.is_builtin() || caller.grants.may_have_catalog_tools())
             && (!self.takes_database()
                 || self.databases.iter().any(|name| caller.grants.has_database(name)))
     }

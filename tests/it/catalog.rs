@@ -220,6 +220,28 @@ fn a_tool_runs_on_its_own_login_and_databases_and_a_fresh_backend() {
 }
 
 #[test]
+fn a_tool_takes_the_place_of_any_built_in_tool_of_its_name() {
+    let db = Database::new("CREATE TABLE t (id int)");
+    for free_sql in ["off", "read-write"] {
+        let config = Config::new(&db)
+            .set("free_sql", free_sql)
+            .caller("tools", json!([]))
+            .caller("tables", json!(["public.t"]));
+        let config = publish(config, &[("query_sql", "SELECT 'reviewed'", entry("read", &[]))]);
+        let check = config.check();
+        let said = format!("{}{}", check.stdout, check.stderr);
+        assert!(said.contains("tool query_sql has the name of a built-in tool"), "{said}");
+        assert!(!said.contains("free_sql does not allow"), "{said}");
+        let client = config.serve();
+        assert_eq!(client.tools().len(), 1);
+        assert!(
+            listed(&client, "query_sql")["description"].as_str().unwrap().starts_with("Does it.")
+        );
+        assert_eq!(client.call("query_sql", json!({})).rows(), json!([["reviewed"]]));
+    }
+}
+
+#[test]
 fn only_listed_and_granted_statements_are_tools() {
     let db = Database::new("");
     let statements =

@@ -10,37 +10,13 @@ use super::sql::{Param, Sql};
 use crate::base::error::Result;
 use crate::base::secrets::{Kind, looks_secret};
 
-/// Goes on from a list `named (oid, name)` of columns, to the `carriers (oid, attnum)` of their values.
-///
-/// Those are each column in its table, its partitions and its parents, with the columns generated from it; and with a null for `attnum`, each
-/// view that uses one, and each view on such a view. Postgres records no dependency for a use of the whole
-/// row, so that is read from the view's parsed form, in which column 0 is bit 7.
-macro_rules! carriers {
-    () => {
-        r", below AS (TABLE named UNION SELECT inhrelid, name FROM pg_inherits JOIN below ON inhparent = oid),
-        above AS (TABLE below UNION SELECT inhparent, name FROM pg_inherits JOIN above ON inhrelid = oid),
-        stored AS (SELECT oid, attnum FROM above JOIN pg_attribute ON attrelid = oid AND attname = name),
-        carriers AS (
-          TABLE stored
-          UNION
-          SELECT s.oid, coalesce(adnum, objsubid::int2) FROM stored s
-          JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = (1259, s.oid, attnum)
-          LEFT JOIN pg_attrdef d ON classid = 2604 AND d.oid = objid
-          WHERE adnum IS NOT NULL OR (classid, objid) = (1259, s.oid) AND objsubid > 0
-          UNION
-          SELECT ev_class, NULL FROM carriers c
-          JOIN pg_depend ON (refclassid, refobjid, classid) = (1259, c.oid, 2618)
-          JOIN pg_rewrite r ON r.oid = objid AND ev_class <> c.oid
-          WHERE c.attnum IS NULL OR refobjsubid = c.attnum
-            OR ev_action::text ~ (':relid ' || c.oid || ' ((?!:relid ).)*:selectedCols \(b( \d)* 7[ )]')) "
-    };
-}
-pub(crate) use carriers;
+/// Part of a query, from some columns to all that shows their values.
+pub const CARRIERS_OF_NAMED: &str = include_str!("carriers.sql");
 
 /// Whatever shows the columns `$2` of the tables `$1`.
 const CARRIERS: &str = concat!(
-    "WITH RECURSIVE named (oid, name) AS (SELECT * FROM unnest($1::oid[], $2::name[]))",
-    carriers!(),
+    "WITH RECURSIVE named (oid, name) AS (SELECT * FROM unnest($1::oid[], $2::name[]))\n",
+    include_str!("carriers.sql"),
     "SELECT oid::int8, coalesce(attnum, 0) FROM carriers"
 );
 

@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use crate::db::oid;
-use crate::schema::map::chart::Samples;
 use crate::schema::map::inference::{
     identifiers, is_key_like, meant_column, run_together, shared_prefix, subject_of, type_column,
 };
 use crate::schema::map::model::{Column, Evidence, Key, Map, Table};
 use crate::schema::map::parts::Parts;
 use crate::schema::map::samples::Profile;
+use crate::schema::map::view::Samples;
 use crate::schema::map::words::{abbreviates, literal, lowercase};
 
 /// Fewer values than this fit another column by chance.

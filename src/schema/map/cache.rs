@@ -7,8 +7,8 @@ use std::time::Duration;
 use adaptive_pg_wire::SqlState;
 use tokio::time::{Instant, sleep};
 
-use super::chart::{Chart, Survey};
 use super::index::Index;
+use super::view::{IndexedMap, MapView};
 use super::{inference, load};
 use crate::base::error::Result;
 use crate::base::names::{Settings, TableName};
@@ -22,44 +22,7 @@ const MOST_MAPS: usize = 16;
 const QUICKLY_LOADED: usize = 1000;
 const ESTIMATES_LIFETIME: Duration = Duration::from_secs(60);
 
-/// A text that changes with any row of a catalog, since a changed row has a newer `xmin`. The rows
-/// that came with Postgres have no age.
-macro_rules! changes {
-    ($rows:literal) => {
-        concat!(
-            "(SELECT concat(count(*), '/', sum(age) - count(*) * age('3'::xid)) FROM (SELECT age(xmin) FROM ",
-            $rows,
-            ") ages WHERE age < 2147483647),"
-        )
-    };
-}
-
-/// Gives the moment, the structure with its grants, and the estimates. While the moment is still
-/// `$1`, no transaction has committed, and the catalogs are not read. An application's temporary
-/// tables come and go all the time, and are no change.
-const STAMP: &str = concat!(
-    "WITH temporary AS (SELECT oid FROM pg_class WHERE relpersistence = 't'),
-      now AS MATERIALIZED (SELECT concat_ws(' ', pg_postmaster_start_time(), current_user,
-        current_schemas(true), current_setting('row_security')) AS session, pg_current_snapshot()::text AS snapshot)
-    SELECT session || snapshot, CASE WHEN session || snapshot <> $1 THEN concat_ws(' ', session,",
-    changes!("pg_class WHERE relpersistence <> 't'"),
-    changes!("pg_attribute WHERE attnum > 0 AND attrelid NOT IN (TABLE temporary)"),
-    changes!("pg_index WHERE indrelid NOT IN (TABLE temporary)"),
-    changes!("pg_constraint WHERE conrelid NOT IN (TABLE temporary)"),
-    changes!("pg_type WHERE typrelid NOT IN (TABLE temporary) AND typelem = 0"),
-    changes!("pg_namespace"),
-    changes!("pg_inherits"),
-    changes!("pg_description"),
-    changes!("pg_enum"),
-    changes!("pg_proc"),
-    changes!("pg_auth_members"),
-    changes!("pg_database WHERE datname = current_database()"),
-    "ARRAY(SELECT concat(oid, rolsuper, rolinherit, rolbypassrls) FROM pg_roles
-        WHERE pg_has_role(oid, 'MEMBER') ORDER BY oid)) END,
-      CASE WHEN session || snapshot <> $1 THEN (SELECT concat(sum(reltuples::int8), '/', sum(relpages))
-        FROM pg_class WHERE oid >= 16384 AND relpersistence <> 't') END
-    FROM now"
-);
+const STAMP: &str = include_str!("stamp.sql");
 
 /// The maps of one login.
 #[derive(Default)]
@@ -69,10 +32,10 @@ pub struct Maps(Arc<Mutex<HashMap<Scope, (Slot, Instant)>>>);
 /// holds values from the tables, and so is never shown to another tenant.
 type Scope = (Option<Vec<TableName>>, Option<String>, Settings);
 /// Locked while its map is checked or loaded, so that calls at the same time share that work.
-type Slot = Arc<tokio::sync::Mutex<Option<Kept>>>;
+type Slot = Arc<tokio::sync::Mutex<Option<CachedMap>>>;
 
-struct Kept {
-    survey: Arc<Survey>,
+struct CachedMap {
+    indexed: Arc<IndexedMap>,
     moment: String,
     structure: String,
     estimates: String,
@@ -85,7 +48,7 @@ impl Maps {
         target: &Target<'_>,
         system_schema: Option<&str>,
         shows_values: bool,
-    ) -> Result<Chart> {
+    ) -> Result<MapView> {
         let context = target.caller.map(|it| it.context().clone()).unwrap_or_default();
         let slot =
             self.slot((target.tables.map(<[_]>::to_vec), system_schema.map(String::from), context));
@@ -100,31 +63,31 @@ impl Maps {
             stamp
         else {
             *kept = None;
-            return Ok(Chart::new(
-                survey(target, system_schema).await?,
+            return Ok(MapView::new(
+                load_indexed(target, system_schema).await?,
                 String::new(),
                 shows_values,
             ));
         };
-        let holds = |kept: &Kept| {
-            let is_due = kept.survey.map.tables.len() <= QUICKLY_LOADED
+        let holds = |kept: &CachedMap| {
+            let is_due = kept.indexed.map.tables.len() <= QUICKLY_LOADED
                 || kept.loaded.elapsed() > ESTIMATES_LIFETIME;
             structure.as_ref().is_none_or(|now| *now == kept.structure)
                 && estimates.as_ref().is_none_or(|now| *now == kept.estimates || !is_due)
         };
         // The stamp is older than the map, so a change during the load shows in the next one.
         let current = match kept.take().filter(holds) {
-            Some(known) => Kept { moment, ..known },
-            None => Kept {
-                survey: survey(target, system_schema).await?,
+            Some(known) => CachedMap { moment, ..known },
+            None => CachedMap {
+                indexed: load_indexed(target, system_schema).await?,
                 moment,
                 structure: structure.unwrap_or_default(),
                 estimates: estimates.unwrap_or_default(),
                 loaded: Instant::now(),
             },
         };
-        let Kept { survey, moment, .. } = kept.insert(current);
-        Ok(Chart::new(survey.clone(), moment.clone(), shows_values))
+        let CachedMap { indexed, moment, .. } = kept.insert(current);
+        Ok(MapView::new(indexed.clone(), moment.clone(), shows_values))
     }
 
     fn slot(&self, scope: Scope) -> Slot {
@@ -142,10 +105,10 @@ impl Maps {
     }
 }
 
-async fn survey(target: &Target<'_>, system_schema: Option<&str>) -> Result<Arc<Survey>> {
+async fn load_indexed(target: &Target<'_>, system_schema: Option<&str>) -> Result<Arc<IndexedMap>> {
     let mut map = Box::pin(load::load(target, system_schema)).await?;
     map.add_keys(inference::keys(&map));
-    Ok(Arc::new(Survey::new(Index::new(&map), map)))
+    Ok(Arc::new(IndexedMap::new(Index::new(&map), map)))
 }
 
 /// Ends when nothing is left, so that an idle server has no timer.

@@ -24,13 +24,13 @@ pub struct Word {
 pub struct Text {
     /// A position in the map's tables, or past them in its functions.
     pub item: u32,
-    pub place: Place,
+    pub place: WordSource,
     /// How many different words it has.
     pub length: u16,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum WordSource {
     Schema,
     Name,
     Comment,
@@ -46,22 +46,22 @@ impl Index {
         for (item, table) in map.tables.iter().enumerate() {
             builder.add(
                 item,
-                Place::Schema,
+                WordSource::Schema,
                 if table.schema == "public" { "" } else { &table.schema },
             );
-            builder.add(item, Place::Name, &table.name);
-            builder.add(item, Place::Comment, &table.comment);
+            builder.add(item, WordSource::Name, &table.name);
+            builder.add(item, WordSource::Comment, &table.comment);
             // A child whose parent is in the same schema is never found by itself.
             if !map.is_folded(table, Some(&table.schema)) {
                 for (column, position) in table.columns.iter().zip(0..) {
-                    builder.add(item, Place::Column(position), &column.name);
-                    builder.add(item, Place::ColumnComment(position), &column.comment);
+                    builder.add(item, WordSource::Column(position), &column.name);
+                    builder.add(item, WordSource::ColumnComment(position), &column.comment);
                 }
             }
         }
         for (function, item) in map.functions.iter().zip(map.tables.len()..) {
-            builder.add(item, Place::Name, &function.name);
-            builder.add(item, Place::Comment, function.comment.as_deref().unwrap_or_default());
+            builder.add(item, WordSource::Name, &function.name);
+            builder.add(item, WordSource::Comment, function.comment.as_deref().unwrap_or_default());
         }
         builder.index
     }
@@ -74,7 +74,7 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn add(&mut self, item: usize, place: Place, text: &'a str) {
+    fn add(&mut self, item: usize, place: WordSource, text: &'a str) {
         let Index { words, texts } = &mut self.index;
         let (position, mut length) = (texts.len() as u32, 0);
         for spelt in split(text) {

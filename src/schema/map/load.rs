@@ -14,52 +14,16 @@ use crate::schema::scope::scope;
 /// Past this many tables, the two slowest queries take longer than a second connection does.
 const WORTH_TWO_BACKENDS: usize = 1000;
 
-/// `$3` is one of the system's schemas, or null for all the others.
-const TABLES: &str = with_visible!(
-    "SELECT t.oid::int8, nspname, relname, quote_ident(nspname), quote_ident(relname), kind,
-      estimated_rows, greatest(relpages, 0), to_regclass(quote_ident(relname))::oid = t.oid,
-      relrowsecurity AND row_security_active(t.oid),
-      t.oid IN (SELECT objid FROM pg_depend
-        WHERE classid = 'pg_class'::regclass AND refclassid = 'pg_extension'::regclass AND deptype = 'e'),
-      is_internal, relispartition
-    FROM visible t WHERE nspname = $3::name OR $3::name IS NULL AND NOT is_system
-    ORDER BY nspname, relname"
-);
+const TABLES: &str = include_str!("load/tables.sql");
 
-/// A column's own privileges are looked up only where the table's do not settle it, since each such
-/// lookup costs more than the rest of its row.
-const COLUMNS: &str =
-    "SELECT attrelid::int8, attnum, quote_ident(attname), atttypid::int8, atttypmod,
-      attnotnull, attgenerated = 'v', nullif(nullif(attcollation, 0), 100)::int8,
-      has_table_privilege(attrelid, 'SELECT') OR has_column_privilege(attrelid, attnum, 'SELECT')
-    FROM pg_attribute WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 AND NOT attisdropped
-      AND (has_table_privilege(attrelid, 'SELECT, INSERT, UPDATE')
-        OR has_column_privilege(attrelid, attnum, 'SELECT, INSERT, UPDATE'))";
+const COLUMNS: &str = include_str!("load/columns.sql");
 
 type ColumnRow = (u32, i16, String, u32, i32, bool, bool, Option<u32>, Option<bool>);
 
-/// `chain` follows a type through domains, and into the items of an array.
-const TYPES: &str = "SELECT replace(replace(replace(format_type(given, modifier),
-        'character varying', 'varchar'), 'timestamp with time zone', 'timestamptz'), ' without time zone', ''),
-      coalesce(base.oid::int8, 0), coalesce(base.typcategory, 'X'), base.enumeration
-    FROM ROWS FROM (unnest($1::oid[]), unnest($2::int4[])) WITH ORDINALITY wanted (given, modifier, place)
-    LEFT JOIN LATERAL (
-      WITH RECURSIVE chain AS (
-        SELECT oid, typtype, typcategory, typbasetype, typelem, 0 AS depth FROM pg_type WHERE oid = given
-        UNION ALL SELECT y.*, depth + 1 FROM chain c, LATERAL (
-          SELECT oid, typtype, typcategory, typbasetype, typelem FROM pg_type
-          WHERE oid = coalesce(nullif(c.typbasetype, 0), c.typelem) LIMIT 1) y)
-      SELECT oid, typcategory, (SELECT json_build_array(format_type(e.oid, NULL),
-          ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = e.oid ORDER BY enumsortorder))
-        FROM chain e WHERE typtype = 'e') AS enumeration
-      FROM chain WHERE typtype <> 'd' ORDER BY depth LIMIT 1) base ON true
-    ORDER BY place";
+const TYPES: &str = include_str!("load/types.sql");
 
-const COMMENTS: &str = concat!(
-    "SELECT objoid::int8, objsubid,",
-    cut!("description", 1000),
-    "FROM pg_description WHERE classoid = 'pg_class'::regclass AND objoid = ANY ($1::oid[])"
-);
+const COMMENTS: &str =
+    concat!("WITH ", include_str!("../stray_bytes.sql"), include_str!("load/comments.sql"));
 
 const UNIQUE: &str = "SELECT indrelid::int8, indisprimary, to_json((indkey::int2[])[0:indnkeyatts - 1])
     FROM pg_index WHERE indisunique AND indisvalid AND indpred IS NULL AND indrelid = ANY ($1::oid[])";
@@ -68,43 +32,10 @@ const CHILDREN: &str = "SELECT inhrelid::int8, inhparent::int8, relkind = 'f', g
     FROM pg_inherits, LATERAL (SELECT relkind, relpages FROM pg_class WHERE oid = inhrelid LIMIT 1) c
     WHERE relkind IN ('r', 'p', 'f') ORDER BY inhrelid, inhseqno";
 
-/// Every key as it was declared, without its copies for partitions. Whoever uses one leaves
-/// out those that may not be used. The operator is the key's own, which for an extension's type may
-/// be off the login's path. Between two collations other than the default, Postgres will not choose.
-const KEYS: &str = "SELECT conrelid::int8, confrelid::int8,
-      CASE WHEN pg_partition_root(conrelid) <> conrelid THEN (
-        SELECT json_agg(relid::int8) FROM pg_partition_ancestors(conrelid)) END,
-      (SELECT json_agg(json_build_array(
-          quote_ident(a.attname),
-          (SELECT CASE WHEN pg_operator_is_visible(o.oid)
-                OR NOT has_schema_privilege(oprnamespace, 'USAGE') THEN oprname::text
-              ELSE format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname) END
-            FROM pg_operator o WHERE o.oid = conppeqop[i]),
-          quote_ident(b.attname),
-          CASE WHEN a.attcollation NOT IN (0, 100) AND b.attcollation NOT IN (0, 100, a.attcollation)
-            THEN ' COLLATE ' || b.attcollation::regcollation ELSE '' END))
-        FROM generate_subscripts(conkey, 1) i,
-          LATERAL (SELECT attname, attcollation FROM pg_attribute
-            WHERE attrelid = conrelid AND attnum = conkey[i] LIMIT 1) a,
-          LATERAL (SELECT attname, attcollation FROM pg_attribute
-            WHERE attrelid = confrelid AND attnum = confkey[i] LIMIT 1) b),
-      (SELECT true FROM pg_index WHERE indrelid = conrelid AND indisunique AND indisvalid
-        AND indpred IS NULL AND (indkey::int2[])[0:indnkeyatts - 1] <@ conkey LIMIT 1) IS NOT NULL
-    FROM pg_constraint WHERE contype = 'f' AND conparentid = 0 ORDER BY conname, oid";
+const KEYS: &str = include_str!("load/foreign_keys.sql");
 
-/// What the login may call, without the functions of triggers and those that extensions bring.
-const FUNCTIONS: &str = concat!(
-    "SELECT nspname, proname, CASE prokind WHEN 'p' THEN 'procedure' ELSE 'function' END,
-      concat(quote_ident(proname), '(', pg_get_function_identity_arguments(p.oid), ')',
-        ' RETURNS ' || pg_get_function_result(p.oid)),",
-    cut!("obj_description(p.oid, 'pg_proc')", 1000),
-    "FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
-    WHERE p.oid >= 16384 AND nspname !~ '^pg_'
-      AND prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regtype)
-      AND p.oid NOT IN (SELECT objid FROM pg_depend WHERE classid = 'pg_proc'::regclass AND deptype IN ('e', 'i'))
-      AND has_schema_privilege(n.oid, 'USAGE') AND has_function_privilege(p.oid, 'EXECUTE')
-    ORDER BY 1, 2, 4"
-);
+const FUNCTIONS: &str =
+    concat!("WITH ", include_str!("../stray_bytes.sql"), include_str!("load/functions.sql"));
 
 /// The queries are separate transactions. What changes between them may be missing, until the
 /// next call notices that change.

@@ -2,15 +2,15 @@
 //! them, with the keys that names suggest and an index of its words.
 //!
 //! `load` reads the `model` from the catalogs, `inference` adds keys and `index` the words. `cache`
-//! keeps the result while the catalogs stay the same, and hands a call its `chart`, through which it
+//! keeps the result while the catalogs stay the same, and hands a call its `view`, through which it
 //! also gets `samples` of the values.
 
 pub mod cache;
-pub mod chart;
 pub mod index;
 pub mod inference;
 mod load;
 pub mod model;
 pub mod parts;
 pub mod samples;
+pub mod view;
 pub mod words;

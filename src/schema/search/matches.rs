@@ -4,8 +4,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::question::Question;
-use crate::schema::map::chart::{Samples, Survey};
-use crate::schema::map::index::Place;
+use crate::schema::map::index::WordSource;
+use crate::schema::map::view::{IndexedMap, Samples};
 
 /// A value with more words than this is prose, and is found only whole.
 pub const MOST_WORDS_OF_A_NAME: usize = 4;
@@ -25,8 +25,13 @@ pub struct Matches {
 
 impl Matches {
     /// Only the items that are `listed` count.
-    pub fn new(survey: &Survey, question: &Question, listed: &[bool], samples: &Samples) -> Self {
-        let (mut strengths, columns) = in_names(survey, question, listed);
+    pub fn new(
+        indexed: &IndexedMap,
+        question: &Question,
+        listed: &[bool],
+        samples: &Samples,
+    ) -> Self {
+        let (mut strengths, columns) = in_names(indexed, question, listed);
         let is_a_name =
             Vec::from_iter(strengths.iter().map(|items| items.values().any(|it| *it >= 0.8)));
         for (&table, sample) in samples {
@@ -70,11 +75,11 @@ fn raise(strengths: &mut Strengths, item: usize, strength: f32) {
 
 /// For each term, how strongly each item has it; and the columns that have any.
 fn in_names(
-    survey: &Survey,
+    indexed: &IndexedMap,
     question: &Question,
     listed: &[bool],
 ) -> (Vec<Strengths>, HashSet<(usize, usize)>) {
-    let (index, mut found) = (&survey.index, Vec::new());
+    let (index, mut found) = (&indexed.index, Vec::new());
     // For each text, how many of its words the question has.
     let mut asked = HashMap::<u32, f32>::new();
     for word in &index.words {
@@ -100,16 +105,16 @@ fn in_names(
                 continue;
             }
             // A table of a hundred columns has most words by chance.
-            let width = survey.map.tables.get(item).map_or(0, |table| table.columns.len());
+            let width = indexed.map.tables.get(item).map_or(0, |table| table.columns.len());
             let narrowness = (15.0 / width as f32).min(1.0).powf(0.4);
             let strength = match text.place {
-                Place::Name => 1.2 + 1.3 * share * share,
-                Place::Column(_) => (0.6 + 0.6 * share) * narrowness,
-                Place::Schema => 0.5,
-                Place::Comment => 0.7,
-                Place::ColumnComment(_) => 0.45 * narrowness,
+                WordSource::Name => 1.2 + 1.3 * share * share,
+                WordSource::Column(_) => (0.6 + 0.6 * share) * narrowness,
+                WordSource::Schema => 0.5,
+                WordSource::Comment => 0.7,
+                WordSource::ColumnComment(_) => 0.45 * narrowness,
             };
-            if let Place::Column(column) | Place::ColumnComment(column) = text.place {
+            if let WordSource::Column(column) | WordSource::ColumnComment(column) = text.place {
                 columns.insert((item, column.into()));
             }
             near.iter().for_each(|(term, it)| {

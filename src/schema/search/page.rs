@@ -6,8 +6,8 @@ use super::line::Describer;
 use super::matches::Matches;
 use super::order::Pick;
 use super::question::Question;
-use crate::schema::map::chart::Samples;
 use crate::schema::map::model::Map;
+use crate::schema::map::view::Samples;
 
 /// The bytes of rows that an answer aims at, and that it may grow to. Its head takes about 400 more.
 const USUAL_BYTES: usize = 5500;
@@ -38,7 +38,7 @@ pub struct Page<'a> {
 
 /// The rows of an answer.
 #[derive(Default)]
-pub struct Filled<'a> {
+pub struct FilledPage<'a> {
     pub rows: Vec<Row<'a>>,
     /// The items that `rows` describes, in order.
     pub described: Vec<usize>,
@@ -55,7 +55,7 @@ impl<'a> Page<'a> {
         picks: &[Pick],
         samples: &Samples,
         allowed: impl Fn(usize) -> bool,
-    ) -> Filled<'a> {
+    ) -> FilledPage<'a> {
         let has_words = !self.question.terms.is_empty();
         let describe =
             |(place, item): (usize, usize)| (item, self.row(item, Some((place, samples))));
@@ -71,7 +71,7 @@ impl<'a> Page<'a> {
         }
         .min(self.most_bytes.saturating_sub(1));
 
-        let mut filled = Filled::default();
+        let mut filled = FilledPage::default();
         let candidates = self
             .with_small_schema(picks, samples)
             .into_iter()

@@ -6,22 +6,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::checked::Checked;
 use super::finding::Finding;
-use super::rules::Rules;
+use super::results::CheckResults;
+use super::settings::CheckSettings;
 use crate::base::names::TableName;
 use crate::base::nearest::nearest;
 use crate::config::{Caller, Mode};
 use crate::db::{Sql, Target};
 use crate::schema::database::{AbsentTable, PooledLogin, RoleUse, Verified};
-use crate::tools::registry::BUILTINS;
+use crate::tools::registry::not_replaced_by;
 
 const TABLES: &str = "SELECT nspname, relname FROM pg_class c
     JOIN pg_namespace n ON n.oid = relnamespace
     WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't' ORDER BY 1, 2";
 
 /// The callers of access.yaml that may use a database.
-pub fn of_database<'a>(rules: &'a Rules, database: &'a str) -> impl Iterator<Item = &'a Caller> {
+pub fn of_database<'a>(
+    rules: &'a CheckSettings,
+    database: &'a str,
+) -> impl Iterator<Item = &'a Caller> {
     let callers = match &rules.mode {
         Mode::Standalone { callers } => callers.as_slice(),
         _ => &[],
@@ -30,7 +33,12 @@ pub fn of_database<'a>(rules: &'a Rules, database: &'a str) -> impl Iterator<Ite
 }
 
 /// Records each item of a caller's `tables` that this database lacks.
-pub async fn find_tables(target: &Target<'_>, name: &str, rules: &Rules, checked: &mut Checked) {
+pub async fn find_tables(
+    target: &Target<'_>,
+    name: &str,
+    rules: &CheckSettings,
+    checked: &mut CheckResults,
+) {
     if of_database(rules, name).all(|caller| caller.tables.is_none()) {
         return;
     }
@@ -80,9 +88,9 @@ pub fn role_uses(
     database: &str,
     login: &PooledLogin,
     (server, role): (Option<&str>, &str),
-    rules: &Rules,
+    rules: &CheckSettings,
 ) -> Vec<RoleUse> {
-    let builtins = BUILTINS.iter().filter(|tool| tool.needs <= rules.free_sql);
+    let builtins = not_replaced_by(&rules.catalog).filter(|tool| tool.needs <= rules.free_sql);
     let builtins = builtins.map(|tool| (tool.name, tool.login(), tool.free_sql()));
     let reviewed =
         rules.catalog.iter().filter(|tool| tool.databases.iter().any(|name| name == database));

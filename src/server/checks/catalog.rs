@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use adaptive_pg_wire::SqlState;
 use serde_json::Value;
 
-use super::checked::Checked;
 use super::finding::Finding;
 use super::login;
-use super::rules::Rules;
+use super::results::CheckResults;
+use super::settings::CheckSettings;
 use crate::base::error::{Category, Result, ToolError};
 use crate::base::limits::Limits;
 use crate::config::CatalogTool;
@@ -25,9 +25,9 @@ const PLAN_BYTES: usize = 16 << 20;
 
 pub async fn check_all(
     database: &Database,
-    rules: &Rules,
+    rules: &CheckSettings,
     reached: &[String],
-    checked: &mut Checked,
+    checked: &mut CheckResults,
 ) {
     let (mut writers, mut type_names) = (Vec::new(), TypeNames::new());
     for tool in &rules.catalog {

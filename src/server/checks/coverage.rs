@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::callers;
-use super::checked::Checked;
 use super::login::limits;
-use super::rules::Rules;
+use super::results::CheckResults;
+use super::settings::CheckSettings;
 use crate::base::names::SharedName;
 use crate::db::Tenancy;
 use crate::schema::database::{Database, RoleUse, own_target};
 
 /// Makes one finding for all logins of a caller, so that its `shared` line is whole.
-pub async fn check(database: &Database, rules: &Rules, checked: &mut Checked) {
+pub async fn check(database: &Database, rules: &CheckSettings, checked: &mut CheckResults) {
     for caller in callers::of_database(rules, database.name()) {
         let Some(shared) = caller.shared_among_tenants() else { continue };
         let (mut logins, mut closed) = (Vec::new(), BTreeSet::new());

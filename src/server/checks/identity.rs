@@ -2,38 +2,38 @@
 
 use serde::Deserialize;
 
-use super::checked::Checked;
-use super::rules::Rules;
+use super::results::CheckResults;
+use super::settings::CheckSettings;
 use crate::base::error::{Category, Result};
 use crate::config::Mode;
 use crate::db::{Sql, Target};
 
-const PLACE: &str = "SELECT format('%s with OID %s', datname, oid),
+const IDENTITY: &str = "SELECT format('%s with OID %s', datname, oid),
       extract(epoch FROM pg_postmaster_start_time())::text
     FROM pg_database WHERE datname = current_database()";
 
 const GRANT: &str = "GRANT EXECUTE ON FUNCTION pg_control_system() TO PUBLIC";
 
 /// Where one login has arrived.
-pub struct Arrival {
+pub struct ReachedDatabase {
     login: String,
     /// A login has none where `pg_control_system()` is revoked, as some providers do.
     id: Option<String>,
-    place: Option<Place>,
+    place: Option<DatabaseIdentity>,
 }
 
 /// What a login can tell about its database without `pg_control_system()`.
 #[derive(Deserialize)]
-struct Place {
+struct DatabaseIdentity {
     /// The name and OID, which a physical standby shares with its primary.
     database: String,
     /// The microsecond at which the server started, which tells it from any other.
     server: String,
 }
 
-impl Arrival {
+impl ReachedDatabase {
     /// Only a gateway cannot do without the id, since it decides on each call by that.
-    pub async fn read(login: &str, target: &Target<'_>, rules: &Rules) -> Result<Self> {
+    pub async fn read(login: &str, target: &Target<'_>, rules: &CheckSettings) -> Result<Self> {
         let needs_id = matches!(rules.mode, Mode::Straza { .. });
         let id = match target.read_identity().await {
             Ok(id) => Some(id),
@@ -43,7 +43,7 @@ impl Arrival {
             }
             Err(_) => None,
         };
-        let place = match target.fetch(Sql::new(PLACE)).await {
+        let place = match target.fetch(Sql::new(IDENTITY)).await {
             Ok(mut places) => places.pop(),
             Err(error) if error.category == Category::QueryFailed => None,
             Err(error) => return Err(error),
@@ -60,9 +60,9 @@ impl Arrival {
     }
 }
 
-pub fn compare(arrivals: &[Arrival], subject: &str, checked: &mut Checked) {
+pub fn compare(arrivals: &[ReachedDatabase], subject: &str, checked: &mut CheckResults) {
     let differing = difference(arrivals, |arrival| arrival.id.as_deref())
-        .or_else(|| difference(arrivals, Arrival::database));
+        .or_else(|| difference(arrivals, ReachedDatabase::database));
     if let Some([(a, first), (b, second)]) = differing {
         let which = format!("logins {a} and {b} reach different databases ({first} and {second})");
         return checked
@@ -91,8 +91,8 @@ pub fn compare(arrivals: &[Arrival], subject: &str, checked: &mut Checked) {
 
 /// Two logins, each with its value, that both know `fact` and disagree on it.
 fn difference(
-    arrivals: &[Arrival],
-    fact: fn(&Arrival) -> Option<&str>,
+    arrivals: &[ReachedDatabase],
+    fact: fn(&ReachedDatabase) -> Option<&str>,
 ) -> Option<[(&str, &str); 2]> {
     let mut known = arrivals.iter().filter_map(|one| Some((one.login.as_str(), fact(one)?)));
     let first = known.next()?;

@@ -6,10 +6,10 @@ use serde::Deserialize;
 use tokio::time::timeout;
 
 use super::callers;
-use super::checked::Checked;
-use super::identity::{self, Arrival};
+use super::identity::{self, ReachedDatabase};
+use super::results::CheckResults;
 use super::rights::{self, Right};
-use super::rules::Rules;
+use super::settings::CheckSettings;
 use super::{hidden, partitions, tenants};
 use crate::base::cancel::Cancel;
 use crate::base::limits::Limits;
@@ -20,34 +20,10 @@ use crate::schema::database::{Database, own_target};
 const LEAST_TIMEOUT: Duration = Duration::from_secs(30);
 const FIRST_ANSWER: Duration = Duration::from_secs(5);
 
-/// `MEMBER` counts roles that the login could become with `SET ROLE`. Asking for a privilege that a
-/// table lacks looks up each of its columns, so that is asked only where a column has grants.
-const POWERS: &str = "WITH mine AS (SELECT * FROM pg_roles WHERE pg_has_role(session_user, oid, 'MEMBER'))
-    SELECT session_user,
-      (SELECT concat_ws(', ', CASE WHEN bool_or(rolbypassrls) THEN 'BYPASSRLS' END,
-        CASE WHEN bool_or(rolcreaterole) THEN 'CREATEROLE' END, CASE WHEN bool_or(rolcreatedb) THEN 'CREATEDB' END,
-        string_agg(rolname, ', ' ORDER BY rolname) FILTER (WHERE rolname IN
-          ('pg_read_all_data', 'pg_write_all_data', 'pg_maintain')),
-        'whatever SET ROLE adds as ' || string_agg(rolname, ' or ' ORDER BY rolname)
-          FILTER (WHERE NOT pg_has_role(oid, 'USAGE') AND rolname <> session_user)) FROM mine),
-      (SELECT string_agg(extname, ', ' ORDER BY extname) FROM pg_extension
-        WHERE extname IN ('dblink', 'postgres_fdw')),
-      current_setting('track_counts')::bool,
-      count(*), count(*) FILTER (WHERE usable AND has_any_column_privilege(c.oid, 'SELECT')),
-      count(*) FILTER (WHERE usable AND NOT has_table_privilege(c.oid, 'SELECT')
-        AND (SELECT count(DISTINCT has_column_privilege(c.oid, attnum, 'SELECT')) = 2
-          FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0)),
-      count(*) FILTER (WHERE usable AND (has_table_privilege(c.oid, 'INSERT, UPDATE, DELETE, TRUNCATE')
-        OR c.oid IN (SELECT attrelid FROM pg_attribute WHERE attacl IS NOT NULL)
-          AND has_any_column_privilege(c.oid, 'INSERT, UPDATE'))),
-      count(*) FILTER (WHERE pg_has_role(c.relowner, 'USAGE')),
-      count(*) FILTER (WHERE usable AND c.relrowsecurity AND row_security_active(c.oid)
-        AND (has_any_column_privilege(c.oid, 'SELECT, INSERT, UPDATE') OR has_table_privilege(c.oid, 'DELETE')))
-    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, has_schema_privilege(n.oid, 'USAGE') usable
-    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname !~ '^pg_' AND nspname <> 'information_schema'";
+const PRIVILEGES: &str = include_str!("login.sql");
 
 #[derive(Deserialize)]
-struct Powers {
+struct Privileges {
     role: String,
     attributes: String,
     cross_database: Option<String>,
@@ -62,13 +38,13 @@ struct Powers {
     under_row_security: u64,
 }
 
-pub fn limits(rules: &Rules) -> (Limits, Deadline) {
+pub fn limits(rules: &CheckSettings) -> (Limits, Deadline) {
     let limits = Limits { timeout: rules.limits.timeout.max(LEAST_TIMEOUT), ..rules.limits };
     (limits, Deadline::start(limits.timeout, Cancel::NEVER))
 }
 
 /// Says so if the database does not answer soon.
-pub async fn silence(database: &Database, rules: &Rules) -> Option<String> {
+pub async fn silence(database: &Database, rules: &CheckSettings) -> Option<String> {
     let (limits, deadline) = limits(rules);
     let all_answer = async {
         for pool in &database.pools() {
@@ -80,7 +56,11 @@ pub async fn silence(database: &Database, rules: &Rules) -> Option<String> {
 }
 
 /// Returns the names of the logins that answered.
-pub async fn check_all(database: &Database, rules: &Rules, checked: &mut Checked) -> Vec<String> {
+pub async fn check_all(
+    database: &Database,
+    rules: &CheckSettings,
+    checked: &mut CheckResults,
+) -> Vec<String> {
     let (mut reached, mut arrivals, mut cross_database) = (Vec::new(), Vec::new(), None);
     for login in &database.logins {
         let pool = &login.pool;
@@ -96,7 +76,10 @@ pub async fn check_all(database: &Database, rules: &Rules, checked: &mut Checked
         let (limits, deadline) = limits(rules);
         let target = own_target(pool, limits, &deadline);
         let read = async {
-            Ok((target.fetch::<Powers>(Sql::new(POWERS)).await?, Right::all(&target).await?))
+            Ok((
+                target.fetch::<Privileges>(Sql::new(PRIVILEGES)).await?,
+                Right::all(&target).await?,
+            ))
         };
         let (powers, rights) = match read.await {
             Ok(both) => both,
@@ -116,7 +99,7 @@ pub async fn check_all(database: &Database, rules: &Rules, checked: &mut Checked
                  set, for the pool's other clients too. If anything relies on that, connect directly.",
             );
         }
-        let arrival = Arrival::read(&names, &target, rules).await;
+        let arrival = ReachedDatabase::read(&names, &target, rules).await;
         let arrival = arrival
             .map_err(|error| checked.fail(&subject, "cannot read which database it is on", error))
             .ok();
@@ -125,7 +108,7 @@ pub async fn check_all(database: &Database, rules: &Rules, checked: &mut Checked
             for right in &rights {
                 right.judge(&powers.role, &subject, &database.settings, rules, checked);
             }
-            let role = (arrival.as_ref().and_then(Arrival::server), powers.role.as_str());
+            let role = (arrival.as_ref().and_then(ReachedDatabase::server), powers.role.as_str());
             let uses = callers::role_uses(database.name(), login, role, rules);
             if uses.iter().any(|it| it.free_sql.is_some()) {
                 tenants::report_plain_settings(&target, &subject, checked).await;
@@ -153,8 +136,8 @@ pub async fn check_all(database: &Database, rules: &Rules, checked: &mut Checked
     reached
 }
 
-fn describe(powers: &Powers, subject: &str, checked: &mut Checked) {
-    let Powers { role, attributes, tables, readable, writable, owned, .. } = powers;
+fn describe(powers: &Privileges, subject: &str, checked: &mut CheckResults) {
+    let Privileges { role, attributes, tables, readable, writable, owned, .. } = powers;
     // "Every table" would promise the rows that a policy withholds.
     let share = |count: &u64| match count {
         0 => "no table".into(),

@@ -2,7 +2,6 @@
 
 mod callers;
 mod catalog;
-mod checked;
 mod coverage;
 mod files;
 mod finding;
@@ -10,30 +9,31 @@ mod hidden;
 mod identity;
 mod login;
 mod partitions;
+mod results;
 mod rights;
-mod rules;
+mod settings;
 mod tenants;
 
 use crate::config::{CatalogTool, HiddenColumn};
 use crate::schema::database::{Database, PooledLogin, Verified, own_target};
 
-pub use checked::Checked;
 pub use files::reports;
 pub use finding::Finding;
-pub use rules::Rules;
+pub use results::CheckResults;
+pub use settings::CheckSettings;
 
 /// A silent `optional` database must not hold up the start: a client waits 10 s for its handshake.
-pub async fn at_start(database: &Database, rules: &Rules) -> Checked {
+pub async fn at_start(database: &Database, rules: &CheckSettings) -> CheckResults {
     if database.settings.optional
         && let Some(why) = login::silence(database, rules).await
     {
-        return Checked { unreachable: vec![why], ..Checked::default() };
+        return CheckResults { unreachable: vec![why], ..CheckResults::default() };
     }
     self::database(database, rules).await
 }
 
-pub async fn database(database: &Database, rules: &Rules) -> Checked {
-    let mut checked = Checked::default();
+pub async fn database(database: &Database, rules: &CheckSettings) -> CheckResults {
+    let mut checked = CheckResults::default();
     let reached = login::check_all(database, rules, &mut checked).await;
     coverage::check(database, rules, &mut checked).await;
     catalog::check_all(database, rules, &reached, &mut checked).await;
@@ -50,9 +50,9 @@ pub async fn must_not_read(
     database: &Database,
     login: &PooledLogin,
     subject: &str,
-    rules: &Rules,
-) -> Checked {
-    let ((limits, deadline), mut checked) = (login::limits(rules), Checked::default());
+    rules: &CheckSettings,
+) -> CheckResults {
+    let ((limits, deadline), mut checked) = (login::limits(rules), CheckResults::default());
     let target = own_target(&login.pool, limits, &deadline);
     hidden::check(&target, hidden_columns(database, login), subject, &mut checked).await;
     checked

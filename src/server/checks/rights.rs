@@ -2,35 +2,13 @@
 
 use serde::Deserialize;
 
-use super::checked::Checked;
-use super::rules::Rules;
+use super::results::CheckResults;
+use super::settings::CheckSettings;
 use crate::base::error::Result;
 use crate::config::{self, ExcessPower, FreeSql, SettingsAre};
 use crate::db::{Sql, Target};
 
-/// `MEMBER` also counts the roles that the login could become with `SET ROLE`. A superuser is a
-/// member of every role, so only its own attribute is listed. `ways` are the memberships that lead
-/// to a right, since revoking the last of a chain from the login would change nothing.
-const RIGHTS: &str = "WITH mine AS (
-      SELECT *, rolname = session_user AS is_login FROM pg_roles
-      WHERE pg_has_role(session_user, oid, 'MEMBER')),
-    held AS (
-      SELECT mine.*, kind FROM mine, LATERAL (VALUES
-        ('superuser', rolsuper OR rolname IN
-          ('pg_execute_server_program', 'pg_read_server_files', 'pg_write_server_files')),
-        ('replication', rolreplication),
-        ('signal', rolname = 'pg_signal_backend')) kinds (kind, applies)
-      WHERE applies AND (is_login AND kind = 'superuser'
-        OR NOT EXISTS (SELECT FROM mine WHERE rolsuper AND is_login)))
-    SELECT kind, string_agg(rolname, ', ' ORDER BY NOT is_login, rolname),
-      concat_ws(' ',
-        CASE WHEN kind = 'replication' AND bool_or(is_login)
-          THEN format('ALTER ROLE %I NOREPLICATION;', session_user) END,
-        (SELECT 'REVOKE ' || string_agg(DISTINCT quote_ident(ways.rolname), ', ')
-            || format(' FROM %I;', session_user)
-          FROM mine ways JOIN held ends ON pg_has_role(ways.oid, ends.oid, 'MEMBER')
-          WHERE ends.kind = held.kind AND NOT ways.is_login AND NOT ends.is_login))
-    FROM held GROUP BY kind ORDER BY kind DESC";
+const RIGHTS: &str = include_str!("rights.sql");
 
 const PROPER_LOGIN: &str = "An admin's connection string makes a proper login: adaptive-pg-mcp setup -dsn CONNECTION_STRING -apply";
 
@@ -61,8 +39,8 @@ impl Right {
         role: &str,
         subject: &str,
         settings: &config::Database,
-        rules: &Rules,
-        checked: &mut Checked,
+        rules: &CheckSettings,
+        checked: &mut CheckResults,
     ) {
         let Self { kind, through, removal } = self;
         let (has, harm) = match kind {
@@ -101,7 +79,12 @@ impl Right {
 }
 
 /// `extensions` belong to the database, so the advice is the same whoever logs in.
-pub fn judge_extensions(extensions: &str, subject: &str, rules: &Rules, checked: &mut Checked) {
+pub fn judge_extensions(
+    extensions: &str,
+    subject: &str,
+    rules: &CheckSettings,
+    checked: &mut CheckResults,
+) {
     let accept = permission("allow_cross_database", rules);
     let text = format!(
         "with {extensions} installed, SQL could reach other databases, beyond rollback and caps. \
@@ -112,14 +95,14 @@ pub fn judge_extensions(extensions: &str, subject: &str, rules: &Rules, checked:
 }
 
 /// How the operator accepts a risk.
-fn permission(key: &str, rules: &Rules) -> String {
+fn permission(key: &str, rules: &CheckSettings) -> String {
     match rules.policy.settings_are {
         SettingsAre::Keys => format!("set {key}: true"),
         SettingsAre::Flags => format!("pass -{}", key.replace('_', "-")),
     }
 }
 
-fn too_powerful(subject: &str, text: String, rules: &Rules, checked: &mut Checked) {
+fn too_powerful(subject: &str, text: String, rules: &CheckSettings, checked: &mut CheckResults) {
     if rules.policy.excess_power == ExcessPower::RefusesDatabase {
         return checked.refuse(subject, text);
     }

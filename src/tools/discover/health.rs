@@ -8,7 +8,6 @@ use crate::base::error::{Category, Result};
 use crate::config::FreeSql;
 use crate::db::{Ident, Param, Rows, SIGNATURE, Sql};
 use crate::schema::scope::scope;
-use crate::schema::with_visible;
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
@@ -43,58 +42,28 @@ const MOST_FINDINGS: usize = 10;
 /// Reading a sequence locks it until the transaction ends, and all sessions share the lock table.
 const MOST_LOCKS: usize = 200;
 
-/// Each sequence that can end, and whether it can be read without waiting.
-const SEQUENCES: &str = "SELECT seqrelid::text,
-      has_sequence_privilege(seqrelid, 'SELECT, USAGE') IS TRUE AND seqrelid NOT IN (
-        SELECT relation FROM pg_locks WHERE locktype = 'relation'
-          AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-          AND mode IN ('ShareRowExclusiveLock', 'AccessExclusiveLock'))
-    FROM pg_sequence,
-      LATERAL (SELECT relpersistence, relnamespace FROM pg_class WHERE oid = seqrelid LIMIT 1) c
-    WHERE NOT seqcycle AND relpersistence <> 't' AND has_schema_privilege(relnamespace, 'USAGE')
-      AND (relpersistence = 'p' OR NOT pg_is_in_recovery())";
+const SEQUENCES: &str = include_str!("health/readable_sequences.sql");
 
-/// Those of `$1` that show no value, since they are new or restarted, and that may be selected from.
-const UNCALLED: &str =
-    "SELECT oid::int8, (SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relname
-    FROM pg_class WHERE oid = ANY (ARRAY(SELECT oid FROM unnest($1::oid[]) oid
-      WHERE has_sequence_privilege(oid, 'SELECT') AND pg_sequence_last_value(oid) IS NULL))";
-
-/// Each is in `health/NAME.sql`, and may use `visible`.
-macro_rules! checks {
-    ($($name:literal),+) => {
-        [$(($name, with_visible!(include_str!(concat!("health/", $name, ".sql"))))),+]
-    };
-}
+const UNCALLED: &str = include_str!("health/uncalled_sequences.sql");
 
 /// The checks that look at tables, and so can miss some.
 const OF_TABLES: [&str; 5] =
     ["vacuum", "invalid_indexes", "duplicate_indexes", "unused_indexes", "unindexed_foreign_keys"];
-const UNSEEN: &str = with_visible!(
-    "SELECT 'info', format('Not checked in full: %s tables that this login may not read whole.', n),
-      'Grant it SELECT on them.'
-    FROM (SELECT count(*) - (SELECT count(*) FROM visible
-        WHERE relkind IN ('r', 'p', 'm') AND NOT is_system AND NOT is_internal AND NOT partial)
-      FROM pg_class WHERE relkind IN ('r', 'p', 'm') AND relpersistence <> 't'
-        AND relnamespace::regnamespace::text NOT IN ('pg_catalog', 'information_schema')
-        AND relnamespace NOT IN (
-          SELECT objid FROM pg_depend WHERE classid = 'pg_namespace'::regclass AND deptype = 'e')) unseen (n)
-    WHERE n > 0"
-);
+const UNSEEN: &str = include_str!("health/unseen_tables.sql");
 
-const CHECKS: [(&str, &str); 12] = checks![
-    "blocked_transactions",
-    "long_transactions",
-    "connections",
-    "vacuum",
-    "wraparound",
-    "sequences",
-    "invalid_indexes",
-    "duplicate_indexes",
-    "unused_indexes",
-    "unindexed_foreign_keys",
-    "replication_slots",
-    "slow_statements"
+const CHECKS: [(&str, &str); 12] = [
+    ("blocked_transactions", include_str!("health/blocked_transactions.sql")),
+    ("long_transactions", include_str!("health/long_transactions.sql")),
+    ("connections", include_str!("health/connections.sql")),
+    ("vacuum", include_str!("health/vacuum.sql")),
+    ("wraparound", include_str!("health/wraparound.sql")),
+    ("sequences", include_str!("health/sequences.sql")),
+    ("invalid_indexes", include_str!("health/invalid_indexes.sql")),
+    ("duplicate_indexes", include_str!("health/duplicate_indexes.sql")),
+    ("unused_indexes", include_str!("health/unused_indexes.sql")),
+    ("unindexed_foreign_keys", include_str!("health/unindexed_foreign_keys.sql")),
+    ("replication_slots", include_str!("health/replication_slots.sql")),
+    ("slow_statements", include_str!("health/slow_statements.sql")),
 ];
 
 /// The checks whose advice changes the database, which a standby cannot do.
@@ -110,11 +79,7 @@ const UNSIGNED: &str = "^(BEGIN|START|COMMIT|ROLLBACK|SAVEPOINT|RELEASE|SET|RESE
     |^SELECT pg_catalog\\.(pg_backend_pid|pg_is_in_recovery|current_setting)\\(\
     |\\.hypopg_(create_index\\(statement|reset\\()\\)";
 
-const SOURCES: &str = "SELECT pg_is_in_recovery(), current_setting('track_counts')::bool,
-    current_setting('track_activities')::bool,
-    current_setting('pg_stat_statements.track', true) IS DISTINCT FROM 'none'
-      AND current_setting('compute_query_id') <> 'off',
-    pg_has_role('pg_read_all_stats', 'USAGE')";
+const SOURCES: &str = include_str!("health/sources.sql");
 
 /// Which statistics this server has. Where one is missing it reads as zero, so that a busy index
 /// would look unused and a bloated table clean.

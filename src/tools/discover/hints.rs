@@ -10,7 +10,7 @@ use crate::db::Sql;
 use crate::schema::map::model::Table;
 use crate::schema::map::words::literal;
 use crate::tools::context::Context;
-use crate::tools::discover::lookup::{MOST_NAMES, chart};
+use crate::tools::discover::lookup::{MOST_NAMES, map_view};
 use crate::tools::discover::not_granted;
 
 /// Adds the nearest column names, or else all of them, of the tables that the statements mention.
@@ -20,10 +20,11 @@ pub async fn with_columns(
     statements: &[Sql],
     error: ToolError,
 ) -> ToolError {
-    let Ok(chart) = chart(context, None).await else { return error };
+    let Ok(map_view) = map_view(context, None).await else { return error };
     let mentioned = statements.iter().flat_map(|sql| names_in(sql.as_str()));
     let mentioned: HashSet<_> = mentioned.map(str::to_lowercase).collect();
-    let tables = chart.map.tables.iter().filter(|it| mentioned.contains(&it.name.to_lowercase()));
+    let tables =
+        map_view.map.tables.iter().filter(|it| mentioned.contains(&it.name.to_lowercase()));
     let mut tables = Vec::from_iter(tables);
     if tables.iter().any(|table| table.is_first_on_path == Some(true)) {
         tables.retain(|table| {
@@ -69,8 +70,8 @@ async fn with_labels(context: &Context<'_>, error: ToolError) -> ToolError {
     let named = error.message.split_once(" enum ").and_then(|(_, rest)| rest.split_once(": "));
     let named = named.filter(|_| error.sqlstate == SqlState::INVALID_TEXT_REPRESENTATION);
     let Some((name, _)) = named else { return error };
-    let Ok(chart) = chart(context, None).await else { return error };
-    let types = chart.map.tables.iter().flat_map(|table| &table.columns).map(|it| &it.r#type);
+    let Ok(map_view) = map_view(context, None).await else { return error };
+    let types = map_view.map.tables.iter().flat_map(|table| &table.columns).map(|it| &it.r#type);
     let mut enums = types.filter_map(|it| it.enumeration.as_ref());
     let Some((_, labels)) = enums.find(|(known, _)| known == name) else { return error };
     let shown = Vec::from_iter(labels.iter().take(MOST_NAMES).map(|label| literal(label)));

@@ -5,13 +5,13 @@ use crate::base::text::quoted;
 use crate::config::FreeSql;
 use crate::db::Rows;
 use crate::schema::joins::guesses;
+use crate::schema::joins::paths::Finder;
 use crate::schema::joins::schema::Schema;
-use crate::schema::joins::ways::Finder;
 use crate::schema::map::model::Table;
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, Instruction, SqlAuthor, TenantGuard, Work};
-use crate::tools::discover::lookup::{chart, no_table};
+use crate::tools::discover::lookup::{map_view, no_table};
 use crate::tools::output::Output;
 use crate::tools::schema;
 
@@ -46,8 +46,8 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
     if !(2..=MOST_TABLES).contains(&names.len()) {
         return Err(ToolError::invalid(format!("tables: expected 2 to {MOST_TABLES} tables.")));
     }
-    let chart = chart(context, None).await?;
-    let map = &chart.map;
+    let map_view = map_view(context, None).await?;
+    let map = &map_view.map;
     let is_readable =
         |table: &&Table| table.columns.is_empty() || table.columns.iter().any(|it| it.is_readable);
     let tables = Vec::from_iter(map.tables.iter().filter(is_readable));
@@ -65,7 +65,7 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
     let mut named = Vec::from_iter(wanted.iter().filter_map(|&node| map.index_of(nodes[node].oid)));
     named.sort();
     named.dedup();
-    let samples = chart.fresh_samples(&context.target, &named).await?;
+    let samples = map_view.fresh_samples(&context.target, &named).await?;
     let guessed = guesses::between(map, &samples, &named);
     let keys = map.keys.iter().chain(&guessed);
     let keys = Vec::from_iter(keys.filter_map(|key| guesses::checked(map, &samples, key)));

@@ -3,7 +3,6 @@
 use crate::base::error::Result;
 use crate::config::FreeSql;
 use crate::schema::scope::scope;
-use crate::schema::{cut, with_visible};
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
@@ -26,16 +25,8 @@ pub const TOOL: Definition = Definition {
     subject: |_| None,
 };
 
-/// A caller with `tables` sees only the schemas of those.
-const SCHEMAS: &str = with_visible!(
-    "SELECT nspname,",
-    cut!("obj_description(oid, 'pg_namespace')", 1000),
-    "FROM pg_namespace
-    WHERE nspname !~ '^pg_' AND nspname <> 'information_schema' AND nspname > $3
-      AND has_schema_privilege(oid, 'USAGE')
-      AND ($1::name[] IS NULL OR nspname IN (SELECT nspname FROM visible))
-    ORDER BY nspname LIMIT 101"
-);
+const SCHEMAS: &str =
+    concat!(",", include_str!("../../schema/stray_bytes.sql"), include_str!("list_schemas.sql"));
 
 async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
     let [after]: [String; 1] = cursor(arguments)?;

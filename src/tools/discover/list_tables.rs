@@ -1,9 +1,11 @@
 //! `list_tables`, page by page.
 
+use std::sync::LazyLock;
+
 use crate::base::error::Result;
 use crate::config::FreeSql;
+use crate::db::catalog;
 use crate::schema::scope::scope;
-use crate::schema::{and_listed, cut, with_visible};
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
@@ -32,12 +34,13 @@ pub const TOOL: Definition = Definition {
     subject: |_| None,
 };
 
-const TABLES: &str = with_visible!(
-    and_listed!(),
-    "SELECT nspname, relname, kind, estimated_rows,",
-    cut!("obj_description(oid, 'pg_class')", 1000),
-    "FROM listed WHERE (nspname, relname) > ($4, $5) ORDER BY nspname, relname LIMIT 101"
-);
+static TABLES: LazyLock<String> = LazyLock::new(|| {
+    catalog::expand(concat!(
+        ",",
+        include_str!("../../schema/stray_bytes.sql"),
+        include_str!("list_tables.sql")
+    ))
+});
 
 async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
     let [schema, name]: [String; 2] = cursor(arguments)?;
@@ -49,6 +52,6 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
         ("estimated_rows", "int8"),
         ("comment", "text"),
     ];
-    let page = page(context, scope(&context.target, TABLES, params), &columns, 2).await?;
+    let page = page(context, scope(&context.target, &TABLES, params), &columns, 2).await?;
     Ok(page.or_note(NO_TABLES))
 }

@@ -8,22 +8,15 @@ use crate::base::names::TableName;
 use crate::base::nearest::nearest;
 use crate::base::text::quoted;
 use crate::db::{Ident, Param, Sql};
-use crate::schema::map::chart::Chart;
+use crate::schema::map::view::MapView;
 use crate::schema::scope::scope;
-use crate::schema::with_visible;
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 
 pub const MOST_NAMES: usize = 40;
 pub const NO_TABLES: &str = "No table that you may use is here. list_schemas shows the schemas.";
 
-/// Those of the schema `$3` come first, and then those that a bare name would find.
-const NAMES: &str = with_visible!(
-    "SELECT nspname, relname FROM visible WHERE NOT is_system AND NOT is_internal OR nspname = $3
-    ORDER BY relispartition,
-      array_position(ARRAY[$3::name] || current_schemas(false) || 'public'::name, nspname),
-      nspname, relname"
-);
+const NAMES: &str = include_str!("table_names.sql");
 
 const EXTENSION: &str = "SELECT n.nspname FROM pg_extension e
     JOIN pg_namespace n ON n.oid = e.extnamespace WHERE e.extname = $1";
@@ -33,7 +26,7 @@ pub fn is_system_schema(name: &str) -> bool {
 }
 
 /// The map of what the caller may use: the system's schema of this name, or else all others.
-pub async fn chart(context: &Context<'_>, schema: Option<&str>) -> Result<Chart> {
+pub async fn map_view(context: &Context<'_>, schema: Option<&str>) -> Result<MapView> {
     let system = schema.filter(|name| is_system_schema(name));
     let login =
         context.database.logins.iter().find(|it| Arc::ptr_eq(&it.pool, context.target.pool));
@@ -42,7 +35,7 @@ pub async fn chart(context: &Context<'_>, schema: Option<&str>) -> Result<Chart>
     maps.current(&context.target, system, context.visibility.values && system.is_none()).await
 }
 
-/// The optional `schema` of a listing, for `and_listed!`.
+/// The optional `schema` of a listing.
 pub fn schema_filter(arguments: &Arguments) -> Result<Param> {
     Ok(arguments.optional("schema", arguments::name)?.as_ref().map(Ident::as_str).into())
 }

@@ -6,7 +6,7 @@ use crate::base::SETUP_MARK;
 use crate::base::error::{Result, ToolError};
 use crate::db::{Param, Sql};
 use crate::tools::context::Context;
-use crate::tools::discover::lookup::chart;
+use crate::tools::discover::lookup::map_view;
 use crate::tools::output::Output;
 
 /// Those of the tables `$1` on which the login has `SELECT` only by column, if at all.
@@ -55,7 +55,7 @@ async fn count(context: &Context<'_>) -> Option<u64> {
 /// Adds the readable columns of the table on which Postgres has denied a privilege.
 pub async fn explain(context: &Context<'_>, error: ToolError) -> ToolError {
     let Some((_, denied)) = error.message.split_once("permission denied for") else { return error };
-    let Ok(chart) = chart(context, None).await else { return error };
+    let Ok(map_view) = map_view(context, None).await else { return error };
     let is_named = |name: &str| {
         let mut after = denied.match_indices(name).filter(|(at, _)| {
             denied[..*at].ends_with("table ") || denied[..*at].ends_with("view ")
@@ -64,7 +64,8 @@ pub async fn explain(context: &Context<'_>, error: ToolError) -> ToolError {
             !denied[at + name.len()..].starts_with(|it: char| it.is_alphanumeric() || it == '_')
         })
     };
-    let mut tables = Vec::from_iter(chart.map.tables.iter().filter(|table| is_named(&table.name)));
+    let mut tables =
+        Vec::from_iter(map_view.map.tables.iter().filter(|table| is_named(&table.name)));
     if tables.is_empty() {
         return note(context).await.iter().fold(error, |error, note| error.and(note));
     }

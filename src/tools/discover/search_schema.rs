@@ -14,7 +14,7 @@ use crate::schema::search::question::Question;
 use crate::tools::arguments::{self, Arguments, expected};
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, Instruction, SqlAuthor, TenantGuard, Work};
-use crate::tools::discover::lookup::{MOST_NAMES, NO_TABLES, chart};
+use crate::tools::discover::lookup::{MOST_NAMES, NO_TABLES, map_view};
 use crate::tools::discover::not_granted::with_note;
 use crate::tools::output::Output;
 use crate::tools::schema;
@@ -81,8 +81,8 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
     let limit = arguments::amount(arguments, "limit")?.map(|limit| limit.min(most_rows));
     let question = Question::new(query.as_deref().unwrap_or_default());
 
-    let chart = chart(context, schema).await?;
-    let map = &chart.map;
+    let map_view = map_view(context, schema).await?;
+    let map = &map_view.map;
     let is_here = |name: &str| schema.is_none_or(|schema| schema == name);
     let tables = map.tables.iter().map(|table| {
         is_here(&table.schema)
@@ -99,8 +99,8 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
 
     let searched =
         if question.terms.is_empty() { Vec::new() } else { worth_searching(map, &largest) };
-    let samples = chart.recent_samples(target, &searched).await?;
-    let matches = Matches::new(&chart, &question, &listed, &samples);
+    let samples = map_view.recent_samples(target, &searched).await?;
+    let matches = Matches::new(&map_view, &question, &listed, &samples);
     let picks = match question.terms.is_empty() {
         true => Vec::from_iter(largest.iter().take(most_rows + 1).map(|&item| Pick {
             item,
@@ -120,7 +120,7 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
     };
     let described = page.fill(&picks, &samples, |_| true).described;
     let tables = described.iter().copied().filter(|&item| item < map.tables.len());
-    let samples = chart.fresh_samples(target, &Vec::from_iter(tables.take(MOST_NAMES))).await?;
+    let samples = map_view.fresh_samples(target, &Vec::from_iter(tables.take(MOST_NAMES))).await?;
     let filled = page.fill(&picks, &samples, |item| described.contains(&item));
 
     let rows = Rows::new(target.limits.rows, target.limits.bytes);

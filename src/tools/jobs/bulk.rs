@@ -19,10 +19,9 @@ const MARK: &str = "apm_key";
 
 pub struct Bulk {
     pub oid: u32,
-    /// With its schema, and without. These and the key's columns are quoted.
-    table: String,
-    alias: String,
-    key: Vec<String>,
+    schema: Ident,
+    table: Ident,
+    key: Vec<Ident>,
     condition: String,
     set: Option<String>,
     /// `None` where a rule could redirect the statement, or where it has to check that no key changes.
@@ -34,7 +33,7 @@ pub struct Bulk {
 
 /// The rows that matched, in the order of their keys. Each has its `xmin`, which tells whether it has
 /// changed since, and then its key, as [`Keys`] holds them.
-pub struct Found(pub String);
+pub struct MatchedKeys(pub String);
 
 /// Some of those rows.
 pub struct Batch<'f> {
@@ -66,7 +65,7 @@ impl Bulk {
                  whole and that no other inherits from. This table is not such a one.",
             ));
         };
-        let (oid, alias) = (table.facts.oid, table.names()[1]);
+        let (oid, [schema, name]) = (table.facts.oid, table.names().map(Ident::clone));
         let question = Sql::with(
             include_str!("bulk_key.sql"),
             [Param::Text(oid.to_string()), Param::array(&key.columns)],
@@ -86,30 +85,31 @@ impl Bulk {
             .map(|column| Ident::new(column.clone()))
             .collect::<Result<Vec<_>>>()?;
         let locator = (table.facts.is_ordinary && !may_move_key)
-            .then(|| Locator { alias: alias.clone(), key: key.clone() });
-        let (alias, key) = (alias.quoted(), key.iter().map(Ident::quoted).collect());
+            .then(|| Locator { alias: name.clone(), key: key.clone() });
         let locks_first = is_referenced && set.is_none();
-        let bulk =
-            Self { oid, table: table.quoted(), alias, key, condition, set, locator, locks_first };
-        let parse = async |name: &str, text: String| match target.parameter_types(&text).await {
+        let bulk = Self { oid, schema, table: name, key, condition, set, locator, locks_first };
+        let parse = async |name: &str, sql: &Sql| match target.parameter_types(sql.as_str()).await {
             Ok(types) if types.is_empty() => Ok(()),
             Ok(_) => Err(ToolError::invalid(format!(
                 "{name}: there are no params, so write each value in."
             ))),
             Err(error) => {
                 let error = error.about(name);
-                Err(statement::advise(context, &[Sql::free(text, Vec::new())], error).await)
+                Err(statement::advise(context, std::slice::from_ref(sql), error).await)
             }
         };
-        parse("where", format!("SELECT FROM {} WHERE {}", bulk.table, bulk.condition)).await?;
-        parse("where", format!("SELECT FROM {} WHERE ({}\n)", bulk.table, bulk.condition)).await?;
+        for [open, close] in [[" WHERE ", ""], [" WHERE (", "\n)"]] {
+            let mut select = free(Vec::new());
+            bulk.append_table(select.text("SELECT FROM "));
+            parse("where", select.text(open).caller_text(&bulk.condition).text(close)).await?;
+        }
         if let Some(set) = &bulk.set {
-            let update = format!("UPDATE {} SET {set}", bulk.table);
-            parse("set", update.clone()).await?;
+            let mut update = free(Vec::new());
+            bulk.append_table(update.text("UPDATE ")).text(" SET ").caller_text(set);
+            parse("set", &update).await?;
             // Postgres takes no two assignments to one column, which tells whether `set` has one.
-            let with_key =
-                String::from_iter(bulk.key.iter().map(|column| format!("\n, {column} = DEFAULT")));
-            match target.parameter_types(&(update + &with_key)).await {
+            update.each(["\n, "; 2], &bulk.key, |sql, column| sql.ident(column).text(" = DEFAULT"));
+            match target.parameter_types(update.as_str()).await {
                 Err(error) if error.sqlstate == SqlState::SYNTAX_ERROR => return Err(changes_key()),
                 parsed => parsed?,
             };
@@ -129,43 +129,57 @@ impl Bulk {
     }
 
     fn digest_of(&self, condition: &str, set: Option<&str>) -> String {
-        let parts = serde_json::json!([self.oid, self.key, condition, set]);
+        let key = Vec::from_iter(self.key.iter().map(Ident::quoted));
+        let parts = serde_json::json!([self.oid, key, condition, set]);
         random::hex(&Sha256::digest(parts.to_string())[..8])
     }
 
-    fn opening(&self) -> String {
+    fn append_table<'s>(&self, sql: &'s mut Sql) -> &'s mut Sql {
+        sql.ident(&self.schema).text(".").ident(&self.table)
+    }
+
+    /// The `UPDATE` or `DELETE`, up to where its rows are chosen.
+    fn opening(&self, params: Vec<Param>) -> Sql {
+        let mut sql = free(params);
         match &self.set {
-            Some(set) => format!("UPDATE {} SET {set}\n", self.table),
-            None => format!("DELETE FROM {}\n", self.table),
-        }
+            Some(set) => self.append_table(sql.text("UPDATE ")).text(" SET ").caller_text(set),
+            None => self.append_table(sql.text("DELETE FROM ")),
+        };
+        sql.text("\n");
+        sql
     }
 
     /// The whole change as one statement, for a person to read.
     pub fn as_one(&self) -> Sql {
-        Sql::free(format!("{}WHERE {}", self.opening(), self.condition), Vec::new())
+        let mut sql = self.opening(Vec::new());
+        sql.text("WHERE ").caller_text(&self.condition);
+        sql
     }
 
     /// `range` has a key after which to start, and the last to take.
-    pub async fn find(&self, target: &Target<'_>, range: Option<[&[String]; 2]>) -> Result<Found> {
-        let key = self.key.join(", ");
-        let mut text =
-            format!("SELECT xmin, {key} FROM {} WHERE ({}\n)", self.table, self.condition);
-        let params = Vec::from_iter(
-            range.into_iter().flatten().flatten().map(|value| value.as_str().into()),
-        );
-        for (operator, first) in range.iter().flat_map(|_| [(">", 1), ("<=", 1 + self.key.len())]) {
-            let bounds =
-                Vec::from_iter((first..).take(self.key.len()).map(|number| format!("${number}")));
-            text += &format!(" AND ({key}) {operator} ({})", bounds.join(", "));
+    pub async fn find(
+        &self,
+        target: &Target<'_>,
+        range: Option<[&[String]; 2]>,
+    ) -> Result<MatchedKeys> {
+        let mut sql = Sql::new("SELECT xmin");
+        sql.each([", "; 2], &self.key, Sql::ident);
+        self.append_table(sql.text(" FROM "))
+            .text(" WHERE (")
+            .caller_text(&self.condition)
+            .text("\n)");
+        for (operator, bound) in [") > (", ") <= ("].into_iter().zip(range.into_iter().flatten()) {
+            sql.each([" AND (", ", "], &self.key, Sql::ident);
+            sql.each([operator, ", "], bound, |sql, value| sql.bind(value.as_str().into()))
+                .text(")");
         }
+        sql.each([" ORDER BY ", ", "], &self.key, Sql::ident);
         let most = target.limits.bulk_rows;
         let mut rows = Rows::with_sink(
             Budget { max_rows: most as u32, max_bytes: MOST_BYTES_OF_KEYS },
             Keys::default(),
         );
-        target
-            .read_into(Sql::verbatim(format!("{text} ORDER BY {key}"), params), &mut rows)
-            .await?;
+        target.read_into(sql, &mut rows).await?;
         if rows.cut.is_some() {
             let why = format!(
                 "more rows match than the bulk_rows limit of {most}, or their keys take over 1 GB. Narrow where, or have \
@@ -173,15 +187,15 @@ impl Bulk {
             );
             return Err(ToolError::refused(Refusal::BulkRows, why));
         }
-        Ok(Found(String::from_utf8_lossy(&rows.sink.0).into_owned()))
+        Ok(MatchedKeys(String::from_utf8_lossy(&rows.sink.0).into_owned()))
     }
 
-    pub fn count(&self, found: &Found) -> u64 {
+    pub fn count(&self, found: &MatchedKeys) -> u64 {
         (found.0.bytes().filter(|&byte| byte == 0).count() / (1 + self.key.len())) as u64
     }
 
     /// Up to `rows` of them, from the byte `start` on.
-    pub fn batch<'f>(&self, found: &'f Found, start: usize, rows: u64) -> Batch<'f> {
+    pub fn batch<'f>(&self, found: &'f MatchedKeys, start: usize, rows: u64) -> Batch<'f> {
         let mut batch = Batch { columns: vec![Vec::new(); 1 + self.key.len()], end: start };
         let values =
             found.0[start..].split_terminator('\0').take(rows as usize * batch.columns.len());
@@ -194,7 +208,7 @@ impl Bulk {
 
     /// How many rows there are up to and including the one with `key`, if that is among them. The empty
     /// key stands before the first row.
-    pub fn rows_up_to(&self, found: &Found, key: &[String]) -> Option<u64> {
+    pub fn rows_up_to(&self, found: &MatchedKeys, key: &[String]) -> Option<u64> {
         let (mut values, mut rows) = (found.0.split_terminator('\0'), 0);
         let mut is_reached = key.is_empty();
         while !is_reached {
@@ -206,7 +220,7 @@ impl Bulk {
     }
 
     /// The key of the last row that was found.
-    pub fn last_key(&self, found: &Found) -> Vec<String> {
+    pub fn last_key(&self, found: &MatchedKeys) -> Vec<String> {
         let mut key =
             Vec::from_iter(found.0.rsplit_terminator('\0').take(self.key.len()).map(String::from));
         key.reverse();
@@ -214,7 +228,7 @@ impl Bulk {
     }
 
     /// A digest of which rows were found, whatever has happened to them since.
-    pub fn digest(&self, found: &Found) -> Vec<u8> {
+    pub fn digest(&self, found: &MatchedKeys) -> Vec<u8> {
         let values = found.0.split_inclusive('\0').zip((0..=self.key.len()).cycle());
         values
             .filter(|(_, column)| *column > 0)
@@ -223,58 +237,74 @@ impl Bulk {
             .to_vec()
     }
 
-    /// The keys of a batch as an item of `FROM`, and the condition that joins them to the table. The range
-    /// of keys adds nothing, but keeps the planner from scanning the whole table for each batch.
-    fn join(&self, batch: &Batch) -> Join {
-        let Self { table, alias, .. } = self;
-        let each = |part: &dyn Fn(&String, usize) -> String| {
-            Vec::from_iter(self.key.iter().zip(2..).map(|(it, number)| part(it, number))).join(", ")
-        };
-        // The second argument gives the parameter its type.
-        let array = |column: &String, number| {
-            format!("coalesce(${number}, ARRAY[(NULL::{table}).{column}])")
-        };
-        let (key, found) = (
-            each(&|column, _| format!("{alias}.{column}")),
-            each(&|_, number| format!("apm_{number}")),
-        );
-        let [first, last] = [1, batch.len()]
-            .map(|at| each(&|column, number| format!("({})[{at}]", array(column, number))));
-        let arrays =
-            each(&|column, number| format!("pg_catalog.unnest({})", array(column, number)));
-        Join {
-            keys: format!(
-                "ROWS FROM (pg_catalog.unnest($1::pg_catalog.xid[]), {arrays}) \"bulk keys\" (apm_1, {found})
-                WHERE ({key}) = ({found}) AND ({key}) >= ({first}) AND ({key}) <= ({last})"
-            ),
-            has_moved: format!("({key}) <> ({found})"),
-            params: batch.columns.iter().map(Param::array).collect(),
+    /// Appends the keys of a batch as an item of `FROM`, and the condition that joins them to the table. The
+    /// range of keys adds nothing, but keeps the planner from scanning the whole table for each batch.
+    /// The statement's parameters have to be [`Batch::params`].
+    fn append_join<'s>(&self, sql: &'s mut Sql, batch: &Batch) -> &'s mut Sql {
+        sql.text("ROWS FROM (pg_catalog.unnest($1::pg_catalog.xid[])");
+        sql.each([", "; 2], self.key.iter().zip(2..), |sql, (column, number)| {
+            self.append_array(sql.text("pg_catalog.unnest("), column, number).text(")")
+        });
+        sql.text(") \"bulk keys\" (apm_1, ");
+        self.append_batch_key(sql).text(") WHERE ");
+        self.append_table_key(sql).text(" = (");
+        self.append_batch_key(sql).text(")");
+        for (operator, row) in [(" >= (", 1), (" <= (", batch.len())] {
+            self.append_table_key(sql.text(" AND "));
+            sql.each([operator, ", "], self.key.iter().zip(2..), |sql, (column, number)| {
+                self.append_array(sql.text("("), column, number).text(")[").number(row).text("]")
+            });
+            sql.text(")");
         }
+        sql
+    }
+
+    /// The parameter with a batch's values of one column. The second argument gives it its type.
+    fn append_array<'s>(&self, sql: &'s mut Sql, column: &Ident, number: u64) -> &'s mut Sql {
+        sql.text("coalesce($").number(number).text(", ARRAY[(NULL::");
+        self.append_table(sql).text(").").ident(column).text("])")
+    }
+
+    /// The key that a row has now, in brackets.
+    fn append_table_key<'s>(&self, sql: &'s mut Sql) -> &'s mut Sql {
+        sql.each(["(", ", "], &self.key, |sql, column| {
+            sql.ident(&self.table).text(".").ident(column)
+        })
+        .text(")")
+    }
+
+    /// The columns of the key that a row was found by.
+    fn append_batch_key<'s>(&self, sql: &'s mut Sql) -> &'s mut Sql {
+        sql.each(["apm_", ", apm_"], (2..).take(self.key.len()), Sql::number)
     }
 
     /// A delete checks every row against the condition again. An update checks only a row that has changed
     /// since it was found, because its own batches may have moved what the condition means, such as an average.
     pub fn write(&self, batch: &Batch) -> Write {
-        let Self { table, alias, condition, .. } = self;
-        let (Join { keys, has_moved, params }, opening) = (self.join(batch), self.opening());
-        let mut text = match self.set {
-            Some(_) => {
-                format!("{opening}FROM {keys} AND ({alias}.xmin = apm_1 OR ({condition}\n))")
-            }
-            None => format!("{opening}USING {keys} AND ({condition}\n)"),
-        };
+        let mut sql = self.opening(batch.params());
+        if self.set.is_some() {
+            self.append_join(sql.text("FROM "), batch).text(" AND (").ident(&self.table);
+            sql.text(".xmin = apm_1 OR (").caller_text(&self.condition).text("\n))");
+        } else {
+            self.append_join(sql.text("USING "), batch);
+            sql.text(" AND (").caller_text(&self.condition).text("\n)");
+        }
         if self.set.is_some() && self.locator.is_none() {
-            text += &format!(
-                " RETURNING CASE WHEN {has_moved} THEN pg_catalog.concat('{MARK}', pg_catalog.random())::pg_catalog.int4 END"
-            );
+            self.append_table_key(sql.text(" RETURNING CASE WHEN ")).text(" <> (");
+            self.append_batch_key(&mut sql).text(") THEN pg_catalog.concat('").text(MARK);
+            sql.text("', pg_catalog.random())::pg_catalog.int4 END");
         }
         let row_locks = self.locks_first.then(|| {
-            let text = format!(
-                "SELECT pg_catalog.count(*) FROM (SELECT FROM {table}, {keys} FOR UPDATE OF {alias}) locked"
-            );
-            Sql::verbatim(text, params.clone())
+            let mut locks = Sql::verbatim(String::new(), batch.params());
+            self.append_table(locks.text("SELECT pg_catalog.count(*) FROM (SELECT FROM "))
+                .text(", ");
+            self.append_join(&mut locks, batch)
+                .text(" FOR UPDATE OF ")
+                .ident(&self.table)
+                .text(") locked");
+            locks
         });
-        let write = Write::new(vec![Sql::free(text, params)], Intent::Rows);
+        let write = Write::new(vec![sql], Intent::Rows);
         Write { locator: self.locator.clone(), row_locks, ..write }
     }
 
@@ -285,11 +315,9 @@ impl Bulk {
         batch: &Batch<'_>,
         changed: u64,
     ) -> Option<u64> {
-        let Join { keys, params, .. } = self.join(batch);
-        let count = Sql::verbatim(
-            format!("SELECT pg_catalog.count(*) FROM {}, {keys}", self.table),
-            params,
-        );
+        let mut count = Sql::verbatim(String::new(), batch.params());
+        self.append_table(count.text("SELECT pg_catalog.count(*) FROM ")).text(", ");
+        self.append_join(&mut count, batch);
         let (present,) = target.fetch_optional::<(u64,)>(&[count]).await.ok()?.pop()??.pop()?;
         let deleted = if self.set.is_some() { 0 } else { changed };
         Some(batch.len().saturating_sub(present + deleted))
@@ -306,12 +334,9 @@ fn unspaced(sql: &str) -> String {
     sql.chars().filter(keeps).collect()
 }
 
-/// The parts of a statement on one batch.
-struct Join {
-    keys: String,
-    /// Whether a row's key is no longer the one that it was found by.
-    has_moved: String,
-    params: Vec<Param>,
+/// An empty statement that will count as the caller's own SQL.
+fn free(params: Vec<Param>) -> Sql {
+    Sql::free(String::new(), params)
 }
 
 /// The rows that a job has found and not changed.
@@ -359,6 +384,11 @@ impl Skipped {
 }
 
 impl Batch<'_> {
+    /// An array for each column, with `xmin` as `$1`.
+    fn params(&self) -> Vec<Param> {
+        self.columns.iter().map(Param::array).collect()
+    }
+
     pub fn len(&self) -> u64 {
         self.columns[0].len() as u64
     }

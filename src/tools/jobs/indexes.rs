@@ -19,28 +19,16 @@ use crate::tools::table::resolved::Table;
 
 pub const ACTIONS: [&str; 5] = ["create_index", "drop_index", "reindex", "vacuum", "analyze"];
 
-const INDEX: &str = "SELECT c.oid::int8, format('%I.%I', nspname, relname), relkind = 'I', indrelid::int8, indisvalid
-    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_index ON indexrelid = c.oid
-    WHERE relname = $2::name AND (nspname = coalesce($1::name, 'public') OR $1 IS NULL AND pg_table_is_visible(c.oid))
-    ORDER BY pg_table_is_visible(c.oid) DESC LIMIT 1";
+const INDEX: &str = include_str!("find_index.sql");
 
-/// The table `$1` comes last, behind the partitions that hold rows.
-const MEMBERS: &str = "SELECT nspname, relname, c.oid::int8, relkind = 'p'
-    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE c.oid = $1 OR relkind = 'r' AND c.oid IN (SELECT relid::oid FROM pg_partition_tree($1::oid))
-    ORDER BY c.oid = $1, c.oid";
+const MEMBERS: &str = include_str!("tables_to_index.sql");
 
 /// The relations in the schemas `$1` that are named `$2`, or like a generated index.
 const TAKEN: &str =
     "SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
     WHERE nspname = ANY ($1::name[]) AND (relname = $2::name OR relname ~ '_idx[0-9]*$')";
 
-/// Postgres would skip another's table with a warning, and report success.
-const MAY_VACUUM: &str = "SELECT relkind IN ('r', 'p', 'm') AND (pg_has_role(relowner, 'USAGE')
-      OR pg_has_role((SELECT datdba FROM pg_database WHERE datname = current_database()), 'USAGE')
-      OR CASE WHEN current_setting('server_version_num')::int >= 170000
-        THEN has_table_privilege(oid, 'MAINTAIN') ELSE false END)
-    FROM pg_class WHERE oid = $1";
+const MAY_VACUUM: &str = include_str!("may_vacuum.sql");
 
 #[derive(Deserialize)]
 struct Index {

@@ -5,7 +5,7 @@
 
 use serde::Deserialize;
 
-use super::bulk::{Bulk, Found};
+use super::bulk::{Bulk, MatchedKeys};
 use super::unfinished::{self, RESTART};
 use crate::base::error::{Result, ToolError};
 use crate::change::journal::Journal;
@@ -41,7 +41,7 @@ pub struct Opened {
 pub struct Start {
     pub name: WriteId,
     pub next_part: u32,
-    pub found: Found,
+    pub found: MatchedKeys,
     pub cursor: BulkCursor,
     /// An earlier batch cannot be undone, and so the whole cannot.
     pub is_irreversible: bool,
@@ -108,8 +108,9 @@ impl Opened {
     pub async fn start(self, target: &Target<'_>, bulk: &Bulk) -> Result<Start> {
         let Self { name, next_part, mut cursor, keys, is_irreversible, .. } = self;
         // Two calls may have found different rows for one job, so the place among them goes by its key.
-        let kept =
-            keys.map(Found).and_then(|it| Some((bulk.rows_up_to(&it, &cursor.range[0])?, it)));
+        let kept = keys
+            .map(MatchedKeys)
+            .and_then(|it| Some((bulk.rows_up_to(&it, &cursor.range[0])?, it)));
         let is_found_anew = kept.is_none() && !cursor.range[0].is_empty();
         let (done, found) = match kept {
             Some(kept) => kept,

@@ -1,6 +1,6 @@
 //! The `where` argument of the table tools.
 
-use super::facts::{Reliance, Type};
+use super::facts::{GuardScope, Type};
 use super::resolved::Table;
 use crate::base::decimal::whole_numbers;
 use crate::base::error::{Result, ToolError};
@@ -58,20 +58,20 @@ pub fn append(
             if r#type.takes_any_text() {
                 return Err(list_as_text(list));
             }
-            table.rely_on(Reliance::Columns);
+            table.rely_on(GuardScope::Columns);
         }
         if r#type.holds_integers() && !condition.is_pattern() {
             for value in &mut condition.values {
                 let whole = whole_numbers(&value.text);
                 if whole != value.text {
-                    table.rely_on(Reliance::Columns);
+                    table.rely_on(GuardScope::Columns);
                     value.text = whole;
                 }
             }
         }
         sql.text(if index == 0 { " WHERE " } else { " AND " });
         if condition.cast(r#type).is_some() {
-            table.rely_on(Reliance::Columns);
+            table.rely_on(GuardScope::Columns);
         }
         condition.append(sql, r#type);
         fixed.extend((condition.operator == "=").then_some(condition.column));

@@ -10,7 +10,7 @@ use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, Instruction, SqlAuthor, TenantGuard, Work};
 use crate::tools::output::Output;
-use crate::tools::table::facts::Reliance;
+use crate::tools::table::facts::GuardScope;
 use crate::tools::table::filter::Purpose;
 use crate::tools::table::order::Order;
 use crate::tools::table::page::Page;
@@ -59,7 +59,7 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
     let select = |table: &mut Table| {
         let mut columns = table.columns(arguments, "columns")?;
         if columns.is_empty() && !table.facts.is_all_readable {
-            table.rely_on(Reliance::Columns);
+            table.rely_on(GuardScope::Columns);
             columns = table.readable_columns()?;
         }
         let mut sql = Sql::new(if columns.is_empty() { "SELECT *" } else { "SELECT" });

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use adaptive_pg_wire::SqlState;
 
-use super::facts::{self, Column, Facts, Name, Reliance, Type};
+use super::facts::{self, Column, Facts, GuardScope, Name, Type};
 use crate::base::error::{Category, Result, ToolError};
 use crate::base::nearest::nearest;
 use crate::base::refusal::Refusal;
@@ -26,7 +26,7 @@ pub struct Table {
     name: Name,
     schema: Ident,
     pub facts: Arc<Facts>,
-    reliance: Reliance,
+    guard_scope: GuardScope,
     /// The read picks one row by the key, so its order does not matter. Should it be cut all the
     /// same, the key may have gone.
     expects_one_row: bool,
@@ -56,12 +56,12 @@ impl Table {
         context.resolved_table.set(format!("{}.{}", facts.schema, name.table.as_str()));
         check(context, &name, Some(&facts.schema))?;
         let schema = Ident::new(facts.schema.clone())?;
-        Ok(Self { name, schema, facts, reliance: Reliance::Name, expects_one_row: false })
+        Ok(Self { name, schema, facts, guard_scope: GuardScope::Name, expects_one_row: false })
     }
 
     /// Notes that the statement would be wrong, yet not fail, if these facts had changed.
-    pub fn rely_on(&mut self, reliance: Reliance) {
-        self.reliance = self.reliance.max(reliance);
+    pub fn rely_on(&mut self, guard_scope: GuardScope) {
+        self.guard_scope = self.guard_scope.max(guard_scope);
     }
 
     /// Notes that the order of pages rests on the key, or on the lack of one. `fixed` are columns
@@ -70,8 +70,8 @@ impl Table {
         let is_fixed = |column: &String| fixed.iter().any(|fixed| fixed.as_str() == column);
         match &self.facts.key {
             Some(key) if key.columns.iter().all(is_fixed) => self.expects_one_row = true,
-            Some(key) if key.is_primary => self.rely_on(Reliance::PrimaryKey),
-            _ => self.rely_on(Reliance::Columns),
+            Some(key) if key.is_primary => self.rely_on(GuardScope::PrimaryKey),
+            _ => self.rely_on(GuardScope::Columns),
         }
     }
 
@@ -92,7 +92,7 @@ impl Table {
             && let Ok(statement) = build(&mut table)
         {
             let mut before = table.tenant_guard(target);
-            before.extend(table.facts.guard(&table.name, table.reliance));
+            before.extend(table.facts.guard(&table.name, table.guard_scope));
             match target.read(Read { before, clip, ..statement.into() }).await {
                 Ok(returned) if table.expects_one_row && returned.rows.cut.is_some() => {}
                 Ok(returned) => return Ok((table, returned)),

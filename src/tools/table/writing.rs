@@ -9,14 +9,7 @@ use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::table::resolved::{ALIAS, Table};
 
-/// Postgres reads a bound interval without its column's fields: for `interval month`, `6` would be
-/// six seconds, which round to nothing. As a literal it is six months.
-const MISREAD_INTERVAL: &str = "SELECT format('%I is an %s, so its value needs units, as in \"%s\".',
-      attname, format_type(atttypid, atttypmod), interval_in(value::cstring, 0, atttypmod))
-    FROM pg_attribute JOIN ROWS FROM (unnest($2::name[]), unnest($3::text[])) v (attname, value) USING (attname)
-    WHERE attrelid = $1 AND CASE WHEN atttypid = 1186 THEN
-        interval_in(value::cstring, 0, atttypmod) <> \"interval\"(value::interval, atttypmod) END
-    LIMIT 1";
+const MISREAD_INTERVAL: &str = include_str!("misread_interval.sql");
 
 /// A table tool's write.
 pub struct TableWrite {

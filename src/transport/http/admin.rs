@@ -8,7 +8,7 @@ use super::body::Content;
 use super::response::plain;
 use crate::call::audit;
 use crate::mcp::Endpoint;
-use crate::server::{Snapshot, vitals};
+use crate::server::{Snapshot, probes};
 
 pub async fn answer(endpoint: &Endpoint, path: &str) -> Response<Content> {
     let snapshot = endpoint.server.snapshot();
@@ -25,7 +25,7 @@ pub async fn answer(endpoint: &Endpoint, path: &str) -> Response<Content> {
             return plain(
                 StatusCode::OK,
                 "text/plain; version=0.0.4; charset=utf-8",
-                vitals::metrics(&snapshot).await,
+                probes::metrics(&snapshot).await,
             );
         }
         _ => (StatusCode::NOT_FOUND, "there are /healthz, /readyz and /metrics\n".into()),
@@ -35,7 +35,7 @@ pub async fn answer(endpoint: &Endpoint, path: &str) -> Response<Content> {
 
 /// Only what would fail every call counts.
 async fn why_not_ready(snapshot: &Arc<Snapshot>) -> Option<String> {
-    if !vitals::has_usable_login(snapshot).await {
+    if !probes::has_usable_login(snapshot).await {
         let names = Vec::from_iter(snapshot.databases.iter().map(|database| database.name()));
         Some(format!("down: {}", names.join(", ")))
     } else if !audit::is_writable(snapshot).await {

@@ -62,6 +62,16 @@ fn gateway_tokens_open_every_tool_and_listing_tokens_one() {
 }
 
 #[test]
+fn a_listing_token_does_not_open_a_catalog_tool_of_its_tools_name() {
+    let db = Database::new(SETUP);
+    let entry = crate::catalog::entry("read", &[]);
+    let config = crate::catalog::publish(straza(&db), &[("list_databases", "TABLE t", entry)]);
+    let server = HttpServer::start(&config, Transport::Http1);
+    assert!(tools(&server, TOKEN).iter().any(|tool| tool["name"] == "list_databases"));
+    assert!(tools(&server, "lister").is_empty());
+}
+
+#[test]
 fn tools_that_take_a_database_are_marked_and_need_it() {
     let db = Database::new(SETUP);
     let mut config = straza(&db);

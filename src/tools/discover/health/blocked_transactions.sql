@@ -1,3 +1,4 @@
+-- The check `blocked_transactions`. Follows src/schema/visible.sql, which takes $1 and $2.
 -- pg_locks, unlike pg_stat_activity, shows every login's waits to every login.
 SELECT CASE WHEN waited > 60 THEN 'critical' ELSE 'warning' END,
   format('Backend %s has been blocked for %s s by backend %s.',

@@ -1,3 +1,4 @@
+-- The check `connections`. Follows src/schema/visible.sql, which takes $1 and $2.
 -- Each of three limits refuses logins once it is reached. Ordinary roles get neither reserve.
 , sessions AS (
   -- The type of another role's backend is null unless the login may read all statistics.

@@ -1,3 +1,4 @@
+-- The check `duplicate_indexes`. Follows src/schema/visible.sql, which takes $1 and $2.
 -- Constraints differ also by their timing, their operators and, from Postgres 15, their view of nulls.
 SELECT 'warning',
   format('Indexes %s on %s are the same.',

@@ -1,3 +1,4 @@
+-- The check `long_transactions`. Follows src/schema/visible.sql, which takes $1 and $2.
 (
   SELECT CASE WHEN age > 3600 THEN 'critical' WHEN age > 300 THEN 'warning' ELSE 'info' END,
     format('Backend %s (%s) has had a transaction open for %s s; it is %s.', pid, usename, round(age), state),

@@ -1,3 +1,4 @@
+-- The check `replication_slots`. Follows src/schema/visible.sql, which takes $1 and $2.
 (SELECT CASE WHEN wal_status IN ('unreserved', 'lost') OR kept > 10e9 THEN 'critical' ELSE 'warning' END,
   format('Replication slot %s is %s and keeps %s of WAL.', slot_name,
     CASE WHEN wal_status = 'lost' THEN 'lost' WHEN active THEN 'behind' ELSE 'inactive' END, pg_size_pretty(kept)),

@@ -1,3 +1,4 @@
+-- The check `sequences`. Follows src/schema/visible.sql, which takes $1 and $2.
 , sequences AS MATERIALIZED (
   -- A sequence also ends where a column that it fills does. health.rs chooses those in $3,
   -- and has read the starts in $4.

@@ -1,3 +1,4 @@
+-- The check `slow_statements`. Follows src/schema/visible.sql, which takes $1 and $2.
 -- health.rs completes the statement, since it learns the extension's schema. The statements of this
 -- server hold $3 or match $4. What they run inside themselves is listed under this login.
 SELECT 'info',

@@ -1,3 +1,4 @@
+-- The check `unindexed_foreign_keys`. Follows src/schema/visible.sql, which takes $1 and $2.
 SELECT CASE WHEN t.estimated_rows >= 10000 THEN 'warning' ELSE 'info' END,
   format('Foreign key %I on %s has no index that starts with its columns, so each delete of a row that it refers to can scan the table.',
     k.conname, t.oid::regclass),

@@ -1,3 +1,4 @@
+-- The check `unused_indexes`. Follows src/schema/visible.sql, which takes $1 and $2.
 -- The size comes from the catalog, since measuring it would wait for locks.
 SELECT 'info',
   format('Index %s on %s (about %s) has not been used since statistics were reset.',

@@ -1,3 +1,4 @@
+-- The check `vacuum`. Follows src/schema/visible.sql, which takes $1 and $2.
 (
   -- By default autovacuum starts at a fifth of the live rows, so well past that it is behind.
   SELECT 'warning', format('%s has %s dead rows beside %s live ones.', oid::regclass, dead, live),

@@ -1,3 +1,4 @@
+-- The check `wraparound`. Follows src/schema/visible.sql, which takes $1 and $2.
 -- Autovacuum starts to freeze at its setting, so half as much again means that it cannot keep up.
 -- Any database can stop the whole cluster, but the caller need not learn the others' names.
 SELECT CASE WHEN max(used) > 1500000000 THEN 'critical' ELSE 'warning' END,
