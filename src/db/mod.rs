@@ -29,7 +29,7 @@ pub use deadline::Deadline;
 pub use maintenance::{CreateIndex, Maintained, Maintenance, NewIndex, generated_names};
 pub use pipeline::SIGNATURE;
 pub use pool::login::{ContextKey, Login, PasswordCommand};
-pub use pool::{Job, Neighbours, Pool, PoolSettings};
+pub use pool::{Job, Pool, PoolRegistry, PoolSettings};
 pub use read::{Form, Read};
 pub use report::{Report, Returned};
 pub use rows::budget::{Budget, Cut};

@@ -47,7 +47,7 @@ pub fn ask(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) {
 
 /// Has Postgres parse and plan a query of our own ahead of time, so that [`ask`] finds it ready.
 /// Postgres keeps the plan only of a query without parameters.
-pub fn rehearse(outbox: &mut Outbox, sql: &str) {
+pub fn prepare_ahead(outbox: &mut Outbox, sql: &str) {
     outbox.prepare(&signed(sql)).expect(SENDABLE);
     ask(outbox, sql, &[]);
 }

@@ -302,7 +302,7 @@ async fn finish_for_caller(
 ) -> Result<Option<Vec<String>>, Fault> {
     report.notices = notices::take(exchange);
     let tables = rows.columns.iter().map(|column| column.table_oid);
-    exchange.target.pool.demand.lock().unwrap().note_tables(tables);
+    exchange.target.pool.recent_load.lock().unwrap().note_tables(tables);
     if matches!(rows.cut, Some(Cut::Bytes { .. })) {
         // The backend may be in the middle of a huge value, so nothing more is read from it.
         return Ok((!watch.is_present()).then(Vec::new));

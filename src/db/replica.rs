@@ -7,10 +7,7 @@ use crate::db::read;
 use crate::db::session::target::Target;
 use crate::db::sql::{Param, Sql};
 
-/// Asking for the status of a transaction that the standby has not heard of would fail.
-const IS_BEHIND: &str = "SELECT pg_is_in_recovery() AND CASE
-    WHEN $1::xid8 >= pg_snapshot_xmax(pg_current_snapshot()) THEN true
-    ELSE pg_xact_status($1::xid8) IS NOT DISTINCT FROM 'in progress' END";
+const IS_BEHIND: &str = include_str!("standby_is_behind.sql");
 
 /// Whether the call's login is on a standby that lacks the caller's last write through any of `logins`. It
 /// asks Postgres only if there is such a standby and such a write, and only until the one has the other.

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, Weak};
 
 use crate::config::Dsn;
-use crate::db::{ContextKey, Login, Neighbours, PasswordCommand, Pool, PoolSettings};
+use crate::db::{ContextKey, Login, PasswordCommand, Pool, PoolRegistry, PoolSettings};
 
 /// Everything that a pool is made from.
 #[derive(PartialEq)]
@@ -22,7 +22,7 @@ pub struct PoolKey {
 pub struct Pools {
     /// A pool ends with the last snapshot that uses it.
     by_key: Mutex<Vec<(PoolKey, Weak<Pool>)>>,
-    neighbours: Arc<Neighbours>,
+    registry: Arc<PoolRegistry>,
 }
 
 impl Pools {
@@ -43,7 +43,7 @@ impl Pools {
                 key.password_command.clone(),
                 key.context_key.clone(),
             );
-            let pool = Pool::new(login, key.settings, &self.neighbours);
+            let pool = Pool::new(login, key.settings, &self.registry);
             by_key.push((key, Arc::downgrade(&pool)));
             pool
         })

@@ -36,7 +36,7 @@ pub async fn has_usable_login(snapshot: &Arc<Snapshot>) -> bool {
 }
 
 fn is_usable(login: &PooledLogin) -> bool {
-    login.pool.login.reach.is_up() && !login.must_not_read.has_failed()
+    login.pool.login.reachability.is_up() && !login.must_not_read.has_failed()
 }
 
 pub async fn metrics(snapshot: &Snapshot) -> String {
@@ -56,7 +56,7 @@ pub async fn metrics(snapshot: &Snapshot) -> String {
         {
             let [busy, open, most] = login.pool.connections();
             let (is_up, is_stopped) =
-                (login.pool.login.reach.is_up(), login.must_not_read.has_failed());
+                (login.pool.login.reachability.is_up(), login.must_not_read.has_failed());
             let value = [busy, open, most, is_up.into(), is_stopped.into()][index];
             page.series(
                 "",
@@ -108,7 +108,7 @@ async fn ask(pool: Arc<Pool>) {
     match Pool::visit(std::slice::from_ref(&pool), question).await {
         // A server that is busy must not be taken out of service, which would burden the others.
         Err(error) if error.refusal == Some(Refusal::NoFreeConnection) => {}
-        Err(error) => pool.login.reach.note(Err(&error.message)),
-        Ok(_) => pool.login.reach.note(Ok(())),
+        Err(error) => pool.login.reachability.note(Err(&error.message)),
+        Ok(_) => pool.login.reachability.note(Ok(())),
     }
 }

@@ -21,15 +21,9 @@ const TIME_TO_DROP: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs
 const LEAST_TIME_IN_BACKGROUND: Duration = Duration::from_secs(600);
 const PAUSE_BETWEEN_DROPS: Duration = Duration::from_millis(500);
 
-/// Those of the indexes named `$1` that are no part of a partitioned index.
-const LEFT_BY_CREATE: &str = "SELECT indexrelid::int8, name, indrelid::int8, ''
-    FROM unnest($1::text[]) name JOIN pg_index ON indexrelid = to_regclass(name)
-    WHERE NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = indexrelid)";
+const LEFT_BY_CREATE: &str = include_str!("left_by_create.sql");
 
-const LEFT_BY_DROP: &str =
-    "SELECT c.oid::int8, format('%I.%I', nspname, relname), indrelid::int8, ''
-    FROM pg_index JOIN pg_class c ON c.oid = indexrelid JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE indexrelid = $1 AND NOT indisvalid";
+const LEFT_BY_DROP: &str = include_str!("left_by_drop.sql");
 
 #[derive(Clone)]
 pub struct Leftovers {

@@ -10,19 +10,21 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::backend::Backend;
-use super::cleanups::Cleanups;
-use super::demand::Demand;
-use super::idle_limit;
-use super::last_writes::LastWrites;
-use super::neighbours::{Boxed, Crowd, Line, Member, Neighbours, Presence};
-use super::patience::{BACKGROUND_TIMEOUT, TRY_NEXT_AFTER};
-use super::row_security::RowSecurity;
-use super::warm_up::{Forecast, warm};
 use crate::base::error::ToolError;
 use crate::base::names::PrincipalId;
 use crate::base::random;
+use crate::db::pool::backend::Backend;
+use crate::db::pool::capacity::idle_limit;
+use crate::db::pool::capacity::registry::{
+    Boxed, PoolRegistry, RegisteredPool, ServerUsage, SharedLimit, WaitQueue,
+};
+use crate::db::pool::cleanups::Cleanups;
+use crate::db::pool::last_writes::LastWrites;
 use crate::db::pool::login::{ConnectError, Login};
+use crate::db::pool::row_security::RowSecurity;
+use crate::db::pool::spares::recent_load::RecentLoad;
+use crate::db::pool::spares::warm_up::{Forecast, warm};
+use crate::db::pool::timeouts::{BACKGROUND_TIMEOUT, TRY_NEXT_AFTER};
 use crate::db::rows::types::Types;
 use crate::db::sql::Origin;
 use crate::observe::{Event, emit};
@@ -85,24 +87,24 @@ pub struct Pool {
     pub(in crate::db) types: Types,
     pub(in crate::db) row_security: Mutex<RowSecurity>,
     pub(in crate::db) last_writes: LastWrites,
-    pub(in crate::db) demand: Mutex<Demand>,
+    pub(in crate::db) recent_load: Mutex<RecentLoad>,
     settings: PoolSettings,
     /// One per backend, from before it starts until it has exited.
     pub(super) slots: Arc<Semaphore>,
     /// One per running call. Calls queue here in order, so those past it find a slot soon.
-    pub(super) turns: Arc<Semaphore>,
-    /// One per write whose rows are captured. There are fewer than turns, so that such writes cannot
+    pub(super) call_permits: Arc<Semaphore>,
+    /// One per write whose rows are captured. There are fewer than call permits, so that such writes cannot
     /// hold every connection while each waits for a second one.
     pub(in crate::db) capturing: Arc<Semaphore>,
-    /// The part of `turns` of each principal that has a call running or waiting.
+    /// The part of `call_permits` of each principal that has a call running or waiting.
     shares: Mutex<HashMap<PrincipalId, Weak<Semaphore>>>,
     pub(super) waiting: Mutex<Waiting>,
     pub(super) refilled: Notify,
     /// The one connection beyond `slots`, which only terminates a backend that ignores cancels.
     rescue: Arc<Semaphore>,
     pub(in crate::db) cleanups: Cleanups,
-    neighbours: Arc<Neighbours>,
-    presence: Mutex<Presence>,
+    registry: Arc<PoolRegistry>,
+    usage: Mutex<ServerUsage>,
 }
 
 pub(super) struct Waiting {
@@ -131,7 +133,7 @@ impl Pool {
     pub fn new(
         login: Login,
         mut settings: PoolSettings,
-        neighbours: &Arc<Neighbours>,
+        registry: &Arc<PoolRegistry>,
     ) -> Arc<Self> {
         if let Some(limit) = login.config().connection_limit() {
             settings.max_connections = settings.max_connections.min(limit);
@@ -140,14 +142,14 @@ impl Pool {
         let (most, now) = (settings.max_connections, Instant::now());
         let (idle, spares) = Default::default();
         let pool = Arc::new(Self {
-            cleanups: neighbours.cleanups_of(login.config().database()),
+            cleanups: registry.cleanups_of(login.config().database()),
             login,
             types: Types::default(),
             row_security: Mutex::default(),
             last_writes: LastWrites::default(),
-            demand: Mutex::default(),
+            recent_load: Mutex::default(),
             slots: permits(most),
-            turns: permits(most),
+            call_permits: permits(most),
             capturing: permits(settings.share.min(most).max(2) - 1),
             shares: Mutex::default(),
             waiting: Mutex::new(Waiting {
@@ -159,16 +161,16 @@ impl Pool {
             }),
             refilled: Notify::new(),
             rescue: permits(1),
-            neighbours: neighbours.clone(),
-            presence: Mutex::default(),
+            registry: registry.clone(),
+            usage: Mutex::default(),
             settings,
         });
-        neighbours.add(pool.clone());
+        registry.add(pool.clone());
         tokio::spawn(Self::reap(Arc::downgrade(&pool)));
         pool
     }
 
-    /// Closes what waits, and keeps nothing from now on.
+    /// Closes the idle backends and the spares, and keeps none from now on.
     pub fn close(&self) {
         self.waiting.lock().unwrap().closed = true;
         self.renew();
@@ -189,10 +191,10 @@ impl Pool {
         self.close_unused_since(Instant::now());
     }
 
-    /// The other links to a server that went silent are dead too, and would each hold up a call.
+    /// The other connections to a server that went silent are dead too, and would each hold up a call.
     pub(in crate::db) fn went_silent(&self, route: &Route) {
         self.login.connector.went_silent(route);
-        self.login.reach.note(Err("it has gone silent"));
+        self.login.reachability.note(Err("it has gone silent"));
         while let Some(backend) = self.take_idle(|_| true) {
             backend.close_unless_on(route);
         }
@@ -208,7 +210,7 @@ impl Pool {
     /// How many connections serve a call, how many are open, and how many there may be.
     pub fn connections(&self) -> [usize; 3] {
         let most = self.settings.max_connections;
-        [most - self.turns.available_permits(), most - self.slots.available_permits(), most]
+        [most - self.call_permits.available_permits(), most - self.slots.available_permits(), most]
     }
 
     /// Whether one caller may hold two connections at once.
@@ -216,7 +218,7 @@ impl Pool {
         self.settings.share.min(self.settings.max_connections) > 1
     }
 
-    /// After DDL, which may have renamed one.
+    /// Forgets the names of types, since DDL such as `ALTER TYPE … RENAME` may have changed them.
     pub fn forget_types(&self) {
         self.types.forget();
     }
@@ -240,18 +242,18 @@ impl Pool {
     }
 
     /// Notes that a call is about to use up a backend.
-    pub(super) fn note_demand(&self, timeout: Duration) {
-        let at_once = self.settings.max_connections - self.turns.available_permits();
-        self.demand.lock().unwrap().note_call(at_once, timeout);
+    pub(super) fn note_load(&self, timeout: Duration) {
+        let at_once = self.settings.max_connections - self.call_permits.available_permits();
+        self.recent_load.lock().unwrap().note_call(at_once, timeout);
     }
 
     fn forecast(&self) -> Forecast {
         let row_security_query = self.row_security.lock().unwrap().query();
-        let demand = self.demand.lock().unwrap();
+        let recent_load = self.recent_load.lock().unwrap();
         Forecast {
-            timeout_ms: demand.timeout_ms,
-            tables: demand.tables.clone(),
-            exercises: demand.exercises(),
+            timeout_ms: recent_load.timeout_ms,
+            tables: recent_load.tables.clone(),
+            warmup_queries: recent_load.warmup_queries(),
             row_security_query,
         }
     }
@@ -260,15 +262,15 @@ impl Pool {
     pub(super) async fn take_waiting(
         &self,
         reuse: &Reuse,
-        patience: Duration,
+        max_wait: Duration,
     ) -> Option<(Backend, bool)> {
         loop {
             let (backend, is_fresh) = match self.take_idle(|kept_for| reuse.may_follow(kept_for)) {
                 Some(backend) => (Some(backend), false),
-                None => (ready(self.take_spare()?, patience).await, true),
+                None => (ready(self.take_spare()?, max_wait).await, true),
             };
             let Some(mut backend) = backend else { continue };
-            match timeout(patience, backend.is_usable()).await {
+            match timeout(max_wait, backend.is_usable()).await {
                 Ok(true) => return Some((backend, is_fresh)),
                 Ok(false) => {}
                 Err(_) => {
@@ -295,13 +297,13 @@ impl Pool {
         !waiting.idle.is_empty() || !waiting.spares.is_empty()
     }
 
-    /// Spares would take the room that calls wait for, so a crowded server gets none.
+    /// Spares would take the room that calls wait for, so a full server gets none.
     pub(super) fn open_spares(self: &Arc<Self>) {
         let PoolSettings { keeps_spares, reuse_connections, .. } = self.settings;
-        let is_wanted = keeps_spares && !reuse_connections && self.line().is_none();
-        let wanted = if is_wanted { self.demand.lock().unwrap().spares() } else { 0 };
+        let is_wanted = keeps_spares && !reuse_connections && self.wait_queue().is_none();
+        let wanted = if is_wanted { self.recent_load.lock().unwrap().spares() } else { 0 };
         let missing = wanted.saturating_sub(self.waiting.lock().unwrap().spares.len());
-        // Making room for a spare that has no slot would close a neighbour's connection in vain.
+        // Making room for a spare that has no slot would close another pool's connection in vain.
         let missing = missing.min(self.slots.available_permits());
         idle_limit::make_room(&**self, missing, |room| self.start_spares(wanted, room));
     }
@@ -319,11 +321,12 @@ impl Pool {
                 let started = Backend::start(pool.clone(), permit, TRY_NEXT_AFTER).await;
                 let mut backend = started
                     .map_err(|error| {
-                        Crowd::after(pool.clone(), &error);
+                        SharedLimit::after(pool.clone(), &error);
                         emit(Event::SpareFailed(&ToolError::from(error).message));
                     })
                     .ok()?;
-                let is_idle = pool.turns.available_permits() == pool.settings.max_connections;
+                let is_idle =
+                    pool.call_permits.available_permits() == pool.settings.max_connections;
                 let forecast = is_idle.then(|| pool.forecast());
                 warm(&mut backend.connection, &pool.login, forecast).await.ok()?.then_some(backend)
             };
@@ -371,11 +374,11 @@ impl Pool {
     pub(super) async fn start(
         self: &Arc<Self>,
         permit: OwnedSemaphorePermit,
-        patience: Duration,
+        max_wait: Duration,
     ) -> Option<Result<Backend, ConnectError>> {
         let (pool, (mut sender, receiver)) = (self.clone(), oneshot::channel());
         tokio::spawn(async move {
-            let mut start = Box::pin(Backend::start(pool.clone(), permit, patience));
+            let mut start = Box::pin(Backend::start(pool.clone(), permit, max_wait));
             tokio::select! {
                 started = &mut start => return drop(sender.send(started)),
                 () = sender.closed() => {}
@@ -398,7 +401,7 @@ impl Pool {
     /// checks. Only a few visits run at once, and a pool that held nothing is left empty again.
     pub async fn visit<T>(pools: &[Arc<Self>], work: impl Future<Output = T>) -> T {
         let Some(first) = pools.first() else { return work.await };
-        let permit = first.neighbours.visits.acquire().await;
+        let permit = first.registry.visits.acquire().await;
         let mut visit = pin!(async {
             let were_empty = Vec::from_iter(pools.iter().map(|pool| !pool.has_unused()));
             let outcome = work.await;
@@ -413,7 +416,7 @@ impl Pool {
             if let Ok(outcome) = timeout(SLOW_VISIT, &mut visit).await {
                 return outcome;
             }
-            if pools.iter().all(|pool| pool.presence().is_empty()) {
+            if pools.iter().all(|pool| pool.usage().is_empty()) {
                 break;
             }
         }
@@ -421,9 +424,9 @@ impl Pool {
         visit.await
     }
 
-    /// The line that its calls have to join, while its server is crowded.
-    pub(super) fn line(&self) -> Option<Line> {
-        self.presence().line()
+    /// The queue that the pool's calls have to join while its server is full.
+    pub(super) fn wait_queue(&self) -> Option<WaitQueue> {
+        self.usage().wait_queue()
     }
 
     /// A spare may still be starting, so it counts for the server that the login has reached last.
@@ -436,17 +439,17 @@ impl Pool {
     }
 }
 
-impl Member for Pool {
+impl RegisteredPool for Pool {
     fn login(&self) -> &Login {
         &self.login
     }
 
-    fn neighbours(&self) -> &Neighbours {
-        &self.neighbours
+    fn registry(&self) -> &PoolRegistry {
+        &self.registry
     }
 
-    fn presence(&self) -> MutexGuard<'_, Presence> {
-        self.presence.lock().unwrap()
+    fn usage(&self) -> MutexGuard<'_, ServerUsage> {
+        self.usage.lock().unwrap()
     }
 
     fn close_one(&self) -> Boxed<'_, bool> {
@@ -495,8 +498,8 @@ impl Member for Pool {
 }
 
 /// Waits for a spare that may still be starting. One that stalls is given up.
-async fn ready(mut spare: JoinHandle<Option<Backend>>, patience: Duration) -> Option<Backend> {
-    timeout(patience, &mut spare).await.inspect_err(|_| spare.abort()).ok()?.ok()?
+async fn ready(mut spare: JoinHandle<Option<Backend>>, max_wait: Duration) -> Option<Backend> {
+    timeout(max_wait, &mut spare).await.inspect_err(|_| spare.abort()).ok()?.ok()?
 }
 
 pub(super) async fn acquire(semaphore: &Arc<Semaphore>) -> OwnedSemaphorePermit {

@@ -7,17 +7,17 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::backend::Backend;
-use super::connections::{Pool, Reuse, acquire};
-use super::idle_limit;
-use super::neighbours::Crowd;
-use super::patience::TRY_NEXT_AFTER;
 use crate::base::error::{Result, ToolError};
 use crate::base::names::PrincipalId;
 use crate::db::deadline::Deadline;
+use crate::db::pool::backend::Backend;
+use crate::db::pool::capacity::idle_limit;
+use crate::db::pool::capacity::registry::SharedLimit;
+use crate::db::pool::connections::{Pool, Reuse, acquire};
+use crate::db::pool::timeouts::TRY_NEXT_AFTER;
 
 /// Below this, a healthy host on a busy machine would pass for a silent one.
-const LEAST_PATIENCE: Duration = Duration::from_millis(250);
+const SHORTEST_WAIT: Duration = Duration::from_millis(250);
 /// How long a used backend waits to be replaced, so that its exit and the next one's start do not
 /// compete with the answer for the processors.
 const ANSWER_FIRST: Duration = Duration::from_millis(2);
@@ -28,27 +28,27 @@ pub(in crate::db) struct Lease {
     pub backend: Backend,
     /// No call has used the backend.
     pub is_fresh: bool,
-    /// It was open before the call, and so may have died unnoticed.
+    /// The backend was open before the call, and so may have died unnoticed.
     pub was_waiting: bool,
-    /// When the call got it.
+    /// When the call got the backend.
     pub since: Instant,
     reuse: Reuse,
-    turn: Turn,
+    call_permit: CallPermit,
 }
 
-/// A call's turn to have a backend.
-pub(in crate::db) struct Turn {
+/// Allows one call to hold a backend, within the limits of the pool and of the caller.
+pub(in crate::db) struct CallPermit {
     pool: Arc<Pool>,
     _permits: (Option<OwnedSemaphorePermit>, OwnedSemaphorePermit),
 }
 
-impl Turn {
+impl CallPermit {
     pub async fn wait(pool: &Arc<Pool>, caller: Option<&PrincipalId>) -> Self {
         let share = match caller {
             Some(caller) => Some(acquire(&pool.share_of(&caller.without_context())).await),
             None => None,
         };
-        let permits = (share, acquire(&pool.turns).await);
+        let permits = (share, acquire(&pool.call_permits).await);
         Self { pool: pool.clone(), _permits: permits }
     }
 
@@ -57,18 +57,18 @@ impl Turn {
     pub async fn lease(self, reuse: Reuse, deadline: &Deadline) -> Result<Lease> {
         let (pool, asked) = (&self.pool, Instant::now());
         if reuse == Reuse::Nobody {
-            pool.note_demand(deadline.timeout());
+            pool.note_load(deadline.timeout());
         }
         // This is a quarter of the time left, so that a dead idle connection and then a silent host
         // still leave half for the statement.
-        let patience = (deadline.left() / 4).clamp(LEAST_PATIENCE, TRY_NEXT_AFTER);
-        let mut place = match pool.line() {
-            Some(line) => Some(line.lock_owned().await),
+        let max_wait = (deadline.left() / 4).clamp(SHORTEST_WAIT, TRY_NEXT_AFTER);
+        let mut place = match pool.wait_queue() {
+            Some(wait_queue) => Some(wait_queue.lock_owned().await),
             None => None,
         };
         let (backend, is_fresh, was_waiting) = loop {
             let refilled = pool.refilled.notified();
-            if let Some((backend, is_fresh)) = pool.take_waiting(&reuse, patience).await {
+            if let Some((backend, is_fresh)) = pool.take_waiting(&reuse, max_wait).await {
                 break (backend, is_fresh, true);
             }
             let permit = match pool.slots.clone().try_acquire_owned() {
@@ -84,17 +84,21 @@ impl Turn {
                     }
                 }
             };
-            let (tried, started) = (Instant::now(), pool.start(permit, patience).await);
+            let (tried, started) = (Instant::now(), pool.start(permit, max_wait).await);
             let error = match started.ok_or_else(|| ToolError::internal("connecting panicked"))? {
                 Ok(backend) => break (backend, true, false),
                 Err(error) => error,
             };
-            let Some(crowd) = Crowd::after(pool.clone(), &error) else { return Err(error.into()) };
+            let Some(shared_limit) = SharedLimit::after(pool.clone(), &error) else {
+                return Err(error.into());
+            };
             let may_retry = async {
                 if place.is_some() {
-                    return crowd.wait_for_room(|| pool.has_idle_for(&reuse), asked, tried).await;
+                    return shared_limit
+                        .wait_for_room(|| pool.has_idle_for(&reuse), asked, tried)
+                        .await;
                 }
-                place = Some(crowd.line.clone().lock_owned().await);
+                place = Some(shared_limit.wait_queue.clone().lock_owned().await);
                 true
             };
             if deadline.left().is_zero() || timeout(deadline.left(), may_retry).await != Ok(true) {
@@ -102,7 +106,7 @@ impl Turn {
             }
         };
         let since = Instant::now();
-        Ok(Lease { backend, is_fresh, was_waiting, since, reuse, turn: self })
+        Ok(Lease { backend, is_fresh, was_waiting, since, reuse, call_permit: self })
     }
 }
 
@@ -114,9 +118,9 @@ impl Lease {
 
     /// Gives back a backend whose session has been reset.
     pub fn release(self) {
-        let Self { mut backend, reuse, turn, .. } = self;
+        let Self { mut backend, reuse, call_permit, .. } = self;
         backend.transaction = None;
-        let pool = turn.pool.clone();
+        let pool = call_permit.pool.clone();
         let mut waiting = pool.waiting.lock().unwrap();
         waiting.last_call = Instant::now();
         let is_reusable = reuse != Reuse::Nobody && !pool.login.server().has_login_trigger;

@@ -1,28 +1,25 @@
 //! Opens backends, keeps them between calls, and makes sure that they end.
+//!
+//! A [`Pool`] holds the connections of one login, and a call gets one of them as a [`Lease`].
+//!
+//! - `login` connects, and knows the settings that every transaction starts with.
+//! - `backend` is one connection, from its start until its process has exited.
+//! - `spares` warms up new backends before a call needs them.
+//! - `capacity` shares a server's `max_connections` among all pools.
 
 mod backend;
+mod capacity;
 mod cleanups;
 mod connections;
-mod demand;
-mod idle_limit;
-pub(super) mod introduction;
 mod last_writes;
 mod lease;
-mod link;
 pub(super) mod login;
-mod neighbours;
-mod patience;
-pub(super) mod preamble;
-pub(super) mod probe;
-mod reach;
-mod removal;
 pub(super) mod row_security;
-pub(super) mod settings;
-pub(super) mod stored;
-mod warm_up;
+mod spares;
+mod timeouts;
 
+pub(super) use backend::removal::CANCEL_DELAY;
+pub use capacity::registry::PoolRegistry;
 pub use connections::{Job, Pool, PoolSettings};
-pub(super) use demand::WarmupQuery;
-pub(super) use lease::{Lease, Turn};
-pub use neighbours::Neighbours;
-pub(super) use removal::MOMENT;
+pub(super) use lease::{CallPermit, Lease};
+pub(super) use spares::recent_load::WarmupQuery;

@@ -33,7 +33,7 @@ impl RowSecurity {
             "SELECT pg_catalog.pg_current_snapshot(), EXISTS (SELECT FROM pg_catalog.pg_class
                 WHERE relrowsecurity AND pg_catalog.pg_current_snapshot()::pg_catalog.text
                   OPERATOR(pg_catalog.<>) '{last_snapshot}'),
-              pg_catalog.pg_relation_size(1259, 'main')"
+              pg_catalog.pg_relation_size('pg_catalog.pg_class'::pg_catalog.regclass, 'main')"
         ))
     }
 }

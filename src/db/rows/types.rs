@@ -56,20 +56,7 @@ const BUILT_IN: [(u32, u32, &str); 21] = [
     (oid::JSONB, 3807, "_jsonb"),
 ];
 
-/// An array's items are found through any domains, around it or inside it. A domain has its base
-/// type's output function. JSON and an extension's types, such as vectors, may take a list's text.
-pub const LOOKUP: &str = "SELECT oid::int8, typname, CASE
-      WHEN typcategory = 'A' THEN json_build_object('Array', (
-        WITH RECURSIVE chain (oid) AS (SELECT t.oid UNION ALL
-          SELECT coalesce(nullif(typbasetype, 0), typelem) FROM chain JOIN pg_type USING (oid))
-        SELECT json_build_array(t.typdelim, bool_or(oid IN (114, 3802)), bool_or(oid IN (20, 21, 23)))
-        FROM chain))
-      WHEN typoutput IN ('int2out'::regproc, 'int4out'::regproc, 'int8out'::regproc)
-      THEN '\"Integer\"'
-      WHEN typcategory <> 'U' OR typoutput < 16384 AND typoutput NOT IN (
-        'json_out'::regproc, 'jsonb_out'::regproc)
-      THEN '\"Single\"' END
-    FROM pg_type t WHERE oid = ANY ($1::oid[])";
+pub const LOOKUP: &str = include_str!("types.sql");
 
 /// A row of [`LOOKUP`].
 pub type Found = (u32, String, Option<Input>);

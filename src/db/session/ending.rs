@@ -2,35 +2,36 @@
 
 use std::convert::Infallible;
 
-use adaptive_pg_wire::Message;
 use tokio::time::timeout;
 
 use crate::base::refusal::Refusal;
 use crate::db::deadline::GRACE;
 use crate::db::fault::Fault;
-use crate::db::pipeline::RESET;
-use crate::db::pool::{Lease, MOMENT};
-use crate::db::session::exchange::{Exchange, Reset, not_utf8};
+use crate::db::pool::CANCEL_DELAY;
+use crate::db::session::exchange::{Exchange, not_utf8};
+use crate::db::session::outstanding::Reset;
 
 /// Rolls back whatever is open, stops whatever still runs, and gives up the backend.
 /// `outcome` comes back, unless the ending shows a better explanation.
 pub async fn end<T>(mut exchange: Exchange<'_>, outcome: Result<T, Fault>) -> Result<T, Fault> {
-    if exchange.reset == Reset::NotQueued {
+    if exchange.outstanding.reset == Reset::NotQueued {
         exchange.queue_cleanup(None);
     }
-    let patience = match outcome {
+    let max_wait = match outcome {
         Err(Fault::Broken(_) | Fault::Terminated(_)) => return outcome,
-        Err(Fault::Cancelled | Fault::TimedOut) => MOMENT,
-        Err(Fault::Refused(ref error)) if error.refusal == Some(Refusal::Blocking) => MOMENT,
-        _ if exchange.is_running => MOMENT,
+        Err(Fault::Cancelled | Fault::TimedOut) => CANCEL_DELAY,
+        Err(Fault::Refused(ref error)) if error.refusal == Some(Refusal::Blocking) => CANCEL_DELAY,
+        _ if exchange.is_running => CANCEL_DELAY,
         _ => exchange.target.deadline.left().min(4 * GRACE) + GRACE,
     };
-    let drained = timeout(patience, drain(&mut exchange)).await;
+    let drained = timeout(max_wait, drain(&mut exchange)).await;
     // Postgres reports a changed setting after the rows.
     let left_utf8 = exchange.connection().left_utf8();
     let outcome = outcome.and_then(|value| if left_utf8 { Err(not_utf8()) } else { Ok(value) });
     match drained {
-        Ok(Ok(())) if exchange.reset == Reset::Done && !left_utf8 => exchange.lease.release(),
+        Ok(Ok(())) if exchange.outstanding.reset == Reset::Done && !left_utf8 => {
+            exchange.lease.release()
+        }
         Ok(_) => {}
         Err(_) => {
             let (pool, route) = (exchange.target.pool, exchange.connection().route().clone());
@@ -44,17 +45,17 @@ pub async fn end<T>(mut exchange: Exchange<'_>, outcome: Result<T, Fault>) -> Re
     outcome
 }
 
-/// [`end`], for a read that has all its rows. If only the cleanup is left, which has been sent, the
+/// Like [`end`], for a read that has all its rows. If only the cleanup is left, which has been sent, the
 /// caller gets its answer first. The next call waits for that cleanup before it begins.
 pub async fn end_after_answer<T>(mut exchange: Exchange<'_>, value: T) -> Result<T, Fault> {
     let is_done = exchange.awaits_only_cleanup() && !exchange.connection().left_utf8();
     let Some(pending) = is_done.then(|| exchange.target.pool.cleanups.begin()).flatten() else {
         return end(exchange, Ok(value)).await;
     };
-    let mut lease = exchange.lease;
+    let Exchange { mut lease, mut outstanding, .. } = exchange;
     tokio::spawn(async move {
-        match timeout(GRACE, is_reset(&mut lease)).await {
-            Ok(true) => lease.release(),
+        match timeout(GRACE, outstanding.catch_up(&mut lease.backend.connection)).await {
+            Ok(Ok(())) if outstanding.reset == Reset::Done => lease.release(),
             _ => _ = lease.abandon().await,
         }
         drop(pending);
@@ -62,20 +63,7 @@ pub async fn end_after_answer<T>(mut exchange: Exchange<'_>, value: T) -> Result
     Ok(value)
 }
 
-/// Reads the reply to the cleanup, and tells whether all of it succeeded.
-async fn is_reset(lease: &mut Lease) -> bool {
-    let mut has_tag = false;
-    loop {
-        match lease.backend.connection.message().await {
-            Ok(Message::CommandComplete(tag)) => has_tag |= tag == RESET,
-            Ok(Message::ReadyForQuery) => return has_tag,
-            Ok(Message::ErrorResponse(_)) | Err(_) => return false,
-            Ok(_) => {}
-        }
-    }
-}
-
-/// [`end`], after a fault.
+/// Calls [`end`] after a fault.
 pub async fn fail(exchange: Exchange<'_>, fault: Fault) -> Fault {
     let Err(fault) = end::<Infallible>(exchange, Err(fault)).await;
     fault

@@ -1,23 +1,22 @@
 //! One call's conversation with one backend: pipelined statements and their replies.
 
-use adaptive_pg_wire::{self as wire, Connection, Message, Outbox};
+use adaptive_pg_wire::{Connection, Message, Outbox};
 use serde::de::DeserializeOwned;
 
 use crate::base::error::ToolError;
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
-use crate::db::pipeline::{BEGIN_READ, RESET, Values, send};
+use crate::db::pipeline::{BEGIN_READ, Values, send};
 use crate::db::pool::Lease;
-use crate::db::pool::preamble::{OpeningReplies, queue_reset};
-use crate::db::pool::stored::Timeouts;
+use crate::db::pool::login::preamble::{OpeningReplies, queue_reset};
+use crate::db::pool::login::stored_settings::Timeouts;
 use crate::db::rows::reader::Rows;
 use crate::db::rows::sink::Sink;
 use crate::db::rows::types::LOOKUP;
+use crate::db::session::outstanding::{Outstanding, Reset, UNEXPECTED, raised};
 use crate::db::session::reply::{self, One, Reply};
 use crate::db::session::target::Target;
 use crate::db::sql::Sql;
-
-pub(super) const UNEXPECTED: wire::Error = wire::Error::Protocol("a reply is out of order");
 
 /// What to do with rows past the caps.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,17 +33,8 @@ pub(in crate::db) struct Exchange<'a> {
     pub backend: Option<(i32, String)>,
     /// Whether the caller's statement may still be producing output that nobody wants.
     pub is_running: bool,
-    /// Syncs that have not been answered.
-    owed: usize,
+    pub(super) outstanding: Outstanding,
     opening: OpeningReplies,
-    pub reset: Reset,
-}
-
-#[derive(PartialEq, Eq)]
-pub(in crate::db) enum Reset {
-    NotQueued,
-    Queued,
-    Done,
 }
 
 impl<'a> Exchange<'a> {
@@ -54,9 +44,9 @@ impl<'a> Exchange<'a> {
             lease,
             backend: None,
             is_running: false,
-            owed: 0,
+
             opening,
-            reset: Reset::NotQueued,
+            outstanding: Outstanding::default(),
         }
     }
 
@@ -70,7 +60,7 @@ impl<'a> Exchange<'a> {
 
     pub fn sync(&mut self) {
         self.outbox().sync();
-        self.owed += 1;
+        self.outstanding.syncs += 1;
     }
 
     /// Reads the opening's reply, unless that is done. It tells whom to terminate if need be.
@@ -99,13 +89,13 @@ impl<'a> Exchange<'a> {
         Ok(())
     }
 
-    /// That of the backend itself, also behind a pooler. It is 0 until the opening has been read.
+    /// The pid of the backend itself, also behind a pooler. It is 0 until the opening has been read.
     pub fn pid(&self) -> i32 {
         self.backend.as_ref().map_or(0, |(pid, _)| *pid)
     }
 
     /// Holds the call to a timeout that a DBA has stored in Postgres.
-    pub fn obey(&self, stored: Timeouts) {
+    fn obey(&self, stored: Timeouts) {
         if let Some(timeout) = stored.statement {
             self.target.deadline.shorten(self.lease.since, timeout);
         }
@@ -139,7 +129,7 @@ impl<'a> Exchange<'a> {
     pub fn queue_reset(&mut self) {
         let server = self.target.pool.login.server();
         queue_reset(self.outbox(), server);
-        self.reset = Reset::Queued;
+        self.outstanding.reset = Reset::Queued;
     }
 
     /// Reads the reply to the next statement that was described; others' replies are passed over.
@@ -260,7 +250,7 @@ impl<'a> Exchange<'a> {
         let types = &self.target.pool.types;
         if let Some(unknown) = types.unknown(oids) {
             self.catch_up().await?;
-            let has_ended = self.reset != Reset::NotQueued;
+            let has_ended = self.outstanding.reset != Reset::NotQueued;
             if has_ended {
                 send(self.outbox(), BEGIN_READ);
             }
@@ -276,7 +266,7 @@ impl<'a> Exchange<'a> {
 
     /// Whether all that is still to come is the reply to the rollback and the reset.
     pub fn awaits_only_cleanup(&self) -> bool {
-        self.owed == 1 && self.reset == Reset::Queued
+        self.outstanding.syncs == 1 && self.outstanding.reset == Reset::Queued
     }
 
     /// Queues a Parse that only proves the text to be one statement.
@@ -302,10 +292,7 @@ impl<'a> Exchange<'a> {
 
     /// Reads on until every Sync is answered.
     pub async fn catch_up(&mut self) -> Result<(), Fault> {
-        while self.owed > 0 {
-            self.next().await?;
-        }
-        Ok(())
+        self.outstanding.catch_up(&mut self.lease.backend.connection).await
     }
 
     pub fn check_encoding(&mut self, rows: &Rows<impl Sink>) -> Result<(), Fault> {
@@ -316,22 +303,7 @@ impl<'a> Exchange<'a> {
     }
 
     pub(super) async fn next(&mut self) -> Result<Message, Fault> {
-        let message = self.connection().message().await?;
-        match message {
-            Message::ErrorResponse(error) => {
-                // The cleanup goes on after the reset, and has to succeed whole.
-                if self.reset == Reset::Done {
-                    self.reset = Reset::Queued;
-                }
-                return Err(raised(error));
-            }
-            Message::ReadyForQuery => self.owed = self.owed.checked_sub(1).ok_or(UNEXPECTED)?,
-            Message::CommandComplete(ref tag) if tag == RESET && self.reset == Reset::Queued => {
-                self.reset = Reset::Done;
-            }
-            _ => {}
-        }
-        Ok(message)
+        self.outstanding.next(&mut self.lease.backend.connection).await
     }
 }
 
@@ -355,8 +327,4 @@ pub(in crate::db) fn command(tag: &str) -> &str {
 
 pub(in crate::db) fn not_utf8() -> Fault {
     Fault::refused(Refusal::Encoding, "a statement may not move client_encoding off UTF8.")
-}
-
-fn raised(error: Box<wire::ServerError>) -> Fault {
-    if error.is_fatal() { Fault::Terminated(error) } else { Fault::Server(error) }
 }

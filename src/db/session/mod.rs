@@ -7,6 +7,7 @@ pub(super) mod exchange;
 pub(super) mod notices;
 pub(super) mod opening;
 pub(super) mod optional;
+mod outstanding;
 pub(super) mod reply;
 pub(super) mod row_security;
 pub(super) mod target;

@@ -5,10 +5,10 @@ use std::time::Duration;
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
-use crate::db::pool::introduction::Introduction;
-use crate::db::pool::preamble::queue_opening;
-use crate::db::pool::stored::Timeouts;
-use crate::db::pool::{Lease, Turn};
+use crate::db::pool::login::caller_settings::CallerSettings;
+use crate::db::pool::login::preamble::queue_opening;
+use crate::db::pool::login::stored_settings::Timeouts;
+use crate::db::pool::{CallPermit, Lease};
 use crate::db::session::exchange::Exchange;
 use crate::db::session::reply;
 use crate::db::session::target::Target;
@@ -26,13 +26,13 @@ pub async fn open<'a>(
 ) -> Result<Exchange<'a>, Fault> {
     let Target { pool, caller, deadline, .. } = target;
     target.status.inspect(|status| status.update(|it| it.is_queued = true));
-    let turn = deadline.guard(Duration::ZERO, async {
+    let call_permit = deadline.guard(Duration::ZERO, async {
         pool.cleanups.done().await;
-        Ok(Turn::wait(pool, caller).await)
+        Ok(CallPermit::wait(pool, caller).await)
     });
-    let turn = turn.await.map_err(|fault| target.in_queue(fault))?;
+    let call_permit = call_permit.await.map_err(|fault| target.in_queue(fault))?;
     target.status.inspect(|status| status.update(|it| it.is_queued = false));
-    let lease = turn.lease(pool.reuse(origin, caller, target.job), deadline);
+    let lease = call_permit.lease(pool.reuse(origin, caller, target.job), deadline);
     Ok(open_on(target, target.connecting(lease).await?, origin, begin))
 }
 
@@ -49,7 +49,7 @@ pub fn open_on<'a>(
     if let Some(timeout) = stored.and_then(|stored| stored.statement) {
         deadline.shorten(lease.since, timeout);
     }
-    let introduction = caller.map(|caller| Introduction {
+    let caller_settings = caller.map(|caller| CallerSettings {
         caller,
         call_id: target.call_id,
         time_left: deadline.left(),
@@ -62,7 +62,7 @@ pub fn open_on<'a>(
         begin,
         deadline.statement_timeout(),
         stored,
-        introduction,
+        caller_settings,
     );
     Exchange::new(target, lease, opening)
 }

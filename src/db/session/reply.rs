@@ -27,7 +27,8 @@ use crate::db::pipeline::{
 };
 use crate::db::rows::reader::Rows;
 use crate::db::rows::sink::Sink;
-use crate::db::session::exchange::{Exchange, Overflow, UNEXPECTED};
+use crate::db::session::exchange::{Exchange, Overflow};
+use crate::db::session::outstanding::UNEXPECTED;
 use crate::db::sql::Sql;
 
 /// The reply to one queued request. `T` is `Vec<Row>` for all the rows of a query, or one of

@@ -22,14 +22,7 @@ const LARGE_CATALOG: u64 = 40 * 8192;
 const LARGE_CATALOG_EVERY: Duration = Duration::from_secs(1);
 
 /// A partition or child that is reached through its parent obeys only the parent's policies.
-const APPLIED: &str = "WITH used AS MATERIALIZED (
-      SELECT relation, bool_or(mode = 'RowExclusiveLock') AS written FROM pg_locks
-      WHERE pid = pg_backend_pid() AND locktype = 'relation' AND relation >= 16384 GROUP BY relation)
-    SELECT to_json((pg_identify_object_as_address(1259, relation, 0)).object_names), written FROM used
-    WHERE row_security_active(relation) AND NOT EXISTS (
-      SELECT FROM pg_inherits WHERE inhrelid = relation AND inhparent IN (SELECT relation FROM used)
-        AND row_security_active(inhparent))
-    ORDER BY relation";
+const APPLIED: &str = include_str!("applied_policies.sql");
 
 /// Which of a transaction's tables to name.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -88,7 +81,7 @@ impl Watch {
         Ok(())
     }
 
-    /// Where [`Watch::queue_after`] has come before the statement.
+    /// Reads the answer where [`Watch::queue_after`] has come before the statement.
     pub async fn read_early(&mut self, exchange: &mut Exchange<'_>) -> Result<(), Fault> {
         self.early = self.read_after(exchange, Among::Used).await?;
         Ok(())

@@ -15,7 +15,7 @@ use crate::db::sql::{Ident, Param, Sql};
 
 const STAMP: &str = include_str!("stamp.sql");
 
-/// The terms of a call whose context keeps tenants apart.
+/// The rules for a call whose context keeps tenants apart.
 #[derive(Clone, Copy)]
 pub struct Tenancy<'a> {
     pub shared: &'a [SharedName],

@@ -50,7 +50,7 @@ pub async fn run<'a>(target: Target<'a>, write: &Write, options: Options) -> Res
     if origin == Origin::Verbatim {
         let needed =
             if options.captures { &WARMUP_QUERIES_WITH_CAPTURE[..] } else { &WARMUP_QUERIES[..] };
-        target.pool.demand.lock().unwrap().note_write(needed);
+        target.pool.recent_load.lock().unwrap().note_write(needed);
     }
     let mut attempt = Attempt { write, options: &options, extends: true, first_run_damage: None };
     let mut tries = 1..sequences::TRIES;

@@ -1,4 +1,4 @@
-//! Makes sure that a backend is gone: by a goodbye, by cancels, or from another connection.
+//! Makes sure that a backend is gone: by a Terminate message, by cancels, or from another connection.
 
 use std::time::Duration;
 
@@ -6,15 +6,15 @@ use adaptive_pg_wire::{self as wire, Canceller, Connection, Field, Message};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use super::link::Link;
-use super::neighbours::Crowd;
-use super::patience::{BACKGROUND_TIMEOUT, TRY_NEXT_AFTER};
 use crate::db::deadline::GRACE;
 use crate::db::pipeline::{PIN_PATH, ask, send};
-use crate::db::pool::login::Way;
+use crate::db::pool::backend::connection::BackendConnection;
+use crate::db::pool::capacity::registry::SharedLimit;
+use crate::db::pool::login::Destination;
+use crate::db::pool::timeouts::{BACKGROUND_TIMEOUT, TRY_NEXT_AFTER};
 
 /// How long a statement gets to end by itself, which is cheaper than a cancel.
-pub(in crate::db) const MOMENT: Duration = Duration::from_millis(10);
+pub(in crate::db) const CANCEL_DELAY: Duration = Duration::from_millis(10);
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a call's answer waits for the first attempt to terminate its backend.
 const FIRST_ATTEMPT: Duration = Duration::from_millis(1500);
@@ -22,11 +22,14 @@ const BETWEEN_ATTEMPTS: Duration = Duration::from_secs(1);
 /// After so many attempts that learnt nothing, the backend's own timeouts are trusted to end it.
 const BLIND_ATTEMPTS: usize = 60;
 
-/// The start time is there because behind a pooler the pid may by now serve someone else.
-const BACKEND: &str = "FROM pg_stat_activity WHERE pid = $1 AND xact_start = $2";
+/// These match the start of the transaction too, because behind a pooler the pid may by now serve
+/// someone else.
+const IS_ACTIVE: &str =
+    "SELECT state = 'active' FROM pg_stat_activity WHERE pid = $1 AND xact_start = $2";
+const TERMINATE: &str = "SELECT pg_terminate_backend(pid, 1000) FROM pg_stat_activity WHERE pid = $1 AND xact_start = $2";
 
 /// What another connection found out about a backend.
-enum Fate {
+enum BackendStatus {
     Gone {
         was_running: bool,
     },
@@ -38,14 +41,17 @@ enum Fate {
 
 /// Ends when the backend is gone, or its server cannot be reached, and frees the slot. `answered`
 /// is told early whether Postgres showed any sign of life.
-pub(super) async fn remove(mut link: Box<Link>, answered: Option<oneshot::Sender<bool>>) {
+pub(in crate::db::pool) async fn remove(
+    mut backend: Box<BackendConnection>,
+    answered: Option<oneshot::Sender<bool>>,
+) {
     let tell = |is_alive| answered.map(|sender| sender.send(is_alive));
-    let mut drained = timeout(MOMENT, link.connection.drain()).await;
+    let mut drained = timeout(CANCEL_DELAY, backend.connection.drain()).await;
     let mut cancels = None;
     if drained.is_err() {
         let (wanted, unwanted) = oneshot::channel();
-        cancels = Some(tokio::spawn(keep_cancelling(link.connection.canceller(), unwanted)));
-        drained = timeout(GRACE, link.connection.drain()).await;
+        cancels = Some(tokio::spawn(keep_cancelling(backend.connection.canceller(), unwanted)));
+        drained = timeout(GRACE, backend.connection.drain()).await;
         drop(wanted);
     }
     if let Ok(Ok(())) = drained {
@@ -55,22 +61,25 @@ pub(super) async fn remove(mut link: Box<Link>, answered: Option<oneshot::Sender
             // it will not cut that cancel off.
             let _ = timeout(GRACE, cancels).await;
         }
-        let _ = timeout(BACKGROUND_TIMEOUT, link.connection.close()).await;
+        let _ = timeout(BACKGROUND_TIMEOUT, backend.connection.close()).await;
         return;
     }
-    let mut fate = terminate(&link, FIRST_ATTEMPT).await;
-    tell(!matches!(fate, Fate::Gone { was_running: false } | Fate::Unreachable));
+    let mut status = terminate(&backend, FIRST_ATTEMPT).await;
+    tell(!matches!(
+        status,
+        BackendStatus::Gone { was_running: false } | BackendStatus::Unreachable
+    ));
     let mut blind_attempts = 0..BLIND_ATTEMPTS;
-    while !matches!(fate, Fate::Gone { .. }) {
+    while !matches!(status, BackendStatus::Gone { .. }) {
         // This also makes a pooler let go of the backend, and so have room for the next attempt.
-        let has_closed = timeout(BETWEEN_ATTEMPTS, link.connection.hang_up()).await.is_ok();
-        match fate {
-            Fate::Hidden if has_closed || blind_attempts.next().is_none() => return,
-            Fate::Remains if has_closed => sleep(BETWEEN_ATTEMPTS).await,
+        let has_closed = timeout(BETWEEN_ATTEMPTS, backend.connection.hang_up()).await.is_ok();
+        match status {
+            BackendStatus::Hidden if has_closed || blind_attempts.next().is_none() => return,
+            BackendStatus::Remains if has_closed => sleep(BETWEEN_ATTEMPTS).await,
             _ => {}
         }
-        fate = terminate(&link, TRY_NEXT_AFTER).await;
-        if let Fate::Unreachable = fate {
+        status = terminate(&backend, TRY_NEXT_AFTER).await;
+        if let BackendStatus::Unreachable = status {
             // Nothing piles up on a server that takes no connection, and after a failover the
             // slot is needed for another.
             return;
@@ -91,33 +100,33 @@ async fn keep_cancelling(canceller: Canceller, mut unwanted: oneshot::Receiver<(
 
 /// Terminates the backend from a new connection, which takes a free slot. If every slot is held by
 /// a statement that ignores cancels, only a connection beyond the limit can end them.
-async fn terminate(link: &Link, patience: Duration) -> Fate {
+async fn terminate(backend: &BackendConnection, max_wait: Duration) -> BackendStatus {
     // A backend that never answered the opening has begun nothing that could be found.
-    let Some((pid, started)) = &link.transaction else { return Fate::Unreachable };
-    let pool = &link.slot.pool;
+    let Some((pid, started)) = &backend.transaction else { return BackendStatus::Unreachable };
+    let pool = &backend.slot.pool;
     let attempt = async {
         let _permit = pool.rescue_permit().await;
         let mut other = loop {
-            match pool.login().connect(Way::Back(link.connection.route())).await {
+            match pool.login().connect(Destination::Back(backend.connection.route())).await {
                 Ok(other) => break other,
-                Err(error) => match Crowd::after(pool.clone(), &error) {
-                    Some(crowd) if crowd.close_one().await => {}
-                    Some(_) => return Fate::Hidden,
-                    None => return Fate::Unreachable,
+                Err(error) => match SharedLimit::after(pool.clone(), &error) {
+                    Some(shared_limit) if shared_limit.close_one().await => {}
+                    Some(_) => return BackendStatus::Hidden,
+                    None => return BackendStatus::Unreachable,
                 },
             }
         };
-        let fate = terminate_from(&mut other, &[Some(&pid.to_string()), Some(started)]).await;
+        let status = terminate_from(&mut other, &[Some(&pid.to_string()), Some(started)]).await;
         other.close().await;
-        fate.unwrap_or(Fate::Unreachable)
+        status.unwrap_or(BackendStatus::Unreachable)
     };
-    timeout(patience, Box::pin(attempt)).await.unwrap_or(Fate::Unreachable)
+    timeout(max_wait, Box::pin(attempt)).await.unwrap_or(BackendStatus::Unreachable)
 }
 
 async fn terminate_from(
     other: &mut Connection,
     backend: &[Option<&str>],
-) -> Result<Fate, wire::Error> {
+) -> Result<BackendStatus, wire::Error> {
     let outbox = other.outbox();
     send(outbox, "BEGIN READ ONLY, NOT DEFERRABLE");
     // A role that the login starts in could neither see nor signal the login's backends.
@@ -125,8 +134,8 @@ async fn terminate_from(
     send(outbox, "SET LOCAL statement_timeout = 2000");
     send(outbox, PIN_PATH);
     // These are two statements, so that a login that may not signal still sees the backend go.
-    ask(outbox, &format!("SELECT state = 'active' {BACKEND}"), backend);
-    ask(outbox, &format!("SELECT pg_terminate_backend(pid, 1000) {BACKEND}"), backend);
+    ask(outbox, IS_ACTIVE, backend);
+    ask(outbox, TERMINATE, backend);
     outbox.sync();
     send(outbox, "ROLLBACK");
     outbox.sync();
@@ -141,9 +150,9 @@ async fn terminate_from(
     }
     other.drain().await?;
     Ok(match answers[..] {
-        [] if has_looked => Fate::Gone { was_running: false },
-        [] => Fate::Hidden,
-        [was_running, true] => Fate::Gone { was_running },
-        _ => Fate::Remains,
+        [] if has_looked => BackendStatus::Gone { was_running: false },
+        [] => BackendStatus::Hidden,
+        [was_running, true] => BackendStatus::Gone { was_running },
+        _ => BackendStatus::Remains,
     })
 }

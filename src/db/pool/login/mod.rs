@@ -1,5 +1,12 @@
 //! Opens connections for one login, with its password command if it has one.
 
+pub(in crate::db) mod caller_settings;
+pub(in crate::db) mod preamble;
+pub(in crate::db) mod probe;
+mod reachability;
+mod settings;
+pub(in crate::db) mod stored_settings;
+
 use std::fmt;
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -12,10 +19,10 @@ use tokio::process::Command;
 use tokio::sync::Mutex;
 
 use crate::base::error::{Result, ToolError};
-use crate::db::pool::probe::{ServerTraits, probe};
-use crate::db::pool::reach::Reach;
-use crate::db::pool::settings::Session;
-use crate::db::pool::stored::Stored;
+use crate::db::pool::login::probe::{ServerTraits, probe};
+use crate::db::pool::login::reachability::Reachability;
+use crate::db::pool::login::settings::SessionSettings;
+use crate::db::pool::login::stored_settings::StoredSettings;
 
 const PASSWORD_LIFETIME: Duration = Duration::from_secs(300);
 const PASSWORD_COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
@@ -42,15 +49,15 @@ pub struct Login {
     password: Arc<Mutex<Option<(Secret, Instant)>>>,
     /// What the last probe found, where, and when.
     server: RwLock<Option<(ServerTraits, Route, Instant)>>,
-    pub(in crate::db) session: Session,
-    pub(in crate::db) stored: Stored,
-    pub(super) context_key: Option<ContextKey>,
-    pub reach: Reach,
+    pub(in crate::db) session: SessionSettings,
+    pub(in crate::db) stored: StoredSettings,
+    pub(in crate::db::pool) context_key: Option<ContextKey>,
+    pub reachability: Reachability,
 }
 
 /// Where a new connection should go.
 #[derive(Clone, Copy)]
-pub(in crate::db) enum Way<'a> {
+pub(in crate::db) enum Destination<'a> {
     /// To the best host of the connection string, giving each this long before the next is tried.
     Search(Duration),
     /// To the server behind an earlier connection.
@@ -72,13 +79,13 @@ impl Login {
     ) -> Self {
         Self {
             context_key,
-            reach: Reach::new(name),
-            session: Session::new(&config),
+            reachability: Reachability::new(name),
+            session: SessionSettings::new(&config),
             connector: Connector::new(config),
             password_command,
             password: Arc::default(),
             server: RwLock::default(),
-            stored: Stored::default(),
+            stored: StoredSettings::default(),
         }
     }
 
@@ -101,19 +108,24 @@ impl Login {
     }
 
     /// The server that was probed last, and its `max_connections`.
-    pub(super) fn last_server(&self) -> Option<(Route, usize)> {
+    pub(in crate::db::pool) fn last_server(&self) -> Option<(Route, usize)> {
         let server = self.server.read().unwrap();
         server.as_ref().map(|(traits, route, _)| (route.clone(), traits.max_connections))
     }
 
     /// Logs in. A connection that will serve calls needs [`Login::probe`] next.
-    pub(in crate::db) async fn connect(&self, way: Way<'_>) -> Result<Connection, ConnectError> {
+    pub(in crate::db) async fn connect(
+        &self,
+        destination: Destination<'_>,
+    ) -> Result<Connection, ConnectError> {
         loop {
             let (password, was_kept) = self.password().await?;
             let password = password.as_ref();
-            let result = match way {
-                Way::Back(route) => self.connector.connect_to(route, password).await,
-                Way::Search(patience) => self.connector.connect_soon(password, patience).await,
+            let result = match destination {
+                Destination::Back(route) => self.connector.connect_to(route, password).await,
+                Destination::Search(max_wait) => {
+                    self.connector.connect_soon(password, max_wait).await
+                }
             };
             match result {
                 Ok(connection) => return Ok(connection),

@@ -4,15 +4,15 @@ use std::sync::Mutex;
 
 use crate::observe::{Event, emit};
 
-pub struct Reach {
+pub struct Reachability {
     /// The database and the login, as the configuration names them.
     name: String,
     /// `None` before the first try, whose failure its own caller reports.
     is_up: Mutex<Option<bool>>,
 }
 
-impl Reach {
-    pub(super) fn new(name: String) -> Self {
+impl Reachability {
+    pub(in crate::db::pool) fn new(name: String) -> Self {
         Self { name, is_up: Mutex::default() }
     }
 
@@ -20,7 +20,7 @@ impl Reach {
         *self.is_up.lock().unwrap() == Some(true)
     }
 
-    /// The error says why it did not answer.
+    /// Logs a change of state. An error in `outcome` says why the database did not answer.
     pub fn note(&self, outcome: Result<(), &str>) {
         let was_up = self.is_up.lock().unwrap().replace(outcome.is_ok());
         match (was_up, outcome) {

@@ -10,6 +10,7 @@ use adaptive_pg_wire::Outbox;
 use tokio::time::Instant;
 
 use crate::db::pipeline::send;
+use crate::db::sql::Sql;
 
 /// How long a reading is trusted. The first call after that reads again, within its own pipeline.
 const LIFETIME: Duration = Duration::from_secs(1);
@@ -17,36 +18,23 @@ const LIFETIME: Duration = Duration::from_secs(1);
 const STATEMENT: &str = "statement_timeout";
 const IDLE: &str = "idle_in_transaction_session_timeout";
 
-/// The `name=value` settings of this login, the most specific first. The path is the caller's here,
-/// so every name is qualified.
-const FROM_CATALOG: &str = "ARRAY(
-    SELECT pg_catalog.unnest(setconfig) FROM pg_catalog.pg_db_role_setting
-    WHERE setrole OPERATOR(pg_catalog.=) ANY (ARRAY[0,
-        pg_catalog.to_regrole(pg_catalog.quote_ident(SESSION_USER))::pg_catalog.oid])
-      AND setdatabase OPERATOR(pg_catalog.=) ANY (ARRAY[0, (SELECT oid FROM pg_catalog.pg_database
-        WHERE datname OPERATOR(pg_catalog.=) pg_catalog.current_database())])
-    ORDER BY setrole DESC, setdatabase DESC)";
+const FROM_CATALOG: &str = include_str!("stored_settings.sql");
 /// Where the catalog is revoked, the session's values stand in for it.
-const FROM_SESSION: &str = "ARRAY[
+const FROM_SESSION: &str = "SELECT ARRAY[
     pg_catalog.concat('statement_timeout=', pg_catalog.current_setting('statement_timeout')),
     pg_catalog.concat('idle_in_transaction_session_timeout=',
       pg_catalog.current_setting('idle_in_transaction_session_timeout'))]";
 
 /// Sets each timeout to the lower of the stored one and `ours`, and gives a row for
-/// [`Stored::learn`]. The inner `set_config` turns any spelling, such as `1500` or `1.5s`, into one
-/// that reads as an interval.
-pub(super) fn reading(ours: u64, may_read_catalog: bool) -> String {
+/// [`StoredSettings::learn`]. The inner `set_config` turns any spelling, such as `1500` or `1.5s`, into one
+/// that reads as an interval. `ours` stands in the text, since Postgres keeps the plan only of a
+/// query without parameters.
+pub(in crate::db::pool) fn query(ours: u64, may_read_catalog: bool) -> Sql {
     let settings = if may_read_catalog { FROM_CATALOG } else { FROM_SESSION };
-    format!(
-        "WITH stored AS MATERIALIZED (SELECT {settings} AS settings)
-        SELECT name, ms, pg_catalog.array_to_string(settings, ' '), pg_catalog.set_config(name,
-          LEAST({ours}::pg_catalog.int8, CASE WHEN ms OPERATOR(pg_catalog.>) 0 THEN ms END)::pg_catalog.text, true)
-        FROM (SELECT name, settings, (pg_catalog.date_part('epoch', pg_catalog.set_config(name, COALESCE(
-              (SELECT pg_catalog.split_part(setting, '=', 2) FROM pg_catalog.unnest(settings) setting
-                WHERE pg_catalog.starts_with(setting, pg_catalog.concat(name, '=')) LIMIT 1),
-              '0'), true)::pg_catalog.interval) OPERATOR(pg_catalog.*) 1000)::pg_catalog.int4 AS ms
-          FROM stored, (VALUES ('{STATEMENT}'), ('{IDLE}')) timeouts (name)) found"
-    )
+    let mut sql = Sql::new("WITH stored (settings, ours) AS MATERIALIZED (\n");
+    sql.text(settings).text(", ").number(ours).text("::pg_catalog.int8)\n");
+    sql.text(include_str!("lower_timeouts.sql"));
+    sql
 }
 
 /// A timeout's name, its stored milliseconds or 0, all stored settings, and the value now in force.
@@ -74,9 +62,9 @@ impl Timeouts {
 
 /// The last reading of one login: its timeouts, all its stored settings, and when it was made.
 #[derive(Default)]
-pub(in crate::db) struct Stored(Mutex<Option<(Timeouts, String, Instant)>>);
+pub(in crate::db) struct StoredSettings(Mutex<Option<(Timeouts, String, Instant)>>);
 
-impl Stored {
+impl StoredSettings {
     pub fn recent(&self) -> Option<Timeouts> {
         let last = self.0.lock().unwrap();
         last.as_ref()

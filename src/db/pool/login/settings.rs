@@ -8,7 +8,7 @@ use adaptive_pg_wire::{self as wire, Outbox};
 
 use crate::base::NAME;
 use crate::db::pipeline::{SIGNATURE, send_with};
-use crate::db::pool::probe::ServerTraits;
+use crate::db::pool::login::probe::ServerTraits;
 
 const SEARCH_PATH: &str = "search_path";
 /// What a pooler can pass on from a startup message. It refuses or ignores the rest, for psql too.
@@ -21,7 +21,7 @@ const PASSED_ON: [&str; 6] = [
     "timezone",
 ];
 
-pub(in crate::db) struct Session {
+pub(in crate::db) struct SessionSettings {
     direct: Vec<(&'static str, String)>,
     /// Of two with one name, the later wins.
     pooled: Vec<(&'static str, String)>,
@@ -29,7 +29,7 @@ pub(in crate::db) struct Session {
     pub names_application: bool,
 }
 
-impl Session {
+impl SessionSettings {
     pub fn new(config: &wire::Config) -> Self {
         let direct = Vec::from_iter(config.search_path().map(|path| (SEARCH_PATH, path.into())));
         // Postgres, too, applies `options` before the other parameters.

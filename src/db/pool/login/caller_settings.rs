@@ -7,10 +7,10 @@ use hmac::{Hmac, Mac};
 use serde_json::{Value, json};
 use sha2::Sha256;
 
-use super::login::{ContextKey, Login};
 use crate::base::names::PrincipalId;
 use crate::base::{NAME, calendar, random};
 use crate::db::pipeline::{send, send_with};
+use crate::db::pool::login::{ContextKey, Login};
 use crate::db::sql::Origin;
 use crate::db::tenancy::Tenancy;
 
@@ -23,7 +23,7 @@ const SLACK: i64 = 60;
 /// Postgres keeps 63 bytes, and the call's id has to fit.
 const LONGEST_CALLER: usize = 30;
 
-pub(in crate::db) struct Introduction<'a> {
+pub(in crate::db) struct CallerSettings<'a> {
     pub caller: &'a PrincipalId,
     pub call_id: Option<&'a str>,
     /// How long the transaction may yet wait to begin, as it can behind a pooler.
@@ -32,7 +32,7 @@ pub(in crate::db) struct Introduction<'a> {
     pub origin: Origin,
 }
 
-impl Introduction<'_> {
+impl CallerSettings<'_> {
     pub fn queue(&self, outbox: &mut Outbox, login: &Login) {
         if let Some(id) = self.call_id.filter(|_| !login.session.names_application) {
             // This costs less than a query with a bound value. No character is left that could end the string.

@@ -5,11 +5,11 @@
 
 use adaptive_pg_wire::{self as wire, Connection, Message};
 
-use super::demand::WarmupQuery;
-use super::login::Login;
-use super::preamble::{BACKEND, queue_opening, queue_reset};
-use super::stored::{self, Timeouts};
-use crate::db::pipeline::{PIN_PATH, ask, oid_array, plan, rehearse, send};
+use crate::db::pipeline::{PIN_PATH, ask, oid_array, plan, prepare_ahead, send};
+use crate::db::pool::login::Login;
+use crate::db::pool::login::preamble::{BACKEND, queue_opening, queue_reset};
+use crate::db::pool::login::stored_settings::{self, Timeouts};
+use crate::db::pool::spares::recent_load::WarmupQuery;
 
 /// A deferrable transaction would wait for other sessions' writes.
 const BEGIN: &str = "BEGIN READ ONLY, NOT DEFERRABLE";
@@ -20,30 +20,24 @@ const TIMEOUT_MS: u64 = 5000;
 const COMMON_WORK: [&str; 2] = [
     "SELECT attnum::int4, attnum::int8, attnum::numeric, attname::text, attname::varchar,
       attnotnull, now(), now()::timestamp, now()::date
-    FROM pg_catalog.pg_attribute WHERE attrelid = 1259 AND attnum = 1",
+    FROM pg_catalog.pg_attribute WHERE attrelid = 'pg_class'::regclass AND attnum = 1",
     "SELECT * FROM (SELECT oid::int4 a, oid::int8 b, amname::text c FROM pg_catalog.pg_am) t
     WHERE a = 403 AND b = 403 AND a <= 403 AND b > 0 AND c = 'btree' ORDER BY a LIMIT 1",
 ];
 
-/// Opens each table and its indexes, and looks up its name. Planning a query on the table would
-/// load more, but could run the functions of its policies and index expressions.
-const OPEN_TABLES: &str = "SELECT pg_relation_size(t), pg_indexes_size(t), to_regclass(t::text),
-      has_table_privilege(t, 'SELECT'),
-      ARRAY(SELECT format_type(atttypid, NULL) FROM pg_attribute
-        WHERE attrelid = t AND has_column_privilege(t, attnum, 'SELECT'))
-    FROM unnest($1::oid[]::regclass[]) t WHERE pg_relation_filenode(t) IS NOT NULL";
+const OPEN_TABLES: &str = include_str!("open_tables.sql");
 
 /// What the next call will probably need, going by the last ones.
-pub(super) struct Forecast {
+pub(in crate::db::pool) struct Forecast {
     pub timeout_ms: u64,
     pub tables: Vec<u32>,
-    pub exercises: &'static [WarmupQuery],
+    pub warmup_queries: &'static [WarmupQuery],
     pub row_security_query: Option<String>,
 }
 
 /// Without a `forecast` it does only the least, since calls are already waiting for backends.
 /// Returns whether the backend is fit for a call.
-pub(super) async fn warm(
+pub(in crate::db::pool) async fn warm(
     connection: &mut Connection,
     login: &Login,
     forecast: Option<Forecast>,
@@ -54,21 +48,24 @@ pub(super) async fn warm(
     let forecast = forecast.filter(|_| !server.is_pooler);
     if let Some(Forecast { timeout_ms, row_security_query, .. }) = &forecast {
         // These come before the path is pinned, since Postgres plans again under another path.
-        rehearse(outbox, BACKEND);
-        row_security_query.iter().for_each(|sql| rehearse(outbox, sql));
-        rehearse(outbox, &stored::reading(*timeout_ms, server.shows_stored_settings));
+        prepare_ahead(outbox, BACKEND);
+        row_security_query.iter().for_each(|sql| prepare_ahead(outbox, sql));
+        prepare_ahead(
+            outbox,
+            stored_settings::query(*timeout_ms, server.shows_stored_settings).as_str(),
+        );
     }
     outbox.sync();
     send(outbox, PIN_PATH);
     COMMON_WORK.iter().for_each(|sql| ask(outbox, sql, &[]));
-    if let Some(Forecast { tables, exercises, .. }) = forecast {
+    if let Some(Forecast { tables, warmup_queries, .. }) = forecast {
         // A spare must not join the queue behind someone's change of structure.
         send(outbox, "SET LOCAL lock_timeout = 1");
         if !tables.is_empty() {
             ask(outbox, OPEN_TABLES, &[Some(&oid_array(&tables))]);
         }
-        for exercise in exercises {
-            match exercise {
+        for query in warmup_queries {
+            match query {
                 WarmupQuery::Plan(sql, params) => plan(outbox, sql, params),
                 WarmupQuery::Run(sql) => ask(outbox, sql, &[]),
             }
@@ -82,7 +79,7 @@ pub(super) async fn warm(
         queue_reset(outbox, server);
     }
     outbox.sync();
-    // After an error in the first part, some of the rehearsed statements would be missing.
+    // After an error in the first part, some of the prepared statements would be missing.
     let mut is_fit = true;
     loop {
         match connection.message().await? {

@@ -1,8 +1,8 @@
 //! How the pools of one process share a server that has fewer connections than they may open.
 //!
-//! When Postgres refuses a login for lack of room, the pools whose connections count against that
-//! limit are a crowd. Their calls then form one line, and the first in it closes what is unused or
-//! waits for what is in use.
+//! When Postgres refuses a login with "too many clients", the pools whose connections count against
+//! that limit form a [`SharedLimit`]. Their calls then join one queue, and the first call in it closes
+//! an unused connection, or waits for one that is in use.
 
 use std::collections::HashMap;
 use std::pin::Pin;
@@ -13,27 +13,27 @@ use adaptive_pg_wire::{Limit, Route};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep};
 
-use super::cleanups::Cleanups;
-use super::login::{ConnectError, Login};
+use crate::db::pool::cleanups::Cleanups;
+use crate::db::pool::login::{ConnectError, Login};
 
-/// How long after a refusal the calls keep to the line, and no spares are opened.
-const CROWDED_FOR: Duration = Duration::from_secs(10);
+/// How long after a refusal the calls keep joining the queue, and no spares are opened.
+const FULL_FOR: Duration = Duration::from_secs(10);
 /// Logins that race can all be refused, and a refused one takes room until it has exited. So a
 /// refusal is believed only after this long with no connection of ours.
 const SETTLING: Duration = Duration::from_millis(250);
-/// How often the first in line looks at our own pools.
+/// How often the first call in the queue looks at our own pools.
 const LOOK_EVERY: Duration = Duration::from_millis(10);
-/// How often it asks Postgres again in any case, since other programs leave too.
+/// How often that call asks Postgres again in any case, since other programs leave too.
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 const VISITS_AT_ONCE: usize = 8;
-pub(super) type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+pub(in crate::db::pool) type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
-/// A pool, as its own backends and its neighbours see it. A pool owns its backends, and this is all
+/// A pool, as its own backends and the other pools see it. A pool owns its backends, and this is all
 /// that they may ask of it in return.
-pub(super) trait Member: Send + Sync {
+pub(in crate::db::pool) trait RegisteredPool: Send + Sync {
     fn login(&self) -> &Login;
-    fn neighbours(&self) -> &Neighbours;
-    fn presence(&self) -> MutexGuard<'_, Presence>;
+    fn registry(&self) -> &PoolRegistry;
+    fn usage(&self) -> MutexGuard<'_, ServerUsage>;
     /// Closes one idle backend or spare, if there is any, and waits until it is gone.
     fn close_one(&self) -> Boxed<'_, bool>;
     /// Since when each of its idle backends and spares on `server` has been unused.
@@ -46,15 +46,15 @@ pub(super) trait Member: Send + Sync {
 }
 
 /// All pools of the process.
-pub struct Neighbours {
-    pools: Mutex<Vec<Weak<dyn Member>>>,
-    pub(super) visits: Semaphore,
+pub struct PoolRegistry {
+    pools: Mutex<Vec<Weak<dyn RegisteredPool>>>,
+    pub(in crate::db::pool) visits: Semaphore,
     /// Held while a pool counts the idle connections of all, and acts on that count.
-    pub(super) counting_idle: Mutex<()>,
+    pub(in crate::db::pool) counting_idle: Mutex<()>,
     cleanups: Mutex<HashMap<String, Cleanups>>,
 }
 
-impl Default for Neighbours {
+impl Default for PoolRegistry {
     fn default() -> Self {
         let visits = Semaphore::new(VISITS_AT_ONCE);
         Self {
@@ -66,45 +66,45 @@ impl Default for Neighbours {
     }
 }
 
-impl Neighbours {
-    /// What the pools of a database of this name share.
-    pub(super) fn cleanups_of(&self, database: &str) -> Cleanups {
+impl PoolRegistry {
+    /// The pending cleanups, which all pools of a database of this name share.
+    pub(in crate::db::pool) fn cleanups_of(&self, database: &str) -> Cleanups {
         self.cleanups.lock().unwrap().entry(database.into()).or_default().clone()
     }
 
-    pub(super) fn all(&self) -> Vec<Arc<dyn Member>> {
+    pub(in crate::db::pool) fn all(&self) -> Vec<Arc<dyn RegisteredPool>> {
         self.pools.lock().unwrap().iter().filter_map(Weak::upgrade).collect()
     }
 
-    pub(super) fn add(&self, pool: Arc<dyn Member>) {
+    pub(in crate::db::pool) fn add(&self, pool: Arc<dyn RegisteredPool>) {
         let mut pools = self.pools.lock().unwrap();
         pools.retain(|pool| pool.strong_count() > 0);
         pools.push(Arc::downgrade(&pool));
     }
 }
 
-/// Whoever holds the lock is first in line. Tokio hands it on in order of arrival.
-pub(super) type Line = Arc<tokio::sync::Mutex<()>>;
+/// Whoever holds the lock is first in the queue. Tokio hands it on in order of arrival.
+pub(in crate::db::pool) type WaitQueue = Arc<tokio::sync::Mutex<()>>;
 
-/// What its neighbours know of a pool.
+/// A pool's connections, as far as the other pools need to know them.
 #[derive(Default)]
-pub(super) struct Presence {
+pub(in crate::db::pool) struct ServerUsage {
     /// The server of each backend that is not yet gone.
     backends: Vec<Route>,
     last_exit: Option<(Route, Instant)>,
-    /// Its line, and the time of the last refusal.
-    line: Option<(Line, Instant)>,
+    /// The pool's queue, and the time of the last refusal.
+    wait_queue: Option<(WaitQueue, Instant)>,
 }
 
-impl Presence {
+impl ServerUsage {
     pub fn is_empty(&self) -> bool {
         self.backends.is_empty()
     }
 
-    /// The line that the pool's calls have to join, while its server is crowded.
-    pub fn line(&self) -> Option<Line> {
-        let (line, since) = self.line.as_ref()?;
-        (since.elapsed() < CROWDED_FOR).then(|| line.clone())
+    /// The queue that the pool's calls have to join, while its server is full.
+    pub fn wait_queue(&self) -> Option<WaitQueue> {
+        let (wait_queue, since) = self.wait_queue.as_ref()?;
+        (since.elapsed() < FULL_FOR).then(|| wait_queue.clone())
     }
 
     /// Whether the pool has a connection on `server`, or has just had one.
@@ -119,60 +119,60 @@ impl Presence {
     }
 }
 
-/// A backend's part of `max_connections`, and its entry in the pool's [`Presence`].
-pub(super) struct Slot {
-    pub pool: Arc<dyn Member>,
+/// A backend's part of `max_connections`, and its entry in the pool's [`ServerUsage`].
+pub(in crate::db::pool) struct Slot {
+    pub pool: Arc<dyn RegisteredPool>,
     route: Route,
     _permit: OwnedSemaphorePermit,
 }
 
 impl Slot {
-    pub fn new(pool: Arc<dyn Member>, permit: OwnedSemaphorePermit, route: &Route) -> Self {
-        pool.presence().backends.push(route.clone());
+    pub fn new(pool: Arc<dyn RegisteredPool>, permit: OwnedSemaphorePermit, route: &Route) -> Self {
+        pool.usage().backends.push(route.clone());
         Self { pool, route: route.clone(), _permit: permit }
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let mut presence = self.pool.presence();
-        if let Some(index) = presence.backends.iter().position(|route| *route == self.route) {
-            presence.last_exit = Some((presence.backends.swap_remove(index), Instant::now()));
+        let mut usage = self.pool.usage();
+        if let Some(index) = usage.backends.iter().position(|route| *route == self.route) {
+            usage.last_exit = Some((usage.backends.swap_remove(index), Instant::now()));
         }
     }
 }
 
 /// The pools that share a limit which Postgres has reached.
-pub(super) struct Crowd {
+pub(in crate::db::pool) struct SharedLimit {
     /// Those that have a connection on the server, or have just had one.
-    pools: Vec<Arc<dyn Member>>,
+    pools: Vec<Arc<dyn RegisteredPool>>,
     server: Route,
-    pub line: Line,
+    pub wait_queue: WaitQueue,
 }
 
-impl Crowd {
+impl SharedLimit {
     /// If Postgres has `refused` a pool for lack of room, puts the pools that share the limit into
-    /// one line.
-    pub fn after(refused: Arc<dyn Member>, error: &ConnectError) -> Option<Self> {
+    /// one queue.
+    pub fn after(refused: Arc<dyn RegisteredPool>, error: &ConnectError) -> Option<Self> {
         let (server, limit) = error.reached_limit()?;
-        let shares_limit = |other: &Arc<dyn Member>| {
+        let shares_limit = |other: &Arc<dyn RegisteredPool>| {
             let (ours, theirs) = (refused.login().config(), other.login().config());
-            other.presence().takes_room_on(server)
+            other.usage().takes_room_on(server)
                 && match limit {
                     Limit::Role => ours.user() == theirs.user(),
                     Limit::Database => ours.database() == theirs.database(),
                     Limit::Server => true,
                 }
         };
-        // The lock is held to the end, so that refusals at the same moment agree on one line.
-        let all = refused.neighbours().pools.lock().unwrap();
+        // The lock is held to the end, so that refusals at the same moment agree on one queue.
+        let all = refused.registry().pools.lock().unwrap();
         let pools = Vec::from_iter(all.iter().filter_map(Weak::upgrade).filter(shares_limit));
         let members = || pools.iter().chain([&refused]);
-        let line = members().find_map(|pool| pool.presence().line()).unwrap_or_default();
+        let wait_queue = members().find_map(|pool| pool.usage().wait_queue()).unwrap_or_default();
         for pool in members() {
-            pool.presence().line = Some((line.clone(), Instant::now()));
+            pool.usage().wait_queue = Some((wait_queue.clone(), Instant::now()));
         }
-        Some(Self { pools, server: server.clone(), line })
+        Some(Self { pools, server: server.clone(), wait_queue })
     }
 
     /// Waits until another attempt is worth making, for a call that has wanted a backend since
@@ -190,9 +190,8 @@ impl Crowd {
             }
             return is_early;
         }
-        let one_has_left = || {
-            self.pools.iter().any(|pool| pool.presence().has_left(&self.server, tried.elapsed()))
-        };
+        let one_has_left =
+            || self.pools.iter().any(|pool| pool.usage().has_left(&self.server, tried.elapsed()));
         while !(can_reuse() || one_has_left() || self.close_one().await)
             && tried.elapsed() < RETRY_EVERY
         {

@@ -2,21 +2,22 @@
 
 use adaptive_pg_wire::Outbox;
 
-use super::introduction::Introduction;
-use super::login::Login;
-use super::probe::ServerTraits;
-use super::stored::{self, Timeouts};
 use crate::db::pipeline::{RESET, ask, send};
+use crate::db::pool::login::Login;
+use crate::db::pool::login::caller_settings::CallerSettings;
+use crate::db::pool::login::probe::ServerTraits;
+use crate::db::pool::login::stored_settings::{self, Timeouts};
 
-/// Local, since poolers refuse them at startup. `DateStyle = ISO` changes only the output, and
+/// These are set per transaction, since poolers refuse them at startup. `DateStyle = ISO` changes only the output, and
 /// `TimeZone` is left alone.
 const SETTINGS: [&str; 2] = ["SET LOCAL DateStyle = ISO", "SET LOCAL extra_float_digits = 3"];
 /// A busy backend does not otherwise notice that we have gone.
 const CHECK_CONNECTION: &str = "SET LOCAL client_connection_check_interval = 250";
 
-/// As a query it also takes the snapshot, after which the transaction can no longer be made
+/// Identifies the backend. Being a query, it also takes the snapshot, after which the transaction can no longer be made
 /// `READ WRITE`.
-pub(super) const BACKEND: &str = "SELECT pg_catalog.pg_backend_pid(), pg_catalog.now()";
+pub(in crate::db::pool) const BACKEND: &str =
+    "SELECT pg_catalog.pg_backend_pid(), pg_catalog.now()";
 
 /// The positions in the pipeline of the replies to the opening.
 pub struct OpeningReplies {
@@ -32,7 +33,7 @@ pub fn queue_opening(
     begin: &str,
     timeout: u64,
     stored: Option<Timeouts>,
-    introduction: Option<Introduction>,
+    caller_settings: Option<CallerSettings>,
 ) -> OpeningReplies {
     let server = login.server();
     send(outbox, begin);
@@ -40,13 +41,13 @@ pub fn queue_opening(
         stored.queue_lower(outbox, timeout);
     }
     login.session.queue(outbox, server);
-    introduction.inspect(|it| it.queue(outbox, login));
+    caller_settings.inspect(|it| it.queue(outbox, login));
     let watch = server.checks_connection.then_some(CHECK_CONNECTION);
     SETTINGS.into_iter().chain(watch).for_each(|setting| send(outbox, setting));
     ask(outbox, BACKEND, &[]);
     let backend = outbox.describes();
     let stored = stored.is_none().then(|| {
-        ask(outbox, &stored::reading(timeout, server.shows_stored_settings), &[]);
+        ask(outbox, stored_settings::query(timeout, server.shows_stored_settings).as_str(), &[]);
         outbox.describes()
     });
     // Replies wait for a Sync, so the pid would not arrive while the statement hangs.

@@ -3,13 +3,13 @@
 use adaptive_pg_wire::Connection;
 use tokio::time::Instant;
 
-use super::neighbours::Slot;
+use crate::db::pool::capacity::registry::Slot;
 
-pub(in crate::db) struct Link {
+pub(in crate::db) struct BackendConnection {
     pub connection: Connection,
     /// The pid and the start of the transaction that a call has begun on it.
     pub transaction: Option<(i32, String)>,
-    pub(super) started: Instant,
-    pub(super) role_checked: Instant,
-    pub(super) slot: Slot,
+    pub(in crate::db::pool) started: Instant,
+    pub(in crate::db::pool) role_checked: Instant,
+    pub(in crate::db::pool) slot: Slot,
 }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::neighbours::Member;
+use crate::db::pool::capacity::registry::RegisteredPool;
 
 /// A spare takes the place only of a connection that has been unused this long. Otherwise calls that go
 /// round many databases would each open spares that the next ones close.
@@ -11,11 +11,15 @@ const STALE_AFTER: Duration = Duration::from_secs(5);
 
 /// Closes what is over the limit on the server of `pool`, the longest unused first, and makes room for
 /// `wanted` spares if it can. `open` gets the number of those that fit, and no other pool counts meanwhile.
-pub(super) fn make_room(pool: &dyn Member, wanted: usize, open: impl FnOnce(usize)) {
+pub(in crate::db::pool) fn make_room(
+    pool: &dyn RegisteredPool,
+    wanted: usize,
+    open: impl FnOnce(usize),
+) {
     let Some((server, max_connections)) = pool.login().last_server() else { return };
     let limit = max_connections.saturating_sub(1) / 5;
-    let _counting = pool.neighbours().counting_idle.lock().unwrap();
-    let (pools, mut idle) = (pool.neighbours().all(), Vec::new());
+    let _counting = pool.registry().counting_idle.lock().unwrap();
+    let (pools, mut idle) = (pool.registry().all(), Vec::new());
     for pool in &pools {
         idle.extend(pool.idle_on(&server).into_iter().map(|since| (since, pool)));
     }
@@ -32,7 +36,7 @@ pub(super) fn make_room(pool: &dyn Member, wanted: usize, open: impl FnOnce(usiz
     open(wanted.min(limit - count));
 }
 
-/// For a pool that has just kept a connection.
-pub(super) fn enforce(pool: &dyn Member) {
+/// Applies the limit after `pool` has kept one more connection.
+pub(in crate::db::pool) fn enforce(pool: &dyn RegisteredPool) {
     make_room(pool, 0, drop);
 }

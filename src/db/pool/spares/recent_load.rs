@@ -21,19 +21,19 @@ pub(in crate::db) enum WarmupQuery {
 }
 
 #[derive(Default)]
-pub(in crate::db) struct Demand {
+pub(in crate::db) struct RecentLoad {
     /// The most calls that have lately run at once, and when.
     burst: Option<(usize, Instant)>,
     /// The timeout of the last call.
-    pub(super) timeout_ms: u64,
+    pub(in crate::db::pool) timeout_ms: u64,
     /// The tables whose columns recent results held, the latest first.
-    pub(super) tables: Vec<u32>,
+    pub(in crate::db::pool) tables: Vec<u32>,
     /// The queries that the last write has needed, and when.
     write: Option<(&'static [WarmupQuery], Instant)>,
 }
 
-impl Demand {
-    pub(super) fn note_call(&mut self, at_once: usize, timeout: Duration) {
+impl RecentLoad {
+    pub(in crate::db::pool) fn note_call(&mut self, at_once: usize, timeout: Duration) {
         self.timeout_ms = timeout.as_millis() as u64;
         if at_once >= self.spares() {
             self.burst = Some((at_once, Instant::now()));
@@ -52,14 +52,14 @@ impl Demand {
         self.write = Some((queries, Instant::now()));
     }
 
-    pub(super) fn exercises(&self) -> &'static [WarmupQuery] {
+    pub(in crate::db::pool) fn warmup_queries(&self) -> &'static [WarmupQuery] {
         self.write
             .filter(|(_, at)| at.elapsed() < REMEMBERED_FOR)
             .map_or(&[], |(queries, _)| queries)
     }
 
     /// How many spares to keep. `max_connections` bounds them too.
-    pub(super) fn spares(&self) -> usize {
+    pub(in crate::db::pool) fn spares(&self) -> usize {
         let burst = self.burst.filter(|(_, at)| at.elapsed() < REMEMBERED_FOR);
         burst.map_or(0, |(calls, _)| calls).max(LEAST_SPARES)
     }
