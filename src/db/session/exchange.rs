@@ -6,15 +6,14 @@ use serde::de::DeserializeOwned;
 use crate::base::error::ToolError;
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
-use crate::db::pipeline::{BEGIN_READ, Values, send};
+use crate::db::pipeline::{
+    NO_JIT, PIN_PATH, Values, ask, borrowed, describe, queue_savepoint, queue_undo, send,
+};
 use crate::db::pool::Lease;
 use crate::db::pool::login::preamble::{OpeningReplies, queue_reset};
-use crate::db::pool::login::stored_settings::Timeouts;
 use crate::db::rows::reader::Rows;
 use crate::db::rows::sink::Sink;
-use crate::db::rows::types::LOOKUP;
 use crate::db::session::outstanding::{Outstanding, Reset, UNEXPECTED, raised};
-use crate::db::session::reply::{self, One, Reply};
 use crate::db::session::target::Target;
 use crate::db::sql::Sql;
 
@@ -34,7 +33,7 @@ pub(in crate::db) struct Exchange<'a> {
     /// Whether the caller's statement may still be producing output that nobody wants.
     pub is_running: bool,
     pub(super) outstanding: Outstanding,
-    opening: OpeningReplies,
+    pub(super) opening: OpeningReplies,
 }
 
 impl<'a> Exchange<'a> {
@@ -63,42 +62,9 @@ impl<'a> Exchange<'a> {
         self.outstanding.syncs += 1;
     }
 
-    /// Reads the opening's reply, unless that is done. It tells whom to terminate if need be.
-    pub async fn opened(&mut self) -> Result<(), Fault> {
-        if self.backend.is_some() {
-            return Ok(());
-        }
-        self.backend = Some(Reply::<One<_>>::at(self.opening.backend).read(self).await?);
-        self.lease.backend.transaction = self.backend.clone();
-        if let Some(status) = self.target.status {
-            let backend = (self.target.pool.clone(), self.pid(), self.target.tables.is_none());
-            status.update(|it| it.backend = Some(backend));
-        }
-        if let Some(position) = self.opening.stored {
-            let pool = self.target.pool;
-            // If the catalog has just been revoked, the probe of a new connection finds that out.
-            let rows =
-                Reply::<Vec<_>>::at(position).read(self).await.inspect_err(|_| pool.renew())?;
-            let (timeouts, has_changed) = pool.login.stored.learn(rows);
-            self.obey(timeouts);
-            if has_changed {
-                // `ALTER ROLE … SET` reaches only the sessions that start after it.
-                pool.renew();
-            }
-        }
-        Ok(())
-    }
-
     /// The pid of the backend itself, also behind a pooler. It is 0 until the opening has been read.
     pub fn pid(&self) -> i32 {
         self.backend.as_ref().map_or(0, |(pid, _)| *pid)
-    }
-
-    /// Holds the call to a timeout that a DBA has stored in Postgres.
-    fn obey(&self, stored: Timeouts) {
-        if let Some(timeout) = stored.statement {
-            self.target.deadline.shorten(self.lease.since, timeout);
-        }
     }
 
     /// Whether `fault` shows only that the connection had died while it waited in the pool.
@@ -110,7 +76,7 @@ impl<'a> Exchange<'a> {
 
     /// Queues the caller's statement.
     pub fn queue(&mut self, sql: &Sql, values: &Values, max_rows: u32) -> Result<(), Fault> {
-        reply::statement(self.outbox(), sql, values, max_rows).map(drop)
+        Ok(describe(self.outbox(), sql.as_str(), &borrowed(values), max_rows)?)
     }
 
     /// Queues the rollback, the reset and `after`. The first Sync keeps an error among the statements
@@ -202,7 +168,12 @@ impl<'a> Exchange<'a> {
     /// Queues a pinned query of our own that the write can do without, and a Sync. A DBA may have
     /// revoked the catalog that it reads, and then the transaction goes on.
     pub fn queue_optional(&mut self, sql: &str, params: &[Option<&str>]) {
-        _ = reply::optional_rows::<()>(self, sql, params);
+        queue_savepoint(self.outbox());
+        send(self.outbox(), PIN_PATH);
+        send(self.outbox(), NO_JIT);
+        ask(self.outbox(), sql, params);
+        self.sync();
+        queue_undo(self.outbox());
     }
 
     /// The reply to [`Exchange::queue_optional`], or `None` if the login lacks a privilege for it.
@@ -222,7 +193,7 @@ impl<'a> Exchange<'a> {
     /// Opens a savepoint, which whoever calls has to undo: parsing can run a domain's check, whose
     /// writes would come before the count starts.
     pub fn queue_parameter_types(&mut self, sql: &str) -> Result<(), Fault> {
-        crate::db::pipeline::queue_savepoint(self.outbox());
+        queue_savepoint(self.outbox());
         self.outbox().parse(sql)?;
         self.outbox().describe_statement();
         self.sync();
@@ -242,25 +213,6 @@ impl<'a> Exchange<'a> {
     /// queued behind that Sync follow.
     pub async fn finish_segment(&mut self) -> Result<(), Fault> {
         while self.next().await? != Message::ReadyForQuery {}
-        Ok(())
-    }
-
-    /// Looks up the types that are not known yet, at the cost of a round trip if there are any.
-    pub async fn learn_types(&mut self, oids: Vec<u32>) -> Result<(), Fault> {
-        let types = &self.target.pool.types;
-        if let Some(unknown) = types.unknown(oids) {
-            self.catch_up().await?;
-            let has_ended = self.outstanding.reset != Reset::NotQueued;
-            if has_ended {
-                send(self.outbox(), BEGIN_READ);
-            }
-            let found = reply::pinned_rows(self.outbox(), LOOKUP, &[Some(&unknown)]);
-            if has_ended {
-                send(self.outbox(), "ROLLBACK");
-            }
-            self.sync();
-            types.learn(found.read(self).await?);
-        }
         Ok(())
     }
 

@@ -11,3 +11,4 @@ mod outstanding;
 pub(super) mod reply;
 pub(super) mod row_security;
 pub(super) mod target;
+mod type_lookup;

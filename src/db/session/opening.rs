@@ -10,7 +10,7 @@ use crate::db::pool::login::preamble::queue_opening;
 use crate::db::pool::login::stored_settings::Timeouts;
 use crate::db::pool::{CallPermit, Lease};
 use crate::db::session::exchange::Exchange;
-use crate::db::session::reply;
+use crate::db::session::reply::{self, One, Reply};
 use crate::db::session::target::Target;
 use crate::db::sql::Origin;
 
@@ -65,6 +65,41 @@ pub fn open_on<'a>(
         caller_settings,
     );
     Exchange::new(target, lease, opening)
+}
+
+impl Exchange<'_> {
+    /// Reads the opening's reply, unless that is done. It tells whom to terminate if need be.
+    pub async fn opened(&mut self) -> Result<(), Fault> {
+        if self.backend.is_some() {
+            return Ok(());
+        }
+        self.backend = Some(Reply::<One<_>>::at(self.opening.backend).read(self).await?);
+        self.lease.backend.transaction = self.backend.clone();
+        if let Some(status) = self.target.status {
+            let backend = (self.target.pool.clone(), self.pid(), self.target.tables.is_none());
+            status.update(|it| it.backend = Some(backend));
+        }
+        if let Some(position) = self.opening.stored {
+            let pool = self.target.pool;
+            // If the catalog has just been revoked, the probe of a new connection finds that out.
+            let rows =
+                Reply::<Vec<_>>::at(position).read(self).await.inspect_err(|_| pool.renew())?;
+            let (timeouts, has_changed) = pool.login.stored.learn(rows);
+            self.obey(timeouts);
+            if has_changed {
+                // `ALTER ROLE … SET` reaches only the sessions that start after it.
+                pool.renew();
+            }
+        }
+        Ok(())
+    }
+
+    /// Holds the call to a timeout that a DBA has stored in Postgres.
+    fn obey(&self, stored: Timeouts) {
+        if let Some(timeout) = stored.statement {
+            self.target.deadline.shorten(self.lease.since, timeout);
+        }
+    }
 }
 
 /// Refuses another database than the call expects, at the cost of a round trip.
