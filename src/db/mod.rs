@@ -2,15 +2,17 @@
 //!
 //! A [`Target`] offers [`Target::read`], which can only roll back, and [`Target::write`], whose
 //! [`Settled`] result is the only thing that can commit. Each part uses only those after it:
-//! `target`, then `read` and `write`, `session`, `pool`, and `rows` with the small files beside it.
+//! `target`, then `read` and `write`, `capture`, `session`, `pool`, and `rows` with the small files beside it.
 
 pub mod activity;
+mod capture;
 pub mod catalog;
 mod deadline;
 mod fault;
 mod maintenance;
 mod operations;
 mod optional_queries;
+mod own_xids;
 mod pipeline;
 mod pool;
 mod read;
@@ -22,9 +24,12 @@ pub mod secret_columns;
 mod session;
 mod sql;
 mod status;
+mod table_stats;
 mod tenancy;
 mod write;
 
+pub use capture::locator::Locator;
+pub use capture::versions::{Author, CapturedTable, Cell, Column, Row, RowChange, Versions};
 pub use deadline::Deadline;
 pub use maintenance::{CreateIndex, Maintained, Maintenance, NewIndex, generated_names};
 pub use pipeline::SIGNATURE;
@@ -47,7 +52,6 @@ pub use sql::{Ident, Param, Sql};
 pub use status::Status;
 pub use tenancy::Tenancy;
 pub use write::{
-    Author, CapturedTable, Cell, Change, Column, CommitStatus, Destroyed, Effect, INSERT_FEWER,
-    Intent, Locator, Options, Replaced, Row, RowChange, ScratchOwner, Settled, StepReport,
-    TransactionId, Versions, Write,
+    Change, CommitStatus, Destroyed, Effect, INSERT_FEWER, Intent, Options, Replaced, ScratchOwner,
+    Settled, StepReport, TransactionId, Write,
 };

@@ -70,16 +70,6 @@ pub fn describe(
     Ok(())
 }
 
-/// Runs `sql` where the caller's `search_path` cannot put another `pg_class` or `>` first.
-/// The savepoint gives later triggers their path back.
-pub fn queue_pinned(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) {
-    queue_savepoint(outbox);
-    send(outbox, PIN_PATH);
-    send(outbox, NO_JIT);
-    ask(outbox, sql, params);
-    queue_undo(outbox);
-}
-
 pub fn queue_savepoint(outbox: &mut Outbox) {
     send(outbox, "SAVEPOINT apm");
 }

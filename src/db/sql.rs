@@ -37,6 +37,16 @@ impl Ident {
     }
 }
 
+/// A name as Postgres itself has quoted it, by `quote_ident` or `regclass`. Only a reply gives one.
+#[derive(Clone, PartialEq, Eq, serde::Deserialize)]
+pub(in crate::db) struct QuotedName(String);
+
+impl QuotedName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
 /// A bound value.
 #[derive(Clone, Debug)]
 pub enum Param {
@@ -234,6 +244,11 @@ impl Sql {
 
     pub fn ident(&mut self, name: &Ident) -> &mut Self {
         self.text.push_str(&name.quoted());
+        self
+    }
+
+    pub(in crate::db) fn quoted_name(&mut self, name: &QuotedName) -> &mut Self {
+        self.text.push_str(&name.0);
         self
     }
 

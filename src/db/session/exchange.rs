@@ -1,14 +1,11 @@
 //! One call's conversation with one backend: pipelined statements and their replies.
 
 use adaptive_pg_wire::{Connection, Message, Outbox};
-use serde::de::DeserializeOwned;
 
 use crate::base::error::ToolError;
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
-use crate::db::pipeline::{
-    NO_JIT, PIN_PATH, Values, ask, borrowed, describe, queue_savepoint, queue_undo, send,
-};
+use crate::db::pipeline::send;
 use crate::db::pool::Lease;
 use crate::db::pool::login::preamble::{OpeningReplies, queue_reset};
 use crate::db::rows::reader::Rows;
@@ -74,11 +71,6 @@ impl<'a> Exchange<'a> {
             && matches!(fault, Fault::Broken(_) | Fault::Terminated(_))
     }
 
-    /// Queues the caller's statement.
-    pub fn queue(&mut self, sql: &Sql, values: &Values, max_rows: u32) -> Result<(), Fault> {
-        Ok(describe(self.outbox(), sql.as_str(), &borrowed(values), max_rows)?)
-    }
-
     /// Queues the rollback, the reset and `after`. The first Sync keeps an error among the statements
     /// queued so far from skipping them.
     pub fn queue_cleanup(&mut self, after: Option<&Sql>) {
@@ -96,24 +88,6 @@ impl<'a> Exchange<'a> {
         let server = self.target.pool.login.server();
         queue_reset(self.outbox(), server);
         self.outstanding.reset = Reset::Queued;
-    }
-
-    /// Reads the reply to the next statement that was described; others' replies are passed over.
-    /// Returns its command tag, or `None` if it was stopped at a cap.
-    pub async fn reply(
-        &mut self,
-        rows: &mut Rows<impl Sink>,
-        overflow: Overflow,
-    ) -> Result<Option<String>, Fault> {
-        let columns = loop {
-            match self.next().await? {
-                Message::RowDescription(columns) => break columns,
-                Message::NoData => break Vec::new(),
-                _ => {}
-            }
-        };
-        rows.describe(columns);
-        self.read_rows(rows, overflow).await
     }
 
     /// Reads the rows that follow a description. Returns the command tag, or `None` if the statement
@@ -153,62 +127,6 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// The rows of the next described statement, which is one of our own.
-    pub async fn records<T: DeserializeOwned>(&mut self) -> Result<Vec<T>, Fault> {
-        Ok(self.own_rows().await?.records()?)
-    }
-
-    async fn own_rows(&mut self) -> Result<Rows, Fault> {
-        let mut rows = Rows::for_records();
-        self.reply(&mut rows, Overflow::Stop).await?;
-        self.check_encoding(&rows)?;
-        Ok(rows)
-    }
-
-    /// Queues a pinned query of our own that the write can do without, and a Sync. A DBA may have
-    /// revoked the catalog that it reads, and then the transaction goes on.
-    pub fn queue_optional(&mut self, sql: &str, params: &[Option<&str>]) {
-        queue_savepoint(self.outbox());
-        send(self.outbox(), PIN_PATH);
-        send(self.outbox(), NO_JIT);
-        ask(self.outbox(), sql, params);
-        self.sync();
-        queue_undo(self.outbox());
-    }
-
-    /// The reply to [`Exchange::queue_optional`], or `None` if the login lacks a privilege for it.
-    pub async fn optional_records<T: DeserializeOwned>(&mut self) -> Result<Option<Vec<T>>, Fault> {
-        let records = match self.records().await {
-            Err(fault) if fault.lacks_privilege() => None,
-            records => Some(records?),
-        };
-        self.finish_segment().await?;
-        Ok(records)
-    }
-
-    pub async fn record<T: DeserializeOwned>(&mut self) -> Result<T, Fault> {
-        Ok(self.records().await?.pop().ok_or(UNEXPECTED)?)
-    }
-
-    /// Opens a savepoint, which whoever calls has to undo: parsing can run a domain's check, whose
-    /// writes would come before the count starts.
-    pub fn queue_parameter_types(&mut self, sql: &str) -> Result<(), Fault> {
-        queue_savepoint(self.outbox());
-        self.outbox().parse(sql)?;
-        self.outbox().describe_statement();
-        self.sync();
-        Ok(())
-    }
-
-    pub async fn read_parameter_types(&mut self) -> Result<Vec<u32>, Fault> {
-        loop {
-            if let Message::ParameterDescription(types) = self.next().await? {
-                self.finish_segment().await?;
-                return Ok(types);
-            }
-        }
-    }
-
     /// Reads on until the next Sync is answered. After an error, the replies to whatever was
     /// queued behind that Sync follow.
     pub async fn finish_segment(&mut self) -> Result<(), Fault> {
@@ -219,19 +137,6 @@ impl<'a> Exchange<'a> {
     /// Whether all that is still to come is the reply to the rollback and the reset.
     pub fn awaits_only_cleanup(&self) -> bool {
         self.outstanding.syncs == 1 && self.outstanding.reset == Reset::Queued
-    }
-
-    /// Queues a Parse that only proves the text to be one statement.
-    pub fn queue_parse(&mut self, sql: &Sql) -> Result<(), Fault> {
-        self.outbox().parse(sql.as_str())?;
-        self.outbox().describe_statement();
-        Ok(())
-    }
-
-    /// Reads the reply to [`Exchange::queue_parse`], which tells whether the statement returns rows.
-    pub async fn parsed(&mut self) -> Result<bool, Fault> {
-        while !matches!(self.next().await?, Message::ParameterDescription(_)) {}
-        Ok(self.next().await? != Message::NoData)
     }
 
     /// Whether the statement that was queued next could be parsed. If not, the transaction has failed.

@@ -72,7 +72,6 @@ pub fn pinned_rows<T>(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) -
 
 /// Like [`pinned_rows`], for a query that the call can do without: a DBA may have revoked the
 /// catalog that it reads. A Sync is queued too.
-#[allow(dead_code)]
 pub fn optional_rows<T>(
     exchange: &mut Exchange,
     sql: &str,

@@ -1,28 +1,27 @@
-//! One run of a write's statements, from the first question about them to the verdict.
+//! One run of a write's statements, from the first question about them to the decision.
 
-use super::brake;
-use super::capture::Changed;
+use super::attempt_state::AttemptState;
 use super::commit_status::TransactionId;
-use super::counters::REDIRECTS;
 use super::effect::{Effect, first_few};
-use super::evidence::Evidence;
-use super::execution::{Ran, execute};
+use super::execution::{Executed, execute};
 use super::intent::{Intent, Options, Write};
-use super::losses::{Census, Damage};
-use super::progress::Progress;
-use super::rows_affected::{may_be_redirected, rows_affected};
-use super::scratch::{Scratch, ScratchOwner};
-use super::screen::{Screened, ends_no_transaction, screen};
-use super::sequences::Sequences;
-use super::verdict;
-use super::watchdog::BlockingWatchdog;
+use super::rows_affected::{REDIRECTS, may_be_redirected, rows_affected};
 use crate::base::error::ToolError;
+use crate::db::capture::Changed;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{Values, send};
 use crate::db::report::Returned;
 use crate::db::session::binding::{self, either_meaning};
 use crate::db::session::exchange::Exchange;
-use crate::db::session::{cost, opening};
+use crate::db::session::{cost, opening, reply};
+use crate::db::write::guard::brake;
+use crate::db::write::guard::rules;
+use crate::db::write::guard::screen::{CheckedStatement, ends_no_transaction, screen};
+use crate::db::write::guard::sequences::Sequences;
+use crate::db::write::guard::stats::WriteStats;
+use crate::db::write::structure::losses::{Damage, RowsAtRisk};
+use crate::db::write::structure::scratch::{Scratch, ScratchOwner};
+use crate::db::write::structure::watchdog::BlockingWatchdog;
 
 /// An `ALTER` that waits for a lock stalls everyone behind it. So it waits two seconds at most, or
 /// less if the login has a lower `lock_timeout` of its own.
@@ -31,7 +30,7 @@ const LIMIT_LOCK_WAIT: &str = "SELECT pg_catalog.set_config('lock_timeout', '2s'
     WHERE own OPERATOR(pg_catalog.=) '0' OR own OPERATOR(pg_catalog.>) '2s' /* adaptive-pg-mcp */";
 
 /// How an attempt ends, unless the write is refused.
-pub enum Outcome {
+pub enum AttemptOutcome {
     Allowed(Box<Allowed>),
     /// The write destroys data, which only a second attempt can count.
     Damages(Damage),
@@ -59,8 +58,8 @@ impl Attempt<'_> {
     pub async fn run(
         &self,
         exchange: &mut Exchange<'_>,
-        progress: &mut Progress,
-    ) -> Result<Outcome, Fault> {
+        state: &mut AttemptState,
+    ) -> Result<AttemptOutcome, Fault> {
         opening::check_identity(exchange).await?;
         if self.write.intent.is_structural() || self.first_run_damage.is_some() {
             send(exchange.outbox(), LIMIT_LOCK_WAIT);
@@ -68,20 +67,21 @@ impl Attempt<'_> {
         self.options.settings.iter().for_each(|setting| send(exchange.outbox(), setting));
         if let Some(query) = &self.write.row_locks {
             let values = binding::values(exchange, query).await?.values;
-            exchange.queue(query, &values, 0)?;
+            let locked =
+                reply::statement(exchange.outbox(), query, &values, 0)?.rows::<(u64,)>().one();
             exchange.sync();
             exchange.opened().await?;
-            exchange.record::<(u64,)>().await?;
+            locked.read(exchange).await?;
             exchange.catch_up().await?;
         }
-        let statements = self.prepare(exchange, progress).await?;
-        progress.watchdog =
+        let statements = self.prepare(exchange, state).await?;
+        state.watchdog =
             self.write.intent.is_structural().then(|| BlockingWatchdog::post(exchange));
-        let (watchdog, target) = (progress.watchdog, exchange.target);
+        let (watchdog, target) = (state.watchdog, exchange.target);
         BlockingWatchdog::over(
             watchdog,
             target,
-            Box::pin(self.run_prepared(exchange, statements, progress)),
+            Box::pin(self.run_prepared(exchange, statements, state)),
         )
         .await
     }
@@ -89,17 +89,17 @@ impl Attempt<'_> {
     async fn run_prepared(
         &self,
         exchange: &mut Exchange<'_>,
-        statements: Vec<Screened<'_>>,
-        progress: &mut Progress,
-    ) -> Result<Outcome, Fault> {
-        let mut census = None;
+        statements: Vec<CheckedStatement<'_>>,
+        state: &mut AttemptState,
+    ) -> Result<AttemptOutcome, Fault> {
+        let mut at_risk = None;
         if let Some(damage) = &self.first_run_damage {
             let scratch = self.options.owner.as_ref().map(ScratchOwner::tables).unwrap_or_default();
-            census = Some(Census::take(exchange, damage, &scratch).await?);
+            at_risk = Some(RowsAtRisk::take(exchange, damage, &scratch).await?);
         }
-        let ran =
-            execute(exchange, self.write, statements, self.options.captures, progress).await?;
-        self.judge(exchange, ran, census).await
+        let executed =
+            execute(exchange, self.write, statements, self.options.captures, state).await?;
+        self.judge(exchange, executed, at_risk).await
     }
 
     /// Binds each statement's values. Free SQL for rows is also screened, and a table tool's
@@ -107,27 +107,27 @@ impl Attempt<'_> {
     async fn prepare(
         &self,
         exchange: &mut Exchange<'_>,
-        progress: &mut Progress,
-    ) -> Result<Vec<Screened<'_>>, Fault> {
+        state: &mut AttemptState,
+    ) -> Result<Vec<CheckedStatement<'_>>, Fault> {
         let statements = &self.write.statements;
-        progress.statement = Some(0);
-        let (mut screened, locates) = (Vec::new(), self.extends && self.options.captures);
+        state.statement = Some(0);
+        let (mut checked, locates) = (Vec::new(), self.extends && self.options.captures);
         match self.write.intent {
             Intent::Rows if self.write.locator.is_none() => {
-                screened = screen(exchange, statements, locates, progress).await?
+                checked = screen(exchange, statements, locates, state).await?
             }
             Intent::Rows | Intent::Structure | Intent::Migration => {
-                Sequences::queue_list(exchange);
+                let sequences = Sequences::queue_list(exchange);
                 exchange.opened().await?;
-                progress.sequences = Sequences::read_list(exchange).await?;
+                state.sequences = Sequences::read_list(exchange, sequences).await?;
             }
             Intent::Table { .. } => {}
         }
         if self.write.intent == Intent::Migration {
-            ends_no_transaction(exchange, statements, &mut progress.statement).await?;
-            progress.statement = Some(0);
+            ends_no_transaction(exchange, statements, &mut state.statement).await?;
+            state.statement = Some(0);
         }
-        for sql in &statements[screened.len()..] {
+        for sql in &statements[checked.len()..] {
             let mut extended = Vec::new();
             if let (Intent::Table { has_returning }, true) = (self.write.intent, self.extends) {
                 extended.push(brake::fitted(sql, has_returning, exchange.target.limits.write_rows));
@@ -136,33 +136,30 @@ impl Attempt<'_> {
                 extended.push(locator.fitted(extended.last().unwrap_or(sql), !extended.is_empty()));
             }
             // A later statement of a migration may use a table that is not there yet.
-            let bound = if screened.is_empty() {
-                Some(binding::values(exchange, sql).await?)
-            } else {
-                None
-            };
-            screened.push(Screened { bound, extended, is_plain: false });
+            let bound =
+                if checked.is_empty() { Some(binding::values(exchange, sql).await?) } else { None };
+            checked.push(CheckedStatement { bound, extended, is_plain: false });
         }
-        for (index, (sql, screened)) in statements.iter().zip(&screened).enumerate() {
-            progress.statement = Some(index);
+        for (index, (sql, checked)) in statements.iter().zip(&checked).enumerate() {
+            state.statement = Some(index);
             // One whose values cannot be bound yet is priced if it has none.
             let none = Values::new();
-            cost::check(exchange, sql, screened.bound.as_ref().map_or(&none, |it| &it.values))
+            cost::check(exchange, sql, checked.bound.as_ref().map_or(&none, |it| &it.values))
                 .await?;
         }
-        progress.statement = None;
-        Ok(screened)
+        state.statement = None;
+        Ok(checked)
     }
 
     /// Applies the rules, and asks Postgres what those on structure need to know.
     async fn judge(
         &self,
         exchange: &mut Exchange<'_>,
-        ran: Ran<'_>,
-        census: Option<Census>,
-    ) -> Result<Outcome, Fault> {
-        let Ran {
-            evidence,
+        executed: Executed<'_>,
+        at_risk: Option<RowsAtRisk>,
+    ) -> Result<AttemptOutcome, Fault> {
+        let Executed {
+            stats,
             before,
             files,
             mut returned,
@@ -170,38 +167,38 @@ impl Attempt<'_> {
             transaction_facts,
             steps,
             ..
-        } = ran;
-        verdict::check_kind(&evidence)?;
+        } = executed;
+        rules::check_kind(&stats)?;
         if exchange.target.tenancy.is_some_and(|tenancy| tenancy.free_sql.is_some()) {
-            verdict::leaves_triggers_alone(&evidence)?;
+            rules::leaves_triggers_alone(&stats)?;
         }
-        let mut aftermath = None;
+        let mut structure = None;
         if let Some(files) = files
-            && evidence.has_changed_structure()?
+            && stats.has_changed_structure()?
         {
-            aftermath = Some(files.compare(exchange, &evidence, &before).await?);
+            structure = Some(files.compare(exchange, &stats, &before).await?);
         }
-        let (old, no_damage) = (aftermath.as_ref().map(|it| &it.old), Damage::new());
-        let damage = aftermath.as_ref().map_or(&no_damage, |it| &it.damage);
-        ran.extensions.leaves_shards_alone(exchange, &evidence, damage).await?;
-        verdict::stays_within_cap(&evidence, exchange.target.limits.write_rows, old)?;
-        let destroyed = match census.zip(self.first_run_damage.as_ref()) {
-            Some((census, expected)) => census.compare(exchange, damage, expected).await?,
+        let (old, no_damage) = (structure.as_ref().map(|it| &it.old), Damage::new());
+        let damage = structure.as_ref().map_or(&no_damage, |it| &it.damage);
+        executed.extensions.leaves_shards_alone(exchange, &stats, damage).await?;
+        rules::stays_within_cap(&stats, exchange.target.limits.write_rows, old)?;
+        let destroyed = match at_risk.zip(self.first_run_damage.as_ref()) {
+            Some((at_risk, expected)) => at_risk.compare(exchange, damage, expected).await?,
             None if damage.is_empty() => Vec::new(),
-            None => return Ok(Outcome::Damages(damage.clone())),
+            None => return Ok(AttemptOutcome::Damages(damage.clone())),
         };
 
         let mut effect = Effect {
-            rows_affected: count_affected(exchange, &evidence).await?,
-            changes: evidence.changes(evidence.visible),
-            all_changes: evidence.changes(None),
+            rows_affected: count_affected(exchange, &stats).await?,
+            changes: stats.changes(stats.visible),
+            all_changes: stats.changes(None),
             notices: std::mem::take(&mut returned.report.notices),
             remarks: std::mem::take(&mut returned.report.remarks),
             destroyed,
             replaced: None,
             steps,
         };
-        let unseen = effect.rows_affected.saturating_sub(evidence.total());
+        let unseen = effect.rows_affected.saturating_sub(stats.total());
         effect.remarks.extend((unseen > 0).then(|| {
             format!(
                 "{unseen} of the rows were changed where Postgres does not count them, so changes, \
@@ -211,50 +208,53 @@ impl Attempt<'_> {
         // A parameter that looks like a list was bound as one text. No plan shows how a function
         // uses it, so the write is refused if it updated or deleted more than one row.
         let rewritten: u64 = effect.changes.iter().map(|it| it.updated + it.deleted).sum();
-        if let Some(number) = ran.list_as_text.filter(|_| evidence.is_opaque() && rewritten > 1) {
+        if let Some(number) = executed.list_as_text.filter(|_| stats.is_opaque() && rewritten > 1) {
             return Err(ToolError::invalid(either_meaning(number)).into());
         }
 
         let mut scratch = Vec::new();
-        match aftermath.filter(|_| evidence.intent.is_structural()) {
-            Some(aftermath) => {
-                effect.replaced = Some(aftermath.replaced(&before));
-                effect.remarks.extend(temporary_tables(&evidence));
+        match structure.filter(|_| stats.intent.is_structural()) {
+            Some(structure) => {
+                effect.replaced = Some(structure.replaced(&before));
+                effect.remarks.extend(temporary_tables(&stats));
                 if self.options.owner.is_some() {
-                    scratch = aftermath.scratch(exchange, &evidence).await?;
+                    scratch = structure.scratch(exchange, &stats).await?;
                 }
             }
             None => exchange.learn_types(returned.rows.type_oids()).await?,
         }
         exchange.catch_up().await?;
         let changed = Changed {
-            tables: evidence.changed().cloned().collect(),
-            is_plain: evidence.is_plain(),
-            has_changed_structure: evidence.has_changed_structure()?,
-            has_edited_large_object: evidence.has_edited_large_object(),
+            tables: stats.changed().cloned().collect(),
+            is_plain: stats.is_plain(),
+            has_changed_structure: stats.has_changed_structure()?,
+            has_edited_large_object: stats.has_edited_large_object(),
             transaction_facts,
         };
-        Ok(Outcome::Allowed(Box::new(Allowed { effect, returned, scratch, changed, transaction })))
+        Ok(AttemptOutcome::Allowed(Box::new(Allowed {
+            effect,
+            returned,
+            scratch,
+            changed,
+            transaction,
+        })))
     }
 }
 
 /// Asks for the rules and triggers only where they could change the answer.
-async fn count_affected(
-    exchange: &mut Exchange<'_>,
-    evidence: &Evidence<'_>,
-) -> Result<u64, Fault> {
+async fn count_affected(exchange: &mut Exchange<'_>, stats: &WriteStats<'_>) -> Result<u64, Fault> {
     let mut redirects = Vec::new();
-    if may_be_redirected(evidence) {
-        exchange.queue_optional(REDIRECTS, &[]);
-        redirects = exchange.optional_records().await?.unwrap_or_default();
+    if may_be_redirected(stats) {
+        let reply = reply::optional_rows(exchange, REDIRECTS, &[]);
+        redirects = reply.read(exchange).await?.unwrap_or_default();
     }
-    Ok(rows_affected(evidence, &redirects))
+    Ok(rows_affected(stats, &redirects))
 }
 
 /// An agent may take `CREATE TEMP TABLE backup AS …` for a backup.
-fn temporary_tables(evidence: &Evidence) -> Option<String> {
+fn temporary_tables(stats: &WriteStats) -> Option<String> {
     // Postgres calls our own temporary schema `pg_temp`, and numbers those of other sessions.
-    let temporary = evidence.touched.iter().filter(|table| table.name.schema == "pg_temp");
+    let temporary = stats.tables.iter().filter(|table| table.name.schema == "pg_temp");
     let names = Vec::from_iter(temporary.map(|table| &table.name.table));
     (!names.is_empty()).then(|| {
         format!(

@@ -1,10 +1,12 @@
 //! Asks Postgres what became of a transaction whose `COMMIT` got no answer.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use tokio::time::sleep;
 
 use crate::base::cancel::Cancel;
+use crate::db::catalog;
 use crate::db::deadline::Deadline;
 use crate::db::read;
 use crate::db::session::target::Target;
@@ -14,27 +16,24 @@ use crate::db::sql::Sql;
 const TIME_TO_ASK: Duration = Duration::from_secs(4);
 const ASK_EVERY: Duration = Duration::from_millis(50);
 
-macro_rules! life {
-    () => {
-        "pg_catalog.concat(pg_catalog.date_part('epoch', pg_catalog.pg_postmaster_start_time()), ' ',
-          pg_catalog.date_part('epoch', pg_catalog.pg_stat_get_bgwriter_stat_reset_time()))"
-    };
+/// Gives a [`TransactionId`]. A transaction that has changed nothing has no id.
+pub static TRANSACTION: LazyLock<String> =
+    LazyLock::new(|| expand("SELECT pg_catalog.pg_current_xact_id_if_assigned(), (:server_start)"));
+
+/// After a failover or a crash the id `$1` may be another transaction's. So the answer counts only if the
+/// server's start is still `$2`.
+static STATUS: LazyLock<String> = LazyLock::new(|| {
+    expand(
+        "SELECT CASE WHEN (:server_start) = $2 THEN pg_xact_status($1::xid8) END,
+          current_setting('synchronous_standby_names') <> ''",
+    )
+});
+
+fn expand(query: &str) -> String {
+    catalog::expand_with(query, &[("server_start", include_str!("server_start.sql"))])
 }
 
-/// Gives a [`TransactionId`]. One that has changed nothing has no id.
-pub const TRANSACTION: &str =
-    concat!("SELECT pg_catalog.pg_current_xact_id_if_assigned(), ", life!());
-
-/// After a failover or a crash the id may be another transaction's, so the answer counts only from
-/// the same life of the same server. A crash of one backend restarts no postmaster, but like a restart
-/// it resets the statistics, which notes the time.
-const STATUS: &str = concat!(
-    "SELECT CASE WHEN ",
-    life!(),
-    " = $2 THEN pg_xact_status($1::xid8) END, current_setting('synchronous_standby_names') <> ''"
-);
-
-/// Its id, and which life of which server it ran in.
+/// A transaction's id, and the start of the server that ran it.
 #[derive(Clone, serde::Deserialize, serde::Serialize)]
 pub struct TransactionId(Option<String>, String);
 
@@ -69,7 +68,7 @@ impl TransactionId {
         let deadline = Deadline::start(TIME_TO_ASK, Cancel::NEVER);
         let target = Target { deadline: &deadline, ..target };
         loop {
-            let question = Sql::with(STATUS, [id.as_str().into(), server.as_str().into()]);
+            let question = Sql::with(&STATUS, [id.as_str().into(), server.as_str().into()]);
             let answer = read::fetch::<(Option<String>, bool)>(target, question).await;
             match answer.ok().and_then(|mut rows| rows.pop()) {
                 Some((Some(status), _)) if status == "aborted" => return CommitStatus::Aborted,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::steps::StepReport;
+use crate::db::write::structure::steps::StepReport;
 
 const MOST_NAMED: usize = 20;
 

@@ -1,42 +1,45 @@
 //! Runs a write's statements between two counts.
 //!
-//! An ordinary write takes one round trip here, so each step has two halves: one queues its
-//! questions, and one reads their replies. Postgres answers in order, so the two halves of a step
-//! have to name the same things in the same order.
+//! An ordinary write takes one round trip here, so each step has two halves. The first queues its
+//! questions and returns their handles, and the second reads those.
 
-use std::ops::Range;
-
-use super::capture::{TRANSACTION_FACTS, TransactionFacts};
+use super::attempt_state::AttemptState;
 use super::commit_status::{TRANSACTION, TransactionId};
-use super::counters::{BASELINE, COUNT};
-use super::evidence::{self, Before, Evidence, Touched, is_ddl, lasting_rows};
-use super::extensions::Extensions;
 use super::intent::{Intent, Write};
-use super::own_xids::OwnXids;
-use super::progress::Progress;
-use super::screen::Screened;
-use super::steps::{Meter, StepReport};
-use super::structure::Files;
 use super::tags::tagged_rows;
-use super::{brake, settle};
 use crate::base::error::ToolError;
+use crate::db::capture::{TRANSACTION_FACTS, TransactionFacts};
 use crate::db::fault::{Fault, GUARD};
-use crate::db::pipeline::{borrowed, queue_pinned, send};
+use crate::db::own_xids::OwnXidsReply;
+use crate::db::pipeline::{borrowed, send};
 use crate::db::report::{Report, Returned};
 use crate::db::rows::reader::Rows;
 use crate::db::session::binding;
 use crate::db::session::exchange::{Exchange, Overflow, check_tag, command};
 use crate::db::session::notices;
 use crate::db::session::opening::IDENTITY;
+use crate::db::session::reply::{self, One, Optional, Reply, Statement};
 use crate::db::session::row_security::{self, Among, Watch};
-use crate::db::sql::Origin;
+use crate::db::sql::{Origin, Sql};
+use crate::db::table_stats::TableStats;
+use crate::db::write::guard::brake;
+use crate::db::write::guard::counters::{BASELINE, COUNT, CountReplies};
+use crate::db::write::guard::deferred;
+use crate::db::write::guard::extensions::{Extensions, ExtensionsReply};
+use crate::db::write::guard::screen::CheckedStatement;
+use crate::db::write::guard::sequences::{PositionReplies, UsedReply};
+use crate::db::write::guard::stats::{self, BaselineStats, WriteStats, is_ddl, lasting_rows};
+use crate::db::write::structure::changes::RelationFiles;
+use crate::db::write::structure::steps::{
+    ClockReply, ProfileReplies, Relation, StatementProfiler, StepReport,
+};
 
 /// What is learnt while the statements run.
-pub struct Ran<'a> {
-    pub evidence: Evidence<'a>,
-    pub before: Vec<Before>,
+pub struct Executed<'a> {
+    pub stats: WriteStats<'a>,
+    pub before: Vec<BaselineStats>,
     /// The tables' files before the write, if it may change structure.
-    pub files: Option<Files>,
+    pub files: Option<RelationFiles>,
     pub returned: Returned,
     /// Unless the login may not ask for it.
     pub transaction: Option<TransactionId>,
@@ -50,23 +53,25 @@ pub struct Ran<'a> {
 pub async fn execute<'a>(
     exchange: &mut Exchange<'a>,
     write: &Write,
-    screened: Vec<Screened<'_>>,
+    checked: Vec<CheckedStatement<'_>>,
     captures: bool,
-    progress: &mut Progress,
-) -> Result<Ran<'a>, Fault> {
-    let mut execution = Execution::queue_start(exchange, write, screened, progress).await?;
+    state: &mut AttemptState,
+) -> Result<Executed<'a>, Fault> {
+    let (mut execution, start) = Execution::queue_start(exchange, write, checked, state).await?;
     execution.transaction_facts = captures.then(TransactionFacts::default);
     let mut group = execution.queue_group(0).await?;
-    let (before, files) = execution.read_start().await?;
-    loop {
-        execution.read_group(group.clone(), &before).await?;
-        if group.end == write.statements.len() {
-            break;
+    let (before, files) = execution.read_start(start).await?;
+    let end = loop {
+        execution.read_statements(group.statements, &before).await?;
+        match group.then {
+            AfterGroup::End(end) => break end,
+            AfterGroup::Statement(first) => {
+                execution.exchange.catch_up().await?;
+                group = execution.queue_group(first).await?;
+            }
         }
-        execution.exchange.catch_up().await?;
-        group = execution.queue_group(group.end).await?;
-    }
-    let (touched, report) = execution.read_end().await?;
+    };
+    let (tables, report) = execution.read_end(end).await?;
 
     let Execution {
         tags,
@@ -75,37 +80,85 @@ pub async fn execute<'a>(
         list_as_text,
         transaction,
         transaction_facts,
-        meter,
+        profiler,
         extensions,
         ..
     } = execution;
-    let touched = evidence::since(&before, touched);
+    let tables = stats::since(&before, tables);
     let tagged: u64 = tags.iter().filter_map(|tag| Some(tagged_rows(tag)?.1)).sum();
-    let uncounted = match &meter {
-        Some(meter) => meter.uncounted,
-        None => tagged.saturating_sub(lasting_rows(&touched)),
+    let uncounted = match &profiler {
+        Some(profiler) => profiler.uncounted,
+        None => tagged.saturating_sub(lasting_rows(&tables)),
     };
     let (intent, visible) = (write.intent, exchange.target.tables);
-    let evidence = Evidence { intent, tags, touched, uncounted, subtotals, visible };
-    Ok(Ran {
-        evidence,
+    let stats = WriteStats { intent, tags, tables, uncounted, subtotals, visible };
+    Ok(Executed {
+        stats,
         before,
         files,
         returned: Returned { rows, report },
         transaction,
         transaction_facts: transaction_facts.unwrap_or_default(),
-        steps: meter.map(|it| it.steps).unwrap_or_default(),
+        steps: profiler.map(|it| it.steps).unwrap_or_default(),
         extensions,
         list_as_text,
     })
+}
+
+/// The replies about the state before the write.
+struct StartReplies {
+    sequences: PositionReplies,
+    extensions: ExtensionsReply,
+    baseline: CountReplies<BaselineStats>,
+    /// Present if the write may change structure.
+    files: Option<Reply<One<RelationFiles>>>,
+    /// Present if the write is meant to change structure.
+    relations: Option<Reply<Vec<Relation>>>,
+    objection: Option<Reply<Vec<(String,)>>>,
+}
+
+/// The replies to statements that travel together.
+struct GroupReplies {
+    statements: Vec<StatementReplies>,
+    then: AfterGroup,
+}
+
+enum AfterGroup {
+    /// The index of the statement that starts the next group.
+    Statement(usize),
+    End(EndReplies),
+}
+
+struct StatementReplies {
+    index: usize,
+    /// This and `profile` are present for a change of structure.
+    started: Option<ClockReply>,
+    statement: Reply<Statement>,
+    profile: Option<ProfileReplies>,
+    subtotal: Option<CountReplies>,
+}
+
+/// The replies about the state after the last statement.
+struct EndReplies {
+    first_count: CountReplies,
+    sequences: UsedReply,
+    transaction: Reply<Optional<TransactionId>>,
+    capture: Option<CaptureReplies>,
+    own_xids: Option<OwnXidsReply>,
+    second_count: CountReplies,
+}
+
+struct CaptureReplies {
+    facts: Reply<One<TransactionFacts>>,
+    database_id: Reply<Optional<(String,)>>,
 }
 
 /// What the steps share.
 struct Execution<'e, 'a, 's> {
     exchange: &'e mut Exchange<'a>,
     write: &'e Write,
-    screened: Vec<Screened<'s>>,
-    progress: &'e mut Progress,
+    checked: Vec<CheckedStatement<'s>>,
+    state: &'e mut AttemptState,
     watch: Watch,
     /// The command tag of each statement that has run.
     tags: Vec<String>,
@@ -120,7 +173,7 @@ struct Execution<'e, 'a, 's> {
     /// Present if the write's rows will be captured.
     transaction_facts: Option<TransactionFacts>,
     /// Present for a change of structure, once its start has been read.
-    meter: Option<Meter>,
+    profiler: Option<StatementProfiler>,
 }
 
 impl<'e, 'a, 's> Execution<'e, 'a, 's> {
@@ -128,9 +181,9 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
     async fn queue_start(
         exchange: &'e mut Exchange<'a>,
         write: &'e Write,
-        screened: Vec<Screened<'s>>,
-        progress: &'e mut Progress,
-    ) -> Result<Self, Fault> {
+        checked: Vec<CheckedStatement<'s>>,
+        state: &'e mut AttemptState,
+    ) -> Result<(Self, StartReplies), Fault> {
         // Whatever the login or an earlier step made Postgres say is not about these statements.
         exchange.connection().take_notices();
         let objection = match &write.objection {
@@ -138,81 +191,91 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             None => None,
         };
         let watch = Watch::queue(exchange);
-        progress.sequences.queue_before(exchange);
-        Extensions::queue(exchange);
-        queue_baseline(exchange, write.intent);
-        if let Some((query, values)) = &objection {
-            queue_pinned(exchange.outbox(), query.as_str(), &borrowed(values));
-        }
+        let is_ddl = write.intent.is_structural();
+        let replies = StartReplies {
+            sequences: state.sequences.queue_before(exchange),
+            extensions: ExtensionsReply::queue(exchange),
+            baseline: queue_baseline(exchange, is_ddl),
+            files: (write.intent != Intent::Rows).then(|| RelationFiles::queue(exchange, is_ddl)),
+            relations: is_ddl.then(|| StatementProfiler::queue_start(exchange)),
+            objection: objection.map(|(query, values)| {
+                reply::pinned_rows(exchange.outbox(), query.as_str(), &borrowed(&values))
+            }),
+        };
         if Origin::of(&write.statements) == Origin::Verbatim {
             queue_guard(exchange);
         }
-        if screened.iter().any(|statement| !statement.extended.is_empty()) {
+        if checked.iter().any(|statement| !statement.extended.is_empty()) {
             brake::queue_start(exchange);
         }
         let (tags, rows) = (Vec::new(), Rows::new(0, 0));
-        Ok(Self {
-            is_mixed: screened.windows(2).any(|pair| pair[0].is_plain != pair[1].is_plain),
+        let execution = Self {
+            is_mixed: checked.windows(2).any(|pair| pair[0].is_plain != pair[1].is_plain),
             subtotals: Vec::new(),
             extensions: Extensions::default(),
             exchange,
             write,
-            screened,
-            progress,
+            checked,
+            state,
             watch,
             tags,
             rows,
             list_as_text: None,
             transaction: None,
             transaction_facts: None,
-            meter: None,
-        })
+            profiler: None,
+        };
+        Ok((execution, replies))
     }
 
     /// Reads the counters and files as they were before the write, and refuses on an objection.
-    async fn read_start(&mut self) -> Result<(Vec<Before>, Option<Files>), Fault> {
-        self.progress.statement = None;
+    async fn read_start(
+        &mut self,
+        replies: StartReplies,
+    ) -> Result<(Vec<BaselineStats>, Option<RelationFiles>), Fault> {
+        self.state.statement = None;
         self.exchange.opened().await?;
         self.watch.read(self.exchange).await?;
-        self.progress.sequences.read_before(self.exchange).await?;
-        self.extensions = Extensions::read(self.exchange).await?;
-        let before: Vec<Before> = settle::read_count(self.exchange).await?;
+        self.state.sequences.read_before(self.exchange, replies.sequences).await?;
+        self.extensions = replies.extensions.read(self.exchange).await?;
+        let before = replies.baseline.read(self.exchange).await?;
         let mut files = None;
-        if self.write.intent != Intent::Rows {
-            files = Some(Files::read(self.exchange).await?);
+        if let Some(reply) = replies.files {
+            files = Some(reply.read(self.exchange).await?);
         }
-        if let Some(files) = files.as_ref().filter(|_| self.write.intent.is_structural()) {
+        if let Some((files, reply)) = files.as_ref().zip(replies.relations) {
             let counts = before.iter().map(|it| (it.oid, it.counts.iter().sum())).collect();
-            self.meter = Some(Meter::read_start(self.exchange, counts, files.relations()).await?);
+            self.profiler = Some(
+                StatementProfiler::read_start(self.exchange, reply, counts, files.relations())
+                    .await?,
+            );
         }
-        if self.write.objection.is_some()
-            && let Some((why,)) = self.exchange.records::<(String,)>().await?.pop()
+        if let Some(objection) = replies.objection
+            && let Some((why,)) = objection.read(self.exchange).await?.pop()
         {
             return Err(ToolError::invalid(why).into());
         }
         Ok((before, files))
     }
 
-    /// Queues the statements from `first` on, which travel together, and returns their indices. A
+    /// Queues the statements from `first` on, which travel together. A
     /// group ends before a statement whose values cannot be bound until those before it have run.
-    async fn queue_group(&mut self, first: usize) -> Result<Range<usize>, Fault> {
+    async fn queue_group(&mut self, first: usize) -> Result<GroupReplies, Fault> {
         let count = self.write.statements.len();
-        let end = (first + 1..count).find(|&index| self.screened[index].bound.is_none());
-        let group = first..end.unwrap_or(count);
-        for index in group.clone() {
-            self.queue_statement(index).await?;
+        let end = (first + 1..count).find(|&index| self.checked[index].bound.is_none());
+        let mut statements = Vec::new();
+        for index in first..end.unwrap_or(count) {
+            statements.push(self.queue_statement(index).await?);
         }
-        if group.end == count {
-            self.queue_end();
-        }
+        let then = end.map_or_else(|| AfterGroup::End(self.queue_end()), AfterGroup::Statement);
         self.exchange.sync();
-        Ok(group)
+        Ok(GroupReplies { statements, then })
     }
 
-    async fn queue_statement(&mut self, index: usize) -> Result<(), Fault> {
-        self.progress.statement = Some(index);
-        let (sql, screened) = (&self.write.statements[index], &self.screened[index]);
-        let bound = match &screened.bound {
+    async fn queue_statement(&mut self, index: usize) -> Result<StatementReplies, Fault> {
+        self.state.statement = Some(index);
+        let (sql, checked) = (&self.write.statements[index], &self.checked[index]);
+        let bound = match &checked.bound {
             Some(bound) => bound,
             None => &binding::values(self.exchange, sql).await?,
         };
@@ -222,25 +285,25 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             tenancy.queue_guard(self.exchange.outbox());
         }
         let is_measured = self.write.intent.is_structural();
-        if is_measured {
-            Meter::queue_before(self.exchange);
-        } else if index > 0 {
-            settle::queue_timeout(self.exchange);
+        let started = is_measured.then(|| StatementProfiler::queue_clock(self.exchange));
+        if !is_measured && index > 0 {
+            deferred::queue_timeout(self.exchange);
         }
-        self.exchange.queue(screened.extended.last().unwrap_or(sql), &bound.values, 0)?;
-        if is_measured {
-            settle::queue_timeout(self.exchange);
-            Meter::queue_after(self.exchange);
-        }
-        if self.has_subtotal_after(index) {
-            settle::queue_timeout(self.exchange);
-            settle::queue_count(self.exchange.outbox(), COUNT, &[]);
-        }
-        Ok(())
+        let sql = checked.extended.last().unwrap_or(sql);
+        let statement = reply::statement(self.exchange.outbox(), sql, &bound.values, 0)?;
+        let profile = is_measured.then(|| {
+            deferred::queue_timeout(self.exchange);
+            StatementProfiler::queue_after(self.exchange)
+        });
+        let subtotal = self.has_subtotal_after(index).then(|| {
+            deferred::queue_timeout(self.exchange);
+            CountReplies::queue(self.exchange.outbox(), &COUNT, &[])
+        });
+        Ok(StatementReplies { index, started, statement, profile, subtotal })
     }
 
     fn has_subtotal_after(&self, index: usize) -> bool {
-        let is_plain = |index| self.screened.get(index).map(|it: &Screened| it.is_plain);
+        let is_plain = |index| self.checked.get(index).map(|it: &CheckedStatement| it.is_plain);
         self.is_mixed && is_plain(index) != is_plain(index + 1)
     }
 
@@ -250,28 +313,32 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
     }
 
     /// Reads each statement's reply, and refuses by its tag a command that no write tool takes.
-    async fn read_group(&mut self, group: Range<usize>, before: &[Before]) -> Result<(), Fault> {
-        for index in group {
-            self.progress.statement = Some(index);
+    async fn read_statements(
+        &mut self,
+        group: Vec<StatementReplies>,
+        before: &[BaselineStats],
+    ) -> Result<(), Fault> {
+        for StatementReplies { index, started, statement, profile, subtotal } in group {
+            self.state.statement = Some(index);
             if index + 1 == self.write.statements.len() {
                 let limits = self.exchange.target.limits;
                 self.rows = Rows::new(limits.rows, limits.bytes);
-                self.rows.hidden_columns = self.screened[index].extended.len();
+                self.rows.hidden_columns = self.checked[index].extended.len();
             }
-            if let Some(meter) = &mut self.meter {
+            if let Some((profiler, started)) = self.profiler.as_mut().zip(started) {
                 let step =
                     format!("Running statement {} of {}", index + 1, self.write.statements.len());
                 self.exchange.target.status.inspect(|status| status.doing(step));
-                meter.read_before(self.exchange).await?;
+                profiler.read_before(self.exchange, started).await?;
             }
-            let tag = self.exchange.reply(&mut self.rows, Overflow::Drain).await;
+            let tag = statement.read(self.exchange, &mut self.rows, Overflow::Drain).await;
             // Only parsing gives an error a position, and the statement alone has been parsed.
-            self.progress.has_unfit_clause = !self.screened[index].extended.is_empty()
+            self.state.has_unfit_clause = !self.checked[index].extended.is_empty()
                 && matches!(&tag, Err(Fault::Server(error)) if error.position.is_some());
             let tag = tag?.unwrap_or_default();
             check_tag(&tag)?;
-            if let Some(meter) = &mut self.meter {
-                meter.read_after(self.exchange, &tag).await?;
+            if let Some((profiler, profile)) = self.profiler.as_mut().zip(profile) {
+                profiler.read_after(self.exchange, profile, &tag).await?;
             }
             // These have a use only for the statements that follow them.
             if self.write.intent != Intent::Migration
@@ -280,9 +347,9 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
                 is_ddl(&tag)?;
                 self.tags.push(tag);
             }
-            if self.has_subtotal_after(index) {
-                let touched = evidence::since(before, settle::read_count(self.exchange).await?);
-                self.subtotals.push((self.tags.len(), lasting_rows(&touched)));
+            if let Some(subtotal) = subtotal {
+                let tables = stats::since(before, subtotal.read(self.exchange).await?);
+                self.subtotals.push((self.tags.len(), lasting_rows(&tables)));
             }
         }
         Ok(())
@@ -290,77 +357,73 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
 
     /// Queues two rounds of settling. A deferred trigger may use a sequence or a table too, so the
     /// questions about those come after the first round.
-    fn queue_end(&mut self) {
-        settle::queue_round(self.exchange);
+    fn queue_end(&mut self) -> EndReplies {
+        let first_count = deferred::queue_round(self.exchange);
         if let Some(tenancy) = self.exchange.target.tenancy {
             tenancy.queue_after_write(self.exchange.outbox(), self.write.intent.is_structural());
         }
-        self.progress.sequences.queue_after(self.exchange);
+        let sequences = self.state.sequences.queue_after(self.exchange);
         self.watch.queue_after(self.exchange);
-        self.exchange.queue_optional(TRANSACTION, &[]);
-        if self.transaction_facts.is_some() {
-            queue_pinned(self.exchange.outbox(), TRANSACTION_FACTS, &[]);
-            self.exchange.queue_optional(IDENTITY, &[]);
-        }
-        if self.needs_own_xids() {
-            OwnXids::queue(self.exchange);
-        }
-        settle::queue_round(self.exchange);
+        let transaction = reply::optional_rows(self.exchange, &TRANSACTION, &[]);
+        let capture = self.transaction_facts.is_some().then(|| CaptureReplies {
+            facts: reply::pinned_rows(self.exchange.outbox(), TRANSACTION_FACTS, &[]).one(),
+            database_id: reply::optional_rows(self.exchange, IDENTITY, &[]),
+        });
+        let own_xids = self.needs_own_xids().then(|| OwnXidsReply::queue(self.exchange));
+        let second_count = deferred::queue_round(self.exchange);
+        EndReplies { first_count, sequences, transaction, capture, own_xids, second_count }
     }
 
     /// Settles the write. Returns the final count, and what the caller has to know besides.
-    async fn read_end(&mut self) -> Result<(Vec<Touched>, Report), Fault> {
-        let needs_own_xids = self.needs_own_xids();
+    async fn read_end(&mut self, replies: EndReplies) -> Result<(Vec<TableStats>, Report), Fault> {
         let exchange = &mut *self.exchange;
-        self.progress.statement = None;
-        let first_count = settle::read_count(exchange).await?;
-        self.progress.sequences.read_after(exchange).await?;
+        self.state.statement = None;
+        let first_count = replies.first_count.read(exchange).await?;
+        self.state.sequences.read_after(exchange, replies.sequences).await?;
         // Whether a policy's function got to read its table could tell of another tenant's row.
         let among = if exchange.target.has_context() { Among::Written } else { Among::Used };
         let row_security = self.watch.read_after(exchange, among).await?;
-        self.transaction = exchange.optional_records().await?.and_then(|mut rows| rows.pop());
-        if let Some(transaction_facts) = &mut self.transaction_facts {
-            *transaction_facts = exchange.record().await?;
-            let identity = exchange.optional_records::<(String,)>().await?;
-            transaction_facts.database_id = identity.and_then(|mut rows| Some(rows.pop()?.0));
+        self.transaction =
+            replies.transaction.read(exchange).await?.and_then(|mut rows| rows.pop());
+        if let Some(capture) = replies.capture {
+            let facts = capture.facts.read(exchange).await?;
+            let database_id = capture.database_id.read(exchange).await?;
+            let database_id = database_id.and_then(|mut rows| Some(rows.pop()?.0));
+            self.transaction_facts = Some(TransactionFacts { database_id, ..facts });
         }
-        let mut own_xids = if needs_own_xids { Some(OwnXids::read(exchange).await?) } else { None };
-        let (touched, had_settled) = settle::finish(exchange, first_count).await?;
-        if needs_own_xids && !had_settled {
+        let mut own_xids = None;
+        if let Some(reply) = replies.own_xids {
+            own_xids = Some(reply.read(exchange).await?);
+        }
+        let (tables, had_settled) =
+            deferred::finish(exchange, first_count, replies.second_count).await?;
+        if own_xids.is_some() && !had_settled {
             exchange.catch_up().await?;
-            OwnXids::queue(exchange);
-            own_xids = Some(OwnXids::read(exchange).await?);
+            own_xids = Some(OwnXidsReply::queue(exchange).read(exchange).await?);
         }
         exchange.catch_up().await?;
         own_xids.inspect(|it| it.note(exchange));
         exchange.check_encoding(&self.rows)?;
         let notices = notices::take(exchange);
-        let remarks = self.progress.sequences.remarks(exchange).await?;
+        let remarks = self.state.sequences.remarks(exchange).await?;
         let row_security = match row_security {
             Some(tables) => tables,
             None => row_security::applied(exchange, among).await?,
         };
-        Ok((touched, Report { row_security, notices, remarks }))
+        Ok((tables, Report { row_security, notices, remarks }))
     }
 }
 
-/// Queues the questions about the counters and, if structure may change, the tables' files.
-fn queue_baseline(exchange: &mut Exchange, intent: Intent) {
-    let is_ddl = intent.is_structural();
+fn queue_baseline(exchange: &mut Exchange, is_ddl: bool) -> CountReplies<BaselineStats> {
     let is_unused = exchange.lease.is_fresh && !is_ddl;
     let unused_pid = if is_unused { exchange.connection().pid() } else { 0 };
     let params = [is_ddl.to_string(), unused_pid.to_string()];
-    settle::queue_count(exchange.outbox(), BASELINE, &[Some(&params[0]), Some(&params[1])]);
-    if intent != Intent::Rows {
-        Files::queue(exchange, is_ddl);
-    }
-    if is_ddl {
-        Meter::queue_start(exchange);
-    }
+    CountReplies::queue(exchange.outbox(), &BASELINE, &[Some(&params[0]), Some(&params[1])])
 }
 
 /// A cursor that fails when a `COMMIT` runs it, and makes `PREPARE TRANSACTION` fail too.
 fn queue_guard(exchange: &mut Exchange) {
-    let fails = format!("pg_catalog.concat('{GUARD}', pg_catalog.random())::pg_catalog.int4");
-    send(exchange.outbox(), &format!("DECLARE {GUARD} CURSOR WITH HOLD FOR SELECT {fails}"));
+    let mut guard = Sql::new("DECLARE ");
+    guard.text(GUARD).text(" CURSOR WITH HOLD FOR SELECT pg_catalog.concat('").text(GUARD);
+    send(exchange.outbox(), guard.text("', pg_catalog.random())::pg_catalog.int4").as_str());
 }

@@ -1,8 +1,8 @@
 //! A write as a tool asks for it.
 
-use super::locator::Locator;
-use super::scratch::ScratchOwner;
+use crate::db::capture::locator::Locator;
 use crate::db::sql::Sql;
+use crate::db::write::structure::scratch::ScratchOwner;
 
 /// What a write may change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

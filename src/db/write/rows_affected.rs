@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::Deserialize;
 
-use super::evidence::Evidence;
 use super::tags::tagged_rows;
+use crate::db::write::guard::stats::WriteStats;
 
-/// A row of `REDIRECTS`.
+pub const REDIRECTS: &str = include_str!("redirects.sql");
+
+/// A row of [`REDIRECTS`].
 #[derive(Deserialize)]
 pub struct Redirect {
     command: String,
@@ -25,16 +27,16 @@ enum Redirector {
 }
 
 /// Whether [`rows_affected`] needs to know of rules and triggers.
-pub fn may_be_redirected(evidence: &Evidence) -> bool {
-    let own = OwnCounts::of(evidence);
-    !own.by_command.is_empty() && own.total() != evidence.total()
+pub fn may_be_redirected(stats: &WriteStats) -> bool {
+    let own = OwnCounts::of(stats);
+    !own.by_command.is_empty() && own.total() != stats.total()
 }
 
 /// The statements' own counts, which leave out what their triggers and cascades changed. But a
 /// rule or a trigger may do a statement's work in its place, as one does that turns a delete
 /// into an update. Then the tag says `DELETE 0`, and the rows that really changed are meant.
-pub fn rows_affected(evidence: &Evidence, redirects: &[Redirect]) -> u64 {
-    let own = OwnCounts::of(evidence);
+pub fn rows_affected(stats: &WriteStats, redirects: &[Redirect]) -> u64 {
+    let own = OwnCounts::of(stats);
     let tagged = |command| own.by_command.get(command).copied().unwrap_or(0);
     let mut diverted = 0;
     for (&command, &count) in &own.by_command {
@@ -45,11 +47,11 @@ pub fn rows_affected(evidence: &Evidence, redirects: &[Redirect]) -> u64 {
         let is_all_diverted = count == 0 && has(Redirector::InsteadOfRow)
             || own.total() == 0 && has(Redirector::BeforeRow) && !has(Redirector::EachStatement);
         if has(Redirector::Rule) || is_all_diverted {
-            return evidence.total();
+            return stats.total();
         }
         // A trigger may send some rows to a child table, or keep some and mark them as deleted.
         let places: HashSet<_> = redirects.iter().flat_map(|it| &it.diverts_to).collect();
-        let places = evidence.changed().filter(|table| places.contains(&table.oid));
+        let places = stats.changed().filter(|table| places.contains(&table.oid));
         diverted += match command {
             "INSERT" => places.map(|table| table.counts[0]).sum(),
             "DELETE" => places.map(|it| it.counts[1]).sum::<u64>().saturating_sub(tagged("UPDATE")),
@@ -58,7 +60,7 @@ pub fn rows_affected(evidence: &Evidence, redirects: &[Redirect]) -> u64 {
     }
     // A view's trigger can claim a row that it has stored nowhere. Otherwise a tag is true.
     let may_claim = redirects.iter().any(|it| it.kind == Redirector::InsteadOfRow);
-    (own.total() + diverted).min(evidence.total() + if may_claim { 0 } else { evidence.uncounted })
+    (own.total() + diverted).min(stats.total() + if may_claim { 0 } else { stats.uncounted })
 }
 
 #[derive(Default)]
@@ -70,12 +72,12 @@ struct OwnCounts<'e> {
 }
 
 impl<'e> OwnCounts<'e> {
-    fn of(evidence: &'e Evidence) -> Self {
-        let whole = [(evidence.tags.len(), evidence.total())];
-        let ends = if evidence.subtotals.is_empty() { &whole[..] } else { &evidence.subtotals };
+    fn of(stats: &'e WriteStats) -> Self {
+        let whole = [(stats.tags.len(), stats.total())];
+        let ends = if stats.subtotals.is_empty() { &whole[..] } else { &stats.subtotals };
         let (mut own, mut start, mut earlier) = (Self::default(), 0, 0);
         for &(end, changed) in ends {
-            let tags = evidence.tags[start..end].iter().map(|tag| tagged_rows(tag));
+            let tags = stats.tags[start..end].iter().map(|tag| tagged_rows(tag));
             match tags.collect::<Option<Vec<_>>>() {
                 Some(tags) => {
                     for (command, rows) in tags {
@@ -96,10 +98,10 @@ impl<'e> OwnCounts<'e> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::evidence::examples::{evidence, table};
     use super::super::intent::Intent;
     use super::Redirector::*;
     use super::*;
+    use crate::db::write::guard::stats::examples::{stats, table};
 
     const OWN: u32 = 20_000;
     const OTHER: u32 = 30_000;
@@ -126,8 +128,8 @@ mod tests {
             ("a view stores nothing", "INSERT 0 4", [0; 3], [0; 3], vec![on("INSERT", InsteadOfRow, &[])], 0),
         ];
         for (name, tag, own, other, redirects, expected) in cases {
-            let evidence = evidence(Intent::Rows, tag, &[table(OWN, own), table(OTHER, other)]);
-            assert_eq!(rows_affected(&evidence, &redirects), expected, "{name}");
+            let stats = stats(Intent::Rows, tag, &[table(OWN, own), table(OTHER, other)]);
+            assert_eq!(rows_affected(&stats, &redirects), expected, "{name}");
         }
     }
 }

@@ -1,0 +1,165 @@
+//! The last step of a write: its commit, or its rollback. The only `COMMIT` of a write is here.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::commit_status::{CommitStatus, TransactionId};
+use super::effect::Effect;
+use crate::base::error::{Result, ToolError};
+use crate::db::capture::versions::CapturedTable;
+use crate::db::capture::{Changed, capture};
+use crate::db::deadline::GRACE;
+use crate::db::fault::Fault;
+use crate::db::pipeline::send;
+use crate::db::report::Returned;
+use crate::db::rows::reader::Rows;
+use crate::db::session::ending;
+use crate::db::session::exchange::{Exchange, Overflow};
+use crate::db::session::reply;
+use crate::db::sql::Sql;
+use crate::db::write::guard::sequences::Sequences;
+use crate::db::write::structure::scratch::{Scratch, ScratchOwner};
+use crate::db::write::structure::watchdog::BlockingWatchdog;
+
+/// The least that a `COMMIT` gets to answer, however little of the timeout is left.
+const COMMIT_PATIENCE: Duration = Duration::from_secs(2);
+/// What it gets once the call is cancelled. A server that is stopping still has to tell its caller.
+const LAST_CHANCE: Duration = Duration::from_millis(1500);
+
+/// A write whose every effect has happened, been counted and been allowed. Only this commits.
+pub struct Settled<'a> {
+    pub(super) exchange: Exchange<'a>,
+    pub effect: Effect,
+    pub(super) returned: Returned,
+    pub(super) sequences: Sequences,
+    pub(super) changed: Changed,
+    pub(super) watchdog: Option<BlockingWatchdog>,
+    /// Unless the login may not ask for it.
+    pub transaction: Option<TransactionId>,
+    /// The tables that the write has made and filled, and whose they become by a commit.
+    pub(super) scratch: Option<(ScratchOwner, Vec<Scratch>)>,
+}
+
+impl Settled<'_> {
+    /// By DDL, or by a trigger of a table tool's statement.
+    pub fn has_changed_structure(&self) -> bool {
+        self.changed.has_changed_structure
+    }
+
+    pub fn has_edited_large_object(&self) -> bool {
+        self.changed.has_edited_large_object
+    }
+
+    /// `SYSTEM_IDENTIFIER:DATABASE_OID`, if its rows are to be captured and the login may ask for it.
+    pub fn database_id(&self) -> Option<String> {
+        self.changed.transaction_facts.database_id.clone()
+    }
+
+    /// Looks up the rows that the write has changed. If that fails, the write has to be refused.
+    pub async fn capture(&mut self) -> Result<Vec<CapturedTable>> {
+        if self.changed.tables.is_empty() {
+            return Ok(Vec::new());
+        }
+        let target = self.exchange.target;
+        let id = self.transaction.as_ref().map_or(0, TransactionId::short_id);
+        let capturing = Box::pin(capture(&mut self.exchange, &self.changed, id));
+        let captured = target
+            .deadline
+            .guard(GRACE, BlockingWatchdog::over(self.watchdog, target, capturing))
+            .await;
+        captured.map_err(|fault| target.explain(fault))
+    }
+
+    /// Rolls back. Returns the rows that the write returned.
+    pub async fn end(mut self) -> Returned {
+        let target = self.exchange.target;
+        let _ = ending::end(self.exchange, Ok(())).await;
+        let doubt = self.sequences.restore(&target).await;
+        self.returned
+            .report
+            .remarks
+            .extend(doubt.filter(|doubt| !self.effect.remarks.contains(doubt)));
+        self.returned
+    }
+
+    pub async fn refuse(self, error: ToolError) -> ToolError {
+        let doubts = self.end().await.report.remarks;
+        doubts.iter().fold(error, |error, doubt| error.and(doubt)).unapplied()
+    }
+
+    /// Once `COMMIT` is sent, no cancel stops it and it is never sent again.
+    pub async fn commit(mut self) -> Result<Returned> {
+        let target = self.exchange.target;
+        if let Err(fault) = target.deadline.check() {
+            return Err(self.refuse(target.explain(fault)).await);
+        }
+        let exchange = &mut self.exchange;
+        // The statement may have set one for the session, which would cut the reset short.
+        send(exchange.outbox(), "RESET statement_timeout");
+        // From Postgres 16 on, this fails any write still left for the commit itself.
+        send(exchange.outbox(), "SET TRANSACTION READ ONLY");
+        let commit = reply::statement(exchange.outbox(), &Sql::new("COMMIT"), &Vec::new(), 0)
+            .expect("COMMIT can be sent");
+        exchange.sync();
+        exchange.queue_reset();
+        exchange.sync();
+        let patience = (target.deadline.left() + GRACE).max(COMMIT_PATIENCE);
+        let mut no_rows = Rows::new(0, 0);
+        let reply = tokio::select! {
+            reply = commit.read(exchange, &mut no_rows, Overflow::Drain) => reply,
+            () = sleep(patience) => Err(Fault::Silent),
+            () = target.deadline.cancelled_for(LAST_CHANCE) => Err(Fault::Cancelled),
+        };
+        match reply {
+            Ok(Some(tag)) if tag == "COMMIT" => {
+                self.transaction.inspect(|it| it.note_commit(target));
+                let _ = ending::end(self.exchange, Ok(())).await;
+                if let Some((owner, made)) = self.scratch {
+                    owner.remember(made);
+                }
+                Ok(self.returned)
+            }
+            Ok(_) => Err(self.refuse(ToolError::internal("COMMIT rolled back")).await),
+            // Class 08 is how a pooler says that it lost the server.
+            Err(Fault::Server(error)) if !error.code.is_connection_exception() => {
+                Err(self.refuse(target.explain(Fault::Server(error))).await)
+            }
+            Err(fault) => Box::pin(self.after_lost_commit(fault)).await,
+        }
+    }
+
+    /// A server that is stopping has no time to ask.
+    async fn after_lost_commit(self, fault: Fault) -> Result<Returned> {
+        let Self { exchange, returned, sequences, transaction, scratch, .. } = self;
+        let target = exchange.target;
+        drop(exchange);
+        let commit_status =
+            match transaction.as_ref().filter(|_| !matches!(fault, Fault::Cancelled)) {
+                Some(transaction) => transaction.commit_status(target).await,
+                None => CommitStatus::Unknown,
+            };
+        let error = target.explain(fault);
+        let lost = format!("COMMIT got no answer ({})", error.message.trim_end_matches('.'));
+        match commit_status {
+            CommitStatus::Committed => {
+                transaction.inspect(|it| it.note_commit(target));
+                if let Some((owner, made)) = scratch {
+                    owner.remember(made);
+                }
+                Ok(returned)
+            }
+            CommitStatus::Aborted => {
+                let error =
+                    ToolError::connection(format!("{lost}, and Postgres has rolled it back."));
+                let doubt = sequences.restore(&target).await;
+                Err(doubt.iter().fold(error, |error, doubt| error.and(doubt)).unapplied())
+            }
+            CommitStatus::Unconfirmed | CommitStatus::Unknown => {
+                Err(ToolError::connection(format!(
+                    "outcome unknown: {lost}. Read the data to see what happened before you try again."
+                )))
+            }
+        }
+    }
+}

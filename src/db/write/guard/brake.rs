@@ -1,0 +1,88 @@
+//! Stops a statement early once it has itself changed too many rows: the cap for a table tool, and
+//! the cap plus a margin for free SQL whose plan expects more than that.
+//!
+//! The count would refuse such a write anyway, but only after it has locked and rewritten every
+//! row. So a clause of ours in `RETURNING` counts the rows as they change, and fails past the cap.
+//! The brake only saves work: triggers and cascades get past it, and the count catches those.
+
+use adaptive_pg_wire::SqlState;
+
+use crate::base::refusal::Refusal;
+use crate::db::fault::Fault;
+use crate::db::pipeline::{queue_savepoint, queue_undo, send};
+use crate::db::session::exchange::Exchange;
+use crate::db::sql::Sql;
+use crate::db::write::effect::fewer_rows;
+
+/// What the clause fails with.
+const MARK: &str = "apm_brake";
+
+/// `sql` with the clause. `has_returning` says whether it ends in a `RETURNING` of its own.
+pub fn fitted(sql: &Sql, has_returning: bool, cap: u64) -> Sql {
+    let mut fitted = sql.followed_by(if has_returning { "," } else { "RETURNING" });
+    fitted.text(" CASE WHEN pg_catalog.set_config('apm.rows', ");
+    fitted.text(
+        "(pg_catalog.current_setting('apm.rows')::pg_catalog.int8 + 1)::pg_catalog.text, true",
+    );
+    fitted.text(")::pg_catalog.int8 > ").number(cap).text(" THEN pg_catalog.concat('").text(MARK);
+    fitted.text("', pg_catalog.random())::pg_catalog.int4 END");
+    fitted
+}
+
+/// Sets the clause's counter to zero.
+pub fn queue_start(exchange: &mut Exchange) {
+    send(exchange.outbox(), "SET LOCAL apm.rows = 0");
+}
+
+/// Fits the brake to a caller's `INSERT`, `UPDATE`, `DELETE` or `MERGE`, if Postgres parses the
+/// result. A second `RETURNING` is a syntax error, which shows that the statement has its own.
+pub async fn try_to_fit(
+    exchange: &mut Exchange<'_>,
+    sql: &Sql,
+    cap: u64,
+) -> Result<Option<Sql>, Fault> {
+    for has_returning in [false, true] {
+        let braked = fitted(sql, has_returning, cap);
+        queue_savepoint(exchange.outbox());
+        exchange.outbox().parse(braked.as_str())?;
+        exchange.sync();
+        let parsed = exchange.catch_up().await;
+        queue_undo(exchange.outbox());
+        match parsed {
+            Ok(()) => return Ok(Some(braked)),
+            Err(Fault::Server(error)) if error.code == SqlState::SYNTAX_ERROR => {}
+            Err(Fault::Server(_)) => break,
+            Err(fault) => return Err(fault),
+        }
+    }
+    Ok(None)
+}
+
+/// Whether Postgres refused the clause, as it does where a rule replaces the statement. Nothing
+/// has run then.
+pub fn does_not_fit(fault: &Fault) -> bool {
+    matches!(fault, Fault::Server(error) if error.code == SqlState::FEATURE_NOT_SUPPORTED && error.routine == "RewriteQuery")
+}
+
+/// Turns the failure of the clause in `sql` into the refusal that it stands for.
+pub fn explained(fault: Fault, sql: &Sql, cap: u64) -> Fault {
+    match fault {
+        Fault::Server(error)
+            if error.code == SqlState::INVALID_TEXT_REPRESENTATION
+                && error.message.contains(MARK) =>
+        {
+            let mut words = sql.keywords().into_iter();
+            let command =
+                words.find(|it| matches!(&**it, "INSERT" | "UPDATE" | "DELETE" | "MERGE"));
+            Fault::refused(
+                Refusal::WriteRows,
+                format!(
+                    "the write would change more rows than the write_rows limit of {cap}, and was \
+                     stopped early. {}",
+                    fewer_rows(command.is_some_and(|it| it == "INSERT"))
+                ),
+            )
+        }
+        fault => fault,
+    }
+}

@@ -1,0 +1,238 @@
+//! Measures what each statement of a change of structure locks, scans and rewrites.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::names::TableName;
+use crate::db::catalog;
+use crate::db::fault::Fault;
+use crate::db::session::exchange::Exchange;
+use crate::db::session::reply::{self, One, Reply};
+use crate::db::write::tags::tagged_rows;
+
+/// Each list in a step's report has at most this many entries. A change to a thousand partitions must not flood its result.
+const MOST_LISTED: usize = 20;
+
+const CLOCK: &str = "SELECT pg_catalog.date_part('epoch', pg_catalog.clock_timestamp())";
+
+static BEFORE: LazyLock<String> = LazyLock::new(|| expand(include_str!("relations_before.sql")));
+
+static HELD: LazyLock<String> = LazyLock::new(|| expand(include_str!("held_locks.sql")));
+
+fn expand(file: &str) -> String {
+    catalog::expand_with(file, &[("reads", include_str!("reads.sql"))])
+}
+
+/// From the weakest to the strongest.
+const MODES: [&str; 8] = [
+    "AccessShareLock",
+    "RowShareLock",
+    "RowExclusiveLock",
+    "ShareUpdateExclusiveLock",
+    "ShareLock",
+    "ShareRowExclusiveLock",
+    "ExclusiveLock",
+    "AccessExclusiveLock",
+];
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StepReport {
+    pub duration_ms: u64,
+    /// All that the transaction holds after this statement, the strongest first.
+    pub locks: Vec<Lock>,
+    pub rewrote: Vec<String>,
+    pub scanned: Vec<String>,
+    /// How many more of those there are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub more: Option<usize>,
+    #[serde(skip)]
+    pub tag: String,
+    /// A table that it has scanned or rewritten under a lock that blocks others.
+    #[serde(skip)]
+    pub held_up: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Lock {
+    pub schema: String,
+    pub table: String,
+    pub mode: &'static str,
+    pub blocks: &'static str,
+}
+
+impl StepReport {
+    /// Whether others have to wait for `table` once this step has run.
+    pub fn blocks(&self, table: &str) -> bool {
+        let is_on_table = |lock: &Lock| format!("{}.{}", lock.schema, lock.table) == table;
+        self.locks.iter().any(|lock| lock.is_blocking() && is_on_table(lock))
+    }
+}
+
+impl Lock {
+    pub fn is_blocking(&self) -> bool {
+        self.blocks != blocks(0)
+    }
+}
+
+fn blocks(mode: usize) -> &'static str {
+    match mode {
+        ..4 => "nothing",
+        4..7 => "writes",
+        _ => "reads and writes",
+    }
+}
+
+#[derive(Deserialize)]
+struct HeldLock {
+    oid: u32,
+    table: Option<u32>,
+    mode: String,
+    /// `None` once it is dropped.
+    file: Option<u32>,
+    reads: u64,
+    changed_rows: u64,
+}
+
+/// What was there before the write, and how it stood after the last step.
+#[derive(Default)]
+pub struct StatementProfiler {
+    names: HashMap<u32, TableName>,
+    files: HashMap<u32, u32>,
+    reads: HashMap<u32, u64>,
+    changed_rows: HashMap<u32, u64>,
+    relations: HashSet<u32>,
+    started: f64,
+    /// The rows that the steps' tags report beyond those that the counters saw. That is measured for each
+    /// step, since a later one may drop or empty a table, and its counters with it.
+    pub uncounted: u64,
+    pub steps: Vec<StepReport>,
+}
+
+/// A row of [`BEFORE`].
+#[derive(Deserialize)]
+pub struct Relation {
+    oid: u32,
+    /// An index has none.
+    name: Option<TableName>,
+    file: u32,
+    reads: u64,
+}
+
+/// The server's time, in seconds.
+pub type ClockReply = Reply<One<(f64,)>>;
+
+/// The replies to the questions that follow a statement.
+pub struct ProfileReplies {
+    ended: ClockReply,
+    held: Reply<Vec<HeldLock>>,
+}
+
+impl StatementProfiler {
+    pub fn queue_start(exchange: &mut Exchange) -> Reply<Vec<Relation>> {
+        reply::pinned_rows(exchange.outbox(), &BEFORE, &[])
+    }
+
+    /// `changed_rows` are the counters before the write, and `relations` all that were there.
+    pub async fn read_start(
+        exchange: &mut Exchange<'_>,
+        before: Reply<Vec<Relation>>,
+        changed_rows: HashMap<u32, u64>,
+        relations: HashSet<u32>,
+    ) -> Result<Self, Fault> {
+        let mut profiler = Self { changed_rows, relations, ..Self::default() };
+        for Relation { oid, name, file, reads } in before.read(exchange).await? {
+            profiler.names.extend(name.map(|name| (oid, name)));
+            profiler.files.insert(oid, file);
+            profiler.reads.insert(oid, reads);
+        }
+        Ok(profiler)
+    }
+
+    pub fn queue_clock(exchange: &mut Exchange) -> ClockReply {
+        reply::row(exchange.outbox(), CLOCK, &[])
+    }
+
+    pub fn queue_after(exchange: &mut Exchange) -> ProfileReplies {
+        let ended = Self::queue_clock(exchange);
+        ProfileReplies { ended, held: reply::pinned_rows(exchange.outbox(), &HELD, &[]) }
+    }
+
+    pub async fn read_before(
+        &mut self,
+        exchange: &mut Exchange<'_>,
+        clock: ClockReply,
+    ) -> Result<(), Fault> {
+        (self.started,) = clock.read(exchange).await?;
+        Ok(())
+    }
+
+    pub async fn read_after(
+        &mut self,
+        exchange: &mut Exchange<'_>,
+        replies: ProfileReplies,
+        tag: &str,
+    ) -> Result<(), Fault> {
+        let (ended,) = replies.ended.read(exchange).await?;
+        let step = self.step(replies.held.read(exchange).await?, tag, ended - self.started);
+        self.steps.push(step);
+        Ok(())
+    }
+
+    /// Tables go by the names that others still know them under. One that the write has made holds
+    /// nobody up, and is left out.
+    fn step(&mut self, held: Vec<HeldLock>, tag: &str, seconds: f64) -> StepReport {
+        let (mut modes, mut rewrote, mut scanned) =
+            (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+        let mut uncounted = tagged_rows(tag).map_or(0, |(_, rows)| rows);
+        for HeldLock { oid, table, mode, file, reads, changed_rows } in held {
+            let earlier = self.changed_rows.insert(oid, changed_rows).unwrap_or(0);
+            uncounted = uncounted.saturating_sub(changed_rows.saturating_sub(earlier));
+            // Nobody else sees an index that we have made.
+            if !self.relations.contains(&oid) {
+                continue;
+            }
+            let Some(name) = self.names.get(&table.unwrap_or(oid)) else { continue };
+            let Some(mode) = MODES.iter().position(|known| *known == mode) else { continue };
+            // Every query of a table opens its indexes, so a lock on one holds the table up as well.
+            let strongest = modes.entry(name).or_insert(mode);
+            *strongest = mode.max(*strongest);
+            if self.reads.insert(oid, reads).unwrap_or(0) < reads {
+                scanned.insert(name);
+            }
+            if let Some(file) = file.filter(|_| table.is_none())
+                && self.files.insert(oid, file) != Some(file)
+            {
+                rewrote.insert(name);
+            }
+        }
+        self.uncounted += uncounted;
+        let is_blocked =
+            |name: &&&TableName| modes.get(*name).is_some_and(|&mode| blocks(mode) != blocks(0));
+        let held_up = rewrote.iter().chain(&scanned).find(is_blocked).map(ToString::to_string);
+        let more = [modes.len(), rewrote.len(), scanned.len()]
+            .map(|it| it.saturating_sub(MOST_LISTED))
+            .iter()
+            .sum();
+        let mut modes = Vec::from_iter(modes);
+        modes.sort_by_key(|(_, mode)| std::cmp::Reverse(*mode));
+        let lock = |(name, mode): (&TableName, usize)| {
+            let TableName { schema, table } = name.clone();
+            Lock { schema, table, mode: MODES[mode], blocks: blocks(mode) }
+        };
+        let listed = |names: BTreeSet<&TableName>| {
+            names.iter().take(MOST_LISTED).map(ToString::to_string).collect()
+        };
+        StepReport {
+            duration_ms: (seconds * 1000.0).round() as u64,
+            locks: modes.into_iter().take(MOST_LISTED).map(lock).collect(),
+            rewrote: listed(rewrote),
+            scanned: listed(scanned),
+            more: (more > 0).then_some(more),
+            tag: tag.into(),
+            held_up,
+        }
+    }
+}
