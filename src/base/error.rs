@@ -30,8 +30,7 @@ impl Category {
     }
 }
 
-/// Nearly every function can return one, so it is a pointer. Copying its parts at each `?` would take
-/// a good share of the binary.
+/// Nearly every function can return one, so it is a pointer, which keeps each `Result` small.
 #[derive(Clone, Debug)]
 pub struct ToolError(Box<Parts>);
 

@@ -75,7 +75,7 @@ pub fn queue_savepoint(outbox: &mut Outbox) {
 }
 
 /// Undoes all since [`queue_savepoint`], and leaves its subtransaction.
-pub fn queue_undo(outbox: &mut Outbox) {
+pub fn queue_rollback_to_savepoint(outbox: &mut Outbox) {
     send(outbox, "ROLLBACK TO apm");
     send(outbox, "RELEASE apm");
 }

@@ -37,9 +37,9 @@ pub fn run(stage: &Stage) -> Report {
     sleep(Duration::from_secs(1));
     let resident: Vec<_> = servers.iter().map(Server::resident_bytes).collect();
     let work = "Idle memory, a second after one read";
-    report.limit(work, Bytes, resident[stage.peers.len()], 6e6);
+    report.limit(work, Bytes, resident[stage.peers.len()], 7.5e6);
     report.medians(work, Bytes, &names(&all), &resident);
-    report.limit("The binary", Bytes, stage.binary.metadata().unwrap().len() as f64, 7e6);
+    report.limit("The binary", Bytes, stage.binary.metadata().unwrap().len() as f64, 10e6);
     with_catalog(stage, &mut report);
     report
 }

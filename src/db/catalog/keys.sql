@@ -7,7 +7,7 @@ SELECT indexrelid, indisprimary, names, has_default_order
 FROM pg_index, LATERAL (
   SELECT array_agg(attname ORDER BY n) AS names, count(*) AS fitting,
     bool_and(attcollation = indcollation[n] AND (
-      SELECT opcdefault AND opcmethod = 403 /* btree */ FROM pg_opclass WHERE oid = indclass[n])) AS has_default_order
+      SELECT opcdefault AND opcmethod = (SELECT oid FROM pg_am WHERE amname = 'btree') FROM pg_opclass WHERE oid = indclass[n])) AS has_default_order
   FROM generate_series(0, indnkeyatts - 1) n, LATERAL (
     SELECT attname, attnum, attnotnull, attcollation FROM pg_attribute
     WHERE attrelid = t AND attnum = indkey[n] LIMIT 1) a

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
-use crate::db::pipeline::{Values, queue_savepoint, queue_undo};
+use crate::db::pipeline::{Values, queue_rollback_to_savepoint, queue_savepoint};
 use crate::db::session::exchange::Exchange;
 use crate::db::session::reply;
 use crate::db::sql::Sql;
@@ -30,7 +30,7 @@ pub async fn check(
         rows => rows?.pop(),
     };
     exchange.finish_segment().await?;
-    queue_undo(exchange.outbox());
+    queue_rollback_to_savepoint(exchange.outbox());
     let Some((explained,)) = explained else { return Ok(()) };
     // Rules can make several plans of one statement. One that nests very deep arrives as text.
     let Some(plans) = explained.as_array() else {

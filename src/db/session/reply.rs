@@ -23,7 +23,8 @@ use serde::de::DeserializeOwned;
 use crate::base::error::ToolError;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{
-    NO_JIT, PIN_PATH, Values, ask, borrowed, describe, queue_savepoint, queue_undo, send,
+    NO_JIT, PIN_PATH, Values, ask, borrowed, describe, queue_rollback_to_savepoint,
+    queue_savepoint, send,
 };
 use crate::db::rows::reader::Rows;
 use crate::db::rows::sink::Sink;
@@ -66,7 +67,7 @@ pub fn rows<T>(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) -> Reply
 /// The savepoint gives later triggers their path back.
 pub fn pinned_rows<T>(outbox: &mut Outbox, sql: &str, params: &[Option<&str>]) -> Reply<Vec<T>> {
     let reply = in_savepoint(outbox, &PINNED, sql, params);
-    queue_undo(outbox);
+    queue_rollback_to_savepoint(outbox);
     reply
 }
 
@@ -90,7 +91,7 @@ pub fn optional_rows_under<T>(
     let reply = in_savepoint(exchange.outbox(), settings, sql, params);
     exchange.sync();
     // The rollback also frees the query's locks before the next query runs.
-    queue_undo(exchange.outbox());
+    queue_rollback_to_savepoint(exchange.outbox());
     reply
 }
 
@@ -132,7 +133,7 @@ pub fn parameter_types(exchange: &mut Exchange, sql: &str) -> Result<Reply<Param
     queue_savepoint(exchange.outbox());
     let reply = parse(exchange.outbox(), sql)?;
     exchange.sync();
-    queue_undo(exchange.outbox());
+    queue_rollback_to_savepoint(exchange.outbox());
     Ok(Reply::at(reply.position))
 }
 

@@ -9,7 +9,7 @@ use adaptive_pg_wire::SqlState;
 
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
-use crate::db::pipeline::{queue_savepoint, queue_undo, send};
+use crate::db::pipeline::{queue_rollback_to_savepoint, queue_savepoint, send};
 use crate::db::session::exchange::Exchange;
 use crate::db::sql::Sql;
 use crate::db::write::effect::fewer_rows;
@@ -47,7 +47,7 @@ pub async fn try_to_fit(
         exchange.outbox().parse(braked.as_str())?;
         exchange.sync();
         let parsed = exchange.catch_up().await;
-        queue_undo(exchange.outbox());
+        queue_rollback_to_savepoint(exchange.outbox());
         match parsed {
             Ok(()) => return Ok(Some(braked)),
             Err(Fault::Server(error)) if error.code == SqlState::SYNTAX_ERROR => {}

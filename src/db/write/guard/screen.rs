@@ -15,7 +15,7 @@ use super::stats::is_ddl;
 use crate::base::error::ToolError;
 use crate::db::capture::locator::LocatorReplies;
 use crate::db::fault::Fault;
-use crate::db::pipeline::{describe, queue_savepoint, queue_undo};
+use crate::db::pipeline::{describe, queue_rollback_to_savepoint, queue_savepoint};
 use crate::db::session::binding::{self, Bound, either_meaning, needs_types};
 use crate::db::session::exchange::{Exchange, check_tag};
 use crate::db::session::reply::{self, One, Reply};
@@ -175,7 +175,7 @@ fn queue_kind(
         }
     }
     exchange.sync();
-    queue_undo(exchange.outbox());
+    queue_rollback_to_savepoint(exchange.outbox());
     Ok(KindReplies { is_plannable, plan, locator })
 }
 
@@ -265,7 +265,7 @@ async fn check_command(exchange: &mut Exchange<'_>, sql: &Sql) -> Result<(), Fau
         Err(fault) => return Err(fault),
     };
     exchange.catch_up().await?;
-    queue_undo(exchange.outbox());
+    queue_rollback_to_savepoint(exchange.outbox());
     match tag.as_deref() {
         Some("DO" | "CALL") => Ok(()),
         Some(tag) if is_ddl(tag).is_ok_and(|is_ddl| is_ddl) => Err(changes_structure()),
@@ -301,7 +301,7 @@ pub async fn ends_no_transaction(
         exchange.outbox().bind(&[])?;
         exchange.sync();
     }
-    queue_undo(exchange.outbox());
+    queue_rollback_to_savepoint(exchange.outbox());
     match exchange.finish_segment().await {
         Err(Fault::Server(_)) => exchange.finish_segment().await?,
         outcome => outcome?,
