@@ -1,4 +1,4 @@
-//! What a person is asked to approve, and the proof that they did.
+//! What a person is asked to approve, and the proof of that approval.
 
 use std::sync::LazyLock;
 
@@ -18,7 +18,7 @@ pub struct Proposal {
     pub diff: Vec<TableDiff>,
     /// Sentences on what is not shown, or could not be undone.
     pub remarks: Vec<String>,
-    /// What a yes will stand for.
+    /// The digest that an approval of this proposal will cover.
     pub approved: Approved,
 }
 
@@ -27,15 +27,15 @@ pub struct Proposal {
 pub struct Approved(pub [u8; 32]);
 
 impl Approved {
-    /// For work without a dry run.
+    /// The digest of work that has no dry run.
     pub const NOTHING: Self = Self([0; 32]);
 
-    /// Covers `more` as well.
+    /// A digest that covers the bytes `more` as well as this one.
     pub fn and(self, more: &[u8]) -> Self {
         Self(Sha256::new_with_prefix(self.0).chain_update(more).finalize().into())
     }
 
-    /// It covers the counts, and the old values of every row that is updated or deleted. New values
+    /// The digest covers the counts, and the old values of every row that is updated or deleted. New values
     /// and estimates are left out, since times and sequences move by themselves.
     pub fn of(effect: &Effect, captured: &[CapturedTable]) -> Self {
         // The client gets to hold the digest, and must not be able to test guesses of hidden rows on it.

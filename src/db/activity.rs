@@ -11,12 +11,12 @@ use super::sql::Sql;
 use super::status::Status;
 use crate::base::cancel::Cancel;
 
-const TIME_TO_LOOK: Duration = Duration::from_millis(500);
+const QUERY_TIMEOUT: Duration = Duration::from_millis(500);
 
 const LOOK: &str = include_str!("activity.sql");
 
 #[derive(Default, Deserialize)]
-struct Look {
+struct ActivityRow {
     blocker: Option<i32>,
     table: Option<String>,
     phase: Option<String>,
@@ -38,11 +38,11 @@ pub async fn of(status: &Status) -> Activity {
     if activity.is_queued {
         message += ". Waiting for a free connection";
     } else if let Some((pool, pid, names_tables)) = &activity.backend {
-        let deadline = Deadline::start(TIME_TO_LOOK, Cancel::NEVER);
+        let deadline = Deadline::start(QUERY_TIMEOUT, Cancel::NEVER);
         let question = Sql::with(LOOK, [pid.to_string().as_str().into()]);
-        let looks = read::fetch::<Look>(Target::own(pool, &deadline), question).await;
-        let Look { blocker, table, phase } =
-            looks.ok().and_then(|mut it| it.pop()).unwrap_or_default();
+        let rows = read::fetch::<ActivityRow>(Target::own(pool, &deadline), question).await;
+        let ActivityRow { blocker, table, phase } =
+            rows.ok().and_then(|mut it| it.pop()).unwrap_or_default();
         message.extend(phase.map(|phase| format!(" ({phase})")));
         let table =
             table.filter(|_| *names_tables).map(|it| format!(" on {it}")).unwrap_or_default();

@@ -16,7 +16,7 @@ pub const GRACE: Duration = Duration::from_millis(500);
 pub struct Deadline {
     /// The call's own timeout.
     own: Span,
-    /// That, or a shorter one that is stored in Postgres.
+    /// The timeout that applies: `own`, or a shorter one that is stored in Postgres.
     span: watch::Sender<Span>,
     /// For how long the call's locks have kept other sessions waiting, over all its attempts.
     blocking: Mutex<Duration>,
@@ -35,7 +35,8 @@ impl Span {
     }
 }
 
-/// A copy is shortened by itself, since it may be for another database with another timeout.
+/// Shortening a copy leaves the original alone, since the copy may be for another database with another
+/// timeout.
 impl Clone for Deadline {
     fn clone(&self) -> Self {
         Self { own: self.own, ..Self::of(self.span(), self.cancel.clone()) }
@@ -51,8 +52,8 @@ impl Deadline {
         Self { own, span: watch::Sender::new(own), blocking: Mutex::default(), cancel }
     }
 
-    /// For one of a job's many statements. A timeout that is stored in Postgres applies to each anew,
-    /// and the call's own to all together.
+    /// The deadline for one of a job's many statements. A timeout that is stored in Postgres applies to
+    /// each anew, and the call's own to all together.
     pub fn for_next_statement(&self) -> Self {
         Self::of(self.own, self.cancel.clone())
     }
@@ -72,7 +73,7 @@ impl Deadline {
         *total
     }
 
-    /// Another timeout from now on, for the same call.
+    /// A deadline for the same call, with `timeout` counted from now.
     pub fn renewed(&self, timeout: Duration) -> Self {
         Self::start(timeout, self.cancel.clone())
     }
@@ -132,7 +133,7 @@ impl Deadline {
         self.span().end().saturating_duration_since(Instant::now())
     }
 
-    /// What is left, in milliseconds. Time spent counts in steps of 100 ms, so that a call that
+    /// The time that is left, in milliseconds. Time spent counts in steps of 100 ms, so that a call that
     /// did not wait shows the configured value. Never 0, which would mean no timeout.
     pub(in crate::db) fn statement_timeout(&self) -> u64 {
         let Span { started, timeout } = self.span();

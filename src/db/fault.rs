@@ -16,7 +16,7 @@ pub const TRANSACTION_CONTROL: &str = "transaction control is not allowed: every
 
 #[derive(Debug)]
 pub enum Fault {
-    /// A rule of ours.
+    /// One of the server's own rules has refused the statement.
     Refused(ToolError),
     /// Postgres refused, and the session goes on.
     Server(Box<ServerError>),
@@ -42,8 +42,8 @@ impl Fault {
         matches!(self, Self::Server(error) if error.code == SqlState::INSUFFICIENT_PRIVILEGE)
     }
 
-    /// Whether, as the first thing that a connection answered, it shows that nothing was read:
-    /// Postgres's own farewell, or the reset of a link that had forgotten the connection.
+    /// Whether this fault, as a connection's first answer, shows that Postgres read nothing of ours. That
+    /// is so if Postgres had ended the session, or if the network had dropped the connection and reset it.
     pub fn was_unread(&self) -> bool {
         match self {
             Self::Broken(error) => {

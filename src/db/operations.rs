@@ -1,4 +1,4 @@
-//! The door to this layer: everything that a call can ask of a database.
+//! The entry points of this layer: everything that a call can ask of a database.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -71,8 +71,8 @@ impl<'a> Target<'a> {
         transaction.commit_status(*self).await
     }
 
-    /// Waits until a write would find a second connection to capture its rows with. That holds until
-    /// the result is dropped.
+    /// Waits until a write would find a second connection to capture its rows with. The room stays reserved
+    /// until the result is dropped.
     pub async fn room_to_capture(&self) -> Result<OwnedSemaphorePermit> {
         let permit = self.pool.capturing.clone().acquire_owned();
         let permit = self.deadline.guard(Duration::ZERO, async { Ok(permit.await) }).await;
@@ -90,7 +90,7 @@ impl<'a> Target<'a> {
         read::parameter_types(*self, sql).await
     }
 
-    /// Names the columns and their types. It cannot fail, as it also follows a commit.
+    /// Names the columns and their types. This cannot fail, since it also runs after a commit.
     pub async fn headings(&self, rows: &Rows) -> Vec<Heading> {
         read::headings(*self, rows).await
     }

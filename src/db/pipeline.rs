@@ -6,9 +6,9 @@ use adaptive_pg_wire::{self as wire, Outbox};
 
 pub const BEGIN_READ: &str = "BEGIN READ ONLY";
 pub const RESET: &str = "DISCARD ALL";
-/// With it, nothing of a user's can stand in for a name of the system's.
+/// After this statement, no function or table of a user's can stand in for one in `pg_catalog`.
 pub const PIN_PATH: &str = "SET LOCAL search_path = pg_catalog, pg_temp";
-/// Compiling would take longer than any query of ours.
+/// JIT compilation would take longer than any query of ours.
 pub const NO_JIT: &str = "SET LOCAL jit = off";
 
 /// Ends each query of our own, so that `health` and a DBA can tell it from the application's.

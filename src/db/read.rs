@@ -27,7 +27,7 @@ use crate::db::session::target::Target;
 use crate::db::session::{cost, ending, reply};
 use crate::db::sql::{Origin, Param, Sql};
 
-/// Notes the path that the call has. A login trigger or the connection string may have set it, so
+/// Notes the `search_path` that the call has. A login trigger or the connection string may have set it, so
 /// the session's default would not do.
 const KEEP_PATH: &str = "SELECT pg_catalog.set_config('apm.path', \
     pg_catalog.current_setting('search_path'), true) /* adaptive-pg-mcp */";
@@ -45,23 +45,25 @@ pub struct Read {
     pub form: Form,
     /// The most bytes to keep of each value.
     pub clip: Option<usize>,
-    /// What `statement` runs without showing its cost, as `EXPLAIN ANALYZE` does. It has the same values.
+    /// The statement that `statement` runs without showing its cost, as `EXPLAIN ANALYZE` does. Both take
+    /// the same values.
     pub runs: Option<Sql>,
 }
 
 /// How a statement is sent.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
-    /// Inside a query of ours that ends in the row cap.
+    /// The statement goes inside a query of ours that ends in the row cap.
     Limited,
     AsWritten,
 }
 
 /// How one try at a read has ended.
-enum Tried {
-    /// With the tables whose policies applied, or `None` if that has yet to be asked.
+enum ReadOutcome {
+    /// The statement has run. The list has the tables whose policies applied, or `None` if that has yet to
+    /// be asked.
     Ran(Option<Vec<String>>),
-    /// It is one statement, but no query that fits inside another. It has not run.
+    /// The text is one statement, but no query that fits inside another. It has not run.
     DoesNotFit,
 }
 
@@ -159,11 +161,11 @@ async fn read_into(
         loop {
             let work = run(&mut exchange, read, form, rows, &mut report, audience);
             exchange = match target.deadline.guard(GRACE, work).await {
-                Ok(Tried::Ran(tables)) if target.caller.is_some() && !exchange.is_running => {
+                Ok(ReadOutcome::Ran(tables)) if target.caller.is_some() && !exchange.is_running => {
                     return ending::end_after_answer(exchange, tables).await;
                 }
-                Ok(Tried::Ran(tables)) => return ending::end(exchange, Ok(tables)).await,
-                Ok(Tried::DoesNotFit) => {
+                Ok(ReadOutcome::Ran(tables)) => return ending::end(exchange, Ok(tables)).await,
+                Ok(ReadOutcome::DoesNotFit) => {
                     form = Form::AsWritten;
                     Box::pin(begin_again(exchange, origin)).await?
                 }
@@ -203,8 +205,8 @@ async fn begin_again(mut exchange: Exchange<'_>, origin: Origin) -> Result<Excha
     Ok(opening::open_on(target, exchange.lease, origin, BEGIN_READ))
 }
 
-/// The tables under row security that parsing a statement locks. It serves where the statement's
-/// own backend could not be asked, and misses the tables that only a function reads.
+/// The tables under row security that parsing a statement locks. This serves where the statement's own
+/// backend could not be asked, and misses the tables that only a function reads.
 async fn row_security_of(target: Target<'_>, sql: &Sql) -> Result<Vec<String>, Fault> {
     let mut exchange = opening::open(target, Origin::of([sql]), BEGIN_READ).await?;
     let tables = async {
@@ -222,12 +224,12 @@ async fn run(
     rows: &mut Rows<impl Sink>,
     report: &mut Report,
     audience: Audience,
-) -> Result<Tried, Fault> {
+) -> Result<ReadOutcome, Fault> {
     let written = &read.statement;
     opening::check_identity(exchange).await?;
     let bound = binding::values(exchange, written).await.map_err(|it| it.within(written))?;
     report.remarks = bound.lists_as_text.iter().copied().map(either_meaning).collect();
-    // The row after the last shows that the result is cut.
+    // One row beyond the cap shows that the result is cut.
     let most_rows = rows.budget.max_rows.saturating_add(1);
     let is_watched = audience == Audience::Caller && exchange.target.caller.is_some();
     if is_watched && exchange.target.limits.cost.is_some() {
@@ -275,18 +277,18 @@ async fn run(
     }
     if let Some(parse) = parse {
         parse.read(exchange).await.map_err(|fault| fault.within(written))?;
-        // Parsing it again repeats its notices, such as that of a name that was cut.
+        // Parsing the statement again repeats its notices, such as that of a name that was cut.
         exchange.connection().take_notices();
         if !exchange.parses_next().await? {
             exchange.catch_up().await?;
-            return Ok(Tried::DoesNotFit);
+            return Ok(ReadOutcome::DoesNotFit);
         }
     }
     let tag =
         statement.read(exchange, rows, Overflow::Stop).await.map_err(|fault| fault.within(sent))?;
     tag.as_deref().map(check_tag).transpose()?;
     exchange.check_encoding(rows)?;
-    Ok(Tried::Ran(match watch {
+    Ok(ReadOutcome::Ran(match watch {
         Some(watch) => finish_for_caller(exchange, watch, rows, report).await?,
         None => Some(Vec::new()),
     }))

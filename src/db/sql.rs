@@ -10,7 +10,7 @@ use crate::db::rows::types::Array;
 
 /// Postgres silently shortens a longer name, which could then be another object's.
 const MAX_NAME: usize = 63;
-/// Arrays have at most this many in Postgres.
+/// Arrays have at most this many dimensions in Postgres.
 const MAX_DIMENSIONS: u8 = 6;
 
 /// A name that Postgres takes exactly as it is.
@@ -149,9 +149,9 @@ fn braced(elements: Vec<String>, delimiter: char) -> String {
 /// Who wrote a call's statements, which decides whom its backend may serve afterwards.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::db) enum Origin {
-    /// The server built all of them.
+    /// The server built all of the statements.
     Generated,
-    /// At least one is free or reviewed SQL, which may leave state behind that no reset removes.
+    /// At least one statement is free or reviewed SQL, which may leave state behind that no reset removes.
     Verbatim,
 }
 
@@ -168,7 +168,7 @@ pub struct Sql {
     params: Vec<Param>,
     /// For free and reviewed SQL, how many characters of ours stand before it.
     verbatim_at: Option<u32>,
-    /// The caller wrote it, and chose its values with no schema to go by.
+    /// Whether the caller wrote the statement, and chose its values with no schema to go by.
     is_free: bool,
 }
 
@@ -210,7 +210,7 @@ impl Sql {
     pub(in crate::db) fn limited_to(&self, rows: u64) -> Self {
         const OPENING: &str = "SELECT * FROM (";
         let mut limited = self.followed_by(&format!(") q LIMIT {rows}"));
-        // Our own text before it is ASCII, so its characters count its bytes.
+        // Our own text before the statement is ASCII, so its characters count its bytes.
         let start = self.verbatim_at.unwrap_or(0);
         limited.text.insert_str((start as usize).min(limited.text.len()), OPENING);
         limited.verbatim_at = Some(start + OPENING.len() as u32);
@@ -284,8 +284,8 @@ impl Sql {
         &self.params
     }
 
-    /// Its first words in capitals, after any comments at its start. They are only for advice: no guard may
-    /// rest on them.
+    /// The statement's first words in capitals, after any comments at its start. They are only for advice:
+    /// no guard may rest on them.
     pub fn keywords(&self) -> Vec<String> {
         let mut text = self.as_str().trim_start();
         loop {

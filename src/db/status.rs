@@ -9,7 +9,7 @@ pub struct Status(pub(super) Mutex<Activity>);
 
 #[derive(Clone, Default)]
 pub(super) struct Activity {
-    /// A sentence without its full stop.
+    /// What the call is doing, as a sentence without its full stop.
     pub doing: Option<String>,
     /// How many rows are done, and of how many.
     pub rows: Option<(u64, Option<u64>)>,
@@ -19,7 +19,7 @@ pub(super) struct Activity {
 }
 
 impl Status {
-    /// Forgets what a dry run before this one has said.
+    /// Clears the status, which a dry run earlier in the same call may have set.
     pub fn begin(&self) {
         self.update(|it| *it = Activity::default());
     }

@@ -49,31 +49,32 @@ pub struct WriteId {
 #[derive(Clone)]
 pub struct Part {
     pub number: u32,
-    /// The start of its files' names.
+    /// The prefix that the names of this part's files share.
     stem: String,
-    /// The ends of those that were there when the store was listed.
+    /// The suffixes of this part's files, as of the time when the store was listed.
     files: Vec<String>,
 }
 
 pub enum State {
-    /// It has not committed.
+    /// The write has not committed.
     Absent,
-    /// Nobody can tell whether it has committed.
+    /// Nobody can tell whether the write has committed.
     Doubtful,
-    /// The number is that of the claim which an undo has to make.
+    /// The write has committed. The number is that of the claim which an undo has to make.
     Committed(u32),
-    /// It has been undone. An undo that is still running, or whose commit is in doubt, counts as done.
+    /// The write has been undone. An undo that is still running, or whose commit is in doubt, counts as
+    /// done.
     Undone,
 }
 
 /// A file beside part 0 of a bulk change, which says what has become of the whole job.
 #[derive(Clone, Copy)]
 pub enum JobMark<'a> {
-    /// With the fingerprint of its change. The file holds the cursor of its start.
+    /// The job has started. The text is the fingerprint of its change, and the file holds its first cursor.
     Started(&'a str),
-    /// No call is about to run its first batch any more.
+    /// No call is about to run the job's first batch any more.
     Returned,
-    /// Another call has started it over.
+    /// Another call has started the job over.
     GivenUp,
 }
 
@@ -141,7 +142,7 @@ impl WriteId {
         Part { number, stem: format!("{}.{number}", self.position()), files: Vec::new() }
     }
 
-    /// It is greater for a later write.
+    /// A key to sort writes by, which is greater for a later write.
     pub fn position(&self) -> String {
         format!("{}.{}", self.time, self.id)
     }
@@ -166,7 +167,7 @@ impl Part {
         let _ = self.create(journal, file, Vec::new()).await;
     }
 
-    /// Before the commit.
+    /// Stores the record. This has to happen before the write commits.
     pub async fn store(
         &self,
         journal: &Journal<'_>,
@@ -221,12 +222,12 @@ impl Part {
         }
     }
 
-    /// As of the listing.
+    /// Whether the job had this mark when the store was listed.
     pub fn has_job_mark(&self, mark: JobMark) -> bool {
         self.has(&mark.file())
     }
 
-    /// As of now.
+    /// Reads the mark from the store now, and not from the earlier listing.
     pub async fn read_job_mark(&self, journal: &Journal<'_>, mark: JobMark<'_>) -> Option<String> {
         String::from_utf8(self.read(journal, &mark.file(), Extent::Whole).await.ok()?).ok()
     }
@@ -239,7 +240,8 @@ impl Part {
         self.mark(journal, if has_committed { COMMITTED } else { ABORTED }).await;
     }
 
-    /// Before the commit of an undo, which runs as `transaction`.
+    /// Claims this part for the undo that runs as `transaction`. This has to happen before that undo
+    /// commits.
     pub async fn claim(
         &self,
         journal: &Journal<'_>,
@@ -307,8 +309,8 @@ impl Part {
         State::Committed(number)
     }
 
-    /// Asks for the fate of the write, or of the undo that has made a `claim`. The login that reads may
-    /// be on a replica, so the write's own login asks.
+    /// Asks Postgres whether the write has committed, or the undo that has made a `claim`. The login that
+    /// reads may be on a replica, so the write's own login asks.
     async fn commit_status(&self, journal: &Journal<'_>, claim: Option<u32>) -> CommitStatus {
         let asked = async {
             let header = self.header(journal).await.ok()?;
@@ -338,7 +340,7 @@ fn unusable(why: &str) -> ToolError {
     refused(&format!("this write cannot be undone: {why}."))
 }
 
-/// The system's words name no path.
+/// The error for a record that cannot be read. The operating system's message reveals no path.
 fn unreadable(error: io::Error) -> ToolError {
     ToolError::refused(Refusal::Disk, format!("the undo records cannot be read: {error}."))
 }

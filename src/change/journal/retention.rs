@@ -16,7 +16,7 @@ pub const MOST_BYTES_IN_STATE_FOLDER: u64 = 1_000_000_000;
 /// A sweep leaves this much room. A process sweeps again once it has written a tenth of that, so ten
 /// processes can write at once and stay within the limit.
 pub const ROOM_AFTER_SWEEP: u64 = MOST_BYTES_IN_STATE_FOLDER / 10;
-/// A name starts with the microseconds since 1970, in so many digits.
+/// A file's name starts with the microseconds since 1970, in this many digits.
 pub const TIME_DIGITS: usize = 17;
 const KEEP_FILE: &str = "keep";
 /// A file takes whole blocks of the disk.
@@ -27,7 +27,7 @@ pub fn state_folder() -> Option<PathBuf> {
     Some(user_folders::state()?.join("undo"))
 }
 
-/// The start of the names of a write that was made at `time`.
+/// The prefix of the file names of a write that was made at `time`.
 pub fn time_stamp(time: SystemTime) -> String {
     format!("{:0TIME_DIGITS$}", time.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros())
 }
@@ -120,7 +120,8 @@ fn size_of(files: &[PathBuf]) -> u64 {
     files.iter().filter_map(|file| file.metadata().ok()).map(|it| size_on_disk(it.len())).sum()
 }
 
-/// The records go first. A record that had lost only the mark of its undo would be offered again.
+/// Removes a write's records before their marks. If a crash left a record without the mark of its undo, the
+/// write could be undone a second time.
 fn remove_write(mut files: Vec<PathBuf>) {
     files.sort_by_key(|file| (file.extension().is_none_or(|it| it != "record"), file.clone()));
     files.iter().for_each(|file| _ = fs::remove_file(file));

@@ -21,7 +21,7 @@ const BYTES_OF_A_FILE: usize = 300;
 const SWEEP_EVERY: Duration = Duration::from_secs(600);
 const TOO_LARGE: &str = "this write alone would fill the 1 GB that the state folder may hold, so it needs a folder of its own";
 
-/// What a server keeps from one configuration to the next.
+/// The state of the record store that survives a reload of the configuration.
 #[derive(Default)]
 pub struct Memory {
     files: Mutex<Files>,
@@ -33,7 +33,7 @@ pub struct Memory {
 
 #[derive(Default)]
 struct Files {
-    /// By name and owner, and so the oldest first.
+    /// The files by name and owner. A name starts with a time, so the oldest file comes first.
     contents: BTreeMap<(String, String), Vec<u8>>,
     bytes: usize,
 }
@@ -117,8 +117,8 @@ impl RecordStore<'_> {
         files::blocking(move || read(fs::File::open(path)?, extent)).await
     }
 
-    /// The file appears whole or not at all, and in a folder it is on the disk when this returns. It
-    /// fails with `AlreadyExists` if it is there, also if another process has just made it.
+    /// The file appears whole or not at all, and in a folder it is on the disk when this returns. The call
+    /// fails with `AlreadyExists` if the file is there, also if another process has just made it.
     pub async fn create(&self, owner: &str, name: &str, bytes: Vec<u8>) -> io::Result<()> {
         let Some(folder) = self.is_folder().then(|| self.folder()).flatten() else {
             return self.memory.files.lock().unwrap().add((name.into(), owner.into()), bytes);
@@ -147,7 +147,7 @@ impl RecordStore<'_> {
         .await
     }
 
-    /// Counts `size` more stored bytes.
+    /// Counts `size` more stored bytes, and tells whether it is time for a sweep.
     fn is_sweep_due(&self, size: u64) -> bool {
         let mut last = self.memory.last_sweep.lock().unwrap();
         let interval = SWEEP_EVERY.min(self.place.keep);

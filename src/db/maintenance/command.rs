@@ -20,11 +20,11 @@ use crate::db::session::target::Target;
 use crate::db::session::{ending, notices, opening};
 use crate::db::sql::{Origin, Param, Sql};
 
-/// A command that blocks others waits for its lock only so long, and then lets them through and tries
-/// again, so many times.
+/// A command that blocks others waits only this long for its lock. It then lets the sessions behind it
+/// through, and tries again a limited number of times.
 const LOCK_WAIT: Duration = Duration::from_millis(500);
 const TRIES: usize = 10;
-const TIME_TO_LOOK: Duration = Duration::from_secs(5);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 /// After a lost connection the command goes on in Postgres, and could yet make its index.
@@ -35,7 +35,7 @@ const STOP: &str = "SELECT pg_terminate_backend(pid, 2000) FROM pg_stat_activity
 const INVALID_PARTS: &str = "SELECT relid::text FROM pg_partition_tree($1::regclass)
     JOIN pg_index ON indexrelid = relid WHERE level > 0 AND NOT indisvalid ORDER BY level DESC LIMIT 1";
 
-/// What has run, and what Postgres or the server has to say about it.
+/// The commands that have run, and the notices about them from Postgres or from this server.
 pub struct Maintained {
     pub commands: Vec<Sql>,
     pub notices: Vec<String>,
@@ -43,9 +43,10 @@ pub struct Maintained {
 
 pub struct Command {
     sql: Sql,
-    /// It takes a lock that holds up others, for a moment.
+    /// Whether the command briefly takes a lock that holds up other sessions.
     blocks: bool,
-    /// The quoted name of the partitioned index that it makes, which has to be valid to be committed.
+    /// The quoted name of the partitioned index that the command makes, which has to be valid to be
+    /// committed.
     partitioned_index: Option<String>,
 }
 
@@ -83,7 +84,7 @@ impl Command {
             if error.category != Category::QueryFailed {
                 let stop =
                     Sql::with(STOP, [Param::Text(pid.to_string()), self.sql.as_str().into()]);
-                let _ = look::<(bool,)>(target, &stop).await;
+                let _ = fetch_with_retry::<(bool,)>(target, &stop).await;
             }
             return Err(error);
         }
@@ -180,13 +181,16 @@ fn explain(target: Target<'_>, fault: Fault) -> ToolError {
 
 pub async fn other_builds(target: Target<'_>, table: u32) -> Result<Vec<(i32,)>> {
     let question = Sql::with(include_str!("other_builds.sql"), [Param::Text(table.to_string())]);
-    look(target, &question).await
+    fetch_with_retry(target, &question).await
 }
 
 /// Runs a query of our own, also after the call's timeout or cancel. Whatever has cut the command's
 /// connection may cut the next one too, so the query gets a second try.
-pub async fn look<T: DeserializeOwned>(target: Target<'_>, query: &Sql) -> Result<Vec<T>> {
-    let deadline = Deadline::start(TIME_TO_LOOK, Cancel::NEVER);
+pub async fn fetch_with_retry<T: DeserializeOwned>(
+    target: Target<'_>,
+    query: &Sql,
+) -> Result<Vec<T>> {
+    let deadline = Deadline::start(QUERY_TIMEOUT, Cancel::NEVER);
     let own = Target::own(target.pool, &deadline);
     match read::fetch(own, query.clone()).await {
         Err(error) if error.category == Category::ConnectionFailed => sleep(LOOK_EVERY).await,

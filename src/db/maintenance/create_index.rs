@@ -6,7 +6,7 @@
 use adaptive_pg_wire::SqlState;
 
 use super::command::{self, Command, Maintained};
-use super::leftovers::{Leftovers, Removal};
+use super::leftovers::{DropOutcome, Leftovers};
 use crate::base::error::{Result, ToolError};
 use crate::base::random;
 use crate::db::session::target::Target;
@@ -21,9 +21,9 @@ pub struct CreateIndex {
     /// `CREATE INDEX`, with or without `UNIQUE`.
     pub words: &'static str,
     pub definition: String,
-    /// On the table, or on each of its partitions that hold rows.
+    /// The index on the table, or one on each of its partitions that hold rows.
     pub leaves: Vec<NewIndex>,
-    /// On the table, if that is partitioned.
+    /// The index on the table itself, if the table is partitioned.
     pub parent: Option<NewIndex>,
 }
 
@@ -82,7 +82,8 @@ impl NewIndex {
     }
 }
 
-/// The second form comes where the other session had not yet committed.
+/// Whether `error` says that an index's name is taken. Postgres reports that in a second way if the session
+/// that took the name had not yet committed.
 fn is_name_taken(error: &ToolError) -> bool {
     error.sqlstate == SqlState::DUPLICATE_TABLE
         || error.sqlstate == SqlState::UNIQUE_VIOLATION
@@ -157,7 +158,7 @@ impl CreateIndex {
         }
         commands.push(self.sql("", parent, &parent_name));
         match leftovers.remove(target).await {
-            Removal::NoneLeft | Removal::Removed => {}
+            DropOutcome::NoneLeft | DropOutcome::Removed => {}
             removal => notices.push(removal.sentence()),
         }
         Ok(Maintained { commands, notices })

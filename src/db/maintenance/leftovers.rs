@@ -27,9 +27,9 @@ const LEFT_BY_DROP: &str = include_str!("left_by_drop.sql");
 
 #[derive(Clone)]
 pub struct Leftovers {
-    /// Gives an [`Index`] for each.
+    /// The query that lists the leftovers, each as an [`Index`].
     query: Sql,
-    /// For a rebuild, whose indexes Postgres names: those that the query gave before it began.
+    /// The indexes that `query` listed before a `REINDEX` began. Postgres chooses the names in a rebuild.
     before_reindex: Option<Vec<u32>>,
 }
 
@@ -42,18 +42,19 @@ pub struct Index {
 }
 
 /// What has become of the leftovers. The texts list indexes.
-pub enum Removal {
+pub enum DropOutcome {
     NoneLeft,
     Removed,
     Unknown,
-    /// Another session may have made them.
+    /// Another session may have made these indexes.
     Ambiguous(String),
     Failed(String),
     Pending(String),
 }
 
 impl Leftovers {
-    /// Nobody else has an index of these names, since each has a random part.
+    /// The leftovers with exactly these names. Nobody else has an index of these names, since each has a
+    /// random part.
     pub fn named(quoted_names: impl IntoIterator<Item = String>) -> Self {
         Self {
             query: Sql::with(LEFT_BY_CREATE, [Param::array(quoted_names)]),
@@ -79,7 +80,7 @@ impl Leftovers {
     }
 
     pub async fn find(&self, target: Target<'_>) -> Result<Vec<Index>> {
-        let mut found: Vec<Index> = command::look(target, &self.query).await?;
+        let mut found: Vec<Index> = command::fetch_with_retry(target, &self.query).await?;
         found.retain(|index| !self.before_reindex.iter().flatten().any(|oid| *oid == index.oid));
         Ok(found)
     }
@@ -93,14 +94,14 @@ impl Leftovers {
     }
 
     /// Dropping waits for older transactions, as the build may have. So it goes on after the answer.
-    pub async fn remove(&self, target: Target<'_>) -> Removal {
-        let Ok(found) = self.find(target).await else { return Removal::Unknown };
+    pub async fn remove(&self, target: Target<'_>) -> DropOutcome {
+        let Ok(found) = self.find(target).await else { return DropOutcome::Unknown };
         if found.is_empty() {
-            return Removal::NoneLeft;
+            return DropOutcome::NoneLeft;
         }
         let listed = Vec::from_iter(found.iter().map(|index| &*index.quoted)).join(", ");
         if !self.are_ours(target, &found).await {
-            return Removal::Ambiguous(listed);
+            return DropOutcome::Ambiguous(listed);
         }
         let (leftovers, pool, caller) = (self.clone(), target.pool.clone(), target.caller.cloned());
         let time = target.limits.job_timeout.max(LEAST_TIME_IN_BACKGROUND);
@@ -118,9 +119,9 @@ impl Leftovers {
         });
         let has_been_cancelled = matches!(target.deadline.check(), Err(Fault::Cancelled));
         match timeout(TIME_TO_DROP[usize::from(!has_been_cancelled)], dropping).await {
-            Ok(Ok(kept)) if kept.is_empty() => Removal::Removed,
-            Ok(Ok(kept)) => Removal::Failed(kept.join(", ")),
-            _ => Removal::Pending(listed),
+            Ok(Ok(kept)) if kept.is_empty() => DropOutcome::Removed,
+            Ok(Ok(kept)) => DropOutcome::Failed(kept.join(", ")),
+            _ => DropOutcome::Pending(listed),
         }
     }
 
@@ -151,7 +152,7 @@ fn may_pass(error: &ToolError) -> bool {
         || error.sqlstate == SqlState::DEADLOCK_DETECTED
 }
 
-impl Removal {
+impl DropOutcome {
     pub fn sentence(&self) -> String {
         match self {
             Self::NoneLeft => "No invalid index is left by this call.".into(),

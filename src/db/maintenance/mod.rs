@@ -18,7 +18,7 @@ pub enum Maintenance {
     /// `VACUUM` or `ANALYZE`, which leave nothing behind.
     Vacuum(Sql),
     CreateIndex(CreateIndex),
-    /// Without `index`, the command rebuilds all of the table's.
+    /// Without `index`, the command rebuilds all of the table's indexes.
     Reindex {
         sql: Sql,
         table: u32,
@@ -30,7 +30,7 @@ pub enum Maintenance {
         index: u32,
         is_valid: bool,
     },
-    /// Postgres cannot do this concurrently.
+    /// Postgres cannot drop a partitioned index concurrently.
     DropPartitionedIndex(Sql),
 }
 
@@ -68,7 +68,7 @@ pub async fn run(target: Target<'_>, maintenance: &Maintenance) -> Result<Mainta
                 Ok(notices) => notices,
                 // A drop that stops halfway has made the index invalid, and is then finished.
                 Err(error) if *is_valid => match Leftovers::of_drop(*index).remove(target).await {
-                    leftovers::Removal::Removed => Vec::new(),
+                    leftovers::DropOutcome::Removed => Vec::new(),
                     removal => return Err(removal.added_to(error)),
                 },
                 Err(error) => return Err(error),

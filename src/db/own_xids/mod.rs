@@ -28,9 +28,9 @@ const NOTE: &str = "SELECT pg_catalog.set_config('apm.xid_span', $1, true),
 const WIDEST_SPAN: u32 = 1_000_000;
 
 pub struct OwnXids {
-    /// Our subtransactions have ids up to so many after the transaction's.
+    /// Our subtransactions have ids up to this many after the transaction's.
     span: u32,
-    /// Those of other sessions' open transactions, as an array.
+    /// The ids of other sessions' open transactions, as an array.
     others: String,
 }
 

@@ -30,8 +30,8 @@ use crate::db::sql::Origin;
 use crate::observe::{Event, emit};
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
-/// Only a few [`Pool::visit`]s run at once. One that has no connection after this long lets the next
-/// start, so that silent databases hold up no other. One with a connection gets three times as long.
+/// Only a few [`Pool::visit`]s run at once. A visit that has no connection after this long lets the next
+/// start, so that silent databases hold up no other. A visit with a connection gets three times as long.
 const SLOW_VISIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -47,24 +47,25 @@ pub struct PoolSettings {
 /// Whom a backend may serve after a call.
 #[derive(Clone, PartialEq, Eq)]
 pub(in crate::db) enum Reuse {
-    /// It ran only generated statements.
+    /// The backend ran only generated statements.
     Anyone,
     Caller(PrincipalId),
-    /// It serves only further transactions of one call.
+    /// The backend serves only further transactions of one call.
     Job(u64),
-    /// It planned reviewed SQL for the start checks, and serves only more of those.
+    /// The backend planned reviewed SQL for the start checks, and serves only more of those.
     Checks,
     Nobody,
 }
 
 impl Reuse {
-    /// Whether work that leaves a backend like this may run on one that is `kept_for` that.
+    /// Whether work of this kind may run on an idle backend that is reserved for `kept_for`.
     fn may_follow(&self, kept_for: &Self) -> bool {
         kept_for == self || matches!((self, kept_for), (Self::Checks, Self::Anyone))
     }
 }
 
-/// A call of many transactions. Its backend waits in the pool between them, and ends with this.
+/// A call of many transactions. Its backend waits in the pool between them, and is closed when this value
+/// is dropped.
 pub struct Job {
     pool: Arc<Pool>,
     number: u64,
@@ -89,12 +90,13 @@ pub struct Pool {
     pub(in crate::db) last_writes: LastWrites,
     pub(in crate::db) recent_load: Mutex<RecentLoad>,
     settings: PoolSettings,
-    /// One per backend, from before it starts until it has exited.
+    /// One permit per backend, from before it starts until it has exited.
     pub(super) slots: Arc<Semaphore>,
-    /// One per running call. Calls queue here in order, so those past it find a slot soon.
+    /// One permit per running call. Calls queue here in order, so a call that has a permit can find a slot
+    /// soon.
     pub(super) call_permits: Arc<Semaphore>,
-    /// One per write whose rows are captured. There are fewer than call permits, so that such writes cannot
-    /// hold every connection while each waits for a second one.
+    /// One permit per write whose rows are captured. There are fewer than call permits, so that such writes
+    /// cannot hold every connection while each waits for a second one.
     pub(in crate::db) capturing: Arc<Semaphore>,
     /// The part of `call_permits` of each principal that has a call running or waiting.
     shares: Mutex<HashMap<PrincipalId, Weak<Semaphore>>>,
@@ -109,17 +111,17 @@ pub struct Pool {
 
 pub(super) struct Waiting {
     pub(super) idle: Vec<(Backend, Reuse, Instant)>,
-    /// Some may still be starting.
+    /// The backends that no call has used. Some may still be starting.
     pub(super) spares: VecDeque<JoinHandle<Option<Backend>>>,
     pub(super) last_call: Instant,
-    /// Backends that started before this are not kept.
+    /// Backends that started before this time are not kept.
     pub(super) renewed: Instant,
     pub(super) closed: bool,
 }
 
 impl Waiting {
-    /// The index of each idle backend on `server` and the time of its last use, the oldest first. That of a
-    /// job only waits for the job's next transaction, and so is in use.
+    /// The index of each idle backend on `server` and the time of its last use, the oldest first. A job's
+    /// backend only waits for the job's next transaction, and so is in use.
     fn idle_on(&self, server: &Route) -> impl Iterator<Item = (usize, Instant)> {
         self.idle.iter().enumerate().filter_map(|(index, (backend, reuse, since))| {
             let is_there = backend.connection.route().is_same_server(server);
@@ -369,8 +371,8 @@ impl Pool {
         })
     }
 
-    /// Starts a backend for a call. If the call gives up, the start goes on for a while and leaves
-    /// a spare, or a database that takes longer to log in to than a call has could never be used.
+    /// Starts a backend for a call. If the call gives up, the start goes on for a while and leaves a spare.
+    /// Otherwise a database that takes longer to log in to than a call has could never be used.
     pub(super) async fn start(
         self: &Arc<Self>,
         permit: OwnedSemaphorePermit,
@@ -497,7 +499,7 @@ impl RegisteredPool for Pool {
     }
 }
 
-/// Waits for a spare that may still be starting. One that stalls is given up.
+/// Waits for a spare that may still be starting. A spare that stalls is given up.
 async fn ready(mut spare: JoinHandle<Option<Backend>>, max_wait: Duration) -> Option<Backend> {
     timeout(max_wait, &mut spare).await.inspect_err(|_| spare.abort()).ok()?.ok()?
 }

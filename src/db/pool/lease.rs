@@ -16,14 +16,14 @@ use crate::db::pool::capacity::registry::SharedLimit;
 use crate::db::pool::connections::{Pool, Reuse, acquire};
 use crate::db::pool::timeouts::TRY_NEXT_AFTER;
 
-/// Below this, a healthy host on a busy machine would pass for a silent one.
+/// With a shorter wait, a healthy host on a busy machine would pass for a silent one.
 const SHORTEST_WAIT: Duration = Duration::from_millis(250);
 /// How long a used backend waits to be replaced, so that its exit and the next one's start do not
 /// compete with the answer for the processors.
-const ANSWER_FIRST: Duration = Duration::from_millis(2);
+const REPLACEMENT_DELAY: Duration = Duration::from_millis(2);
 
-/// A call's hold on a backend. Dropped without [`Lease::release`], it stops whatever the
-/// backend still does and closes it, which covers errors and panics alike.
+/// A call's hold on a backend. Dropped without [`Lease::release`], the lease stops whatever the backend
+/// still does and closes it, which covers errors and panics alike.
 pub(in crate::db) struct Lease {
     pub backend: Backend,
     /// No call has used the backend.
@@ -138,7 +138,7 @@ impl Lease {
         drop(waiting);
         tokio::spawn(async move {
             if !is_burst {
-                sleep(ANSWER_FIRST).await;
+                sleep(REPLACEMENT_DELAY).await;
             }
             pool.open_spares();
             backend.close().await;

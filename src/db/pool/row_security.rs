@@ -25,7 +25,8 @@ impl RowSecurity {
         let last_snapshot = match self {
             Self::Present { since } if since.elapsed() < PRESENT_FOR => return None,
             Self::Absent { trusted_until, .. } if Instant::now() < *trusted_until => return None,
-            // It stands in the text, so that a spare can plan the query ahead of its call.
+            // The snapshot stands in the query's text, so that a spare can plan the query ahead of its
+            // call.
             Self::Absent { snapshot, .. } => snapshot.replace(['\'', '\\'], ""),
             _ => String::new(),
         };

@@ -12,7 +12,7 @@ use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::base::text::clipped;
 
-/// So much is gathered for each write.
+/// This many bytes are gathered for each write to the file.
 const PIECE: usize = 256 << 10;
 /// How many rows are kept to be shown, and how many characters of each value.
 const SHOWN: [usize; 2] = [5, 200];
@@ -76,7 +76,7 @@ pub struct FileSink {
     written: usize,
     was_utf8: bool,
     pub first_rows: Vec<Vec<Box<RawValue>>>,
-    /// In CSV the formulas that were made text, and in JSON the nulls that are not SQL's.
+    /// Counts the formulas that were made text in CSV, or the nulls in JSON that are not SQL's.
     pub doubtful_values: u64,
 }
 
@@ -95,7 +95,7 @@ impl FileSink {
         }
     }
 
-    /// Writes the rest, and waits until the system has taken it.
+    /// Writes the buffered bytes, and waits until the operating system has taken them.
     pub async fn finish(&mut self) -> Result<()> {
         self.spill().await?;
         self.file.flush().await.map_err(unwritable)
@@ -116,7 +116,7 @@ impl FileSink {
     }
 }
 
-/// The system's words name no path.
+/// The error for a file that cannot be written. The operating system's message reveals no path.
 pub fn unwritable(error: std::io::Error) -> ToolError {
     ToolError::refused(
         Refusal::Disk,
@@ -127,7 +127,7 @@ pub fn unwritable(error: std::io::Error) -> ToolError {
 }
 
 impl Sink for FileSink {
-    /// The size has to stay below this.
+    /// The file's size has to stay below the result.
     fn bytes_for_rows(&self, max_bytes: usize, _: &[Column]) -> usize {
         max_bytes.saturating_add(1)
     }

@@ -10,7 +10,7 @@ use super::value;
 /// Some clients cut a result's text at this many characters. Where the cap on rows is no higher,
 /// the whole text stays within it.
 pub const LONGEST_TEXT: usize = 40_000;
-/// The part of that text that is kept for the counts and the note.
+/// The part of [`LONGEST_TEXT`] that is kept for the counts and the note.
 const ENVELOPE: usize = 1200;
 /// What a column's heading takes besides its name and its type's name.
 const HEADING: usize = r#"{"name":"","type":""},"#.len();

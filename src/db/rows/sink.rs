@@ -12,7 +12,7 @@ use crate::base::error::Result;
 pub trait Sink {
     /// How much of `max_bytes` is left for rows, once the rest of the format has what it needs.
     fn bytes_for_rows(&self, max_bytes: usize, columns: &[Column]) -> usize;
-    /// Comes once, before the rows.
+    /// The reader calls this once, before the rows.
     fn describe(&mut self, _columns: &[Column]) {}
     /// The bytes that have been written so far.
     fn size(&self) -> usize;
@@ -26,12 +26,12 @@ pub trait Sink {
     /// Whether all that has been written is UTF-8.
     fn is_utf8(&self) -> bool;
 
-    /// Whether it has to [`Sink::spill`] before more rows are read. It is asked between rows.
+    /// Whether the sink has to [`Sink::spill`] before more rows are read. The reader asks between rows.
     fn is_full(&self) -> bool {
         false
     }
 
-    /// Passes on what it holds.
+    /// Passes on the bytes that the sink holds, for example to a file.
     fn spill(&mut self) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }

@@ -1,4 +1,4 @@
-//! The names of types: the common built-in ones by heart, the others from `pg_type`.
+//! The names of types: the common built-in ones from a fixed list, the others from `pg_type`.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -14,7 +14,7 @@ const REMEMBERED_FOR: Duration = Duration::from_secs(60);
 
 /// OIDs that are the same in every Postgres.
 pub mod oid {
-    /// The objects below this are the system's.
+    /// Objects with a lower OID are the system's.
     pub const FIRST_USER_OID: u32 = 16384;
     pub const BOOL: u32 = 16;
     pub const INT8: u32 = 20;
@@ -65,9 +65,9 @@ pub type Found = (u32, String, Option<Input>);
 #[derive(Clone, Copy, Deserialize)]
 pub enum Input {
     Array(Array),
-    /// One value, for which it might mistake a list's JSON.
+    /// The type takes one value, for which it might mistake a list's JSON.
     Single,
-    /// One value that has to be written as digits alone.
+    /// The type takes one value, which has to be written as digits alone.
     Integer,
 }
 
@@ -75,7 +75,7 @@ pub enum Input {
 #[derive(Clone, Copy, Deserialize)]
 pub struct Array {
     pub delimiter: char,
-    /// Then a list inside the list is an item, not a dimension.
+    /// Whether the items are JSON. A list inside the list is then an item, not a dimension.
     pub holds_json: bool,
     pub holds_integers: bool,
 }

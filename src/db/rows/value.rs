@@ -25,7 +25,7 @@ pub fn write(type_oid: u32, text: &[u8], out: &mut Vec<u8>) {
         }
         oid::FLOAT4 | oid::FLOAT8 if is_number(text) => out.extend_from_slice(text),
         oid::JSON | oid::JSONB if is_embeddable(text) => {
-            // Token by token, since a line break would end the message on stdio.
+            // The JSON is copied token by token, since a line break would end the message on stdio.
             json::tokens(text).for_each(|token| out.extend_from_slice(token));
         }
         oid::TIMESTAMP if let Some((_, fraction, b"")) = timestamp(text) => {
@@ -128,7 +128,7 @@ fn timestamp(text: &[u8]) -> Option<(&[u8; 19], &[u8], &[u8])> {
 /// The session keeps its own time zone, so the printed offset is taken off here.
 #[inline]
 fn in_utc(text: &[u8]) -> Option<([u8; 19], &[u8])> {
-    // The first and last instants of years 1 to 9999 lie outside them in some zones.
+    // The first and last instants of years 1 to 9999 lie outside those years in some zones.
     let (text, year) = match (text.strip_suffix(b" BC"), text.starts_with(b"10000-")) {
         (Some(rest), false) if rest.starts_with(b"0001-") => (rest, Some(0)),
         (None, true) => (&text[1..], Some(10_000)),

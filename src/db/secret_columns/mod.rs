@@ -31,7 +31,7 @@ pub struct Table {
     pub name: String,
     pub is_view: bool,
     pub has_row_security: bool,
-    /// It is a view that calls a function with more rights than its reader's.
+    /// Whether this is a view that calls a function with more rights than its reader's.
     pub is_opaque: bool,
     pub columns: Vec<Column>,
 }
@@ -54,14 +54,14 @@ impl Table {
     }
 }
 
-/// Also those that the login cannot read, since one that it can may be made from them.
+/// Lists the tables, also those that the login cannot read, since a readable view may be made from them.
 pub async fn tables(target: &Target<'_>) -> Result<Vec<Table>> {
     target.fetch(Sql::new(include_str!("tables.sql"))).await
 }
 
 pub struct Secrets {
     pub carriers: Carriers,
-    /// The views that are among them since nobody can tell what their functions read.
+    /// The views that count as carrying a secret, because nobody can tell what their functions read.
     pub opaque_views: BTreeSet<u32>,
 }
 

@@ -99,7 +99,7 @@ pub async fn values_for<'s>(
         }));
     }
     if has_null_item {
-        // Where a login has turned it off, a null item would be stored as the text `NULL`.
+        // Where a login has turned `array_nulls` off, a null item would be stored as the text `NULL`.
         send(exchange.outbox(), "SET LOCAL array_nulls = on");
     }
     Ok(bound)

@@ -32,7 +32,7 @@ pub async fn check(
     exchange.finish_segment().await?;
     queue_rollback_to_savepoint(exchange.outbox());
     let Some((explained,)) = explained else { return Ok(()) };
-    // Rules can make several plans of one statement. One that nests very deep arrives as text.
+    // Rules can make several plans of one statement. A plan that nests very deep arrives as text.
     let Some(plans) = explained.as_array() else {
         return Err(Fault::refused(
             Refusal::Cost,

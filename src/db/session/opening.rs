@@ -68,7 +68,7 @@ pub fn open_on<'a>(
 }
 
 impl Exchange<'_> {
-    /// Reads the opening's reply, unless that is done. It tells whom to terminate if need be.
+    /// Reads the opening's reply, unless that is done. The reply names the backend to terminate if need be.
     pub async fn opened(&mut self) -> Result<(), Fault> {
         if self.backend.is_some() {
             return Ok(());

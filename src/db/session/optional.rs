@@ -10,7 +10,7 @@ use crate::db::session::exchange::Exchange;
 use crate::db::session::reply::{self, Optional, Reply};
 use crate::db::sql::Sql;
 
-/// Of all the answers to one list of queries.
+/// The most bytes that all the answers to one list of queries may take together.
 const MOST_BYTES: usize = 24 << 20;
 
 /// Queues each query under `settings`, and with at most `longest_ms` to run. All of them together get

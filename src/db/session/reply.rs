@@ -181,7 +181,7 @@ impl<T> Reply<T> {
 }
 
 impl<T> Reply<Vec<T>> {
-    /// For a query that always returns exactly one row.
+    /// Narrows the reply of a query that always returns exactly one row.
     pub fn one(self) -> Reply<One<T>> {
         Reply::at(self.position)
     }
@@ -204,7 +204,8 @@ impl<T: DeserializeOwned> Reply<One<T>> {
 }
 
 impl<T> Reply<Optional<T>> {
-    /// For a query whose rows differ from those of the others that it was queued with.
+    /// Changes the row type, for a query whose rows differ from those of the others that it was queued
+    /// with.
     pub fn with_row_type<U>(self) -> Reply<Optional<U>> {
         Reply::at(self.position)
     }
@@ -246,7 +247,7 @@ impl<T: DeserializeOwned> Reply<Optional<T>> {
 }
 
 impl Reply<Statement> {
-    /// For a statement whose rows the server reads itself, such as an `EXPLAIN`.
+    /// Types the reply of a statement whose rows the server reads itself, such as an `EXPLAIN`.
     pub fn rows<T>(self) -> Reply<Vec<T>> {
         Reply::at(self.position)
     }

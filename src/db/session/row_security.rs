@@ -51,7 +51,7 @@ impl Watch {
         let known = pool.row_security.lock().unwrap();
         let is_present = matches!(*known, RowSecurity::Present { .. });
         let anywhere = known.query().map(|sql| reply::row(exchange.outbox(), &sql, &[]));
-        // The first call cannot know yet, and asking spares it from running twice.
+        // The first call cannot know yet, and asking spares its statement from running twice.
         let asks_applied = is_present || matches!(*known, RowSecurity::Unknown);
         Self { anywhere, applied: None, asks_applied, is_present, early: None }
     }
@@ -91,8 +91,8 @@ impl Watch {
         self.is_present
     }
 
-    /// The tables whose policies applied, as `schema.table`. `None` if row security has only just
-    /// turned up, so that the question did not travel with the statement.
+    /// The tables whose policies applied, as `schema.table`. The result is `None` if this call is the first
+    /// to find row security in the database, and so did not ask along with its statement.
     pub async fn read_after(
         &mut self,
         exchange: &mut Exchange<'_>,

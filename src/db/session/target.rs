@@ -20,7 +20,7 @@ pub struct Target<'a> {
     pub pool: &'a Arc<Pool>,
     /// Who calls, or `None` for the server's own checks.
     pub caller: Option<&'a PrincipalId>,
-    /// As in the audit log.
+    /// The call's id, as the audit log shows it.
     pub call_id: Option<&'a str>,
     pub limits: Limits,
     pub deadline: &'a Deadline,
@@ -37,7 +37,7 @@ pub struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    /// For a question of the server's own, which is no part of any call.
+    /// The target for a query of the server's own, which is no part of any call.
     pub fn own(pool: &'a Arc<Pool>, deadline: &'a Deadline) -> Self {
         let limits = Limits::LEAST;
         Self {

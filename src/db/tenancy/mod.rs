@@ -36,7 +36,8 @@ impl Tenancy<'_> {
         self.query(include_str!("listing.sql"))
     }
 
-    /// Gives a stamp for [`Tenancy::table_guard`], if this is a covered table. It holds for any caller.
+    /// Gives a stamp for [`Tenancy::table_guard`], if this is a covered table. The stamp holds for any
+    /// caller.
     pub fn stamp(self, names: [&Ident; 2]) -> Sql {
         let mut sql = self.about_one(names);
         sql.text("SELECT (").text(STAMP).text(") FROM one WHERE coverage = 'covered'");
@@ -112,7 +113,7 @@ impl Tenancy<'_> {
     }
 }
 
-/// The savepoint gives the caller its path back. It has a name of its own, since the steps that
+/// The savepoint gives the caller its path back. The savepoint has a name of its own, since the steps that
 /// recover from an error roll back to `apm`, and must not revive a transaction that a guard has failed.
 fn pinned(mut guard: Sql) -> [Sql; 6] {
     guard.text(SIGNATURE);

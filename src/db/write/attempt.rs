@@ -39,7 +39,7 @@ pub enum AttemptOutcome {
 pub struct Allowed {
     pub effect: Effect,
     pub returned: Returned,
-    /// The tables that it has made and filled.
+    /// The tables that the write has made and filled.
     pub scratch: Vec<Scratch>,
     pub changed: Changed,
     pub transaction: Option<TransactionId>,
@@ -75,10 +75,9 @@ impl Attempt<'_> {
             exchange.catch_up().await?;
         }
         let statements = self.prepare(exchange, state).await?;
-        state.watchdog =
-            self.write.intent.is_structural().then(|| BlockingWatchdog::post(exchange));
+        state.watchdog = self.write.intent.is_structural().then(|| BlockingWatchdog::new(exchange));
         let (watchdog, target) = (state.watchdog, exchange.target);
-        BlockingWatchdog::over(
+        BlockingWatchdog::supervise(
             watchdog,
             target,
             Box::pin(self.run_prepared(exchange, statements, state)),
@@ -142,7 +141,8 @@ impl Attempt<'_> {
         }
         for (index, (sql, checked)) in statements.iter().zip(&checked).enumerate() {
             state.statement = Some(index);
-            // One whose values cannot be bound yet is priced if it has none.
+            // A statement whose values cannot be bound yet still has its cost checked if it takes no
+            // values.
             let none = Values::new();
             cost::check(exchange, sql, checked.bound.as_ref().map_or(&none, |it| &it.values))
                 .await?;

@@ -22,10 +22,11 @@ use crate::db::write::guard::sequences::Sequences;
 use crate::db::write::structure::scratch::{Scratch, ScratchOwner};
 use crate::db::write::structure::watchdog::BlockingWatchdog;
 
-/// The least that a `COMMIT` gets to answer, however little of the timeout is left.
-const COMMIT_PATIENCE: Duration = Duration::from_secs(2);
-/// What it gets once the call is cancelled. A server that is stopping still has to tell its caller.
-const LAST_CHANCE: Duration = Duration::from_millis(1500);
+/// The least time that a `COMMIT` gets to answer, however little of the timeout is left.
+const SHORTEST_COMMIT_WAIT: Duration = Duration::from_secs(2);
+/// How long a `COMMIT` gets to answer once the call is cancelled. A server that is stopping still has to
+/// tell its caller.
+const COMMIT_WAIT_AFTER_CANCEL: Duration = Duration::from_millis(1500);
 
 /// A write whose every effect has happened, been counted and been allowed. Only this commits.
 pub struct Settled<'a> {
@@ -35,14 +36,14 @@ pub struct Settled<'a> {
     pub(super) sequences: Sequences,
     pub(super) changed: Changed,
     pub(super) watchdog: Option<BlockingWatchdog>,
-    /// Unless the login may not ask for it.
+    /// The transaction's id, unless the login may not ask for it.
     pub transaction: Option<TransactionId>,
     /// The tables that the write has made and filled, and whose they become by a commit.
     pub(super) scratch: Option<(ScratchOwner, Vec<Scratch>)>,
 }
 
 impl Settled<'_> {
-    /// By DDL, or by a trigger of a table tool's statement.
+    /// Whether the write has changed structure, by DDL or by a trigger of a table tool's statement.
     pub fn has_changed_structure(&self) -> bool {
         self.changed.has_changed_structure
     }
@@ -51,7 +52,8 @@ impl Settled<'_> {
         self.changed.has_edited_large_object
     }
 
-    /// `SYSTEM_IDENTIFIER:DATABASE_OID`, if its rows are to be captured and the login may ask for it.
+    /// `SYSTEM_IDENTIFIER:DATABASE_OID`, if the write's rows are to be captured and the login may ask for
+    /// it.
     pub fn database_id(&self) -> Option<String> {
         self.changed.transaction_facts.database_id.clone()
     }
@@ -66,7 +68,7 @@ impl Settled<'_> {
         let capturing = Box::pin(capture(&mut self.exchange, &self.changed, id));
         let captured = target
             .deadline
-            .guard(GRACE, BlockingWatchdog::over(self.watchdog, target, capturing))
+            .guard(GRACE, BlockingWatchdog::supervise(self.watchdog, target, capturing))
             .await;
         captured.map_err(|fault| target.explain(fault))
     }
@@ -95,7 +97,8 @@ impl Settled<'_> {
             return Err(self.refuse(target.explain(fault)).await);
         }
         let exchange = &mut self.exchange;
-        // The statement may have set one for the session, which would cut the reset short.
+        // The statement may have set a `statement_timeout` for the session, which would cut the reset
+        // short.
         send(exchange.outbox(), "RESET statement_timeout");
         // From Postgres 16 on, this fails any write still left for the commit itself.
         send(exchange.outbox(), "SET TRANSACTION READ ONLY");
@@ -104,12 +107,12 @@ impl Settled<'_> {
         exchange.sync();
         exchange.queue_reset();
         exchange.sync();
-        let patience = (target.deadline.left() + GRACE).max(COMMIT_PATIENCE);
+        let patience = (target.deadline.left() + GRACE).max(SHORTEST_COMMIT_WAIT);
         let mut no_rows = Rows::new(0, 0);
         let reply = tokio::select! {
             reply = commit.read(exchange, &mut no_rows, Overflow::Drain) => reply,
             () = sleep(patience) => Err(Fault::Silent),
-            () = target.deadline.cancelled_for(LAST_CHANCE) => Err(Fault::Cancelled),
+            () = target.deadline.cancelled_for(COMMIT_WAIT_AFTER_CANCEL) => Err(Fault::Cancelled),
         };
         match reply {
             Ok(Some(tag)) if tag == "COMMIT" => {

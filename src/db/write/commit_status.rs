@@ -12,7 +12,8 @@ use crate::db::read;
 use crate::db::session::target::Target;
 use crate::db::sql::Sql;
 
-/// It has to cover the end of the backend that was lost, and a new connection.
+/// How long the question may take. This has to cover the end of the backend that was lost, and a new
+/// connection.
 const TIME_TO_ASK: Duration = Duration::from_secs(4);
 const ASK_EVERY: Duration = Duration::from_millis(50);
 
@@ -39,7 +40,8 @@ pub struct TransactionId(Option<String>, String);
 
 pub enum CommitStatus {
     Committed,
-    /// It has committed, but a failover could still lose it: no synchronous standby may have it.
+    /// The transaction has committed, but a failover could still lose it: no synchronous standby may have
+    /// it.
     Unconfirmed,
     Aborted,
     Unknown,
@@ -62,7 +64,8 @@ impl TransactionId {
         }
     }
 
-    /// The connection that ran it has to be given up first, so that it cannot stay in progress.
+    /// The connection that ran the transaction has to be given up first, so that the transaction cannot
+    /// stay in progress.
     pub(in crate::db) async fn commit_status(&self, target: Target<'_>) -> CommitStatus {
         let Self(Some(id), server) = self else { return CommitStatus::Unknown };
         let deadline = Deadline::start(TIME_TO_ASK, Cancel::NEVER);

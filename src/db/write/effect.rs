@@ -15,9 +15,9 @@ pub const INSERT_FEWER: &str = "Insert fewer rows per call.";
 #[serde(rename_all = "camelCase")]
 pub struct Effect {
     pub rows_affected: u64,
-    /// As the caller may see them.
+    /// The changes, as the caller may see them.
     pub changes: Vec<Change>,
-    /// Under their real names, for the audit log.
+    /// The changes under the tables' real names, for the audit log.
     #[serde(skip)]
     pub all_changes: Vec<Change>,
     #[serde(skip)]
@@ -142,7 +142,8 @@ impl fmt::Display for Change {
 
 impl fmt::Display for Replaced {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Postgres shows both as a new file, and a person must not take one for the other.
+        // Postgres shows both a rewrite and a `TRUNCATE` as a new file, and a person must not take one for
+        // the other.
         let effect = if self.effect == "dropped" { self.effect } else { "emptied or rewritten" };
         write!(f, "{}.{}: {effect}", self.schema, self.table)?;
         self.estimated_rows.map_or(Ok(()), |rows| write!(f, ", about {rows} rows"))

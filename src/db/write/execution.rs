@@ -41,7 +41,7 @@ pub struct Executed<'a> {
     /// The tables' files before the write, if it may change structure.
     pub files: Option<RelationFiles>,
     pub returned: Returned,
-    /// Unless the login may not ask for it.
+    /// The transaction's id, unless the login may not ask for it.
     pub transaction: Option<TransactionId>,
     pub transaction_facts: TransactionFacts,
     pub steps: Vec<StepReport>,
@@ -84,7 +84,7 @@ pub async fn execute<'a>(
         extensions,
         ..
     } = execution;
-    let tables = stats::since(&before, tables);
+    let tables = stats::subtract_baseline(&before, tables);
     let tagged: u64 = tags.iter().filter_map(|tag| Some(tagged_rows(tag)?.1)).sum();
     let uncounted = match &profiler {
         Some(profiler) => profiler.uncounted,
@@ -340,7 +340,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             if let Some((profiler, profile)) = self.profiler.as_mut().zip(profile) {
                 profiler.read_after(self.exchange, profile, &tag).await?;
             }
-            // These have a use only for the statements that follow them.
+            // These commands have a use only for the statements that follow them.
             if self.write.intent != Intent::Migration
                 || !matches!(command(&tag), "SET" | "RESET" | "LOCK")
             {
@@ -348,7 +348,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
                 self.tags.push(tag);
             }
             if let Some(subtotal) = subtotal {
-                let tables = stats::since(before, subtotal.read(self.exchange).await?);
+                let tables = stats::subtract_baseline(before, subtotal.read(self.exchange).await?);
                 self.subtotals.push((self.tags.len(), lasting_rows(&tables)));
             }
         }

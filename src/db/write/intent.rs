@@ -9,9 +9,9 @@ use crate::db::write::structure::scratch::ScratchOwner;
 pub enum Intent {
     Rows,
     Structure,
-    /// Both, in any number of statements.
+    /// The write may change both rows and structure, in any number of statements.
     Migration,
-    /// Rows, by a plain `INSERT`, `UPDATE` or `DELETE` that a table tool generated.
+    /// The write changes rows, by a plain `INSERT`, `UPDATE` or `DELETE` that a table tool generated.
     Table {
         has_returning: bool,
     },
@@ -34,8 +34,8 @@ pub struct Write {
     /// A query of ours that locks rows before the first statement, which then sees whatever the
     /// transactions that held those rows have committed. It gives one count.
     pub row_locks: Option<Sql>,
-    /// For a lone statement that is known to be a plain write, where reading its rows back cannot change
-    /// what it does. Such a statement is not screened.
+    /// The locator for a lone statement that is known to be a plain write, where reading its rows back
+    /// cannot change what it does. Such a statement is not screened.
     pub locator: Option<Locator>,
 }
 
@@ -48,11 +48,11 @@ impl Write {
 /// What the call adds to a tool's write.
 #[derive(Default)]
 pub struct Options {
-    /// Whose scratch tables it may drop.
+    /// The caller whose scratch tables the write may drop.
     pub owner: Option<ScratchOwner>,
-    /// Whether its rows will be captured.
+    /// Whether the write's rows will be captured.
     pub captures: bool,
-    /// Whether it runs as `READ COMMITTED`, whatever the login's default is.
+    /// Whether the write runs as `READ COMMITTED`, whatever the login's default is.
     pub reads_committed: bool,
     /// Statements of ours that start the transaction.
     pub settings: &'static [&'static str],

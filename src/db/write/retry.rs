@@ -24,8 +24,8 @@ use crate::db::write::guard::brake;
 use crate::db::write::guard::counters::{BASELINE, COUNT};
 use crate::db::write::guard::sequences;
 
-/// A new backend takes longer to plan these for the first time than a small write takes, since it has to
-/// load what they use from the catalogs. So spares plan them ahead.
+/// A new backend takes longer to plan these queries for the first time than a small write takes, since it
+/// has to load what they use from the catalogs. So spares plan them ahead.
 static WARMUP_QUERIES: LazyLock<[WarmupQuery; 3]> = LazyLock::new(|| {
     [
         WarmupQuery::Plan(sequences::SETTABLE, &[None]),
@@ -33,7 +33,7 @@ static WARMUP_QUERIES: LazyLock<[WarmupQuery; 3]> = LazyLock::new(|| {
         WarmupQuery::Plan(&COUNT, &[]),
     ]
 });
-/// The same for a write whose rows are captured.
+/// The warm-up queries for a write whose rows are captured.
 static WARMUP_QUERIES_WITH_CAPTURE: LazyLock<Vec<WarmupQuery>> = LazyLock::new(|| {
     let capture = [
         WarmupQuery::Plan(&locator::WRITTEN, &[Some("0")]),

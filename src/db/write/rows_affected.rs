@@ -14,7 +14,7 @@ pub const REDIRECTS: &str = include_str!("redirects.sql");
 pub struct Redirect {
     command: String,
     kind: Redirector,
-    /// The tables in which the rows that it diverts would show.
+    /// The tables in which the rows that the rule or trigger diverts would show.
     diverts_to: Vec<u32>,
 }
 

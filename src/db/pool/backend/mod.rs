@@ -18,17 +18,17 @@ use crate::db::pool::backend::removal::remove;
 use crate::db::pool::capacity::registry::{RegisteredPool, Slot};
 use crate::db::pool::login::{ConnectError, Destination};
 
-/// How long a single host is trusted to be still a primary, or still a standby, before it is asked.
+/// How long a single host is trusted to be still a primary, or still a standby, before it is asked again.
 const ROLE_LIFETIME: Duration = Duration::from_secs(1);
 /// How long `prefer-standby` makes do with a connection to a primary before it looks for a standby again.
 const SECOND_CHOICE_LIFETIME: Duration = Duration::from_secs(5);
 
-/// However it is dropped, the backend is stopped, and only then is its slot free. Closing the
+/// However this value is dropped, the backend is stopped, and only then is its slot free. Closing the
 /// socket would not do: a `COMMIT` that waits for a synchronous standby never notices that.
 pub(in crate::db) struct Backend(Option<Box<BackendConnection>>);
 
 impl Backend {
-    /// Logs in, giving each host `max_wait` before the next is tried. The caller bounds the whole.
+    /// Logs in, giving each host `max_wait` before the next is tried. The caller bounds the total time.
     pub(in crate::db::pool) async fn start(
         pool: Arc<dyn RegisteredPool>,
         permit: OwnedSemaphorePermit,

@@ -19,10 +19,10 @@ const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a call's answer waits for the first attempt to terminate its backend.
 const FIRST_ATTEMPT: Duration = Duration::from_millis(1500);
 const BETWEEN_ATTEMPTS: Duration = Duration::from_secs(1);
-/// After so many attempts that learnt nothing, the backend's own timeouts are trusted to end it.
+/// After this many attempts that learnt nothing, the backend's own timeouts are trusted to end it.
 const BLIND_ATTEMPTS: usize = 60;
 
-/// These match the start of the transaction too, because behind a pooler the pid may by now serve
+/// These queries match the start of the transaction too, because behind a pooler the pid may by now serve
 /// someone else.
 const IS_ACTIVE: &str =
     "SELECT state = 'active' FROM pg_stat_activity WHERE pid = $1 AND xact_start = $2";
@@ -34,7 +34,8 @@ enum BackendStatus {
         was_running: bool,
     },
     Remains,
-    /// The server answers, but has no room for the connection or does not let it look.
+    /// The server answers, but has no room for the connection or does not let that connection see the
+    /// backend.
     Hidden,
     Unreachable,
 }
@@ -57,8 +58,8 @@ pub(in crate::db::pool) async fn remove(
     if let Ok(Ok(())) = drained {
         tell(true);
         if let Some(cancels) = cancels {
-            // The slot is kept until the last cancel is done. Our shutdown waits for all slots, so
-            // it will not cut that cancel off.
+            // The slot is kept until the last cancel is done. Our shutdown waits for all slots, so the
+            // shutdown will not cut that cancel off.
             let _ = timeout(GRACE, cancels).await;
         }
         let _ = timeout(BACKGROUND_TIMEOUT, backend.connection.close()).await;
@@ -80,15 +81,16 @@ pub(in crate::db::pool) async fn remove(
         }
         status = terminate(&backend, TRY_NEXT_AFTER).await;
         if let BackendStatus::Unreachable = status {
-            // Nothing piles up on a server that takes no connection, and after a failover the
-            // slot is needed for another.
+            // Giving up is safe, since no backends pile up on a server that takes no connection. After a
+            // failover, the slot is needed for a backend on the new server.
             return;
         }
     }
 }
 
-/// A cancel is lost if it arrives between two of the pipelined statements, so it repeats. One that
-/// is under way runs to its end: PgBouncer 1.18 exits if the sender leaves before it.
+/// A cancel is lost if it arrives between two of the pipelined statements, so this sends cancels
+/// repeatedly. A cancel that is under way runs to its end: PgBouncer 1.18 exits if the sender leaves before
+/// it.
 async fn keep_cancelling(canceller: Canceller, mut unwanted: oneshot::Receiver<()>) {
     loop {
         let _ = timeout(CANCEL_TIMEOUT, canceller.cancel()).await;

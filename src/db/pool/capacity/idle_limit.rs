@@ -1,5 +1,5 @@
 //! Keeps the idle connections to one Postgres server, over all pools, under a fifth of its
-//! `max_connections`. They only save us time, and the application may need the room.
+//! `max_connections`. Idle connections only save us time, and the application may need the room.
 
 use std::time::Duration;
 

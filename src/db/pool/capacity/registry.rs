@@ -38,7 +38,7 @@ pub(in crate::db::pool) trait RegisteredPool: Send + Sync {
     fn close_one(&self) -> Boxed<'_, bool>;
     /// Since when each of its idle backends and spares on `server` has been unused.
     fn idle_on(&self, server: &Route) -> Vec<Instant>;
-    /// Starts to close the one of those that has been unused longest.
+    /// Starts to close the idle backend or spare on `server` that has been unused longest.
     fn close_longest_idle_on(&self, server: &Route);
     /// A permit to open a connection that terminates a backend: a free slot, or else the one
     /// beyond the limit.
@@ -49,7 +49,7 @@ pub(in crate::db::pool) trait RegisteredPool: Send + Sync {
 pub struct PoolRegistry {
     pools: Mutex<Vec<Weak<dyn RegisteredPool>>>,
     pub(in crate::db::pool) visits: Semaphore,
-    /// Held while a pool counts the idle connections of all, and acts on that count.
+    /// A pool holds this lock while it counts the idle connections of all pools, and acts on that count.
     pub(in crate::db::pool) counting_idle: Mutex<()>,
     cleanups: Mutex<HashMap<String, Cleanups>>,
 }
@@ -144,7 +144,7 @@ impl Drop for Slot {
 
 /// The pools that share a limit which Postgres has reached.
 pub(in crate::db::pool) struct SharedLimit {
-    /// Those that have a connection on the server, or have just had one.
+    /// The pools that have a connection on the server, or have just had one.
     pools: Vec<Arc<dyn RegisteredPool>>,
     server: Route,
     pub wait_queue: WaitQueue,

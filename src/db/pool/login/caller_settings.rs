@@ -14,7 +14,7 @@ use crate::db::pool::login::{ContextKey, Login};
 use crate::db::sql::Origin;
 use crate::db::tenancy::Tenancy;
 
-/// The values are bound, so they stay text and do not show in `pg_stat_activity`.
+/// This statement's values are bound, so they stay text and do not show in `pg_stat_activity`.
 const SET: &str = "SELECT pg_catalog.set_config($1, $2, true) /* adaptive-pg-mcp */";
 /// Tells the queries of the discovery tools to give no estimate that counts other tenants' rows.
 const FOR_TENANT: &str = "SET LOCAL apm.for_tenant = on";
@@ -35,7 +35,8 @@ pub(in crate::db) struct CallerSettings<'a> {
 impl CallerSettings<'_> {
     pub fn queue(&self, outbox: &mut Outbox, login: &Login) {
         if let Some(id) = self.call_id.filter(|_| !login.session.names_application) {
-            // This costs less than a query with a bound value. No character is left that could end the string.
+            // A plain `SET` costs less than a query with a bound value. The name keeps no character, such
+            // as `'`, that could end the string.
             let plain =
                 |c: char| if c.is_ascii_alphanumeric() || " _-.@".contains(c) { c } else { '?' };
             let caller =

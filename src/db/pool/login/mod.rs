@@ -35,11 +35,11 @@ const PROBE_LIFETIME: Duration = Duration::from_secs(1);
 pub struct PasswordCommand {
     pub program: PathBuf,
     pub arguments: Vec<String>,
-    /// Where it runs, so that relative arguments start at the folder of server.yaml.
+    /// The folder in which the command runs, so that relative arguments start at the folder of server.yaml.
     pub folder: PathBuf,
 }
 
-/// Signs each call's context. It cannot be printed.
+/// The key that signs each call's context. The key cannot be printed.
 #[derive(Clone, PartialEq)]
 pub struct ContextKey(pub String);
 
@@ -58,9 +58,10 @@ pub struct Login {
 /// Where a new connection should go.
 #[derive(Clone, Copy)]
 pub(in crate::db) enum Destination<'a> {
-    /// To the best host of the connection string, giving each this long before the next is tried.
+    /// The connection goes to the best host of the connection string, giving each this long before the next
+    /// is tried.
     Search(Duration),
-    /// To the server behind an earlier connection.
+    /// The connection goes to the server behind an earlier connection.
     Back(&'a Route),
 }
 
@@ -149,7 +150,8 @@ impl Login {
         {
             return Ok((Some(password.clone()), true));
         }
-        // It goes on if the call gives up, or one that takes longer than a call would never finish.
+        // The command goes on if the call gives up. Otherwise a command that takes longer than a call would
+        // never finish.
         let task = tokio::spawn(async move {
             let password = tokio::time::timeout(PASSWORD_COMMAND_TIMEOUT, run(command)).await;
             let password = password.unwrap_or(Err("did not finish within 30s"))?;

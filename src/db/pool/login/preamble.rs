@@ -8,8 +8,8 @@ use crate::db::pool::login::caller_settings::CallerSettings;
 use crate::db::pool::login::probe::ServerTraits;
 use crate::db::pool::login::stored_settings::{self, Timeouts};
 
-/// These are set per transaction, since poolers refuse them at startup. `DateStyle = ISO` changes only the output, and
-/// `TimeZone` is left alone.
+/// These settings are made per transaction, since poolers refuse them at startup. `DateStyle = ISO` changes
+/// only the output, and `TimeZone` is left alone.
 const SETTINGS: [&str; 2] = ["SET LOCAL DateStyle = ISO", "SET LOCAL extra_float_digits = 3"];
 /// A busy backend does not otherwise notice that we have gone.
 const CHECK_CONNECTION: &str = "SET LOCAL client_connection_check_interval = 250";
@@ -22,7 +22,7 @@ pub(in crate::db::pool) const BACKEND: &str =
 /// The positions in the pipeline of the replies to the opening.
 pub struct OpeningReplies {
     pub backend: u64,
-    /// It is `None` unless Postgres was asked for the stored timeouts.
+    /// The reply with the stored timeouts, if Postgres was asked for them.
     pub stored: Option<u64>,
 }
 

@@ -20,7 +20,7 @@ pub(in crate::db) struct ServerTraits {
     pub checks_connection: bool,
     pub is_pooler: bool,
     pub is_standby: bool,
-    /// A reset would undo what such a trigger has set, so then no backend is reused.
+    /// A reset would undo what a login trigger has set, so then no backend is reused.
     pub has_login_trigger: bool,
     /// The login may read what `ALTER ROLE … SET` has stored.
     pub shows_stored_settings: bool,
@@ -41,7 +41,8 @@ impl ServerTraits {
 }
 
 /// Takes one round trip. Each question has its own Sync, so that one that fails, as where
-/// `pg_event_trigger` is revoked, costs only its own answer. That answer is then the worst.
+/// `pg_event_trigger` is revoked, costs only its own answer. That answer is then taken from
+/// [`ServerTraits::WORST`].
 pub(in crate::db) async fn probe(connection: &mut Connection) -> Result<ServerTraits, wire::Error> {
     let outbox = connection.outbox();
     for question in [PID, IN_RECOVERY, LOGIN_TRIGGER, STORED_SETTINGS, MAX_CONNECTIONS] {

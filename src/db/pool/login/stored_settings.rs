@@ -1,6 +1,6 @@
 //! The timeouts that a DBA has stored on the role or the database, which ours never lift.
 //!
-//! They come from the catalog and not from the session: a kept backend, ours or a pooler's, still
+//! The timeouts come from the catalog and not from the session: a kept backend, ours or a pooler's, still
 //! has the values of the moment when it started.
 
 use std::sync::Mutex;
@@ -19,7 +19,7 @@ const STATEMENT: &str = "statement_timeout";
 const IDLE: &str = "idle_in_transaction_session_timeout";
 
 const FROM_CATALOG: &str = include_str!("stored_settings.sql");
-/// Where the catalog is revoked, the session's values stand in for it.
+/// Where the catalog is revoked, the session's values stand in for the stored ones.
 const FROM_SESSION: &str = "SELECT ARRAY[
     pg_catalog.concat('statement_timeout=', pg_catalog.current_setting('statement_timeout')),
     pg_catalog.concat('idle_in_transaction_session_timeout=',
@@ -53,7 +53,8 @@ impl Timeouts {
     /// the stored `statement_timeout` already.
     pub fn queue_lower(self, outbox: &mut Outbox, ours: u64) {
         let idle = self.idle_in_transaction.map_or(ours, |idle| ours.min(idle.as_millis() as u64));
-        // Postgres runs these in less time than one query that calls `set_config` for each.
+        // Postgres runs these `SET` statements in less time than one query that calls `set_config` for
+        // each.
         for (name, value) in [(STATEMENT, ours), (IDLE, idle)] {
             send(outbox, &format!("SET LOCAL {name} = {value}"));
         }

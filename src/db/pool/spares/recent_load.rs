@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::db::rows::types::oid::FIRST_USER_OID;
 
-/// Two let one backend start while the other serves.
+/// With two spares, one backend can start while the other serves.
 const LEAST_SPARES: usize = 2;
 /// An agent that makes several calls at once, or a write, tends to do so again at its next step.
 const REMEMBERED_FOR: Duration = Duration::from_secs(60);
@@ -15,7 +15,8 @@ const MOST_TABLES: usize = 8;
 /// A query of our own, which makes a spare load what it uses.
 #[derive(Clone, Copy)]
 pub(in crate::db) enum WarmupQuery {
-    /// With values to plan it for. Running it would take longer in a larger database.
+    /// A query that is only planned, with the values to plan it for. Running it would take longer in a
+    /// larger database.
     Plan(&'static str, &'static [Option<&'static str>]),
     Run(&'static str),
 }

@@ -35,7 +35,7 @@ pub(in crate::db::pool) struct Forecast {
     pub row_security_query: Option<String>,
 }
 
-/// Without a `forecast` it does only the least, since calls are already waiting for backends.
+/// Without a `forecast` the spare does only the minimum, since calls are already waiting for backends.
 /// Returns whether the backend is fit for a call.
 pub(in crate::db::pool) async fn warm(
     connection: &mut Connection,
@@ -47,7 +47,7 @@ pub(in crate::db::pool) async fn warm(
     // A pooler gives the call another backend, on which none of this would be there.
     let forecast = forecast.filter(|_| !server.is_pooler);
     if let Some(Forecast { timeout_ms, row_security_query, .. }) = &forecast {
-        // These come before the path is pinned, since Postgres plans again under another path.
+        // These statements come before the path is pinned, since Postgres plans again under another path.
         prepare_ahead(outbox, BACKEND);
         row_security_query.iter().for_each(|sql| prepare_ahead(outbox, sql));
         prepare_ahead(

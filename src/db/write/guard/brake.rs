@@ -14,7 +14,7 @@ use crate::db::session::exchange::Exchange;
 use crate::db::sql::Sql;
 use crate::db::write::effect::fewer_rows;
 
-/// What the clause fails with.
+/// The text in the error with which the brake's clause fails.
 const MARK: &str = "apm_brake";
 
 /// `sql` with the clause. `has_returning` says whether it ends in a `RETURNING` of its own.

@@ -38,9 +38,9 @@ const MOST_LOCATED: usize = 100;
 pub struct CheckedStatement<'s> {
     /// `None` if its parameters' types depend on an earlier statement of the batch.
     pub bound: Option<Bound<'s>>,
-    /// The statement with each clause that was added to its `RETURNING`. The last has them all.
+    /// The statement with each clause that was added to its `RETURNING`. The last has all the clauses.
     pub extended: Vec<Sql>,
-    /// Its plan is that of an `INSERT`, `UPDATE`, `DELETE` or `MERGE`.
+    /// Whether the statement's plan is that of an `INSERT`, `UPDATE`, `DELETE` or `MERGE`.
     pub is_plain: bool,
 }
 

@@ -22,8 +22,8 @@ use crate::db::session::target::Target;
 use crate::db::sql::{Origin, QuotedName, Sql};
 use crate::db::write::effect::first_few;
 
-/// Reading many more would slow every write down.
-const MOST: usize = 1000;
+/// The most sequences that are watched. Reading many more would slow every write down.
+const MOST_WATCHED: usize = 1000;
 /// Each query locks the sequences that it reads until it ends, and all sessions share the room
 /// for locks.
 const PER_QUERY: usize = 100;
@@ -42,7 +42,7 @@ const SET: &str = "SELECT setval($1::oid::regclass, $2::int8, $3::bool) IS NOT N
 #[derive(Clone, Deserialize)]
 pub struct Sequence {
     oid: u32,
-    /// Quoted by Postgres, with its schema.
+    /// The sequence's name with its schema, as Postgres has quoted it.
     name: QuotedName,
     /// `ALTER SEQUENCE … RESTART` makes a new file, and `setval` does not.
     file: u32,
@@ -78,12 +78,12 @@ pub struct UsedReply(Option<Reply<Vec<UsedRow>>>);
 #[derive(Default)]
 pub struct Sequences {
     watched: Vec<Sequence>,
-    /// Where each stood before the statement. It is empty until the statement may have run, and
-    /// keeps only those that the statement may have set back once that is known.
+    /// Where each sequence stood before the statement. The list is empty until the statement may have run,
+    /// and keeps only those that the statement may have set back once that is known.
     before: Vec<(Sequence, Position)>,
-    /// Why some that the login may set are not watched.
+    /// Why some sequences that the login may set are not watched.
     unchecked: Option<&'static str>,
-    /// One of them was gone before it could be read, so the statement has not run.
+    /// Whether a sequence was gone before it could be read, so the statement has not run.
     pub is_outdated: bool,
 }
 
@@ -101,9 +101,10 @@ impl Sequences {
             return Ok(Self { unchecked, ..Self::default() });
         };
         let settable = watched.len();
-        watched.retain(|it| settable <= MOST && (it.may_select == Some(true) || it.may_use));
+        watched
+            .retain(|it| settable <= MOST_WATCHED && (it.may_select == Some(true) || it.may_use));
         let unchecked = (watched.len() < settable).then_some(match settable {
-            ..=MOST => "this login may set some that it may not read",
+            ..=MOST_WATCHED => "this login may set some that it may not read",
             _ => "this login may set over 1,000",
         });
         Ok(Self { watched, unchecked, ..Self::default() })
@@ -202,8 +203,8 @@ impl Sequences {
         Some("Sequences could not be checked: one that setval has set back stays so.".into())
     }
 
-    /// Returns how many it has put back. A restart of ours has been rolled back by now, so one that
-    /// shows is another session's, and stays.
+    /// Returns how many sequences it has put back. A restart of ours has been rolled back by now, so one
+    /// that shows is another session's, and stays.
     async fn put_back(&self, exchange: &mut Exchange<'_>) -> Result<usize, Fault> {
         let mut set_back = self.set_back(exchange).await?;
         set_back.retain(|it| !it.is_restarted);
@@ -221,8 +222,8 @@ impl Sequences {
         Ok(set_back.len())
     }
 
-    /// Those of `before` that are behind it now. They are listed again, since they may have been
-    /// renamed or dropped.
+    /// The sequences that are now behind their position in `before`. They are listed again, since they may
+    /// have been renamed or dropped.
     async fn set_back(&self, exchange: &mut Exchange<'_>) -> Result<Vec<SetBack<'_>>, Fault> {
         if self.before.is_empty() {
             return Ok(Vec::new());
@@ -254,7 +255,8 @@ impl Sequence {
         next(now) * step.signum() < next(before) * step.signum()
     }
 
-    /// Selecting is better than the function, whose lock lasts until the transaction ends.
+    /// Appends a query for the sequence's position. Selecting from the sequence is better than
+    /// `pg_sequence_last_value`, whose lock lasts until the transaction ends.
     fn append_position_query<'q>(&self, sql: &'q mut Sql) -> &'q mut Sql {
         sql.text("SELECT ").number(self.oid.into()).text("::int8, ");
         match self.may_select {

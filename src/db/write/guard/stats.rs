@@ -34,19 +34,19 @@ pub struct BaselineStats {
 pub struct WriteStats<'a> {
     pub intent: Intent,
     pub tags: Vec<String>,
-    /// With the counts of this write alone.
+    /// The tables, with the counts of this write alone.
     pub tables: Vec<TableStats>,
     /// The rows that the tags report beyond those that the counters saw, as where an extension stores many
     /// rows in one.
     pub uncounted: u64,
-    /// Where a batch passes between plain statements and others, and at its end: how many statements had run,
-    /// and how many rows had changed. It is empty if all are of one kind.
+    /// Where a batch passes between plain statements and others, and at its end: how many statements had
+    /// run, and how many rows had changed. The list is empty if all statements are of one kind.
     pub subtotals: Vec<(usize, u64)>,
     /// The only tables that a refusal may name.
     pub visible: Option<&'a [TableName]>,
 }
 
-/// Whether a command changes structure. One that is neither row work nor DDL is refused.
+/// Whether a command changes structure. A command that is neither row work nor DDL is refused.
 pub fn is_ddl(tag: &str) -> Result<bool, Fault> {
     match command(tag) {
         "INSERT" | "UPDATE" | "DELETE" | "MERGE" | "SELECT" | "CALL" | "DO" | "EXPLAIN" => {
@@ -71,7 +71,7 @@ pub fn lasting_rows(tables: &[TableStats]) -> u64 {
 }
 
 /// Takes off what the backend's counters held before the write.
-pub fn since(before: &[BaselineStats], mut tables: Vec<TableStats>) -> Vec<TableStats> {
+pub fn subtract_baseline(before: &[BaselineStats], mut tables: Vec<TableStats>) -> Vec<TableStats> {
     let before: HashMap<_, _> = before.iter().map(|table| (table.oid, table.counts)).collect();
     for table in &mut tables {
         let earlier = before.get(&table.oid).copied().unwrap_or_default();

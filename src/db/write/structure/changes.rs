@@ -45,13 +45,13 @@ pub struct RelationFiles {
 /// What has become of the old tables.
 pub struct StructureChanges {
     pub old: HashSet<u32>,
-    /// The OIDs of those with another file, and whether each is gone.
+    /// The OIDs of the tables with another file, and whether each is gone.
     replaced: Vec<(u32, bool)>,
     pub damage: Damage,
 }
 
 impl RelationFiles {
-    /// `is_ddl`: the statement is meant to change structure, which makes a longer list worth it.
+    /// With `is_ddl`, the statement is meant to change structure, which makes a longer list worth it.
     pub fn queue(exchange: &mut Exchange, is_ddl: bool) -> Reply<One<Self>> {
         reply::pinned_rows(exchange.outbox(), FILES, &[Some(&is_ddl.to_string())]).one()
     }
@@ -61,8 +61,9 @@ impl RelationFiles {
         oids(&self.relations)
     }
 
-    /// Compares with the present. It drops the temporary objects first, as the reset after the
-    /// commit would: that cascades to a table or column of a temporary type, which has to show here.
+    /// Compares these files with the present ones. This drops the temporary objects first, as the reset
+    /// after the commit would: that cascades to a table or column of a temporary type, which has to show
+    /// here.
     pub async fn compare(
         &self,
         exchange: &mut Exchange<'_>,
@@ -86,7 +87,7 @@ impl RelationFiles {
         let columns = reply::pinned_rows(outbox, &ALTERED_COLUMNS, &[Some(&self.tables)]);
         exchange.sync();
 
-        // DDL may fill, empty and drop the tables that are new, so they have to be its own.
+        // DDL may fill, empty and drop the tables that are new, so they have to be the write's own.
         let mut is_concurrent = made.read(exchange).await? != (new.len(),);
         if let Some(dropped_unseen) = dropped_unseen {
             is_concurrent |= dropped_unseen.read(exchange).await?.0;

@@ -29,7 +29,7 @@ const WIDENINGS: [(&str, &str, &str); 6] = [
 pub struct Table {
     pub oid: u32,
     pub name: TableName,
-    /// Quoted by Postgres, with its schema.
+    /// The table's name with its schema, as Postgres has quoted it.
     pub quoted: QuotedName,
     pub is_countable: bool,
     /// See [`super::scratch::Scratch::name_stamp`].
@@ -42,7 +42,7 @@ pub struct Column {
     pub number: i16,
     pub name: String,
     pub quoted: QuotedName,
-    /// The function that prints its type, which a domain shares with its base type.
+    /// The function that prints the column's type, which a domain shares with its base type.
     pub output_function: String,
 }
 
@@ -72,7 +72,8 @@ impl Column {
                 sql.text("(regexp_replace(t.").quoted_name(name);
                 sql.text("::text, '[.]0+$|([.][0-9]*[1-9])0+$', E'\\\\1')")
             }
-            // These become other text by a cast than they print as.
+            // These types give other text when cast than when printed: a boolean casts to `true`, and
+            // prints as `t`.
             None if ["boolout", "bpcharout", "inet_out"].contains(&own) => {
                 sql.text("(t.").quoted_name(name).text("::text")
             }

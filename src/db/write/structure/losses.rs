@@ -41,9 +41,9 @@ pub enum Storage {
     /// The table has the same file, so its rows are untouched but for dropped columns.
     #[default]
     Kept,
-    /// It has a new file, whose rows may or may not be the old ones.
+    /// The table has a new file, whose rows may or may not be the old ones.
     Rewritten,
-    /// It is dropped, or has no row left.
+    /// The table is dropped, or has no row left.
     DroppedOrEmptied,
 }
 
@@ -59,7 +59,7 @@ struct DamagedTable {
     /// The rows that lose data whatever the rewrite does: all of an emptied table, or those with a
     /// value in a dropped column. Each count stops just past the cap.
     certain: u64,
-    /// Of those, the rows with a value in each dropped column.
+    /// How many rows have a value in each dropped column.
     by_column: Vec<u64>,
     fingerprint: Option<Fingerprint>,
 }

@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 use crate::base::names::PrincipalId;
 
 const LIFETIME: Duration = Duration::from_secs(3600);
-/// Beyond this the oldest are forgotten, and their rows count like any others.
-const MOST: usize = 10_000;
+/// Beyond this many tables the oldest are forgotten, and their rows count like any others.
+const MOST_REMEMBERED: usize = 10_000;
 
 /// The exemption is about this process, and has to outlast any one pool or configuration.
 static TABLES: Mutex<Vec<(ScratchOwner, Scratch, Instant)>> = Mutex::new(Vec::new());
 
-/// A caller, on one database.
+/// Whom a scratch table belongs to: a caller, on one database.
 #[derive(Clone, PartialEq, Eq)]
 pub struct ScratchOwner {
     pub caller: PrincipalId,
@@ -28,7 +28,7 @@ pub struct Scratch {
     pub oid: u32,
     /// Changes when the table is renamed, moved or attached, and so is put to real use.
     pub name_stamp: String,
-    /// The ids of the transaction and subtransactions that filled it.
+    /// The ids of the transaction and subtransactions that filled the table.
     pub writers: Vec<u32>,
 }
 
@@ -38,7 +38,7 @@ impl ScratchOwner {
         let mut tables = TABLES.lock().unwrap();
         tables.retain(|(.., since)| since.elapsed() < LIFETIME);
         tables.extend(made.into_iter().map(|table| (self.clone(), table, Instant::now())));
-        let excess = tables.len().saturating_sub(MOST);
+        let excess = tables.len().saturating_sub(MOST_REMEMBERED);
         tables.drain(..excess);
     }
 

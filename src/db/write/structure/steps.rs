@@ -25,7 +25,7 @@ fn expand(file: &str) -> String {
     catalog::expand_with(file, &[("reads", include_str!("reads.sql"))])
 }
 
-/// From the weakest to the strongest.
+/// The lock modes, from the weakest to the strongest.
 const MODES: [&str; 8] = [
     "AccessShareLock",
     "RowShareLock",
@@ -41,16 +41,16 @@ const MODES: [&str; 8] = [
 #[serde(rename_all = "camelCase")]
 pub struct StepReport {
     pub duration_ms: u64,
-    /// All that the transaction holds after this statement, the strongest first.
+    /// All the locks that the transaction holds after this statement, the strongest first.
     pub locks: Vec<Lock>,
     pub rewrote: Vec<String>,
     pub scanned: Vec<String>,
-    /// How many more of those there are.
+    /// How many locks were left out of `locks`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub more: Option<usize>,
     #[serde(skip)]
     pub tag: String,
-    /// A table that it has scanned or rewritten under a lock that blocks others.
+    /// A table that the statement has scanned or rewritten under a lock that blocks others.
     #[serde(skip)]
     pub held_up: Option<String>,
 }
@@ -90,7 +90,7 @@ struct HeldLock {
     oid: u32,
     table: Option<u32>,
     mode: String,
-    /// `None` once it is dropped.
+    /// The relation's data file, or `None` once the relation is dropped.
     file: Option<u32>,
     reads: u64,
     changed_rows: u64,
@@ -115,7 +115,7 @@ pub struct StatementProfiler {
 #[derive(Deserialize)]
 pub struct Relation {
     oid: u32,
-    /// An index has none.
+    /// The table's name. An index has none.
     name: Option<TableName>,
     file: u32,
     reads: u64,

@@ -13,10 +13,10 @@ use crate::db::session::exchange::Exchange;
 use crate::db::session::target::Target;
 use crate::db::sql::Sql;
 
-/// It has to cover a new connection.
-const TIME_TO_LOOK: Duration = Duration::from_secs(1);
-/// The pause between two looks is this part of `blocking`, within the bounds below.
-const LOOKS_IN_THE_LIMIT: u32 = 10;
+/// How long one check for waiting sessions may take. This has to cover a new connection.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(1);
+/// The pause between two checks is this part of `blocking`, within the bounds below.
+const CHECKS_PER_LIMIT: u32 = 10;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
@@ -31,13 +31,13 @@ pub struct BlockingWatchdog {
 }
 
 impl BlockingWatchdog {
-    /// Before the backend takes its first lock.
-    pub fn post(exchange: &Exchange) -> Self {
+    /// Watches the exchange's backend. This has to come before the backend takes its first lock.
+    pub fn new(exchange: &Exchange) -> Self {
         Self { pid: exchange.pid() }
     }
 
-    /// Runs `work`, unless it has to yield first.
-    pub async fn over<T>(
+    /// Runs `work`, and refuses the change if other sessions wait too long for its locks meanwhile.
+    pub async fn supervise<T>(
         watchdog: Option<Self>,
         target: Target<'_>,
         work: impl Future<Output = Result<T, Fault>>,
@@ -46,21 +46,21 @@ impl BlockingWatchdog {
         tokio::select! {
             biased;
             outcome = work => outcome,
-            why = Box::pin(watchdog.alarm(target)) => Err(Fault::refused(Refusal::Blocking, why)),
+            why = Box::pin(watchdog.until_limit_reached(target)) => Err(Fault::refused(Refusal::Blocking, why)),
         }
     }
 
     /// An application with a short timeout never waits long at a time: its queries fail, and new ones take
-    /// their place. So this samples whether anybody waits, and adds up the time. A change that ends
-    /// before the first look needs no second connection.
-    async fn alarm(self, target: Target<'_>) -> String {
+    /// their place. So this samples whether anybody waits, and adds up the time. A change that ends before
+    /// the first check needs no second connection.
+    async fn until_limit_reached(self, target: Target<'_>) -> String {
         let blocking = target.limits.blocking;
-        let pause = (blocking / LOOKS_IN_THE_LIMIT).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        // When the last look was, if it found somebody waiting.
+        let pause = (blocking / CHECKS_PER_LIMIT).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        // When the last check was, if it found somebody waiting.
         let mut waiting_at: Option<Instant> = None;
         loop {
             sleep(pause).await;
-            let who = match self.look(target).await {
+            let who = match self.waiting_session(target).await {
                 Some(None) => {
                     waiting_at = None;
                     continue;
@@ -81,12 +81,12 @@ impl BlockingWatchdog {
         }
     }
 
-    /// The pid of a waiting session, if any. `None` if no connection could look, which counts as a wait.
-    async fn look(self, target: Target<'_>) -> Option<Option<i32>> {
+    /// The pid of a waiting session, if any. `None` if no connection could check, which counts as a wait.
+    async fn waiting_session(self, target: Target<'_>) -> Option<Option<i32>> {
         if !target.pool.has_room_for_two() {
             return None;
         }
-        let deadline = Deadline::start(TIME_TO_LOOK, Cancel::NEVER);
+        let deadline = Deadline::start(CHECK_TIMEOUT, Cancel::NEVER);
         let question = Sql::with(WAITING_SESSION, [self.pid.to_string().as_str().into()]);
         let waiting = read::fetch::<(i32,)>(Target::own(target.pool, &deadline), question).await;
         Some(waiting.ok()?.pop().map(|(pid,)| pid))
