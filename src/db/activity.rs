@@ -13,7 +13,7 @@ use crate::base::cancel::Cancel;
 
 const QUERY_TIMEOUT: Duration = Duration::from_millis(500);
 
-const LOOK: &str = include_str!("activity.sql");
+const ACTIVITY: &str = include_str!("activity.sql");
 
 #[derive(Default, Deserialize)]
 struct ActivityRow {
@@ -39,7 +39,7 @@ pub async fn of(status: &Status) -> Activity {
         message += ". Waiting for a free connection";
     } else if let Some((pool, pid, names_tables)) = &activity.backend {
         let deadline = Deadline::start(QUERY_TIMEOUT, Cancel::NEVER);
-        let question = Sql::with(LOOK, [pid.to_string().as_str().into()]);
+        let question = Sql::with(ACTIVITY, [pid.to_string().as_str().into()]);
         let rows = read::fetch::<ActivityRow>(Target::own(pool, &deadline), question).await;
         let ActivityRow { blocker, table, phase } =
             rows.ok().and_then(|mut it| it.pop()).unwrap_or_default();

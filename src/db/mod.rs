@@ -2,7 +2,7 @@
 //!
 //! A [`Target`] offers [`Target::read`], which can only roll back, and [`Target::write`], whose
 //! [`Settled`] result is the only thing that can commit. Each part uses only those after it:
-//! `target`, then `read` and `write`, `capture`, `session`, `pool`, and `rows` with the small files beside it.
+//! `operations`, then `read` and `write`, `capture`, `session`, `pool`, and `rows` with the small files beside it.
 
 pub mod activity;
 mod capture;

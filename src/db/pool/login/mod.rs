@@ -153,7 +153,8 @@ impl Login {
         // The command goes on if the call gives up. Otherwise a command that takes longer than a call would
         // never finish.
         let task = tokio::spawn(async move {
-            let password = tokio::time::timeout(PASSWORD_COMMAND_TIMEOUT, run(command)).await;
+            let password =
+                tokio::time::timeout(PASSWORD_COMMAND_TIMEOUT, run_password_command(command)).await;
             let password = password.unwrap_or(Err("did not finish within 30s"))?;
             *kept = Some((password.clone(), Instant::now()));
             Ok((Some(password), false))
@@ -180,7 +181,7 @@ impl Login {
 }
 
 /// Nothing that the command prints is passed on, since any of it may be the password.
-async fn run(settings: PasswordCommand) -> Result<Secret, &'static str> {
+async fn run_password_command(settings: PasswordCommand) -> Result<Secret, &'static str> {
     let mut command = Command::new(settings.program);
     command.args(settings.arguments).current_dir(settings.folder);
     command.env_remove(crate::base::TOKEN_VARIABLE).kill_on_drop(true);

@@ -25,7 +25,7 @@ pub(in crate::db) struct SessionSettings {
     direct: Vec<(&'static str, String)>,
     /// The settings to repeat behind a pooler. Of two with one name, the later wins.
     pooled: Vec<(&'static str, String)>,
-    /// The connection string has an `application_name` of its own.
+    /// Whether the connection string has an `application_name` of its own.
     pub names_application: bool,
 }
 

@@ -250,7 +250,7 @@ fn mentions(plan: &Value, literal: &str) -> bool {
 
 /// Refuses a command that no tool for rows takes. `DO` and `CALL` pass.
 async fn check_command(exchange: &mut Exchange<'_>, sql: &Sql) -> Result<(), Fault> {
-    // Transaction control takes no values, so Postgres would refuse to bind them.
+    // A statement with values is no danger: Postgres would refuse to bind them to a `COMMIT`.
     if !sql.params().is_empty() {
         return Ok(());
     }
