@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use adaptive_pg_mcp::base::changes::Changes;
 use adaptive_pg_mcp::base::limits::Limits;
 use adaptive_pg_mcp::cli::FlagSettings;
-use adaptive_pg_mcp::config::{Dsn};
-use adaptive_pg_mcp::base::changes::Changes;
+use adaptive_pg_mcp::config::Dsn;
 use adaptive_pg_mcp::mcp::{self, Endpoint};
 use adaptive_pg_mcp::server::{Purpose, Server};
 use serde_json::Value;
