@@ -11,7 +11,7 @@ use std::time::Duration;
 use adaptive_pg_mcp::base::changes::Changes;
 use adaptive_pg_mcp::base::limits::Limits;
 use adaptive_pg_mcp::cli::FlagSettings;
-use adaptive_pg_mcp::config::Dsn;
+use adaptive_pg_mcp::config::{Dsn, RecordPlace, Storage};
 use adaptive_pg_mcp::mcp::{self, Endpoint};
 use adaptive_pg_mcp::server::{Purpose, Server};
 use serde_json::Value;
@@ -31,7 +31,7 @@ static ENDPOINT: LazyLock<Arc<Endpoint>> = LazyLock::new(|| {
     let settings = FlagSettings {
         approve_writes: false,
         undo: adaptive_pg_mcp::config::Undo::On,
-        records: Default::default(),
+        records: RecordPlace { storage: Storage::Memory, keep: Duration::from_secs(60) },
         exports: None,
         limits: Limits {
             rows: 10,
