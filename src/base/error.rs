@@ -47,8 +47,12 @@ pub struct Parts {
     pub statement: Option<usize>,
     /// The message says what to do, and the advice for its refusal would not help.
     pub has_advice: bool,
+    /// Postgres's message can hold a value of the statement or of a row, even without its detail.
+    pub may_quote_values: bool,
     /// It ended a write, of which nothing remains.
     pub is_unapplied: bool,
+    /// The write that it ended was an undo.
+    pub is_of_undo: bool,
     pub refusal: Option<Refusal>,
     /// What a remote caller is told in place of a message that names hosts or logins.
     pub for_strangers: Option<&'static str>,
@@ -82,7 +86,9 @@ impl ToolError {
             position: None,
             statement: None,
             has_advice: false,
+            may_quote_values: false,
             is_unapplied: false,
+            is_of_undo: false,
             refusal: None,
             for_strangers: None,
         }))
@@ -141,7 +147,8 @@ impl fmt::Display for ToolError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.category.name(), self.message)?;
         if self.is_unapplied {
-            write!(f, "{} The write was not applied.", self.stop())?;
+            let subject = if self.is_of_undo { "undo" } else { "write" };
+            write!(f, "{} The {subject} was not applied.", self.stop())?;
         }
         Ok(())
     }

@@ -54,6 +54,11 @@ impl SqlState {
         [b"42", b"0A", b"54"].iter().any(|class| self.0.starts_with(*class))
     }
 
+    /// Class 22: a value does not suit its type or a function.
+    pub fn is_data_exception(self) -> bool {
+        self.0.starts_with(b"22")
+    }
+
     /// Classes 23 and 44: a row breaks a constraint or a view's check option.
     pub fn is_violation(self) -> bool {
         self.0.starts_with(b"23") || self.0.starts_with(b"44")

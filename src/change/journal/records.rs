@@ -15,6 +15,7 @@ use super::store::{Extent, MOST_BYTES_IN_MEMORY, RecordStore};
 use crate::base::error::{Result, ToolError};
 use crate::base::random;
 use crate::base::refusal::Refusal;
+use crate::base::text::quoted;
 use crate::config::DsnSource;
 use crate::db::{CapturedTable, CommitStatus, Target, TransactionId};
 use crate::schema::DatabaseContext;
@@ -332,12 +333,26 @@ pub fn refused(why: &str) -> ToolError {
     ToolError::refused(Refusal::Undo, why).unapplied()
 }
 
+/// Another caller's id reads like one that does not exist.
+pub fn unknown(journal: &Journal, id: &str) -> ToolError {
+    let end = match journal.store.folder().is_some() {
+        true => {
+            "when it is older than the server's undo.keep, or when the state folder needs its room"
+        }
+        false => "with the server's process, or when newer ones need its room",
+    };
+    ToolError::invalid(format!(
+        "you have no write {} on this database. A record ends {end}.",
+        quoted(id)
+    ))
+}
+
 pub fn undone_already() -> ToolError {
     refused("this write has been undone already, or another call is undoing it.")
 }
 
 fn unusable(why: &str) -> ToolError {
-    refused(&format!("this write cannot be undone: {why}."))
+    ToolError::refused(Refusal::Undo, format!("this write cannot be undone: {why}."))
 }
 
 /// The error for a record that cannot be read. The operating system's message reveals no path.

@@ -2,16 +2,13 @@
 
 use std::fmt;
 
-use serde::{Serialize, Serializer};
-use serde_json::value::RawValue;
+use serde::Serialize;
 
 use crate::base::names::TableName;
-use crate::base::text::clipped;
 use crate::change::show::readable::Readable;
-use crate::db::{Author, CapturedTable, Cell, Row, RowChange, Versions, oid, value};
+use crate::change::show::values::{self, Length, Values};
+use crate::db::{Author, CapturedTable, Row, RowChange, Versions};
 
-/// The characters that are shown of a value.
-const LONGEST_VALUE: usize = 200;
 const RESHAPED: &str = "the write makes or alters it, and the login that reads does not see that";
 
 #[derive(Serialize)]
@@ -39,14 +36,12 @@ pub struct RowDiff {
     after: Option<Values>,
 }
 
-/// A JSON object whose numbers keep their digits.
-struct Values(Vec<(String, Box<RawValue>)>);
-
 /// The JSON of a row's key, or of the whole row if it has none.
 pub fn key(readable: &Readable, table: &CapturedTable, row: &Row) -> Option<String> {
     let columns = readable.columns(table).filter(|_| readable.has_row(table, row))?;
     let change = RowChange { before: Some(row), after: None, author: Author::Statement };
-    let RowDiff { key, before, .. } = row_diff(table.versions.as_ref().ok()?, &change, columns);
+    let RowDiff { key, before, .. } =
+        row_diff(table.versions.as_ref().ok()?, &change, columns, Length::Clipped);
     serde_json::to_string(&key.or(before)?).ok()
 }
 
@@ -60,20 +55,14 @@ pub fn of(readable: &Readable, captured: &[CapturedTable], most_rows: usize) -> 
         }
         let columns = readable.columns(captured)?;
         match &captured.versions {
-            Ok(it) if it.columns.iter().any(|it| it.is_hidden && columns.contains(&it.name)) => {
+            Ok(versions) if lacks_values(versions, columns) => {
                 diff.unseen = Some("the login that writes may not read all of it");
             }
             Ok(versions) => {
                 let changes = versions.changes();
-                let shown = changes.iter().filter(|change| {
-                    change
-                        .before
-                        .into_iter()
-                        .chain(change.after)
-                        .all(|row| readable.has_row(captured, row))
-                });
-                let rows =
-                    Vec::from_iter(shown.take(most_rows).map(|it| row_diff(versions, it, columns)));
+                let shown = changes.iter().filter(|it| readable.has_change(captured, it));
+                let row_diff = |change| row_diff(versions, change, columns, Length::Clipped);
+                let rows = Vec::from_iter(shown.take(most_rows).map(row_diff));
                 (diff.more, diff.rows) = (changes.len() - rows.len(), Some(rows));
             }
             Err(reason) => diff.unseen = Some(reason),
@@ -101,60 +90,54 @@ pub fn json_size(value: &impl Serialize) -> usize {
     serde_json::to_vec(value).expect("a diff serialises").len()
 }
 
-fn row_diff(versions: &Versions, change: &RowChange, readable: &[String]) -> RowDiff {
+/// Whether the caller may read a column whose values were hidden from the login that wrote.
+pub(super) fn lacks_values(versions: &Versions, readable: &[String]) -> bool {
+    versions.columns.iter().any(|it| it.is_hidden && readable.contains(&it.name))
+}
+
+pub(super) fn row_diff(
+    versions: &Versions,
+    change: &RowChange,
+    readable: &[String],
+    length: Length,
+) -> RowDiff {
     let is_readable = |position: &usize| readable.contains(&versions.columns[*position].name);
-    let values = |row: &Row, positions: &[usize]| {
+    let members = |row: &Row, positions: &[usize]| {
         let member = |&position: &usize| {
             let column = &versions.columns[position];
-            (column.name.clone(), as_json(column.type_oid, row[position].as_ref()))
+            (column.name.clone(), values::one(column.type_oid, row[position].as_ref(), length))
         };
         Values(positions.iter().map(member).collect())
     };
-    let mut shown = Vec::from_iter((0..versions.columns.len()).filter(is_readable));
-    let op = match (change.before, change.after) {
-        (Some(before), Some(after)) => {
-            shown.retain(|&position| before[position] != after[position]);
-            "update"
+    let shown = Vec::from_iter((0..versions.columns.len()).filter(is_readable));
+    let (op, before, after) = match (change.before, change.after) {
+        (Some(old), Some(new)) => {
+            let (mut before, mut after) = (Values::default(), Values::default());
+            for position in shown.into_iter().filter(|&it| old[it] != new[it]) {
+                let column = &versions.columns[position];
+                let cells = [old, new].map(|row| row[position].as_ref());
+                let [old, new] = values::pair(column.type_oid, cells, length);
+                before.0.push((column.name.clone(), old));
+                after.0.push((column.name.clone(), new));
+            }
+            ("update", Some(before), Some(after))
         }
-        (Some(_), None) => "delete",
-        (None, _) => "insert",
+        (Some(old), None) => ("delete", Some(members(old, &shown)), None),
+        (None, new) => ("insert", None, new.map(|row| members(row, &shown))),
     };
     let has_key = !versions.key.is_empty() && versions.key.iter().all(is_readable);
-    RowDiff {
-        op,
-        key: change
-            .before
-            .or(change.after)
-            .filter(|_| has_key)
-            .map(|row| values(row, &versions.key)),
-        before: change.before.map(|row| values(row, &shown)),
-        after: change.after.map(|row| values(row, &shown)),
-    }
-}
-
-fn as_json(type_oid: u32, cell: Option<&Cell>) -> Box<RawValue> {
-    match cell {
-        None => RawValue::NULL.to_owned(),
-        // JSON's null would pass for SQL's, and a change between the two for none. So it is shown as its
-        // text, and so is the JSON string that would look like that.
-        Some(Cell::Whole(text)) if text.trim().trim_matches('"') == "null" => {
-            value::raw(oid::TEXT, text)
-        }
-        Some(Cell::Whole(text)) if let Some((end, _)) = text.char_indices().nth(LONGEST_VALUE) => {
-            value::raw(oid::TEXT, &clipped(&text[..end], text.len() as u64))
-        }
-        Some(Cell::Whole(text)) => value::raw(type_oid, text),
-        Some(Cell::Long { start, bytes, .. }) => value::raw(oid::TEXT, &clipped(start, *bytes)),
-    }
+    let keyed = change.before.or(change.after).filter(|_| has_key);
+    RowDiff { op, key: keyed.map(|row| members(row, &versions.key)), before, after }
 }
 
 fn is_zero(count: &usize) -> bool {
     *count == 0
 }
 
-impl Serialize for Values {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
+impl RowDiff {
+    /// Its operation, its key, and its values before and after.
+    pub fn cells(&self) -> (&str, impl Serialize, impl Serialize, impl Serialize) {
+        (self.op, &self.key, &self.before, &self.after)
     }
 }
 

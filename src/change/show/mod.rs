@@ -3,3 +3,5 @@
 pub mod diff;
 pub mod readable;
 mod readable_queries;
+pub mod stored;
+mod values;

@@ -12,7 +12,7 @@ use crate::base::error::Result;
 use crate::base::limits::Limits;
 use crate::base::names::TableName;
 use crate::change::show::readable_queries::{SHAPES, WITH_POLICIES, WITHOUT_POLICIES};
-use crate::db::{CapturedTable, Cell, Param, Row, Sql, Target, Versions};
+use crate::db::{CapturedTable, Cell, Param, Row, RowChange, Sql, Target, Versions};
 use crate::schema::DatabaseContext;
 
 /// A write must not wait long for a login that is down.
@@ -84,7 +84,7 @@ impl Readable {
     ) -> Result<(T, Self)> {
         let (ended, readable) = if has_changed_structure {
             let ended = ending.await?;
-            let after = timeout(PATIENCE_FOR_READER, Self::of_changed_structure(context, captured));
+            let after = timeout(PATIENCE_FOR_READER, Self::of_record(context, captured));
             (ended, after.await.ok())
         } else if captured.iter().any(|table| table.may_have_policies) {
             let before =
@@ -132,11 +132,9 @@ impl Readable {
         .await
     }
 
-    /// After a change of structure. Where that was rolled back, a name may mean another table or column again.
-    async fn of_changed_structure(
-        context: &DatabaseContext<'_>,
-        captured: &[CapturedTable],
-    ) -> Self {
+    /// For rows whose tables may not be what they were, so that a name may mean another table or column:
+    /// those of a stored write, or of a change of structure, which may have been rolled back.
+    pub async fn of_record(context: &DatabaseContext<'_>, captured: &[CapturedTable]) -> Self {
         let readable = Self::of_ended_write(context, captured).await;
         let Some(reader) = reader(context).filter(|_| !captured.is_empty()) else {
             return readable;
@@ -277,6 +275,10 @@ impl Readable {
         self.tables
             .iter()
             .any(|it| it.name == *table && it.columns.iter().any(|known| known == column))
+    }
+
+    pub fn has_change(&self, captured: &CapturedTable, change: &RowChange) -> bool {
+        change.before.into_iter().chain(change.after).all(|row| self.has_row(captured, row))
     }
 
     pub fn has_row(&self, captured: &CapturedTable, row: &Row) -> bool {

@@ -54,18 +54,23 @@ impl Recording {
 
     /// Refuses a change of rows that cannot be undone, where the operator requires that.
     pub fn enforce(self, policy: &Policy, settled: &Settled) -> Result<()> {
-        let changes_rows = !settled.effect.changes.is_empty() || settled.has_edited_large_object();
-        let is_required =
-            policy.undo == Undo::Required && changes_rows && settled.effect.replaced.is_none();
-        match self.reason().filter(|_| is_required) {
-            None => Ok(()),
-            Some(why) => Err(ToolError::refused(
-                Refusal::Irreversible,
-                format!(
-                    "this server takes only changes of rows that can be undone, and this one cannot: {why}."
-                ),
-            )),
-        }
+        let effect = &settled.effect;
+        // A change of structure may fill the tables that it makes, since that loses nothing. It must not
+        // become a way to update or delete rows without a record.
+        let is_migration = effect.replaced.is_some() && settled.has_changed_structure();
+        let changes_rows = settled.has_edited_large_object()
+            || effect.all_changes.iter().any(|it| !is_migration || it.updated + it.deleted > 0);
+        let Some(why) = self.reason().filter(|_| policy.undo == Undo::Required && changes_rows)
+        else {
+            return Ok(());
+        };
+        let advice = if is_migration { " Change the rows in a call of their own." } else { "" };
+        Err(ToolError::refused(
+            Refusal::Irreversible,
+            format!(
+                "this server takes only changes of rows that can be undone, and this one cannot: {why}.{advice}"
+            ),
+        ))
     }
 
     /// Why the write cannot be undone.

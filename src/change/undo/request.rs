@@ -40,7 +40,6 @@ pub struct RecordToUndo<'w> {
 }
 
 impl UndoRequest {
-    /// Another caller's id reads like one that does not exist.
     pub async fn find(
         journal: &Journal<'_>,
         id: &str,
@@ -63,16 +62,7 @@ impl UndoRequest {
             is_known = true;
         }
         if !is_known {
-            let end = match journal.store.folder().is_some() {
-                true => {
-                    "when it is older than the server's undo.keep, or when the state folder needs its room"
-                }
-                false => "with the server's process, or when newer ones need its room",
-            };
-            return Err(ToolError::invalid(format!(
-                "you have no write {} on this database. A record ends {end}.",
-                quoted(id)
-            )));
+            return Err(records::unknown(journal, id));
         }
         if parts.is_empty() {
             return Err(records::undone_already());
@@ -83,7 +73,7 @@ impl UndoRequest {
     /// Reads the record of one of the `parts`.
     pub async fn load(&self, journal: &Journal<'_>, index: usize) -> Result<RecordToUndo<'_>> {
         let (part, claim) = &self.parts[index];
-        let (header, tables) = part.load(journal).await?;
+        let (header, tables) = part.load(journal).await.map_err(ToolError::unapplied)?;
         if !header.undoable {
             return Err(refused("this write cannot be undone, as its result said."));
         }
@@ -155,8 +145,9 @@ impl RecordToUndo<'_> {
     }
 }
 
-/// The detail of Postgres's error quotes a row, which here is one that the caller may not be allowed
-/// to read. So does the message for a value that no longer fits its column.
+/// An undo writes values that its caller may not be allowed to read, and an error can quote them. So
+/// Postgres's words are passed on only where they name objects and no values, and even then without
+/// their detail, which quotes a row.
 pub fn without_values(error: ToolError) -> ToolError {
     if error.refusal == Some(Refusal::OtherDatabase) {
         return refused(OTHER_DATABASE);
@@ -164,8 +155,17 @@ pub fn without_values(error: ToolError) -> ToolError {
     if error.category != Category::QueryFailed {
         return error;
     }
-    let said = error.message.split(". Detail: ").next().and_then(|text| text.split(": \"").next());
-    let said = said.unwrap_or_default();
+    let state = error.sqlstate;
+    let said = if state.is_data_exception() {
+        format!("{state}: an old value no longer fits its column, or a trigger fails on it")
+    } else if error.may_quote_values {
+        format!(
+            "{state}: a trigger or a function has raised an error. Its text may quote a row, and is in \
+             Postgres's log"
+        )
+    } else {
+        error.message.split(". Detail: ").next().unwrap_or_default().into()
+    };
     let message = format!("cannot undo, since Postgres refuses to put the rows back: {said}.");
     error.with(|it| it.message = message)
 }

@@ -86,6 +86,8 @@ impl Batches for Parts<'_> {
             filing.summary =
                 Some(format!("{number} of the {count} batches of {}", record.header.id));
         } else {
+            filing.summary =
+                filing.summary.map(|it| format!("took back {}: {it}", record.header.id));
             checked = transactor.if_approved(checked, |digest| digest).await?;
         }
         let outcome = transactor.finish(checked, filing).await?;

@@ -109,6 +109,7 @@ impl<'a> Target<'a> {
                 }
                 self.sort(&error)
                     .with(|it| (it.sqlstate, it.position) = (error.code, error.position))
+                    .with(|it| it.may_quote_values = may_quote_values(&error))
             }
             Fault::Terminated(error) => {
                 ToolError::connection(format!("Postgres terminated the connection: {error}"))
@@ -163,4 +164,13 @@ impl<'a> Target<'a> {
             _ => failed(error),
         }
     }
+}
+
+/// Whether the primary message can hold a value. A type quotes the input that it rejects, and a function
+/// words its errors as it likes. A violated constraint and a wait for a lock name only objects.
+fn may_quote_values(error: &ServerError) -> bool {
+    let waits =
+        [SqlState::DEADLOCK_DETECTED, SqlState::LOCK_NOT_AVAILABLE, SqlState::QUERY_CANCELED];
+    error.code.is_data_exception()
+        || error.is_nested && error.table.is_empty() && !waits.contains(&error.code)
 }

@@ -227,7 +227,11 @@ impl Attempt<'_> {
         let changed = Changed {
             tables: stats.changed().cloned().collect(),
             is_plain: stats.is_plain(),
-            has_changed_structure: stats.has_changed_structure()?,
+            // DDL that has changed no object leaves the rows beside it as easy to undo as any.
+            has_changed_structure: match stats.changed().next() {
+                Some(_) => stats.has_changed_catalogs(),
+                None => stats.has_changed_structure()?,
+            },
             has_edited_large_object: stats.has_edited_large_object(),
             transaction_facts,
         };

@@ -1,12 +1,13 @@
-//! `list_writes`: the caller's own committed writes, the newest first.
+//! `list_writes`: the caller's own committed writes, the newest first, or the rows of one.
 
 use serde_json::{Value, json};
 
 use crate::base::error::Result;
 use crate::change::journal::records::{self, PROCESS, Part, State, WriteId};
+use crate::change::show::stored::{self, Position, StoredRow};
 use crate::config::FreeSql;
 use crate::db::Rows;
-use crate::tools::arguments::Arguments;
+use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
 use crate::tools::discover::paging::{cursor, next_cursor};
@@ -21,7 +22,12 @@ pub const TOOL: Definition = Definition {
             limits,
         )
     },
-    arguments: || vec![schema::cursor()],
+    arguments: || {
+        vec![
+            schema::optional("id", schema::string("Lists this write's whole diff.")),
+            schema::cursor(),
+        ]
+    },
     instruction: None,
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,
@@ -41,9 +47,45 @@ const COLUMNS: [(&str, &str); 6] = [
     ("undoable", "bool"),
     ("other_process", "bool"),
 ];
+const DIFF_COLUMNS: [(&str, &str); 6] = [
+    ("schema", "text"),
+    ("table", "text"),
+    ("op", "text"),
+    ("key", "json"),
+    ("before", "json"),
+    ("after", "json"),
+];
+const ADVICE: &str = "Pass nextCursor as cursor for more.";
 
 async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
-    let last: Option<String> = cursor(arguments)?;
+    match arguments.optional("id", arguments::text)? {
+        Some(id) => diff_page(context, &id, cursor(arguments)?).await,
+        None => writes_page(context, cursor(arguments)?).await,
+    }
+}
+
+async fn diff_page(context: &Context<'_>, id: &str, last: Option<Position>) -> Result<Output> {
+    // One row more shows that another page follows.
+    let stored = stored::rows(&context.journal(), id, last, PAGE as usize + 1).await?;
+    let cells = stored.rows.iter().map(|StoredRow { schema, table, diff, .. }| {
+        let (op, key, before, after) = diff.cells();
+        (schema, table, op, key, before, after)
+    });
+    let page = Rows::new(PAGE, context.target.limits.bytes);
+    let mut output = Output::made(&DIFF_COLUMNS, page, cells, ADVICE);
+    let last = stored.rows.get(output.row_count.saturating_sub(1) as usize);
+    if let Some(last) = last.filter(|_| output.truncated) {
+        output.next_cursor = Some(next_cursor(last.position));
+        // The cursor passes over a row that fits on no page, or none after it could be reached.
+        if output.row_count == 0 {
+            output.add_note(format!("One row of {} is too large, and is left out.", last.table));
+        }
+    }
+    stored.remarks.into_iter().for_each(|remark| output.add_note(remark));
+    Ok(output)
+}
+
+async fn writes_page(context: &Context<'_>, last: Option<String>) -> Result<Output> {
     let mut writes = records::list(&context.journal()).await?;
     writes.retain(|(name, _)| last.as_ref().is_none_or(|last| name.position() < *last));
     let mut rows = Vec::new();
@@ -55,8 +97,7 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
         }
     }
     let page = Rows::new(PAGE, context.target.limits.bytes);
-    let advice = "Pass nextCursor as cursor for more.";
-    let mut output = Output::made(&COLUMNS, page, rows.iter().map(|(_, row)| row), advice);
+    let mut output = Output::made(&COLUMNS, page, rows.iter().map(|(_, row)| row), ADVICE);
     let last = rows.get(output.row_count.saturating_sub(1) as usize).filter(|_| output.truncated);
     output.next_cursor = last.map(|(name, _)| next_cursor(name.position()));
     Ok(output)

@@ -52,6 +52,7 @@ async fn run(
     let accept = arguments.items("accept", arguments::text)?;
     let remove = arguments.get("remove").map(|_| arguments.items("remove", arguments::text));
     let request = UndoRequest::find(&context.journal(), &id, accept, remove.transpose()?).await;
-    let outcome = undo::run(transactor, &request.map_err(ToolError::unapplied)?).await?;
+    let undone = async { undo::run(transactor, &request.map_err(ToolError::unapplied)?).await };
+    let outcome = undone.await.map_err(|error| error.with(|it| it.is_of_undo = true))?;
     Ok(Response::of(context, transactor, outcome).await)
 }

@@ -37,11 +37,9 @@ fn a_dry_run_shows_each_row_with_its_cascade_also_through_a_pooler() {
         assert_eq!(diff(&client, "DELETE FROM members WHERE card = 2"), expected);
         let tail =
             diff(&client, "UPDATE members SET note = repeat('é', 4999) || 'è' WHERE card = 2");
-        assert_eq!(
-            tail[0]["rows"][0]["after"],
-            json!({"note": note}),
-            "a change past the clip is one"
-        );
+        let ends = ["before", "after"].map(|side| &tail[0]["rows"][0][side]["note"]);
+        let end = |last| json!(format!("…{}{last}", "é".repeat(40)));
+        assert_eq!(ends, [&end('é'), &end('è')]);
     });
 }
 
@@ -287,4 +285,18 @@ fn a_table_whose_name_a_migration_has_moved_is_unseen() {
             client.call("migrate", json!({"statements": statements, "dry_run": dry_run})).ok();
         assert!(result["diff"][0]["unseen"].is_string(), "{result}");
     });
+}
+
+#[test]
+fn long_json_shows_the_paths_that_have_changed_in_a_form_that_postgres_takes() {
+    let db = Database::new(
+        "CREATE TABLE t (id int PRIMARY KEY, j jsonb);
+         INSERT INTO t VALUES (1, jsonb_build_object('a', repeat('x', 300), 'the plan', '{\"seats\": 5}'::jsonb))",
+    );
+    let client = Config::new(&db).serve();
+    let row = diff(&client, "UPDATE t SET j = jsonb_set(j, '{the plan,seats}', '6')")[0]["rows"][0]
+        .take();
+    let path = r#"$."the plan".seats"#;
+    assert_eq!([&row["before"]["j"], &row["after"]["j"]], [&json!({path: 5}), &json!({path: 6})]);
+    assert_eq!(db.sql(&format!("SELECT jsonb_path_query(j, '{path}') FROM t")), "5");
 }

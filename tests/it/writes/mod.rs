@@ -10,6 +10,7 @@ mod random;
 mod reports;
 mod sequences;
 mod state_folder;
+mod stored_diffs;
 mod surprises;
 mod tangles;
 mod undo;

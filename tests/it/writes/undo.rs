@@ -305,3 +305,52 @@ fn an_undo_on_a_stronger_login_shows_no_more_than_the_reader_may_see() {
     let diff = undo(&client, &client.call("raise", "{}").ok()["undo"]).ok()["diff"].to_string();
     assert!(diff.contains("staff") && !diff.contains("salary"), "{diff}");
 }
+
+#[test]
+fn a_failed_undo_quotes_no_value_and_says_that_the_undo_was_not_applied() {
+    let raise = |code: &str| {
+        format!(
+            "CREATE FUNCTION no() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+               RAISE 'bad pin %', NEW.pin USING ERRCODE = '{code}'; END $$;
+             CREATE TRIGGER no BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION no()"
+        )
+    };
+    let cases = [
+        ("ALTER TABLE t ALTER pin TYPE int2".into(), "no longer fits"),
+        (raise("P0001"), "P0001: a trigger"),
+        (raise("23514"), "23514: a trigger"),
+        ("ALTER TABLE t ADD CONSTRAINT small CHECK (pin < 9)".into(), "\"small\""),
+    ];
+    each(cases, |(later, why): (String, _)| {
+        let db = Database::new(
+            "CREATE TABLE t (id int PRIMARY KEY, pin int8); INSERT INTO t VALUES (1, 48151623);
+             REVOKE SELECT ON t FROM :read; GRANT SELECT (id) ON t TO :read",
+        );
+        let client = Config::new(&db).serve();
+        let id = id_of(&client, "DELETE FROM t");
+        db.sql(&later);
+        let failed = undo(&client, &id);
+        failed.error_with("query_failed", &[why, "The undo was not applied."]);
+        assert!(!failed.text.contains("48151623"), "{}", failed.text);
+    });
+}
+
+#[test]
+fn a_migration_is_no_way_to_lose_rows_without_a_record() {
+    let db = Database::new(
+        "SET ROLE :write; CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)",
+    );
+    let strict = Config::new(&db).set("undo.required", true).serve();
+    let migrate = |statements: [&str; 2]| {
+        strict.call("migrate", json!({"statements": statements.map(|sql| json!({"sql": sql}))}))
+    };
+    let delete = "DELETE FROM t WHERE id = 1";
+    each(["ANALYZE t", "DROP TABLE IF EXISTS missing"], |idle| {
+        undo(&strict, &migrate([delete, idle]).ok()["undo"]).ok();
+        assert_eq!(db.sql("SELECT count(*) FROM t"), "2");
+    });
+    migrate([delete, "CREATE TABLE other ()"])
+        .error_with("query_rejected", &["changes structure", "a call of their own"]);
+    migrate(["CREATE TABLE other (id int)", "INSERT INTO other TABLE t"]).ok();
+    undo(&strict, &id_of(&strict, delete)).ok();
+}

@@ -84,15 +84,20 @@ impl WriteStats<'_> {
     /// Both signs are needed: `CREATE TABLE AS` has the tag `SELECT`, and `DROP TABLE IF EXISTS`
     /// may change nothing.
     pub fn has_changed_structure(&self) -> Result<bool, Fault> {
-        let mut has_changed = self.catalogs().any(|table| match table.name.table.as_str() {
-            // A large object's row is updated only for a new owner or grant.
-            LARGE_OBJECTS => table.counts[1] > 0,
-            name => !NOT_STRUCTURE.contains(&name),
-        });
+        let mut has_changed = self.has_changed_catalogs();
         for tag in &self.tags {
             has_changed |= is_ddl(tag)?;
         }
         Ok(has_changed)
+    }
+
+    /// Whether an object is not what it was. An `ANALYZE`, or DDL that finds nothing to do, leaves all alone.
+    pub fn has_changed_catalogs(&self) -> bool {
+        self.catalogs().any(|table| match table.name.table.as_str() {
+            // A large object's row is updated only for a new owner or grant.
+            LARGE_OBJECTS => table.counts[1] > 0,
+            name => !NOT_STRUCTURE.contains(&name),
+        })
     }
 
     pub fn has_edited_large_object(&self) -> bool {

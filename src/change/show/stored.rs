@@ -1,0 +1,97 @@
+//! The whole diff of a committed write, from its record, as far as the caller may read it now.
+
+use crate::base::error::{Result, ToolError};
+use crate::change::journal::Journal;
+use crate::change::journal::records::{self, State};
+use crate::change::show::diff::{self, RowDiff};
+use crate::change::show::readable::Readable;
+use crate::change::show::values::Length;
+
+/// A row's part of the write, its table in that part, and its place among that table's changes. These
+/// count the rows that the caller may not read too, so a change of rights moves no row between pages.
+pub type Position = (u32, usize, usize);
+
+pub struct StoredRow {
+    pub position: Position,
+    pub schema: String,
+    pub table: String,
+    pub diff: RowDiff,
+}
+
+#[derive(Default)]
+pub struct StoredRows {
+    pub rows: Vec<StoredRow>,
+    /// Sentences on the rows that cannot be shown.
+    pub remarks: Vec<String>,
+}
+
+/// At most `count` rows behind the position `after`.
+pub async fn rows(
+    journal: &Journal<'_>,
+    id: &str,
+    after: Option<Position>,
+    count: usize,
+) -> Result<StoredRows> {
+    let found = records::list(journal).await?.into_iter().find(|(name, _)| name.id == id);
+    let (mut stored, mut is_known) = (StoredRows::default(), false);
+    for part in found.iter().flat_map(|(_, parts)| parts).rev() {
+        if matches!(part.state(journal).await, State::Absent | State::Doubtful) {
+            continue;
+        }
+        is_known = true;
+        if after.is_some_and(|(number, ..)| part.number < number) {
+            continue;
+        }
+        let (header, tables) = part.load(journal).await?;
+        if !header.undoable {
+            stored.remark("A write or a batch that cannot be undone has no stored rows.".into());
+        }
+        let readable = Readable::of_record(&journal.db, &tables).await;
+        if readable.has_failed {
+            return Err(ToolError::connection("the login that reads gave no answer."));
+        }
+        for (number, table) in tables.iter().enumerate() {
+            let name = readable.name(table);
+            if readable.is_reshaped(table) {
+                stored.remark(format!(
+                    "The rows of {name} are left out, since its structure has changed."
+                ));
+                continue;
+            }
+            let (Some(columns), Ok(versions)) = (readable.columns(table), &table.versions) else {
+                continue;
+            };
+            if diff::lacks_values(versions, columns) {
+                stored.remark(format!(
+                    "The rows of {name} are left out, since the login that writes may not read all of it."
+                ));
+                continue;
+            }
+            for (place, change) in versions.changes().iter().enumerate() {
+                let position = (part.number, number, place);
+                if Some(position) <= after {
+                    continue;
+                }
+                if !readable.has_change(table, change) {
+                    stored.remark(format!("Row security hides changed rows of {name}."));
+                    continue;
+                }
+                let diff = diff::row_diff(versions, change, columns, Length::Whole);
+                let (schema, table) = (name.schema.clone(), name.table.clone());
+                stored.rows.push(StoredRow { position, schema, table, diff });
+                if stored.rows.len() == count {
+                    return Ok(stored);
+                }
+            }
+        }
+    }
+    if is_known { Ok(stored) } else { Err(records::unknown(journal, id)) }
+}
+
+impl StoredRows {
+    fn remark(&mut self, remark: String) {
+        if !self.remarks.contains(&remark) {
+            self.remarks.push(remark);
+        }
+    }
+}
