@@ -83,10 +83,20 @@ impl Database {
 
     /// A digest of the hosts, the ports and the name by which writes reach this database.
     pub fn address(&self) -> String {
+        self.digest(true)
+    }
+
+    /// A digest of those hosts and ports alone.
+    pub fn endpoints(&self) -> String {
+        self.digest(false)
+    }
+
+    fn digest(&self, with_name: bool) -> String {
         let config = self.pool("write").unwrap_or(&self.logins[0].pool).login.config();
         let mut endpoints = Vec::from_iter(config.endpoints());
         endpoints.sort();
-        hex(&Sha256::digest(json!([endpoints, config.database()]).to_string())[..16])
+        let name = with_name.then(|| config.database());
+        hex(&Sha256::digest(json!([endpoints, name]).to_string())[..16])
     }
 
     pub fn pools(&self) -> Vec<Arc<Pool>> {

@@ -26,7 +26,8 @@ pub fn run(stage: &Stage) -> Report {
         ];
         database.sql("ALTER TABLE t ADD at timestamptz");
         for (tool, arguments) in calls {
-            let ways = [("-write -undo off", false), ("-write", true), (&in_folder, true)];
+            let ways =
+                [("-write -undo off", false), ("-write -undo memory", true), (&in_folder, true)];
             let mut servers =
                 ways.map(|(flags, is_kept)| (stage.serve(&database.write, flags), is_kept));
             let mut all = servers.each_mut().map(|(server, is_kept)| {

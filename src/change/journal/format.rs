@@ -27,6 +27,10 @@ pub struct Header {
     pub database: String,
     /// A copy of a database has the same tables, and may come to have the same name.
     pub database_id: Option<String>,
+    /// A digest of the hosts and ports by which the write reached its database. A physical copy has the same
+    /// `database_id`, so only this tells the two apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoints: Option<String>,
     pub login: String,
     pub tool: String,
     /// Its cap on changed rows.

@@ -39,6 +39,19 @@ pub struct Journal<'a> {
     pub store: RecordStore<'a>,
 }
 
+impl Journal<'_> {
+    /// Whether the write was made through other hosts or ports, and so perhaps in a copy of this database.
+    pub fn is_elsewhere(&self, header: &Header) -> bool {
+        header.endpoints.as_ref().is_some_and(|own| *own != self.db.database.endpoints())
+    }
+
+    pub fn refuse_if_elsewhere(&self, header: &Header) -> Result<()> {
+        let why = "that write was made through other hosts or ports, and so perhaps in a copy of this \
+            database. Use a server with the connection string that it was made with.";
+        if self.is_elsewhere(header) { Err(ToolError::refused(Refusal::Undo, why)) } else { Ok(()) }
+    }
+}
+
 /// Names one call's write. A bulk change has a part for each batch, and any other write has one.
 #[derive(Clone)]
 pub struct WriteId {
@@ -269,6 +282,7 @@ impl Part {
     pub async fn load(&self, journal: &Journal<'_>) -> Result<(Header, Vec<CapturedTable>)> {
         let (header, tables) =
             format::decode(&self.read(journal, RECORD, Extent::Whole).await?).map_err(unusable)?;
+        journal.refuse_if_elsewhere(&header)?;
         // A file that was copied under another's name must not be undone a second time.
         match self.stem.split('.').nth(1) == Some(&header.id)
             && header.database == journal.db.permit.database()

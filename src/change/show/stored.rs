@@ -6,6 +6,8 @@ use crate::change::journal::records::{self, State};
 use crate::change::show::diff::{self, RowDiff};
 use crate::change::show::readable::Readable;
 use crate::change::show::values::Length;
+use crate::db::Target;
+use crate::schema::DatabaseContext;
 
 /// A row's part of the write, its table in that part, and its place among that table's changes. These
 /// count the rows that the caller may not read too, so a change of rights moves no row between pages.
@@ -35,10 +37,21 @@ pub async fn rows(
     let found = records::list(journal).await?.into_iter().find(|(name, _)| name.id == id);
     let (mut stored, mut is_known) = (StoredRows::default(), false);
     for part in found.iter().flat_map(|(_, parts)| parts).rev() {
-        if matches!(part.state(journal).await, State::Absent | State::Doubtful) {
+        let state = part.state(journal).await;
+        if matches!(state, State::Absent) {
             continue;
         }
+        if !is_known && part.number > 0 {
+            stored.remark("The records of this job's first batches are gone.".into());
+        }
         is_known = true;
+        if matches!(state, State::Doubtful) {
+            stored.remark(
+                "Rows are left out, since Postgres cannot tell whether their change has committed."
+                    .into(),
+            );
+            continue;
+        }
         if after.is_some_and(|(number, ..)| part.number < number) {
             continue;
         }
@@ -46,7 +59,11 @@ pub async fn rows(
         if !header.undoable {
             stored.remark("A write or a batch that cannot be undone has no stored rows.".into());
         }
-        let readable = Readable::of_record(&journal.db, &tables).await;
+        // Whether the reader has seen these rows itself depends on the login that wrote them.
+        let pool = journal.db.pool(&header.login);
+        let pool = pool.ok_or_else(|| ToolError::invalid("the login of that write is gone."))?;
+        let db = DatabaseContext { target: Target { pool, ..journal.db.target }, ..journal.db };
+        let readable = Readable::of_record(&db, &tables).await;
         if readable.has_failed {
             return Err(ToolError::connection("the login that reads gave no answer."));
         }

@@ -207,6 +207,7 @@ impl<'a> Transactor<'a> {
                     process: Some(PROCESS.clone()),
                     database: journal.db.permit.database().into(),
                     database_id: settled.database_id(),
+                    endpoints: Some(journal.db.database.endpoints()),
                     login: planned.login.into(),
                     tool: self.policy.tool.into(),
                     write_rows: planned.target.limits.write_rows,

@@ -171,6 +171,8 @@ impl<'a> Target<'a> {
 fn may_quote_values(error: &ServerError) -> bool {
     let waits =
         [SqlState::DEADLOCK_DETECTED, SqlState::LOCK_NOT_AVAILABLE, SqlState::QUERY_CANCELED];
+    // PL/pgSQL's `RAISE` can choose any code, and name any table.
     error.code.is_data_exception()
+        || error.routine == "exec_stmt_raise"
         || error.is_nested && error.table.is_empty() && !waits.contains(&error.code)
 }

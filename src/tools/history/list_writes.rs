@@ -115,6 +115,7 @@ async fn row(context: &Context<'_>, name: &WriteId, parts: &[Part]) -> Option<Va
         }
     }
     Some(match last?.header(&context.journal()).await {
+        Ok(it) if context.journal().is_elsewhere(&it) => return None,
         Ok(it) => {
             let cursor =
                 it.cursor.map(|cursor| format!("; nextCursor: {cursor}")).unwrap_or_default();

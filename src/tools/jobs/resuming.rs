@@ -145,6 +145,7 @@ async fn catch_up(journal: &Journal<'_>, parts: &[Part], cursor: &mut BulkCursor
             }
             State::Committed(_) => {
                 let header = part.header(journal).await?;
+                journal.refuse_if_elsewhere(&header)?;
                 let recorded = header.cursor.as_deref().and_then(paging::decode);
                 *cursor =
                     recorded.ok_or_else(|| ToolError::invalid("cursor: that job has finished."))?;

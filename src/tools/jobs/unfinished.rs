@@ -114,6 +114,9 @@ async fn progress(
             State::Undone => return Ok(None),
             State::Committed(_) => {
                 let header = part.header(journal).await?;
+                if journal.is_elsewhere(&header) {
+                    return Ok(None);
+                }
                 return Ok(header.cursor.map(|cursor| (header.summary, cursor)));
             }
         }

@@ -50,9 +50,8 @@ fn every_row_comes_once_and_unclipped_also_after_the_undo() {
 fn the_batches_of_a_bulk_change_are_one_diff() {
     let db = Database::new(NOTES);
     let client = Config::new(&db).with_jobs().set("limits.write_rows", 40).serve();
-    let all = json!([{"column": "id", "op": ">", "value": 0}]);
-    let job =
-        client.call("execute_bulk", json!({"table": "notes", "set": {"pin": "x"}, "where": all}));
+    let job = client
+        .call("execute_bulk", json!({"table": "notes", "action": "delete", "where": "id > 0"}));
     assert_eq!(ids(&whole(&client, &job.ok()["undo"]).0), Vec::from_iter(1..=250));
 }
 
@@ -89,4 +88,19 @@ fn rights_count_as_they_are_now() {
     db.sql("ALTER TABLE notes RENAME pin TO old_pin; ALTER TABLE notes RENAME body TO pin");
     let (rows, notes) = whole(&client, &id);
     assert!(rows.is_empty() && notes.contains("structure has changed"), "{rows:?} {notes}");
+}
+
+#[test]
+fn a_row_stays_hidden_after_the_write_has_removed_what_hid_it() {
+    let db = Database::new(&format!(
+        "{NOTES} CREATE TABLE embargo (note int REFERENCES notes ON DELETE CASCADE);
+         INSERT INTO embargo VALUES (1); ALTER TABLE notes ENABLE ROW LEVEL SECURITY;
+         CREATE POLICY r ON notes TO :read USING (NOT EXISTS (SELECT FROM embargo WHERE note = id));
+         ALTER TABLE notes OWNER TO :write"
+    ));
+    let client = Config::new(&db).serve();
+    let id = client.execute("DELETE FROM notes WHERE id = 1").ok()["undo"].take();
+    let (rows, notes) = whole(&client, &id);
+    assert!(!json!(rows).to_string().contains("secret"), "{rows:?}");
+    assert!(notes.contains("Row security"), "{notes}");
 }

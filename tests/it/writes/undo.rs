@@ -311,7 +311,7 @@ fn a_failed_undo_quotes_no_value_and_says_that_the_undo_was_not_applied() {
     let raise = |code: &str| {
         format!(
             "CREATE FUNCTION no() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-               RAISE 'bad pin %', NEW.pin USING ERRCODE = '{code}'; END $$;
+               RAISE 'bad pin %', NEW.pin USING ERRCODE = '{code}', TABLE = 't'; END $$;
              CREATE TRIGGER no BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION no()"
         )
     };

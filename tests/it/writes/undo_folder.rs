@@ -7,7 +7,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Client, Config, Database, Fault, Pooler, Proxy, each, run, wait_until};
+use crate::harness::{
+    Client, Config, Database, Fault, Folder, Pooler, Proxy, each, run, wait_until,
+};
 
 /// Without a key, nothing but the record keeps an undo from inserting a row twice.
 const TABLE: &str = "CREATE TABLE t AS SELECT generate_series(1, 3) AS id";
@@ -173,4 +175,21 @@ fn a_record_is_not_undone_in_another_database_or_by_another_role() {
     let counts = [&db.write, &db.read]
         .map(|it| serve(it.dsn()).call("list_writes", "{}").ok()["rowCount"].take());
     assert_eq!(counts, [1, 0]);
+}
+
+#[test]
+fn a_record_is_not_offered_through_another_port() {
+    let db = Database::new(TABLE);
+    // To the server, a proxy looks as a physical copy does: the same identity at another address.
+    let (proxy, shared) = (Proxy::new(db.write.port), Folder::new());
+    let serve = |port| config(&db, port).set("undo.folder", shared.path().to_str().unwrap());
+    let [staging, production] = [proxy.port, db.write.port].map(serve);
+    let (staging, production) = (staging.serve(), production.serve());
+    let id = json!({"id": staging.execute(DELETE).ok()["undo"]});
+    assert_eq!(production.call("list_writes", "{}").rows(), json!([]));
+    each(["undo", "list_writes"], |tool| {
+        production.call(tool, &id).error_with("query_rejected", &["other hosts or ports"]);
+    });
+    staging.call("undo", &id).ok();
+    assert_eq!(db.sql(COUNT), "3");
 }
