@@ -10,6 +10,7 @@ use super::session::target::Target;
 use super::sql::Sql;
 use super::status::Status;
 use crate::base::cancel::Cancel;
+use crate::base::limits::Limits;
 
 const QUERY_TIMEOUT: Duration = Duration::from_millis(500);
 
@@ -40,7 +41,8 @@ pub async fn of(status: &Status) -> Activity {
     } else if let Some((pool, pid, names_tables)) = &activity.backend {
         let deadline = Deadline::start(QUERY_TIMEOUT, Cancel::NEVER);
         let question = Sql::with(ACTIVITY, [pid.to_string().as_str().into()]);
-        let rows = read::fetch::<ActivityRow>(Target::own(pool, &deadline), question).await;
+        let rows =
+            read::fetch::<ActivityRow>(Target::own(pool, Limits::LEAST, &deadline), question).await;
         let ActivityRow { blocker, table, phase } =
             rows.ok().and_then(|mut it| it.pop()).unwrap_or_default();
         message.extend(phase.map(|phase| format!(" ({phase})")));

@@ -10,6 +10,7 @@ use super::session::target::Target;
 use super::session::{ending, opening};
 use super::sql::Origin;
 use crate::base::error::{Result, ToolError};
+use crate::base::limits::Limits;
 
 /// All of them are applied, or none. With `needs_tls`, none is sent on a connection without TLS.
 pub async fn run_script(
@@ -18,7 +19,7 @@ pub async fn run_script(
     statements: &[String],
     needs_tls: bool,
 ) -> Result<()> {
-    let target = Target::own(pool, deadline);
+    let target = Target::own(pool, Limits::LEAST, deadline);
     let run = async {
         let mut exchange = opening::open(target, Origin::Verbatim, "BEGIN").await?;
         if needs_tls && !exchange.connection().is_encrypted() {

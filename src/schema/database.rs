@@ -8,11 +8,10 @@ use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
 use crate::base::changes::Changes;
-use crate::base::limits::Limits;
 use crate::base::random::hex;
 use crate::base::recheck::Recheck;
 use crate::config;
-use crate::db::{Deadline, Pool, Target};
+use crate::db::Pool;
 use crate::schema::map::cache::Maps;
 
 pub struct Database {
@@ -101,21 +100,5 @@ impl Database {
 
     pub fn pools(&self) -> Vec<Arc<Pool>> {
         self.logins.iter().map(|login| login.pool.clone()).collect()
-    }
-}
-
-/// A target for the server's own statements.
-pub fn own_target<'a>(pool: &'a Arc<Pool>, limits: Limits, deadline: &'a Deadline) -> Target<'a> {
-    Target {
-        pool,
-        caller: None,
-        call_id: None,
-        limits,
-        deadline,
-        identity: None,
-        tables: None,
-        tenancy: None,
-        status: None,
-        job: None,
     }
 }

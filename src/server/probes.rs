@@ -10,9 +10,9 @@ use super::snapshot::Snapshot;
 use crate::base::cancel::Cancel;
 use crate::base::limits::Limits;
 use crate::base::refusal::Refusal;
-use crate::db::{Deadline, Pool, Sql};
+use crate::db::{Deadline, Pool, Sql, Target};
 use crate::observe::metrics::Page;
-use crate::schema::database::{PooledLogin, own_target};
+use crate::schema::database::PooledLogin;
 
 /// Whoever reaches the probes needs no token, so Postgres is asked no more often than this.
 const ANSWER_LIFETIME: Duration = Duration::from_secs(1);
@@ -103,7 +103,7 @@ async fn ask_all(snapshot: &Snapshot) {
 async fn ask(pool: Arc<Pool>) {
     let question = async {
         let deadline = Deadline::start(TIME_TO_ANSWER, Cancel::NEVER);
-        own_target(&pool, Limits::LEAST, &deadline).fetch::<(bool,)>(Sql::new("SELECT true")).await
+        Target::own(&pool, Limits::LEAST, &deadline).fetch::<(bool,)>(Sql::new("SELECT true")).await
     };
     match Pool::visit(std::slice::from_ref(&pool), question).await {
         // A server that is busy must not be taken out of service, which would burden the others.

@@ -6,7 +6,8 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use serde_json::{Value, json};
 
 use crate::harness::{
-    Config, Database, Fault, HttpServer, Post, Proxy, Transport, each, tool_call, wait_until,
+    Client, Config, Database, Fault, HttpServer, Post, Proxy, Transport, each, tool_call,
+    wait_until,
 };
 
 const SETUP: &str = "CREATE TABLE t (note text); INSERT INTO t VALUES ('stored canary')";
@@ -14,6 +15,17 @@ const INSERT: &str = "INSERT INTO t VALUES ('x')";
 
 fn audited(db: &Database) -> Config {
     Config::new(db).set("audit", "audit.log")
+}
+
+/// Starts an insert, and returns with its request's id once the proxy holds its `COMMIT`.
+fn held_at_commit(db: &Database) -> (Proxy, Config, Client, u64) {
+    let proxy = Proxy::new(db.write.port);
+    let config = Config::with_logins(&db.read, &db.write.via(proxy.port)).set("audit", "audit.log");
+    let client = config.serve();
+    proxy.on(b"COMMIT\0", Fault::Hold);
+    let id = client.start("execute_sql", json!({"sql": INSERT}));
+    wait_until("COMMIT is sent", || proxy.sprung());
+    (proxy, config, client, id)
 }
 
 fn entries(config: &Config) -> Vec<Value> {
@@ -93,12 +105,7 @@ fn each_call_is_one_line_with_no_value_and_no_result() {
 #[test]
 fn a_write_is_logged_before_its_commit_is_sent() {
     let db = Database::new(SETUP);
-    let proxy = Proxy::new(db.write.port);
-    let config = Config::with_logins(&db.read, &db.write.via(proxy.port)).set("audit", "audit.log");
-    let client = config.serve();
-    proxy.on(b"COMMIT\0", Fault::Hold);
-    let id = client.start("execute_sql", json!({"sql": INSERT}));
-    wait_until("COMMIT is sent", || proxy.sprung());
+    let (proxy, config, client, id) = held_at_commit(&db);
     assert_eq!(outcomes(&config), json!(["committing"]));
     proxy.release();
     let changes = client.outcome(id).ok()["changes"].take();
@@ -176,12 +183,7 @@ fn nothing_leaves_while_the_disk_is_full() {
 #[test]
 fn a_committed_write_says_so_although_its_last_line_is_lost() {
     let db = Database::new(SETUP);
-    let proxy = Proxy::new(db.write.port);
-    let config = Config::with_logins(&db.read, &db.write.via(proxy.port)).set("audit", "audit.log");
-    let client = config.serve();
-    proxy.on(b"COMMIT\0", Fault::Hold);
-    let id = client.start("execute_sql", json!({"sql": INSERT}));
-    wait_until("COMMIT is sent", || proxy.sprung());
+    let (proxy, config, client, id) = held_at_commit(&db);
     fill_disk(&config);
     proxy.release();
     assert_eq!(client.outcome(id).ok()["rowsAffected"], 1);

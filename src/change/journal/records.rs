@@ -144,6 +144,11 @@ pub async fn list(journal: &Journal<'_>) -> Result<Vec<(WriteId, Vec<Part>)>> {
     Ok(writes.into_iter().rev().map(write).collect())
 }
 
+/// The caller's write with this id, as [`list`] gives it.
+pub async fn find(journal: &Journal<'_>, id: &str) -> Result<Option<(WriteId, Vec<Part>)>> {
+    Ok(list(journal).await?.into_iter().find(|(name, _)| name.id == id))
+}
+
 impl WriteId {
     pub fn fresh() -> Self {
         Self {

@@ -34,7 +34,7 @@ pub async fn rows(
     after: Option<Position>,
     count: usize,
 ) -> Result<StoredRows> {
-    let found = records::list(journal).await?.into_iter().find(|(name, _)| name.id == id);
+    let found = records::find(journal, id).await?;
     let (mut stored, mut is_known) = (StoredRows::default(), false);
     for part in found.iter().flat_map(|(_, parts)| parts).rev() {
         let state = part.state(journal).await;

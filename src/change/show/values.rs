@@ -36,9 +36,7 @@ pub fn one(type_oid: u32, cell: Option<&Cell>, length: Length) -> Json {
         Some(Cell::Whole(text)) if text.trim().trim_matches('"') == "null" => {
             value::raw(oid::TEXT, text)
         }
-        Some(Cell::Whole(text)) if length == Length::Clipped && is_long(text) => {
-            excerpt(text, 0, text.len() as u64)
-        }
+        Some(Cell::Whole(text)) if length == Length::Clipped => excerpt(type_oid, text, 0),
         Some(Cell::Whole(text)) => value::raw(type_oid, text),
         Some(Cell::Long { start, bytes, .. }) => value::raw(oid::TEXT, &clipped(start, *bytes)),
     }
@@ -67,19 +65,20 @@ fn around_first_difference(type_oid: u32, texts: [&str; 2]) -> [Json; 2] {
     let [old, new] = texts.map(str::chars);
     let alike = old.zip(new).take_while(|(old, new)| old == new).count();
     let skipped = if alike + LEAD <= LONGEST_VALUE { 0 } else { alike - LEAD };
-    texts.map(|text| match is_long(text) {
-        true => excerpt(text, skipped, text.len() as u64),
-        false => value::raw(type_oid, text),
-    })
+    texts.map(|text| excerpt(type_oid, text, skipped))
 }
 
-/// The characters after the first `skipped` ones, with a mark wherever some are left out.
-fn excerpt(text: &str, skipped: usize, bytes: u64) -> Json {
+/// A short value whole. Of a long one, the characters after the first `skipped`, with a mark wherever some
+/// are left out.
+fn excerpt(type_oid: u32, text: &str, skipped: usize) -> Json {
+    if !is_long(text) {
+        return value::raw(type_oid, text);
+    }
     let mut rest = text.chars().skip(skipped);
     let mut shown = String::from(if skipped > 0 { "…" } else { "" });
     shown.extend(rest.by_ref().take(LONGEST_VALUE));
     if rest.next().is_some() {
-        shown = clipped(&shown, bytes);
+        shown = clipped(&shown, text.len() as u64);
     }
     value::raw(oid::TEXT, &shown)
 }
@@ -96,12 +95,7 @@ fn changed_paths(old: &str, new: &str) -> Option<[Json; 2]> {
     for (path, texts) in changes.iter().take(MOST_PATHS) {
         let shown = match *texts {
             [Some(old), Some(new)] => around_first_difference(oid::JSON, [old, new]).map(Some),
-            _ => texts.map(|text| {
-                text.map(|text| match is_long(text) {
-                    true => excerpt(text, 0, text.len() as u64),
-                    false => value::raw(oid::JSON, text),
-                })
-            }),
+            _ => texts.map(|text| text.map(|text| excerpt(oid::JSON, text, 0))),
         };
         for (side, value) in sides.iter_mut().zip(shown) {
             side.0.extend(value.map(|value| (path.clone(), value)));

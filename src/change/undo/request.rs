@@ -46,7 +46,7 @@ impl UndoRequest {
         accept: Vec<String>,
         remove: Option<Vec<String>>,
     ) -> Result<Self> {
-        let found = records::list(journal).await?.into_iter().find(|(name, _)| name.id == id);
+        let found = records::find(journal, id).await?;
         // A job that was still running when it lost its first batches to newer records is only partly there.
         let found = found.filter(|(_, parts)| parts.last().is_some_and(|first| first.number == 0));
         let (mut parts, mut is_known) = (Vec::new(), false);

@@ -35,8 +35,7 @@ use crate::base::cancel::Cancel;
 use crate::base::error::{Category, Result, ToolError};
 use crate::base::limits::Limits;
 use crate::base::text::printable;
-use crate::db::{Deadline, Login, Pool, PoolSettings, run_script};
-use crate::schema::database::own_target;
+use crate::db::{Deadline, Login, Pool, PoolSettings, Target, run_script};
 
 const TIMEOUT: Duration = Duration::from_secs(300);
 pub fn run(admin: &DsnFlag, settings: &FlagSettings, options: &SetupOptions) -> bool {
@@ -61,7 +60,7 @@ async fn set_up(admin: &DsnFlag, settings: &FlagSettings, options: &SetupOptions
         &Arc::default(),
     );
     let deadline = Deadline::start(TIMEOUT, Cancel::NEVER);
-    let target = own_target(&pool, Limits::LEAST, &deadline);
+    let target = Target::own(&pool, Limits::LEAST, &deadline);
     let mut report = Report::default();
     let plan = Plan::new(&target, options, &mut report).await?;
     report.lines().for_each(|line| note(&line));

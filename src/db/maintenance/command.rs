@@ -8,6 +8,7 @@ use tokio::time::sleep;
 
 use crate::base::cancel::Cancel;
 use crate::base::error::{Category, Result, ToolError};
+use crate::base::limits::Limits;
 use crate::base::refusal::Refusal;
 use crate::db::deadline::{Deadline, GRACE};
 use crate::db::fault::Fault;
@@ -191,7 +192,7 @@ pub async fn fetch_with_retry<T: DeserializeOwned>(
     query: &Sql,
 ) -> Result<Vec<T>> {
     let deadline = Deadline::start(QUERY_TIMEOUT, Cancel::NEVER);
-    let own = Target::own(target.pool, &deadline);
+    let own = Target::own(target.pool, Limits::LEAST, &deadline);
     match read::fetch(own, query.clone()).await {
         Err(error) if error.category == Category::ConnectionFailed => sleep(LOOK_EVERY).await,
         outcome => return outcome,

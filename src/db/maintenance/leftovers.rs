@@ -9,6 +9,7 @@ use tokio::time::{sleep, timeout};
 use super::command::{self, Command};
 use crate::base::cancel::Cancel;
 use crate::base::error::{Category, Result, ToolError};
+use crate::base::limits::Limits;
 use crate::base::refusal::Refusal;
 use crate::db::deadline::Deadline;
 use crate::db::fault::Fault;
@@ -107,7 +108,8 @@ impl Leftovers {
         let time = target.limits.job_timeout.max(LEAST_TIME_IN_BACKGROUND);
         let dropping = tokio::spawn(async move {
             let deadline = Deadline::start(time, Cancel::NEVER);
-            let target = Target { caller: caller.as_ref(), ..Target::own(&pool, &deadline) };
+            let target =
+                Target { caller: caller.as_ref(), ..Target::own(&pool, Limits::LEAST, &deadline) };
             let mut kept = Vec::new();
             for index in found {
                 if leftovers.drop_index(target, &index).await.is_err() {

@@ -38,8 +38,7 @@ pub struct Target<'a> {
 
 impl<'a> Target<'a> {
     /// The target for a query of the server's own, which is no part of any call.
-    pub fn own(pool: &'a Arc<Pool>, deadline: &'a Deadline) -> Self {
-        let limits = Limits::LEAST;
+    pub fn own(pool: &'a Arc<Pool>, limits: Limits, deadline: &'a Deadline) -> Self {
         Self {
             pool,
             caller: None,

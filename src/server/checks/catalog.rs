@@ -13,7 +13,7 @@ use crate::base::error::{Category, Result, ToolError};
 use crate::base::limits::Limits;
 use crate::config::CatalogTool;
 use crate::db::{Sql, Target};
-use crate::schema::database::{Database, Verified, own_target};
+use crate::schema::database::{Database, Verified};
 use crate::schema::generic_plan;
 use crate::tools::{PARAMETER_TYPES, enum_item};
 
@@ -46,7 +46,7 @@ pub async fn check_all(
         };
         let subject = at(tool.source.line);
         let (limits, deadline) = login::limits(rules);
-        let target = own_target(pool, Limits { bytes: PLAN_BYTES, ..limits }, &deadline);
+        let target = Target::own(pool, Limits { bytes: PLAN_BYTES, ..limits }, &deadline);
         let types = match parameter_types(tool, &target, &mut type_names).await {
             Ok(types) => types,
             Err(error) => {

@@ -7,8 +7,8 @@ use super::login::limits;
 use super::results::CheckResults;
 use super::settings::CheckSettings;
 use crate::base::names::SharedName;
-use crate::db::Tenancy;
-use crate::schema::database::{Database, RoleUse, own_target};
+use crate::db::{Target, Tenancy};
+use crate::schema::database::{Database, RoleUse};
 
 /// Makes one finding for all logins of a caller, so that its `shared` line is whole.
 pub async fn check(database: &Database, rules: &CheckSettings, checked: &mut CheckResults) {
@@ -27,7 +27,7 @@ pub async fn check(database: &Database, rules: &CheckSettings, checked: &mut Che
             let (limits, deadline) = limits(rules);
             let question = Tenancy { shared, free_sql }.closed();
             let subject = format!("login {names}");
-            match own_target(&login.pool, limits, &deadline).fetch::<SharedName>(question).await {
+            match Target::own(&login.pool, limits, &deadline).fetch::<SharedName>(question).await {
                 Ok(found) if found.is_empty() => {}
                 Ok(found) => {
                     closed.extend(found);

@@ -13,8 +13,8 @@ use super::settings::CheckSettings;
 use super::{hidden, partitions, tenants};
 use crate::base::cancel::Cancel;
 use crate::base::limits::Limits;
-use crate::db::{Deadline, Sql};
-use crate::schema::database::{Database, own_target};
+use crate::db::{Deadline, Sql, Target};
+use crate::schema::database::Database;
 
 /// The checks are no call: a timeout that suits an agent's query may not let them connect.
 const LEAST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -48,7 +48,7 @@ pub async fn silence(database: &Database, rules: &CheckSettings) -> Option<Strin
     let (limits, deadline) = limits(rules);
     let all_answer = async {
         for pool in &database.pools() {
-            let _ = own_target(pool, limits, &deadline).read_identity().await;
+            let _ = Target::own(pool, limits, &deadline).read_identity().await;
         }
     };
     timeout(FIRST_ANSWER, all_answer).await.err()?;
@@ -74,7 +74,7 @@ pub async fn check_all(
             );
         }
         let (limits, deadline) = limits(rules);
-        let target = own_target(pool, limits, &deadline);
+        let target = Target::own(pool, limits, &deadline);
         let read = async {
             Ok((
                 target.fetch::<Privileges>(Sql::new(PRIVILEGES)).await?,

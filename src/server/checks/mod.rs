@@ -15,7 +15,8 @@ mod settings;
 mod tenants;
 
 use crate::config::{CatalogTool, HiddenColumn};
-use crate::schema::database::{Database, PooledLogin, Verified, own_target};
+use crate::db::Target;
+use crate::schema::database::{Database, PooledLogin, Verified};
 
 pub use files::reports;
 pub use finding::Finding;
@@ -53,7 +54,7 @@ pub async fn must_not_read(
     rules: &CheckSettings,
 ) -> CheckResults {
     let ((limits, deadline), mut checked) = (login::limits(rules), CheckResults::default());
-    let target = own_target(&login.pool, limits, &deadline);
+    let target = Target::own(&login.pool, limits, &deadline);
     hidden::check(&target, hidden_columns(database, login), subject, &mut checked).await;
     checked
 }

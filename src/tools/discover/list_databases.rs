@@ -9,7 +9,7 @@ use crate::base::error::{Category, Result, ToolError};
 use crate::config::FreeSql;
 use crate::db::{Pool, Target};
 use crate::observe::{Event, emit};
-use crate::schema::database::{Database, own_target};
+use crate::schema::database::Database;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Overview;
 use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
@@ -52,7 +52,7 @@ async fn run(overview: &Overview<'_>, arguments: &Arguments<'_>) -> Result<Value
         );
         tokio::spawn(async move {
             let pool = pool.ok_or_else(|| ToolError::internal("no read login"))?;
-            let target = Target { caller: Some(&caller), ..own_target(&pool, limits, &deadline) };
+            let target = Target { caller: Some(&caller), ..Target::own(&pool, limits, &deadline) };
             Pool::visit(std::slice::from_ref(&pool), target.read_identity()).await
         })
     };

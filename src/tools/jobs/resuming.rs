@@ -80,8 +80,7 @@ pub async fn open(
                 "cursor: it is for another change. Repeat table, action, where and set exactly.",
             ));
         }
-        let writes = records::list(journal).await?;
-        if let Some((name, parts)) = writes.into_iter().find(|(name, _)| name.id == cursor.id) {
+        if let Some((name, parts)) = records::find(journal, &cursor.id).await? {
             unfinished::refuse_if_given_up(journal, &name).await?;
             let is_irreversible = catch_up(journal, &parts, &mut cursor).await?;
             let keys = parts[parts.len() - 1].keys(journal).await?;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use crate::base::cancel::Cancel;
+use crate::base::limits::Limits;
 use crate::base::refusal::Refusal;
 use crate::db::deadline::Deadline;
 use crate::db::fault::Fault;
@@ -88,7 +89,9 @@ impl BlockingWatchdog {
         }
         let deadline = Deadline::start(CHECK_TIMEOUT, Cancel::NEVER);
         let question = Sql::with(WAITING_SESSION, [self.pid.to_string().as_str().into()]);
-        let waiting = read::fetch::<(i32,)>(Target::own(target.pool, &deadline), question).await;
+        let waiting =
+            read::fetch::<(i32,)>(Target::own(target.pool, Limits::LEAST, &deadline), question)
+                .await;
         Some(waiting.ok()?.pop().map(|(pid,)| pid))
     }
 }
