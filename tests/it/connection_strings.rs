@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use crate::harness::{
     Cert, Certs, Cluster, ClusterOptions, Fault, Proxy, Shell, block_on, closed_port, each,
-    pg_version, value,
+    pg_version, scram_verifier, value,
 };
 
 /// Variables, the string, and the session or a part of our error.
@@ -285,8 +285,9 @@ impl Servers {
             hba: Some("host all all all trust"),
             ..Default::default()
         });
+        let canary = scram_verifier("canary");
         for cluster in [&primary, &standby] {
-            cluster.sql("CREATE USER app PASSWORD 'canary'; CREATE DATABASE shop");
+            cluster.sql(&format!("CREATE USER app PASSWORD '{canary}'; CREATE DATABASE shop"));
         }
         primary.sql(
             r#"CREATE USER tls_only PASSWORD 'canary'; CREATE USER plain_only PASSWORD 'canary';

@@ -14,8 +14,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use crate::harness::{
-    Cert, Certs, Cluster, ClusterOptions, Proxy, Shell, block_on, each, pg_version, value,
-    wait_until,
+    Cert, Certs, Cluster, ClusterOptions, Proxy, Shell, block_on, each, pg_version, scram_verifier,
+    value, wait_until,
 };
 
 const TLS: Result<&str, &str> = Ok("app postgres tls");
@@ -293,7 +293,8 @@ impl Server {
             files: &files.each_ref().map(|(name, content)| (*name, &content[..])),
             ..Default::default()
         });
-        cluster.sql("CREATE USER app PASSWORD 'canary'; CREATE USER holder");
+        let canary = scram_verifier("canary");
+        cluster.sql(&format!("CREATE USER app PASSWORD '{canary}'; CREATE USER holder"));
         Self { cluster, certs }
     }
 

@@ -16,6 +16,11 @@ use super::program::{run, run_with_input};
 /// The user and group that run Postgres under root, which it refuses to run as.
 pub(super) const NOBODY: u32 = 65534;
 
+/// Tests start thousands of backends, which spend much of their short lives in page faults. With these
+/// settings, glibc takes the heap in huge pages and keeps what is freed.
+const MALLOC_TUNABLES: &str = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=4194304:\
+    glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=268435456";
+
 /// How a private cluster differs from the shared one.
 #[derive(Default)]
 pub struct ClusterOptions<'a> {
@@ -173,6 +178,10 @@ impl Cluster {
         let mut command = Command::new(self.bin.join(program));
         command.args(arguments).current_dir(&self.folder);
         command.env_clear().env("PGDATA", self.folder.join("data"));
+        // The benchmark has to measure Postgres as people run it.
+        if cfg!(debug_assertions) {
+            command.env("GLIBC_TUNABLES", MALLOC_TUNABLES);
+        }
         if let Some(owner) = self.owner {
             command.uid(owner).gid(owner);
         }

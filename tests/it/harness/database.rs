@@ -42,7 +42,11 @@ impl Database {
             name,
         };
         let Self { name, read, write, .. } = &database;
-        database.maintenance.run(&format!("CREATE DATABASE {name} {options}"));
+        // Postgres 15 began to copy the template through the WAL, which is the slower way without fsync.
+        database.maintenance.run(&format!(
+            r"SELECT CASE WHEN :SERVER_VERSION_NUM >= 150000 THEN 'STRATEGY file_copy' ELSE '' END AS strategy \gset
+              CREATE DATABASE {name} {options} :strategy"
+        ));
         database.sql(&format!(
             "{}; {};
              REVOKE CREATE ON SCHEMA public FROM PUBLIC;
@@ -122,20 +126,7 @@ impl Login {
     }
 
     fn create_statement(&self) -> String {
-        format!("CREATE ROLE {} LOGIN PASSWORD '{}'", self.user, self.scram_verifier())
-    }
-
-    /// The password as Postgres stores it (RFC 5803), but hashed in one round. The usual 4,096
-    /// would cost each server that a test starts more CPU than the rest of the test.
-    pub(super) fn scram_verifier(&self) -> String {
-        const SALT: &[u8] = b"sixteen bytes...";
-        let hmac = |key: &[u8], text: &[u8]| {
-            Hmac::<Sha256>::new_from_slice(key).unwrap().chain_update(text).finalize().into_bytes()
-        };
-        let salted = hmac(self.password.as_bytes(), &[SALT, &1_u32.to_be_bytes()].concat());
-        let stored_key = STANDARD.encode(Sha256::digest(hmac(&salted, b"Client Key")));
-        let server_key = STANDARD.encode(hmac(&salted, b"Server Key"));
-        format!("SCRAM-SHA-256$1:{}${stored_key}:{server_key}", STANDARD.encode(SALT))
+        format!("CREATE ROLE {} LOGIN PASSWORD '{}'", self.user, scram_verifier(&self.password))
     }
 
     /// The same login, reached through a proxy or pooler on another port.
@@ -148,4 +139,17 @@ impl Login {
         let Self { user, password, database, port } = self;
         format!("postgres://{user}:{password}@127.0.0.1:{port}/{database}")
     }
+}
+
+/// A password as Postgres stores it (RFC 5803), but hashed in one round. The usual 4,096 would cost each
+/// server that a test starts more CPU than the rest of the test.
+pub fn scram_verifier(password: &str) -> String {
+    const SALT: &[u8] = b"sixteen bytes...";
+    let hmac = |key: &[u8], text: &[u8]| {
+        Hmac::<Sha256>::new_from_slice(key).unwrap().chain_update(text).finalize().into_bytes()
+    };
+    let salted = hmac(password.as_bytes(), &[SALT, &1_u32.to_be_bytes()].concat());
+    let stored_key = STANDARD.encode(Sha256::digest(hmac(&salted, b"Client Key")));
+    let server_key = STANDARD.encode(hmac(&salted, b"Server Key"));
+    format!("SCRAM-SHA-256$1:{}${stored_key}:{server_key}", STANDARD.encode(SALT))
 }

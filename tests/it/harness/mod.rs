@@ -35,7 +35,7 @@ pub use certs::{Cert, Certs};
 pub use client::{Client, Message};
 pub use cluster::{Cluster, ClusterOptions, Psql, Session, free_port, pg_bin};
 pub use config::{BUILT_IN_TOOLS, Config, TOKEN, sha256_hex};
-pub use database::{Database, Login};
+pub use database::{Database, Login, scram_verifier};
 pub use direct::{Shell, block_on, closed_port, pg_version, value};
 pub use folder::{Folder, Watchdog};
 pub use http::{HttpServer, Link, Pending, Post, Response, Transport};

@@ -10,7 +10,7 @@ use std::process::{Child, Command};
 
 use super::cases::each;
 use super::cluster::{NOBODY, free_port};
-use super::database::Database;
+use super::database::{Database, scram_verifier};
 use super::folder::{Folder, Watchdog};
 use super::wait::wait_until;
 
@@ -54,7 +54,7 @@ impl Pooler {
         let users = [&database.read, &database.write];
         folder.write(
             "users",
-            users.map(|it| format!("{:?} {:?}\n", it.user, it.scram_verifier())).concat(),
+            users.map(|it| format!("{:?} {:?}\n", it.user, scram_verifier(&it.password))).concat(),
         );
         let settings = format!(
             "[databases]
