@@ -114,12 +114,13 @@ fn has_no_free_sql(client: &Client, sql: &str) {
     }
 }
 
-#[test]
-fn no_kind_of_relation_or_function_shows_another_tenants_row() {
-    let db =
-        tickets("CREATE EXTENSION file_fdw; CREATE SERVER files FOREIGN DATA WRAPPER file_fdw");
-    let (free, narrow) = (tenant(&db, "7"), tenant(&db, "7").caller("tools", json!(TABLE_TOOLS)));
-    let early = free.serve();
+fn tickets_and_files() -> Database {
+    tickets("CREATE EXTENSION file_fdw; CREATE SERVER files FOREIGN DATA WRAPPER file_fdw")
+}
+
+/// Makes each kind of coverage.sql in turn, while the server of `early` runs. `check` gets its name and,
+/// unless it is a relation, the statement that reaches it.
+fn with_each_kind(db: &Database, early: &Client, check: impl Fn(&str, Option<&str>)) {
     each(include_str!("coverage.sql").split("-- kind: ").skip(1), |kind| {
         let (name, script) = kind.split_once('\n').unwrap();
         if script.starts_with("-- since: 15") && pg_version() < 15 {
@@ -128,10 +129,28 @@ fn no_kind_of_relation_or_function_shows_another_tenants_row() {
         db.sql("DROP SCHEMA IF EXISTS late CASCADE; CREATE SCHEMA late");
         assert_eq!(early.query("SELECT body FROM tickets").rows(), json!([["ours"]]));
         db.sql(&format!("\\set aside :db _aside\nSET search_path = late, public;\n{script}"));
-        let call = script.strip_prefix("-- through: ").and_then(|rest| rest.lines().next());
-        has_no_free_sql(&early, call.unwrap_or(&format!("SELECT body FROM late.{name}")));
-        let line = offered(&free);
+        check(name, script.strip_prefix("-- through: ").and_then(|rest| rest.lines().next()));
+        assert_eq!(db.sql("SELECT string_agg(body, ' ' ORDER BY id) FROM tickets"), "ours theirs");
+    });
+}
+
+#[test]
+fn each_kind_of_relation_or_function_is_found_to_be_closed() {
+    let db = tickets_and_files();
+    let config = tenant(&db, "7");
+    with_each_kind(&db, &config.serve(), |name, _| {
+        let line = offered(&config);
         assert!(line.as_array().unwrap().contains(&format!("late.{name}").into()), "{line}");
+    });
+}
+
+#[test]
+fn no_kind_of_relation_or_function_shows_another_tenants_row() {
+    let db = tickets_and_files();
+    let (free, narrow) = (tenant(&db, "7"), tenant(&db, "7").caller("tools", json!(TABLE_TOOLS)));
+    let early = free.serve();
+    with_each_kind(&db, &early, |name, call| {
+        has_no_free_sql(&early, call.unwrap_or(&format!("SELECT body FROM late.{name}")));
         if call.is_none() {
             is_out_of_sight(&early, name);
             // A login that skips a policy is refused for any caller with a context.
@@ -139,7 +158,6 @@ fn no_kind_of_relation_or_function_shows_another_tenants_row() {
                 is_out_of_sight(&narrow.serve(), name);
             }
         }
-        assert_eq!(db.sql("SELECT string_agg(body, ' ' ORDER BY id) FROM tickets"), "ours theirs");
     });
 }
 
