@@ -2,33 +2,33 @@
 
 PG_VERSIONS = 14 15 16 17 18
 
-# With one target folder, the three workspaces share the dependencies that they have in common.
+# With one target folder, the two workspaces share the dependencies that they have in common.
 lint test-seeds: export CARGO_TARGET_DIR ?= $(CURDIR)/target
 
 .PHONY: test test-versions test-matrix test-timescaledb test-clients test-seeds demo bench fuzz check lint
 
 # The tests, on the installed Postgres or the one in PG_BIN.
 test:
-	scripts/test --workspace
+	scripts/test
 
 # The tests that depend on the version of Postgres, on the oldest and the newest.
 test-versions:
 	set -e; for version in $(firstword $(PG_VERSIONS)) $(lastword $(PG_VERSIONS)); do \
 		bin=$$(scripts/locate postgres $$version); \
-		PG_BIN=$$bin scripts/test --workspace --test it --quiet -- $$(grep -v '^#' tests/by-version.txt); \
+		PG_BIN=$$bin scripts/test --test it --quiet -- $$(grep -v '^#' tests/by-version.txt); \
 	done
 
 # The tests that need a database, on each supported version.
 test-matrix:
 	set -e; for version in $(PG_VERSIONS); do \
 		bin=$$(scripts/locate postgres $$version); \
-		PG_BIN=$$bin scripts/test --workspace --test '*' --quiet; \
+		PG_BIN=$$bin scripts/test --test '*' --quiet; \
 	done
 
 # Writes and listings on a hypertable.
 test-timescaledb:
 	TIMESCALEDB_PG_BIN=$$(scripts/locate timescaledb) && export TIMESCALEDB_PG_BIN && \
-		scripts/test --workspace --test it -- --ignored guards::timescaledb::
+		scripts/test --test it -- --ignored guards::timescaledb::
 
 # The official MCP clients, the conformance suite, a real issuer, and the view in a browser.
 test-clients:
@@ -46,9 +46,10 @@ bench:
 fuzz:
 	scripts/fuzz $(ONLY)
 
-# Each fuzz target on its seeds alone, which needs no instrumented build.
+# Each fuzz target on its seeds alone, which needs no instrumented build. Naming a test gives the
+# dependencies the features that `make test` has built them with.
 test-seeds:
-	cargo build --locked --manifest-path fuzz/Cargo.toml
+	cargo build --locked --workspace --bins --test it
 	set -e; for target in $$(ls fuzz/seeds); do \
 		"$$CARGO_TARGET_DIR/debug/$$target" fuzz/seeds/$$target/*; \
 	done
@@ -58,7 +59,7 @@ check: lint test
 # cargo fmt misses the tools' files, since a macro declares them.
 lint:
 	rustfmt --check --edition 2024 src/tools/*/*.rs
-	set -e; for workspace in . fuzz benches/wire; do (cd $$workspace; \
+	set -e; for workspace in . benches/wire; do (cd $$workspace; \
 		cargo fmt --all --check; \
 		cargo clippy --locked --workspace --all-targets -- -D warnings); \
 	done
