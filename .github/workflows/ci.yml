@@ -23,7 +23,12 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [.ci/run, make test-matrix, make security, cargo package --locked --workspace]
+        command:
+          - .ci/run
+          - make test-matrix
+          - make test-packages
+          - make security
+          - cargo package --locked --workspace --exclude adaptive-pg-fuzz
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v6
