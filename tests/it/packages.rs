@@ -104,9 +104,11 @@ fn the_static_binary_works() {
 #[ignore = "run by make test-packages"]
 fn cargo_installs_the_last_commit() {
     let folder = Folder::new();
+    // With the tests' build folder and their feature of tokio, most dependencies are built already.
     succeeds(
         &folder,
-        r#"cargo install --locked --debug --quiet --root . --git "file://$PROJECT" adaptive-pg-mcp"#,
+        r#"CARGO_BUILD_BUILD_DIR="$PROJECT/target" cargo install --features tokio/test-util \
+             --locked --debug --quiet --root . --git "file://$PROJECT" adaptive-pg-mcp"#,
     );
     works(&folder, "bin/adaptive-pg-mcp");
 }
