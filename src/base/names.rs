@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use super::random;
 
 /// A table, in the case that Postgres stores. It is read from a list of its two parts.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 pub struct TableName {
     pub schema: String,
     pub table: String,

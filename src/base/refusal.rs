@@ -75,7 +75,7 @@ pub enum Refusal {
     ApprovalOutdated,
     /// An undo would not give back what was there, or would harm later work.
     Undo,
-    /// A write could not be undone, and that is required.
+    /// A write could not be undone, and the operator requires that or the call lacks `no_undo`.
     Irreversible,
     /// A change of structure has kept another session waiting for `blocking`.
     Blocking,

@@ -6,7 +6,7 @@ use crate::base::error::Result;
 use crate::base::refusal::Refusal;
 use crate::call::audit::AuditLines;
 use crate::call::request::Request;
-use crate::change::{AuditTrail, Policy, RunMode, Transactor};
+use crate::change::{AuditTrail, Grant, NoUndo, Policy, RunMode, Transactor};
 use crate::db::Effect;
 use crate::tools::{Context, Response, arguments};
 
@@ -18,12 +18,25 @@ pub async fn act(
 ) -> Result<Response> {
     let Request { server, snapshot, caller, tool, arguments, .. } = request;
     lines.entry.dry_run = !mode.commits();
+    let no_undo = match tool.takes_no_undo() {
+        false => NoUndo::NotAsked,
+        true if arguments.optional("no_undo", arguments::flag)? == Some(true) => NoUndo::Given,
+        true => NoUndo::Withheld,
+    };
+    lines.entry.no_undo = no_undo == NoUndo::Given;
+    let grant_of = |name: &str| match snapshot.tools_of(caller).find(|tool| tool.name == name) {
+        Some(tool) if tool.is_builtin() => Grant::Builtin,
+        Some(_) => Grant::Catalog,
+        None => Grant::None,
+    };
     let mut transactor = Transactor {
         journal: context.journal(),
         policy: Policy {
             tool: &tool.name,
             undo: snapshot.undo,
             has_undo_tool: context.toolbox.can_undo(),
+            no_undo,
+            grant_of: &grant_of,
             needs_approval: caller.approve_writes,
             is_gateway: caller.is_gateway(),
             is_remote: request.origin.is_some(),

@@ -55,6 +55,8 @@ pub struct Entry {
     pub reason: Option<Refusal>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_undo: bool,
     pub row_count: u32,
     pub changes: Vec<Change>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::base::random;
 use crate::change::show::diff::TableDiff;
-use crate::db::{CapturedTable, Effect, Sql};
+use crate::db::{CapturedTable, Effect, RowChange, Sql};
 
 /// A write that was tried and rolled back, for a person to approve.
 pub struct Proposal {
@@ -43,13 +43,18 @@ impl Approved {
         let replaced = effect.replaced.iter().flatten();
         let replaced: Vec<_> =
             replaced.map(|table| (&table.schema, &table.table, table.effect)).collect();
-        let seen =
-            captured.iter().filter_map(|table| Some((&table.name, table.versions.as_ref().ok()?)));
-        let old = seen
-            .flat_map(|(name, versions)| versions.old.iter().map(|row| (name.to_string(), row)));
-        let mut old = Vec::from_iter(old);
+        let mut old = Vec::new();
+        for table in captured {
+            let rows = table.changes.iter().flatten().filter_map(RowChange::old_row);
+            old.extend(rows.map(|row| (&table.shown_as, row)));
+        }
         old.sort();
-        let json = json!([effect.rows_affected, effect.changes, replaced, effect.destroyed, old]);
-        Self(Sha256::new_with_prefix(*SALT).chain_update(json.to_string()).finalize().into())
+        let counts = json!([effect.rows_affected, effect.changes, replaced, effect.destroyed]);
+        let mut hash = Sha256::new_with_prefix(*SALT).chain_update(counts.to_string());
+        for (name, row) in old {
+            hash.update(json!([name.schema, name.table, row.size()]).to_string());
+            hash.update(row);
+        }
+        Self(hash.finalize().into())
     }
 }

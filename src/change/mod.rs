@@ -13,5 +13,6 @@ pub mod undo;
 
 pub use approval::{Approved, Proposal};
 pub use transact::{
-    AuditTrail, Filing, Outcome, PlannedWrite, Policy, Recording, RunMode, Transactor, expect_rows,
+    AuditTrail, Filing, Grant, NoUndo, Outcome, PlannedWrite, Policy, Recording, RunMode,
+    Transactor, expect_rows,
 };

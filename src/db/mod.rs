@@ -28,8 +28,14 @@ mod table_stats;
 mod tenancy;
 mod write;
 
+pub use capture::changes::{
+    Author, CapturedTable, RowChange, Unseen, comparable, pair_by, pair_nearest,
+};
+pub use capture::facts::WriterState;
 pub use capture::locator::Locator;
-pub use capture::versions::{Author, CapturedTable, Cell, Column, Row, RowChange, Versions};
+pub use capture::row::{Cell, Ctid, Row, RowVersion};
+pub use capture::table::{Column, Table};
+pub use capture::{KnownRows, NO_WITNESS};
 pub use deadline::Deadline;
 pub use maintenance::{CreateIndex, Maintained, Maintenance, NewIndex, generated_names};
 pub use pipeline::SIGNATURE;
@@ -52,6 +58,6 @@ pub use sql::{Ident, Param, Sql};
 pub use status::Status;
 pub use tenancy::Tenancy;
 pub use write::{
-    Change, CommitStatus, Destroyed, Effect, INSERT_FEWER, Intent, Options, Replaced, ScratchOwner,
-    Settled, StepReport, TransactionId, Write,
+    Applied, Change, CommitStatus, Destroyed, Effect, INSERT_FEWER, Intent, Options, Rejection,
+    Replaced, ScratchOwner, Settled, StepReport, Steps, TransactionId, Trials, Write, error_words,
 };

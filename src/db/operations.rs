@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::maintenance::{self, Maintained, Maintenance};
 use super::optional_queries;
@@ -74,7 +74,21 @@ impl<'a> Target<'a> {
     /// Waits until a write would find a second connection to capture its rows with. The room stays reserved
     /// until the result is dropped.
     pub async fn room_to_capture(&self) -> Result<OwnedSemaphorePermit> {
-        let permit = self.pool.capturing.clone().acquire_owned();
+        self.wait_for(&self.pool.capturing).await
+    }
+
+    /// Whether a capture that got no second connection may get one if its write runs again, alone.
+    pub fn may_capture_alone(&self) -> bool {
+        self.pool.login.server().is_pooler && self.pool.has_room_for_two()
+    }
+
+    /// Waits until no other write is running again for its capture.
+    pub async fn turn_to_capture_alone(&self) -> Result<OwnedSemaphorePermit> {
+        self.wait_for(&self.pool.capturing_again).await
+    }
+
+    async fn wait_for(&self, permits: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
+        let permit = permits.clone().acquire_owned();
         let permit = self.deadline.guard(Duration::ZERO, async { Ok(permit.await) }).await;
         let permit = permit.map_err(|fault| self.explain(self.in_queue(fault)))?;
         Ok(permit.expect("the pool never closes a semaphore"))

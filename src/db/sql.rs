@@ -5,6 +5,7 @@ use std::fmt::{Display, Write};
 use crate::base::decimal::Decimal;
 use crate::base::error::{Result, ToolError};
 use crate::base::json::{Json, Kind};
+use crate::base::names::TableName;
 use crate::base::text::quoted;
 use crate::db::rows::types::Array;
 
@@ -77,10 +78,10 @@ impl Param {
         for item in items {
             item_text.clear();
             let _ = write!(item_text, "{item}");
+            text.push_str(if text.len() > 1 { "," } else { "" });
             append_element(&item_text, &mut text);
-            text.push(',');
         }
-        Self::Text(text.trim_end_matches(',').to_owned() + "}")
+        Self::Text(text + "}")
     }
 }
 
@@ -247,6 +248,11 @@ impl Sql {
         self
     }
 
+    pub fn table(&mut self, name: &TableName) -> Result<&mut Self> {
+        self.ident(&Ident::new(name.schema.clone())?).text(".");
+        Ok(self.ident(&Ident::new(name.table.clone())?))
+    }
+
     pub(in crate::db) fn quoted_name(&mut self, name: &QuotedName) -> &mut Self {
         self.text.push_str(&name.0);
         self
@@ -304,7 +310,7 @@ impl Sql {
         self.verbatim_at.is_some()
     }
 
-    pub(in crate::db) fn is_free(&self) -> bool {
+    pub fn is_free(&self) -> bool {
         self.is_free
     }
 

@@ -70,9 +70,9 @@ pub enum Work {
     Overview(for<'a> fn(&'a Overview<'a>, &'a Arguments<'a>) -> Pending<'a, Result<Value>>),
     /// Runs on the `read` login.
     Read(for<'a> fn(&'a Context<'a>, &'a Arguments<'a>) -> Pending<'a, Result<Output>>),
-    /// Runs on the `write` login, and takes `dry_run` and `expect_rows`.
+    /// Runs on the `write` login, and takes `dry_run`, `expect_rows` and `no_undo`.
     WriteRows(Writing),
-    /// Runs on the `write` login, and takes `dry_run`.
+    /// Runs on the `write` login, and takes `dry_run` and `no_undo`.
     WriteStructure(Writing),
     /// As `WriteStructure`, under `job_timeout`.
     Migration(Writing),

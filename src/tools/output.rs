@@ -46,6 +46,9 @@ pub struct Output {
     /// The id by which the write can be undone, or null. Absent where the caller has no `undo`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undo: Option<Option<String>>,
+    /// The writes that an undo has taken back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub undid: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub differs: Option<Vec<Value>>,
     /// The rows of a bulk change that no longer matched.
@@ -139,6 +142,7 @@ impl Output {
             row_security,
             effect: None,
             undo: None,
+            undid: Vec::new(),
             differs: None,
             skipped: None,
             file: None,

@@ -1,8 +1,8 @@
 //! Turns a change into what its caller, or the person who approves it, is shown.
 
 use crate::base::error::{Result, ToolError};
-use crate::change::undo::request;
-use crate::change::{Approved, Outcome, Proposal, Recording, RunMode, Transactor};
+use crate::change::undo::refusal;
+use crate::change::{Approved, NoUndo, Outcome, Proposal, Recording, RunMode, Transactor};
 use crate::db::Sql;
 use crate::tools::advice::safer_ways;
 use crate::tools::context::Context;
@@ -19,18 +19,24 @@ impl Response {
         let mut remarks = outcome.remarks();
         remarks.append(&mut safer_ways(&outcome.effect.steps, context.toolbox));
         if transactor.mode == RunMode::Proposal {
+            if transactor.policy.no_undo == NoUndo::Given {
+                remarks.push(
+                    "The call has no_undo, so it commits even if it cannot be undone.".into(),
+                );
+            }
             let proposal = outcome.into_proposal(context.permit.database(), remarks);
             return Self::Proposal(Box::new(proposal));
         }
         let is_dry_run = !transactor.mode.commits();
         let diff = outcome.diff(is_dry_run);
-        let Outcome { returned, effect, readable, recording, id, differences, .. } = outcome;
+        let Outcome { returned, effect, readable, recording, id, undid, differences, .. } = outcome;
         let mut output =
             Output::of(&context.target, returned, "The write itself was not cut.").await;
-        output.differs = differences.map(|it| request::shown(it, &readable));
+        output.differs = differences.map(|it| refusal::shown(it, &readable));
+        output.undid = undid;
         output.undo = match recording {
             _ if !transactor.policy.has_undo_tool => None,
-            Recording::Recorded => (!is_dry_run).then_some(id),
+            Recording::Recorded(_) => (!is_dry_run).then_some(id),
             Recording::Irreversible(_) => Some(None),
             Recording::NotNeeded => None,
         };

@@ -40,6 +40,10 @@ pub fn cursor() -> Argument {
     optional("cursor", string("The last page's nextCursor."))
 }
 
+pub fn no_undo() -> Argument {
+    optional("no_undo", boolean("Commit even with no undo."))
+}
+
 pub fn clip() -> Argument {
     optional("clip", json!({"type": "integer", "description": "Cut values after this many bytes."}))
 }

@@ -41,15 +41,15 @@ impl Tool {
     pub fn builtin(tool: &'static Definition, limits: Limits, databases: Vec<String>) -> Self {
         let mut arguments = (tool.arguments)();
         if tool.can_roll_back() {
-            arguments.push(schema::optional(
-                "dry_run",
-                schema::boolean("Run, report the changes, and roll back."),
-            ));
+            arguments.push(schema::optional("dry_run", schema::boolean("Run, report, roll back.")));
         }
         if tool.changes() == Changes::Rows {
             let mut rows = schema::count();
             rows["description"] = "Roll back unless rowsAffected is this.".into();
             arguments.push(schema::optional("expect_rows", rows));
+        }
+        if matches!(tool.work, Work::WriteRows(_) | Work::WriteStructure(_) | Work::Migration(_)) {
+            arguments.push(schema::no_undo());
         }
         Self {
             name: tool.name.into(),
@@ -220,6 +220,11 @@ impl Tool {
         // In `params` an empty string is a value.
         arguments.drop_blank_lists(|key| key != "params" && is_optional(key));
         (arguments, fault)
+    }
+
+    /// A catalog tool's parameter of this name is a parameter like any other.
+    pub fn takes_no_undo(&self) -> bool {
+        self.definition().is_some() && self.arguments.iter().any(|own| own.name == "no_undo")
     }
 
     /// The table or the SQL that a call is about, for the audit log.

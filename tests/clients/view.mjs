@@ -64,6 +64,7 @@ const { undo } = await show("execute_batch", { statements });
 assert.deepEqual(await view.locator("ins").allTextContents(), ["2.50"]);
 await picture("diff");
 await show("undo", { id: undo });
+assert.ok((await view.locator("main").innerText()).includes(`Takes back ${undo}.`));
 await picture("undo");
 const migration = ["ALTER TABLE books ADD shelf text", "CREATE INDEX ON loans (due_on)", "ALTER TABLE members DROP joined_on"];
 await show("migrate", { statements: migration.map((sql) => ({ sql })), dry_run: true });

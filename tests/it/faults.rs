@@ -22,7 +22,7 @@ const SLEEPER: &str = "SELECT pid FROM pg_stat_activity
 fn assert_serves(client: &Client) {
     client.call("insert_rows", json!({"table": "t", "rows": [{"id": 1}]})).ok();
     assert_eq!(client.call("read_rows", json!({"table": "t"})).rows(), json!([[1]]));
-    assert_eq!(client.execute("DELETE FROM t").ok()["rowsAffected"], 1);
+    assert_eq!(client.execute_for_good("DELETE FROM t").ok()["rowsAffected"], 1);
     assert_eq!(client.query("TABLE t").rows(), json!([]));
 }
 

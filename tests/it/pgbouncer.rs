@@ -80,7 +80,7 @@ fn caps_and_counts_hold_on_a_shared_backend() {
             client.execute("DELETE FROM t").error_with("query_rejected", &["write_rows"]);
             client.execute("CREATE TABLE u ()").error("query_rejected");
             client.query("COMMIT; DELETE FROM t").refused();
-            let within = client.execute("UPDATE t SET note = 'x' WHERE id <= 3");
+            let within = client.execute_for_good("UPDATE t SET note = 'x' WHERE id <= 3");
             assert_eq!(within.changes(), ["public.t +0 ~3 -0"]);
         }
         assert_eq!(db.sql("SELECT count(*), count(note) FROM t"), "20|3");
@@ -269,7 +269,7 @@ fn text_in_a_latin1_database_stays_whole() {
         let client = config.serve();
         for count in 1..=3 {
             client.call("insert_rows", json!({"table": "t", "rows": [{"note": "é"}]})).ok();
-            client.execute("UPDATE t SET note = 'é'").ok();
+            client.execute_for_good("UPDATE t SET note = 'é'").ok();
             assert_eq!(client.query("SELECT chr(233), length('é')").rows(), json!([["é", 1]]));
             assert_eq!(
                 client.call("read_rows", json!({"table": "t"})).rows(),
@@ -292,7 +292,7 @@ fn one_backend_serves_a_table_tool_then_free_sql_then_another_program() {
         assert_eq!(client.query("SELECT count(*) FROM t").rows(), json!([[20]]));
         assert_eq!(bystander(&config, &pooler, &db.read, "SELECT 1"), "1");
         client.execute("COPY t FROM STDIN").refused();
-        client.execute("DELETE FROM t WHERE id = 1").ok();
+        client.execute_for_good("DELETE FROM t WHERE id = 1").ok();
         assert_eq!(bystander(&config, &pooler, &db.write, "SELECT count(*) FROM t"), "19");
     });
 }
@@ -353,4 +353,18 @@ fn a_stored_timeout_holds_on_a_backend_that_is_older_than_it() {
         client.query("SELECT pg_sleep(3)").error_with("query_rejected", &["timeout"]);
         client.execute("SELECT pg_sleep(3)").error_with("query_rejected", &["timeout"]);
     });
+}
+
+#[test]
+fn writers_that_hold_every_backend_still_get_their_undo() {
+    let db = Database::new(SETUP);
+    let pooler = Pooler::new(&db, 2);
+    let client = through(&pooler, &db).set("limits.timeout", "2m").serve();
+    let slow = |id| format!("DELETE FROM t WHERE id = {id} AND (SELECT pg_sleep(0.2)::text) = ''");
+    let calls =
+        Vec::from_iter((1..=4).map(|id| client.start("execute_sql", json!({"sql": slow(id)}))));
+    let ids =
+        Vec::from_iter(calls.into_iter().map(|call| client.outcome(call).ok()["undo"].take()));
+    client.call("undo", json!({"ids": ids})).ok();
+    assert_eq!(db.sql("SELECT count(*) FROM t"), "20");
 }

@@ -14,6 +14,8 @@ impl SqlState {
     pub const INVALID_TEXT_REPRESENTATION: Self = Self(*b"22P02");
     pub const FOREIGN_KEY_VIOLATION: Self = Self(*b"23503");
     pub const UNIQUE_VIOLATION: Self = Self(*b"23505");
+    pub const CHECK_VIOLATION: Self = Self(*b"23514");
+    pub const EXCLUSION_VIOLATION: Self = Self(*b"23P01");
     pub const ACTIVE_SQL_TRANSACTION: Self = Self(*b"25001");
     pub const READ_ONLY_SQL_TRANSACTION: Self = Self(*b"25006");
     pub const IN_FAILED_SQL_TRANSACTION: Self = Self(*b"25P02");
@@ -52,6 +54,12 @@ impl SqlState {
     /// Classes 42, 0A and 54: the statement's form is wrong, unsupported or too complex.
     pub fn is_about_form(self) -> bool {
         [b"42", b"0A", b"54"].iter().any(|class| self.0.starts_with(*class))
+    }
+
+    /// The error is about the server, another session or the time, so the same statement may pass later.
+    pub fn is_transient(self) -> bool {
+        let classes = [b"08", b"40", b"53", b"57", b"58", b"XX"];
+        self == Self::LOCK_NOT_AVAILABLE || classes.iter().any(|class| self.0.starts_with(*class))
     }
 
     /// Class 22: a value does not suit its type or a function.

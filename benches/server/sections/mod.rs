@@ -23,7 +23,7 @@ use crate::stage::Stage;
 type Section = fn(&Stage) -> Report;
 
 /// Those that leave the system much to write to disk come late.
-pub const SECTIONS: [(&str, Section); 18] = [
+pub const SECTIONS: [(&str, Section); 20] = [
     ("start", start::run),
     ("one-row", latency::one_row),
     ("many-rows", latency::many_rows),
@@ -39,6 +39,8 @@ pub const SECTIONS: [(&str, Section); 18] = [
     ("writes", writes::run),
     ("undo", undo::run),
     ("export", jobs::export),
+    ("rehearsal", undo::rehearsal),
+    ("large-undo", undo::large),
     ("bulk", jobs::bulk),
     ("discovery", discovery::run),
     ("caps", caps::run),

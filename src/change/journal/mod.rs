@@ -7,5 +7,6 @@ pub mod format;
 pub mod records;
 mod retention;
 pub mod store;
+mod version_1;
 
 pub use records::Journal;

@@ -5,28 +5,27 @@
 //! claim in the same way. Only one process can make a file, so only one undo gets to commit.
 
 use std::collections::BTreeMap;
-use std::io::{self, ErrorKind};
-use std::sync::LazyLock;
+use std::io::{self, BufRead, ErrorKind};
+use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
-use super::format::{self, Header};
+use super::format::{self, FirstRows, Header, Record};
 use super::retention;
-use super::store::{Extent, MOST_BYTES_IN_MEMORY, RecordStore};
+use super::store::{FileLock, LockMode, MOST_BYTES_IN_MEMORY, RecordStore};
 use crate::base::error::{Result, ToolError};
 use crate::base::random;
 use crate::base::refusal::Refusal;
 use crate::base::text::quoted;
+use crate::change::undo::rules::roles::Roles;
 use crate::config::DsnSource;
 use crate::db::{CapturedTable, CommitStatus, Target, TransactionId};
 use crate::schema::DatabaseContext;
-
-/// What a value takes in memory besides its text.
-const BYTES_OF_A_VALUE: usize = 80;
 
 const RECORD: &str = "record";
 const COMMITTED: &str = "committed";
 const ABORTED: &str = "aborted";
 const KEYS: &str = "keys";
+const LOCK: &str = "lock";
 const UNDONE: &str = "undone";
 
 /// Tells the records of this process from those of others that share its folder.
@@ -72,8 +71,10 @@ pub struct Part {
 pub enum State {
     /// The write has not committed.
     Absent,
-    /// Nobody can tell whether the write has committed.
+    /// Nobody can tell whether the write has committed, and it may still be running.
     Doubtful,
+    /// The write is over, and only its rows can tell whether it has committed.
+    Forgotten,
     /// The write has committed. The number is that of the claim which an undo has to make.
     Committed(u32),
     /// The write has been undone. An undo that is still running, or whose commit is in doubt, counts as
@@ -102,11 +103,9 @@ impl JobMark<'_> {
     }
 }
 
-/// Whether these rows leave room for other records.
-pub fn can_keep(tables: &[CapturedTable]) -> bool {
-    let cells = tables.iter().flat_map(|table| table.versions.iter().flat_map(|it| it.cells()));
-    let bytes = cells.map(|cell| BYTES_OF_A_VALUE + cell.as_ref().map_or(0, |it| it.start().len()));
-    bytes.sum::<usize>() <= MOST_BYTES_IN_MEMORY / 2
+/// Whether these rows leave room for other records. Only memory has a limit for one record.
+pub fn can_keep(journal: &Journal, tables: &[CapturedTable]) -> bool {
+    Record::size(tables) <= MOST_BYTES_IN_MEMORY / 2 || journal.store.is_folder()
 }
 
 /// Whose files a call may see: those of its caller on its database.
@@ -161,6 +160,14 @@ impl WriteId {
         Part { number, stem: format!("{}.{number}", self.position()), files: Vec::new() }
     }
 
+    /// Every call that runs this bulk change shares the lock, and its undo needs it alone. `None` means that
+    /// the other kind of call is at work.
+    pub async fn lock_job(&self, journal: &Journal<'_>, mode: LockMode) -> Option<FileLock> {
+        let first = self.part(0);
+        first.mark(journal, LOCK).await;
+        journal.store.lock(&owner(journal), &format!("{}.{LOCK}", first.stem), mode)
+    }
+
     /// A key to sort writes by, which is greater for a later write.
     pub fn position(&self) -> String {
         format!("{}.{}", self.time, self.id)
@@ -173,12 +180,29 @@ impl Part {
     }
 
     async fn create(&self, journal: &Journal<'_>, file: &str, bytes: Vec<u8>) -> io::Result<()> {
-        journal.store.create(&owner(journal), &format!("{}.{file}", self.stem), bytes).await
+        let name = format!("{}.{file}", self.stem);
+        journal
+            .store
+            .create(&owner(journal), &name, bytes.len(), move |out| out.write_all(&bytes))
+            .await
     }
 
-    async fn read(&self, journal: &Journal<'_>, file: &str, extent: Extent) -> Result<Vec<u8>> {
+    async fn read_with<T: Send + 'static>(
+        &self,
+        journal: &Journal<'_>,
+        file: &str,
+        read: impl FnOnce(&mut dyn BufRead) -> T + Send + 'static,
+    ) -> Result<T> {
         let name = format!("{}.{file}", self.stem);
-        journal.store.read(&owner(journal), &name, extent).await.map_err(unreadable)
+        journal.store.read(&owner(journal), &name, read).await.map_err(unreadable)
+    }
+
+    async fn read(&self, journal: &Journal<'_>, file: &str) -> Result<Vec<u8>> {
+        let whole = |source: &mut dyn BufRead| {
+            let mut bytes = Vec::new();
+            source.read_to_end(&mut bytes).map(|_| bytes)
+        };
+        self.read_with(journal, file, whole).await?.map_err(unreadable)
     }
 
     /// Without the mark, the next reader asks Postgres.
@@ -190,10 +214,12 @@ impl Part {
     pub async fn store(
         &self,
         journal: &Journal<'_>,
-        header: &Header,
-        tables: &[CapturedTable],
+        header: Header,
+        (tables, roles): (Arc<[CapturedTable]>, Roles),
     ) -> Result<()> {
-        match self.create(journal, RECORD, format::encode(header, tables)).await {
+        let (name, size) = (format!("{}.{RECORD}", self.stem), Record::size(&tables));
+        let write = move |out: &mut dyn io::Write| format::write(&header, &tables, &roles, out);
+        match journal.store.create(&owner(journal), &name, size, write).await {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 Err(refused("another call has resumed this job."))
             }
@@ -220,7 +246,7 @@ impl Part {
         if !self.has(KEYS) {
             return Ok(None);
         }
-        let mut keys = self.read(journal, KEYS, Extent::Whole).await?;
+        let mut keys = self.read(journal, KEYS).await?;
         let seal = keys.split_off(keys.len().saturating_sub(format::seal(&[]).len()));
         let keys = Some(keys)
             .filter(|keys| format::seal(keys) == seal)
@@ -248,7 +274,12 @@ impl Part {
 
     /// Reads the mark from the store now, and not from the earlier listing.
     pub async fn read_job_mark(&self, journal: &Journal<'_>, mark: JobMark<'_>) -> Option<String> {
-        String::from_utf8(self.read(journal, &mark.file(), Extent::Whole).await.ok()?).ok()
+        String::from_utf8(self.read(journal, &mark.file()).await.ok()?).ok()
+    }
+
+    /// Whether this is the first part of a bulk change.
+    pub fn is_of_job(&self) -> bool {
+        self.has(KEYS)
     }
 
     pub fn has_record(&self) -> bool {
@@ -281,18 +312,22 @@ impl Part {
     }
 
     pub async fn header(&self, journal: &Journal<'_>) -> Result<Header> {
-        format::header(&self.read(journal, RECORD, Extent::FirstLine).await?).map_err(unusable)
+        self.read_with(journal, RECORD, format::header).await?.map_err(unusable)
     }
 
-    pub async fn load(&self, journal: &Journal<'_>) -> Result<(Header, Vec<CapturedTable>)> {
-        let (header, tables) =
-            format::decode(&self.read(journal, RECORD, Extent::Whole).await?).map_err(unusable)?;
-        journal.refuse_if_elsewhere(&header)?;
+    pub async fn first_rows(&self, journal: &Journal<'_>, most: usize) -> Option<FirstRows> {
+        self.read_with(journal, RECORD, move |source| FirstRows::read(source, most)).await.ok()?
+    }
+
+    pub async fn load(&self, journal: &Journal<'_>) -> Result<Record> {
+        let record = self.read_with(journal, RECORD, Record::read).await?.map_err(unusable)?;
+        let header = &record.header;
+        journal.refuse_if_elsewhere(header)?;
         // A file that was copied under another's name must not be undone a second time.
         match self.stem.split('.').nth(1) == Some(&header.id)
             && header.database == journal.db.permit.database()
         {
-            true => Ok((header, tables)),
+            true => Ok(record),
             false => Err(unusable("its file holds the record of another write")),
         }
     }
@@ -313,6 +348,7 @@ impl Part {
                     self.note_end(journal, false).await;
                     return State::Absent;
                 }
+                CommitStatus::Forgotten => return State::Forgotten,
                 CommitStatus::Unknown => return State::Doubtful,
             }
         }
@@ -336,7 +372,7 @@ impl Part {
             let header = self.header(journal).await.ok()?;
             let transaction = match claim {
                 Some(number) => {
-                    let bytes = self.read(journal, &format!("claim{number}"), Extent::Whole).await;
+                    let bytes = self.read(journal, &format!("claim{number}")).await;
                     serde_json::from_slice(&bytes.ok()?).ok()?
                 }
                 None => header.transaction?,
@@ -353,7 +389,7 @@ pub fn refused(why: &str) -> ToolError {
 }
 
 /// Another caller's id reads like one that does not exist.
-pub fn unknown(journal: &Journal, id: &str) -> ToolError {
+pub fn unknown(journal: &Journal, ids: &[&str]) -> ToolError {
     let end = match journal.store.folder().is_some() {
         true => {
             "when it is older than the server's undo.keep, or when the state folder needs its room"
@@ -362,11 +398,11 @@ pub fn unknown(journal: &Journal, id: &str) -> ToolError {
     };
     ToolError::invalid(format!(
         "you have no write {} on this database. A record ends {end}.",
-        quoted(id)
+        Vec::from_iter(ids.iter().map(|id| quoted(id))).join(", ")
     ))
 }
 
-pub fn undone_already() -> ToolError {
+fn undone_already() -> ToolError {
     refused("this write has been undone already, or another call is undoing it.")
 }
 

@@ -3,7 +3,7 @@
 //! Each owner has files of its own. A file's name starts with the time of its write, by which it expires.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -45,10 +45,15 @@ pub struct RecordStore<'a> {
     pub database: &'a Database,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Extent {
-    FirstLine,
-    Whole,
+/// Held on a file of the store, for all processes that share its folder. It ends with its process.
+pub struct FileLock(
+    #[expect(dead_code, reason = "closing the file ends the lock")] Option<fs::File>,
+);
+
+#[derive(Clone, Copy)]
+pub enum LockMode {
+    Shared,
+    Exclusive,
 }
 
 /// Removes what has expired from the state folder, if an earlier process has made one.
@@ -106,28 +111,43 @@ impl RecordStore<'_> {
         Ok(names)
     }
 
-    pub async fn read(&self, owner: &str, name: &str, extent: Extent) -> io::Result<Vec<u8>> {
+    /// Hands the file to `read`, which may stop early.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        owner: &str,
+        name: &str,
+        read: impl FnOnce(&mut dyn BufRead) -> T + Send + 'static,
+    ) -> io::Result<T> {
         let Some(folder) = self.folder() else {
             let files = self.memory.files.lock().unwrap();
             let bytes =
                 files.contents.get(&(name.into(), owner.into())).ok_or(ErrorKind::NotFound)?;
-            return read(&bytes[..], extent);
+            return Ok(read(&mut &bytes[..]));
         };
         let path = folder.join(owner).join(name);
-        files::blocking(move || read(fs::File::open(path)?, extent)).await
+        files::blocking(move || Ok(read(&mut BufReader::new(fs::File::open(path)?)))).await
     }
 
-    /// The file appears whole or not at all, and in a folder it is on the disk when this returns. The call
-    /// fails with `AlreadyExists` if the file is there, also if another process has just made it.
-    pub async fn create(&self, owner: &str, name: &str, bytes: Vec<u8>) -> io::Result<()> {
+    /// Makes a file of about `size` bytes, which `write` fills. The file appears whole or not at all, and in
+    /// a folder it is on the disk when this returns. The call fails with `AlreadyExists` if the file is there,
+    /// also if another process has just made it.
+    pub async fn create(
+        &self,
+        owner: &str,
+        name: &str,
+        size: usize,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
+    ) -> io::Result<()> {
         let Some(folder) = self.is_folder().then(|| self.folder()).flatten() else {
+            let mut bytes = Vec::new();
+            write(&mut bytes)?;
             return self.memory.files.lock().unwrap().add((name.into(), owner.into()), bytes);
         };
         let (own, name, keep) = (folder.join(owner), name.to_owned(), self.place.keep);
-        let size = retention::size_on_disk(bytes.len() as u64);
+        let (write, size) = ((size > 0).then_some(write), retention::size_on_disk(size as u64));
         let is_due = self.is_sweep_due(size);
         if self.place.storage != Storage::StateFolder {
-            files::blocking(move || create(&own, &name, &bytes)).await?;
+            files::blocking(move || create(&own, &name, write)).await?;
             if is_due {
                 tokio::task::spawn_blocking(move || retention::sweep_folder(&folder, keep));
             }
@@ -142,9 +162,23 @@ impl RecordStore<'_> {
                     return Err(io::Error::other(TOO_LARGE));
                 }
             }
-            create(&own, &name, &bytes)
+            create(&own, &name, write)
         })
         .await
+    }
+
+    /// Locks a file that is there. `None` means that another holder is in the way. A file in memory needs no
+    /// lock, and one on a file system without locks gets none.
+    pub fn lock(&self, owner: &str, name: &str, mode: LockMode) -> Option<FileLock> {
+        let open = |folder: PathBuf| {
+            fs::File::options().read(true).write(true).open(folder.join(owner).join(name)).ok()
+        };
+        let file = self.folder().and_then(open);
+        let locked = file.as_ref().map(|file| match mode {
+            LockMode::Shared => file.try_lock_shared(),
+            LockMode::Exclusive => file.try_lock(),
+        });
+        (!matches!(locked, Some(Err(fs::TryLockError::WouldBlock)))).then_some(FileLock(file))
     }
 
     /// Counts `size` more stored bytes, and tells whether it is time for a sweep.
@@ -179,29 +213,25 @@ impl Files {
     }
 }
 
-fn read(source: impl Read, extent: Extent) -> io::Result<Vec<u8>> {
-    let (mut source, mut bytes) = (BufReader::new(source), Vec::new());
-    match extent {
-        Extent::FirstLine => source.read_until(b'\n', &mut bytes)?,
-        Extent::Whole => source.read_to_end(&mut bytes)?,
-    };
-    Ok(bytes)
-}
-
-fn create(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
+/// Without `write` the file is empty.
+fn create(
+    folder: &Path,
+    name: &str,
+    write: Option<impl FnOnce(&mut dyn Write) -> io::Result<()>>,
+) -> io::Result<()> {
     if !folder.is_dir() {
         files::make_private_folder(folder)?;
         folder.parent().map_or(Ok(()), files::sync_folder)?;
     }
     let path = folder.join(name);
-    if bytes.is_empty() {
+    let Some(write) = write else {
         files::create_private(&path)?;
         return files::sync_folder(folder);
-    }
-    let (draft, mut file) =
-        Draft::create(folder.join(format!("{name}.{}.draft", random::id::<4>())))?;
-    file.write_all(bytes)?;
-    file.sync_data()?;
+    };
+    let (draft, file) = Draft::create(folder.join(format!("{name}.{}.draft", random::id::<4>())))?;
+    let mut buffered = BufWriter::new(file);
+    write(&mut buffered)?;
+    buffered.into_inner()?.sync_data()?;
     draft.publish(&path)?;
     files::sync_folder(folder)
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::base::names::TableName;
 use crate::change::show::readable::Readable;
 use crate::change::show::values::{self, Length, Values};
-use crate::db::{Author, CapturedTable, Row, RowChange, Versions};
+use crate::db::{CapturedTable, Row, RowChange, Table};
 
 const RESHAPED: &str = "the write makes or alters it, and the login that reads does not see that";
 
@@ -39,9 +39,8 @@ pub struct RowDiff {
 /// The JSON of a row's key, or of the whole row if it has none.
 pub fn key(readable: &Readable, table: &CapturedTable, row: &Row) -> Option<String> {
     let columns = readable.columns(table).filter(|_| readable.has_row(table, row))?;
-    let change = RowChange { before: Some(row), after: None, author: Author::Statement };
     let RowDiff { key, before, .. } =
-        row_diff(table.versions.as_ref().ok()?, &change, columns, Length::Clipped);
+        of_rows(&table.table, [Some(row), None], columns, Length::Clipped);
     serde_json::to_string(&key.or(before)?).ok()
 }
 
@@ -54,18 +53,17 @@ pub fn of(readable: &Readable, captured: &[CapturedTable], most_rows: usize) -> 
             return Some(TableDiff { unseen: Some(RESHAPED), ..diff });
         }
         let columns = readable.columns(captured)?;
-        match &captured.versions {
-            Ok(versions) if lacks_values(versions, columns) => {
+        match &captured.changes {
+            Ok(_) if lacks_values(&captured.table, columns) => {
                 diff.unseen = Some("the login that writes may not read all of it");
             }
-            Ok(versions) => {
-                let changes = versions.changes();
-                let shown = changes.iter().filter(|it| readable.has_change(captured, it));
-                let row_diff = |change| row_diff(versions, change, columns, Length::Clipped);
+            Ok(_) => {
+                let shown = captured.real_changes().filter(|it| readable.has_change(captured, it));
+                let row_diff = |change| row_diff(&captured.table, change, columns, Length::Clipped);
                 let rows = Vec::from_iter(shown.take(most_rows).map(row_diff));
-                (diff.more, diff.rows) = (changes.len() - rows.len(), Some(rows));
+                (diff.more, diff.rows) = (captured.real_changes().count() - rows.len(), Some(rows));
             }
-            Err(reason) => diff.unseen = Some(reason),
+            Err(unseen) => diff.unseen = Some(unseen.why),
         }
         Some(diff)
     };
@@ -91,43 +89,57 @@ pub fn json_size(value: &impl Serialize) -> usize {
 }
 
 /// Whether the caller may read a column whose values were hidden from the login that wrote.
-pub(super) fn lacks_values(versions: &Versions, readable: &[String]) -> bool {
-    versions.columns.iter().any(|it| it.is_hidden && readable.contains(&it.name))
+pub(super) fn lacks_values(table: &Table, readable: &[String]) -> bool {
+    table.columns.iter().any(|it| it.is_hidden && readable.contains(&it.name))
 }
 
 pub(super) fn row_diff(
-    versions: &Versions,
+    table: &Table,
     change: &RowChange,
     readable: &[String],
     length: Length,
 ) -> RowDiff {
-    let is_readable = |position: &usize| readable.contains(&versions.columns[*position].name);
+    of_rows(table, [change.old_row(), change.new_row()], readable, length)
+}
+
+fn of_rows(
+    table: &Table,
+    [old, new]: [Option<&Row>; 2],
+    readable: &[String],
+    length: Length,
+) -> RowDiff {
+    let is_readable = |position: &usize| readable.contains(&table.columns[*position].name);
     let members = |row: &Row, positions: &[usize]| {
+        let cells = Vec::from_iter(row.cells());
         let member = |&position: &usize| {
-            let column = &versions.columns[position];
-            (column.name.clone(), values::one(column.type_oid, row[position].as_ref(), length))
+            let column = &table.columns[position];
+            (column.name.clone(), values::one(column.type_oid, cells[position], length))
         };
         Values(positions.iter().map(member).collect())
     };
-    let shown = Vec::from_iter((0..versions.columns.len()).filter(is_readable));
-    let (op, before, after) = match (change.before, change.after) {
+    let shown = Vec::from_iter((0..table.columns.len()).filter(is_readable));
+    let (op, before, after) = match (old, new) {
         (Some(old), Some(new)) => {
             let (mut before, mut after) = (Values::default(), Values::default());
-            for position in shown.into_iter().filter(|&it| old[it] != new[it]) {
-                let column = &versions.columns[position];
-                let cells = [old, new].map(|row| row[position].as_ref());
-                let [old, new] = values::pair(column.type_oid, cells, length);
-                before.0.push((column.name.clone(), old));
-                after.0.push((column.name.clone(), new));
+            let columns = table.columns.iter().zip(old.cells().zip(new.cells()));
+            for (column, (old, new)) in columns.filter(|(it, _)| readable.contains(&it.name)) {
+                if old != new {
+                    let [old, new] = values::pair(column.type_oid, [old, new], length);
+                    before.0.push((column.name.clone(), old));
+                    after.0.push((column.name.clone(), new));
+                } else if table.key.is_empty() {
+                    // Without a key, only its other values tell which row this is.
+                    before.0.push((column.name.clone(), values::one(column.type_oid, old, length)));
+                }
             }
             ("update", Some(before), Some(after))
         }
         (Some(old), None) => ("delete", Some(members(old, &shown)), None),
         (None, new) => ("insert", None, new.map(|row| members(row, &shown))),
     };
-    let has_key = !versions.key.is_empty() && versions.key.iter().all(is_readable);
-    let keyed = change.before.or(change.after).filter(|_| has_key);
-    RowDiff { op, key: keyed.map(|row| members(row, &versions.key)), before, after }
+    let has_key = !table.key.is_empty() && table.key.iter().all(is_readable);
+    let keyed = old.or(new).filter(|_| has_key);
+    RowDiff { op, key: keyed.map(|row| members(row, &table.key)), before, after }
 }
 
 fn is_zero(count: &usize) -> bool {

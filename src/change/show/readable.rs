@@ -12,7 +12,7 @@ use crate::base::error::Result;
 use crate::base::limits::Limits;
 use crate::base::names::TableName;
 use crate::change::show::readable_queries::{SHAPES, WITH_POLICIES, WITHOUT_POLICIES};
-use crate::db::{CapturedTable, Cell, Param, Row, RowChange, Sql, Target, Versions};
+use crate::db::{CapturedTable, Cell, Param, Row, RowChange, Sql, Target};
 use crate::schema::DatabaseContext;
 
 /// A write must not wait long for a login that is down.
@@ -42,11 +42,14 @@ impl Table {
     /// Old rows come from a second connection of the login that writes. So that login may read the captured
     /// columns of a table that has such rows and no policies, and need not be asked.
     fn whole(table: &CapturedTable) -> Option<Self> {
-        let versions = table.versions.as_ref().ok().filter(|it| !it.old.is_empty())?;
-        (!table.may_have_policies && table.name == table.real_name).then(|| Self {
-            oid: table.oid,
-            name: table.name.clone(),
-            columns: versions
+        let is_whole = old_rows(table).next().is_some()
+            && !table.table.access.may_have_policies
+            && table.shown_as == table.table.name;
+        is_whole.then(|| Self {
+            oid: table.table.oid,
+            name: table.shown_as.clone(),
+            columns: table
+                .table
                 .columns
                 .iter()
                 .filter(|it| !it.is_hidden)
@@ -60,7 +63,7 @@ impl Table {
 
 /// The rows of a table that are to be shown: those that the database has as it is now, and those that
 /// it has at another time.
-type Wanted<'a> = (&'a CapturedTable, [&'a [Row]; 2]);
+type Wanted<'a> = (&'a CapturedTable, [Vec<&'a Row>; 2]);
 
 /// A table and its ancestors, each with the columns that the login may read there.
 type Lineage = Vec<(TableName, Vec<String>)>;
@@ -86,7 +89,7 @@ impl Readable {
             let ended = ending.await?;
             let after = timeout(PATIENCE_FOR_READER, Self::of_record(context, captured));
             (ended, after.await.ok())
-        } else if captured.iter().any(|table| table.may_have_policies) {
+        } else if captured.iter().any(|table| table.table.access.may_have_policies) {
             let before =
                 timeout(PATIENCE_FOR_READER / 2, Self::of_write(context, captured)).await.ok();
             let ended = ending.await?;
@@ -108,53 +111,58 @@ impl Readable {
         let is_one_login =
             reader(context).is_some_and(|it| Arc::ptr_eq(it.pool, context.target.pool));
         let whole = |table: &CapturedTable| {
-            Table::whole(table).filter(|_| is_one_login && may_use(context, &table.name))
+            Table::whole(table).filter(|_| is_one_login && may_use(context, &table.shown_as))
         };
         if let Some(tables) = captured.iter().map(whole).collect() {
             return Self { tables, ..Self::default() };
         }
-        let wanted = captured.iter().map(|table| {
-            (table, table.versions.as_ref().map_or([&[][..]; 2], |it| [&it.old, &it.new]))
-        });
+        let wanted =
+            captured.iter().map(|it| (it, [old_rows(it).collect(), new_rows(it).collect()]));
         Self::of(context, wanted.collect()).await
     }
 
     /// Where that could not be asked in time. The state that the old rows belong to may be gone.
     async fn of_ended_write(context: &DatabaseContext<'_>, captured: &[CapturedTable]) -> Self {
-        let both = |it: &Versions| [&it.old[..], &it.new].concat();
-        let rows = Vec::from_iter(
-            captured.iter().map(|table| table.versions.as_ref().map(both).unwrap_or_default()),
-        );
-        Self::of(
-            context,
-            captured.iter().zip(&rows).map(|(table, rows)| (table, [&[], &rows[..]])).collect(),
-        )
-        .await
+        let wanted = captured
+            .iter()
+            .map(|it| (it, [Vec::new(), old_rows(it).chain(new_rows(it)).collect()]));
+        Self::of(context, wanted.collect()).await
+    }
+
+    /// For stored rows. Whether the reader has seen them itself depends on the `login` that wrote them, and
+    /// `None` means that this login is gone.
+    pub async fn of_stored(
+        context: &DatabaseContext<'_>,
+        login: &str,
+        captured: &[CapturedTable],
+    ) -> Option<Self> {
+        let target = Target { pool: context.pool(login)?, ..context.target };
+        Some(Self::of_record(&DatabaseContext { target, ..*context }, captured).await)
     }
 
     /// For rows whose tables may not be what they were, so that a name may mean another table or column:
     /// those of a stored write, or of a change of structure, which may have been rolled back.
-    pub async fn of_record(context: &DatabaseContext<'_>, captured: &[CapturedTable]) -> Self {
+    async fn of_record(context: &DatabaseContext<'_>, captured: &[CapturedTable]) -> Self {
         let readable = Self::of_ended_write(context, captured).await;
         let Some(reader) = reader(context).filter(|_| !captured.is_empty()) else {
             return readable;
         };
-        let question = Sql::with(SHAPES, [Param::array(captured.iter().map(|table| table.oid))]);
+        let question = Sql::with(SHAPES, [Param::array(captured.iter().map(|it| it.table.oid))]);
         let Ok(shapes) = reader.fetch::<(u32, [TableName; 2], Vec<String>)>(question).await else {
             return Self::failed();
         };
         let shapes: HashMap<_, _> =
             shapes.iter().map(|(oid, names, columns)| (*oid, (names, columns))).collect();
         let is_found = |table: &CapturedTable| {
-            shapes.get(&table.oid).is_some_and(|&([name, root], columns)| {
-                let has_columns = |it: &Versions| it.columns.iter().map(|it| &it.name).eq(columns);
-                (name, root) == (&table.real_name, &table.root)
-                    && table.versions.iter().all(has_columns)
+            shapes.get(&table.table.oid).is_some_and(|&([name, root], columns)| {
+                let has_columns = table.table.columns.iter().map(|it| &it.name).eq(columns);
+                (name, root) == (&table.table.name, &table.table.root)
+                    && (has_columns || table.changes.is_err())
             })
         };
         let reshaped =
-            captured.iter().filter(|table| may_use(context, &table.name) && !is_found(table));
-        Self { reshaped: reshaped.map(|table| table.oid).collect(), ..readable }
+            captured.iter().filter(|table| may_use(context, &table.shown_as) && !is_found(table));
+        Self { reshaped: reshaped.map(|it| it.table.oid).collect(), ..readable }
     }
 
     pub async fn of_rows(
@@ -162,7 +170,7 @@ impl Readable {
         table: &CapturedTable,
         rows: &[Row],
     ) -> Self {
-        Self::of(context, vec![(table, [rows, &[]])]).await
+        Self::of(context, vec![(table, [rows.iter().collect(), Vec::new()])]).await
     }
 
     /// Adds the new rows that only the committed state could decide on.
@@ -173,8 +181,7 @@ impl Readable {
     ) {
         let waiting =
             captured.iter().filter(|table| self.table(table).is_some_and(|it| it.awaits_commit));
-        let wanted = waiting
-            .filter_map(|table| Some((table, [&table.versions.as_ref().ok()?.new[..], &[]])));
+        let wanted = waiting.map(|table| (table, [new_rows(table).collect(), Vec::new()]));
         let committed = timeout(PATIENCE_FOR_READER, Self::of(context, wanted.collect())).await;
         for later in committed.unwrap_or_default().tables {
             let known = self.tables.iter_mut().find(|table| table.oid == later.oid);
@@ -188,7 +195,7 @@ impl Readable {
 
     async fn of(context: &DatabaseContext<'_>, mut wanted: Vec<Wanted<'_>>) -> Self {
         // Of a table that could not be captured, it may not be known whose child it is.
-        wanted.retain(|(it, _)| may_use(context, &it.name) || it.versions.is_err());
+        wanted.retain(|(it, _)| may_use(context, &it.shown_as) || it.changes.is_err());
         match reader(context).filter(|_| !wanted.is_empty()) {
             Some(reader) => Self::ask(context, &reader, &wanted).await.unwrap_or(Self::failed()),
             None => Self::default(),
@@ -203,25 +210,25 @@ impl Readable {
         // A table that inherits may have several parents, so all of them are asked about.
         let asked = wanted
             .iter()
-            .map(|(it, _)| if it.root == it.real_name { &it.real_name } else { &it.name });
-        let real = wanted.iter().map(|(it, _)| &it.real_name);
+            .map(|(it, _)| if it.table.is_partition() { &it.shown_as } else { &it.table.name });
+        let real = wanted.iter().map(|(it, _)| &it.table.name);
         let names = [
             Param::array(asked.clone().map(|it| &it.schema)),
             Param::array(asked.map(|it| &it.table)),
             Param::array(real.clone().map(|it| &it.schema)),
             Param::array(real.map(|it| &it.table)),
         ];
-        let has_policies = wanted.iter().any(|(table, _)| table.may_have_policies);
+        let has_policies = wanted.iter().any(|(table, _)| table.table.access.may_have_policies);
         let question =
             Sql::with(if has_policies { &WITH_POLICIES } else { &WITHOUT_POLICIES }, names);
         let (mut tables, mut sieves) = (Vec::new(), Vec::new());
         for (place, lineage, sieve, reads_more) in
             reader.fetch::<(usize, Lineage, Option<String>, bool)>(question).await?
         {
-            let (table, [present, others]) = wanted[place - 1];
+            let (table, [present, others]) = &wanted[place - 1];
             // The writer has read the new rows itself, under the policies of a table that has no parent.
             let has_seen = Arc::ptr_eq(reader.pool, context.target.pool)
-                && table.root == table.real_name
+                && !table.table.is_partition()
                 && lineage.len() == 1;
             let usable = Vec::from_iter(
                 lineage
@@ -233,14 +240,14 @@ impl Readable {
             let awaits_commit = reads_more && !has_seen;
             let rows = present.iter().chain(others.iter().filter(|_| !awaits_commit));
             tables.push(Table {
-                oid: table.oid,
+                oid: table.table.oid,
                 name,
                 columns,
                 rows: sieve.is_some().then(HashSet::new),
                 awaits_commit,
             });
             let rows =
-                rows.filter(|row| !row.iter().any(|it| matches!(it, Some(Cell::Long { .. }))));
+                rows.filter(|row| !row.cells().any(|it| matches!(it, Cell::Long(_)))).copied();
             sieves.extend(
                 sieve.map(|sql| Sql::by_postgres(sql, vec![Param::array(rows.map(literal))])),
             );
@@ -255,15 +262,15 @@ impl Readable {
     }
 
     fn table(&self, captured: &CapturedTable) -> Option<&Table> {
-        self.tables.iter().find(|table| table.oid == captured.oid)
+        self.tables.iter().find(|table| table.oid == captured.table.oid)
     }
 
     pub fn name(&self, captured: &CapturedTable) -> TableName {
-        self.table(captured).map_or(&captured.name, |it| &it.name).clone()
+        self.table(captured).map_or(&captured.shown_as, |it| &it.name).clone()
     }
 
     pub fn is_reshaped(&self, captured: &CapturedTable) -> bool {
-        self.reshaped.contains(&captured.oid)
+        self.reshaped.contains(&captured.table.oid)
     }
 
     /// `None` if there is none.
@@ -278,7 +285,7 @@ impl Readable {
     }
 
     pub fn has_change(&self, captured: &CapturedTable, change: &RowChange) -> bool {
-        change.before.into_iter().chain(change.after).all(|row| self.has_row(captured, row))
+        change.old_row().into_iter().chain(change.new_row()).all(|row| self.has_row(captured, row))
     }
 
     pub fn has_row(&self, captured: &CapturedTable, row: &Row) -> bool {
@@ -298,5 +305,13 @@ fn may_use(context: &DatabaseContext, name: &TableName) -> bool {
 }
 
 fn literal(row: &Row) -> String {
-    Param::row(row.iter().map(|cell| cell.as_ref().map(Cell::start)))
+    Param::row(row.cells().map(Cell::start))
+}
+
+fn old_rows(table: &CapturedTable) -> impl Iterator<Item = &Row> {
+    table.changes.iter().flatten().filter_map(RowChange::old_row)
+}
+
+fn new_rows(table: &CapturedTable) -> impl Iterator<Item = &Row> {
+    table.changes.iter().flatten().filter_map(RowChange::new_row)
 }

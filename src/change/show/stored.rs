@@ -2,12 +2,11 @@
 
 use crate::base::error::{Result, ToolError};
 use crate::change::journal::Journal;
+use crate::change::journal::format::Record;
 use crate::change::journal::records::{self, State};
 use crate::change::show::diff::{self, RowDiff};
 use crate::change::show::readable::Readable;
 use crate::change::show::values::Length;
-use crate::db::Target;
-use crate::schema::DatabaseContext;
 
 /// A row's part of the write, its table in that part, and its place among that table's changes. These
 /// count the rows that the caller may not read too, so a change of rights moves no row between pages.
@@ -45,7 +44,7 @@ pub async fn rows(
             stored.remark("The records of this job's first batches are gone.".into());
         }
         is_known = true;
-        if matches!(state, State::Doubtful) {
+        if matches!(state, State::Doubtful | State::Forgotten) {
             stored.remark(
                 "Rows are left out, since Postgres cannot tell whether their change has committed."
                     .into(),
@@ -55,15 +54,13 @@ pub async fn rows(
         if after.is_some_and(|(number, ..)| part.number < number) {
             continue;
         }
-        let (header, tables) = part.load(journal).await?;
+        let Record { header, tables, .. } = part.load(journal).await?;
         if !header.undoable {
             stored.remark("A write or a batch that cannot be undone has no stored rows.".into());
         }
-        // Whether the reader has seen these rows itself depends on the login that wrote them.
-        let pool = journal.db.pool(&header.login);
-        let pool = pool.ok_or_else(|| ToolError::invalid("the login of that write is gone."))?;
-        let db = DatabaseContext { target: Target { pool, ..journal.db.target }, ..journal.db };
-        let readable = Readable::of_record(&db, &tables).await;
+        let readable = Readable::of_stored(&journal.db, &header.login, &tables).await;
+        let readable =
+            readable.ok_or_else(|| ToolError::invalid("the login of that write is gone."))?;
         if readable.has_failed {
             return Err(ToolError::connection("the login that reads gave no answer."));
         }
@@ -75,16 +72,14 @@ pub async fn rows(
                 ));
                 continue;
             }
-            let (Some(columns), Ok(versions)) = (readable.columns(table), &table.versions) else {
-                continue;
-            };
-            if diff::lacks_values(versions, columns) {
+            let Some(columns) = readable.columns(table) else { continue };
+            if diff::lacks_values(&table.table, columns) {
                 stored.remark(format!(
                     "The rows of {name} are left out, since the login that writes may not read all of it."
                 ));
                 continue;
             }
-            for (place, change) in versions.changes().iter().enumerate() {
+            for (place, change) in table.real_changes().enumerate() {
                 let position = (part.number, number, place);
                 if Some(position) <= after {
                     continue;
@@ -93,7 +88,7 @@ pub async fn rows(
                     stored.remark(format!("Row security hides changed rows of {name}."));
                     continue;
                 }
-                let diff = diff::row_diff(versions, change, columns, Length::Whole);
+                let diff = diff::row_diff(&table.table, change, columns, Length::Whole);
                 let (schema, table) = (name.schema.clone(), name.table.clone());
                 stored.rows.push(StoredRow { position, schema, table, diff });
                 if stored.rows.len() == count {
@@ -102,7 +97,7 @@ pub async fn rows(
             }
         }
     }
-    if is_known { Ok(stored) } else { Err(records::unknown(journal, id)) }
+    if is_known { Ok(stored) } else { Err(records::unknown(journal, &[id])) }
 }
 
 impl StoredRows {

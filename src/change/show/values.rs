@@ -28,24 +28,24 @@ pub enum Length {
     Whole,
 }
 
-pub fn one(type_oid: u32, cell: Option<&Cell>, length: Length) -> Json {
+pub fn one(type_oid: u32, cell: Cell, length: Length) -> Json {
     match cell {
-        None => RawValue::NULL.to_owned(),
+        Cell::Null | Cell::Unknown => RawValue::NULL.to_owned(),
         // JSON's null would pass for SQL's, and a change between the two for none. So it is shown as its
         // text, and so is the JSON string that would look like that.
-        Some(Cell::Whole(text)) if text.trim().trim_matches('"') == "null" => {
-            value::raw(oid::TEXT, text)
+        Cell::Text(text) if text.trim().trim_matches('"') == "null" => value::raw(oid::TEXT, text),
+        Cell::Text(text) if length == Length::Clipped => excerpt(type_oid, text, 0),
+        Cell::Text(text) => value::raw(type_oid, text),
+        Cell::Long(_) => {
+            value::raw(oid::TEXT, &clipped(cell.start().unwrap_or_default(), cell.size()))
         }
-        Some(Cell::Whole(text)) if length == Length::Clipped => excerpt(type_oid, text, 0),
-        Some(Cell::Whole(text)) => value::raw(type_oid, text),
-        Some(Cell::Long { start, bytes, .. }) => value::raw(oid::TEXT, &clipped(start, *bytes)),
     }
 }
 
 /// A column's value before and after an update.
-pub fn pair(type_oid: u32, cells: [Option<&Cell>; 2], length: Length) -> [Json; 2] {
+pub fn pair(type_oid: u32, cells: [Cell; 2], length: Length) -> [Json; 2] {
     match cells {
-        [Some(Cell::Whole(old)), Some(Cell::Whole(new))]
+        [Cell::Text(old), Cell::Text(new)]
             if length == Length::Clipped && (is_long(old) || is_long(new)) =>
         {
             matches!(type_oid, oid::JSON | oid::JSONB)
@@ -156,8 +156,7 @@ mod tests {
     use super::*;
 
     fn shown(type_oid: u32, old: &str, new: &str) -> [String; 2] {
-        let cells = [old, new].map(|text| Cell::Whole(text.into()));
-        pair(type_oid, cells.each_ref().map(Some), Length::Clipped).map(|it| it.get().into())
+        pair(type_oid, [old, new].map(Cell::Text), Length::Clipped).map(|it| it.get().into())
     }
 
     #[test]

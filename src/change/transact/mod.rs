@@ -4,10 +4,12 @@ mod audit_trail;
 mod outcome;
 mod plan;
 mod recording;
+mod stages;
 mod transactor;
 
 pub use audit_trail::AuditTrail;
 pub use outcome::Outcome;
-pub use plan::{Filing, PlannedWrite, Policy, RunMode, expect_rows};
+pub use plan::{Filing, Grant, NoUndo, Policy, RunMode, expect_rows};
 pub use recording::Recording;
+pub use stages::{CheckedWrite, OpenWrite, PlannedWrite};
 pub use transactor::Transactor;

@@ -1,10 +1,12 @@
 //! A change that has been committed or rolled back.
 
+use std::sync::Arc;
+
 use super::recording::Recording;
 use crate::change::approval::{Approved, Proposal};
 use crate::change::show::diff::{self, TableDiff};
 use crate::change::show::readable::Readable;
-use crate::change::undo::Difference;
+use crate::change::undo::rules::differences::Differences;
 use crate::db::{CapturedTable, Effect, Returned, Sql};
 
 /// The most rows that a diff shows of each table.
@@ -17,7 +19,7 @@ pub struct Outcome {
     pub returned: Returned,
     pub effect: Effect,
     /// Empty where nobody would see the rows.
-    pub captured: Vec<CapturedTable>,
+    pub captured: Arc<[CapturedTable]>,
     pub readable: Readable,
     pub recording: Recording,
     /// The id of its record, once that is stored.
@@ -26,8 +28,10 @@ pub struct Outcome {
     pub statements: Vec<Sql>,
     /// What an approval would stand for, where the digest of the effect is not enough.
     pub approved: Option<Approved>,
+    /// The writes that it has taken back.
+    pub undid: Vec<String>,
     /// After an undo, what is not as it was before the write.
-    pub differences: Option<Vec<Difference>>,
+    pub differences: Option<Differences>,
     /// The rows that a bulk change has found and not changed.
     pub skipped: Option<u64>,
     pub next_cursor: Option<String>,
@@ -41,12 +45,12 @@ impl Outcome {
     /// Adds a later transaction of the same call.
     pub fn absorb(&mut self, later: Self) {
         self.effect.absorb(&later.effect);
-        if self.recording == Recording::Recorded {
+        if self.recording.promise().is_some() {
             self.recording = later.recording;
         }
         self.id = self.id.take().or(later.id);
-        for difference in later.differences.into_iter().flatten() {
-            difference.add_to(self.differences.get_or_insert_default());
+        if let Some(differences) = later.differences {
+            self.differences.get_or_insert_default().absorb(differences);
         }
     }
 
@@ -60,7 +64,12 @@ impl Outcome {
         let no_undo =
             self.recording.reason().map(|why| format!("This write cannot be undone: {why}."));
         let no_diff = "There is no diff, since the login that reads gave no answer.";
-        no_undo.into_iter().chain(self.readable.has_failed.then(|| no_diff.into())).collect()
+        let warnings = self.recording.promise().into_iter().flat_map(|it| it.warnings.clone());
+        no_undo
+            .into_iter()
+            .chain(warnings)
+            .chain(self.readable.has_failed.then(|| no_diff.into()))
+            .collect()
     }
 
     pub fn into_proposal(self, database: &str, remarks: Vec<String>) -> Proposal {

@@ -3,9 +3,10 @@
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::change::approval::Approved;
+use crate::change::journal::format::Header;
 use crate::change::journal::records::{Part, WriteId};
 use crate::config::Undo;
-use crate::db::{Effect, Target, Write};
+use crate::db::Effect;
 
 const TABLES_IN_A_SUMMARY: usize = 5;
 
@@ -19,12 +20,31 @@ pub enum RunMode {
     Proposal,
 }
 
+/// What a call says of a write that would lose data for good.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NoUndo {
+    /// The tool has no such argument, as where a person has reviewed its SQL.
+    NotAsked,
+    Withheld,
+    Given,
+}
+
+/// Whether a caller has a tool, and of which kind that is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Grant {
+    Builtin,
+    Catalog,
+    None,
+}
+
 /// The settings of the server and the caller that bear on a change.
 #[derive(Clone, Copy)]
 pub struct Policy<'a> {
     pub tool: &'a str,
     pub undo: Undo,
     pub has_undo_tool: bool,
+    pub no_undo: NoUndo,
+    pub grant_of: &'a (dyn Fn(&str) -> Grant + Sync),
     pub needs_approval: bool,
     /// Behind a gateway all agents are one caller, so no table is any one agent's own.
     pub is_gateway: bool,
@@ -32,23 +52,6 @@ pub struct Policy<'a> {
     pub is_remote: bool,
     /// Another call can follow in this process, and could use a record in memory.
     pub outlives_call: bool,
-}
-
-/// One transaction of a call.
-pub struct PlannedWrite<'a> {
-    pub write: Write,
-    pub target: Target<'a>,
-    /// The login of `target`, as the tool names it.
-    pub login: &'a str,
-    /// What `rowsAffected` has to be.
-    pub expected_rows: Option<u64>,
-    /// The statements that start its transaction, if it is one batch of a bulk change.
-    pub batch_settings: Option<&'static [&'static str]>,
-    /// Whether its rows go into the call's diff. Of many batches, only the first one's do.
-    pub is_shown: bool,
-    pub is_undo: bool,
-    /// Why it cannot be undone, where that is known beforehand.
-    pub irreversible: Option<&'static str>,
 }
 
 /// Where the record of a transaction goes, and what `list_writes` says of it.
@@ -59,8 +62,10 @@ pub struct Filing<'a> {
     pub summary: Option<String>,
     /// Where a bulk change goes on after this batch.
     pub cursor: Option<String>,
-    /// The record that this transaction takes back, and the number of its claim on that.
-    pub undoes: Option<(&'a Part, u32)>,
+    /// The SQL that the caller has written, where the statements that ran are not that.
+    pub statement: Option<String>,
+    /// The records that this transaction takes back, each with the number of its claim on that.
+    pub undoes: Vec<(&'a Part, u32, &'a Header)>,
 }
 
 impl RunMode {
@@ -77,7 +82,7 @@ impl<'a> Filing<'a> {
         parts.extend((effect.changes.len() > TABLES_IN_A_SUMMARY).then(|| "more tables".into()));
         parts.extend(effect.replaced.is_some().then(|| "a change of structure".into()));
         let summary = (!parts.is_empty()).then(|| parts.join("; "));
-        Self { id, part: 0, summary, cursor: None, undoes: None }
+        Self { id, part: 0, summary, cursor: None, statement: None, undoes: Vec::new() }
     }
 }
 

@@ -1,65 +1,66 @@
 //! Decides whether a write can be undone. Its refusal, its record and its result all follow from that.
 
-use super::plan::{PlannedWrite, Policy};
+use std::sync::Arc;
+
+use super::plan::{NoUndo, Policy};
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::change::journal::{Journal, records};
-use crate::change::undo::why_irreversible;
+use crate::change::undo::promise::{Promise, promise};
 use crate::config::Undo;
 use crate::db::{CapturedTable, Settled};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq)]
 pub enum Recording {
-    /// Its rows are stored, so it can be undone.
-    Recorded,
+    /// Its rows are stored, and its undo will work unless later work is in the way.
+    Recorded(Arc<Promise>),
     /// It cannot be undone, for this reason. Its record says only that it happened.
-    Irreversible(&'static str),
+    Irreversible(String),
     /// Nobody could ask for its undo, and the operator does not require one.
     NotNeeded,
 }
 
 impl Recording {
-    /// As far as it is known before the write runs.
-    pub fn intended(policy: &Policy, planned: &PlannedWrite) -> Self {
+    /// As far as it is known before the write runs. `None` if its rows have to decide. `earlier` is the
+    /// recording of the batches before it.
+    pub fn beforehand(policy: &Policy, earlier: Option<&Self>) -> Option<Self> {
         match policy.has_undo_tool || policy.undo == Undo::Required {
-            true => planned.irreversible.map_or(Self::Recorded, Self::Irreversible),
-            false => Self::NotNeeded,
+            true => earlier.filter(|it| it.reason().is_some()).cloned(),
+            false => Some(Self::NotNeeded),
         }
     }
 
-    /// Once the write has run, and its rows are captured.
-    pub fn confirmed(
-        self,
-        policy: &Policy,
-        journal: &Journal,
-        settled: &Settled,
-        captured: &[CapturedTable],
-    ) -> Self {
-        if self != Self::Recorded {
-            return self;
-        }
+    /// Once the write has run, and its rows are captured. This may rehearse its undo.
+    pub async fn decide(
+        policy: &Policy<'_>,
+        journal: &Journal<'_>,
+        settled: &mut Settled<'_>,
+        captured: &mut [CapturedTable],
+        earlier: Option<&Self>,
+    ) -> Result<Self> {
         let reason = if settled.has_changed_structure() {
-            Some("it changes structure")
+            "it changes structure"
         } else if settled.has_edited_large_object() {
-            Some("it changes a large object")
+            "it changes a large object"
         } else if !policy.outlives_call && !journal.store.is_folder() {
-            Some("its record would end with this process, since there is no undo folder")
-        } else if !records::can_keep(captured) {
-            Some("its rows take over 16 MB")
+            "its record would end with this process, since there is no undo folder"
+        } else if !records::can_keep(journal, captured) {
+            "its rows take over 16 MB, and there is no undo folder"
         } else {
-            why_irreversible(captured)
+            let (earlier, visible) = (earlier.and_then(Self::promise), journal.db.target.tables);
+            let promise = promise(settled, captured, earlier, visible).await?;
+            return Ok(promise.map_or_else(Self::Irreversible, Self::Recorded));
         };
-        reason.map_or(self, Self::Irreversible)
+        Ok(Self::Irreversible(reason.into()))
     }
 
     /// Refuses a change of rows that cannot be undone, where the operator requires that.
-    pub fn enforce(self, policy: &Policy, settled: &Settled) -> Result<()> {
-        let effect = &settled.effect;
+    pub fn enforce(&self, policy: &Policy, settled: &Settled) -> Result<()> {
         // A change of structure may fill the tables that it makes, since that loses nothing. It must not
         // become a way to update or delete rows without a record.
-        let is_migration = effect.replaced.is_some() && settled.has_changed_structure();
+        let (changes, is_migration) = (&settled.effect.all_changes, is_migration(settled));
         let changes_rows = settled.has_edited_large_object()
-            || effect.all_changes.iter().any(|it| !is_migration || it.updated + it.deleted > 0);
+            || changes.iter().any(|it| !is_migration || it.updated + it.deleted > 0);
         let Some(why) = self.reason().filter(|_| policy.undo == Undo::Required && changes_rows)
         else {
             return Ok(());
@@ -73,8 +74,46 @@ impl Recording {
         ))
     }
 
+    /// Why the write needs `no_undo`, if the call lacks that. It does where it overwrites or deletes
+    /// something for good, although its caller counts on an undo.
+    pub fn lacks_consent(
+        &self,
+        policy: &Policy,
+        journal: &Journal,
+        settled: &Settled,
+        captured: &[CapturedTable],
+    ) -> Option<&str> {
+        let why = self.reason()?;
+        let counts_on_undo = policy.no_undo == NoUndo::Withheld
+            && policy.has_undo_tool
+            && (policy.outlives_call || journal.store.is_folder());
+        let (effect, is_migration) = (&settled.effect, is_migration(settled));
+        // What a caller's own DDL destroys is what it has asked for, and `drop_rows` caps that. The same goes
+        // for updates in a table that the DDL holds locked, as where it fills a column that it has added.
+        let is_backfill = |name: [&str; 2]| {
+            let is_it =
+                |it: &&CapturedTable| [&*it.table.name.schema, &it.table.name.table] == name;
+            is_migration && captured.iter().find(is_it).is_some_and(|it| it.changes.is_err())
+        };
+        let loses_data = settled.has_overwritten_large_object()
+            || !effect.destroyed.is_empty() && !is_migration
+            || effect.all_changes.iter().any(|it| {
+                it.deleted > 0 || it.updated > 0 && !is_backfill([&it.schema, &it.table])
+            });
+        (counts_on_undo && loses_data).then_some(why)
+    }
+
+    pub fn promise(&self) -> Option<&Arc<Promise>> {
+        if let Self::Recorded(promise) = self { Some(promise) } else { None }
+    }
+
     /// Why the write cannot be undone.
-    pub fn reason(self) -> Option<&'static str> {
+    pub fn reason(&self) -> Option<&str> {
         if let Self::Irreversible(why) = self { Some(why) } else { None }
     }
+}
+
+/// Whether the caller has set out to change structure, and has done so.
+fn is_migration(settled: &Settled) -> bool {
+    settled.effect.replaced.is_some() && settled.has_changed_structure()
 }

@@ -1,22 +1,29 @@
 //! Leads a write through its checks to its commit or its rollback.
 
-use tokio::sync::OwnedSemaphorePermit;
+use std::sync::Arc;
 
 use super::audit_trail::AuditTrail;
 use super::outcome::Outcome;
-use super::plan::{Filing, PlannedWrite, Policy, RunMode, expect_rows};
+use super::plan::{Filing, NoUndo, Policy, RunMode, expect_rows};
 use super::recording::Recording;
+use super::stages::{CheckedWrite, OpenWrite, PlannedWrite};
 use crate::base::calendar;
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
+use crate::base::text::shortened;
 use crate::change::approval::Approved;
 use crate::change::journal::Journal;
 use crate::change::journal::format::Header;
 use crate::change::journal::records::{PROCESS, WriteId};
 use crate::change::show::readable::Readable;
 use crate::config::Undo;
-use crate::db::{CapturedTable, Options, Returned, ScratchOwner, Settled, Target, Write};
+use crate::db::{
+    CapturedTable, NO_WITNESS, Options, Returned, ScratchOwner, Settled, Sql, Target, Write,
+};
 use crate::schema::DatabaseContext;
+
+/// A record keeps so many characters of the caller's SQL, for `list_writes`.
+const LONGEST_STATEMENT: usize = 200;
 
 /// One call's right to change its database.
 pub struct Transactor<'a> {
@@ -30,17 +37,6 @@ pub struct Transactor<'a> {
     pub audit: &'a mut dyn AuditTrail,
 }
 
-/// A write that has passed every guard. Only its commit or its rollback is left.
-pub struct CheckedWrite<'w> {
-    pub settled: Settled<'w>,
-    /// Empty where the rows are neither shown nor recorded.
-    pub captured: Vec<CapturedTable>,
-    pub recording: Recording,
-    planned: &'w PlannedWrite<'w>,
-    /// Keeps a second connection free for the capture.
-    reservation: Option<OwnedSemaphorePermit>,
-}
-
 impl<'a> Transactor<'a> {
     /// The write of a call that is one transaction.
     pub fn plan(&self, write: Write) -> PlannedWrite<'a> {
@@ -52,7 +48,7 @@ impl<'a> Transactor<'a> {
             batch_settings: None,
             is_shown: true,
             is_undo: false,
-            irreversible: None,
+            earlier: None,
         }
     }
 
@@ -61,46 +57,90 @@ impl<'a> Transactor<'a> {
         let checked = self.check(planned).await?;
         let checked = self.if_approved(checked, |digest| digest).await?;
         let id = WriteId::fresh();
-        let filing = Filing::whole(&id, &checked.settled.effect);
+        let filing = Filing::whole(&id, &checked.open.settled.effect);
         self.finish(checked, filing).await
     }
 
     /// Runs the write, captures its rows, and decides whether it can be undone.
     pub async fn check<'w>(&self, planned: &'w PlannedWrite<'w>) -> Result<CheckedWrite<'w>> {
-        let PlannedWrite { write, target, batch_settings, is_undo, .. } = planned;
-        let (policy, permit) = (&self.policy, self.journal.db.permit);
-        let recording = Recording::intended(policy, planned);
-        let captures = recording == Recording::Recorded
-            || *is_undo
-            || planned.is_shown && (self.shows_rows() || policy.needs_approval);
+        let (mut open, mut captured) = self.open(planned).await?.capture(false).await?;
+        let lacks_witness =
+            |it: &CapturedTable| it.changes.as_ref().is_err_and(|it| it.why == NO_WITNESS);
+        let wants_record = Recording::beforehand(&self.policy, planned.earlier.as_ref()).is_none()
+            && self.policy.no_undo != NoUndo::Given;
+        if wants_record && planned.target.may_capture_alone() && captured.iter().any(lacks_witness)
+        {
+            // The write keeps its reservation, so that no other takes its place among those that wait.
+            let OpenWrite { settled, reservation, .. } = open;
+            settled.end().await;
+            let _alone =
+                planned.target.turn_to_capture_alone().await.map_err(ToolError::unapplied)?;
+            let settled = planned.target.write(&planned.write, self.options(planned, true)).await?;
+            (open, captured) = OpenWrite { settled, planned, reservation }.capture(true).await?;
+        }
+        self.decide(open, captured).await
+    }
+
+    /// Runs the write, and leaves its transaction open.
+    pub async fn open<'w>(&self, planned: &'w PlannedWrite<'w>) -> Result<OpenWrite<'w>> {
+        let PlannedWrite { write, target, .. } = planned;
+        let captures = Recording::beforehand(&self.policy, planned.earlier.as_ref()).is_none()
+            || planned.is_undo
+            || planned.is_shown && (self.shows_rows() || self.policy.needs_approval);
         let reservation = match captures {
             true => Some(target.room_to_capture().await.map_err(ToolError::unapplied)?),
             false => None,
         };
-        let options = Options {
-            owner: (!policy.is_gateway).then(|| ScratchOwner {
+        let settled = target.write(write, self.options(planned, captures)).await?;
+        Ok(OpenWrite { settled, planned, reservation })
+    }
+
+    fn options(&self, planned: &PlannedWrite, captures: bool) -> Options {
+        let permit = self.journal.db.permit;
+        Options {
+            owner: (!self.policy.is_gateway).then(|| ScratchOwner {
                 caller: permit.principal().clone(),
                 database: permit.database().into(),
             }),
             captures,
-            reads_committed: *is_undo || batch_settings.is_some(),
-            settings: batch_settings.unwrap_or_default(),
-        };
-        let mut settled = target.write(write, options).await?;
-        let judged = async {
+            reads_committed: planned.is_undo || planned.batch_settings.is_some(),
+            settings: planned.batch_settings.unwrap_or_default(),
+        }
+    }
+
+    /// Decides whether a write that has changed the `captured` rows can be undone, and whether it may commit.
+    pub async fn decide<'w>(
+        &self,
+        mut open: OpenWrite<'w>,
+        mut captured: Vec<CapturedTable>,
+    ) -> Result<CheckedWrite<'w>> {
+        let (Self { policy, journal, .. }, planned, settled) =
+            (self, open.planned, &mut open.settled);
+        let decided = async {
             expect_rows(planned.expected_rows, settled.effect.rows_affected)?;
-            let captured = if captures { settled.capture().await? } else { Vec::new() };
-            let recording = recording.confirmed(policy, &self.journal, &settled, &captured);
-            if !is_undo {
-                recording.enforce(policy, &settled)?;
+            let earlier = planned.earlier.as_ref();
+            let recording = match Recording::beforehand(policy, earlier) {
+                Some(recording) => recording,
+                None => {
+                    Box::pin(Recording::decide(policy, journal, settled, &mut captured, earlier))
+                        .await?
+                }
+            };
+            if !planned.is_undo {
+                recording.enforce(policy, settled)?;
             }
-            Ok((captured, recording))
+            if let Some(why) = recording.lacks_consent(policy, journal, settled, &captured) {
+                // A dry run loses nothing, and its diff is what a person needs in order to decide.
+                if self.mode != RunMode::DryRun {
+                    return Err(without_consent(why));
+                }
+                settled.effect.remarks.push("To commit, this call needs no_undo: true.".into());
+            }
+            Ok(recording)
         };
-        match judged.await {
-            Ok((captured, recording)) => {
-                Ok(CheckedWrite { settled, captured, recording, planned, reservation })
-            }
-            Err(error) => Err(settled.refuse(error).await),
+        match decided.await {
+            Ok(recording) => Ok(CheckedWrite { open, captured: captured.into(), recording }),
+            Err(error) => Err(open.settled.refuse(error).await),
         }
     }
 
@@ -128,10 +168,10 @@ impl<'a> Transactor<'a> {
         checked: CheckedWrite<'w>,
         extend: impl FnOnce(Approved) -> Approved,
     ) -> Result<CheckedWrite<'w>> {
-        let digest = || extend(Approved::of(&checked.settled.effect, &checked.captured));
+        let digest = || extend(Approved::of(&checked.open.settled.effect, &checked.captured));
         match self.check_approval(digest) {
             Ok(()) => Ok(checked),
-            Err(error) => Err(checked.settled.refuse(error).await),
+            Err(error) => Err(checked.open.settled.refuse(error).await),
         }
     }
 
@@ -141,7 +181,8 @@ impl<'a> Transactor<'a> {
         checked: CheckedWrite<'_>,
         mut filing: Filing<'_>,
     ) -> Result<Outcome> {
-        let CheckedWrite { settled, captured, recording, planned, reservation } = checked;
+        let CheckedWrite { open: OpenWrite { settled, planned, reservation }, captured, recording } =
+            checked;
         let (effect, mode) = (settled.effect.clone(), self.mode);
         self.audit.note_effect(&effect);
         // A batch's record also says how far its job is, which matters to a caller without `undo` too.
@@ -149,6 +190,7 @@ impl<'a> Transactor<'a> {
         filing.summary = filing.summary.filter(|_| mode.commits() && is_filed);
         let id = filing.summary.is_some().then(|| filing.id.id.clone());
 
+        let undid = Vec::from_iter(filing.undoes.iter().map(|(.., header)| header.id.clone()));
         let shown = if planned.is_shown && self.shows_rows() { &captured[..] } else { &[] };
         // An undo runs on the login of the write that it takes back, which may read more than the caller.
         let db = self.journal.db;
@@ -158,7 +200,7 @@ impl<'a> Transactor<'a> {
         let ending = Box::pin(async {
             drop(reservation);
             match mode.commits() {
-                true => self.commit(settled, planned, (&captured, recording), filing).await,
+                true => self.commit(settled, planned, (&captured, &recording), filing).await,
                 false => Ok(settled.end().await),
             }
         });
@@ -182,24 +224,27 @@ impl<'a> Transactor<'a> {
                 Vec::new()
             },
             approved: None,
+            undid,
             differences: None,
             skipped: None,
             next_cursor: None,
         })
     }
 
-    /// Stores the record, claims the one that an undo takes back, logs, and only then commits.
+    /// Stores the record, claims those that an undo takes back, logs, and only then commits.
     async fn commit(
         &mut self,
         settled: Settled<'_>,
         planned: &PlannedWrite<'_>,
-        (captured, recording): (&[CapturedTable], Recording),
-        Filing { id, part, summary, cursor, undoes }: Filing<'_>,
+        (captured, recording): (&Arc<[CapturedTable]>, &Recording),
+        Filing { id, part, summary, cursor, statement, undoes }: Filing<'_>,
     ) -> Result<Returned> {
         let journal = &self.journal;
-        let (mut stored, mut claimed) = (None, None);
+        let (mut stored, mut claimed) = (None, 0);
         let prepared = async {
             if let Some(summary) = summary {
+                let (promise, undone) =
+                    (recording.promise(), undoes.iter().map(|(.., header)| header));
                 let header = Header {
                     id: id.id.clone(),
                     time: calendar::now(),
@@ -214,15 +259,22 @@ impl<'a> Transactor<'a> {
                     summary,
                     cursor,
                     transaction: settled.transaction.clone(),
-                    undoable: recording == Recording::Recorded,
+                    statement: statement
+                        .or_else(|| free_sql(&planned.write))
+                        .map(|it| shortened(&it, LONGEST_STATEMENT)),
+                    undoable: promise.is_some(),
+                    rehearsed_rows: promise.map(|it| it.rehearsed_rows),
+                    undid: undone.clone().map(|it| it.id.clone()).collect(),
+                    undid_tools: undone.flat_map(|it| it.tools()).cloned().collect(),
                 };
-                id.part(part).store(journal, &header, captured).await?;
+                let rows = promise.map(|it| (captured.clone(), it.roles.clone()));
+                id.part(part).store(journal, header, rows.unwrap_or_default()).await?;
                 stored = Some(id.part(part));
-                self.audit.note_undo_id(header.undoable.then_some(header.id));
+                self.audit.note_undo_id(promise.map(|_| id.id.clone()));
             }
-            if let Some((part, claim)) = undoes {
+            for &(part, claim, _) in &undoes {
                 part.claim(journal, claim, settled.transaction.as_ref()).await?;
-                claimed = undoes;
+                claimed += 1;
             }
             self.audit.log_committing().await
         };
@@ -238,9 +290,25 @@ impl<'a> Transactor<'a> {
         if let Some(part) = stored {
             part.note_end(journal, has_committed).await;
         }
-        if let Some((part, claim)) = claimed {
+        for &(part, claim, _) in &undoes[..claimed] {
             part.note_end_of_undo(journal, claim, has_committed).await;
         }
         outcome
     }
+}
+
+/// The start of the SQL that the caller has written, if it has.
+fn free_sql(write: &Write) -> Option<String> {
+    let own = write.statements.iter().filter(|sql| sql.is_free()).take(LONGEST_STATEMENT);
+    let starts =
+        Vec::from_iter(own.map(Sql::as_str).map(|it| shortened(it.trim(), LONGEST_STATEMENT)));
+    (!starts.is_empty()).then(|| starts.join("; "))
+}
+
+fn without_consent(why: &str) -> ToolError {
+    let message = format!(
+        "this write overwrites or deletes data and could not be undone: {why}. If the user accepts that, \
+         repeat it with no_undo: true."
+    );
+    ToolError::refused(Refusal::Irreversible, message)
 }

@@ -1,16 +1,25 @@
-//! Takes a committed write back. `reversal` decides what to put back, `statement` writes that as SQL,
-//! and `comparison` checks the rows that this SQL has changed before it may commit.
+//! Takes committed writes back. docs/undo.md has the model.
 //!
-//! The statement only finds rows by their key. That they are still as the write left them, and end as
-//! they were before it, is proved by capturing the undo like any other write.
+//! An undo does not replay a write backwards, since the triggers would then do their work twice. It works out
+//! what each row should be, writes what differs, looks again, and commits only when nothing is left:
+//!
+//! 1. `request` finds the records, and `run` or `bulk` leads each `transaction` to its commit.
+//! 2. `enter` finds a record's rows as they are now, and the `rules` give each its goal.
+//! 3. `converge` takes one step after another, as `statements` writes them, until every goal is met.
+//!
+//! A write gets its id only with a `promise`, for which the `rehearsal` may take those steps and roll them back.
 
-mod comparison;
+mod bulk;
+mod converge;
+mod enter;
+pub mod promise;
+pub mod refusal;
+mod rehearsal;
 pub mod request;
-mod reversal;
+pub mod rules;
 mod run;
-mod statement;
+mod statements;
+mod transaction;
 
-pub use comparison::{Difference, compare};
-pub use reversal::{Reversal, why_irreversible};
+pub use bulk::has_committed;
 pub use run::run;
-pub use statement::statement;

@@ -1,206 +1,224 @@
-//! One call's request to undo a write, from its arguments to the check before its commit.
+//! One call's request to undo writes: which records it means, and whether the caller may have them undone.
 
-use serde_json::{Value, json};
-
-use super::comparison::{self, Difference, Objection};
-use super::reversal::Reversal;
-use super::statement::statement;
-use crate::base::error::{Category, Result, ToolError};
+use super::rules::ledger::TableRows;
+use crate::base::error::{Result, ToolError};
 use crate::base::limits::Limits;
 use crate::base::names::TableName;
-use crate::base::refusal::Refusal;
 use crate::base::text::quoted;
 use crate::change::journal::Journal;
-use crate::change::journal::format::Header;
-use crate::change::journal::records::{self, Part, State, refused};
-use crate::change::show::diff;
-use crate::change::show::readable::Readable;
-use crate::db::{CapturedTable, Intent, Target, Write};
+use crate::change::journal::format::{Header, Record};
+use crate::change::journal::records::{self, Part, State, WriteId, refused};
+use crate::change::journal::store::{FileLock, LockMode};
+use crate::change::transact::{Grant, Policy};
+use crate::db::Target;
 use crate::schema::DatabaseContext;
 
-/// A refusal names so many rows.
-const MOST_NAMED: usize = 5;
-const OTHER_DATABASE: &str = "that write was made in another database of this name.";
+pub const OTHER_DATABASE: &str = "that write was made in another database of this name.";
+const MOST_IDS: usize = 1000;
+/// An undo may change so many times the rows of its write, with those that its triggers add.
+const ROWS_FOR_A_RECORDED_ROW: u64 = 10;
 
-/// The call's arguments, and what is left to undo of the write that they name.
 pub struct UndoRequest {
-    /// From the last to the first, each with the number of the claim to make.
-    pub parts: Vec<(Part, u32)>,
-    accept: Vec<String>,
-    remove: Option<Vec<String>>,
+    /// The newest first.
+    pub writes: Vec<WriteToUndo>,
+    pub accept: Vec<String>,
+    pub remove: Vec<String>,
+    /// Keeps a bulk change from going on while it is undone.
+    _job_lock: Option<FileLock>,
 }
 
-/// The undo of one transaction.
-pub struct RecordToUndo<'w> {
-    request: &'w UndoRequest,
-    pub part: &'w Part,
-    pub claim: u32,
-    pub header: Header,
-    tables: Vec<CapturedTable>,
+pub struct WriteToUndo {
+    pub id: WriteId,
+    /// Those that are left to undo, from the last to the first.
+    pub parts: Vec<PartToUndo>,
+    /// It has committed batch by batch.
+    pub is_bulk: bool,
+}
+
+pub struct PartToUndo {
+    pub part: Part,
+    /// The number of the claim to make on it. `None` while it is in doubt whether the part has committed.
+    pub claim: Option<u32>,
 }
 
 impl UndoRequest {
+    /// Names every id that cannot be used. Another caller's id reads like one that does not exist.
     pub async fn find(
         journal: &Journal<'_>,
-        id: &str,
+        ids: &[String],
         accept: Vec<String>,
-        remove: Option<Vec<String>>,
+        remove: Vec<String>,
     ) -> Result<Self> {
-        let found = records::find(journal, id).await?;
-        // A job that was still running when it lost its first batches to newer records is only partly there.
-        let found = found.filter(|(_, parts)| parts.last().is_some_and(|first| first.number == 0));
-        let (mut parts, mut is_known) = (Vec::new(), false);
-        for part in found.into_iter().flat_map(|(_, parts)| parts) {
-            match part.state(journal).await {
-                State::Absent => continue,
-                State::Doubtful => {
-                    return Err(refused("Postgres cannot tell whether this write has committed."));
+        if ids.len() > MOST_IDS {
+            return Err(ToolError::invalid(format!(
+                "ids: one undo takes at most {MOST_IDS}. Start with the newest."
+            )));
+        }
+        if let Some((_, twice)) = ids.iter().enumerate().find(|(at, id)| ids[..*at].contains(id)) {
+            return Err(ToolError::invalid(format!("ids: {} is given twice.", quoted(twice))));
+        }
+        let (mut listed, mut job_lock) = (wanted(journal, ids).await?, None);
+        if let [(id, parts)] = &listed[..]
+            && is_bulk(parts)
+        {
+            let why = "that job is still running, or another call is undoing it. Wait for its end, or cancel it.";
+            job_lock =
+                Some(id.lock_job(journal, LockMode::Exclusive).await.ok_or_else(|| refused(why))?);
+            // It may have committed more batches before it ended.
+            listed = wanted(journal, ids).await?;
+        }
+        let (mut writes, mut used) = (Vec::new(), Vec::new());
+        for (id, all) in listed {
+            let (is_bulk, mut parts, mut is_undone) = (is_bulk(&all), Vec::new(), false);
+            for part in all {
+                match part.state(journal).await {
+                    State::Absent => {}
+                    State::Undone => is_undone = true,
+                    State::Committed(claim) => parts.push(PartToUndo { part, claim: Some(claim) }),
+                    State::Forgotten if is_bulk => parts.push(PartToUndo { part, claim: None }),
+                    State::Forgotten | State::Doubtful => {
+                        return Err(refused(&format!(
+                            "Postgres cannot tell whether {} has committed.",
+                            id.id
+                        )));
+                    }
                 }
-                State::Committed(claim) => parts.push((part, claim)),
-                State::Undone => {}
             }
-            is_known = true;
+            match parts.is_empty() {
+                true => used.extend(is_undone.then_some(id.id)),
+                false => writes.push(WriteToUndo { id, parts, is_bulk }),
+            }
         }
-        if !is_known {
-            return Err(records::unknown(journal, id));
+        let is_unknown =
+            |id: &&String| !used.contains(id) && writes.iter().all(|write| write.id.id != **id);
+        let unknown = Vec::from_iter(ids.iter().filter(is_unknown).map(String::as_str));
+        let used = (!used.is_empty()).then(|| {
+            format!("{} has been undone already, or another call is undoing it.", used.join(", "))
+        });
+        if !unknown.is_empty() {
+            return Err(used
+                .iter()
+                .fold(records::unknown(journal, &unknown), |error, used| error.and(used)));
         }
-        if parts.is_empty() {
-            return Err(records::undone_already());
+        if let Some(used) = used {
+            return Err(refused(&used));
         }
-        Ok(Self { parts, accept, remove })
+        match writes.iter().find(|write| write.is_bulk).filter(|_| writes.len() > 1) {
+            Some(bulk) => Err(ToolError::invalid(format!(
+                "ids: {} is a bulk change, which needs an undo of its own.",
+                bulk.id.id
+            ))),
+            None => Ok(Self { writes, accept, remove, _job_lock: job_lock }),
+        }
     }
 
-    /// Reads the record of one of the `parts`.
-    pub async fn load(&self, journal: &Journal<'_>, index: usize) -> Result<RecordToUndo<'_>> {
-        let (part, claim) = &self.parts[index];
-        let (header, tables) = part.load(journal).await.map_err(ToolError::unapplied)?;
-        if !header.undoable {
-            return Err(refused("this write cannot be undone, as its result said."));
-        }
-        let own = tables
-            .iter()
-            .filter(|it| journal.db.permit.has_table(Some(&it.name.schema), &it.name.table));
-        let is_foreign = |name: &&String| !own.clone().any(|table| names(name, table));
-        // A batch of a bulk change need not have touched every table that the whole has.
-        match self.remove.iter().flatten().find(is_foreign).filter(|_| self.parts.len() == 1) {
-            Some(name) => Err(ToolError::invalid(format!(
+    pub fn accepts(&self, rows: &TableRows, column: usize) -> bool {
+        let (table, column) = (&rows.shown_as, &rows.table.columns[column].name);
+        let forms =
+            [column.clone(), format!("{}.{column}", table.table), format!("{table}.{column}")];
+        let is_other = |name: &String| *table == TableName::others() && *name == table.table;
+        self.accept.iter().any(|name| forms.contains(name) || is_other(name))
+    }
+
+    pub fn removes_log(&self, rows: &TableRows) -> bool {
+        self.remove.iter().any(|name| is_name_of(name, &rows.shown_as))
+    }
+
+    /// Refuses a name in `remove` that is none of the tables of the `records`.
+    pub fn check_remove(&self, records: &[Record]) -> Result<()> {
+        let tables = records.iter().flat_map(|record| &record.tables).map(|it| &it.shown_as);
+        let is_foreign = |name: &&String| !tables.clone().any(|table| is_name_of(name, table));
+        self.remove.iter().find(is_foreign).map_or(Ok(()), |name| {
+            Err(ToolError::invalid(format!(
                 "remove: {} is none of your tables that the write changed.",
                 quoted(name)
-            ))),
-            None => Ok(RecordToUndo { request: self, part, claim: *claim, header, tables }),
-        }
-    }
-}
-
-impl RecordToUndo<'_> {
-    /// The login and the cap on rows of the write itself.
-    pub fn target<'c>(&'c self, context: &DatabaseContext<'c>) -> Result<Target<'c>> {
-        let source = &self.header;
-        let pool = context
-            .pool(&source.login)
-            .ok_or_else(|| refused("the login of that write is gone."))?;
-        let identity = context.target.identity.or(source.database_id.as_deref());
-        if source.database_id.as_deref().is_some_and(|own| Some(own) != identity) {
-            return Err(refused(OTHER_DATABASE));
-        }
-        Ok(Target {
-            identity,
-            pool,
-            limits: Limits { write_rows: source.write_rows, cost: None, ..context.target.limits },
-            ..context.target
-        })
-    }
-
-    pub fn write(&self) -> Result<Write> {
-        Ok(Write::new(vec![statement(&self.reversal()?)?], Intent::Rows))
-    }
-
-    /// What is not as it was, if the rows that the undo has changed let it commit. Otherwise the
-    /// objection, which [`explain`] words once the undo is rolled back.
-    pub fn compare<'a>(
-        &'a self,
-        done: &'a [CapturedTable],
-    ) -> Result<Result<Vec<Difference>, Objection<'a>>> {
-        let accepts = |table: &TableName, column: &str| {
-            let forms =
-                [column.into(), format!("{}.{column}", table.table), format!("{table}.{column}")];
-            self.request.accept.iter().any(|name| forms.contains(name))
-        };
-        Ok(comparison::compare(&self.reversal()?, done, &accepts))
-    }
-
-    fn reversal(&self) -> Result<Reversal<'_>> {
-        let is_named = |table: &CapturedTable| {
-            self.request.remove.iter().flatten().any(|name| names(name, table))
-        };
-        let remove =
-            self.request.remove.as_ref().map(|_| &is_named as &dyn Fn(&CapturedTable) -> bool);
-        Reversal::new(&self.tables, remove).map_err(|tables| {
-            let tables = Vec::from_iter(tables.iter().map(ToString::to_string)).join(", ");
-            refused(&format!(
-                "triggers may have inserted some of the write's rows, and such rows usually stay. List in \
-                 remove the tables to remove inserted rows from, or pass [] for none. It inserted into: {tables}."
-            ))
+            )))
         })
     }
 }
 
-/// An undo writes values that its caller may not be allowed to read, and an error can quote them. So
-/// Postgres's words are passed on only where they name objects and no values, and even then without
-/// their detail, which quotes a row.
-pub fn without_values(error: ToolError) -> ToolError {
-    if error.refusal == Some(Refusal::OtherDatabase) {
-        return refused(OTHER_DATABASE);
+/// The caller's writes with these `ids`, the newest first.
+async fn wanted(journal: &Journal<'_>, ids: &[String]) -> Result<Vec<(WriteId, Vec<Part>)>> {
+    let mut writes = records::list(journal).await?;
+    // A job that was still running when it lost its first batches to newer records is only partly there.
+    writes.retain(|(id, parts)| {
+        ids.contains(&id.id) && parts.last().is_some_and(|it| it.number == 0)
+    });
+    Ok(writes)
+}
+
+fn is_bulk(parts: &[Part]) -> bool {
+    parts.len() > 1 || parts.iter().any(Part::is_of_job)
+}
+
+fn is_name_of(name: &str, table: &TableName) -> bool {
+    *table != TableName::others() && (name == table.table || name == table.to_string())
+}
+
+/// Reads a part's record, if the caller could make such a write now.
+pub async fn load(journal: &Journal<'_>, policy: &Policy<'_>, part: &Part) -> Result<Record> {
+    let record = part.load(journal).await?;
+    let Header { id, undoable, .. } = &record.header;
+    if !undoable {
+        return Err(refused(&format!("{id} cannot be undone, as its result said.")));
     }
-    if error.category != Category::QueryFailed {
-        return error;
+    let mut is_reviewed = true;
+    for tool in record.header.tools() {
+        match (policy.grant_of)(tool) {
+            Grant::Catalog => {}
+            Grant::Builtin => is_reviewed = false,
+            // Whoever has free SQL could make any change of rows.
+            Grant::None if (policy.grant_of)("execute_sql") == Grant::Builtin => {
+                is_reviewed = false
+            }
+            Grant::None => {
+                return Err(refused(&format!(
+                    "{id} was made with {tool}, which you no longer have."
+                )));
+            }
+        }
     }
-    let state = error.sqlstate;
-    let said = if state.is_data_exception() {
-        format!("{state}: an old value no longer fits its column, or a trigger fails on it")
-    } else if error.may_quote_values {
-        format!(
-            "{state}: a trigger or a function has raised an error. Its text may quote a row, and is in \
-             Postgres's log"
-        )
-    } else {
-        error.message.split(". Detail: ").next().unwrap_or_default().into()
-    };
-    let message = format!("cannot undo, since Postgres refuses to put the rows back: {said}.");
-    error.with(|it| it.message = message)
+    // A catalog tool may change any table. The others were reached by cascades and triggers, as they are again.
+    let mut own = record
+        .tables
+        .iter()
+        .map(|it| &it.shown_as)
+        .filter(|it| !is_reviewed && **it != TableName::others());
+    match own.any(|name| !journal.db.permit.has_table(Some(&name.schema), &name.table)) {
+        true => Err(refused(&format!("{id} has changed a table that is no longer among yours."))),
+        false => Ok(record),
+    }
 }
 
-fn names(name: &str, table: &CapturedTable) -> bool {
-    name == table.name.table || name == table.name.to_string()
-}
-
-/// Names the rows and columns as far as the caller could read them.
-pub async fn explain(context: &DatabaseContext<'_>, objection: Objection<'_>) -> ToolError {
-    let Objection { table, why, mut rows, mut columns } = objection;
-    rows.dedup();
-    let first = Vec::from_iter(rows.iter().take(MOST_NAMED).map(|row| (*row).clone()));
-    let readable = Readable::of_rows(context, table, &first).await;
-    let shown = rows.iter().take(MOST_NAMED).filter_map(|row| diff::key(&readable, table, row));
-    let mut named = Vec::from_iter(shown);
-    named.extend(
-        (!named.is_empty() && rows.len() > MOST_NAMED)
-            .then(|| format!("{} more", rows.len() - MOST_NAMED)),
-    );
-    columns.sort();
-    columns.dedup();
-    columns.retain(|column| readable.has(&table.name, column));
-    let list = |what: &str, items: String| {
-        if items.is_empty() { items } else { format!(" {what}: {items}.") }
-    };
-    let (columns, rows) = (list("Columns", columns.join(", ")), list("Rows", named.join(", ")));
-    refused(&format!("cannot undo: in {}, {why}.{columns}{rows}", table.name))
-}
-
-/// `differs`, without what the caller could not read. Tables outside its own stand under one name.
-pub fn shown(differences: Vec<Difference>, readable: &Readable) -> Vec<Value> {
-    let show = |Difference { name, column, rows, why }| {
-        let column = column.filter(|column: &String| readable.has(&name, column));
-        json!({"schema": name.schema, "table": name.table, "column": column, "rows": rows, "why": why})
-    };
-    differences.into_iter().map(show).collect()
+/// The login of the writes themselves, with a cap that their number of rows can never reach.
+pub fn target<'c>(
+    context: &DatabaseContext<'c>,
+    headers: &'c [Header],
+    recorded_rows: u64,
+) -> Result<Target<'c>> {
+    let first = &headers[0];
+    if let Some(other) = headers.iter().find(|it| it.login != first.login) {
+        let why = format!(
+            "ids: {} and {} were made on different logins, so they need an undo each.",
+            first.id, other.id
+        );
+        return Err(ToolError::invalid(why));
+    }
+    let pool =
+        context.pool(&first.login).ok_or_else(|| refused("the login of that write is gone."))?;
+    let mut identities = headers.iter().filter_map(|it| it.database_id.as_deref());
+    let identity = context.target.identity.or(identities.clone().next());
+    if identities.any(|own| Some(own) != identity) {
+        return Err(refused(OTHER_DATABASE));
+    }
+    let allowance = headers
+        .iter()
+        .map(|it| it.write_rows.saturating_add(it.rehearsed_rows.unwrap_or(0).saturating_mul(2)));
+    let write_rows = allowance.fold(ROWS_FOR_A_RECORDED_ROW * recorded_rows, u64::saturating_add);
+    Ok(Target {
+        identity,
+        pool,
+        limits: Limits { write_rows, cost: None, ..context.target.limits },
+        ..context.target
+    })
 }

@@ -1,14 +1,15 @@
 //! Has a statement note where its own rows are, so that a large table need not be scanned for them.
 //!
-//! A clause of ours in `RETURNING` adds each row's ctid and key to a setting. What it notes is only
-//! a hint: the capture checks each row, and compares their number with the counters.
+//! A clause of ours in `RETURNING` returns each row's ctid and key, which the caller does not see. That is
+//! only a hint: the capture checks each row, and compares their number with the counters.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::row::Ctid;
 use crate::db::catalog;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{NO_JIT, PIN_PATH, send};
@@ -18,14 +19,13 @@ use crate::db::sql::{Ident, Sql};
 
 /// A table of up to this many bytes is scanned, which takes less time than to look rows up.
 pub const SMALL_TABLE: u64 = 512 << 10;
-/// Each row copies the whole setting, so the notes stop at this size. It holds some 5,000 rows.
-const MOST_LOCATED_BYTES: u64 = 200_000;
 
 pub static WRITTEN: LazyLock<String> =
     LazyLock::new(|| catalog::expand(include_str!("written_tables.sql")));
 
 #[derive(Deserialize)]
 struct WrittenTable {
+    oid: u32,
     name: String,
     is_redirected: bool,
     is_guarded: bool,
@@ -40,31 +40,47 @@ pub struct Locator {
     pub key: Vec<Ident>,
 }
 
-/// What the clause has noted of one row.
-#[derive(Deserialize)]
-pub struct LocatedRow {
-    pub table: u32,
-    /// Of the new version, or of the old one if the row was deleted.
-    pub ctid: String,
-    pub key: BTreeMap<String, String>,
+/// What the clause has returned for the rows of one table.
+#[derive(Default)]
+pub struct LocatedRows {
+    /// Of each new version, or of the old one if the row was deleted.
+    pub ctids: Vec<Ctid>,
+    /// Each column of the key, with its values.
+    pub keys: Vec<(String, Vec<String>)>,
 }
 
 impl Locator {
     /// The clause, as one column of `RETURNING`.
-    pub fn append(&self, sql: &mut Sql) {
-        sql.text("CASE WHEN pg_catalog.octet_length(pg_catalog.concat(");
-        sql.text("pg_catalog.current_setting('apm.noted', true))) < ").number(MOST_LOCATED_BYTES);
-        sql.text(" THEN pg_catalog.set_config('apm.noted', pg_catalog.concat(");
-        sql.text(
-            "pg_catalog.current_setting('apm.noted', true), ',', pg_catalog.json_build_array(",
-        );
-        sql.ident(&self.alias).text(".tableoid::pg_catalog.int8, ").ident(&self.alias);
-        sql.text(".ctid, (SELECT pg_catalog.row_to_json(apm.*) FROM (SELECT");
-        sql.each([" ", ", "], &self.key, |sql, column| {
-            sql.text("pg_catalog.concat(").ident(&self.alias).text(".").ident(column);
-            sql.text(") AS ").ident(column)
-        });
-        sql.text(") apm))), true) END IS NULL");
+    fn append(&self, sql: &mut Sql) {
+        sql.text("pg_catalog.json_build_array(").ident(&self.alias).text(".tableoid, ");
+        sql.ident(&self.alias).text(".ctid");
+        for column in &self.key {
+            sql.text(", pg_catalog.concat(").ident(&self.alias).text(".").ident(column).text(")");
+        }
+        sql.text(")");
+    }
+
+    /// Adds the `values` that the clause has returned, each of which is followed by a zero byte.
+    pub(in crate::db) fn read(&self, values: &[u8], located: &mut HashMap<u32, LocatedRows>) {
+        let rows = values.split(|&byte| byte == 0).map(serde_json::from_slice::<Vec<String>>);
+        for row in rows.flatten() {
+            let [table, ctid, key @ ..] = &row[..] else { continue };
+            let Some((table, ctid)) = table.parse().ok().zip(Ctid::parse(ctid)) else { continue };
+            let rows = located.entry(table).or_default();
+            rows.ctids.push(ctid);
+            if rows.keys.is_empty() {
+                rows.keys.extend(self.key.iter().map(|it| (it.as_str().into(), Vec::new())));
+            }
+            // A later statement may reach a partition through its parent, which can have another key.
+            if rows
+                .keys
+                .iter()
+                .map(|(name, _)| name.as_str())
+                .eq(self.key.iter().map(Ident::as_str))
+            {
+                rows.keys.iter_mut().zip(key).for_each(|((_, all), value)| all.push(value.clone()));
+            }
+        }
     }
 
     /// `sql` with the clause. `has_returning` says whether it ends in a `RETURNING` of its own.
@@ -75,6 +91,15 @@ impl Locator {
     }
 }
 
+/// What planning a caller's statement has shown of its rows.
+#[derive(Default)]
+pub struct Planned {
+    /// The tables that the statement itself writes to, if they are known.
+    pub targets: Option<Vec<u32>>,
+    /// The statement with the clause, and its locator, if it is a plain write to a large table.
+    pub located: Option<(Sql, Locator)>,
+}
+
 /// The replies that tell whether the clause fits a caller's statement.
 pub struct LocatorReplies {
     has_returning: Reply<Parse>,
@@ -82,34 +107,43 @@ pub struct LocatorReplies {
 }
 
 impl LocatorReplies {
-    /// Has to be called inside the savepoint in which `sql` has been planned.
-    pub fn queue(exchange: &mut Exchange, sql: &Sql) -> Result<Self, Fault> {
+    /// Has to be called inside the savepoint in which `sql` has been planned. In a batch, the clause
+    /// also tells a statement's rows from those of triggers, so there a table of any size gets it.
+    pub fn queue(exchange: &mut Exchange, sql: &Sql, is_in_batch: bool) -> Result<Self, Fault> {
         let outbox = exchange.outbox();
         let has_returning = reply::parse(outbox, sql.as_str())?;
         send(outbox, PIN_PATH);
         send(outbox, NO_JIT);
-        let written = reply::rows(outbox, &WRITTEN, &[Some(&SMALL_TABLE.to_string())]);
+        let small = if is_in_batch { "-1".into() } else { SMALL_TABLE.to_string() };
+        let written = reply::rows(outbox, &WRITTEN, &[Some(&small)]);
         Ok(Self { has_returning, written })
     }
 
-    /// Returns `sql` with the clause, if its `plan` is that of a plain write to a large table.
-    pub async fn try_to_fit(
+    pub async fn read(
         self,
         exchange: &mut Exchange<'_>,
         sql: &Sql,
         plan: &Value,
-    ) -> Result<Option<Sql>, Fault> {
+    ) -> Result<Planned, Fault> {
         let has_returning = self.has_returning.read(exchange).await?;
         let written = match self.written.read(exchange).await {
-            Err(fault) if fault.lacks_privilege() => return Ok(None),
+            Err(fault) if fault.lacks_privilege() => return Ok(Planned::default()),
             written => written?,
         };
-        Ok(of_plan(plan, written).map(|locator| locator.fitted(sql, has_returning)))
+        let targets = Some(written.iter().map(|table| table.oid).collect());
+        let located = of_plan(plan, written).map(|it| (it.fitted(sql, has_returning), it));
+        Ok(Planned { targets, located })
     }
 }
 
-fn of_plan(plan: &Value, mut written: Vec<WrittenTable>) -> Option<Locator> {
+/// The node of a plan that does its work. An extension may put one of its own on top, as TimescaleDB does.
+pub fn top_node(plan: &Value) -> &Value {
     let top = &plan[0]["Plan"];
+    if top["Node Type"] == "Custom Scan" { &top["Plans"][0] } else { top }
+}
+
+fn of_plan(plan: &Value, mut written: Vec<WrittenTable>) -> Option<Locator> {
+    let top = top_node(plan);
     let is_plain = matches!(top["Operation"].as_str()?, "Insert" | "Update" | "Delete")
         && written.iter().all(|table| !table.is_redirected);
     written.retain(|table| top["Relation Name"] == table.name);
@@ -119,10 +153,4 @@ fn of_plan(plan: &Value, mut written: Vec<WrittenTable>) -> Option<Locator> {
         alias: Ident::new(top["Alias"].as_str()?.into()).ok()?,
         key: key.collect::<Option<_>>()?,
     })
-}
-
-/// Reads the setting. SQL of the caller's may have put anything there.
-pub fn located(setting: &str) -> Vec<LocatedRow> {
-    let items = setting.strip_prefix(',').unwrap_or_default();
-    serde_json::from_str(&format!("[{items}]")).unwrap_or_default()
 }

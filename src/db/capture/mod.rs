@@ -9,114 +9,157 @@
 //! 3. The witness reads those that it still sees. That drops what another session has changed meanwhile.
 //!
 //! A small table is scanned. In a large one the rows are looked up, which takes one more round trip for
-//! each level of a cascade. If that finds fewer than were counted, the steps are repeated with a scan.
-//! A table for which any step fails is reported as unseen, never as partly seen.
+//! each level of a cascade. If that finds fewer than were counted, the steps are repeated: for the rows that
+//! the changed ones refer to, and at last with a scan. A table for which any step fails is reported as
+//! unseen, never as partly seen.
+//!
+//! A step of an undo mostly replaces versions that are known already. Then the second step is all it takes.
 
-mod facts;
+mod authors;
+pub mod changes;
+pub mod facts;
 pub mod locator;
+pub mod queries;
+pub mod row;
 mod search;
-pub mod versions;
+pub mod table;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-use self::facts::{FACTS, Facts};
-pub use self::facts::{TRANSACTION_FACTS, TransactionFacts};
-pub use self::search::SAMPLE_SEARCH;
-use self::search::{Candidate, Fields, NOT_READ, Search, SearchResult};
-use self::versions::{Author, CapturedTable, Versions};
+use self::authors::name_authors;
+use self::changes::{CapturedTable, Unseen, mark_handovers};
+use self::facts::{Facts, INPUTS_OF_POLICIES, WriterState};
+use self::locator::LocatedRows;
+use self::queries::{Answer, Ending, ask};
+use self::row::Ctid;
+pub use self::search::{KnownRows, SAMPLE_SEARCH};
+use self::search::{NOT_READ, Search, SearchResult};
+use self::table::Table;
 use crate::base::error::Result;
 use crate::db::fault::Fault;
-use crate::db::pipeline::PIN_PATH;
+use crate::db::pipeline::oid_array;
 use crate::db::session::exchange::Exchange;
 use crate::db::session::target::Target;
-use crate::db::session::{ending, opening, optional};
-use crate::db::sql::{Origin, Param, Sql};
+use crate::db::session::{ending, opening, reply};
+use crate::db::sql::{Origin, Sql};
 use crate::db::table_stats::TableStats;
 
-const LONGEST_SCAN_MS: u64 = 2000;
-/// Over all tables.
-const MOST_CELLS: u64 = 100_000;
-const WAIT_FOR_WITNESS: Duration = Duration::from_secs(1);
+/// Behind a pooler, writers can hold all its backends while each waits for a second one. So they give up
+/// soon, and then try again one at a time, with more patience.
+const WAITS_BEHIND_POOLER: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
 /// Each of the witness's statements has to see what has been committed by then.
 const BEGIN_WITNESS: &str = "BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY";
-const NO_WITNESS: &str = "no second connection could be had to read its old rows";
+pub const NO_WITNESS: &str = "no second connection could be had to read its old rows";
 
-/// Both connections have to print a value alike, whatever the write has set.
-const SETTINGS: [&str; 7] = [
-    PIN_PATH,
-    "SET LOCAL DateStyle = ISO",
-    "SET LOCAL TimeZone = UTC",
-    "SET LOCAL IntervalStyle = postgres",
-    "SET LOCAL extra_float_digits = 3",
-    "SET LOCAL bytea_output = hex",
-    "SET LOCAL lc_monetary TO DEFAULT",
-];
-
-/// What is known of a write when its capture begins.
-pub struct Changed {
+/// What is known of a write, or of one step of an undo, when its capture begins.
+pub struct Changed<'c> {
     /// With their counts.
-    pub tables: Vec<TableStats>,
+    pub tables: &'c [TableStats],
+    /// The rows that its statements have located, by their tables.
+    pub located: &'c HashMap<u32, LocatedRows>,
+    pub state: &'c WriterState,
+    /// The low half of the writer's transaction id.
+    pub xid: u32,
     /// It was one `INSERT`, `UPDATE`, `DELETE` or `MERGE`, which has changed rows of its target.
     pub is_plain: bool,
+    /// The tables that its statements name as their targets, if all are plain and these are known.
+    pub targets: Option<&'c [u32]>,
     /// By DDL, or by a trigger of a table tool's statement.
     pub has_changed_structure: bool,
-    pub has_edited_large_object: bool,
-    pub transaction_facts: TransactionFacts,
+    /// Behind a pooler, it waits longer for a witness.
+    pub is_patient: bool,
+    pub known: Option<&'c dyn KnownRows>,
+    /// The known versions that the statements of a step have replaced themselves, each with its table.
+    pub hits: &'c HashSet<(u32, Ctid)>,
 }
 
-/// `id` is the low half of the writer's transaction id.
 pub async fn capture(
     writer: &mut Exchange<'_>,
-    changed: &Changed,
-    id: u32,
+    changed: &Changed<'_>,
+    facts: &mut Facts,
 ) -> Result<Vec<CapturedTable>, Fault> {
-    let located = locator::located(&changed.transaction_facts.located);
-    let search = |table| {
-        Search::new(
-            table,
-            &changed.tables,
-            &located,
-            &changed.transaction_facts,
-            changed.is_plain,
-            id,
-        )
-    };
-    let mut searches = Vec::from_iter(changed.tables.iter().map(search));
-    let pid = writer.pid().to_string();
-    let oids = Param::array(changed.tables.iter().map(|table| table.oid));
-    let is_narrowed = Param::Text(writer.target.tables.is_some().to_string());
-    let mut facts = Some(Sql::with(&FACTS, [oids, pid.as_str().into(), is_narrowed]));
-    let mut open = Vec::from_iter(&mut searches);
+    let tables = changed.tables.iter();
+    let mut searches =
+        Vec::from_iter(tables.map(|it| Search::new(it, changed.located.get(&it.oid), changed.xid)));
     // The witness would not know of a table or a column that the write has made.
-    if changed.has_changed_structure {
-        ask_writer_for_facts(writer, &mut open, &mut facts).await?;
+    if changed.has_changed_structure || changed.known.is_some() {
+        ask_writer_for_facts(writer, &mut searches, facts).await?;
     }
+    let mut open = Vec::from_iter(0..searches.len());
+    if let Some(known) = changed.known {
+        searches.iter_mut().for_each(|it| it.continue_from(known, changed.hits));
+        take_steps(writer, &mut searches, &open, &[NEW_ROWS, GONE], Ending::Stay).await?;
+        open.retain(|&at| searches[at].is_short_of_rows());
+    }
+    let mut found_before = 0;
     while !open.is_empty() {
-        search_once(writer, &mut open, &mut facts).await?;
-        open.retain_mut(|search| search.conclude());
+        search_once(writer, &mut searches, &open, facts, changed.is_patient).await?;
+        open.retain(|&at| searches[at].is_short_of_rows());
+        let found: u64 = searches.iter().flat_map(Search::found).sum();
+        let leads = Vec::from_iter(open.iter().map(|&at| searches[at].leads_from(&searches)));
+        if found > std::mem::replace(&mut found_before, found)
+            && leads.iter().any(|it| !it.is_empty())
+        {
+            open.iter().zip(leads).for_each(|(&at, leads)| searches[at].follow(leads));
+        } else {
+            open.retain(|&at| searches[at].falls_back_to_scan());
+        }
     }
+    let state = changed.state;
+    // Under a stricter isolation, a row that is newer than the writer's snapshot would look deleted.
+    let may_have_rolled_back =
+        state.is_read_committed && (state.may_have_caught || facts.write.has_triggers);
     for search in &mut searches {
-        judge(search, |search| search.check_policies(&changed.tables));
+        judge(search, |it| it.check_counts(may_have_rolled_back));
     }
-    Ok(captured(searches, changed, writer.target))
+    if changed.tables.len() > 1 {
+        check_policies(writer, &mut searches, changed.tables).await?;
+    }
+    Ok(captured(searches, changed, facts, writer.target))
 }
 
-/// Takes the three steps. `facts` is the query for them, until it has been asked. A failure of the
-/// witness leaves tables unseen, and a failure of the writer is the write's.
+async fn check_policies(
+    writer: &mut Exchange<'_>,
+    searches: &mut [Search<'_>],
+    changed: &[TableStats],
+) -> Result<(), Fault> {
+    let sources = Vec::from_iter(searches.iter().filter_map(Search::filtered_source));
+    if sources.is_empty() {
+        return Ok(());
+    }
+    let reply = reply::optional_rows::<(u32, Vec<u32>)>(
+        writer,
+        &INPUTS_OF_POLICIES,
+        &[Some(&oid_array(&sources))],
+    );
+    let inputs = HashMap::<_, _>::from_iter(reply.read(writer).await?.unwrap_or_default());
+    for search in searches {
+        if let Some(source) = search.filtered_source() {
+            judge(search, |it| it.check_policies(changed, inputs.get(&source).ok_or(NOT_READ)?));
+        }
+    }
+    Ok(())
+}
+
+/// Takes the three steps for the `open` searches. A failure of the witness leaves tables unseen, and a
+/// failure of the writer is the write's.
 async fn search_once(
     writer: &mut Exchange<'_>,
-    searches: &mut [&mut Search<'_>],
-    facts: &mut Option<Sql>,
+    searches: &mut [Search<'_>],
+    open: &[usize],
+    facts: &mut Facts,
+    is_patient: bool,
 ) -> Result<(), Fault> {
+    let watched = Vec::from_iter(open.iter().copied().filter(|&at| searches[at].needs_witness()));
     let mut listed = None;
-    while searches.iter().any(|it| it.has_old_rows())
-        && let Some(mut witness) = witness(writer.target).await
+    while !watched.is_empty()
+        && let Some(mut witness) = witness(writer.target, is_patient).await
     {
-        match list_candidates(&mut witness, searches, facts).await {
+        match list_candidates(&mut witness, searches, &watched, facts, writer.pid()).await {
             Ok(()) => listed = Some(witness),
             Err(fault) if witness.was_stale(&fault) => continue,
             Err(fault) => _ = ending::fail(witness, fault).await,
@@ -124,59 +167,62 @@ async fn search_once(
         break;
     }
     ask_writer_for_facts(writer, searches, facts).await?;
-    let Some(mut witness) = listed else {
-        give_up_old_rows(searches);
-        return take_steps(writer, searches, &[NEW_ROWS], Ending::Stay).await;
+    let give_up = |searches: &mut [Search]| {
+        watched.iter().for_each(|&at| judge(&mut searches[at], |_| Err(NO_WITNESS)))
     };
-    take_steps(writer, searches, &[NEW_ROWS, GONE], Ending::Stay).await?;
-    let read = take_steps(&mut witness, searches, &[OLD_ROWS], Ending::Leave).await;
+    let Some(mut witness) = listed else {
+        give_up(searches);
+        return take_steps(writer, searches, open, &[NEW_ROWS], Ending::Stay).await;
+    };
+    take_steps(writer, searches, open, &[NEW_ROWS, GONE], Ending::Stay).await?;
+    let read = take_steps(&mut witness, searches, &watched, &[OLD_ROWS], Ending::Leave).await;
     if ending::end(witness, read).await.is_err() {
-        give_up_old_rows(searches);
+        give_up(searches);
     }
     Ok(())
 }
 
-fn give_up_old_rows(searches: &mut [&mut Search]) {
-    for search in searches.iter_mut().filter(|it| it.has_old_rows()) {
-        search.versions = Err(NO_WITNESS);
-    }
-}
-
-/// A second connection, if there is one within a moment.
-async fn witness(target: Target<'_>) -> Option<Exchange<'_>> {
+/// A second connection. A busy pool must not cost a write its undo, so this waits for most of the time
+/// that the call has left.
+async fn witness(target: Target<'_>, is_patient: bool) -> Option<Exchange<'_>> {
+    let is_pooler = target.pool.login.server().is_pooler;
     let open = async {
         let mut witness = opening::open(target, Origin::Generated, BEGIN_WITNESS).await.ok()?;
         // A pooler takes any number of clients, and makes them wait for a backend only now. Its
         // last one may be the writer's.
-        if target.pool.login.server().is_pooler {
+        if is_pooler {
             witness.sync();
             witness.opened().await.ok()?;
         }
         Some(witness)
     };
-    timeout(WAIT_FOR_WITNESS, target.pool.has_room_for_two().then_some(open)?).await.ok()?
+    let longest = target.deadline.left().mul_f32(0.8);
+    let wait =
+        if is_pooler { longest.min(WAITS_BEHIND_POOLER[usize::from(is_patient)]) } else { longest };
+    timeout(wait, target.pool.has_room_for_two().then_some(open)?).await.ok()?
 }
 
 /// The first step. The facts come behind the lists: a table only grows while the writer holds its
 /// lock, so one that is small by the facts has been scanned.
 async fn list_candidates(
     witness: &mut Exchange<'_>,
-    searches: &mut [&mut Search<'_>],
-    facts: &mut Option<Sql>,
+    searches: &mut [Search<'_>],
+    watched: &[usize],
+    facts: &mut Facts,
+    writer_pid: i32,
 ) -> Result<(), Fault> {
-    let listing = Vec::from_iter((0..searches.len()).filter(|&at| searches[at].has_old_rows()));
-    let queries = listing.iter().map(|&at| searches[at].candidates_query());
-    let queries = queries.chain(facts.clone().map(Ok)).collect::<Result<Vec<_>>>()?;
-    let mut lists = optional::queue(witness, &queries, &SETTINGS, LONGEST_SCAN_MS).await?;
-    let facts_reply =
-        lists.split_off(listing.len()).into_iter().map(|reply| reply.with_row_type()).collect();
-    let lists = optional::read::<Candidate>(witness, lists).await?;
-    if facts.is_some() {
-        learn(searches, optional::read(witness, facts_reply).await?);
-        *facts = None;
-    }
-    for (at, rows) in listing.into_iter().zip(lists) {
-        judge(searches[at], |search| search.take_candidates(rows));
+    let queries =
+        watched.iter().map(|&at| searches[at].candidates_query()).collect::<Result<_>>()?;
+    let question = facts.query(undescribed(searches), writer_pid);
+    let is_first = question.is_some();
+    let lists = ask(witness, queries, question.map(|sql| (&mut *facts, sql)), Ending::Stay).await?;
+    learn(searches, facts);
+    for (&at, answer) in watched.iter().zip(lists) {
+        let search = &mut searches[at];
+        search.must_list_again = is_first && answer.is_none() && search.needs_own_query();
+        if !search.must_list_again {
+            judge(search, |search| search.take_candidates(answer));
+        }
     }
     follow_cascades(witness, searches).await
 }
@@ -184,157 +230,159 @@ async fn list_candidates(
 /// Follows foreign keys from the candidates into large tables, level by level, until no row is new.
 async fn follow_cascades(
     witness: &mut Exchange<'_>,
-    searches: &mut [&mut Search<'_>],
+    searches: &mut [Search<'_>],
 ) -> Result<(), Fault> {
-    let index_of: HashMap<_, _> = searches.iter().map(|it| it.table.oid).zip(0..).collect();
+    let position_of = HashMap::<_, _>::from_iter(searches.iter().map(|it| it.stats.oid).zip(0..));
     let mut followed = vec![0; searches.len()];
     loop {
+        let sources = Vec::from_iter(searches.iter().map(|it| it.cascade_sources().count()));
         let (mut children, mut queries) = (Vec::new(), Vec::new());
-        for (child, search) in searches.iter().enumerate() {
-            for key in search.references_to_follow() {
-                if let Some(&parent) = index_of.get(&key.parent)
-                    && followed[parent] < searches[parent].candidates()
+        for child in 0..searches.len() {
+            if std::mem::take(&mut searches[child].must_list_again) {
+                children.push(child);
+                queries.push(searches[child].candidates_query()?);
+            }
+            for key in searches[child].references_to_follow() {
+                if let Some(&parent) = position_of.get(&key.parent)
+                    && followed[parent] < sources[parent]
                 {
                     children.push(child);
-                    queries.push(search.cascade_query(key, searches[parent], followed[parent])?);
+                    queries.push(searches[child].cascade_query(
+                        key,
+                        &searches[parent],
+                        followed[parent],
+                    )?);
                 }
             }
         }
         if queries.is_empty() {
             return Ok(());
         }
-        followed = searches.iter().map(|it| it.candidates()).collect();
-        for (child, rows) in children.into_iter().zip(ask(witness, &queries, Ending::Stay).await?) {
-            judge(searches[child], |search| search.take_candidates(rows));
+        followed = sources;
+        for (child, answer) in
+            children.into_iter().zip(ask(witness, queries, None, Ending::Stay).await?)
+        {
+            judge(&mut searches[child], |search| search.take_candidates(answer));
         }
     }
 }
 
+fn undescribed<'s>(searches: &'s [Search]) -> impl Iterator<Item = u32> + 's {
+    searches.iter().filter(|it| it.table.is_none() && it.status.is_ok()).map(|it| it.stats.oid)
+}
+
 async fn ask_writer_for_facts(
     writer: &mut Exchange<'_>,
-    searches: &mut [&mut Search<'_>],
-    facts: &mut Option<Sql>,
+    searches: &mut [Search<'_>],
+    facts: &mut Facts,
 ) -> Result<(), Fault> {
-    if let Some(query) = facts.take() {
-        learn(searches, ask(writer, &[query], Ending::Stay).await?);
-    }
+    let question = facts.query(undescribed(searches), writer.pid());
+    ask(writer, Vec::new(), question.map(|sql| (&mut *facts, sql)), Ending::Stay).await?;
+    learn(searches, facts);
     Ok(())
 }
 
-fn learn(searches: &mut [&mut Search], answer: Vec<Option<Vec<Facts>>>) {
-    let (mut facts, mut cells) = (answer.into_iter().flatten().flatten(), MOST_CELLS);
-    for search in searches {
-        let mut facts = facts.next();
-        search.ancestors.extend(facts.iter_mut().flat_map(|it| it.ancestors.drain(..)));
-        judge(search, |search| search.learn(facts.ok_or(NOT_READ)?, &mut cells));
+fn learn(searches: &mut [Search], facts: &Facts) {
+    for search in searches.iter_mut().filter(|it| it.table.is_none()) {
+        judge(search, |it| it.learn(facts.tables.get(&it.stats.oid), facts.write.bytes_of_a_page));
     }
 }
 
 /// One query for each table that needs it.
-struct TableQuery {
+struct SearchStep {
     is_needed: fn(&Search) -> bool,
-    query: fn(&Search) -> Result<Sql>,
-    take: fn(&mut Search, Vec<Fields>) -> SearchResult,
+    query: fn(&Search, &Table) -> Result<Sql>,
+    take: fn(&mut Search, Answer) -> SearchResult,
 }
 
-const NEW_ROWS: TableQuery = TableQuery {
+const NEW_ROWS: SearchStep = SearchStep {
     is_needed: |search| search.has_new_rows(),
-    query: |search| search.new_rows_query(),
-    take: |search, rows| search.take_new(rows),
+    query: |search, table| search.new_rows_query(table),
+    take: |search, answer| search.take_new(answer),
 };
-const GONE: TableQuery = TableQuery {
-    is_needed: |search| search.has_old_rows(),
-    query: |search| search.gone_query(),
-    take: |search, rows| search.take_gone(rows),
+const GONE: SearchStep = SearchStep {
+    is_needed: |search| search.has_suspects(),
+    query: |search, _| search.gone_query(),
+    take: |search, answer| search.take_gone(answer),
 };
-const OLD_ROWS: TableQuery = TableQuery {
-    is_needed: |search| search.has_old_rows(),
-    query: |search| search.old_rows_query(),
-    take: |search, rows| search.take_old(rows),
+const OLD_ROWS: SearchStep = SearchStep {
+    is_needed: |search| search.has_candidates(),
+    query: |search, table| search.old_rows_query(table),
+    take: |search, answer| search.take_old(answer),
 };
 
-/// Whether the transaction ends with a round trip's queries.
-#[derive(PartialEq)]
-enum Ending {
-    Stay,
-    Leave,
-}
-
-/// Takes the `steps` for all tables in one round trip.
+/// Takes the `steps` for the `open` searches in one round trip.
 async fn take_steps(
     exchange: &mut Exchange<'_>,
-    searches: &mut [&mut Search<'_>],
-    steps: &[TableQuery],
+    searches: &mut [Search<'_>],
+    open: &[usize],
+    steps: &[SearchStep],
     ending: Ending,
 ) -> Result<(), Fault> {
-    let pairs = steps.iter().flat_map(|step| (0..searches.len()).map(move |at| (step, at)));
-    let pairs = Vec::from_iter(pairs.filter(|&(step, at)| (step.is_needed)(searches[at])));
-    let queries = pairs.iter().map(|&(step, at)| (step.query)(searches[at]));
-    let answers = ask(exchange, &queries.collect::<Result<Vec<_>>>()?, ending).await?;
-    for ((step, at), rows) in pairs.into_iter().zip(answers) {
-        judge(searches[at], |search| (step.take)(search, rows.ok_or(NOT_READ)?));
+    let (mut asked, mut queries) = (Vec::new(), Vec::new());
+    for (step, &at) in steps.iter().flat_map(|step| open.iter().map(move |at| (step, at))) {
+        if let Some(table) = searches[at].table.as_ref().filter(|_| (step.is_needed)(&searches[at]))
+        {
+            queries.push((step.query)(&searches[at], table)?);
+            asked.push((step.take, at));
+        }
+    }
+    for ((take, at), answer) in asked.into_iter().zip(ask(exchange, queries, None, ending).await?) {
+        judge(&mut searches[at], |search| take(search, answer.ok_or(NOT_READ)?));
     }
     Ok(())
 }
 
 /// Gives a table up for the first reason that there is.
 fn judge(search: &mut Search, step: impl FnOnce(&mut Search) -> SearchResult) {
-    if search.versions.is_ok()
-        && let Err(reason) = step(search)
-    {
-        search.versions = Err(reason);
+    if search.status.is_ok() {
+        search.status = step(search);
     }
 }
 
-async fn ask<T: DeserializeOwned>(
-    exchange: &mut Exchange<'_>,
-    queries: &[Sql],
-    ending: Ending,
-) -> Result<Vec<Option<Vec<T>>>, Fault> {
-    if queries.is_empty() {
-        return Ok(Vec::new());
-    }
-    let replies = optional::queue(exchange, queries, &SETTINGS, LONGEST_SCAN_MS).await?;
-    if ending == Ending::Leave {
-        exchange.queue_cleanup(None);
-    }
-    optional::read(exchange, replies).await
-}
-
-/// Tells for each new row what has written it.
-fn captured(searches: Vec<Search>, changed: &Changed, target: Target) -> Vec<CapturedTable> {
-    let Changed { is_plain, has_changed_structure, .. } = *changed;
-    let facts = searches.iter().find_map(|it| it.facts.as_ref());
-    let (has_triggers, may_be_replaced) = facts.map_or((true, true), |it| it.triggers);
-    // A plain statement writes all its rows as one command, and each trigger as a later one.
-    // But a trigger that changes an inserted row again leaves its own command on it.
-    let is_blurred = searches.iter().any(|Search { table, versions, .. }| {
-        let [inserted, updated, deleted] = table.counts;
-        inserted > 0 && versions.as_ref().is_ok_and(|it| updated + deleted > it.old.len() as u64)
+fn captured(
+    searches: Vec<Search>,
+    changed: &Changed,
+    facts: &Facts,
+    target: Target,
+) -> Vec<CapturedTable> {
+    // A trigger that changes an inserted row again leaves its own command on that row.
+    let is_blurred = searches.iter().any(|it| {
+        let [inserted, updated, deleted] = it.stats.counts;
+        inserted > 0 && it.status.is_ok() && updated + deleted > it.found()[0]
     });
-    let first = searches.iter().flat_map(|it| &it.commands).min().copied();
-    let author = |command: &u32| match (has_triggers, is_plain && !may_be_replaced && !is_blurred) {
-        (true, false) => Author::Either,
-        (true, true) if Some(*command) != first => Author::Trigger,
-        _ => Author::Statement,
+    let captured = |search: Search| {
+        let TableStats { oid, name, counts, .. } = search.stats;
+        let unknown = || Table::named(*oid, name.clone(), search.stats.root().clone());
+        let (mut table, shown_as) = match &search.table {
+            Some(table) => (table.clone(), table.name_within(target.tables)),
+            None => (Arc::new(unknown()), search.stats.name_within(target.tables)),
+        };
+        // A dry run may have switched row security off, and its rollback switches it on again.
+        if changed.has_changed_structure {
+            Arc::make_mut(&mut table).access.may_have_policies = true;
+        }
+        let (changes, risks_hidden_values) = match search.status {
+            Ok(()) => {
+                let (changes, risks_hidden_values) = search.into_changes(&table, changed.is_plain);
+                (Ok(changes), risks_hidden_values)
+            }
+            Err(why) => (Err(Unseen { why, counts: *counts }), false),
+        };
+        let hazard = risks_hidden_values
+            .then_some("rows have values in hidden columns, which no undo could put back");
+        CapturedTable { shown_as, table, changes, hazard }
     };
-    let captured = |Search { table, versions, commands, facts, ancestors, .. }| CapturedTable {
-        name: ancestors
-            .into_iter()
-            .find(|name| target.tables.is_some_and(|visible| visible.contains(name)))
-            .unwrap_or_else(|| table.name_within(target.tables)),
-        oid: table.oid,
-        real_name: table.name.clone(),
-        root: table.root().clone(),
-        is_only_updated: table.counts[1] == table.total(),
-        has_rule: facts.as_ref().is_some_and(|it| it.has_rule),
-        // A dry run may have switched it off.
-        may_have_policies: has_changed_structure
-            || facts.as_ref().is_none_or(|it| it.may_have_policies),
-        versions: versions.map(|it| Versions {
-            authors: commands[..it.new.len()].iter().map(author).collect(),
-            ..it
-        }),
-    };
-    searches.into_iter().map(captured).collect()
+    let mut tables = Vec::from_iter(searches.into_iter().map(captured));
+    if changed.known.is_none() {
+        name_authors(
+            &mut tables,
+            facts,
+            changed.is_plain && !is_blurred,
+            changed.targets,
+            changed.located,
+        );
+        mark_handovers(&mut tables);
+    }
+    tables
 }

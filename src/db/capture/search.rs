@@ -2,183 +2,212 @@
 //! Nothing here talks to Postgres.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use super::facts::{Facts, Reference, TransactionFacts};
-use super::locator::{LocatedRow, SMALL_TABLE};
-use super::versions::{Cell, Row, Versions};
+use super::changes::{Author, RowChange, comparable, pair_by};
+use super::locator::{LocatedRows, SMALL_TABLE};
+use super::queries::{Answer, select_versions};
+use super::row::{Ctid, Row, RowVersion};
+use super::table::{ForeignKey, Table};
 use crate::base::error::Result;
-use crate::base::names::TableName;
 use crate::db::own_xids::IS_OURS;
-use crate::db::rows::types::oid;
 use crate::db::sql::{Ident, Param, Sql};
 use crate::db::table_stats::TableStats;
 
 /// A table is scanned twice, while the write holds its locks.
-const LARGEST_SCANNED: u64 = 128 << 20;
+const LARGEST_SCANNED: u64 = 1 << 30;
 /// A row keeps the mark of the last transaction that locked it, so a busy table has many candidates.
-const MOST_CANDIDATES: usize = 200_000;
+const MOST_FALSE_CANDIDATES: u64 = 200_000;
 /// Rows that a trigger has appended are looked for in so many pages at the table's end.
 const LAST_PAGES: u64 = 64;
-/// Of a value with more bytes than the first, only so many characters as the second are kept.
-const LONGEST_VALUE: [u64; 2] = [1 << 20, 200];
 
 pub const SAMPLE_SEARCH: &str = include_str!("sample_search.sql");
 
 pub const NOT_READ: &str = "it is locked, or its rows are too large or too slow to read";
-const MORE_THAN_COUNTED: &str = "more rows were found than were counted";
+const NOT_AS_COUNTED: &str = "the rows that were found do not add up to those that were counted";
 
+/// The error is why the table stays unseen.
 pub type SearchResult = Result<(), &'static str>;
-/// A row's ctid and `xmin`. A ctid alone could be reused.
-pub type Candidate = (String, String);
-/// A row's ctid, `xmin` and command, and then its values as [`cell`] reads them.
-pub type Fields = Vec<Option<String>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Method {
     /// Until the table's size is known.
     Open,
     Scan,
-    /// By what the statement has noted, by foreign keys, and in the last pages.
+    /// By what the statement has located, by foreign keys, and in the last pages.
     Lookup,
+    /// By what the statements of a step have returned, and in no other way.
+    Returned,
+}
+
+/// The row versions that earlier steps of a transaction have come to know.
+pub trait KnownRows: Sync {
+    /// Those that were current after the last step. They include all that the transaction has written.
+    fn current(&self, table: u32) -> Vec<&RowVersion>;
+    /// The committed ones that the transaction has deleted or replaced.
+    fn replaced(&self, table: u32) -> Vec<Ctid>;
 }
 
 pub struct Search<'t> {
-    pub table: &'t TableStats,
-    pub versions: Result<Versions, &'static str>,
-    /// The number, within the transaction, of the command that wrote each new row and then each old one.
-    pub commands: Vec<u32>,
-    pub facts: Option<Facts>,
-    /// From the facts, and kept even where the table is given up.
-    pub ancestors: Vec<TableName>,
-    /// The rows that may be old versions.
-    candidates: Vec<Candidate>,
-    /// From the ctid of an old version to that of its newest.
-    successors: HashMap<String, Option<String>>,
-    /// From the ctid of a new version to its position among them.
-    new_ctids: HashMap<String, usize>,
-    located: Vec<&'t LocatedRow>,
+    pub stats: &'t TableStats,
+    pub table: Option<Arc<Table>>,
+    pub status: SearchResult,
+    /// Versions that earlier steps of the transaction have read or written. They need no witness.
+    known: Vec<&'t RowVersion>,
+    /// Those, and the committed versions that earlier steps have replaced. None is a candidate.
+    excluded: HashSet<Ctid>,
+    located: Option<&'t LocatedRows>,
+    /// Committed versions that the write may have replaced, each with its `xmin`, since a ctid can be reused.
+    candidates: Vec<(Ctid, u32)>,
+    /// Conditions on columns that lead to more candidates, and have not been tried yet.
+    leads: Vec<Vec<(usize, Param)>>,
+    /// From each version that is gone to the newest version of its row.
+    successors: HashMap<Ctid, Option<Ctid>>,
+    /// The candidates that are gone, and the versions that the write has made. Each has its command.
+    old: Vec<(RowVersion, u32)>,
+    new: Vec<(RowVersion, u32)>,
     /// The writer's transaction id.
     writer: u32,
     method: Method,
-    /// It is a partition, and another one has lost or gained rows, which an update may have moved.
-    may_have_moved_rows: bool,
-    /// The write was one plain statement.
-    is_plain: bool,
+    /// The first list of candidates has failed, since it was asked for before the table was known.
+    pub must_list_again: bool,
+    bytes_of_a_page: u64,
 }
 
 impl<'t> Search<'t> {
-    pub fn new(
-        table: &'t TableStats,
-        all: &[TableStats],
-        located: &'t [LocatedRow],
-        transaction_facts: &TransactionFacts,
-        is_plain: bool,
-        writer: u32,
-    ) -> Self {
-        let versions = match () {
-            () if table.is_catalog() || table.kind != "table" => Err("it is no ordinary table"),
-            // The writer would not see a row that is newer than its snapshot, and take it for deleted.
-            () if !transaction_facts.is_read_committed && table.counts[1] + table.counts[2] > 0 => {
-                Err("the write's isolation is stricter than READ COMMITTED")
-            }
-            () => Ok(Versions { seconds: transaction_facts.seconds.clone(), ..Default::default() }),
-        };
-        let located = located.iter().filter(|row| row.table == table.oid).collect();
-        let (commands, candidates, successors, new_ctids) = Default::default();
+    pub fn new(stats: &'t TableStats, located: Option<&'t LocatedRows>, writer: u32) -> Self {
+        let is_ordinary = !stats.is_catalog() && stats.kind == "table";
         Self {
-            table,
-            versions,
-            commands,
-            facts: None,
-            ancestors: Vec::new(),
-            candidates,
-            successors,
-            new_ctids,
+            stats,
+            table: None,
+            status: is_ordinary.then_some(()).ok_or("it is no ordinary table"),
+            known: Vec::new(),
+            excluded: HashSet::new(),
             located,
+            candidates: Vec::new(),
+            leads: Vec::new(),
+            successors: HashMap::new(),
+            old: Vec::new(),
+            new: Vec::new(),
             writer,
-            is_plain,
             method: Method::Open,
-            may_have_moved_rows: table.lineage.is_some()
-                && all.iter().any(|other| {
-                    other.oid != table.oid
-                        && other.counts[0] + other.counts[2] > 0
-                        && other.root() == table.root()
-                }),
+            must_list_again: false,
+            bytes_of_a_page: 1,
         }
     }
 
-    /// Chooses the method, and takes the table's share of the `cells`.
-    pub fn learn(&mut self, facts: Facts, cells: &mut u64) -> SearchResult {
-        if !facts.is_readable {
-            return Err("the login that writes may not read all of it");
+    pub fn continue_from(&mut self, known: &'t dyn KnownRows, hits: &HashSet<(u32, Ctid)>) {
+        let oid = self.stats.oid;
+        self.known = known.current(oid);
+        if self.located.is_some_and(|it| it.ctids.len() as u64 == self.stats.total()) {
+            // The statements have returned every row that has changed, so the others need no look.
+            self.known.retain(|version| hits.contains(&(oid, version.ctid)));
+            self.method = Method::Returned;
+        } else {
+            self.excluded =
+                self.known.iter().map(|it| it.ctid).chain(known.replaced(oid)).collect();
         }
-        let needed =
-            (self.new_rows() + self.old_rows()).saturating_mul(facts.columns.len() as u64 + 2);
-        *cells = cells.checked_sub(needed).ok_or("too many of its values have changed")?;
-        let versions = self.versions.as_mut().map_err(|reason| *reason)?;
-        versions.columns = facts.columns.iter().map(|(column, _)| column.clone()).collect();
-        versions.key = versions.positions(facts.key.as_deref().unwrap_or_default());
-        versions.references = facts.references.iter().map(|key| key.parent).collect();
-        self.method = if facts.bytes > SMALL_TABLE { Method::Lookup } else { Method::Scan };
-        self.facts = Some(facts);
-        Ok(())
+    }
+
+    /// Whether a query would differ from one that was made before the table was known. It does for a key
+    /// whose `=` is not in `pg_catalog`, and for a partition that is read through its root.
+    pub fn needs_own_query(&self) -> bool {
+        self.table.as_ref().is_some_and(|table| {
+            table.access.reads_through_root
+                || table.key.iter().any(|&at| table.columns[at].operator_schema.is_some())
+        })
+    }
+
+    /// Chooses the method.
+    pub fn learn(&mut self, table: Option<&Arc<Table>>, bytes_of_a_page: u64) -> SearchResult {
+        let table = self.table.insert(table.ok_or(NOT_READ)?.clone());
+        // A scan through the root would read every partition.
+        let is_large = table.bytes > SMALL_TABLE || table.access.reads_through_root;
+        self.method = if is_large { Method::Lookup } else { Method::Scan };
+        self.bytes_of_a_page = bytes_of_a_page.max(1);
+        table
+            .access
+            .sees_row_versions
+            .then_some(())
+            .ok_or("the login that writes may not read all of it")
     }
 
     /// The counters are an upper bound: they also count a second change of one row.
-    fn old_rows(&self) -> u64 {
-        self.table.counts[1] + self.table.counts[2]
+    fn counted(&self) -> [u64; 2] {
+        let [inserted, updated, deleted] = self.stats.counts;
+        [updated + deleted, inserted + updated]
     }
 
-    fn new_rows(&self) -> u64 {
-        self.table.counts[0] + self.table.counts[1]
+    /// How many old and new versions there are so far.
+    pub fn found(&self) -> [u64; 2] {
+        [(self.gone_of_known().count() + self.old.len()) as u64, self.new.len() as u64]
+    }
+
+    fn gone_of_known(&self) -> impl Iterator<Item = &'t RowVersion> {
+        self.known.iter().copied().filter(|version| self.successors.contains_key(&version.ctid))
     }
 
     pub fn has_old_rows(&self) -> bool {
-        self.versions.is_ok() && self.old_rows() > 0
+        self.status.is_ok() && self.counted()[0] > 0
     }
 
     pub fn has_new_rows(&self) -> bool {
-        self.versions.is_ok() && self.new_rows() > 0
+        self.status.is_ok() && self.counted()[1] > 0
     }
 
-    /// Only a scan that no policy filters proves by itself that it has missed no row. Otherwise as many
-    /// rows as were counted have to be found. Returns whether a scan is now to follow.
-    pub fn conclude(&mut self) -> bool {
-        let (Ok(versions), Some(facts)) = (&mut self.versions, &self.facts) else { return false };
-        let found = [versions.old.len() as u64, versions.new.len() as u64];
-        let [inserted, updated, deleted] = self.table.counts;
-        if found == [updated + deleted, inserted + updated] {
-            return false;
+    pub fn needs_witness(&self) -> bool {
+        self.has_old_rows() && (self.gone_of_known().count() as u64) < self.counted()[0]
+    }
+
+    pub fn is_short_of_rows(&self) -> bool {
+        self.status.is_ok() && self.method != Method::Returned && self.found() != self.counted()
+    }
+
+    /// Turns a lookup that has found too few rows into a scan. Returns whether one is to follow.
+    pub fn falls_back_to_scan(&mut self) -> bool {
+        let is_lookup = self.method == Method::Lookup;
+        if is_lookup && self.table.as_ref().is_some_and(|table| table.bytes > LARGEST_SCANNED) {
+            self.status = Err("it is over 1 GB, and not all its rows could be found by index");
         }
-        if self.method == Method::Lookup && facts.bytes <= LARGEST_SCANNED {
-            (versions.old, versions.new, self.commands, self.candidates) = Default::default();
-            self.method = Method::Scan;
-            return true;
+        self.method = Method::Scan;
+        is_lookup && self.status.is_ok()
+    }
+
+    /// The search is complete if it has found as many rows as were counted. Otherwise only a scan that no
+    /// policy filters proves that it has missed none, and the rows that the table has gained have to be those
+    /// that were counted, unless a subtransaction that `may_have_rolled_back` explains the difference.
+    pub fn check_counts(&self, may_have_rolled_back: bool) -> SearchResult {
+        let ([old, new], [most_old, most_new]) = (self.found(), self.counted());
+        let is_balanced = new + most_old == old + most_new;
+        match () {
+            () if [old, new] == [most_old, most_new] => Ok(()),
+            () if self.method == Method::Returned => Err(NOT_AS_COUNTED),
+            () if self.table.as_ref().is_some_and(|it| it.access.is_filtered) => {
+                Err("row security may hide some of its changed rows")
+            }
+            () if old <= most_old && new <= most_new && (is_balanced || may_have_rolled_back) => {
+                Ok(())
+            }
+            () => Err(NOT_AS_COUNTED),
         }
-        if self.method == Method::Lookup {
-            self.versions = Err("it is over 128 MB, and not all its rows could be found by index");
-        } else if facts.is_filtered {
-            self.versions = Err("row security may hide some of its changed rows");
-        }
-        false
+    }
+
+    /// The table whose policies [`Search::check_policies`] has to know, if there is one.
+    pub fn filtered_source(&self) -> Option<u32> {
+        self.table
+            .as_ref()
+            .filter(|it| it.access.is_filtered && self.has_old_rows())
+            .map(|it| it.source().0)
     }
 
     /// A row that the write has locked and then put out of a policy's sight looks deleted, and could make
     /// up in the count for a deleted row that the policy hides. That takes a change to something that the
-    /// policy reads. A block could change a setting, which leaves no trace, so there it is enough that a
-    /// cascade may have reached hidden rows.
-    pub fn check_policies(&self, changed: &[TableStats]) -> SearchResult {
-        let Some(facts) = self.facts.as_ref().filter(|it| it.is_filtered && self.has_old_rows())
-        else {
-            return Ok(());
-        };
+    /// policy reads. Settings do not matter, since the capture runs under those with which the call began.
+    pub fn check_policies(&self, changed: &[TableStats], inputs: &[u32]) -> SearchResult {
         let is_risky = |other: &TableStats| {
             let has_old_rows = other.counts[1] + other.counts[2] > 0;
-            facts.policy_inputs.contains(&other.oid)
-                || has_old_rows && other.oid != self.table.oid && facts.policy_inputs.contains(&0)
-                || has_old_rows
-                    && !self.is_plain
-                    && facts.references.iter().any(|it| it.parent == other.oid)
+            inputs.contains(&other.oid)
+                || has_old_rows && other.oid != self.stats.oid && inputs.contains(&0)
         };
         match changed.iter().any(is_risky) {
             true => Err("the write may have changed which of its rows row security shows"),
@@ -187,254 +216,331 @@ impl<'t> Search<'t> {
     }
 
     fn append_table<'q>(&self, sql: &'q mut Sql) -> Result<&'q mut Sql> {
-        let name = &self.table.name;
-        sql.text(" FROM ONLY ").ident(&Ident::new(name.schema.clone())?).text(".");
-        Ok(sql.ident(&Ident::new(name.table.clone())?).text(" changed WHERE "))
+        match &self.table {
+            Some(table) => table.append_from(sql),
+            None => Ok(sql.text(" FROM ONLY ").table(&self.stats.name)?.text(" changed WHERE ")),
+        }
+    }
+
+    fn append_oid<'q>(&self, sql: &'q mut Sql) -> &'q mut Sql {
+        sql.number(self.stats.oid.into()).text("::oid")
     }
 
     /// The condition that the last transaction to delete, replace or lock a row is ours or a later one.
-    /// It misses a row that others have locked too, which bears a multixact id.
+    /// It misses a row that others have locked too, whose `xmax` is a multixact.
     fn append_is_recent(&self, sql: &mut Sql) {
         sql.text("age(xmax) <= age('").number(self.writer.into()).text("'::xid)");
     }
 
-    fn follows_updates(&self) -> bool {
-        self.table.counts[1] > 0 && self.facts.as_ref().is_some_and(|it| it.can_follow_rows)
+    fn append_limit(&self, sql: &mut Sql) {
+        sql.text(" LIMIT ").number(self.most_candidates() + 1);
     }
 
-    fn ctids(&self) -> Param {
-        Param::array(self.candidates.iter().map(|(ctid, _)| ctid))
+    fn most_candidates(&self) -> u64 {
+        self.counted()[0] + self.excluded.len() as u64 + MOST_FALSE_CANDIDATES
+    }
+
+    /// The versions that may be gone.
+    fn suspects(&self) -> Param {
+        Param::array(
+            self.known.iter().map(|it| it.ctid).chain(self.candidates.iter().map(|it| it.0)),
+        )
+    }
+
+    fn follows_updates(&self) -> bool {
+        self.stats.counts[1] > 0 && self.table.as_ref().is_some_and(|it| it.access.can_follow_rows)
     }
 
     /// For the witness. While the table's size is not known, Postgres decides whether to scan it.
-    pub fn candidates_query(&self) -> Result<Sql> {
+    pub fn candidates_query(&mut self) -> Result<Sql> {
+        const MORE: &str = " UNION ALL SELECT ctid, xmin";
         let mut sql = Sql::new("SELECT ctid, xmin");
         self.append_table(&mut sql)?;
         // After the write has renamed a schema, the name can mean another table to the witness.
         // The query then fails.
-        let TableName { schema, table } = self.table.name.clone();
-        let name = format!("{}.{}", Ident::new(schema)?.quoted(), Ident::new(table)?.quoted());
-        sql.text("1 / (").bind(Param::Text(name)).text("::regclass = ");
-        sql.number(self.table.oid.into()).text("::oid)::int4 = 1 AND ");
-        if self.method == Method::Open {
-            sql.text("(SELECT pg_relation_size(").number(self.table.oid.into());
-            sql.text("::oid, 'main') <= ").number(SMALL_TABLE).text(") AND ");
-        }
+        let (source, name) =
+            self.table.as_ref().map_or((self.stats.oid, &self.stats.name), |it| it.source());
+        let name = Sql::new("").table(name)?.as_str().into();
+        sql.text("1 / (")
+            .bind(name)
+            .text("::regclass = ")
+            .number(source.into())
+            .text("::oid)::int4 = 1 AND ");
+        match self.method {
+            Method::Open => self
+                .append_oid(sql.text("(SELECT pg_relation_size("))
+                .text(", 'main') <= ")
+                .number(SMALL_TABLE)
+                .text(") AND "),
+            Method::Lookup | Method::Returned => sql.text("(SELECT false) AND "),
+            Method::Scan => &mut sql,
+        };
         // A row that the write has only put out of a policy's sight would pass for deleted, if an old
         // lock made it a candidate.
-        sql.text("xmax <> 0 AND ((SELECT NOT row_security_active(").number(self.table.oid.into());
-        self.append_is_recent(sql.text("::oid)) OR "));
+        sql.text("xmax <> 0 AND ((SELECT NOT row_security_active(")
+            .number(source.into())
+            .text("::oid)) OR ");
+        self.append_is_recent(&mut sql);
         sql.text(")");
-        // What is noted of an updated row is its new ctid, so only its key leads to the old one.
-        let located = self.located.iter().filter(|_| self.method == Method::Open);
-        let (by_ctid, by_key): (Vec<&LocatedRow>, Vec<&LocatedRow>) =
-            located.partition(|row| row.key.is_empty() || self.table.counts[1] == 0);
-        if !by_ctid.is_empty() {
-            let ctids = Param::array(by_ctid.iter().map(|row| &row.ctid));
-            self.append_table(sql.text(" UNION ALL SELECT ctid, xmin"))?.text("xmax <> 0");
-            sql.text(" AND ctid = ANY (").bind(ctids).text("::tid[])");
-        }
-        if let Some(first) = by_key.first() {
-            self.append_table(sql.text(" UNION ALL SELECT ctid, xmin"))?.text("xmax <> 0");
-            for column in first.key.keys() {
-                let values = Param::array(by_key.iter().filter_map(|row| row.key.get(column)));
-                sql.text(" AND ").ident(&Ident::new(column.clone())?);
-                sql.text(" = ANY (").bind(values).text(")");
+        if let Some(located) = self.located.filter(|_| self.method != Method::Scan) {
+            if self.stats.counts[2] > 0 {
+                self.append_table(sql.text(MORE))?.text("xmax <> 0 AND ctid = ANY (");
+                sql.bind(Param::array(&located.ctids)).text("::tid[])");
+            }
+            // What is located of an updated row is its new version, so only its key leads to the old one.
+            if self.stats.counts[1] > 0 && !located.keys.is_empty() {
+                self.append_table(sql.text(MORE))?.text("xmax <> 0");
+                for (name, values) in &located.keys {
+                    self.append_any(&mut sql, name, Param::array(values))?;
+                }
             }
         }
-        sql.text(" LIMIT ").number(MOST_CANDIDATES as u64 + 1);
+        for lead in std::mem::take(&mut self.leads) {
+            self.append_table(sql.text(MORE))?.text("xmax <> 0");
+            for ((column, values), table) in lead.into_iter().zip(self.table.iter().cycle()) {
+                self.append_any(&mut sql, &table.columns[column].name, values)?;
+            }
+        }
+        self.append_limit(&mut sql);
         Ok(sql)
     }
 
+    fn append_any(&self, sql: &mut Sql, name: &str, values: Param) -> Result<()> {
+        let column =
+            self.table.as_ref().and_then(|table| Some(&table.columns[table.position(name)?]));
+        sql.text(" AND ").ident(&Ident::new(name.into())?);
+        column
+            .cloned()
+            .unwrap_or_default()
+            .append_equals(sql)?
+            .text("ANY (")
+            .bind(values)
+            .text(")");
+        Ok(())
+    }
+
+    /// A counter's trigger updates the row that a changed row refers to. These are the conditions for such
+    /// rows of this table, by what has been found in the `others`.
+    pub fn leads_from(&self, others: &[Search]) -> Vec<Vec<(usize, Param)>> {
+        let Some(parent) =
+            self.table.as_ref().filter(|_| self.method == Method::Lookup && self.needs_witness())
+        else {
+            return Vec::new();
+        };
+        let mut leads = Vec::new();
+        for (child, table) in others.iter().filter_map(|it| Some((it, it.table.as_ref()?))) {
+            let found = child.old.iter().chain(&child.new).map(|(version, _)| version);
+            let rows =
+                Vec::from_iter(found.chain(child.gone_of_known()).map(|version| &version.row));
+            for key in
+                table.foreign_keys.iter().filter(|key| parent.is_parent_in(key) && !rows.is_empty())
+            {
+                let values =
+                    |own: usize| Param::array(rows.iter().filter_map(|row| row.cell(own).start()));
+                let lead = |[own, referred]: [Vec<usize>; 2]| {
+                    referred.into_iter().zip(own.into_iter().map(values)).collect()
+                };
+                leads.extend(key.positions(table, parent).map(lead));
+            }
+        }
+        leads
+    }
+
+    pub fn follow(&mut self, leads: Vec<Vec<(usize, Param)>>) {
+        self.leads = leads;
+    }
+
     /// The foreign keys along which a cascade may have reached rows that are still missing.
-    pub fn references_to_follow(&self) -> &[Reference] {
-        let is_short = self.has_old_rows() && (self.candidates.len() as u64) < self.old_rows();
-        let facts = self.facts.as_ref().filter(|_| is_short && self.method == Method::Lookup);
-        facts.map_or(&[], |facts| &facts.references)
+    pub fn references_to_follow(&self) -> &[ForeignKey] {
+        let is_short = self.needs_witness() && (self.candidates.len() as u64) < self.counted()[0];
+        let table = self.table.as_ref().filter(|_| is_short && self.method == Method::Lookup);
+        table.map_or(&[], |table| &table.foreign_keys)
     }
 
-    pub fn candidates(&self) -> usize {
-        self.candidates.len()
+    /// The committed versions from which a cascade can have started. More are only ever appended.
+    pub fn cascade_sources(&self) -> impl Iterator<Item = Ctid> {
+        self.gone_of_known().map(|it| it.ctid).chain(self.candidates.iter().map(|it| it.0))
     }
 
-    /// For the witness: the rows that refer by `key` to the candidates of `parent`, from the `first` on.
-    pub fn cascade_query(&self, key: &Reference, parent: &Search, first: usize) -> Result<Sql> {
+    /// For the witness: the rows that refer by `key` to the sources in `parent`, from the `first` on.
+    pub fn cascade_query(&self, key: &ForeignKey, parent: &Search, first: usize) -> Result<Sql> {
         let side = |side: usize| -> Result<Vec<_>> {
             key.columns.iter().map(|pair| Ident::new(pair[side].clone())).collect()
         };
         let mut sql = Sql::new("SELECT ctid, xmin");
         self.append_table(&mut sql)?.each(["xmax <> 0 AND (", ", "], &side(0)?, Sql::ident);
         sql.each([") IN (SELECT ", ", "], &side(1)?, Sql::ident);
-        let ctids = Param::array(parent.candidates[first..].iter().map(|(ctid, _)| ctid));
-        parent.append_table(&mut sql)?.text("ctid = ANY (").bind(ctids).text("::tid[]) AND ");
+        let sources = Param::array(parent.cascade_sources().skip(first));
+        parent.append_table(&mut sql)?.text("ctid = ANY (").bind(sources).text("::tid[]) AND ");
         self.append_is_recent(&mut sql);
-        sql.text(") LIMIT ").number(MOST_CANDIDATES as u64 + 1);
+        self.append_limit(sql.text(")"));
         Ok(sql)
     }
 
     /// `None` is a query that has failed. Only a scan has to succeed, since a lookup is counted.
-    pub fn take_candidates(&mut self, rows: Option<Vec<Candidate>>) -> SearchResult {
-        let Some(rows) = rows else {
+    pub fn take_candidates(&mut self, answer: Option<Answer>) -> SearchResult {
+        let Some(answer) = answer else {
             return if self.method == Method::Lookup { Ok(()) } else { Err(NOT_READ) };
         };
-        let is_cut = rows.len() > MOST_CANDIDATES;
-        let mut known: HashSet<_> = self.candidates.iter().cloned().collect();
-        self.candidates.extend(rows.into_iter().filter(|row| known.insert(row.clone())));
-        (!is_cut).then_some(()).ok_or("too many of its rows have been locked")
+        let mut listed = HashSet::<_>::from_iter(self.candidates.iter().copied());
+        let rows = answer.pairs().filter_map(|(ctid, xmin)| Some((ctid, xmin.parse().ok()?)));
+        self.candidates
+            .extend(rows.filter(|row| !self.excluded.contains(&row.0) && listed.insert(*row)));
+        let is_whole = answer.pairs().count() as u64 <= self.most_candidates();
+        is_whole.then_some(()).ok_or("too many of its rows have been locked")
     }
 
-    /// For the writer: the candidates that it no longer sees, each with the ctid of its newest version.
+    pub fn has_suspects(&self) -> bool {
+        self.has_old_rows() && self.known.len() + self.candidates.len() > 0
+    }
+
+    /// For the writer: the suspects that it no longer sees, each with the newest version of its row.
     pub fn gone_query(&self) -> Result<Sql> {
-        let mut sql = Sql::with("SELECT place", [self.ctids()]);
-        if self.follows_updates() {
-            sql.text(", currtid2(")
-                .number(self.table.oid.into())
-                .text("::oid::regclass::text, place)");
-        }
+        let mut sql = Sql::with("SELECT old, ", [self.suspects()]);
+        match self.follows_updates() {
+            true => self.append_oid(sql.text("currtid2((SELECT ")).text("::regclass::text), old)"),
+            false => sql.text("NULL"),
+        };
         self.append_table(sql.text(" FROM (SELECT unnest($1::tid[]) EXCEPT SELECT ctid"))?;
-        sql.text("ctid = ANY ($1::tid[])) gone (place)");
+        sql.text("ctid = ANY ($1::tid[])) gone (old)");
         Ok(sql)
     }
 
-    pub fn take_gone(&mut self, rows: Vec<Fields>) -> SearchResult {
-        let rows = rows.into_iter().map(|fields| fields.into_iter().flatten());
-        self.successors = rows.filter_map(|mut it| Some((it.next()?, it.next()))).collect();
+    pub fn take_gone(&mut self, answer: Answer) -> SearchResult {
+        self.successors = answer.pairs().map(|(old, newest)| (old, Ctid::parse(newest))).collect();
         self.candidates.retain(|(ctid, _)| self.successors.contains_key(ctid));
         Ok(())
     }
 
     /// For the writer.
-    pub fn new_rows_query(&self) -> Result<Sql> {
-        let mut sql = self.rows_query()?;
-        if let Some(facts) = self.facts.as_ref().filter(|_| self.method == Method::Lookup) {
-            let ctids = Param::array(self.located.iter().map(|row| &row.ctid));
-            sql.text("ctid = ANY (").bind(ctids).text("::tid[]");
-            let has_others = (self.located.len() as u64) < self.table.total();
+    pub fn new_rows_query(&self, table: &Table) -> Result<Sql> {
+        let mut sql = select_versions(table)?;
+        self.append_table(&mut sql)?.text("ctid = ANY (ARRAY((SELECT ");
+        if self.method == Method::Scan {
+            self.append_table(sql.text("ctid"))?.text(&IS_OURS);
+        } else {
+            let located = self.located.map_or(&[][..], |it| &it.ctids);
+            sql.text("unnest(").bind(Param::array(located)).text("::tid[])");
+            let has_others = (located.len() as u64) < self.stats.total();
             if has_others && self.follows_updates() {
                 // `currtid2` follows a row from an old version to its newest.
-                sql.text(" || ARRAY(SELECT currtid2(").number(self.table.oid.into());
-                sql.text("::oid::regclass::text, unnest(").bind(self.ctids()).text("::tid[])))");
+                self.append_oid(sql.text(" UNION ALL SELECT currtid2((SELECT "))
+                    .text("::regclass::text), unnest(");
+                sql.bind(self.suspects()).text("::tid[]))");
             }
-            if has_others && self.table.counts[0] > 0 {
-                let page = (facts.bytes / facts.bytes_of_a_page).saturating_sub(LAST_PAGES);
-                self.append_table(sql.text(" || ARRAY(SELECT ctid"))?
+            if has_others && self.stats.counts[0] > 0 {
+                let page = (table.bytes / self.bytes_of_a_page).saturating_sub(LAST_PAGES);
+                self.append_table(sql.text(" UNION ALL SELECT ctid"))?
                     .text("ctid >= '(")
                     .number(page);
-                sql.text(",0)'::tid AND").text(&IS_OURS).text(")");
+                sql.text(",0)'::tid AND").text(&IS_OURS);
             }
-            sql.text(") AND");
         }
-        sql.text(&IS_OURS).text(" LIMIT ").number(self.new_rows() + 1);
+        sql.text(")");
+        if !self.known.is_empty() {
+            sql.text(" EXCEPT SELECT unnest(")
+                .bind(Param::array(self.known.iter().map(|it| it.ctid)))
+                .text("::tid[])");
+        }
+        sql.text("))");
+        if self.method != Method::Scan {
+            sql.text(" AND").text(&IS_OURS);
+        }
+        sql.text(" LIMIT ").number(self.counted()[1] + 1);
         Ok(sql)
     }
 
-    pub fn take_new(&mut self, rows: Vec<Fields>) -> SearchResult {
-        if rows.len() as u64 > self.new_rows() {
-            return Err(MORE_THAN_COUNTED);
-        }
-        self.commands.extend(rows.iter().map(command));
-        self.new_ctids = rows.iter().filter_map(|fields| fields[0].clone()).zip(0..).collect();
-        let versions = self.versions.as_mut().map_err(|reason| *reason)?;
-        if versions.columns.iter().any(|column| column.is_hidden) {
-            versions.xmins = rows.iter().filter_map(|it| it[1].as_ref()?.parse().ok()).collect();
-        }
-        versions.new = rows.into_iter().map(row).collect();
+    pub fn take_new(&mut self, answer: Answer) -> SearchResult {
+        self.new = answer.versions(self.table.as_ref().ok_or(NOT_READ)?);
         Ok(())
+    }
+
+    pub fn has_candidates(&self) -> bool {
+        self.has_old_rows() && !self.candidates.is_empty()
     }
 
     /// For the witness.
-    pub fn old_rows_query(&self) -> Result<Sql> {
-        let mut sql = self.rows_query()?;
-        sql.text("ctid = ANY (")
-            .bind(self.ctids())
-            .text("::tid[]) LIMIT ")
-            .number(self.old_rows() + 1);
+    pub fn old_rows_query(&self, table: &Table) -> Result<Sql> {
+        let mut sql = select_versions(table)?;
+        let ctids = Param::array(self.candidates.iter().map(|it| it.0));
+        self.append_table(&mut sql)?.text("ctid = ANY (").bind(ctids);
+        sql.text("::tid[]) LIMIT ").number(self.counted()[0] + 1);
         Ok(sql)
     }
 
-    pub fn take_old(&mut self, mut rows: Vec<Fields>) -> SearchResult {
-        if rows.len() as u64 > self.old_rows() {
-            return Err(MORE_THAN_COUNTED);
-        }
-        let gone: HashSet<_> =
-            self.candidates.iter().map(|(ctid, xmin)| (Some(&**ctid), Some(&**xmin))).collect();
-        rows.retain(|fields| gone.contains(&(fields[0].as_deref(), fields[1].as_deref())));
-        self.commands.extend(rows.iter().map(command));
-        let successor = |fields: &Fields| {
-            self.new_ctids.get(self.successors.get(fields[0].as_ref()?)?.as_ref()?).copied()
-        };
-        let mut successors = Vec::from_iter(rows.iter().map(successor));
-        let versions = self.versions.as_mut().map_err(|reason| *reason)?;
-        versions.old = rows.into_iter().map(row).collect();
-        if let Some(facts) = self.facts.as_ref().filter(|it| !it.can_follow_rows) {
-            let [_, updated, deleted] = self.table.counts;
-            successors = versions.successors_by_key(updated == self.table.total());
+    pub fn take_old(&mut self, answer: Answer) -> SearchResult {
+        self.old = answer.versions(self.table.as_ref().ok_or(NOT_READ)?);
+        let is_whole = self.old.len() as u64 <= self.counted()[0];
+        let gone = HashSet::<_>::from_iter(self.candidates.iter().copied());
+        self.old.retain(|(version, _)| gone.contains(&(version.ctid, version.xmin)));
+        is_whole.then_some(()).ok_or(NOT_AS_COUNTED)
+    }
+
+    /// Pairs each old version with the new one of its row. The second result says whether values in hidden
+    /// columns could be lost by an undo, or be left on the wrong rows.
+    pub fn into_changes(mut self, table: &Table, is_plain: bool) -> (Vec<RowChange>, bool) {
+        let known = Vec::from_iter(self.gone_of_known().map(|version| (version.clone(), u32::MAX)));
+        self.old.extend(known);
+        let [_, updated, deleted] = self.stats.counts;
+        let mut risks_hidden_values = false;
+        if !table.access.can_follow_rows {
+            self.follow_by_key(table);
             // Two rows can swap their keys only under a deferrable key, or by way of a third statement.
-            let may_have_swapped = versions.old.len() > 1
-                && (facts.has_deferrable_key
-                    || !self.is_plain && updated > versions.old.len() as u64);
-            versions.risks_hidden_values = deleted > 0
-                || facts.updates_hidden_column
-                || may_have_swapped
-                || successors.contains(&None);
+            let may_have_swapped = self.old.len() > 1
+                && (table.has_deferrable_key || !is_plain && updated > self.old.len() as u64);
+            let updates_hidden =
+                table.columns.iter().any(|column| column.is_hidden && column.may_update);
+            let is_unpaired = self.old.iter().any(|(old, _)| self.successors[&old.ctid].is_none());
+            risks_hidden_values = table.has_hidden_column()
+                && (deleted > 0
+                    || updated > 0 && updates_hidden
+                    || may_have_swapped
+                    || is_unpaired);
         }
-        let mut referred_to = self.facts.iter().flat_map(|it| &it.referred_to);
-        versions.has_shifted_keys = versions
-            .are_keys_shifted(&successors, self.may_have_moved_rows)
-            || referred_to
-                .any(|key| versions.is_handed_over(&versions.positions(key), &successors));
-        Ok(())
-    }
-
-    /// A query for [`Fields`], up to its condition. A long value is cut in Postgres, so that it is never
-    /// read into memory.
-    fn rows_query(&self) -> Result<Sql> {
-        let mut sql = Sql::new("SELECT ctid, xmin, cmin");
-        for (column, is_short) in self.facts.iter().flat_map(|it| &it.columns) {
-            if column.is_hidden {
-                sql.text(", NULL");
-                continue;
-            }
-            let name = Ident::new(column.name.clone())?;
-            sql.text(", CASE WHEN num_nulls(changed.").ident(&name).text(") = 0 THEN ");
-            if *is_short {
-                sql.text("concat('=', changed.").ident(&name).text(") END");
-                continue;
-            }
-            sql.text("(SELECT CASE WHEN octet_length(printed) <= ").number(LONGEST_VALUE[0]);
-            sql.text(
-                " THEN '=' || printed ELSE concat(encode(sha256(textsend(printed)), 'hex'), ' ',",
-            );
-            sql.text(" octet_length(printed), ' ', left(printed, ").number(LONGEST_VALUE[1]);
-            // The output of `xml` drops a declaration, and its cast does not.
-            sql.text(")) END FROM concat(changed.").ident(&name);
-            sql.text(if column.type_oid == oid::XML { "::text" } else { "" })
-                .text(") printed) END");
+        let positions =
+            HashMap::<_, _>::from_iter(self.new.iter().map(|(version, _)| version.ctid).zip(0..));
+        let mut new = Vec::from_iter(self.new.into_iter().map(Some));
+        let mut changes = Vec::with_capacity(self.old.len().max(new.len()));
+        for (before, first) in self.old {
+            let successor = self.successors[&before.ctid].and_then(|ctid| positions.get(&ctid));
+            let (after, last) = successor.and_then(|&at: &usize| new[at].take()).unzip();
+            let command = first.min(last.unwrap_or(first));
+            changes.push(RowChange {
+                before: Some(before),
+                after,
+                author: Author::Statement,
+                command,
+            });
         }
-        self.append_table(&mut sql)?;
-        Ok(sql)
+        let inserted = |(after, command)| RowChange {
+            before: None,
+            after: Some(after),
+            author: Author::Statement,
+            command,
+        };
+        changes.extend(new.into_iter().flatten().map(inserted));
+        let identity = if table.key.is_empty() {
+            (0..table.columns.len()).collect()
+        } else {
+            table.key.clone()
+        };
+        (pair_by(changes, &identity), risks_hidden_values)
     }
-}
 
-/// `cmin` and `cmax` share one field, which holds the last command to have written the row.
-fn command(fields: &Fields) -> u32 {
-    fields[2].as_ref().and_then(|text| text.parse().ok()).unwrap_or(u32::MAX)
-}
-
-fn row(fields: Fields) -> Row {
-    fields.into_iter().skip(3).map(|field| field.map(|text| cell(&text))).collect()
-}
-
-/// `=` and a whole value, or a long one's digest, size and start.
-fn cell(text: &str) -> Cell {
-    if let Some(whole) = text.strip_prefix('=') {
-        return Cell::Whole(whole.into());
-    }
-    let mut parts = text.splitn(3, ' ');
-    let [digest, bytes, start] = [(); 3].map(|()| parts.next().unwrap_or_default());
-    Cell::Long {
-        start: start.into(),
-        bytes: bytes.parse().unwrap_or_default(),
-        digest: digest.into(),
+    /// Where the login cannot follow a row's versions, its key has to do. A lone updated row needs none.
+    fn follow_by_key(&mut self, table: &Table) {
+        let is_lone = self.stats.counts[1] == self.stats.total()
+            && [self.old.len(), self.new.len()] == [1, 1];
+        let key = |row: &Row| match is_lone {
+            true => Some(Vec::new()),
+            false => comparable(table, row, &table.key).filter(|key| !key.is_empty()),
+        };
+        let holders = HashMap::<_, _>::from_iter(
+            self.new.iter().filter_map(|(it, _)| Some((key(&it.row)?, it.ctid))),
+        );
+        for (old, _) in &self.old {
+            self.successors
+                .insert(old.ctid, key(&old.row).and_then(|key| holders.get(&key).copied()));
+        }
     }
 }

@@ -98,6 +98,8 @@ pub struct Pool {
     /// One permit per write whose rows are captured. There are fewer than call permits, so that such writes
     /// cannot hold every connection while each waits for a second one.
     pub(in crate::db) capturing: Arc<Semaphore>,
+    /// The one permit of a write that tries again because a pooler had no second backend for its capture.
+    pub(in crate::db) capturing_again: Arc<Semaphore>,
     /// The part of `call_permits` of each principal that has a call running or waiting.
     shares: Mutex<HashMap<PrincipalId, Weak<Semaphore>>>,
     pub(super) waiting: Mutex<Waiting>,
@@ -153,6 +155,7 @@ impl Pool {
             slots: permits(most),
             call_permits: permits(most),
             capturing: permits(settings.share.min(most).max(2) - 1),
+            capturing_again: permits(1),
             shares: Mutex::default(),
             waiting: Mutex::new(Waiting {
                 idle,

@@ -24,7 +24,7 @@ pub struct JsonSink {
 }
 
 impl JsonSink {
-    pub(super) fn new() -> Self {
+    pub(in crate::db) fn new() -> Self {
         Self { json: vec![b'['], json_nulls: Vec::new() }
     }
 

@@ -2,11 +2,16 @@
 
 use adaptive_pg_wire::Column;
 
+use super::budget::Budget;
 use super::sink::Sink;
 
 /// Each value is followed by a zero byte, which no text of Postgres's holds.
 #[derive(Default)]
 pub struct Keys(pub Vec<u8>);
+
+impl Keys {
+    pub const BUDGET: Budget = Budget { max_rows: u32::MAX, max_bytes: 1 << 30 };
+}
 
 impl Sink for Keys {
     fn bytes_for_rows(&self, max_bytes: usize, _: &[Column]) -> usize {

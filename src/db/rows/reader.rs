@@ -13,6 +13,9 @@ use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::base::text::clipped;
 
+/// A longer value in a column that the server has added for itself is passed over.
+const LONGEST_HIDDEN_VALUE: usize = 10_000;
+
 /// The rows of one statement, as far as they fit the budget.
 #[derive(Debug)]
 pub struct Rows<S = JsonSink> {
@@ -27,6 +30,9 @@ pub struct Rows<S = JsonSink> {
     widest: (usize, usize),
     /// How many columns at the end the server has added for itself. The sink never sees those.
     pub(in crate::db) hidden_columns: usize,
+    /// If present, this takes the values of those columns from every row, also past the budget. Each is
+    /// followed by a zero byte, and nulls are left out.
+    pub(in crate::db) hidden_values: Option<Vec<u8>>,
     /// How many fields each row from Postgres has, the hidden ones included.
     pub(in crate::db) fields: usize,
     /// The size that the sink has to stay below.
@@ -45,6 +51,7 @@ impl<S: Sink> Rows<S> {
             clip: None,
             widest: (0, 0),
             hidden_columns: 0,
+            hidden_values: None,
             fields: 0,
         }
     }
@@ -61,12 +68,29 @@ impl<S: Sink> Rows<S> {
     /// Adds the row that has just begun on `connection` and those that have arrived behind it,
     /// each if all of it fits.
     pub async fn read(&mut self, connection: &mut Connection) -> Result<(), wire::Error> {
+        let taken = self.read_shown(connection).await?;
+        let Some(values) = &mut self.hidden_values else { return Ok(()) };
+        for _ in taken..self.columns.len() {
+            connection.field(0).await?;
+        }
+        for _ in self.columns.len()..self.fields {
+            if let Field::Value(value) = connection.field(LONGEST_HIDDEN_VALUE).await? {
+                values.extend(value.iter().chain(&[0]));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns how many fields it has taken of the last row.
+    async fn read_shown(&mut self, connection: &mut Connection) -> Result<usize, wire::Error> {
+        let mut taken = 0;
         if self.hidden_columns > 0 && self.columns.is_empty() {
-            return Ok(());
+            return Ok(taken);
         }
         connection.clip(self.clip);
         while let Some(start) = self.start_row() {
             let mut whole = true;
+            taken = self.columns.len();
             self.sink.begin_row(self.count);
             for index in 0..self.columns.len() {
                 let field = match connection.arrived_field(self.room()) {
@@ -78,13 +102,13 @@ impl<S: Sink> Rows<S> {
                     self.widest = (index, size);
                 }
                 if let Field::TooLarge(_) = field {
-                    whole = false;
+                    (whole, taken) = (false, index + 1);
                     break;
                 }
             }
             self.sink.end_row();
             self.end_row(start, whole && self.room() > 0, Some(self.widest).filter(|it| it.1 > 0));
-            if self.cut.is_some() || self.sink.is_full() {
+            if self.cut.is_some() || self.sink.is_full() || self.hidden_values.is_some() {
                 break;
             }
             match connection.arrived_row() {
@@ -94,7 +118,7 @@ impl<S: Sink> Rows<S> {
             }
         }
         connection.clip(None);
-        Ok(())
+        Ok(taken)
     }
 
     pub(in crate::db) fn type_oids(&self) -> Vec<u32> {

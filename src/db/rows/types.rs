@@ -25,9 +25,12 @@ pub mod oid {
     pub const XML: u32 = 142;
     pub const FLOAT4: u32 = 700;
     pub const FLOAT8: u32 = 701;
+    pub const MONEY: u32 = 790;
+    pub const DATE: u32 = 1082;
     pub const TIMESTAMP: u32 = 1114;
     pub const TIMESTAMPTZ: u32 = 1184;
     pub const NUMERIC: u32 = 1700;
+    pub const UUID: u32 = 2950;
     pub const JSONB: u32 = 3802;
 }
 
@@ -46,13 +49,13 @@ const BUILT_IN: [(u32, u32, &str); 21] = [
     (oid::FLOAT8, 1022, "_float8"),
     (1042, 1014, "_bpchar"),
     (1043, 1015, "_varchar"),
-    (1082, 1182, "_date"),
+    (oid::DATE, 1182, "_date"),
     (1083, 1183, "_time"),
     (oid::TIMESTAMP, 1115, "_timestamp"),
     (oid::TIMESTAMPTZ, 1185, "_timestamptz"),
     (1186, 1187, "_interval"),
     (oid::NUMERIC, 1231, "_numeric"),
-    (2950, 2951, "_uuid"),
+    (oid::UUID, 2951, "_uuid"),
     (oid::JSONB, 3807, "_jsonb"),
 ];
 

@@ -70,7 +70,7 @@ pub async fn fail(exchange: Exchange<'_>, fault: Fault) -> Fault {
 }
 
 /// Like [`Exchange::catch_up`], past errors that no longer matter.
-async fn drain(exchange: &mut Exchange<'_>) -> Result<(), Fault> {
+pub async fn drain(exchange: &mut Exchange<'_>) -> Result<(), Fault> {
     loop {
         match exchange.catch_up().await {
             Err(Fault::Server(_)) => {}

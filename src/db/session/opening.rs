@@ -6,7 +6,7 @@ use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
 use crate::db::pool::login::caller_settings::CallerSettings;
-use crate::db::pool::login::preamble::queue_opening;
+use crate::db::pool::login::preamble::{queue_first_settings, queue_opening};
 use crate::db::pool::login::stored_settings::Timeouts;
 use crate::db::pool::{CallPermit, Lease};
 use crate::db::session::exchange::Exchange;
@@ -49,25 +49,30 @@ pub fn open_on<'a>(
     if let Some(timeout) = stored.and_then(|stored| stored.statement) {
         deadline.shorten(lease.since, timeout);
     }
-    let caller_settings = caller.map(|caller| CallerSettings {
-        caller,
-        call_id: target.call_id,
-        time_left: deadline.left(),
-        tenancy: target.tenancy,
-        origin,
-    });
     let opening = queue_opening(
         lease.backend.connection.outbox(),
         &pool.login,
         begin,
         deadline.statement_timeout(),
         stored,
-        caller_settings,
+        caller_settings(target, origin),
     );
     Exchange::new(target, lease, opening)
 }
 
+fn caller_settings(target: Target<'_>, origin: Origin) -> Option<CallerSettings<'_>> {
+    let Target { caller, call_id, deadline, tenancy, .. } = target;
+    Some(CallerSettings { caller: caller?, call_id, time_left: deadline.left(), tenancy, origin })
+}
+
 impl Exchange<'_> {
+    /// Goes back to the role and the settings with which the call began. None of the caller's SQL may follow.
+    pub fn queue_first_settings(&mut self) {
+        let (target, timeout) = (self.target, self.target.deadline.statement_timeout());
+        let settings = caller_settings(target, Origin::Generated);
+        queue_first_settings(self.outbox(), &target.pool.login, timeout, settings);
+    }
+
     /// Reads the opening's reply, unless that is done. The reply names the backend to terminate if need be.
     pub async fn opened(&mut self) -> Result<(), Fault> {
         if self.backend.is_some() {

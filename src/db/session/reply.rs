@@ -26,6 +26,9 @@ use crate::db::pipeline::{
     NO_JIT, PIN_PATH, Values, ask, borrowed, describe, queue_rollback_to_savepoint,
     queue_savepoint, send,
 };
+use crate::db::rows::budget::Budget;
+use crate::db::rows::json::JsonSink;
+use crate::db::rows::keys::Keys;
 use crate::db::rows::reader::Rows;
 use crate::db::rows::sink::Sink;
 use crate::db::session::exchange::{Exchange, Overflow};
@@ -204,15 +207,40 @@ impl<T: DeserializeOwned> Reply<One<T>> {
 }
 
 impl<T> Reply<Optional<T>> {
-    /// Changes the row type, for a query whose rows differ from those of the others that it was queued
-    /// with.
-    pub fn with_row_type<U>(self) -> Reply<Optional<U>> {
-        Reply::at(self.position)
+    /// Like [`Reply::read_best_effort`], and gives the values as [`Keys`] holds them.
+    pub async fn read_as_text(
+        self,
+        exchange: &mut Exchange<'_>,
+        room: &mut usize,
+    ) -> Result<Option<String>, Fault> {
+        let rows = self.read_into(exchange, Keys::default(), room).await?;
+        Ok(rows.and_then(|rows| String::from_utf8(rows.sink.0).ok()))
+    }
+
+    async fn read_into<S: Sink>(
+        self,
+        exchange: &mut Exchange<'_>,
+        sink: S,
+        room: &mut usize,
+    ) -> Result<Option<Rows<S>>, Fault> {
+        let mut rows = Rows::with_sink(Budget { max_rows: u32::MAX, max_bytes: *room }, sink);
+        let reply = Reply::<Statement>::at(self.position);
+        let rows = match reply.read(exchange, &mut rows, Overflow::Drain).await {
+            Err(Fault::Server(_)) => None,
+            Err(fault) => return Err(fault),
+            Ok(_) if rows.cut.is_some() => None,
+            Ok(_) => {
+                exchange.check_encoding(&rows)?;
+                *room = room.saturating_sub(rows.sink.size());
+                Some(rows)
+            }
+        };
+        exchange.finish_segment().await?;
+        Ok(rows)
     }
 }
 
 impl<T: DeserializeOwned> Reply<Optional<T>> {
-    #[allow(dead_code)]
     /// Gives `None` if the login lacks a privilege for the query. Any other error is a fault.
     pub async fn read(self, exchange: &mut Exchange<'_>) -> Result<Option<Vec<T>>, Fault> {
         let records = match Reply::<Vec<T>>::at(self.position).read(exchange).await {
@@ -230,19 +258,8 @@ impl<T: DeserializeOwned> Reply<Optional<T>> {
         exchange: &mut Exchange<'_>,
         room: &mut usize,
     ) -> Result<Option<Vec<T>>, Fault> {
-        let (reply, mut rows) = (Reply::<Statement>::at(self.position), Rows::new(u32::MAX, *room));
-        let records = match reply.read(exchange, &mut rows, Overflow::Drain).await {
-            Err(Fault::Server(_)) => None,
-            Err(fault) => return Err(fault),
-            Ok(_) if rows.cut.is_some() => None,
-            Ok(_) => {
-                exchange.check_encoding(&rows)?;
-                *room = room.saturating_sub(rows.sink.size());
-                Some(rows.records()?)
-            }
-        };
-        exchange.finish_segment().await?;
-        Ok(records)
+        let rows = self.read_into(exchange, JsonSink::new(), room).await?;
+        Ok(rows.map(Rows::records).transpose()?)
     }
 }
 

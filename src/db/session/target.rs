@@ -167,7 +167,7 @@ impl<'a> Target<'a> {
 
 /// Whether the primary message can hold a value. A type quotes the input that it rejects, and a function
 /// words its errors as it likes. A violated constraint and a wait for a lock name only objects.
-fn may_quote_values(error: &ServerError) -> bool {
+pub(in crate::db) fn may_quote_values(error: &ServerError) -> bool {
     let waits =
         [SqlState::DEADLOCK_DETECTED, SqlState::LOCK_NOT_AVAILABLE, SqlState::QUERY_CANCELED];
     // PL/pgSQL's `RAISE` can choose any code, and name any table.

@@ -5,15 +5,16 @@ use super::commit_status::TransactionId;
 use super::effect::{Effect, first_few};
 use super::execution::{Executed, execute};
 use super::intent::{Intent, Options, Write};
+use super::progress::{Footprint, Progress};
 use super::rows_affected::{REDIRECTS, may_be_redirected, rows_affected};
 use crate::base::error::ToolError;
-use crate::db::capture::Changed;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{Values, send};
 use crate::db::report::Returned;
 use crate::db::session::binding::{self, either_meaning};
 use crate::db::session::exchange::Exchange;
 use crate::db::session::{cost, opening, reply};
+use crate::db::sql::Sql;
 use crate::db::write::guard::brake;
 use crate::db::write::guard::rules;
 use crate::db::write::guard::screen::{CheckedStatement, ends_no_transaction, screen};
@@ -41,7 +42,8 @@ pub struct Allowed {
     pub returned: Returned,
     /// The tables that the write has made and filled.
     pub scratch: Vec<Scratch>,
-    pub changed: Changed,
+    pub footprint: Footprint,
+    pub progress: Progress,
     pub transaction: Option<TransactionId>,
 }
 
@@ -96,9 +98,14 @@ impl Attempt<'_> {
             let scratch = self.options.owner.as_ref().map(ScratchOwner::tables).unwrap_or_default();
             at_risk = Some(RowsAtRisk::take(exchange, damage, &scratch).await?);
         }
+        let targets = statements
+            .iter()
+            .map(|it| it.targets.as_deref())
+            .collect::<Option<Vec<_>>>()
+            .map(|it| it.concat());
         let executed =
             execute(exchange, self.write, statements, self.options.captures, state).await?;
-        self.judge(exchange, executed, at_risk).await
+        self.judge(exchange, executed, at_risk, targets).await
     }
 
     /// Binds each statement's values. Free SQL for rows is also screened, and a table tool's
@@ -131,13 +138,20 @@ impl Attempt<'_> {
             if let (Intent::Table { has_returning }, true) = (self.write.intent, self.extends) {
                 extended.push(brake::fitted(sql, has_returning, exchange.target.limits.write_rows));
             }
-            if let Some(locator) = self.write.locator.as_ref().filter(|_| locates) {
+            let locator = self.write.locator.clone().filter(|_| locates);
+            if let Some(locator) = &locator {
                 extended.push(locator.fitted(extended.last().unwrap_or(sql), !extended.is_empty()));
             }
             // A later statement of a migration may use a table that is not there yet.
             let bound =
                 if checked.is_empty() { Some(binding::values(exchange, sql).await?) } else { None };
-            checked.push(CheckedStatement { bound, extended, is_plain: false });
+            checked.push(CheckedStatement {
+                bound,
+                extended,
+                locator,
+                targets: None,
+                is_plain: false,
+            });
         }
         for (index, (sql, checked)) in statements.iter().zip(&checked).enumerate() {
             state.statement = Some(index);
@@ -157,17 +171,10 @@ impl Attempt<'_> {
         exchange: &mut Exchange<'_>,
         executed: Executed<'_>,
         at_risk: Option<RowsAtRisk>,
+        targets: Option<Vec<u32>>,
     ) -> Result<AttemptOutcome, Fault> {
-        let Executed {
-            stats,
-            before,
-            files,
-            mut returned,
-            transaction,
-            transaction_facts,
-            steps,
-            ..
-        } = executed;
+        let Executed { stats, before, files, mut returned, transaction, progress, steps, .. } =
+            executed;
         rules::check_kind(&stats)?;
         if exchange.target.tenancy.is_some_and(|tenancy| tenancy.free_sql.is_some()) {
             rules::leaves_triggers_alone(&stats)?;
@@ -180,7 +187,7 @@ impl Attempt<'_> {
         }
         let (old, no_damage) = (structure.as_ref().map(|it| &it.old), Damage::new());
         let damage = structure.as_ref().map_or(&no_damage, |it| &it.damage);
-        executed.extensions.leaves_shards_alone(exchange, &stats, damage).await?;
+        progress.extensions.leaves_shards_alone(exchange, &stats, damage).await?;
         rules::stays_within_cap(&stats, exchange.target.limits.write_rows, old)?;
         let destroyed = match at_risk.zip(self.first_run_damage.as_ref()) {
             Some((at_risk, expected)) => at_risk.compare(exchange, damage, expected).await?,
@@ -224,25 +231,38 @@ impl Attempt<'_> {
             None => exchange.learn_types(returned.rows.type_oids()).await?,
         }
         exchange.catch_up().await?;
-        let changed = Changed {
+        // A statement of ours has returned the table of each of its own rows.
+        let is_located = self.write.locator.is_some() && self.extends;
+        let located = || is_located.then(|| progress.located.keys().copied().collect());
+        let footprint = Footprint {
             tables: stats.changed().cloned().collect(),
             is_plain: stats.is_plain(),
+            // A statement that reports no row may have had its rows diverted to another table by a trigger.
+            targets: targets.or_else(located).filter(|_| stats.has_only_plain_statements()),
             // DDL that has changed no object leaves the rows beside it as easy to undo as any.
             has_changed_structure: match stats.changed().next() {
                 Some(_) => stats.has_changed_catalogs(),
                 None => stats.has_changed_structure()?,
             },
             has_edited_large_object: stats.has_edited_large_object(),
-            transaction_facts,
+            has_overwritten_large_object: stats.has_overwritten_large_object(),
+            is_verbatim: self.write.statements.iter().any(Sql::is_verbatim),
+            seems_to_set: self.options.captures && self.write.statements.iter().any(seems_to_set),
         };
         Ok(AttemptOutcome::Allowed(Box::new(Allowed {
             effect,
             returned,
             scratch,
-            changed,
+            footprint,
+            progress,
             transaction,
         })))
     }
+}
+
+fn seems_to_set(sql: &Sql) -> bool {
+    let words = if sql.is_verbatim() { sql.keywords() } else { Vec::new() };
+    words.first().is_some_and(|first| first == "SET") || words.iter().any(|it| it == "SET_CONFIG")
 }
 
 /// Asks for the rules and triggers only where they could change the answer.

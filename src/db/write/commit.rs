@@ -6,8 +6,10 @@ use tokio::time::sleep;
 
 use super::commit_status::{CommitStatus, TransactionId};
 use super::effect::Effect;
+use super::progress::{Footprint, Progress};
 use crate::base::error::{Result, ToolError};
-use crate::db::capture::versions::CapturedTable;
+use crate::db::capture::changes::CapturedTable;
+use crate::db::capture::facts::{Facts, REACHES_OUTSIDE, WriterState};
 use crate::db::capture::{Changed, capture};
 use crate::db::deadline::GRACE;
 use crate::db::fault::Fault;
@@ -34,7 +36,9 @@ pub struct Settled<'a> {
     pub effect: Effect,
     pub(super) returned: Returned,
     pub(super) sequences: Sequences,
-    pub(super) changed: Changed,
+    pub(super) footprint: Footprint,
+    pub(super) progress: Progress,
+    pub(super) facts: Facts,
     pub(super) watchdog: Option<BlockingWatchdog>,
     /// The transaction's id, unless the login may not ask for it.
     pub transaction: Option<TransactionId>,
@@ -45,32 +49,80 @@ pub struct Settled<'a> {
 impl Settled<'_> {
     /// Whether the write has changed structure, by DDL or by a trigger of a table tool's statement.
     pub fn has_changed_structure(&self) -> bool {
-        self.changed.has_changed_structure
+        self.footprint.has_changed_structure
     }
 
     pub fn has_edited_large_object(&self) -> bool {
-        self.changed.has_edited_large_object
+        self.footprint.has_edited_large_object
+    }
+
+    /// Whether pages that a large object had before are changed or gone.
+    pub fn has_overwritten_large_object(&self) -> bool {
+        self.footprint.has_overwritten_large_object
+    }
+
+    /// Whether it was one `INSERT`, `UPDATE`, `DELETE` or `MERGE`, which has changed rows of its target.
+    pub fn is_plain(&self) -> bool {
+        self.footprint.is_plain
     }
 
     /// `SYSTEM_IDENTIFIER:DATABASE_OID`, if the write's rows are to be captured and the login may ask for
     /// it.
     pub fn database_id(&self) -> Option<String> {
-        self.changed.transaction_facts.database_id.clone()
+        self.progress.database_id.clone()
+    }
+
+    pub fn state(&self) -> &WriterState {
+        &self.progress.state
+    }
+
+    /// This is known after the capture.
+    pub fn has_met_triggers(&self) -> bool {
+        self.facts.write.has_triggers
+    }
+
+    /// Whether a trigger could act where no rollback reaches. A login that may not ask has to assume so.
+    pub async fn may_reach_outside(&mut self) -> Result<bool> {
+        let target = self.exchange.target;
+        let reply = reply::optional_rows::<(bool,)>(&mut self.exchange, REACHES_OUTSIDE, &[]);
+        let answer = target.deadline.guard(GRACE, reply.read(&mut self.exchange)).await;
+        Ok(answer.map_err(|fault| target.explain(fault))?.is_none_or(|rows| rows != [(false,)]))
+    }
+
+    /// Whether a statement is known to have changed the role or a setting, after the capture.
+    pub fn has_changed_session(&self) -> bool {
+        let (first_role, last_role) = (&self.facts.write.role, self.state().roles.first());
+        self.footprint.seems_to_set || !first_role.is_empty() && last_role != Some(first_role)
     }
 
     /// Looks up the rows that the write has changed. If that fails, the write has to be refused.
-    pub async fn capture(&mut self) -> Result<Vec<CapturedTable>> {
-        if self.changed.tables.is_empty() {
+    /// `is_patient` makes it wait longer for a second connection behind a pooler.
+    pub async fn capture(&mut self, is_patient: bool) -> Result<Vec<CapturedTable>> {
+        let Self { exchange, footprint, progress, facts, .. } = self;
+        if footprint.tables.is_empty() {
             return Ok(Vec::new());
         }
-        let target = self.exchange.target;
-        let id = self.transaction.as_ref().map_or(0, TransactionId::short_id);
-        let capturing = Box::pin(capture(&mut self.exchange, &self.changed, id));
-        let captured = target
-            .deadline
-            .guard(GRACE, BlockingWatchdog::supervise(self.watchdog, target, capturing))
-            .await;
-        captured.map_err(|fault| target.explain(fault))
+        // The witness reads under the role and settings with which the call began, so the writer has to too.
+        // Otherwise a row that a policy hides from only one of them would look deleted or inserted.
+        if footprint.is_verbatim || progress.state.may_have_caught {
+            exchange.queue_first_settings();
+            progress.own_xids.iter().for_each(|it| it.note(exchange));
+        }
+        let changed = Changed {
+            tables: &footprint.tables,
+            located: &std::mem::take(&mut progress.located),
+            state: &progress.state,
+            xid: self.transaction.as_ref().map_or(0, TransactionId::short_id),
+            is_plain: footprint.is_plain,
+            targets: footprint.targets.as_deref(),
+            has_changed_structure: footprint.has_changed_structure,
+            is_patient,
+            known: None,
+            hits: &Default::default(),
+        };
+        let (target, capturing) = (exchange.target, Box::pin(capture(exchange, &changed, facts)));
+        let supervised = BlockingWatchdog::supervise(self.watchdog, target, capturing);
+        target.deadline.guard(GRACE, supervised).await.map_err(|fault| target.explain(fault))
     }
 
     /// Rolls back. Returns the rows that the write returned.
@@ -158,7 +210,7 @@ impl Settled<'_> {
                 let doubt = sequences.restore(&target).await;
                 Err(doubt.iter().fold(error, |error, doubt| error.and(doubt)).unapplied())
             }
-            CommitStatus::Unconfirmed | CommitStatus::Unknown => {
+            CommitStatus::Unconfirmed | CommitStatus::Forgotten | CommitStatus::Unknown => {
                 Err(ToolError::connection(format!(
                     "outcome unknown: {lost}. Read the data to see what happened before you try again."
                 )))

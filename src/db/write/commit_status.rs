@@ -44,6 +44,8 @@ pub enum CommitStatus {
     /// it.
     Unconfirmed,
     Aborted,
+    /// The transaction is over, and Postgres no longer knows how it ended, as after a restart.
+    Forgotten,
     Unknown,
 }
 
@@ -86,6 +88,7 @@ impl TransactionId {
                 {
                     sleep(ASK_EVERY).await;
                 }
+                Some((None, _)) => return CommitStatus::Forgotten,
                 _ => return CommitStatus::Unknown,
             }
         }

@@ -1,9 +1,12 @@
 //! What a write did, as its caller, its approver and the audit log are told.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
 
+use crate::base::names::TableName;
+use crate::db::table_stats::Counts;
 use crate::db::write::structure::steps::StepReport;
 
 const MOST_NAMED: usize = 20;
@@ -62,6 +65,19 @@ impl Effect {
 }
 
 impl Change {
+    /// Adds up the counts under each name, in the order of the names.
+    pub(super) fn totals(tables: impl Iterator<Item = (TableName, Counts)>) -> Vec<Self> {
+        let mut totals = BTreeMap::<_, Counts>::new();
+        for (name, counts) in tables.filter(|(_, counts)| *counts != [0; 3]) {
+            let total = totals.entry(name).or_default();
+            *total = std::array::from_fn(|i| total[i] + counts[i]);
+        }
+        let change = |(TableName { schema, table }, [inserted, updated, deleted]): (_, Counts)| {
+            Self { schema, table, inserted, updated, deleted }
+        };
+        totals.into_iter().map(change).collect()
+    }
+
     pub fn total(&self) -> u64 {
         self.inserted + self.updated + self.deleted
     }

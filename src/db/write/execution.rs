@@ -6,9 +6,10 @@
 use super::attempt_state::AttemptState;
 use super::commit_status::{TRANSACTION, TransactionId};
 use super::intent::{Intent, Write};
+use super::progress::Progress;
 use super::tags::tagged_rows;
 use crate::base::error::ToolError;
-use crate::db::capture::{TRANSACTION_FACTS, TransactionFacts};
+use crate::db::capture::facts::{WRITER_STATE, WriterState};
 use crate::db::fault::{Fault, GUARD};
 use crate::db::own_xids::OwnXidsReply;
 use crate::db::pipeline::{borrowed, send};
@@ -25,7 +26,7 @@ use crate::db::table_stats::TableStats;
 use crate::db::write::guard::brake;
 use crate::db::write::guard::counters::{BASELINE, COUNT, CountReplies};
 use crate::db::write::guard::deferred;
-use crate::db::write::guard::extensions::{Extensions, ExtensionsReply};
+use crate::db::write::guard::extensions::ExtensionsReply;
 use crate::db::write::guard::screen::CheckedStatement;
 use crate::db::write::guard::sequences::{PositionReplies, UsedReply};
 use crate::db::write::guard::stats::{self, BaselineStats, WriteStats, is_ddl, lasting_rows};
@@ -43,9 +44,8 @@ pub struct Executed<'a> {
     pub returned: Returned,
     /// The transaction's id, unless the login may not ask for it.
     pub transaction: Option<TransactionId>,
-    pub transaction_facts: TransactionFacts,
+    pub progress: Progress,
     pub steps: Vec<StepReport>,
-    pub extensions: Extensions,
     /// A parameter that looks like a list and was bound as one text.
     pub list_as_text: Option<usize>,
 }
@@ -58,7 +58,7 @@ pub async fn execute<'a>(
     state: &mut AttemptState,
 ) -> Result<Executed<'a>, Fault> {
     let (mut execution, start) = Execution::queue_start(exchange, write, checked, state).await?;
-    execution.transaction_facts = captures.then(TransactionFacts::default);
+    execution.captures = captures;
     let mut group = execution.queue_group(0).await?;
     let (before, files) = execution.read_start(start).await?;
     let end = loop {
@@ -74,16 +74,10 @@ pub async fn execute<'a>(
     let (tables, report) = execution.read_end(end).await?;
 
     let Execution {
-        tags,
-        subtotals,
-        rows,
-        list_as_text,
-        transaction,
-        transaction_facts,
-        profiler,
-        extensions,
-        ..
+        tags, subtotals, rows, list_as_text, transaction, mut progress, profiler, ..
     } = execution;
+    let counters = before.iter().map(|it| (it.oid, it.counts));
+    progress.counters = counters.chain(tables.iter().map(|it| (it.oid, it.counts))).collect();
     let tables = stats::subtract_baseline(&before, tables);
     let tagged: u64 = tags.iter().filter_map(|tag| Some(tagged_rows(tag)?.1)).sum();
     let uncounted = match &profiler {
@@ -98,9 +92,8 @@ pub async fn execute<'a>(
         files,
         returned: Returned { rows, report },
         transaction,
-        transaction_facts: transaction_facts.unwrap_or_default(),
+        progress,
         steps: profiler.map(|it| it.steps).unwrap_or_default(),
-        extensions,
         list_as_text,
     })
 }
@@ -149,7 +142,7 @@ struct EndReplies {
 }
 
 struct CaptureReplies {
-    facts: Reply<One<TransactionFacts>>,
+    state: Reply<One<WriterState>>,
     database_id: Reply<Optional<(String,)>>,
 }
 
@@ -165,13 +158,13 @@ struct Execution<'e, 'a, 's> {
     /// Whether the batch has both plain statements and others, whose rows only a count can tell apart.
     is_mixed: bool,
     subtotals: Vec<(usize, u64)>,
-    extensions: Extensions,
+    progress: Progress,
     /// The rows of the last statement. Those of the others are dropped.
     rows: Rows,
     list_as_text: Option<usize>,
     transaction: Option<TransactionId>,
-    /// Present if the write's rows will be captured.
-    transaction_facts: Option<TransactionFacts>,
+    /// Whether the write's rows will be captured.
+    captures: bool,
     /// Present for a change of structure, once its start has been read.
     profiler: Option<StatementProfiler>,
 }
@@ -212,7 +205,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         let execution = Self {
             is_mixed: checked.windows(2).any(|pair| pair[0].is_plain != pair[1].is_plain),
             subtotals: Vec::new(),
-            extensions: Extensions::default(),
+            progress: Progress::default(),
             exchange,
             write,
             checked,
@@ -222,7 +215,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             rows,
             list_as_text: None,
             transaction: None,
-            transaction_facts: None,
+            captures: false,
             profiler: None,
         };
         Ok((execution, replies))
@@ -237,7 +230,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         self.exchange.opened().await?;
         self.watch.read(self.exchange).await?;
         self.state.sequences.read_before(self.exchange, replies.sequences).await?;
-        self.extensions = replies.extensions.read(self.exchange).await?;
+        self.progress.extensions = replies.extensions.read(self.exchange).await?;
         let before = replies.baseline.read(self.exchange).await?;
         let mut files = None;
         if let Some(reply) = replies.files {
@@ -309,7 +302,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
 
     /// Only the capture and the search for damaged columns ask which rows are ours.
     fn needs_own_xids(&self) -> bool {
-        self.transaction_facts.is_some() || self.write.intent != Intent::Rows
+        self.captures || self.write.intent != Intent::Rows
     }
 
     /// Reads each statement's reply, and refuses by its tag a command that no write tool takes.
@@ -323,8 +316,10 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             if index + 1 == self.write.statements.len() {
                 let limits = self.exchange.target.limits;
                 self.rows = Rows::new(limits.rows, limits.bytes);
-                self.rows.hidden_columns = self.checked[index].extended.len();
             }
+            let CheckedStatement { extended, locator, .. } = &self.checked[index];
+            self.rows.hidden_columns = extended.len();
+            self.rows.hidden_values = locator.is_some().then(Vec::new);
             if let Some((profiler, started)) = self.profiler.as_mut().zip(started) {
                 let step =
                     format!("Running statement {} of {}", index + 1, self.write.statements.len());
@@ -333,10 +328,13 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             }
             let tag = statement.read(self.exchange, &mut self.rows, Overflow::Drain).await;
             // Only parsing gives an error a position, and the statement alone has been parsed.
-            self.state.has_unfit_clause = !self.checked[index].extended.is_empty()
+            self.state.has_unfit_clause = !extended.is_empty()
                 && matches!(&tag, Err(Fault::Server(error)) if error.position.is_some());
             let tag = tag?.unwrap_or_default();
             check_tag(&tag)?;
+            if let Some((locator, values)) = locator.as_ref().zip(self.rows.hidden_values.take()) {
+                locator.read(&values, &mut self.progress.located);
+            }
             if let Some((profiler, profile)) = self.profiler.as_mut().zip(profile) {
                 profiler.read_after(self.exchange, profile, &tag).await?;
             }
@@ -365,8 +363,8 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         let sequences = self.state.sequences.queue_after(self.exchange);
         self.watch.queue_after(self.exchange);
         let transaction = reply::optional_rows(self.exchange, &TRANSACTION, &[]);
-        let capture = self.transaction_facts.is_some().then(|| CaptureReplies {
-            facts: reply::pinned_rows(self.exchange.outbox(), TRANSACTION_FACTS, &[]).one(),
+        let capture = self.captures.then(|| CaptureReplies {
+            state: reply::pinned_rows(self.exchange.outbox(), WRITER_STATE, &[]).one(),
             database_id: reply::optional_rows(self.exchange, IDENTITY, &[]),
         });
         let own_xids = self.needs_own_xids().then(|| OwnXidsReply::queue(self.exchange));
@@ -386,10 +384,9 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         self.transaction =
             replies.transaction.read(exchange).await?.and_then(|mut rows| rows.pop());
         if let Some(capture) = replies.capture {
-            let facts = capture.facts.read(exchange).await?;
+            self.progress.state = capture.state.read(exchange).await?;
             let database_id = capture.database_id.read(exchange).await?;
-            let database_id = database_id.and_then(|mut rows| Some(rows.pop()?.0));
-            self.transaction_facts = Some(TransactionFacts { database_id, ..facts });
+            self.progress.database_id = database_id.and_then(|mut rows| Some(rows.pop()?.0));
         }
         let mut own_xids = None;
         if let Some(reply) = replies.own_xids {
@@ -402,7 +399,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             own_xids = Some(OwnXidsReply::queue(exchange).read(exchange).await?);
         }
         exchange.catch_up().await?;
-        own_xids.inspect(|it| it.note(exchange));
+        self.progress.own_xids = own_xids.inspect(|it| it.note(exchange));
         exchange.check_encoding(&self.rows)?;
         let notices = notices::take(exchange);
         let remarks = self.state.sequences.remarks(exchange).await?;

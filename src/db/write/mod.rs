@@ -9,7 +9,8 @@
 //! 5. `structure` holds destroyed data to `drop_rows`, which takes a second attempt.
 //!
 //! An attempt that passes becomes [`Settled`], which can capture its rows and then `commit` in a round trip
-//! of its own. If the commit gets no answer, `commit_status` asks Postgres what became of it.
+//! of its own. If the commit gets no answer, `commit_status` asks Postgres what became of it. An undo, and
+//! the rehearsal of one, go on with a settled write in `steps`.
 
 mod attempt;
 mod attempt_state;
@@ -19,8 +20,11 @@ mod effect;
 mod execution;
 mod guard;
 mod intent;
+mod progress;
+mod rejection;
 mod retry;
 mod rows_affected;
+mod steps;
 mod structure;
 mod tags;
 
@@ -28,6 +32,8 @@ pub use commit::Settled;
 pub use commit_status::{CommitStatus, TransactionId};
 pub use effect::{Change, Destroyed, Effect, INSERT_FEWER, Replaced};
 pub use intent::{Intent, Options, Write};
+pub use rejection::{Rejection, error_words};
 pub(super) use retry::run;
+pub use steps::{Applied, Steps, Trials};
 pub use structure::scratch::ScratchOwner;
 pub use structure::steps::StepReport;

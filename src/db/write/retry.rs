@@ -10,8 +10,9 @@ use super::attempt_state::AttemptState;
 use super::commit::Settled;
 use super::intent::{Options, Write};
 use crate::base::error::{Result, ToolError};
+use crate::db::capture::SAMPLE_SEARCH;
+use crate::db::capture::facts::{Facts, WRITER_STATE};
 use crate::db::capture::locator;
-use crate::db::capture::{SAMPLE_SEARCH, TRANSACTION_FACTS};
 use crate::db::deadline::GRACE;
 use crate::db::fault::{Fault, failed};
 use crate::db::own_xids::OWN_XIDS;
@@ -38,7 +39,7 @@ static WARMUP_QUERIES_WITH_CAPTURE: LazyLock<Vec<WarmupQuery>> = LazyLock::new(|
     let capture = [
         WarmupQuery::Plan(&locator::WRITTEN, &[Some("0")]),
         WarmupQuery::Plan(OWN_XIDS, &[]),
-        WarmupQuery::Run(TRANSACTION_FACTS),
+        WarmupQuery::Run(WRITER_STATE),
         WarmupQuery::Run(SAMPLE_SEARCH),
         WarmupQuery::Run(opening::IDENTITY),
     ];
@@ -69,14 +70,17 @@ pub async fn run<'a>(target: Target<'a>, write: &Write, options: Options) -> Res
         };
         match target.deadline.guard(GRACE, attempt.run(&mut exchange, &mut state)).await {
             Ok(AttemptOutcome::Allowed(allowed)) => {
-                let Allowed { effect, returned, scratch, changed, transaction } = *allowed;
+                let Allowed { effect, returned, scratch, footprint, progress, transaction } =
+                    *allowed;
                 let (sequences, scratch) = (state.sequences, options.owner.zip(Some(scratch)));
                 return Ok(Settled {
                     exchange,
                     effect,
                     returned,
                     sequences,
-                    changed,
+                    footprint,
+                    progress,
+                    facts: Facts::default(),
                     transaction,
                     scratch,
                     watchdog: state.watchdog,

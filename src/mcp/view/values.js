@@ -11,7 +11,7 @@
  * @typedef {{durationMs: number, locks: TableLock[], rewrote: string[], scanned: string[], more?: number}} Step
  * @typedef {{columns: Column[], rows: unknown[][], truncated: boolean, durationMs: number, note?: string,
  *   dryRun?: boolean, changes?: Change[], diff?: TableDiff[], steps?: Step[], undo?: string | null,
- *   destroyed?: (Named & {column: string | null, rows: number})[], differs?: Values[],
+ *   undid?: string[], destroyed?: (Named & {column: string | null, rows: number})[], differs?: Values[],
  *   nextCursor?: string, path?: string, rowCount: number}} Result
  * @typedef {Node | string | false | undefined} Child
  */

@@ -32,6 +32,7 @@ function rowsOfDiff(label, rows) {
   const names = [...new Set(namesIn([...rows.map((row) => row.key), ...rows.flatMap((row) => [row.before, row.after])]))];
   const lines = rows.map(({ op, key = {}, before, after }) => {
     const cell = (/** @type {string} */ name) => {
+      // Without a key, `before` also has the columns that an update has left alone.
       if (before && after && Object.hasOwn(after, name)) {
         return tag("td", {}, tag("del", {}, shown(before[name])), " → ", tag("ins", {}, shown(after[name])));
       }
@@ -73,11 +74,12 @@ function steps(all, statements) {
  * @param {string[]} statements
  * @returns {Child[]}
  */
-function write({ changes = [], diff = [], destroyed = [], differs = [], steps: all }, statements) {
+function write({ changes = [], diff = [], destroyed = [], differs = [], undid = [], steps: all }, statements) {
   // A cascade is mostly larger than its cause, and should not push that out of sight.
   const size = (/** @type {Change} */ change) => change.inserted + change.updated + change.deleted;
   changes.sort((a, b) => size(a) - size(b));
   return [
+    undid.length > 0 && tag("p", { class: "quiet" }, `Takes back ${undid.join(", ")}.`),
     all && steps(all, statements),
     ...destroyed.map((loss) =>
       tag("p", { class: "warning" }, `Destroys ${loss.column === null ? "" : `${loss.column} in `}${counted(loss.rows, "row")} of ${nameOf(loss)}.`),

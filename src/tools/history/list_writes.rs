@@ -1,9 +1,9 @@
 //! `list_writes`: the caller's own committed writes, the newest first, or the rows of one.
 
-use serde_json::{Value, json};
-
 use crate::base::error::Result;
+use crate::change::journal::Journal;
 use crate::change::journal::records::{self, PROCESS, Part, State, WriteId};
+use crate::change::show::listed::{self, Details};
 use crate::change::show::stored::{self, Position, StoredRow};
 use crate::config::FreeSql;
 use crate::db::Rows;
@@ -39,13 +39,14 @@ pub const TOOL: Definition = Definition {
 };
 
 const PAGE: u32 = 100;
-const COLUMNS: [(&str, &str); 6] = [
+const COLUMNS: [(&str, &str); 7] = [
     ("id", "text"),
     ("time", "timestamptz"),
     ("tool", "text"),
     ("summary", "text"),
     ("undoable", "bool"),
     ("other_process", "bool"),
+    ("detail", "text"),
 ];
 const DIFF_COLUMNS: [(&str, &str); 6] = [
     ("schema", "text"),
@@ -86,49 +87,80 @@ async fn diff_page(context: &Context<'_>, id: &str, last: Option<Position>) -> R
 }
 
 async fn writes_page(context: &Context<'_>, last: Option<String>) -> Result<Output> {
-    let mut writes = records::list(&context.journal()).await?;
+    let journal = &context.journal();
+    let mut writes = records::list(journal).await?;
     writes.retain(|(name, _)| last.as_ref().is_none_or(|last| name.position() < *last));
-    let mut rows = Vec::new();
+    let (mut entries, mut details) = (Vec::new(), Details::default());
     for (name, parts) in &writes {
-        rows.extend(row(context, name, parts).await.map(|row| (name, row)));
+        entries.extend(entry(journal, name, parts, &mut details).await);
         // One row more shows that another page follows.
-        if rows.len() > PAGE as usize {
+        if entries.len() > PAGE as usize {
             break;
         }
     }
+    let (mut details, remark) = details.finish(&journal.db).await;
+    let rows = entries.iter().map(|it| {
+        let id = &it.name.id;
+        (id, &it.time, &it.tool, &it.summary, it.is_undoable, it.is_of_other, details.remove(id))
+    });
     let page = Rows::new(PAGE, context.target.limits.bytes);
-    let mut output = Output::made(&COLUMNS, page, rows.iter().map(|(_, row)| row), ADVICE);
-    let last = rows.get(output.row_count.saturating_sub(1) as usize).filter(|_| output.truncated);
-    output.next_cursor = last.map(|(name, _)| next_cursor(name.position()));
+    let mut output = Output::made(&COLUMNS, page, rows, ADVICE);
+    let last =
+        entries.get(output.row_count.saturating_sub(1) as usize).filter(|_| output.truncated);
+    output.next_cursor = last.map(|it| next_cursor(it.name.position()));
+    remark.into_iter().for_each(|remark| output.add_note(remark.into()));
     Ok(output)
 }
 
+/// A write in the list. Of one whose record cannot be read, only the name is known.
+struct Entry<'w> {
+    name: &'w WriteId,
+    time: Option<String>,
+    tool: Option<String>,
+    summary: String,
+    is_undoable: bool,
+    /// Another process has made it.
+    is_of_other: Option<bool>,
+}
+
 /// The last part that has committed speaks for the whole write.
-async fn row(context: &Context<'_>, name: &WriteId, parts: &[Part]) -> Option<Value> {
+async fn entry<'w>(
+    journal: &Journal<'_>,
+    name: &'w WriteId,
+    parts: &[Part],
+    details: &mut Details,
+) -> Option<Entry<'w>> {
     let (mut last, mut has_rest) = (None, false);
     for part in parts {
-        let state = part.state(&context.journal()).await;
-        last = last.or(Some(part).filter(|_| !matches!(state, State::Absent | State::Doubtful)));
+        let state = part.state(journal).await;
+        last = last.or(Some(part)
+            .filter(|_| !matches!(state, State::Absent | State::Doubtful | State::Forgotten)));
         has_rest = matches!(state, State::Committed(_));
         if has_rest {
             break;
         }
     }
-    Some(match last?.header(&context.journal()).await {
-        Ok(it) if context.journal().is_elsewhere(&it) => return None,
-        Ok(it) => {
-            let cursor =
-                it.cursor.map(|cursor| format!("; nextCursor: {cursor}")).unwrap_or_default();
-            let is_other = it.process.as_ref() != Some(&PROCESS);
-            json!([
-                name.id,
-                it.time,
-                it.tool,
-                it.summary + &cursor,
-                it.undoable && has_rest,
-                is_other
-            ])
+    let last = last?;
+    Some(match last.header(journal).await {
+        Ok(header) if journal.is_elsewhere(&header) => return None,
+        Ok(header) => {
+            details.add(journal, last, &header).await;
+            Entry {
+                name,
+                summary: listed::summary(&header, journal.db.permit.tables()),
+                is_undoable: header.undoable && has_rest,
+                is_of_other: Some(header.process.as_ref() != Some(&PROCESS)),
+                time: Some(header.time),
+                tool: Some(header.tool),
+            }
         }
-        Err(error) => json!([name.id, null, null, error.message, false, null]),
+        Err(error) => Entry {
+            name,
+            time: None,
+            tool: None,
+            summary: error.message.clone(),
+            is_undoable: false,
+            is_of_other: None,
+        },
     })
 }

@@ -1,4 +1,4 @@
-//! `undo`: puts back what one committed call changed.
+//! `undo`: puts back what committed calls have changed.
 
 use crate::base::changes::Changes;
 use crate::base::error::Result;
@@ -17,12 +17,14 @@ use crate::tools::schema;
 pub const TOOL: Definition = Definition {
     name: "undo",
     description: |limits| {
-        let purpose = "Puts back what a committed write changed, whole or not at all. It refuses if a row has changed since.";
+        let purpose =
+            "Puts back what committed writes changed, all or none. It never overwrites later work.";
         schema::listing_description(purpose, limits)
     },
     arguments: || {
         vec![
-            schema::required("id", schema::string("The write's `undo`.")),
+            schema::optional("id", schema::string("The write's `undo`.")),
+            schema::optional("ids", schema::strings("Several, in any order.")),
             schema::optional("accept", schema::strings("Columns that a trigger may change.")),
             schema::optional("remove", schema::strings("Tables to remove triggers' rows from.")),
         ]
@@ -35,7 +37,7 @@ pub const TOOL: Definition = Definition {
         changes: Changes::Rows,
         can_roll_back: true,
         is_job: false,
-        output_schema: || output::write_schema(Changes::Rows, &[]),
+        output_schema: || output::write_schema(Changes::Rows, &[("undid", "array")]),
         run: |context, arguments, transactor| Box::pin(run(context, arguments, transactor)),
     }),
     after_refusal: |_, _| None,
@@ -48,10 +50,14 @@ async fn run(
     arguments: &Arguments<'_>,
     transactor: &mut Transactor<'_>,
 ) -> Result<Response> {
-    let id = arguments.required("id", arguments::text)?;
-    let accept = arguments.items("accept", arguments::text)?;
-    let remove = arguments.get("remove").map(|_| arguments.items("remove", arguments::text));
-    let request = UndoRequest::find(&context.journal(), &id, accept, remove.transpose()?).await;
+    let mut ids = arguments.items("ids", arguments::text)?;
+    match (arguments.optional("id", arguments::text)?, ids.is_empty()) {
+        (Some(id), true) => ids.push(id),
+        (None, false) => {}
+        _ => return Err(ToolError::invalid("give either id or ids.")),
+    }
+    let [accept, remove] = ["accept", "remove"].map(|key| arguments.items(key, arguments::text));
+    let request = UndoRequest::find(&context.journal(), &ids, accept?, remove?).await;
     let undone = async { undo::run(transactor, &request.map_err(ToolError::unapplied)?).await };
     let outcome = undone.await.map_err(|error| error.with(|it| it.is_of_undo = true))?;
     Ok(Response::of(context, transactor, outcome).await)

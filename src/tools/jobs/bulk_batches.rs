@@ -15,8 +15,6 @@ use crate::tools::jobs::unfinished;
 /// The first batch is the one whose rows are shown.
 const FIRST_BATCH: u64 = 100;
 const LARGEST_BATCH: u64 = 20_000;
-/// As many as one record holds.
-const LARGEST_RECORDED_BATCH: u64 = 2000;
 /// How long a batch should hold its rows, besides the time of its round trips.
 const TIME_OF_A_BATCH: Duration = Duration::from_millis(60);
 
@@ -34,10 +32,11 @@ struct Pace {
 }
 
 impl Pace {
-    fn after(&mut self, time: Duration, limit: u64) {
-        self.quickest = self.quickest.min(time);
+    fn after(&mut self, time: Duration) {
+        // The round trips can also become slower, and then even the smallest batches would look too large.
+        self.quickest = if self.rows <= 4 { time } else { self.quickest.min(time) };
         let growth = (self.quickest + TIME_OF_A_BATCH).div_duration_f64(time).clamp(0.5, 2.0);
-        self.most = (self.most + self.most.div_ceil(10)).min(limit);
+        self.most = (self.most + self.most.div_ceil(10)).min(LARGEST_BATCH);
         self.rows = ((self.rows as f64 * growth).ceil() as u64).min(self.most);
     }
 
@@ -64,7 +63,8 @@ struct BulkBatches<'r> {
     /// The byte of the found rows at which the next batch starts.
     offset: usize,
     pace: Pace,
-    irreversible: Option<&'static str>,
+    /// That of the batches so far, or what is known before the first.
+    recording: Option<Recording>,
     skipped: Skipped,
 }
 
@@ -97,8 +97,8 @@ pub async fn run(
         commits,
         offset: bulk.batch(&start.found, 0, done_before).end,
         start,
-        pace: Pace { rows: FIRST_BATCH, most: LARGEST_RECORDED_BATCH, quickest: Duration::MAX },
-        irreversible,
+        pace: Pace { rows: FIRST_BATCH, most: LARGEST_BATCH, quickest: Duration::MAX },
+        recording: irreversible.map(|why| Recording::Irreversible(why.into())),
         skipped: Skipped::default(),
     };
     let outcome = batches::run(transactor, &mut batches).await;
@@ -180,11 +180,11 @@ impl BulkBatches<'_> {
             expected_rows: None,
             batch_settings: Some(&SETTINGS[..if can_shrink { 2 } else { 1 }]),
             is_shown: is_first,
-            irreversible: self.irreversible,
+            earlier: self.recording.clone(),
             ..transactor.plan(bulk.write(&batch))
         };
         // A smaller batch may fit into a record where this one does not.
-        let may_fit = can_shrink && self.irreversible.is_none();
+        let may_fit = can_shrink && self.recording.as_ref().and_then(Recording::reason).is_none();
         let mut checked = match transactor.check(&planned).await {
             Err(error) if error.refusal == Some(Refusal::LockTimeout) && can_shrink => {
                 pace.shrink(batch.len());
@@ -195,7 +195,7 @@ impl BulkBatches<'_> {
                 return Ok(None);
             }
             Ok(checked) if may_fit && checked.recording.reason().is_some() => {
-                checked.settled.end().await;
+                checked.open.settled.end().await;
                 pace.shrink_for_good(batch.len());
                 return Ok(None);
             }
@@ -210,7 +210,8 @@ impl BulkBatches<'_> {
 
         let mut after = cursor.clone();
         after.done += batch.len();
-        after.touched += checked.settled.effect.all_changes.iter().map(Change::total).sum::<u64>();
+        after.touched +=
+            checked.open.settled.effect.all_changes.iter().map(Change::total).sum::<u64>();
         after.range[0] = batch.last_key();
         let summary = format!("{}: {} of {} rows done", self.table, after.done, self.total);
         let filing = Filing {
@@ -219,16 +220,13 @@ impl BulkBatches<'_> {
             // A job that goes on and finds no more rows needs a record of its end.
             summary: (!batch.is_empty() || *next_part > 0).then_some(summary),
             cursor: (after.done < self.total).then(|| after.encode()),
-            undoes: None,
+            statement: Some(bulk.as_one().as_str().into()),
+            undoes: Vec::new(),
         };
         let mut outcome = transactor.finish(checked, filing).await?;
         outcome.approved = keys.is_some().then(|| with_keys(outcome.digest()));
-        self.irreversible = outcome.recording.reason();
-        let is_recorded = outcome.recording == Recording::Recorded;
-        pace.after(
-            began.elapsed(),
-            if is_recorded { LARGEST_RECORDED_BATCH } else { LARGEST_BATCH },
-        );
+        self.recording = Some(outcome.recording.clone());
+        pace.after(began.elapsed());
         let changed = outcome.effect.rows_affected;
         if self.commits && changed < batch.len() {
             let deadline = self.target.deadline.for_next_statement();

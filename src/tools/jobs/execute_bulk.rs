@@ -35,6 +35,7 @@ pub const TOOL: Definition = Definition {
             schema::optional("set", schema::string("For update, SQL such as: a = b + 1, c = NULL")),
             shared_arguments::schema(),
             schema::cursor(),
+            schema::no_undo(),
         ]
     },
     instruction: None,
@@ -68,8 +69,8 @@ async fn run(
     let db = DatabaseContext { target: Target { deadline: &deadline, ..target }, ..context.db };
     let bulk = Bulk::new(&Context { db, ..*context }, arguments).await?;
     transactor.audit.note_sql(bulk.as_one().as_str().into());
-    let opened = resuming::open(&journal, &bulk, arguments, commits).await?;
-    let (id, is_new) = (opened.name.clone(), opened.is_new);
+    let mut opened = resuming::open(transactor, &bulk, arguments).await?;
+    let (id, is_new, _lock) = (opened.name.clone(), opened.is_new, opened.lock.take());
     // A call that goes on repeats the first one, whose expect_rows has been met and was about all rows.
     if resuming::resumes(arguments) {
         transactor.expected_rows = None;

@@ -10,6 +10,8 @@ use super::unfinished::{self, RESTART};
 use crate::base::error::{Result, ToolError};
 use crate::change::journal::Journal;
 use crate::change::journal::records::{self, Part, State, WriteId};
+use crate::change::journal::store::{FileLock, LockMode};
+use crate::change::{Transactor, undo};
 use crate::db::Target;
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::discover::paging;
@@ -32,6 +34,8 @@ pub struct Opened {
     pub name: WriteId,
     /// Whether this call has made the job known.
     pub is_new: bool,
+    /// Keeps an undo from starting while the job runs.
+    pub lock: Option<FileLock>,
     next_part: u32,
     cursor: BulkCursor,
     keys: Option<String>,
@@ -66,11 +70,11 @@ fn job_to_restart(arguments: &Arguments<'_>) -> Option<String> {
 
 /// A call that `commits` nothing gets the same refusals, and leaves no file.
 pub async fn open(
-    journal: &Journal<'_>,
+    transactor: &Transactor<'_>,
     bulk: &Bulk,
     arguments: &Arguments<'_>,
-    commits: bool,
 ) -> Result<Opened> {
+    let (journal, commits) = (&transactor.journal, transactor.mode.commits());
     let (change, given_up) = (bulk.fingerprint(), job_to_restart(arguments));
     let earlier: Option<BulkCursor> =
         if given_up.is_some() { None } else { paging::cursor(arguments)? };
@@ -80,26 +84,54 @@ pub async fn open(
                 "cursor: it is for another change. Repeat table, action, where and set exactly.",
             ));
         }
-        if let Some((name, parts)) = records::find(journal, &cursor.id).await? {
+        if let Some((name, _)) = records::find(journal, &cursor.id).await? {
+            let lock = lock(journal, &name).await?;
+            // An undo may have ended just before the lock was taken.
+            let (_, parts) = records::find(journal, &cursor.id)
+                .await?
+                .ok_or_else(|| records::unknown(journal, &[&name.id]))?;
             unfinished::refuse_if_given_up(journal, &name).await?;
-            let is_irreversible = catch_up(journal, &parts, &mut cursor).await?;
+            let is_irreversible = catch_up(transactor, &parts, &mut cursor).await?;
             let keys = parts[parts.len() - 1].keys(journal).await?;
             let next_part =
                 parts.iter().find(|part| part.has_record()).map_or(0, |it| it.number + 1);
-            return Ok(Opened { name, is_new: false, next_part, cursor, keys, is_irreversible });
+            return Ok(Opened {
+                name,
+                is_new: false,
+                lock: Some(lock),
+                next_part,
+                cursor,
+                keys,
+                is_irreversible,
+            });
         }
     }
     // A cursor of a job that this server does not know starts a new one, behind that cursor.
     unfinished::refuse_repeat(journal, &change, given_up.as_deref()).await?;
     let name = WriteId::fresh();
     let cursor = BulkCursor { id: name.id.clone(), change, ..earlier.unwrap_or_default() };
+    let mut held = None;
     if commits {
         if let Some(id) = given_up {
             unfinished::give_up(journal, &id, &cursor.change).await?;
         }
         unfinished::announce(journal, &name, &cursor.change, cursor.encode()).await?;
+        held = Some(lock(journal, &name).await?);
     }
-    Ok(Opened { name, is_new: commits, next_part: 0, cursor, keys: None, is_irreversible: false })
+    Ok(Opened {
+        name,
+        is_new: commits,
+        lock: held,
+        next_part: 0,
+        cursor,
+        keys: None,
+        is_irreversible: false,
+    })
+}
+
+async fn lock(journal: &Journal<'_>, name: &WriteId) -> Result<FileLock> {
+    let lock = name.lock_job(journal, LockMode::Shared).await;
+    lock.ok_or_else(|| ToolError::invalid("cursor: another call is undoing that job."))
 }
 
 impl Opened {
@@ -128,16 +160,29 @@ impl Opened {
 }
 
 /// Moves `cursor` behind the last batch that has committed. Returns whether that cannot be undone.
-async fn catch_up(journal: &Journal<'_>, parts: &[Part], cursor: &mut BulkCursor) -> Result<bool> {
+async fn catch_up(
+    transactor: &Transactor<'_>,
+    parts: &[Part],
+    cursor: &mut BulkCursor,
+) -> Result<bool> {
+    let journal = &transactor.journal;
     for part in parts {
-        match part.state(journal).await {
+        let state = match part.state(journal).await {
+            State::Forgotten => match undo::has_committed(transactor, part).await? {
+                Some(true) => State::Committed(0),
+                Some(false) => State::Absent,
+                None => State::Doubtful,
+            },
+            state => state,
+        };
+        match state {
             State::Absent => {}
             State::Undone => {
                 return Err(ToolError::invalid(
                     "cursor: that job has been undone. Start it again without a cursor.",
                 ));
             }
-            State::Doubtful => {
+            State::Doubtful | State::Forgotten => {
                 return Err(records::refused(
                     "Postgres cannot tell whether the job's last batch has committed.",
                 ));

@@ -110,7 +110,7 @@ async fn progress(
     for part in parts {
         match part.state(journal).await {
             State::Absent => {}
-            State::Doubtful => may_have_begun = true,
+            State::Doubtful | State::Forgotten => may_have_begun = true,
             State::Undone => return Ok(None),
             State::Committed(_) => {
                 let header = part.header(journal).await?;

@@ -249,3 +249,16 @@ fn a_question_shows_rows_and_so_is_not_asked_without_its_audit_line() {
         outcome(asker.send(again)).error_with("internal_error", &["audit log", "not applied"]);
     });
 }
+
+#[test]
+fn a_write_that_cannot_be_undone_is_asked_about_only_with_no_undo_and_says_so() {
+    let db = Database::new("CREATE TABLE t AS SELECT repeat('x', 2000000) AS v");
+    let mut asker = Asker::new(&config(&db), WAYS[0], true);
+    let mut call = tool_call(1, "execute_sql", json!({"sql": "DELETE FROM t"}));
+    outcome(asker.send(call.clone())).error_with("query_rejected", &["no_undo: true"]);
+    call["params"]["arguments"]["no_undo"] = true.into();
+    let question = asker.ask(call);
+    let message = question.params["message"].to_string();
+    assert!(message.contains("has no_undo") && message.contains("over 1 MB"), "{message}");
+    assert_eq!(outcome(asker.answer(&question, yes())).ok()["rowsAffected"], 1);
+}

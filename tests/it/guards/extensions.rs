@@ -91,7 +91,9 @@ fn the_cap_also_holds_for_the_command_tags() {
     let fill = "INSERT INTO made SELECT generate_series(1, 500)";
     let steps =
         ["CREATE TABLE made (n int)", fill, "TRUNCATE made", fill, halves[0], "DROP TABLE made"];
-    client.call("migrate", list(&steps)).ok();
+    let mut call = list(&steps);
+    call["no_undo"] = true.into();
+    client.call("migrate", call).ok();
 }
 
 #[test]
@@ -108,7 +110,7 @@ fn the_overwritten_pages_of_large_objects_count() {
         &client.execute("SELECT lo_truncate(lo_open(30000, 131072), 0)"),
         "write_rows",
     );
-    client.execute("SELECT lo_unlink(30000)").ok();
+    client.execute_for_good("SELECT lo_unlink(30000)").ok();
 }
 
 #[test]

@@ -189,7 +189,10 @@ fn a_table_tool_s_triggers_may_change_structure_but_not_destroy_data() {
     ));
     let client = Config::new(&db).serve();
     let insert = |sql: &str| {
-        client.call("insert_rows", json!({"table": "jobs", "rows": [{"statement": sql}]}))
+        client.call(
+            "insert_rows",
+            json!({"table": "jobs", "rows": [{"statement": sql}], "no_undo": true}),
+        )
     };
     let allowed = [
         "REFRESH MATERIALIZED VIEW app.copy",

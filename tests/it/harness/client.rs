@@ -70,6 +70,11 @@ impl Client {
     }
 
     #[track_caller]
+    pub fn execute_for_good(&self, sql: &str) -> Outcome {
+        self.call("execute_sql", json!({"sql": sql, "no_undo": true}))
+    }
+
+    #[track_caller]
     pub fn execute(&self, sql: &str) -> Outcome {
         self.call("execute_sql", json!({"sql": sql}))
     }

@@ -48,7 +48,7 @@ fn only_the_rows_that_matched_at_first_change_and_one_undo_takes_them_back() {
 
     let undo = json!({"id": done.ok()["undo"]});
     db.sql("UPDATE t SET n = 0 WHERE id = 1");
-    client.call("undo", &undo).error_with("query_rejected", &["changed or gone", "not applied"]);
+    client.call("undo", &undo).error_with("query_rejected", &["changed since", "not applied"]);
     assert_eq!(db.sql(HITS), "1500|1500");
     db.sql("UPDATE t SET n = 100001 WHERE id = 1");
     let undone = client.call("undo", &undo).ok();
@@ -87,7 +87,7 @@ fn a_delete_follows_a_composite_key_through_partitions_and_counts_its_cascade() 
         .with_jobs()
         .set("undo", "memory")
         .serve()
-        .call("execute_bulk", with(call, json!({"cursor": tight["nextCursor"]})))
+        .call("execute_bulk", with(call, json!({"cursor": tight["nextCursor"], "no_undo": true})))
         .ok();
     assert_eq!(
         (&rest["rowsAffected"], &rest["undo"], db.sql(r#"TABLE "T""#)),

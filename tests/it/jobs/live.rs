@@ -46,7 +46,7 @@ fn a_column_is_added_filled_required_and_indexed_while_no_query_fails_or_waits_a
         client
             .execute("UPDATE users SET login = lower(name) WHERE id > 0")
             .error_with("query_rejected", &["use execute_bulk"]);
-        let fill = json!({"table": "users", "action": "update", "set": "login = lower(name)", "where": "login IS NULL"});
+        let fill = json!({"table": "users", "action": "update", "set": "login = lower(name)", "where": "login IS NULL", "no_undo": true});
         assert!(client.call("execute_bulk", fill).ok()["rowsAffected"].as_u64() >= Some(200_000));
         assert!(advice("ALTER TABLE users ALTER login SET NOT NULL").contains("NOT VALID"));
         for sql in [

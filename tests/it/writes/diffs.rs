@@ -85,7 +85,7 @@ fn rows_that_cannot_be_captured_are_unseen_and_the_rest_are_counted() {
     };
     is_unseen(holds(config().set("databases.db.max_connections", 1)), "second connection");
     db.sql("ALTER ROLE :write SET default_transaction_isolation = 'repeatable read'");
-    is_unseen(holds(config()), "isolation");
+    assert_eq!(holds(config()), many);
 }
 
 #[test]
@@ -159,7 +159,7 @@ fn rows_of_large_tables_are_found_by_index_in_three_round_trips_and_one_for_each
         // These two need a scan after all.
         (sql("UPDATE big_c SET id = -id WHERE id = 11"), 1, 6),
         // Here the locator does not fit behind the statement, which costs a first attempt too.
-        (sql("DELETE FROM big_c WHERE id = 12; -- done"), 1, 9),
+        (sql("DELETE FROM big_c WHERE id = 12; -- done"), 1, 8),
     ];
     let dump = || {
         db.sql("SELECT md5(string_agg(t::text, '' ORDER BY t)) FROM (TABLE big_a UNION ALL TABLE big_b UNION ALL TABLE big_c) t")
@@ -170,13 +170,16 @@ fn rows_of_large_tables_are_found_by_index_in_three_round_trips_and_one_for_each
             let config = Config::with_logins(&db.read, &db.write.via(proxy.port));
             let client = config.caller("tools", tools).serve();
             proxy.delay(Duration::from_millis(20));
-            (client.call(tool, arguments).ok(), proxy.round_trips_from(b"big_"), client, proxy)
+            client.call(tool, arguments).ok();
+            proxy.round_trips_from(b"big_")
         };
         let (mut dry, first) = (arguments.clone(), dump());
         dry["dry_run"] = true.into();
-        let (_, without, ..) = run(&dry, &[tool]);
-        let (result, with, client, _proxy) = run(&arguments, &[tool, "undo", "read_rows"]);
+        let without = run(&dry, &[tool]);
+        let with = run(&dry, &[tool, "read_rows"]);
         assert!(with == without + round_trips, "{with} against {without}");
+        let client = Config::new(&db).serve();
+        let result = client.call(tool, &arguments).ok();
         let diff = result["diff"].as_array().unwrap();
         assert!(
             diff.len() == tables && diff.iter().all(|it| it["rows"][0].is_object()),
@@ -204,7 +207,10 @@ fn a_write_that_changes_what_a_policy_reads_shows_no_hidden_or_unchanged_row() {
     let docs = |statements: &[&str], dry_run: bool| {
         let statements = Vec::from_iter(statements.iter().map(|sql| json!({"sql": sql})));
         let result = client
-            .call("execute_batch", json!({"statements": statements, "dry_run": dry_run}))
+            .call(
+                "execute_batch",
+                json!({"statements": statements, "dry_run": dry_run, "no_undo": true}),
+            )
             .ok();
         result["diff"].as_array().unwrap().iter().find(|it| it["table"] == "docs").unwrap().clone()
     };
@@ -281,8 +287,9 @@ fn a_table_whose_name_a_migration_has_moved_is_unseen() {
     ];
     each(cases, |(script, dry_run)| {
         let statements = Vec::from_iter(script.split("; ").map(|sql| json!({"sql": sql})));
-        let result =
-            client.call("migrate", json!({"statements": statements, "dry_run": dry_run})).ok();
+        let result = client
+            .call("migrate", json!({"statements": statements, "dry_run": dry_run, "no_undo": true}))
+            .ok();
         assert!(result["diff"][0]["unseen"].is_string(), "{result}");
     });
 }

@@ -5,6 +5,9 @@ mod broken_links;
 mod diffs;
 mod early;
 mod hidden_columns;
+mod later_work;
+mod listed;
+mod no_undo;
 mod races;
 mod random;
 mod reports;
@@ -13,8 +16,14 @@ mod state_folder;
 mod stored_diffs;
 mod surprises;
 mod tangles;
+mod triggers;
 mod undo;
 mod undo_folder;
+mod version_1;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Client, Outcome};
 
 /// Deleting author 1 takes 2 books and 3 loans with it. The write login owns the tables.
 const CASCADE: &str = "
@@ -28,3 +37,14 @@ const CASCADE: &str = "
     ANALYZE authors, books, loans;";
 
 const CONTENTS: &str = "TABLE authors; TABLE books; TABLE loans";
+
+#[track_caller]
+fn id_of(client: &Client, sql: &str) -> Value {
+    let result = client.execute(sql).ok();
+    assert!(result["undo"].is_string(), "{result}");
+    result["undo"].clone()
+}
+
+fn undo(client: &Client, id: &Value) -> Outcome {
+    client.call("undo", json!({"id": id}))
+}

@@ -9,7 +9,7 @@ const NOTES: &str = "
     INSERT INTO notes SELECT n, repeat('x', 300), 'secret' FROM generate_series(1, 250) n;";
 
 /// The rows of all pages, and the pages' notes.
-fn whole(client: &Client, id: &Value) -> (Vec<Value>, String) {
+pub fn whole(client: &Client, id: &Value) -> (Vec<Value>, String) {
     let (mut rows, mut notes, mut call) = (Vec::new(), String::new(), json!({"id": id}));
     loop {
         let page = client.call("list_writes", &call).ok();

@@ -22,7 +22,6 @@ const OTHER_SESSION: &str = "UPDATE t1 SET n = n + 2 WHERE id = -1;
 #[derive(Debug, Default)]
 struct Tally {
     undone: u32,
-    refused: u32,
     cascades: u32,
 }
 
@@ -54,7 +53,7 @@ fn a_diff_is_the_difference_of_two_dumps_and_an_undo_gives_the_first_back() {
             checked.unwrap();
         });
     }
-    assert!(tally.undone >= 40 && tally.cascades >= 10 && tally.refused <= 1, "{tally:?}");
+    assert!(tally.undone >= 40 && tally.cascades >= 10, "{tally:?}");
 }
 
 fn types(
@@ -194,7 +193,9 @@ fn apply(rows: &mut Rows, table: &Value) {
             // An update shows only what has changed, so the rest comes from the dump.
             let known = rows.iter().filter(|((table, _), count)| table == name && **count > 0);
             let mut known = known.map(|((_, row), _)| serde_json::from_str::<Value>(row).unwrap());
-            let whole = known.find(|row| row["id"] == change["key"]["id"]).unwrap();
+            let identity = change.get("key").unwrap_or(&change["before"]).as_object().unwrap();
+            let whole =
+                known.find(|row| identity.iter().all(|(name, it)| row[name] == *it)).unwrap();
             versions = versions.map(|part| {
                 let mut row = whole.clone();
                 row.as_object_mut().unwrap().extend(part.as_object().unwrap().clone());
@@ -218,17 +219,7 @@ fn check(client: &Client, psql: &mut Session, sql: &str, tally: &mut Tally) {
     if result["changes"] == json!([]) {
         return;
     }
-    let second = stored(psql);
-    let changed = diff.iter().map(|table| &table["table"]).filter(|name| *name != "history");
-    let undone =
-        client.call("undo", json!({"id": result["undo"], "remove": Vec::from_iter(changed)}));
-    if undone.is_error {
-        // No update can set an identity back. So its row is deleted first, which cascades to other rows.
-        assert!(sql.contains("serial = DEFAULT"), "{sql}: {}", undone.text);
-        undone.error_with("query_rejected", &["rows that the write did not touch"]);
-        tally.refused += 1;
-        return assert_eq!(stored(psql), second);
-    }
+    let undone = client.call("undo", json!({"id": result["undo"]}));
     let differs = undone.ok()["differs"].take();
     assert!(differs.as_array().unwrap().iter().all(|it| it["table"] == "history"), "{differs}");
     assert_eq!(stored(psql), first);

@@ -1,9 +1,10 @@
 //! An undo is right, or it refuses and changes nothing.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::{id_of, undo};
 use crate::catalog::{entry, publish, with};
-use crate::harness::{Client, Config, Database, Outcome, each};
+use crate::harness::{Config, Database, each};
 
 const SHOP: &str = r#"
     CREATE TABLE members (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, name text UNIQUE, n int,
@@ -20,17 +21,6 @@ const SHOP: &str = r#"
     ALTER ROLE :write SET IntervalStyle = sql_standard;"#;
 const DUMP: &str = "SELECT t::text FROM members t UNION ALL SELECT t::text FROM loans t
     UNION ALL SELECT md5(t::text) FROM odd t ORDER BY 1";
-
-#[track_caller]
-fn id_of(client: &Client, sql: &str) -> Value {
-    let result = client.execute(sql).ok();
-    assert!(result["undo"].is_string(), "{result}");
-    result["undo"].clone()
-}
-
-fn undo(client: &Client, id: &Value) -> Outcome {
-    client.call("undo", json!({"id": id}))
-}
 
 #[test]
 fn values_come_back_exactly_and_an_undo_can_be_undone() {
@@ -68,18 +58,34 @@ fn later_work_is_never_overwritten_or_deleted() {
     let cases = [
         (
             "UPDATE members SET n = 9",
-            "UPDATE members SET name = 'Eve' WHERE id = 3",
-            r#"since the write. Rows: {"id":3}"#,
+            "UPDATE members SET n = 8 WHERE id = 3",
+            r#"since the write. Columns: n. Rows: {"id":3}"#,
         ),
-        ("UPDATE members SET n = 9", "DELETE FROM members WHERE id = 3", "changed or gone"),
+        ("UPDATE members SET n = 9", "DELETE FROM members WHERE id = 3", "rows are gone"),
         (
             "INSERT INTO members (name) VALUES ('Di')",
             "INSERT INTO loans (member) VALUES (4)",
-            "did not touch",
+            "later rows refer",
+        ),
+        (
+            "INSERT INTO members (name) VALUES ('Di')",
+            "UPDATE members SET n = 1 WHERE id = 4",
+            "Columns: n",
+        ),
+        (
+            "INSERT INTO loans (member) VALUES (3)",
+            "ALTER TABLE loans ADD due date; UPDATE loans SET due = now()",
+            "did not record",
         ),
         ("DELETE FROM members WHERE id = 3", "INSERT INTO members (name) VALUES ('Cy')", "23505"),
-        ("UPDATE odd SET f = 1", "UPDATE odd SET m = 2", "changed or gone"),
-        ("DELETE FROM loans", "ALTER TABLE loans ADD due date", "structure has changed"),
+        ("DELETE FROM loans", "INSERT INTO loans VALUES (1, 3)", "have the keys"),
+        ("UPDATE odd SET f = 1", "UPDATE odd SET m = 2", "without a key, have changed"),
+        (
+            "DELETE FROM odd WHERE j IS NULL",
+            "ALTER TABLE odd ALTER f TYPE float8 USING f * 100",
+            "structure has changed",
+        ),
+        ("DELETE FROM loans", "ALTER TABLE loans DROP member", "structure has changed"),
     ];
     each(cases, |(write, later, why)| {
         let db = Database::new(SHOP);
@@ -94,6 +100,20 @@ fn later_work_is_never_overwritten_or_deleted() {
         );
         assert_eq!(db.sql(DUMP), before);
     });
+}
+
+#[test]
+fn later_work_on_other_columns_and_a_new_column_are_no_obstacle() {
+    let db = Database::new(SHOP);
+    let client = Config::new(&db).serve();
+    let ids = ["UPDATE members SET n = 9", "DELETE FROM loans"].map(|sql| id_of(&client, sql));
+    db.sql("UPDATE members SET name = 'Eve' WHERE id = 3; ALTER TABLE loans ADD days int DEFAULT 7; VACUUM FULL");
+    let differs = client.call("undo", json!({"ids": ids})).ok()["differs"].take();
+    assert_eq!((&differs[0]["column"], &differs[0]["rows"]), (&json!("name"), &json!(1)));
+    assert_eq!(
+        db.sql("SELECT name, n FROM members WHERE id = 3; SELECT sum(days) FROM loans"),
+        "Eve|3\n14"
+    );
 }
 
 #[test]
@@ -121,20 +141,25 @@ fn a_trigger_s_changes_need_consent_and_its_history_stays() {
     undo(&client, &id_of(&client, "INSERT INTO users VALUES (2)")).ok();
     assert_eq!(counts(), "1|4");
     let id = id_of(&client, "DO $$ BEGIN INSERT INTO users VALUES (2); END $$");
-    undo(&client, &id).error_with("query_rejected", &["remove", "public.users", "public.history"]);
-    client.call("undo", json!({"id": id, "remove": ["users"]})).ok();
-    assert_eq!(counts(), "1|5");
+    // After a block nobody knows who inserted the history's row, and a delete adds none there.
+    undo(&client, &id).ok();
+    assert_eq!(counts(), "1|4");
+    let two = ["INSERT INTO users VALUES (2)", "INSERT INTO users VALUES (3)"]
+        .map(|sql| json!({"sql": sql}));
+    undo(&client, &client.call("execute_batch", json!({"statements": two})).ok()["undo"]).ok();
+    assert_eq!(counts(), "1|6");
 }
 
 #[test]
 fn a_write_that_cannot_be_undone_says_so_or_is_refused() {
     let db = Database::new(&format!("{SHOP} ALTER TABLE odd OWNER TO :write"));
-    let huge = "UPDATE odd SET long = repeat('x', 2000000) WHERE j IS NULL";
+    db.sql("UPDATE odd SET long = repeat('x', 2000000) WHERE j IS NULL");
+    let huge = "UPDATE odd SET long = '' WHERE j IS NULL";
     let strict = Config::new(&db).set("undo.required", true).serve();
     strict.execute(huge).error_with("query_rejected", &["over 1 MB", "not applied"]);
     let client = Config::new(&db).serve();
     let ddl = client.call("execute_ddl", json!({"sql": "CREATE INDEX ON odd (f)"}));
-    for result in [client.execute(huge).ok(), ddl.ok()] {
+    for result in [client.execute_for_good(huge).ok(), ddl.ok()] {
         assert!(
             result.get("undo") == Some(&json!(null))
                 && result["note"].to_string().contains("cannot be undone")
@@ -197,12 +222,15 @@ fn a_trigger_that_rewrites_or_keeps_the_inserted_row_gets_no_half_undo() {
          CREATE TRIGGER soft BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION again()",
     );
     let client = Config::new(&db).serve();
+    client
+        .execute("INSERT INTO t VALUES (1)")
+        .error_with("query_rejected", &["keeps rows", "no_undo"]);
+    db.sql("ALTER TABLE t DISABLE TRIGGER soft");
     let id = id_of(&client, "INSERT INTO t VALUES (1)");
-    undo(&client, &id).error_with("query_rejected", &["remove", "public.t"]);
-    let remove = json!({"id": id, "remove": ["t"]});
-    client.call("undo", &remove).error_with("query_rejected", &["keeps rows"]);
+    db.sql("ALTER TABLE t ENABLE TRIGGER soft");
+    undo(&client, &id).error_with("query_rejected", &["keeps rows"]);
     db.sql("DROP TRIGGER soft ON t");
-    client.call("undo", &remove).ok();
+    undo(&client, &id).ok();
     assert_eq!(db.sql("TABLE t"), "");
 }
 
@@ -224,7 +252,10 @@ fn hundreds_of_rows_and_a_redrawn_identity_come_back_and_a_rule_is_named_beforeh
         assert_eq!(db.sql(DUMP), first);
     });
     let ruled = client.execute("INSERT INTO ruled VALUES (1)").ok();
-    assert!(ruled["undo"].is_null() && ruled["note"].to_string().contains("has a rule"));
+    assert!(
+        ruled["undo"].is_null() && ruled["note"].to_string().contains("cannot be undone"),
+        "{ruled}"
+    );
 }
 
 #[test]
@@ -241,13 +272,17 @@ fn an_id_is_given_only_where_the_undo_can_be_exact() {
         assert_eq!(dump(), first);
     });
     db.sql("TRUNCATE t; INSERT INTO t VALUES (1, 1), (2, 2)");
-    assert!(
-        client.execute("UPDATE t SET id = id - 1").ok()["note"]
-            .to_string()
-            .contains("each other's keys")
-    );
-    let swap = "DO $$ BEGIN UPDATE t SET id = 9 WHERE id = 0; UPDATE t SET id = 0 WHERE id = 1; UPDATE t SET id = 1 WHERE id = 9; END $$";
-    assert!(client.execute(swap).ok()["undo"].is_null());
+    let (shift, first) = ("UPDATE t SET id = id - 1", dump());
+    let swap = "DO $$ BEGIN UPDATE t SET id = 9 WHERE id = 2; UPDATE t SET id = 2 WHERE id = 1; UPDATE t SET id = 1 WHERE id = 9; END $$";
+    each([shift, swap], |sql| {
+        undo(&client, &id_of(&client, sql)).ok();
+        assert_eq!(dump(), first);
+    });
+    // A row that came to refer to one of these later would mean another row after the undo.
+    db.sql("CLUSTER t USING t_pkey; CREATE TABLE uses (t int REFERENCES t)");
+    each([shift, swap], |sql| {
+        client.execute(sql).error_with("query_rejected", &["each other's keys"])
+    });
     id_of(&client, "UPDATE t SET id = 10 * id, place = -place");
     db.sql("ALTER ROLE :write SET default_transaction_isolation = 'repeatable read'");
     let client = config.serve();
@@ -271,17 +306,22 @@ fn moves_between_partitions_large_objects_and_a_detached_partition_get_no_wrong_
     strict
         .execute("SELECT lo_put(99999, 0, 'x')::text")
         .error_with("query_rejected", &["large object"]);
-    let cases = [
-        ("UPDATE t SET id = id - 10", "each other's keys"),
-        (
+    each(
+        [
+            "UPDATE t SET id = id - 10",
             "DO $$ BEGIN UPDATE t SET id = 2 WHERE id = 11; INSERT INTO t VALUES (11); END $$",
-            "each other's keys",
-        ),
+        ],
+        |sql| {
+            undo(&client, &id_of(&client, sql)).ok();
+            assert_eq!(db.sql("TABLE t ORDER BY 1"), "11\n21");
+        },
+    );
+    let cases = [
         ("UPDATE rooms SET number = number - 1.0", "each other's keys"),
         ("UPDATE docs SET id = 2 RETURNING lo_put(body, 0, 'new')::text", "large object"),
     ];
     each(cases, |(sql, why)| {
-        let result = client.execute(sql).ok();
+        let result = client.execute_for_good(sql).ok();
         assert!(result["undo"].is_null() && result["note"].to_string().contains(why), "{result}");
     });
     let id = id_of(&client, "DELETE FROM t WHERE id = 11");
@@ -316,7 +356,8 @@ fn a_failed_undo_quotes_no_value_and_says_that_the_undo_was_not_applied() {
         )
     };
     let cases = [
-        ("ALTER TABLE t ALTER pin TYPE int2".into(), "no longer fits"),
+        ("ALTER TABLE t ALTER pin TYPE int2".into(), "structure has changed"),
+        ("ALTER TABLE t ADD CHECK (concat(pin, 'x')::int > 0) NOT VALID".into(), "no longer fits"),
         (raise("P0001"), "P0001: a trigger"),
         (raise("23514"), "23514: a trigger"),
         ("ALTER TABLE t ADD CONSTRAINT small CHECK (pin < 9)".into(), "\"small\""),
@@ -330,7 +371,7 @@ fn a_failed_undo_quotes_no_value_and_says_that_the_undo_was_not_applied() {
         let id = id_of(&client, "DELETE FROM t");
         db.sql(&later);
         let failed = undo(&client, &id);
-        failed.error_with("query_failed", &[why, "The undo was not applied."]);
+        failed.error_with("query_rejected", &[why, "The undo was not applied."]);
         assert!(!failed.text.contains("48151623"), "{}", failed.text);
     });
 }

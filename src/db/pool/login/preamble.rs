@@ -40,10 +40,7 @@ pub fn queue_opening(
     if let Some(stored) = stored {
         stored.queue_lower(outbox, timeout);
     }
-    login.session.queue(outbox, server);
-    caller_settings.inspect(|it| it.queue(outbox, login));
-    let watch = server.checks_connection.then_some(CHECK_CONNECTION);
-    SETTINGS.into_iter().chain(watch).for_each(|setting| send(outbox, setting));
+    queue_settings(outbox, login, caller_settings);
     ask(outbox, BACKEND, &[]);
     let backend = outbox.describes();
     let stored = stored.is_none().then(|| {
@@ -55,11 +52,38 @@ pub fn queue_opening(
     OpeningReplies { backend, stored }
 }
 
+fn queue_settings(outbox: &mut Outbox, login: &Login, caller_settings: Option<CallerSettings>) {
+    let server = login.server();
+    login.session.queue(outbox, server);
+    caller_settings.inspect(|it| it.queue(outbox, login));
+    let watch = server.checks_connection.then_some(CHECK_CONNECTION);
+    SETTINGS.into_iter().chain(watch).for_each(|setting| send(outbox, setting));
+}
+
+/// Takes an open transaction back to the role and the settings that its opening gave it.
+pub fn queue_first_settings(
+    outbox: &mut Outbox,
+    login: &Login,
+    timeout: u64,
+    caller_settings: Option<CallerSettings>,
+) {
+    for reset in ["RESET SESSION AUTHORIZATION", "RESET ROLE", "RESET ALL"] {
+        send(outbox, reset);
+    }
+    queue_encoding(outbox, login.server());
+    login.stored.recent().unwrap_or(Timeouts::NONE).queue_lower(outbox, timeout);
+    queue_settings(outbox, login, caller_settings);
+}
+
 pub fn queue_reset(outbox: &mut Outbox, server: ServerTraits) {
     outbox.forget_prepared();
     send(outbox, RESET);
+    queue_encoding(outbox, server);
+}
+
+/// A pooler applies our encoding with a `SET`, which a reset undoes.
+fn queue_encoding(outbox: &mut Outbox, server: ServerTraits) {
     if server.is_pooler {
-        // A pooler applies our encoding with a SET, which the reset has just undone.
         send(outbox, "SET client_encoding = 'UTF8'");
     }
 }

@@ -9,6 +9,7 @@ use super::stats::WriteStats;
 use crate::base::names::TableName;
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
+use crate::db::pipeline::send;
 use crate::db::session::exchange::Exchange;
 use crate::db::session::reply::{self, One, Reply};
 use crate::db::write::structure::losses::Damage;
@@ -38,6 +39,11 @@ pub struct ExtensionsReply(Reply<One<(bool, bool, Option<String>)>>);
 impl ExtensionsReply {
     pub fn queue(exchange: &mut Exchange) -> Self {
         Self(reply::row(exchange.outbox(), EXTENSIONS, &[]))
+    }
+
+    /// Makes only the setting that comes with the question.
+    pub fn queue_setting(exchange: &mut Exchange) {
+        send(exchange.outbox(), EXTENSIONS);
     }
 
     pub async fn read(self, exchange: &mut Exchange<'_>) -> Result<Extensions, Fault> {

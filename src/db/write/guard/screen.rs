@@ -13,7 +13,7 @@ use super::rules::changes_structure;
 use super::sequences::Sequences;
 use super::stats::is_ddl;
 use crate::base::error::ToolError;
-use crate::db::capture::locator::LocatorReplies;
+use crate::db::capture::locator::{Locator, LocatorReplies, Planned, top_node};
 use crate::db::fault::Fault;
 use crate::db::pipeline::{describe, queue_rollback_to_savepoint, queue_savepoint};
 use crate::db::session::binding::{self, Bound, either_meaning, needs_types};
@@ -40,15 +40,18 @@ pub struct CheckedStatement<'s> {
     pub bound: Option<Bound<'s>>,
     /// The statement with each clause that was added to its `RETURNING`. The last has all the clauses.
     pub extended: Vec<Sql>,
+    /// Present if its clause is among those.
+    pub locator: Option<Locator>,
+    /// The tables that a plain statement itself writes to, if they are known.
+    pub targets: Option<Vec<u32>>,
     /// Whether the statement's plan is that of an `INSERT`, `UPDATE`, `DELETE` or `MERGE`.
     pub is_plain: bool,
 }
 
 /// What the first question about a statement has shown.
 enum StatementKind {
-    /// A query, `INSERT`, `UPDATE`, `DELETE` or `MERGE`, with its plan if one could be made yet, and
-    /// with the locator if that helps.
-    Plannable(Value, Option<Sql>),
+    /// A query, `INSERT`, `UPDATE`, `DELETE` or `MERGE`, with its plan if one could be made yet.
+    Plannable(Value, Box<Planned>),
     Other,
 }
 
@@ -65,7 +68,13 @@ pub async fn screen<'s>(
     let mut replies = Vec::new();
     for (index, (sql, bound)) in statements.iter().zip(&bound).enumerate() {
         state.statement = Some(index);
-        replies.push(queue_kind(exchange, sql, bound.as_ref(), locates(index))?);
+        replies.push(queue_kind(
+            exchange,
+            sql,
+            bound.as_ref(),
+            locates(index),
+            statements.len() > 1,
+        )?);
     }
     exchange.opened().await?;
     state.sequences = Sequences::read_list(exchange, sequences).await?;
@@ -78,12 +87,15 @@ pub async fn screen<'s>(
     let mut checked = Vec::new();
     for (index, ((sql, bound), kind)) in statements.iter().zip(bound).zip(kinds).enumerate() {
         state.statement = Some(index);
-        let mut extended = Vec::new();
+        let (mut extended, mut locator, mut targets) = (Vec::new(), None, None);
         let is_plain = matches!(&kind, StatementKind::Plannable(plan, _) if modifies_a_table(plan));
         match kind {
             StatementKind::Other => check_command(exchange, sql).await?,
-            StatementKind::Plannable(plan, located) => {
-                extended.extend(located);
+            StatementKind::Plannable(plan, planned) => {
+                targets = planned.targets.filter(|_| is_plain);
+                let fitted;
+                (fitted, locator) = planned.located.unzip();
+                extended.extend(fitted);
                 compares_no_list_as_text(sql, bound.as_ref(), &plan)?;
                 if rows_to_change(&plan).is_some_and(|rows| rows > cap as f64) {
                     let braked = brake::try_to_fit(exchange, extended.last().unwrap_or(sql), cap);
@@ -92,7 +104,7 @@ pub async fn screen<'s>(
                 }
             }
         }
-        checked.push(CheckedStatement { bound, extended, is_plain });
+        checked.push(CheckedStatement { bound, extended, locator, targets, is_plain });
     }
     Ok(checked)
 }
@@ -162,6 +174,7 @@ fn queue_kind(
     sql: &Sql,
     bound: Option<&Bound>,
     locates: bool,
+    is_in_batch: bool,
 ) -> Result<KindReplies, Fault> {
     let outbox = exchange.outbox();
     queue_savepoint(outbox);
@@ -171,7 +184,7 @@ fn queue_kind(
     if let Some(bound) = bound {
         plan = Some(reply::statement(outbox, &explained(sql), &bound.values, 0)?.rows().one());
         if locates {
-            locator = Some(LocatorReplies::queue(exchange, sql)?);
+            locator = Some(LocatorReplies::queue(exchange, sql, is_in_batch)?);
         }
     }
     exchange.sync();
@@ -195,27 +208,24 @@ async fn read_kind(
         }
         passed => passed?,
     };
-    let (mut plan, mut located) = (Value::Null, None);
+    let (mut plan, mut planned) = (Value::Null, Planned::default());
     if let Some(reply) = replies.plan {
         let reply = reply.read(exchange).await;
         let reply = reply.map_err(|fault| fault.within(&explained(sql)));
         match unless_premature(exchange, reply, is_first).await? {
             Some((explained,)) => plan = explained,
-            None => return Ok(StatementKind::Plannable(plan, None)),
+            None => return Ok(StatementKind::Plannable(plan, planned.into())),
         }
         if let Some(locator) = replies.locator {
-            located = locator.try_to_fit(exchange, sql, &plan).await?;
+            planned = locator.read(exchange, sql, &plan).await?;
         }
     }
     exchange.finish_segment().await?;
-    Ok(StatementKind::Plannable(plan, located))
+    Ok(StatementKind::Plannable(plan, planned.into()))
 }
 
-/// An extension may put a node of its own on top, as TimescaleDB does.
 fn modifies_a_table(plan: &Value) -> bool {
-    let top = &plan[0]["Plan"];
-    let node = if top["Node Type"] == "Custom Scan" { &top["Plans"][0] } else { top };
-    node["Node Type"] == "ModifyTable"
+    top_node(plan)["Node Type"] == "ModifyTable"
 }
 
 /// The planner's estimate, if the statement is one plain write. Rules can make several plans.

@@ -1,7 +1,7 @@
 //! What Postgres reported about a write: its command tags, and the rows of the queries in
 //! [`super::counters`]. Nothing here talks to Postgres.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 
@@ -100,13 +100,24 @@ impl WriteStats<'_> {
         })
     }
 
+    pub fn has_overwritten_large_object(&self) -> bool {
+        self.catalogs().any(|table| {
+            let [_, updated, deleted] = table.counts;
+            table.name.table == LARGE_OBJECT_DATA && updated + deleted > 0
+        })
+    }
+
     pub fn has_edited_large_object(&self) -> bool {
         self.catalogs().any(|table| table.name.table == LARGE_OBJECT_DATA)
     }
 
     /// Whether the write is one `INSERT`, `UPDATE`, `DELETE` or `MERGE` that has changed rows of its target.
     pub fn is_plain(&self) -> bool {
-        matches!(&self.tags[..], [tag] if tagged_rows(tag).is_some_and(|(_, rows)| rows > 0))
+        self.tags.len() == 1 && self.has_only_plain_statements()
+    }
+
+    pub fn has_only_plain_statements(&self) -> bool {
+        self.tags.iter().all(|tag| tagged_rows(tag).is_some_and(|(_, rows)| rows > 0))
     }
 
     /// Whether the write only adds rows. The updates that an `INSERT` sets off do not matter here.
@@ -136,15 +147,7 @@ impl WriteStats<'_> {
     /// The changes by table name, so that two runs of one write compare equal even if they make new
     /// tables. Those outside `visible` stand together.
     pub fn changes(&self, visible: Option<&[TableName]>) -> Vec<Change> {
-        let mut totals = BTreeMap::<_, Counts>::new();
-        for table in self.changed() {
-            let total = totals.entry(table.name_within(visible)).or_default();
-            *total = std::array::from_fn(|i| total[i] + table.counts[i]);
-        }
-        let change = |(TableName { schema, table }, [inserted, updated, deleted]): (_, Counts)| {
-            Change { schema, table, inserted, updated, deleted }
-        };
-        totals.into_iter().map(change).collect()
+        Change::totals(self.changed().map(|table| (table.name_within(visible), table.counts)))
     }
 
     /// The tables that are touched, and are not among the `old` ones.

@@ -1,0 +1,169 @@
+//! Makes the undo of a write that is still open. That shows which columns belong to the database.
+
+use super::converge::{Halt, converge};
+use super::rules::goals::{self, Recorded};
+use super::rules::ledger::{Goal, Ledger, TableRows};
+use super::rules::obstacle::Obstacles;
+use super::rules::roles::{self, Role, Roles};
+use super::statements;
+use crate::base::error::Result;
+use crate::db::{Author, CapturedTable, RowChange, Settled, Steps, Trials};
+
+/// So many columns of a table are tried for whether a trigger computes them from the others.
+const MOST_COLUMNS_TRIED: usize = 16;
+
+/// Finds the times that a trigger has touched, such as a post's `last_comment_at`.
+pub fn mark_touched_times(captured: &[CapturedTable], settled: &Settled, roles: &mut Roles) {
+    for table in captured.iter().filter(|_| settled.has_met_triggers()) {
+        let known = roles.of(&table.table);
+        for (at, column) in
+            table.table.columns.iter().enumerate().filter(|(at, _)| known[*at] == Role::Plain)
+        {
+            let is_for_updates = roles::is_named_for_updates(column);
+            if !is_for_updates && !roles::is_named_for_activity(column) {
+                continue;
+            }
+            let is_touched = |change: &RowChange| {
+                change
+                    .new_row()
+                    .is_some_and(|row| roles::is_now(column, row.cell(at), settled.state()))
+                    && (change.author != Author::Statement
+                        || is_for_updates && table.table.triggers.on_update)
+            };
+            let mut updates =
+                table.real_changes().filter(|it| it.updated_columns().contains(&at)).peekable();
+            if updates.peek().is_some() && updates.all(is_touched) {
+                roles.set(&table.table, at, Role::Touch);
+            }
+        }
+    }
+}
+
+/// Undoes the `captured` changes from an empty `ledger`, with the `roles` that are known so far.
+pub async fn rehearse(
+    steps: &mut Steps<'_, '_>,
+    ledger: &mut Ledger,
+    captured: &[CapturedTable],
+    roles: &Roles,
+) -> Result<Vec<Recorded>, Halt> {
+    ledger.roles = roles.clone();
+    ledger.roles.forget_derived();
+    let mut recorded = Vec::new();
+    for captured in captured {
+        let (Ok(changes), table) =
+            (&captured.changes, ledger.table(&captured.table, &captured.shown_as))
+        else {
+            continue;
+        };
+        let rows = &mut ledger.tables[table];
+        rows.replaced_earlier =
+            changes.iter().filter_map(|change| Some(change.before.as_ref()?.ctid)).collect();
+        let entries =
+            changes.iter().map(|change| Some(rows.track(change.after.clone()?))).collect();
+        recorded.push(Recorded {
+            table,
+            key: captured.table.key.clone(),
+            changes: changes.clone(),
+            entries,
+            key_holders: Vec::new(),
+        });
+    }
+    let mut obstacles = Obstacles::default();
+    goals::set(ledger, &recorded, &|_| false, &mut obstacles);
+    obstacles.into_result()?;
+    withhold_computed_columns(steps, ledger).await?;
+    converge(steps, ledger, &|_, _| false).await?;
+    Ok(recorded)
+}
+
+/// A `BEFORE` trigger may compute a column from others of its row, as it does a total or a search vector. To
+/// find such columns, one row is put back on trial without each column in turn.
+async fn withhold_computed_columns(steps: &mut Steps<'_, '_>, ledger: &mut Ledger) -> Result<()> {
+    let (mut tried, mut statements) = (Vec::new(), Vec::new());
+    for (table, rows) in
+        ledger.tables.iter().enumerate().filter(|(_, it)| it.table.triggers.before_update)
+    {
+        let plain = |at: usize| {
+            let mut columns = rows.remaining(&rows.rows[at]);
+            columns.retain(|&column| rows.roles[column] == Role::Plain);
+            columns
+        };
+        let is_own = |at: &usize| {
+            matches!(rows.rows[*at].goal, Goal::Restore(_))
+                && rows.rows[*at].origin.0 != Author::Trigger
+        };
+        let Some((entry, columns)) =
+            (0..rows.rows.len()).filter(is_own).map(|at| (at, plain(at))).find(|it| it.1.len() > 1)
+        else {
+            continue;
+        };
+        for &omitted in columns.iter().rev().take(MOST_COLUMNS_TRIED) {
+            let others =
+                Vec::from_iter(columns.iter().copied().filter(|&column| column != omitted));
+            statements.push(statements::omitting(rows, entry, &others, omitted)?);
+            tried.push((table, omitted));
+        }
+    }
+    if !statements.is_empty() {
+        for ((table, column), is_back) in
+            tried.into_iter().zip(steps.try_each(statements, Trials::Apart).await?)
+        {
+            ledger.tables[table].columns[column].is_withheld = is_back;
+        }
+    }
+    Ok(())
+}
+
+/// The roles that a rehearsal has shown, once it has converged.
+pub fn roles(ledger: &mut Ledger) -> Roles {
+    for table in 0..ledger.tables.len() {
+        for column in derived_columns(&ledger.tables[table]) {
+            ledger.set_role(table, column, Role::Derived);
+        }
+    }
+    let mut found = ledger.roles.clone();
+    for rows in &ledger.tables {
+        let is_repaired =
+            |at: &usize| rows.columns[*at].is_repaired && rows.roles[*at] == Role::Plain;
+        (0..rows.roles.len())
+            .filter(is_repaired)
+            .for_each(|at| found.set(&rows.table, at, Role::Repaired));
+        if rows.has_regained_rows {
+            found.set_for_rows(&rows.table, Role::Repaired);
+        } else if !rows.is_inserted_into
+            && rows.rows.iter().any(|row| matches!(row.goal, Goal::Insert(..)))
+        {
+            found.set_for_rows(&rows.table, Role::Derived);
+        }
+    }
+    found
+}
+
+/// Settles for each row whose author was in doubt whether it is a log.
+pub fn name_logs(ledger: &Ledger, captured: &mut [CapturedTable], recorded: &[Recorded]) {
+    for (captured, recorded) in captured.iter_mut().filter(|it| it.changes.is_ok()).zip(recorded) {
+        let inserts = captured.changes.iter_mut().flatten().zip(&recorded.entries);
+        for (change, entry) in
+            inserts.filter(|(change, _)| change.before.is_none() && change.author == Author::Either)
+        {
+            let is_log = entry.is_some_and(|at| {
+                matches!(ledger.tables[recorded.table].rows[at].goal, Goal::Log(..))
+            });
+            change.author = if is_log { Author::Trigger } else { Author::Statement };
+        }
+    }
+}
+
+/// The columns that the write has updated, and that have come back in every row without being written. A key
+/// or a foreign key says which row is meant, and is never left to the triggers.
+fn derived_columns(rows: &TableRows) -> Vec<usize> {
+    let table = &rows.table;
+    let is_derived = |at: &usize| {
+        let history = rows.columns[*at];
+        history.is_updated_by_write
+            && !history.is_written
+            && rows.roles[*at] != Role::Stamp
+            && !roles::is_reference(table, *at)
+    };
+    (0..table.columns.len()).filter(is_derived).collect()
+}

@@ -1,0 +1,97 @@
+//! Later work can make an undo's triggers do more than they did in the rehearsal. Sometimes that has to stand:
+//! once a draft has been booked, putting its amount back has to change the balance. Sometimes it must not: a
+//! trigger that clears `verified` with each change of an address would wipe a later verification out.
+//!
+//! The test is the one for any derived value. The write is made again on trial, and what the triggers then
+//! bring back by themselves is theirs to keep.
+
+use super::goal::Conflict;
+use super::ledger::{Goal, Ledger, Loss, Source, TableRows, TrackedRow};
+use super::roles::{self, Role, Roles};
+use crate::db::{Author, Row, WriterState};
+
+/// Whether triggers have changed anything that neither the write nor its rehearsal has.
+pub fn is_needed(ledger: &Ledger) -> bool {
+    ledger.tables.iter().any(|rows| {
+        let is_unforeseen = |row| {
+            is_lost(rows, row, &ledger.roles) || !disturbed(rows, row, &ledger.roles).is_empty()
+        };
+        rows.rows.iter().any(is_unforeseen)
+    })
+}
+
+/// The ledger of the trial. Its rows have the same positions, and only the write's own have a way to go.
+pub fn ledger_of(ledger: &Ledger) -> Ledger {
+    let mut redo = Ledger { moves: Vec::new(), may_try_redo: false, ..ledger.clone() };
+    for row in redo.tables.iter_mut().flat_map(|rows| &mut rows.rows) {
+        let is_own = row.origin.0 != Author::Trigger;
+        let now = row.current().cloned();
+        row.goal = match (row.start.clone(), now.clone(), &row.goal) {
+            (Some(start), Some(now), Goal::Restore(goal)) if is_own => {
+                let written = goal.differences(&start);
+                Goal::Restore(now.with_cells_of(&start, &written))
+            }
+            (None, Some(now), Goal::Insert(..)) if is_own => Goal::Remove(now, Conflict::new()),
+            (Some(start), None, Goal::Remove(..)) if is_own => Goal::Insert(start, Loss::ByWrite),
+            (Some(start), None, _) => Goal::Insert(start, Loss::ByUndo),
+            (Some(_), Some(now), _) => Goal::Keep(now),
+            (None, Some(_), _) => Goal::Log(Source::Newer, Conflict::new()),
+            (None, None, _) => Goal::Gone,
+        };
+        row.origin.0 = if is_own { Author::Statement } else { Author::Trigger };
+        (row.start, row.undone_by, row.attempts) = (now, None, None);
+    }
+    redo
+}
+
+/// Lets each change stand that the `redo` has reversed.
+pub fn follow_triggers(ledger: &mut Ledger, redo: &Ledger, state: &WriterState) {
+    for (rows, redone) in ledger.tables.iter_mut().zip(&redo.tables) {
+        for (at, redone) in redone.rows.iter().enumerate().take(rows.rows.len()) {
+            let row = &rows.rows[at];
+            let (Some(start), Some(back)) = (&row.start, redone.current()) else { continue };
+            let different = start.differences(back);
+            if is_lost(rows, row, &ledger.roles) {
+                if different.iter().all(|&column| is_drawn_anew(rows, back, column, state)) {
+                    rows.rows[at].goal = Goal::Gone;
+                }
+                continue;
+            }
+            let mut reversed = disturbed(rows, row, &ledger.roles);
+            reversed.retain(|column| !different.contains(column));
+            reversed.iter().for_each(|&column| rows.columns[column].follows_triggers = true);
+            if let TrackedRow {
+                now: Some(now), goal: Goal::Keep(goal) | Goal::Restore(goal), ..
+            } = &mut rows.rows[at]
+                && !reversed.is_empty()
+            {
+                *goal = goal.with_cells_of(&now.row, &reversed);
+            }
+        }
+    }
+}
+
+/// A row that a trigger makes again has a new id and the present time, and is otherwise the same.
+fn is_drawn_anew(rows: &TableRows, row: &Row, column: usize, state: &WriterState) -> bool {
+    rows.table.key.contains(&column)
+        || rows.roles[column] == Role::Stamp
+        || roles::is_now(&rows.table.columns[column], row.cell(column), state)
+}
+
+/// Whether a trigger has deleted this row, and had deleted no such row in the rehearsal.
+fn is_lost(rows: &TableRows, row: &TrackedRow, roles: &Roles) -> bool {
+    row.now.is_none()
+        && matches!(row.goal, Goal::Insert(_, Loss::ByUndo))
+        && roles.of_rows(&rows.table) != Role::Repaired
+}
+
+/// The columns that a trigger has changed in this row, and that needed no repair in the rehearsal.
+fn disturbed(rows: &TableRows, row: &TrackedRow, roles: &Roles) -> Vec<usize> {
+    let mut columns = rows.remaining(row);
+    columns.retain(|&column| {
+        row.needs_no_change_in(column)
+            && rows.roles[column] == Role::Plain
+            && !roles.is_repaired(&rows.table, column)
+    });
+    columns
+}

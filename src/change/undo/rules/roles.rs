@@ -1,0 +1,242 @@
+//! The columns that belong to the database, and how a stamp is told from a value that a trigger protects.
+//!
+//! What the triggers do decides wherever it can. But `now()` is the same all through a transaction, so in a
+//! row that the undo has just inserted, a frozen `created_at` looks exactly like `updated_at`. There the
+//! column's name has to tell.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::words;
+use crate::db::{Cell, Column, Table, WriterState, oid};
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Role {
+    #[default]
+    Plain,
+    /// Triggers set it on every update, whatever is written: to the time, the acting user, or one more.
+    Stamp,
+    /// Triggers have brought it back by themselves in the rehearsal, as they do a counter.
+    Derived,
+    /// A trigger sets it to the time, but lets it be written, as where a comment touches its post's
+    /// `updated_at`. It is put back if it can be, and a later value is no conflict.
+    Touch,
+    /// The rehearsal's triggers have set it wrong, so that it had to be written. Its role is [`Role::Plain`].
+    Repaired,
+}
+
+/// No column has this name, which stands for a table's rows as a whole.
+const ROWS: &str = "";
+
+/// The roles other than [`Role::Plain`], by the OID of the table and the name of the column.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq, Serialize)]
+pub struct Roles(BTreeMap<u32, BTreeMap<String, Role>>);
+
+impl Roles {
+    /// One for each column. Postgres computes a generated column, so that is derived.
+    pub fn of(&self, table: &Table) -> Vec<Role> {
+        let known = self.0.get(&table.oid);
+        let role = |column: &Column| match column.is_generated {
+            true => Role::Derived,
+            false => known
+                .and_then(|it| it.get(&column.name))
+                .copied()
+                .filter(|it| *it != Role::Repaired)
+                .unwrap_or_default(),
+        };
+        table.columns.iter().map(role).collect()
+    }
+
+    /// [`Role::Derived`] if triggers have brought the table's rows back by themselves in the rehearsal, and
+    /// [`Role::Repaired`] if they have deleted rows that had to stay.
+    pub fn of_rows(&self, table: &Table) -> Role {
+        self.0.get(&table.oid).and_then(|it| it.get(ROWS)).copied().unwrap_or_default()
+    }
+
+    pub fn set_for_rows(&mut self, table: &Table, role: Role) {
+        self.0.entry(table.oid).or_default().insert(ROWS.into(), role);
+    }
+
+    pub fn is_repaired(&self, table: &Table, column: usize) -> bool {
+        self.0.get(&table.oid).and_then(|it| it.get(&table.columns[column].name))
+            == Some(&Role::Repaired)
+    }
+
+    pub fn set(&mut self, table: &Table, column: usize, role: Role) {
+        self.0.entry(table.oid).or_default().insert(table.columns[column].name.clone(), role);
+    }
+
+    /// A stamp is one for any write. Whether triggers bring a column back depends on the write.
+    pub fn forget_derived(&mut self) {
+        self.0.values_mut().for_each(|roles| {
+            roles.retain(|_, role| !matches!(role, Role::Derived | Role::Repaired))
+        });
+    }
+
+    /// Takes over what `other` knows.
+    pub fn extend(&mut self, other: &Self) {
+        other
+            .0
+            .iter()
+            .for_each(|(oid, roles)| self.0.entry(*oid).or_default().extend(roles.clone()));
+    }
+}
+
+/// An update of one column that has not stored the value that it was given.
+pub struct Override<'a> {
+    pub column: &'a Column,
+    pub prior: Cell<'a>,
+    pub written: Cell<'a>,
+    pub stored: Cell<'a>,
+    /// Some update in this transaction, or the write's, has changed the column. A frozen one never moves.
+    pub has_moved: bool,
+}
+
+impl Override<'_> {
+    pub fn shows_stamp(&self, state: &WriterState) -> bool {
+        let Self { column, prior, written, stored, has_moved } = *self;
+        let number = |cell: Cell| cell.start()?.parse::<i128>().ok();
+        let follows = |earlier| number(earlier).is_some_and(|it| number(stored) == Some(it + 1));
+        let is_actor = stored.start().is_some_and(|name| state.is_role(name));
+        // A column that can be set only once has moved too, from null.
+        let is_restamped = has_moved && (stored != prior || written != Cell::Null);
+        // A frozen column stores its prior value, which may happen to be one more than was written.
+        stored != prior && (follows(prior) || follows(written))
+            || is_restamped && (is_now(column, stored, state) || is_actor)
+            // An application names its acting user as it likes, so there only the column's name can tell.
+            || is_named_for_updates(column) && (is_now(column, stored, state) || has_word(column, &ACTORS))
+    }
+}
+
+const ACTORS: [&str; 5] = ["by", "user", "updater", "modifier", "editor"];
+
+/// Whether the value is the time of the transaction: as a timestamp, a date, the start of a range, or seconds
+/// since 1970.
+pub fn is_now(column: &Column, cell: Cell, state: &WriterState) -> bool {
+    let Cell::Text(text) = cell else { return false };
+    let text = text.strip_prefix("[\"").unwrap_or(text);
+    let within = |length: usize, [first, last]: &[String; 2]| {
+        let start = text.get(..length).map(|it| it.replacen('T', " ", 1));
+        start.is_some_and(|it| first[..length] <= *it && *it <= last[..length])
+    };
+    match column.type_oid {
+        oid::TIMESTAMPTZ => within(19, &state.seconds[0]),
+        oid::DATE => state.seconds.iter().any(|span| within(10, span)),
+        _ if is_number(column) => text.parse::<f64>().is_ok_and(|number| {
+            let [first, last] = state.epochs;
+            [1.0, 1e3, 1e6].iter().any(|unit| (first..=last).contains(&(number / unit)))
+        }),
+        _ => state.seconds.iter().any(|span| within(19, span)),
+    }
+}
+
+pub fn is_number(column: &Column) -> bool {
+    use oid::*;
+    matches!(column.type_oid, INT2 | INT4 | INT8 | NUMERIC | FLOAT4 | FLOAT8 | MONEY)
+}
+
+/// Whether the column says which row is meant: it is in the table's key or in a foreign key.
+pub fn is_reference(table: &Table, column: usize) -> bool {
+    let mut referring = table.foreign_keys.iter().flat_map(|key| &key.columns);
+    table.key.contains(&column) || referring.any(|[own, _]| *own == table.columns[column].name)
+}
+
+/// Whether the column could be a counter or a total.
+pub fn is_quantity(table: &Table, column: usize) -> bool {
+    is_number(&table.columns[column]) && !is_reference(table, column)
+}
+
+/// Such as `updated_at`, `lastModified` or `updated_by_id`, but not `status_changed_at`.
+pub fn is_named_for_updates(column: &Column) -> bool {
+    const VERBS: [&str; 11] = [
+        "updated",
+        "update",
+        "modified",
+        "modification",
+        "changed",
+        "touched",
+        "edited",
+        "editor",
+        "mtime",
+        "updater",
+        "modifier",
+    ];
+    const FILLERS: [&str; 15] = [
+        "last",
+        "at",
+        "on",
+        "by",
+        "date",
+        "time",
+        "timestamp",
+        "datetime",
+        "ts",
+        "dt",
+        "utc",
+        "row",
+        "sys",
+        "user",
+        "id",
+    ];
+    let is_known = |word: &String| VERBS.contains(&&**word) || FILLERS.contains(&&**word);
+    has_word(column, &VERBS) && words_of(column).iter().all(is_known) || column.name == "sys_period"
+}
+
+/// Such as `last_comment_at`.
+pub fn is_named_for_activity(column: &Column) -> bool {
+    has_word(column, &["last", "latest", "bumped", "activity"])
+}
+
+/// Such as `valid_to` or `is_current`, by which a history closes a period.
+pub fn is_named_for_periods(column: &Column) -> bool {
+    has_word(
+        column,
+        &["to", "until", "end", "ended", "valid", "validity", "period", "superseded", "current"],
+    )
+}
+
+fn has_word(column: &Column, wanted: &[&str]) -> bool {
+    words_of(column).iter().any(|word| wanted.contains(&&**word))
+}
+
+fn words_of(column: &Column) -> Vec<String> {
+    words::split(&column.name).map(str::to_lowercase).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stamp_is_told_from_a_frozen_or_hashed_value() {
+        const NOW: &str = "2030-01-02 03:04:05.6+00";
+        let span = ["2030-01-02 03:04:05", "2030-01-02 03:04:07"].map(String::from);
+        let state =
+            WriterState { seconds: vec![span], roles: vec!["agent".into()], ..Default::default() };
+        // The column, its prior, written and stored values, whether it has moved, and whether it is a stamp.
+        let cases = [
+            ("seen", oid::TIMESTAMPTZ, ["2020", "2019", NOW], true, true),
+            ("updatedAt", oid::TIMESTAMPTZ, [NOW, "2019", NOW], false, true),
+            ("created_at", oid::TIMESTAMPTZ, [NOW, "2019", NOW], false, false),
+            ("status_changed_at", oid::TIMESTAMPTZ, [NOW, "2019", NOW], false, false),
+            ("expires", oid::TIMESTAMPTZ, ["2020", "2019", "2030-02-02 03:04:05+00"], true, false),
+            ("version", oid::INT4, ["6", "4", "7"], false, true),
+            ("number", oid::INT4, ["5", "4", "5"], false, false),
+            ("signature", oid::TEXT, ["agent", "sam", "agent"], true, true),
+            ("created_by", oid::TEXT, ["agent", "sam", "agent"], false, false),
+            ("updated_by_id", oid::INT4, ["8", "3", "8"], false, true),
+            ("approved_by", oid::TEXT, ["sam", "ida", "sam"], true, false),
+            ("user_password", oid::TEXT, ["9f", "3c", "77a"], true, false),
+            ("first_paid_at", oid::TIMESTAMPTZ, [NOW, "", NOW], true, false),
+        ];
+        for (name, type_oid, values, has_moved, expected) in cases {
+            let column = &Column { name: name.into(), type_oid, ..Default::default() };
+            let [prior, written, stored] =
+                values.map(|it| if it.is_empty() { Cell::Null } else { Cell::Text(it) });
+            let seen = Override { column, prior, written, stored, has_moved };
+            assert_eq!(seen.shows_stamp(&state), expected, "{name}");
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! One transaction of an undo. It takes records back, the newest first, each from the state that the one
+//! before has left.
+
+use super::converge::{Halt, converge};
+use super::enter::{Options, enter};
+use super::refusal::{explain, without_values};
+use super::request::{self, OTHER_DATABASE, UndoRequest};
+use super::rules::differences::{Differences, Originals};
+use super::rules::effects::stuck_columns;
+use super::rules::ledger::Ledger;
+use super::rules::obstacle::{Cause, Obstacle};
+use crate::base::error::{Result, ToolError};
+use crate::base::refusal::Refusal;
+use crate::change::journal::format::{Header, Record};
+use crate::change::journal::records::refused;
+use crate::change::transact::{CheckedWrite, OpenWrite, PlannedWrite, Transactor};
+use crate::db::{Deadline, Intent, Sql, Steps, Target, Write};
+
+/// The plan for a transaction that undoes the records with these `headers`. It starts as a write of nothing,
+/// which the undo's steps then go on with.
+pub fn plan<'p, 't: 'p>(
+    transactor: &Transactor<'t>,
+    headers: &'p [Header],
+    records: &[Record],
+    deadline: &'p Deadline,
+) -> Result<PlannedWrite<'p>> {
+    let rows =
+        records.iter().flat_map(|record| &record.tables).flat_map(|table| table.counts()).sum();
+    Ok(PlannedWrite {
+        target: Target { deadline, ..request::target(&transactor.journal.db, headers, rows)? },
+        login: &headers[0].login,
+        is_undo: true,
+        ..transactor.plan(Write::new(vec![Sql::new("SELECT WHERE false")], Intent::Rows))
+    })
+}
+
+async fn open<'w>(
+    transactor: &Transactor<'_>,
+    planned: &'w PlannedWrite<'w>,
+) -> Result<OpenWrite<'w>> {
+    transactor.open(planned).await.map_err(|error| match error.refusal {
+        Some(Refusal::OtherDatabase) => refused(OTHER_DATABASE),
+        _ => error,
+    })
+}
+
+/// Rolls the transaction back, and words the reason.
+async fn refuse(
+    transactor: &Transactor<'_>,
+    open: OpenWrite<'_>,
+    id: Option<&str>,
+    halt: Halt,
+) -> ToolError {
+    match halt {
+        Halt::Failed(error) => open.settled.refuse(without_values(error)).await,
+        Halt::Obstacles(obstacles) => {
+            open.settled.end().await;
+            explain(&transactor.journal.db, id, obstacles).await
+        }
+    }
+}
+
+/// Leaves only the commit to do.
+pub async fn undo<'w>(
+    transactor: &Transactor<'_>,
+    planned: &'w PlannedWrite<'w>,
+    request: &UndoRequest,
+    records: Vec<Record>,
+) -> Result<(CheckedWrite<'w>, Differences)> {
+    let mut open = open(transactor, planned).await?;
+    let (mut ledger, mut differences, is_lone) =
+        (Ledger::default(), Differences::default(), records.len() == 1);
+    let mut steps = open.settled.steps();
+    for record in records {
+        let id = record.header.id.clone();
+        let undone = undo_record(
+            &mut steps,
+            &mut ledger,
+            record,
+            request,
+            &planned.target,
+            &mut differences,
+        );
+        if let Err(halt) = undone.await {
+            return Err(refuse(transactor, open, (!is_lone).then_some(&*id), halt).await);
+        }
+    }
+    let captured = ledger.into_changes();
+    if let Err(error) = steps.finish(&captured).await {
+        return Err(refuse(transactor, open, None, error.into()).await);
+    }
+    Ok((transactor.decide(open, captured).await?, differences))
+}
+
+async fn undo_record(
+    steps: &mut Steps<'_, '_>,
+    ledger: &mut Ledger,
+    record: Record,
+    request: &UndoRequest,
+    target: &Target<'_>,
+    differences: &mut Differences,
+) -> Result<(), Halt> {
+    let options = Options {
+        locks: true,
+        removes_log: &|rows| request.removes_log(rows),
+        visible: target.tables,
+    };
+    let (recorded, mut obstacles) = enter(steps, ledger, record, &options).await?;
+    let originals = Originals::of(ledger, recorded);
+    let accepts = |rows: &_, column| request.accepts(rows, column);
+    if !obstacles.0.is_empty() {
+        // Later rows that refer to an inserted one show only when that is deleted, and the refusal has to name them too.
+        if ledger.removes_referred_rows()
+            && !steps.may_reach_outside().await?
+            && let Err(Halt::Obstacles(more)) = converge(steps, ledger, &accepts).await
+        {
+            let is_reference =
+                |it: &Obstacle| matches!(it.cause, Cause::Referred | Cause::StillReferred(_));
+            obstacles.0.extend(more.0.into_iter().filter(is_reference));
+        }
+        return Err(obstacles.into());
+    }
+    converge(steps, ledger, &accepts).await?;
+    stuck_columns(ledger, &accepts).into_result()?;
+    differences.add_record(ledger, &originals);
+    Ok(())
+}
+
+/// Looks for later work in a record's rows, and writes nothing. The inner error is the refusal that it would cause.
+pub async fn check(
+    transactor: &Transactor<'_>,
+    record: Record,
+    deadline: &Deadline,
+) -> Result<Result<()>> {
+    let (headers, deadline) = ([record.header.clone()], deadline.for_next_statement());
+    let planned = plan(transactor, &headers, &[], &deadline)?;
+    let mut open = open(transactor, &planned).await?;
+    let options = Options { locks: false, removes_log: &|_| false, visible: planned.target.tables };
+    let entered = enter(&mut open.settled.steps(), &mut Ledger::default(), record, &options).await;
+    match entered.and_then(|(_, obstacles)| Ok(obstacles.into_result()?)) {
+        Ok(()) => {
+            open.settled.end().await;
+            Ok(Ok(()))
+        }
+        Err(halt @ Halt::Obstacles(_)) => Ok(Err(refuse(transactor, open, None, halt).await)),
+        Err(halt) => Err(refuse(transactor, open, None, halt).await),
+    }
+}
