@@ -11,9 +11,10 @@ lint test-seeds: export CARGO_TARGET_DIR ?= $(CURDIR)/target
 test:
 	scripts/test
 
-# The tests that depend on the version of Postgres, on the oldest and the newest.
+# The tests that depend on the version of Postgres, on the oldest and the newest or those in VERSIONS.
+test-versions: VERSIONS ?= $(firstword $(PG_VERSIONS)) $(lastword $(PG_VERSIONS))
 test-versions:
-	set -e; for version in $(firstword $(PG_VERSIONS)) $(lastword $(PG_VERSIONS)); do \
+	set -e; for version in $(VERSIONS); do \
 		bin=$$(scripts/locate postgres $$version); \
 		PG_BIN=$$bin scripts/test --test it --quiet -- $$(grep -v '^#' tests/by-version.txt); \
 	done
