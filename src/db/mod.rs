@@ -29,7 +29,7 @@ mod tenancy;
 mod write;
 
 pub use capture::changes::{
-    Author, CapturedTable, RowChange, Unseen, comparable, pair_by, pair_nearest,
+    Author, CapturedTable, RowChange, Unseen, comparable, pair_by, pair_for_certain, pair_nearest,
 };
 pub use capture::facts::WriterState;
 pub use capture::locator::Locator;

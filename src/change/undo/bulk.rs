@@ -146,7 +146,7 @@ impl Batches for BulkUndo<'_> {
         transactor.journal.db.target.announce(&format!("Undoing batch {number} of {count}"));
         let records = vec![request::load(&transactor.journal, &transactor.policy, part).await?];
         let (headers, deadline) = ([records[0].header.clone()], self.deadline.for_next_statement());
-        // The undo of this batch needs no rehearsal, since it would be the batch itself over again.
+        // The undo of this batch is promised by the batch itself, which it would make over again.
         let promise = Promise { roles: records[0].roles.clone(), ..Promise::default() };
         let earlier = so_far.map(|it| &it.recording).filter(|it| it.reason().is_some());
         let planned = PlannedWrite {

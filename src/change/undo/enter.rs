@@ -10,7 +10,7 @@ use super::rules::roles::{self, Override, Role};
 use super::statements;
 use crate::base::names::TableName;
 use crate::change::journal::format::Record;
-use crate::db::{Author, CapturedTable, Cell, Row, RowChange, Steps, Table};
+use crate::db::{Author, CapturedTable, Row, RowChange, Steps, Table};
 
 pub struct Options<'o> {
     /// Whether the rows are locked, as they have to be before any is written.
@@ -169,24 +169,52 @@ async fn find_stamps(
         else {
             continue;
         };
-        let probe = statements::probe(rows, entry, column, values)?;
-        let Ok(applied) = steps.attempt(vec![probe], &*ledger).await? else { continue };
-        let changes = applied
-            .tables
-            .iter()
-            .filter(|it| it.table.oid == table.oid)
-            .flat_map(|it| it.changes.iter().flatten());
-        let own =
-            changes.filter(|it| it.before.as_ref() == Some(&prior)).find_map(|it| it.new_row());
-        let stored = own.map_or(Cell::Unknown, |row: &Row| row.cell(column));
-        let (prior, written) = (prior.row.cell(column), values.cell(column));
-        let seen = Override { column: about, prior, written, stored, has_moved: stored != prior };
+        let Some(stored) = probe(steps, ledger, recorded.table, (entry, column), values).await?
+        else {
+            continue;
+        };
+        let (before, written, stored) =
+            (prior.row.cell(column), values.cell(column), stored.cell(column));
+        let has_moved = stored != before;
+        let seen = Override {
+            column: about,
+            prior: before,
+            written,
+            stored,
+            has_moved,
+            has_skipped: false,
+        };
         if stored != written && seen.shows_stamp(steps.state()) {
             ledger.set_role(recorded.table, column, Role::Stamp);
         } else if table.triggers.before_update && roles::is_named_for_updates(about) {
-            ledger.set_role(recorded.table, column, Role::Touch);
+            // Many an `updated_at` takes any value that it is given, and is otherwise set to the time.
+            let may_be_now = rows.rows[entry].undone_by.is_some();
+            let is_touched =
+                probe(steps, ledger, recorded.table, (entry, column), &prior.row).await?;
+            if is_touched.as_ref().map(|row| row.cell(column)).is_some_and(|stored| {
+                roles::is_now(about, stored, steps.state()) && (stored != before || may_be_now)
+            }) {
+                ledger.set_role(recorded.table, column, Role::Touch);
+            }
         }
-        steps.discard().await?;
     }
     Ok(())
+}
+
+/// Writes one of the `values` into a row on trial. Returns what the triggers have made of that row.
+async fn probe(
+    steps: &mut Steps<'_, '_>,
+    ledger: &Ledger,
+    table: usize,
+    (entry, column): (usize, usize),
+    values: &Row,
+) -> Result<Option<Row>, Halt> {
+    let rows = &ledger.tables[table];
+    let probe = statements::probe(rows, entry, column, values)?;
+    let Ok(applied) = steps.attempt(vec![probe], ledger).await? else { return Ok(None) };
+    steps.discard().await?;
+    let tables = applied.tables.into_iter().filter(|it| it.table.oid == rows.table.oid);
+    let mut changes = tables.flat_map(|it| it.changes.into_iter().flatten());
+    let own = changes.find(|it| it.before == rows.rows[entry].now);
+    Ok(own.and_then(|it| Some(it.after?.row)))
 }

@@ -27,7 +27,8 @@ pub struct Promise {
     /// Sentences for the write's note: that its undo is untried, or needs `accept`.
     pub warnings: Vec<String>,
     /// The tables that it holds for, each with whether rows were inserted, updated and deleted there.
-    /// A later batch that changes no others needs no rehearsal of its own. `None` holds for all.
+    /// A later batch that changes no others needs no rehearsal of its own, unless something is derived.
+    /// `None` holds for all.
     pub covers: Option<HashSet<(u32, [bool; 3])>>,
 }
 
@@ -50,9 +51,11 @@ pub async fn promise(
     let kinds = HashSet::from_iter(
         captured.iter().map(|it| (it.table.oid, it.counts().map(|rows| rows > 0))),
     );
-    if let Some(earlier) =
-        earlier.filter(|it| it.covers.as_ref().is_none_or(|covers| kinds.is_subset(covers)))
-    {
+    // That triggers have brought a value back in some rows says nothing of other rows.
+    let holds = |it: &&Arc<Promise>| {
+        !it.roles.has_derived() && it.covers.as_ref().is_none_or(|covers| kinds.is_subset(covers))
+    };
+    if let Some(earlier) = earlier.filter(holds) {
         return Ok(Ok(earlier.clone()));
     }
     let covers =
@@ -61,6 +64,7 @@ pub async fn promise(
         covers: Some(covers.collect()),
         ..earlier.map(|it| (**it).clone()).unwrap_or_default()
     };
+    promise.roles.forget_derived();
     let mut doubtful_logs = Vec::from_iter(
         captured.iter().filter(|it| is_doubtful_log(it, captured, settled)).cloned(),
     );

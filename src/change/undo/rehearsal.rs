@@ -47,7 +47,6 @@ pub async fn rehearse(
     roles: &Roles,
 ) -> Result<Vec<Recorded>, Halt> {
     ledger.roles = roles.clone();
-    ledger.roles.forget_derived();
     let mut recorded = Vec::new();
     for captured in captured {
         let (Ok(changes), table) =

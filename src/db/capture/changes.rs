@@ -1,6 +1,7 @@
 //! The rows that a write has changed, as they were and as they are. Nothing here talks to Postgres.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use super::row::{Cell, Row, RowVersion};
@@ -108,6 +109,30 @@ pub fn pair_by(mut changes: Vec<RowChange>, identity: &[usize]) -> Vec<RowChange
         }
     }
     changes
+}
+
+/// Tells which of the `new` rows each of the `old` ones has become, where one update has changed them all. That is
+/// certain for a row that differs from every other in the columns whose values the update has left alone.
+pub fn pair_for_certain(old: &[&Row], new: &[&Row]) -> Vec<(usize, usize)> {
+    let Some(first) = old.first().filter(|_| old.len() == new.len()) else { return Vec::new() };
+    let hasher = RandomState::new();
+    let values = |rows: &[&Row], at: usize| {
+        rows.iter().fold(0, |sum: u64, row| sum.wrapping_add(hasher.hash_one(row.cell(at))))
+    };
+    let columns = 0..first.cells().count();
+    let unchanged = Vec::from_iter(columns.filter(|&at| values(old, at) == values(new, at)));
+    let mut alike = HashMap::<_, [Vec<usize>; 2]>::new();
+    for (side, rows) in [old, new].into_iter().enumerate() {
+        for (at, row) in rows.iter().enumerate() {
+            alike.entry(row.pick(&unchanged)).or_default()[side].push(at);
+        }
+    }
+    // Otherwise rows have exchanged their values in one of those columns.
+    if alike.values().any(|[old, new]| old.len() != new.len()) {
+        return Vec::new();
+    }
+    let lone = alike.into_values().filter(|[old, _]| old.len() == 1);
+    lone.map(|[old, new]| (old[0], new[0])).collect()
 }
 
 /// Pairs each of the `wanted` rows with one of the `offered`, as far as there are enough: those that are
@@ -218,6 +243,20 @@ mod tests {
         let paired =
             pair_by([["", "2 b"], ["2 a", ""], ["3 a", ""], ["", "4 a"]].map(change).into(), &[0]);
         assert_eq!(paired, [["2 a", "2 b"], ["3 a", ""], ["", "4 a"]].map(change));
+    }
+
+    #[test]
+    fn rows_pair_for_certain_only_by_what_the_update_has_left_alone() {
+        let cases = [
+            (["1 ann", "2 bob"], ["1 bob", "0 ann"], vec![(0, 1), (1, 0)]),
+            (["1 x a", "2 x b"], ["1 y b", "2 y a"], vec![]),
+            (["1 same", "2 same"], ["3 same", "4 same"], vec![]),
+        ];
+        for (old, new, expected) in cases {
+            let mut pairs = pair_for_certain(&old.map(row).each_ref(), &new.map(row).each_ref());
+            pairs.sort();
+            assert_eq!(pairs, expected, "{old:?}");
+        }
     }
 
     #[test]

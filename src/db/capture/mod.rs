@@ -362,15 +362,13 @@ fn captured(
         if changed.has_changed_structure {
             Arc::make_mut(&mut table).access.may_have_policies = true;
         }
-        let (changes, risks_hidden_values) = match search.status {
+        let (changes, hazard) = match search.status {
             Ok(()) => {
-                let (changes, risks_hidden_values) = search.into_changes(&table, changed.is_plain);
-                (Ok(changes), risks_hidden_values)
+                let (changes, hazard) = search.into_changes(&table, changed.is_plain);
+                (Ok(changes), hazard)
             }
-            Err(why) => (Err(Unseen { why, counts: *counts }), false),
+            Err(why) => (Err(Unseen { why, counts: *counts }), None),
         };
-        let hazard = risks_hidden_values
-            .then_some("rows have values in hidden columns, which no undo could put back");
         CapturedTable { shown_as, table, changes, hazard }
     };
     let mut tables = Vec::from_iter(searches.into_iter().map(captured));

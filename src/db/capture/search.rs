@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::changes::{Author, RowChange, comparable, pair_by};
+use super::changes::{Author, RowChange, comparable, pair_by, pair_for_certain};
 use super::locator::{LocatedRows, SMALL_TABLE};
 use super::queries::{Answer, select_versions};
 use super::row::{Ctid, Row, RowVersion};
@@ -476,13 +476,17 @@ impl<'t> Search<'t> {
         is_whole.then_some(()).ok_or(NOT_AS_COUNTED)
     }
 
-    /// Pairs each old version with the new one of its row. The second result says whether values in hidden
-    /// columns could be lost by an undo, or be left on the wrong rows.
-    pub fn into_changes(mut self, table: &Table, is_plain: bool) -> (Vec<RowChange>, bool) {
+    /// Pairs each old version with the new one of its row. The second result says why an undo could lose
+    /// values, or leave them on the wrong rows.
+    pub fn into_changes(
+        mut self,
+        table: &Table,
+        is_plain: bool,
+    ) -> (Vec<RowChange>, Option<&'static str>) {
         let known = Vec::from_iter(self.gone_of_known().map(|version| (version.clone(), u32::MAX)));
         self.old.extend(known);
         let [_, updated, deleted] = self.stats.counts;
-        let mut risks_hidden_values = false;
+        let mut hazard = None;
         if !table.access.can_follow_rows {
             self.follow_by_key(table);
             // Two rows can swap their keys only under a deferrable key, or by way of a third statement.
@@ -491,11 +495,25 @@ impl<'t> Search<'t> {
             let updates_hidden =
                 table.columns.iter().any(|column| column.is_hidden && column.may_update);
             let is_unpaired = self.old.iter().any(|(old, _)| self.successors[&old.ctid].is_none());
-            risks_hidden_values = table.has_hidden_column()
+            let risks_hidden_values = table.has_hidden_column()
                 && (deleted > 0
                     || updated > 0 && updates_hidden
                     || may_have_swapped
                     || is_unpaired);
+            let unpaired = self.successors.values().filter(|it| it.is_none()).count() as u64;
+            let has_changed_keys = !table.key.is_empty()
+                && updated > 0
+                && (unpaired > deleted || table.has_deferrable_key && may_have_swapped);
+            if risks_hidden_values {
+                hazard = Some("rows have values in hidden columns, which no undo could put back");
+            } else if has_changed_keys
+                && !self.follow_by_values()
+                && unpaired < self.old.len() as u64
+            {
+                hazard = Some(
+                    "rows may have taken over each other's keys, which the login cannot follow",
+                );
+            }
         }
         let positions =
             HashMap::<_, _>::from_iter(self.new.iter().map(|(version, _)| version.ctid).zip(0..));
@@ -524,7 +542,19 @@ impl<'t> Search<'t> {
         } else {
             table.key.clone()
         };
-        (pair_by(changes, &identity), risks_hidden_values)
+        (pair_by(changes, &identity), hazard)
+    }
+
+    /// Where keys have changed, the other values have to do. Returns whether they tell all rows apart.
+    fn follow_by_values(&mut self) -> bool {
+        let [old, new] =
+            [&self.old, &self.new].map(|side| Vec::from_iter(side.iter().map(|it| &it.0.row)));
+        let pairs = pair_for_certain(&old, &new);
+        let is_whole = pairs.len() == old.len();
+        for (old, new) in pairs.into_iter().filter(|_| is_whole) {
+            self.successors.insert(self.old[old].0.ctid, Some(self.new[new].0.ctid));
+        }
+        is_whole
     }
 
     /// Where the login cannot follow a row's versions, its key has to do. A lone updated row needs none.

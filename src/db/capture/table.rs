@@ -57,6 +57,8 @@ pub struct Column {
     /// Its values have a fixed size, and so are never long.
     pub is_short: bool,
     pub is_nullable: bool,
+    /// It has a default, or is an identity.
+    pub has_default: bool,
     /// A unique index or an exclusion constraint may depend on it.
     pub is_unique: bool,
     pub may_insert: bool,
@@ -89,6 +91,8 @@ pub struct Access {
     /// It has `SELECT` on the table itself, which `currtid2` needs to follow a row to its newest version.
     pub can_follow_rows: bool,
     pub may_delete: bool,
+    /// It may lock the rows, through the table by which it reads them.
+    pub may_lock: bool,
     /// Policies hide rows of the table from it.
     pub is_filtered: bool,
     /// Policies hide rows of the table's root from it.

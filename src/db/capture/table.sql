@@ -17,7 +17,7 @@ SELECT json_build_array(t::int8,
       CASE WHEN base >= 16384 THEN (
         SELECT (pg_identify_object_as_address('pg_namespace'::regclass, typnamespace, 0)).object_names[1]
         FROM pg_type WHERE oid = base AND typtype = 'b' AND typcategory <> 'A') END,
-      attlen > 0, NOT attnotnull, ARRAY[attnum, 0::int2] && indexed,
+      attlen > 0, NOT attnotnull, atthasdef OR attidentity <> '', ARRAY[attnum, 0::int2] && indexed,
       has_column_privilege(t, attnum, 'INSERT'), has_column_privilege(t, attnum, 'UPDATE'))
     FROM pg_attribute a, LATERAL (
       SELECT coalesce(nullif(typbasetype, 0), oid) FROM pg_type WHERE oid = atttypid OFFSET 0) y (base)
@@ -39,8 +39,8 @@ SELECT json_build_array(t::int8,
   (SELECT json_build_array(count(*) > 0 OR c.relhasrules, bool_or(tgtype & 16 > 0) IS TRUE, bool_or(tgtype & 19 = 19) IS TRUE)
     FROM pg_trigger WHERE tgrelid = t AND tgenabled <> 'D' AND (NOT tgisinternal OR tgfoid >= 16384)),
   json_build_array(source <> t, (SELECT (:sees_row_versions) FROM (SELECT source) s (t)),
-    has_table_privilege(t, 'SELECT'), has_table_privilege(t, 'DELETE'), row_security_active(source),
-    row_security_active(root),
+    has_table_privilege(t, 'SELECT'), has_table_privilege(t, 'DELETE'),
+    has_any_column_privilege(source, 'UPDATE'), row_security_active(source), row_security_active(root),
     (SELECT true FROM pg_class WHERE oid = ANY (lineage) AND relrowsecurity LIMIT 1) IS TRUE)),
   (SELECT json_build_array(count(*) > 0, count(*) FILTER (WHERE is_instead) > 0,
       current_user, current_setting('block_size')::int8)

@@ -444,8 +444,7 @@ async fn lock(
     for (table, versions) in
         tables.iter().zip(found).filter_map(|(table, it)| Some((table, it.as_ref()?)))
     {
-        let may_lock = table.columns.iter().any(|column| column.may_update);
-        let locking = may_lock.then_some(" FOR NO KEY UPDATE");
+        let locking = table.access.may_lock.then_some(" FOR NO KEY UPDATE");
         for clause in locking.into_iter().chain([""]).filter(|_| !versions.is_empty()) {
             let mut sql = Sql::new("SELECT pg_catalog.count(*) FROM (SELECT");
             table.append_from(&mut sql)?.text("ctid OPERATOR(pg_catalog.=) ANY (");

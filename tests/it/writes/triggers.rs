@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{id_of, undo};
-use crate::harness::{Client, Config, Database, each};
+use crate::harness::{Client, Config, Database, each, wait_until};
 
 /// Every row of every table, but for stamps and logs.
 const DUMP: &str = r"
@@ -399,4 +399,82 @@ fn a_ledger_s_entries_go_if_the_statement_made_them_or_remove_names_them() {
     );
     undo(&client, &written["undo"]).ok();
     assert_eq!(db.sql("SELECT what FROM log"), "UPDATE\nUPDATE");
+}
+
+/// Each undo gives what the later work alone would have, or is refused where `None` is expected.
+#[test]
+fn no_guess_costs_a_value() {
+    const PARTS: &str = "CREATE TABLE p (id int, state text, v int, note text, PRIMARY KEY (id, state)) PARTITION BY LIST (state);
+        CREATE TABLE a PARTITION OF p FOR VALUES IN ('a'); CREATE TABLE b PARTITION OF p FOR VALUES IN ('b');
+        CREATE TABLE c PARTITION OF p DEFAULT; REVOKE ALL ON a, b, c FROM :read, :write;";
+    let parts = |rows: &str| format!("{PARTS} INSERT INTO p SELECT {rows}");
+    let many = parts("i, chr(97 + i % 2), i FROM generate_series(1, 1100) i");
+    let two = parts("i, 'a', i FROM generate_series(1, 2) i");
+    const NOTE: &str = "UPDATE p SET note = 'mine' WHERE v = 2";
+    const NOTED: &str = "SELECT id FROM p WHERE note = 'mine'";
+    const ADD: &str = "INSERT INTO users VALUES (3)";
+    const RENAME: &str = "UPDATE users SET name = 'Eve' WHERE id = 1";
+    const ON_USERS: &str = "AFTER UPDATE ON users";
+    let tasks = "CREATE TABLE tasks (id serial PRIMARY KEY, assigned_to text); INSERT INTO tasks VALUES (0, 'sam')";
+    let reassign = "UPDATE tasks SET assigned_to = NULL; INSERT INTO tasks DEFAULT VALUES";
+    let grants = "CREATE TABLE grants (id int, what text, PRIMARY KEY (id, what)); INSERT INTO grants VALUES (1, 'Ada')";
+    let regrant = "DELETE FROM grants; INSERT INTO grants VALUES (NEW.id, NEW.name)";
+    let retries = "IF NEW.name = 'Ada' THEN NEW.n = OLD.n + 1; END IF";
+    #[rustfmt::skip]
+    let cases: [(&str, &[[&str; 2]], &str, &str, &str, Option<&str>); 9] = [
+        (&many, &[], "UPDATE p SET state = 'c'", NOTE, NOTED, Some("2")),
+        (&two, &[], "UPDATE p SET state = 'c', v = 3 - v", NOTE, NOTED, None),
+        (&two, &[], "UPDATE p SET id = id - 1", NOTE, NOTED, Some("2")),
+        ("", &[], ADD, "BEGIN; ALTER TABLE users ADD bio text; UPDATE users SET bio = 'mine'; COMMIT", "TABLE users", None),
+        ("ALTER TABLE users ADD editor_id int", &[STAMP], ADD, "UPDATE users SET editor_id = 7", "TABLE users", None),
+        ("CREATE TABLE k (n int); INSERT INTO k VALUES (5)", &[], "INSERT INTO k VALUES (5)", "UPDATE k SET n = 6 WHERE ctid = '(0,2)'", "TABLE k", None),
+        ("", &[["BEFORE UPDATE ON users", retries]], "UPDATE users SET name = 'Eve', n = 0 WHERE id = 1", "", "TABLE users", None),
+        (tasks, &[[ON_USERS, reassign]], RENAME, "", "SELECT assigned_to FROM tasks WHERE id = 0", Some("sam")),
+        (grants, &[[ON_USERS, regrant]], RENAME, "UPDATE grants SET what = 'billing'", "SELECT what FROM grants ORDER BY 1", Some("Ada\nbilling")),
+    ];
+    each(cases, |(more, triggers, write, later, query, expected)| {
+        let db = database(more, triggers);
+        let client = Config::new(&db).set("limits.write_rows", 3000).serve();
+        let id = id_of(&client, write);
+        db.sql(later);
+        let (left, outcome) = (db.sql(query), undo(&client, &id));
+        match expected {
+            Some(_) => _ = outcome.ok(),
+            None => _ = outcome.error_with("query_rejected", &["not applied"]),
+        }
+        assert_eq!(db.sql(query), expected.unwrap_or(&left));
+    });
+}
+
+#[test]
+fn what_triggers_derive_in_one_batch_is_not_left_to_them_in_another() {
+    let db = database(
+        "CREATE TABLE p (id int PRIMARY KEY, state text, why text);
+         INSERT INTO p SELECT generate_series(1, 12000), 'open'; UPDATE p SET state = 'held', why = 'mine' WHERE id = 11999",
+        &[["BEFORE UPDATE ON p", "IF NEW.state = 'open' THEN NEW.why = NULL; END IF"]],
+    );
+    let (client, first) = (Config::new(&db).with_jobs().serve(), db.sql(DUMP));
+    let change = json!({"table": "p", "action": "update", "set": "state = 'closed', why = 'old'", "where": "true"});
+    let (written, second) = (client.call("execute_bulk", change).ok(), db.sql(DUMP));
+    let undone = undo(&client, &written["undo"]).ok();
+    assert!(db.sql(DUMP) == first, "{undone}");
+    let again = undo(&client, &undone["undo"]).ok();
+    assert!(db.sql(DUMP) == second, "{again}");
+}
+
+#[test]
+fn an_undo_waits_for_another_session_also_where_only_the_root_is_granted() {
+    let db = database(
+        "CREATE TABLE p (id int PRIMARY KEY, title text, n int) PARTITION BY RANGE (id); CREATE TABLE rest PARTITION OF p DEFAULT;
+         INSERT INTO p VALUES (1, 'old', 0); REVOKE ALL ON rest FROM :read, :write",
+        &[["AFTER INSERT OR DELETE ON log", "UPDATE p SET n = (SELECT count(*) FROM log)"]],
+    );
+    let client = Config::new(&db).serve();
+    let id = id_of(&client, "INSERT INTO log DEFAULT VALUES");
+    let mut other = db.psql.hold("BEGIN; UPDATE p SET title = 'later';");
+    let undoing = client.start("undo", json!({"id": id}));
+    wait_until("the undo waits", || db.backends("wait_event_type = 'Lock'") == 1);
+    other.run("COMMIT;");
+    client.outcome(undoing).ok();
+    assert_eq!(db.sql("TABLE p"), "1|later|0");
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::ledger::{Goal, Ledger, Loss, RowId, TableRows};
+use super::ledger::{ColumnHistory, Goal, Ledger, Loss, RowId, TableRows};
 use super::obstacle::{Cause, Obstacles};
 use super::plan::{Action, Step};
 use super::review::adopt;
@@ -135,9 +135,15 @@ fn note_update(
         let (row, about) = (&rows.rows[id.row], &rows.table.columns[column]);
         let [written, stored] = [row.goal.values(), row.current()]
             .map(|it| it.map_or(Cell::Unknown, |it| it.cell(column)));
-        let has_moved = rows.columns[column].has_moved;
-        let seen =
-            Override { column: about, prior: prior.cell(column), written, stored, has_moved };
+        let ColumnHistory { has_moved, has_skipped, .. } = rows.columns[column];
+        let seen = Override {
+            column: about,
+            prior: prior.cell(column),
+            written,
+            stored,
+            has_moved,
+            has_skipped,
+        };
         // Beside other columns, a trigger may only have reacted to those. The name then has to agree.
         let is_alone = columns.len() == 1;
         if (is_alone || roles::is_named_for_updates(about)) && seen.shows_stamp(state) {

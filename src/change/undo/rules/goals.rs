@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use super::goal::{self, Conflict};
 use super::ledger::{Goal, Ledger, Loss, RowId, Source, TableRows, rows_at_once};
 use super::obstacle::{Cause, Obstacles};
-use super::roles::Role;
-use crate::db::{Author, Cell, Row, RowChange, RowVersion, Table, pair_nearest};
+use super::roles::{self, Role};
+use crate::db::{Author, Cell, Row, RowChange, RowVersion, Table, pair_for_certain, pair_nearest};
 
 /// One table's changes, in the columns that the table has now.
 pub struct Recorded {
@@ -107,8 +107,12 @@ impl Recorded {
     pub fn locate(&mut self, rows: &mut TableRows, found: Vec<RowVersion>) {
         let identity = self.identity(rows);
         let mut candidates = HashMap::<_, Vec<_>>::with_capacity(found.len());
+        // Without a key, a row that is older than the write can only be a twin of the write's own.
+        let written = self.changes.iter().filter_map(|it| Some(it.after.as_ref()?.xmin));
+        let first = self.key.is_empty().then(|| written.min()).flatten().filter(|xid| *xid != 0);
         found
             .into_iter()
+            .filter(|it| first.is_none_or(|first| it.xmin.wrapping_sub(first) as i32 >= 0))
             .for_each(|it| candidates.entry(it.row.pick(&identity)).or_default().push(it));
         let mut entry = |change: &RowChange| {
             let after = change.after.as_ref()?;
@@ -185,7 +189,16 @@ pub fn set(
             match moved.get(&(index, at)) {
                 None => set_one(ledger, table.table, change, *entry, removes_log, obstacles),
                 Some(None) => {}
-                Some(&Some((other, deleted))) => {
+                Some(&Some(Move { deleted: (other, deleted), is_certain })) => {
+                    let (rows, after) = (&ledger.tables[table.table], change.after.as_ref());
+                    if let Some((at, after)) = entry.zip(after).filter(|_| !is_certain)
+                        && let conflict = later_work_in(rows, at, after)
+                        && !conflict.is_empty()
+                    {
+                        let cause = cause_of(&conflict, &after.row);
+                        obstacles.add(rows, cause, Some(&after.row), &conflict);
+                        continue;
+                    }
                     let from = (recorded[other].table, &recorded[other].changes[deleted]);
                     set_moved(ledger, from, (table.table, change, *entry), obstacles);
                 }
@@ -241,8 +254,14 @@ fn set_one(
             };
             let updated = change.updated_columns();
             for &column in &updated {
-                (rows.columns[column].is_updated_by_write, rows.columns[column].has_moved) =
-                    (true, true);
+                let history = &mut rows.columns[column];
+                (history.is_updated_by_write, history.has_moved) = (true, true);
+            }
+            if change.author == Author::Statement && !updated.is_empty() {
+                for (at, history) in rows.columns.iter_mut().enumerate() {
+                    history.has_skipped = history.has_skipped
+                        || !roles::is_one_more(after.row.cell(at), before.row.cell(at));
+                }
             }
             let row = &mut rows.rows[at];
             row.xmin = if row.xmin == after.xmin { before.xmin } else { 0 };
@@ -271,12 +290,8 @@ fn later_work_in(rows: &TableRows, at: usize, after: &RowVersion) -> Conflict {
     let mut conflict = goal::conflict_of_inserted(&after.row, now, &rows.roles);
     if row.xmin != after.xmin {
         let cells = after.row.cells().zip(now.cells()).zip(&rows.table.columns).enumerate();
-        // A column with a computed default rewrites every row, in the transaction that adds it.
         let unknown = cells.filter(|(_, ((recorded, current), column))| {
-            *recorded == Cell::Unknown
-                && *current != Cell::Null
-                && column.xmin != row.xmin
-                && !column.is_generated
+            *recorded == Cell::Unknown && *current != Cell::Null && !column.is_generated
         });
         conflict.extend(unknown.map(|(column, _)| column));
     }
@@ -293,9 +308,17 @@ pub fn cause_of(conflict: &Conflict, recorded: &Row) -> Cause {
 /// A change, by the positions of its table and of itself.
 type ChangeId = (usize, usize);
 
+/// Where a row has come from.
+#[derive(Clone, Copy)]
+struct Move {
+    deleted: ChangeId,
+    /// A guess will do only while the row is as the write left it. Later work could land on another row.
+    is_certain: bool,
+}
+
 /// An update that moves a row to another partition shows as a delete and an insert by one command. Gives
 /// for each such insert its delete, and for each such delete `None`.
-fn find_moves(ledger: &Ledger, recorded: &[Recorded]) -> HashMap<ChangeId, Option<ChangeId>> {
+fn find_moves(ledger: &Ledger, recorded: &[Recorded]) -> HashMap<ChangeId, Option<Move>> {
     let table = |index: usize| &*ledger.tables[recorded[index].table].table;
     let mut by_command = HashMap::<_, [Vec<(ChangeId, Row)>; 2]>::new();
     for index in (0..recorded.len()).filter(|&index| table(index).is_partition()) {
@@ -313,10 +336,23 @@ fn find_moves(ledger: &Ledger, recorded: &[Recorded]) -> HashMap<ChangeId, Optio
     for [deleted, inserted] in by_command.into_values() {
         let [old, new] =
             [&deleted, &inserted].map(|side| Vec::from_iter(side.iter().map(|(_, row)| row)));
-        for (from, to) in pair_nearest(&old, &new) {
-            let (from, to) = (deleted[from].0, inserted[to].0);
-            if from.0 != to.0 {
-                moved.extend([(from, None), (to, Some(from))]);
+        let certain = pair_for_certain(&old, &new);
+        let (paired_old, paired_new): (HashSet<_>, HashSet<_>) = certain.iter().copied().unzip();
+        let [rest_old, rest_new] =
+            [(&old, paired_old), (&new, paired_new)].map(|(rows, paired)| {
+                Vec::from_iter((0..rows.len()).filter(|at| !paired.contains(at)))
+            });
+        let guessed = pair_nearest(
+            &Vec::from_iter(rest_old.iter().map(|&at| old[at])),
+            &Vec::from_iter(rest_new.iter().map(|&at| new[at])),
+        );
+        let guessed = guessed.into_iter().map(|(from, to)| (rest_old[from], rest_new[to], false));
+        for (from, to, is_certain) in
+            certain.into_iter().map(|(from, to)| (from, to, true)).chain(guessed)
+        {
+            let (deleted, to) = (deleted[from].0, inserted[to].0);
+            if deleted.0 != to.0 {
+                moved.extend([(deleted, None), (to, Some(Move { deleted, is_certain }))]);
             }
         }
     }

@@ -61,6 +61,8 @@ pub struct ColumnHistory {
     pub is_updated_by_write: bool,
     /// An update of the write or the undo has given it another value.
     pub has_moved: bool,
+    /// A statement of the write has updated a row, and one has not been added to it there.
+    pub has_skipped: bool,
     /// The undo has had to write it in a row that the write updated, or did not touch.
     pub is_written: bool,
     /// It has had to be written in a row where the write had left it alone.

@@ -73,7 +73,7 @@ pub fn follow_triggers(ledger: &mut Ledger, redo: &Ledger, state: &WriterState) 
 
 /// A row that a trigger makes again has a new id and the present time, and is otherwise the same.
 fn is_drawn_anew(rows: &TableRows, row: &Row, column: usize, state: &WriterState) -> bool {
-    rows.table.key.contains(&column)
+    rows.table.key.contains(&column) && rows.table.columns[column].has_default
         || rows.roles[column] == Role::Stamp
         || roles::is_now(&rows.table.columns[column], row.cell(column), state)
 }

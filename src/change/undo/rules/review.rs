@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::ledger::{Goal, Ledger, Loss, RowId, Source, TableRows, TrackedRow};
 use super::obstacle::{Cause, Obstacles};
 use super::roles::{self, Role};
-use crate::db::{Author, Row, WriterState, pair_nearest};
+use crate::db::{Author, Cell, Row, WriterState, pair_nearest};
 
 /// Tells which of the rows that a step has `inserted` are the ones that had to come back. `offered` are the
 /// entries that the step itself has tried to insert. A trigger can bring a row back too, as one does that
@@ -181,7 +181,7 @@ fn moved_rows(ledger: &Ledger) -> HashSet<RowId> {
 }
 
 /// A history closes the current period whenever it opens the next. To open an old one again would make two
-/// overlap, so in a table where triggers log, their updates stay too. A number that they count is put back.
+/// overlap, so in a table where triggers log, the end of a period stays as they set it. All else is put back.
 fn keep_periods_closed(rows: &mut TableRows) {
     let undo_logs_here = rows.has_log_from(Source::Undo);
     if !undo_logs_here && !rows.has_log_from(Source::Write) {
@@ -192,22 +192,19 @@ fn keep_periods_closed(rows: &mut TableRows) {
         let (Some(now), Goal::Keep(goal) | Goal::Restore(goal)) = (row.current(), &row.goal) else {
             continue;
         };
-        let remaining = rows.remaining(row);
-        let is_count =
-            |&at: &usize| roles::is_number(&columns[at]) && goal.cell(at).start().is_some();
-        let closes_period = remaining.iter().any(|&at| {
-            !is_count(&at)
-                && rows.roles[at] == Role::Plain
+        let mut closed = rows.remaining(row);
+        closed.retain(|&at| {
+            rows.roles[at] == Role::Plain
                 && roles::is_named_for_periods(&columns[at])
+                && (roles::can_hold_period(&columns[at]) || goal.cell(at) == Cell::Null)
         });
         let is_by_trigger = matches!(row.goal, Goal::Keep(_))
             || undo_logs_here && row.origin.0 != Author::Statement;
-        if closes_period
+        if !closed.is_empty()
             && is_by_trigger
             && row.undone_by.is_none_or(|(author, _)| author == Author::Trigger)
         {
-            let closed = now.clone();
-            rows.rows[at].goal = Goal::Keep(closed);
+            rows.rows[at].goal = Goal::Keep(goal.with_cells_of(now, &closed));
         }
     }
 }

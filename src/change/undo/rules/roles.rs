@@ -68,6 +68,10 @@ impl Roles {
         self.0.entry(table.oid).or_default().insert(table.columns[column].name.clone(), role);
     }
 
+    pub fn has_derived(&self) -> bool {
+        self.0.values().flat_map(BTreeMap::values).any(|role| *role == Role::Derived)
+    }
+
     /// A stamp is one for any write. Whether triggers bring a column back depends on the write.
     pub fn forget_derived(&mut self) {
         self.0.values_mut().for_each(|roles| {
@@ -92,13 +96,16 @@ pub struct Override<'a> {
     pub stored: Cell<'a>,
     /// Some update in this transaction, or the write's, has changed the column. A frozen one never moves.
     pub has_moved: bool,
+    /// The write's own update of a row has not added one to it.
+    pub has_skipped: bool,
 }
 
 impl Override<'_> {
     pub fn shows_stamp(&self, state: &WriterState) -> bool {
-        let Self { column, prior, written, stored, has_moved } = *self;
-        let number = |cell: Cell| cell.start()?.parse::<i128>().ok();
-        let follows = |earlier| number(earlier).is_some_and(|it| number(stored) == Some(it + 1));
+        let Self { column, prior, written, stored, has_moved, has_skipped } = *self;
+        // A write that updates a row twice adds two, so there the column's name has to tell.
+        let counts_updates = !has_skipped || has_word(column, &["version", "revision", "rev"]);
+        let follows = |earlier| counts_updates && is_one_more(stored, earlier);
         let is_actor = stored.start().is_some_and(|name| state.is_role(name));
         // A column that can be set only once has moved too, from null.
         let is_restamped = has_moved && (stored != prior || written != Cell::Null);
@@ -108,6 +115,11 @@ impl Override<'_> {
             // An application names its acting user as it likes, so there only the column's name can tell.
             || is_named_for_updates(column) && (is_now(column, stored, state) || has_word(column, &ACTORS))
     }
+}
+
+pub fn is_one_more(later: Cell, earlier: Cell) -> bool {
+    let number = |cell: Cell| cell.start()?.parse::<i128>().ok();
+    number(earlier).is_some_and(|it| number(later) == Some(it + 1))
 }
 
 const ACTORS: [&str; 5] = ["by", "user", "updater", "modifier", "editor"];
@@ -135,6 +147,15 @@ pub fn is_now(column: &Column, cell: Cell, state: &WriterState) -> bool {
 pub fn is_number(column: &Column) -> bool {
     use oid::*;
     matches!(column.type_oid, INT2 | INT4 | INT8 | NUMERIC | FLOAT4 | FLOAT8 | MONEY)
+}
+
+/// Whether the column's type fits a period, its end or the flag for the current one.
+pub fn can_hold_period(column: &Column) -> bool {
+    use oid::*;
+    matches!(
+        column.type_oid,
+        BOOL | DATE | TIMESTAMP | TIMESTAMPTZ | TSRANGE | TSTZRANGE | DATERANGE
+    )
 }
 
 /// Whether the column says which row is meant: it is in the table's key or in a foreign key.
@@ -235,7 +256,7 @@ mod tests {
             let column = &Column { name: name.into(), type_oid, ..Default::default() };
             let [prior, written, stored] =
                 values.map(|it| if it.is_empty() { Cell::Null } else { Cell::Text(it) });
-            let seen = Override { column, prior, written, stored, has_moved };
+            let seen = Override { column, prior, written, stored, has_moved, has_skipped: false };
             assert_eq!(seen.shows_stamp(&state), expected, "{name}");
         }
     }
