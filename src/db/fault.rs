@@ -61,6 +61,23 @@ impl Fault {
         self
     }
 
+    /// For a statement of a script, gives the line that the error is about, and makes its position count
+    /// from the start of that line, or of the statement if that is later. This has to follow [`Fault::within`].
+    pub fn place_in_script(&mut self, sql: &Sql) -> Option<usize> {
+        let mut line = sql.line()?;
+        if let Self::Server(error) = self
+            && let Some(position) = &mut error.position
+        {
+            let before = sql.as_str().chars().take((*position as usize).saturating_sub(1));
+            *position = 1;
+            for character in before {
+                (line, *position) =
+                    if character == '\n' { (line + 1, 1) } else { (line, *position + 1) };
+            }
+        }
+        Some(line)
+    }
+
     /// Keeps stored values out of the error of a catalog tool, whose caller may be meant to change
     /// a table without reading it.
     pub fn of_statement(mut self, sql: &Sql) -> Self {

@@ -171,6 +171,8 @@ pub struct Sql {
     verbatim_at: Option<u32>,
     /// Whether the caller wrote the statement, and chose its values with no schema to go by.
     is_free: bool,
+    /// The line of the caller's script on which it starts.
+    line: Option<usize>,
 }
 
 impl Sql {
@@ -180,7 +182,8 @@ impl Sql {
 
     /// Fixed text that refers to `params` as `$1`, `$2`, ….
     pub fn with(fixed: &'static str, params: impl Into<Vec<Param>>) -> Self {
-        Self { text: fixed.into(), params: params.into(), verbatim_at: None, is_free: false }
+        let (text, params) = (fixed.into(), params.into());
+        Self { text, params, verbatim_at: None, is_free: false, line: None }
     }
 
     /// A query that Postgres has written from its own catalogs, as `pg_get_expr` does.
@@ -190,12 +193,20 @@ impl Sql {
 
     /// Free or reviewed SQL, whole. It runs on a backend of its own.
     pub fn verbatim(text: String, params: Vec<Param>) -> Self {
-        Self { text, params, verbatim_at: Some(0), is_free: false }
+        Self { text, params, verbatim_at: Some(0), is_free: false, line: None }
     }
 
     /// Verbatim SQL that the caller wrote.
     pub fn free(text: String, params: Vec<Param>) -> Self {
         Self { is_free: true, ..Self::verbatim(text, params) }
+    }
+
+    pub fn on_line(self, line: usize) -> Self {
+        Self { line: Some(line), ..self }
+    }
+
+    pub fn line(&self) -> Option<usize> {
+        self.line
     }
 
     /// Continues a statement that Postgres has parsed alone. The line break ends a trailing

@@ -62,10 +62,16 @@ pub fn for_any_tool(error: &ToolError, toolbox: &Toolbox) -> Option<String> {
 
 /// For each step that has scanned or rewritten a table while it held others up, a way that would not.
 pub fn safer_ways(steps: &[StepReport], toolbox: &Toolbox) -> Vec<String> {
-    let slow = steps.iter().zip(1..).filter(|(step, _)| step.tag != "TRUNCATE TABLE");
+    let slow = steps
+        .iter()
+        .zip(1..)
+        .filter(|(step, _)| step.statements > 1 || step.tag != "TRUNCATE TABLE");
     let way = |(step, number): (&StepReport, usize)| {
         let (table, is_rewrite) = (step.held_up.as_ref()?, !step.rewrote.is_empty());
         let way = match step.tag.as_str() {
+            _ if step.statements > 1 => {
+                format!("A dry run of its {} statements alone tells more.", step.statements)
+            }
             "CREATE INDEX" | "REINDEX" => {
                 toolbox.offer_job("To build an index without blocking", "maintain")
             }
@@ -86,8 +92,9 @@ pub fn safer_ways(steps: &[StepReport], toolbox: &Toolbox) -> Vec<String> {
             _ => QUIET_TIME.into(),
         };
         let verb = if is_rewrite { "rewrote" } else { "scanned" };
+        let line = step.line.map(|line| format!(" (line {line})")).unwrap_or_default();
         Some(format!(
-            "Step {number} {verb} {table} under a lock that blocks others, which takes long on a large table. {way}"
+            "Step {number}{line} {verb} {table} under a lock that blocks others, which takes long on a large table. {way}"
         ))
     };
     slow.filter_map(way).take(MOST_ADVISED).collect()

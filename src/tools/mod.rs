@@ -23,5 +23,6 @@ pub use context::{Context, Overview, ResolvedTable};
 pub use output::{Answer, Output};
 pub use response::Response;
 pub use reviewed::{PARAMETER_TYPES, enum_item};
+pub use sql::script::cut_script;
 pub use tool::Tool;
 pub use toolbox::Toolbox;

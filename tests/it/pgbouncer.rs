@@ -209,7 +209,7 @@ fn a_batch_that_is_refused_keeps_the_backend_until_the_reset() {
         let cases = [
             ("COMMIT", "transaction control"),
             ("ROLLBACK", "transaction control"),
-            ("SET work_mem = 777", "session command"),
+            ("LISTEN channel", "session command"),
         ];
         each(cases, |(end, why)| {
             let leave = json!({"sql": "SELECT pg_advisory_lock(1), pg_sleep(1)"});

@@ -34,6 +34,7 @@ impl SqlState {
     pub const TOO_MANY_CONNECTIONS: Self = Self(*b"53300");
     pub const OBJECT_IN_USE: Self = Self(*b"55006");
     pub const LOCK_NOT_AVAILABLE: Self = Self(*b"55P03");
+    pub const UNSAFE_NEW_ENUM_VALUE: Self = Self(*b"55P04");
     pub const QUERY_CANCELED: Self = Self(*b"57014");
     pub const CANNOT_CONNECT_NOW: Self = Self(*b"57P03");
     pub const INTERNAL_ERROR: Self = Self(*b"XX000");

@@ -32,8 +32,11 @@ use crate::db::write::guard::sequences::{PositionReplies, UsedReply};
 use crate::db::write::guard::stats::{self, BaselineStats, WriteStats, is_ddl, lasting_rows};
 use crate::db::write::structure::changes::RelationFiles;
 use crate::db::write::structure::steps::{
-    ClockReply, ProfileReplies, Relation, StatementProfiler, StepReport,
+    ClockReply, ProfileReplies, Relation, StatementProfiler, StepReport, step_ends,
 };
+
+/// A script that has lost its line breaks can be one long comment.
+const NO_STATEMENT: &str = "The script has no statement outside its comments, so nothing has run.";
 
 /// What is learnt while the statements run.
 pub struct Executed<'a> {
@@ -71,7 +74,8 @@ pub async fn execute<'a>(
             }
         }
     };
-    let (tables, report) = execution.read_end(end).await?;
+    let (tables, mut report) = execution.read_end(end).await?;
+    report.remarks.extend(write.statements.is_empty().then(|| NO_STATEMENT.into()));
 
     let Execution {
         tags, subtotals, rows, list_as_text, transaction, mut progress, profiler, ..
@@ -93,7 +97,7 @@ pub async fn execute<'a>(
         returned: Returned { rows, report },
         transaction,
         progress,
-        steps: profiler.map(|it| it.steps).unwrap_or_default(),
+        steps: profiler.map(StatementProfiler::into_report).unwrap_or_default(),
         list_as_text,
     })
 }
@@ -124,7 +128,7 @@ enum AfterGroup {
 
 struct StatementReplies {
     index: usize,
-    /// This and `profile` are present for a change of structure.
+    /// In a change of structure, the first statement of a step has this, and the last has `profile`.
     started: Option<ClockReply>,
     statement: Reply<Statement>,
     profile: Option<ProfileReplies>,
@@ -167,6 +171,8 @@ struct Execution<'e, 'a, 's> {
     captures: bool,
     /// Present for a change of structure, once its start has been read.
     profiler: Option<StatementProfiler>,
+    /// Whether each statement is the last of a step. The list is empty unless the write changes structure.
+    step_ends: Vec<bool>,
 }
 
 impl<'e, 'a, 's> Execution<'e, 'a, 's> {
@@ -217,6 +223,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             transaction: None,
             captures: false,
             profiler: None,
+            step_ends: if is_ddl { step_ends(&write.statements) } else { Vec::new() },
         };
         Ok((execution, replies))
     }
@@ -252,10 +259,13 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
     }
 
     /// Queues the statements from `first` on, which travel together. A
-    /// group ends before a statement whose values cannot be bound until those before it have run.
+    /// group ends before a statement whose values cannot be bound until those before it have run, and with a step.
     async fn queue_group(&mut self, first: usize) -> Result<GroupReplies, Fault> {
         let count = self.write.statements.len();
-        let end = (first + 1..count).find(|&index| self.checked[index].bound.is_none());
+        let end = (first + 1..count).find(|&index| {
+            let has_values = !self.write.statements[index].params().is_empty();
+            self.starts_step(index) || has_values && self.checked[index].bound.is_none()
+        });
         let mut statements = Vec::new();
         for index in first..end.unwrap_or(count) {
             statements.push(self.queue_statement(index).await?);
@@ -278,13 +288,18 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             tenancy.queue_guard(self.exchange.outbox());
         }
         let is_measured = self.write.intent.is_structural();
-        let started = is_measured.then(|| StatementProfiler::queue_clock(self.exchange));
-        if !is_measured && index > 0 {
+        let started =
+            self.starts_step(index).then(|| StatementProfiler::queue_clock(self.exchange));
+        if started.is_none() && index > 0 {
             deferred::queue_timeout(self.exchange);
+            if is_measured {
+                // The replies so far tell which statement is running, should the call be stopped.
+                self.exchange.outbox().flush();
+            }
         }
         let sql = checked.extended.last().unwrap_or(sql);
         let statement = reply::statement(self.exchange.outbox(), sql, &bound.values, 0)?;
-        let profile = is_measured.then(|| {
+        let profile = (is_measured && self.step_ends[index]).then(|| {
             deferred::queue_timeout(self.exchange);
             StatementProfiler::queue_after(self.exchange)
         });
@@ -293,6 +308,10 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             CountReplies::queue(self.exchange.outbox(), &COUNT, &[])
         });
         Ok(StatementReplies { index, started, statement, profile, subtotal })
+    }
+
+    fn starts_step(&self, index: usize) -> bool {
+        self.write.intent.is_structural() && (index == 0 || self.step_ends[index - 1])
     }
 
     fn has_subtotal_after(&self, index: usize) -> bool {
@@ -324,7 +343,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
                 let step =
                     format!("Running statement {} of {}", index + 1, self.write.statements.len());
                 self.exchange.target.status.inspect(|status| status.doing(step));
-                profiler.read_before(self.exchange, started).await?;
+                profiler.read_before(self.exchange, started, &self.write.statements[index]).await?;
             }
             let tag = statement.read(self.exchange, &mut self.rows, Overflow::Drain).await;
             // Only parsing gives an error a position, and the statement alone has been parsed.
@@ -335,13 +354,15 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             if let Some((locator, values)) = locator.as_ref().zip(self.rows.hidden_values.take()) {
                 locator.read(&values, &mut self.progress.located);
             }
-            if let Some((profiler, profile)) = self.profiler.as_mut().zip(profile) {
-                profiler.read_after(self.exchange, profile, &tag).await?;
+            if let Some(profiler) = &mut self.profiler {
+                profiler.note_tag(&tag);
+                if let Some(profile) = profile {
+                    profiler.read_after(self.exchange, profile).await?;
+                }
             }
-            // These commands have a use only for the statements that follow them.
-            if self.write.intent != Intent::Migration
-                || !matches!(command(&tag), "SET" | "RESET" | "LOCK")
-            {
+            // These commands change no data, and have a use only beside other statements.
+            let has_others = self.write.intent == Intent::Migration || self.checked.len() > 1;
+            if !has_others || !matches!(command(&tag), "SET" | "RESET" | "LOCK" | "NOTIFY") {
                 is_ddl(&tag)?;
                 self.tags.push(tag);
             }

@@ -121,24 +121,28 @@ pub async fn run<'a>(target: Target<'a>, write: &Write, options: Options) -> Res
 async fn refusal(
     target: &Target<'_>,
     write: &Write,
-    fault: Fault,
+    mut fault: Fault,
     state: &AttemptState,
 ) -> ToolError {
     let statements = &write.statements;
-    let failed_sql = &statements[state.statement.unwrap_or(0)];
-    let fault = brake::explained(fault, failed_sql, target.limits.write_rows);
-    let fault = fault.of_statement(&statements[0]);
-    let mut error = match (fault, state.statement) {
-        // Here it is the login or a standby that is read-only, not a rule of ours.
-        (Fault::Server(error), _) if error.code == SqlState::READ_ONLY_SQL_TRANSACTION => {
-            failed(&error)
+    let mut place = None;
+    // A script may have no statement.
+    if let Some(sql) = statements.get(state.statement.unwrap_or(0)) {
+        fault = brake::explained(fault, sql, target.limits.write_rows).of_statement(sql);
+        if let Some(index) = state.statement {
+            fault = fault.within(sql);
+            let number = (statements.len() > 1).then(|| format!("statement {}", index + 1));
+            place = fault.place_in_script(sql).map(|line| format!("line {line}")).or(number);
         }
-        (fault, Some(index)) => target.explain(fault.within(&statements[index])),
-        (fault, None) => target.explain(fault),
+    }
+    let mut error = match fault {
+        // Here it is the login or a standby that is read-only, not a rule of ours.
+        Fault::Server(error) if error.code == SqlState::READ_ONLY_SQL_TRANSACTION => failed(&error),
+        fault => target.explain(fault),
     };
     error.statement = state.statement;
-    if let (Some(index), 2..) = (state.statement, statements.len()) {
-        error.message = format!("statement {}: {}", index + 1, error.message);
+    if let Some(place) = place {
+        error = error.about(&place);
     }
     match state.sequences.restore(target).await {
         Some(doubt) => error.and(&doubt).unapplied(),

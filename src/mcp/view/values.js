@@ -8,7 +8,8 @@
  * @typedef {Named & {rows?: RowDiff[], more?: number, unseen?: string}} TableDiff
  * @typedef {Named & {inserted: number, updated: number, deleted: number}} Change
  * @typedef {Named & {mode: string, blocks: string}} TableLock
- * @typedef {{durationMs: number, locks: TableLock[], rewrote: string[], scanned: string[], more?: number}} Step
+ * @typedef {{line?: number, statements?: number, durationMs: number, locks: TableLock[], rewrote: string[],
+ *   scanned: string[], more?: number}} Step
  * @typedef {{columns: Column[], rows: unknown[][], truncated: boolean, durationMs: number, note?: string,
  *   dryRun?: boolean, changes?: Change[], diff?: TableDiff[], steps?: Step[], undo?: string | null,
  *   undid?: string[], destroyed?: (Named & {column: string | null, rows: number})[], differs?: Values[],

@@ -54,11 +54,13 @@ function steps(all, statements) {
     held.blocks === "nothing"
       ? tag("span", { class: "pill", title: held.mode }, `${nameOf(held)}: blocks nothing`)
       : tag("span", { class: "pill deleted", title: held.mode }, `⚠ ${nameOf(held)}: blocks ${held.blocks}`);
-  const items = all.map(({ durationMs, locks, rewrote, scanned, more }, at) =>
+  const firstOf = (/** @type {number} */ at) => statements[all.slice(0, at).reduce((sum, step) => sum + (step.statements ?? 1), 0)];
+  const items = all.map(({ line, statements: count = 1, durationMs, locks, rewrote, scanned, more }, at) =>
     tag(
       "li",
       {},
-      tag("code", {}, statements[at] !== undefined && shown(statements[at])),
+      tag("code", {}, line ? `line ${line}` : firstOf(at) !== undefined && shown(firstOf(at))),
+      count > 1 && tag("span", { class: "quiet" }, `and ${counted(count - 1, "more statement")}`),
       tag("span", { class: "quiet" }, `${durationMs} ms`),
       ...locks.map(lock),
       ...rewrote.map((name) => tag("span", { class: "pill updated" }, `rewrote ${name}`)),

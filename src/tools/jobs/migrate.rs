@@ -18,7 +18,7 @@ pub const TOOL: Definition = Definition {
         );
         schema::write_description(&purpose, limits)
     },
-    arguments: || vec![statement::list()],
+    arguments: statement::list_or_script,
     instruction: Some(Instruction {
         rank: 80,
         line: "Dry-run a migration first: its note says which steps would block others.",

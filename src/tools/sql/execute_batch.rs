@@ -17,7 +17,7 @@ pub const TOOL: Definition = Definition {
             of limits. Returns the last one's rows. rowsAffected is the total.";
         schema::write_description(purpose, limits)
     },
-    arguments: || vec![statement::list()],
+    arguments: statement::list_or_script,
     instruction: Some(Instruction {
         rank: 70,
         line: "execute_batch applies several writes together or not at all.",

@@ -1,4 +1,4 @@
-//! What the free SQL tools share: the arguments `sql` and `params`, and advice on errors.
+//! What the free SQL tools share: the arguments `sql`, `params`, `statements` and `script`, and advice on errors.
 
 use adaptive_pg_wire::SqlState;
 use serde_json::json;
@@ -12,6 +12,7 @@ use crate::tools::discover::hints;
 use crate::tools::discover::lookup::nearest_tables;
 use crate::tools::schema::Argument;
 use crate::tools::sql::beyond_tools;
+use crate::tools::sql::script::cut_script;
 use crate::tools::{arguments, schema};
 
 pub fn sql() -> Argument {
@@ -33,12 +34,28 @@ pub fn subject(arguments: &Arguments) -> Option<Subject> {
 
 const MAX_BATCH: usize = 1000;
 
-pub fn list() -> Argument {
-    let item = json!({"sql": sql().schema, "params": params().schema});
-    schema::required("statements", schema::records(item, &["sql"]))
+/// A call has one of these two.
+pub fn list_or_script() -> Vec<Argument> {
+    let text = json!({"type": "string"});
+    let item = json!({"sql": text, "params": {"type": "array", "items": text}});
+    vec![
+        schema::optional("statements", schema::records(item, &["sql"])),
+        schema::optional("script", schema::string("A SQL file's text, or give statements.")),
+    ]
 }
 
 pub fn read_list(arguments: &Arguments) -> Result<Vec<Sql>> {
+    match (arguments.optional("script", arguments::text)?, arguments.get("statements")) {
+        (Some(script), None) => cut_script(&script),
+        (None, Some(_)) => read_items(arguments),
+        (Some(_), Some(_)) => Err(ToolError::invalid("give script or statements, not both.")),
+        (None, None) => {
+            Err(ToolError::invalid("script or statements is required, and may not be empty."))
+        }
+    }
+}
+
+fn read_items(arguments: &Arguments) -> Result<Vec<Sql>> {
     let statements = arguments.some_items("statements", |item| {
         arguments::record(item, &["sql", "params"], |mut keys| {
             keys.drop_empty(|key| key == "params");
@@ -52,7 +69,10 @@ pub fn read_list(arguments: &Arguments) -> Result<Vec<Sql>> {
 }
 
 pub fn list_subject(arguments: &Arguments) -> Option<Subject> {
-    let statements = read_list(arguments).ok()?;
+    if let Some(script) = arguments.get("script") {
+        return arguments::text(script).ok().map(Subject::Sql);
+    }
+    let statements = read_items(arguments).ok()?;
     Some(Subject::Sql(statements.iter().map(Sql::as_str).collect::<Vec<_>>().join(";\n")))
 }
 
@@ -72,7 +92,7 @@ pub async fn advise_write(context: &Context<'_>, write: &Write, error: ToolError
 pub async fn advise(context: &Context<'_>, statements: &[Sql], error: ToolError) -> ToolError {
     let has_params = statements.iter().any(|sql| !sql.params().is_empty());
     const SEARCH: &str = "search_schema finds tables and shows their columns.";
-    let error = beyond_tools::advise(statements, error);
+    let error = beyond_tools::advise(context, statements, error);
     match error.sqlstate {
         SqlState::UNDEFINED_TABLE => {
             let name = error.message.split('"').nth(1).unwrap_or_default();
@@ -87,6 +107,9 @@ pub async fn advise(context: &Context<'_>, statements: &[Sql], error: ToolError)
         SqlState::OBJECT_IN_USE if error.message.contains("trigger") => error.and(
             "An earlier change of rows has deferred its checks. Run them first with SET CONSTRAINTS \
              ALL IMMEDIATE, directly before this statement and in the same migration or block.",
+        ),
+        SqlState::UNSAFE_NEW_ENUM_VALUE => error.and(
+            "A call is one transaction, whatever COMMIT it has. Add the value in one call, and use it in the next.",
         ),
         SqlState::PROTOCOL_VIOLATION => error.and("params needs one value for each of $1, $2, …"),
         SqlState::SYNTAX_ERROR if has_params => {

@@ -53,9 +53,6 @@ fn a_write_is_one_statement() {
 fn no_write_tool_takes_a_session_command_or_a_change_to_a_role() {
     #[rustfmt::skip]
     let cases = |alter_role| [
-        ("SET search_path = shadow", Rejected("session_command")),
-        ("SET CONSTRAINTS ALL DEFERRED", Rejected("session_command")),
-        ("RESET ALL", Rejected("session_command")),
         ("LISTEN channel", Rejected("session_command")),
         ("PREPARE p AS SELECT 1", Rejected("session_command")),
         ("DECLARE c CURSOR WITH HOLD FOR SELECT fill(500)", Rejected("session_command")),
@@ -69,6 +66,10 @@ fn no_write_tool_takes_a_session_command_or_a_change_to_a_role() {
     // A tool for rows refuses any ALTER before it runs.
     check(WRITES, &cases("changes_structure"));
     check(&[ExecuteDdl], &cases("changes_role"));
+    // In a batch, these serve the statements that follow.
+    let settings = ["SET search_path = shadow", "SET CONSTRAINTS ALL DEFERRED", "RESET ALL"];
+    let alone = [ExecuteSql, Reused, CatalogWrite, ExecuteDdl];
+    check(&alone, &settings.map(|sql| (sql, Rejected("session_command"))));
 }
 
 #[test]

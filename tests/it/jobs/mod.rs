@@ -8,6 +8,7 @@ mod live;
 mod maintenance;
 mod migrations;
 mod progress;
+mod scripts;
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,5 @@
-//! Measures what each statement of a change of structure locks, scans and rewrites.
+//! Measures what each step of a change of structure locks, scans and rewrites. A step is one statement, or
+//! in a long migration a run of them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::LazyLock;
@@ -10,10 +11,21 @@ use crate::db::catalog;
 use crate::db::fault::Fault;
 use crate::db::session::exchange::Exchange;
 use crate::db::session::reply::{self, One, Reply};
+use crate::db::sql::Sql;
 use crate::db::write::tags::tagged_rows;
 
 /// Each list in a step's report has at most this many entries. A change to a thousand partitions must not flood its result.
 const MOST_LISTED: usize = 20;
+
+/// A measurement reads all the locks that are held by then. One after each statement would make the time of a
+/// migration grow with the square of its length.
+const MOST_MEASURED: usize = 200;
+
+/// A report with more steps than this is condensed.
+const MOST_REPORTED: usize = 50;
+
+/// So many steps that have held others up stay apart in a condensed report.
+const MOST_KEPT_APART: usize = 5;
 
 const CLOCK: &str = "SELECT pg_catalog.date_part('epoch', pg_catalog.clock_timestamp())";
 
@@ -40,17 +52,23 @@ const MODES: [&str; 8] = [
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StepReport {
+    /// The line of the script on which the step starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+    #[serde(skip_serializing_if = "is_one")]
+    pub statements: usize,
     pub duration_ms: u64,
-    /// All the locks that the transaction holds after this statement, the strongest first.
+    /// All the locks that the transaction holds after this step, the strongest first.
     pub locks: Vec<Lock>,
     pub rewrote: Vec<String>,
     pub scanned: Vec<String>,
     /// How many locks were left out of `locks`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub more: Option<usize>,
+    /// The command tag of its last statement.
     #[serde(skip)]
     pub tag: String,
-    /// A table that the statement has scanned or rewritten under a lock that blocks others.
+    /// A table that the step has scanned or rewritten under a lock that blocks others.
     #[serde(skip)]
     pub held_up: Option<String>,
 }
@@ -63,7 +81,51 @@ pub struct Lock {
     pub blocks: &'static str,
 }
 
+fn is_one(count: &usize) -> bool {
+    *count == 1
+}
+
+/// For each statement, whether a step ends with it.
+///
+/// Dropping or emptying a table takes its counters along, and rows that were written to it in the same step
+/// would count against `write_rows`. So a step ends in between. A mistake in reading the text only refuses a call.
+pub fn step_ends(statements: &[Sql]) -> Vec<bool> {
+    let length = statements.len().div_ceil(MOST_MEASURED);
+    if length == 1 {
+        return vec![true; statements.len()];
+    }
+    let commands = Vec::from_iter(statements.iter().map(|sql| sql.keywords().into_iter().next()));
+    let command = |index: usize| commands.get(index).and_then(Option::as_deref).unwrap_or_default();
+    let mut has_written = false;
+    let ends = |index: usize| {
+        has_written |= matches!(command(index), "INSERT" | "UPDATE" | "DELETE" | "MERGE" | "WITH");
+        let ends = (index + 1).is_multiple_of(length)
+            || index + 1 == statements.len()
+            || command(index) == "TRUNCATE"
+            || has_written && matches!(command(index + 1), "DROP" | "TRUNCATE");
+        has_written &= !ends;
+        ends
+    };
+    (0..statements.len()).map(ends).collect()
+}
+
 impl StepReport {
+    /// Makes one step of this one and the `next`.
+    fn absorb(&mut self, next: Self) {
+        let mut more = next.more.unwrap_or(0);
+        for (names, later) in [(&mut self.rewrote, next.rewrote), (&mut self.scanned, next.scanned)]
+        {
+            let all = BTreeSet::from_iter(names.drain(..).chain(later));
+            more += all.len().saturating_sub(MOST_LISTED);
+            names.extend(all.into_iter().take(MOST_LISTED));
+        }
+        self.statements += next.statements;
+        self.duration_ms += next.duration_ms;
+        self.more = self.more.max((more > 0).then_some(more));
+        self.held_up = self.held_up.take().or(next.held_up);
+        (self.locks, self.tag) = (next.locks, next.tag);
+    }
+
     /// Whether others have to wait for `table` once this step has run.
     pub fn blocks(&self, table: &str) -> bool {
         let is_on_table = |lock: &Lock| format!("{}.{}", lock.schema, lock.table) == table;
@@ -105,10 +167,13 @@ pub struct StatementProfiler {
     changed_rows: HashMap<u32, u64>,
     relations: HashSet<u32>,
     started: f64,
+    /// The first line of the step that is running, and the tags of its statements so far.
+    line: Option<usize>,
+    tags: Vec<String>,
     /// The rows that the steps' tags report beyond those that the counters saw. That is measured for each
     /// step, since a later one may drop or empty a table, and its counters with it.
     pub uncounted: u64,
-    pub steps: Vec<StepReport>,
+    steps: Vec<StepReport>,
 }
 
 /// A row of [`BEFORE`].
@@ -124,7 +189,7 @@ pub struct Relation {
 /// The server's time, in seconds.
 pub type ClockReply = Reply<One<(f64,)>>;
 
-/// The replies to the questions that follow a statement.
+/// The replies to the questions that follow a step.
 pub struct ProfileReplies {
     ended: ClockReply,
     held: Reply<Vec<HeldLock>>,
@@ -164,29 +229,53 @@ impl StatementProfiler {
         &mut self,
         exchange: &mut Exchange<'_>,
         clock: ClockReply,
+        first: &Sql,
     ) -> Result<(), Fault> {
+        self.line = first.line();
         (self.started,) = clock.read(exchange).await?;
         Ok(())
+    }
+
+    pub fn note_tag(&mut self, tag: &str) {
+        self.tags.push(tag.into());
     }
 
     pub async fn read_after(
         &mut self,
         exchange: &mut Exchange<'_>,
         replies: ProfileReplies,
-        tag: &str,
     ) -> Result<(), Fault> {
         let (ended,) = replies.ended.read(exchange).await?;
-        let step = self.step(replies.held.read(exchange).await?, tag, ended - self.started);
+        let step = self.step(replies.held.read(exchange).await?, ended - self.started);
         self.steps.push(step);
         Ok(())
     }
 
+    /// A long report keeps apart only the first steps that have held others up, and joins those around them.
+    pub fn into_report(self) -> Vec<StepReport> {
+        if self.steps.len() <= MOST_REPORTED {
+            return self.steps;
+        }
+        let (mut report, mut kept_apart, mut was_apart) = (Vec::<StepReport>::new(), 0, false);
+        for step in self.steps {
+            let is_apart = step.held_up.is_some() && kept_apart < MOST_KEPT_APART;
+            match report.last_mut().filter(|_| !is_apart && !was_apart) {
+                Some(last) => last.absorb(step),
+                None => report.push(step),
+            }
+            kept_apart += usize::from(is_apart);
+            was_apart = is_apart;
+        }
+        report
+    }
+
     /// Tables go by the names that others still know them under. One that the write has made holds
     /// nobody up, and is left out.
-    fn step(&mut self, held: Vec<HeldLock>, tag: &str, seconds: f64) -> StepReport {
+    fn step(&mut self, held: Vec<HeldLock>, seconds: f64) -> StepReport {
         let (mut modes, mut rewrote, mut scanned) =
             (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
-        let mut uncounted = tagged_rows(tag).map_or(0, |(_, rows)| rows);
+        let mut tags = std::mem::take(&mut self.tags);
+        let mut uncounted: u64 = tags.iter().filter_map(|tag| Some(tagged_rows(tag)?.1)).sum();
         for HeldLock { oid, table, mode, file, reads, changed_rows } in held {
             let earlier = self.changed_rows.insert(oid, changed_rows).unwrap_or(0);
             uncounted = uncounted.saturating_sub(changed_rows.saturating_sub(earlier));
@@ -226,12 +315,14 @@ impl StatementProfiler {
             names.iter().take(MOST_LISTED).map(ToString::to_string).collect()
         };
         StepReport {
+            line: self.line,
+            statements: tags.len(),
             duration_ms: (seconds * 1000.0).round() as u64,
             locks: modes.into_iter().take(MOST_LISTED).map(lock).collect(),
             rewrote: listed(rewrote),
             scanned: listed(scanned),
             more: (more > 0).then_some(more),
-            tag: tag.into(),
+            tag: tags.pop().unwrap_or_default(),
             held_up,
         }
     }
