@@ -189,6 +189,7 @@ impl Attempt<'_> {
         let damage = structure.as_ref().map_or(&no_damage, |it| &it.damage);
         progress.extensions.leaves_shards_alone(exchange, &stats, damage).await?;
         rules::stays_within_cap(&stats, exchange.target.limits.write_rows, old)?;
+        let reformatted = at_risk.as_ref().map(RowsAtRisk::reformatted).unwrap_or_default();
         let destroyed = match at_risk.zip(self.first_run_damage.as_ref()) {
             Some((at_risk, expected)) => at_risk.compare(exchange, damage, expected).await?,
             None if damage.is_empty() => Vec::new(),
@@ -202,6 +203,7 @@ impl Attempt<'_> {
             notices: std::mem::take(&mut returned.report.notices),
             remarks: std::mem::take(&mut returned.report.remarks),
             destroyed,
+            reformatted,
             replaced: None,
             steps,
         };

@@ -30,6 +30,10 @@ pub struct Effect {
     pub remarks: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub destroyed: Vec<Destroyed>,
+    /// The OIDs of the tables where text has become `jsonb` or `uuid` and lost its spelling. That is not
+    /// among the `destroyed` data, but no cast brings it back.
+    #[serde(skip)]
+    pub reformatted: Vec<u32>,
     /// Present for a change of structure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced: Option<Vec<Replaced>>,

@@ -121,6 +121,52 @@ fn a_change_reports_exactly_the_rows_that_lose_data() {
 }
 
 #[test]
+fn a_change_of_type_counts_only_the_values_that_no_cast_accounts_for() {
+    let db = Database::new(
+        r#"SET ROLE :write;
+        CREATE TABLE t (id int PRIMARY KEY, flag int, level int, yes boolean, day timestamp, at timestamptz,
+            doc text, sparse varchar(30), plain json, code text, word text);
+        INSERT INTO t SELECT i, i % 2, CASE WHEN i <= 3 THEN 2 ELSE 1 END, i % 2 = 0, date '2024-01-01' + i, now(),
+            format('{"b":%s,  "a":1}', i), CASE WHEN i <= 5 THEN '' ELSE '[1,2]' END, '{"a":1}', upper(md5(i::text)), 'w' || i
+        FROM generate_series(1, 300) i;
+        CREATE TABLE log (n int); CREATE TYPE sly AS ENUM ('x');
+        CREATE FUNCTION back(sly) RETURNS int LANGUAGE sql AS 'INSERT INTO public.log VALUES (1) RETURNING 1';
+        CREATE CAST (sly AS int) WITH FUNCTION back(sly)"#,
+    );
+    let client = Config::new(&db).set("limits.drop_rows", 300).serve();
+    #[rustfmt::skip]
+    let cases: [(&str, &[&str]); _] = [
+        ("flag TYPE boolean USING flag::boolean", &[]),
+        ("yes TYPE int USING yes::int", &[]),
+        ("day TYPE date", &[]),
+        ("at TYPE timestamp", &[]),
+        ("doc TYPE json USING doc::json", &[]),
+        ("doc TYPE jsonb USING doc::jsonb", &[]),
+        ("plain TYPE jsonb", &[]),
+        ("code TYPE uuid USING code::uuid", &[]),
+        ("id TYPE int8, ALTER flag TYPE bool USING flag = 1, ALTER day TYPE date, ALTER doc TYPE jsonb USING doc::jsonb", &[]),
+        ("level TYPE boolean USING level::boolean", &["t.level 3"]),
+        ("sparse TYPE jsonb USING nullif(sparse, '')::jsonb", &["t.sparse 5"]),
+        ("flag TYPE boolean USING flag = 0", &["t.flag 300"]),
+        ("at TYPE date", &["t.at 300"]),
+        ("doc TYPE jsonb USING doc::jsonb - 'a'", &["t.doc 300"]),
+        ("code TYPE uuid USING gen_random_uuid()", &["t.code 300"]),
+        // The text is no JSON, the cast back overflows, there is no cast back, and the cast back writes.
+        ("word TYPE jsonb USING to_jsonb(word)", &["t.word 300"]),
+        ("level TYPE int8 USING level * 10000000000", &["t.level 300"]),
+        ("level TYPE uuid USING gen_random_uuid()", &["t.level 300"]),
+        ("level TYPE sly USING 'x'", &["t.level 300"]),
+    ];
+    each(cases, |(change, expected)| {
+        let call = json!({"sql": format!("ALTER TABLE t ALTER {change}"), "dry_run": true});
+        assert_eq!(destroyed(&client.call("execute_ddl", call)), expected);
+    });
+    let both = "ALTER TABLE t ALTER flag TYPE bool USING flag::bool, ALTER code TYPE uuid USING code::uuid";
+    ddl(&Config::new(&db).set("limits.drop_rows", 0).serve(), both).ok();
+    assert_eq!(db.sql("SELECT count(DISTINCT code) FROM t WHERE flag"), "150");
+}
+
+#[test]
 fn a_caller_may_drop_its_own_unchanged_copy() {
     let db = Database::new(SCHEMA);
     let mut config = Config::new(&db).other_caller("other");

@@ -8,7 +8,7 @@ SELECT c.oid::int8, json_build_array(nspname, relname), c.oid::regclass::text,
   concat((SELECT xmin FROM pg_type WHERE oid = reltype),
     ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid ORDER BY 1)),
   (SELECT coalesce(json_agg(json_build_array(attnum, attname, quote_ident(attname),
-      typoutput::text) ORDER BY attnum), '[]')
+      typoutput::text, format_type(atttypid, atttypmod)) ORDER BY attnum), '[]')
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
     WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)
 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace

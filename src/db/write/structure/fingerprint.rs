@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use crate::base::names::TableName;
 use crate::db::fault::Fault;
-use crate::db::pipeline::oid_array;
+use crate::db::pipeline::{NO_JIT, PIN_PATH, oid_array};
 use crate::db::session::exchange::Exchange;
 use crate::db::session::reply::{self, Reply};
 use crate::db::sql::{QuotedName, Sql};
@@ -15,14 +16,18 @@ const TABLES: &str = include_str!("describe_tables.sql");
 
 /// Changes of type that keep every value although it prints differently. Each has the functions that
 /// print the old and the new type, and the new type, as which the old values are compared.
-const WIDENINGS: [(&str, &str, &str); 6] = [
+const WIDENINGS: [(&str, &str, &str); 5] = [
     ("float4out", "float8out", "float8"),
     ("date_out", "timestamp_out", "timestamp"),
     ("date_out", "timestamptz_out", "timestamptz"),
     ("timestamp_out", "timestamptz_out", "timestamptz"),
     ("time_out", "timetz_out", "timetz"),
-    ("json_out", "jsonb_out", "jsonb"),
 ];
+
+/// The functions that print the types which hold text as it was written.
+const TEXTS: [&str; 4] = ["textout", "varcharout", "bpcharout", "json_out"];
+/// The types that keep a text's meaning but not its spelling, each after the function that prints it.
+const PARSED_TYPES: [(&str, &str); 2] = [("jsonb_out", "jsonb"), ("uuid_out", "uuid")];
 
 /// A row of [`TABLES`].
 #[derive(Deserialize, PartialEq, Eq)]
@@ -44,6 +49,19 @@ pub struct Column {
     pub quoted: QuotedName,
     /// The function that prints the column's type, which a domain shares with its base type.
     pub output_function: String,
+    /// The column's type, with its schema and modifier.
+    pub type_name: QuotedName,
+}
+
+/// How a column's values become text, which equal values share on both sides of a change.
+#[derive(Clone, Copy)]
+pub enum Reading<'c> {
+    /// `other` is the function that prints the column on the other side.
+    Printed { other: &'c str },
+    /// Before the change, text is read as the type that it will have.
+    ParsedAs(&'static str),
+    /// After the change, a value is cast back to the type of the `old` column, and read as that was.
+    CastBack { old: &'c Column },
 }
 
 /// Leaves out whatever is no table, or no longer exists.
@@ -54,36 +72,92 @@ pub async fn describe(exchange: &mut Exchange<'_>, oids: &[u32]) -> Result<Vec<T
     tables.read(exchange).await
 }
 
+/// Runs a query with a cast that may not exist, or may fail on a value, and then gives `None`. A cast
+/// can be anyone's code, so it may write nothing.
+pub async fn try_cast<T: DeserializeOwned>(
+    exchange: &mut Exchange<'_>,
+    query: &Sql,
+) -> Result<Option<Vec<T>>, Fault> {
+    let settings = [PIN_PATH, NO_JIT, "SET TRANSACTION READ ONLY"];
+    let reply = reply::optional_rows_under(exchange, &settings, query.as_str(), &[]);
+    let mut room = usize::MAX;
+    let rows = reply.read_best_effort(exchange, &mut room).await?;
+    // The error may have been the call's own timeout.
+    exchange.target.deadline.check()?;
+    Ok(rows)
+}
+
 impl Column {
-    /// Appends an expression for the column's values as text, which equal values share. `other` is the
-    /// function that prints the column on the other side of its change. A user's type may have a cast
-    /// to text that returns anything at all, so most types are printed, not cast.
-    fn append_text<'q>(&self, sql: &'q mut Sql, other: &str) -> &'q mut Sql {
-        let (name, own) = (&self.quoted, self.output_function.as_str());
-        match WIDENINGS.iter().find(|(from, to, _)| (*from, *to) == (own, other)) {
-            Some((.., wider)) => {
-                sql.text("(t.").quoted_name(name).text("::").text(wider).text("::text")
-            }
-            None if own == "numeric_out" => {
-                sql.text("(trim_scale(t.").quoted_name(name).text(")::text")
-            }
-            // The text `1.50` has the value of the number 1.5.
-            None if other == "numeric_out" => {
-                sql.text("(regexp_replace(t.").quoted_name(name);
-                sql.text("::text, '[.]0+$|([.][0-9]*[1-9])0+$', E'\\\\1')")
-            }
-            // These types give other text when cast than when printed: a boolean casts to `true`, and
-            // prints as `t`.
-            None if ["boolout", "bpcharout", "inet_out"].contains(&own) => {
-                sql.text("(t.").quoted_name(name).text("::text")
-            }
-            None => {
-                sql.text("(CASE num_nonnulls(t.").quoted_name(name);
-                sql.text(") WHEN 1 THEN concat(t.").quoted_name(name).text(") END")
+    /// The type that will parse this column's text, if `new` is the function that prints such a type.
+    pub fn parsed_type(&self, new: &str) -> Option<&'static str> {
+        let (_, name) = PARSED_TYPES.iter().find(|(output_function, _)| *output_function == new)?;
+        TEXTS.contains(&self.output_function.as_str()).then_some(name)
+    }
+
+    /// A query for whether `parsed_type` would spell any value differently. It fails if one cannot be parsed.
+    pub fn respelling_query(&self, table: &Table, parsed_type: &'static str) -> Sql {
+        let mut sql = Sql::new("SELECT bool_or(");
+        self.append_text(&mut sql, Reading::ParsedAs(parsed_type));
+        sql.text(" <> t.").quoted_name(&self.quoted).text("::text) IS TRUE FROM ONLY ");
+        sql.quoted_name(&table.quoted).text(" t");
+        sql
+    }
+
+    /// Appends an expression for the column's values as text.
+    fn append_text<'q>(&self, sql: &'q mut Sql, reading: Reading) -> &'q mut Sql {
+        let value = |sql: &mut Sql| {
+            sql.text("t.").quoted_name(&self.quoted);
+            if let Reading::CastBack { old } = reading {
+                sql.text("::").quoted_name(&old.type_name);
             }
         };
+        sql.text("(");
+        match reading {
+            Reading::Printed { other } => append_printed(sql, value, &self.output_function, other),
+            Reading::CastBack { old } => {
+                append_printed(sql, value, &old.output_function, &self.output_function)
+            }
+            // An empty text cannot be parsed. After `USING nullif(v, '')::jsonb`, only its rows count.
+            Reading::ParsedAs(parsed_type) => {
+                value(sql.text("CASE WHEN "));
+                value(sql.text("::text = '' THEN '' ELSE "));
+                sql.text("::text::").text(parsed_type).text("::text END");
+            }
+        }
         // Under a collation that ignores case, `upper` would change no hash.
         sql.text(") COLLATE \"C\"")
+    }
+}
+
+/// Appends the text of `value`, which the function `own` prints, and `other` on the other side of its
+/// change. A user's type may have a cast to text that returns anything at all, so most types are printed,
+/// not cast.
+fn append_printed(sql: &mut Sql, value: impl Fn(&mut Sql), own: &str, other: &str) {
+    match WIDENINGS.iter().find(|(from, to, _)| (*from, *to) == (own, other)) {
+        Some((.., wider)) => {
+            value(sql);
+            sql.text("::").text(wider).text("::text");
+        }
+        None if own == "numeric_out" => {
+            value(sql.text("trim_scale("));
+            sql.text(")::text");
+        }
+        // The text `1.50` has the value of the number 1.5.
+        None if other == "numeric_out" => {
+            value(sql.text("regexp_replace("));
+            sql.text("::text, '[.]0+$|([.][0-9]*[1-9])0+$', E'\\\\1')");
+        }
+        // These types give other text when cast than when printed: a boolean casts to `true`, and
+        // prints as `t`.
+        None if ["boolout", "bpcharout", "inet_out"].contains(&own) => {
+            value(sql);
+            sql.text("::text");
+        }
+        None => {
+            value(sql.text("CASE num_nonnulls("));
+            value(sql.text(") WHEN 1 THEN concat("));
+            sql.text(") END");
+        }
     }
 }
 
@@ -105,24 +179,26 @@ pub fn append_not_written_by<'q>(sql: &'q mut Sql, exempt: &[u32]) -> &'q mut Sq
 pub fn fingerprint_query(
     table: &Table,
     kept: &[&Column],
-    altered: &[(&Column, &str)],
+    altered: &[(&Column, Reading)],
     exempt: &[u32],
     by_row: bool,
 ) -> Sql {
     let mut sql = Sql::new("SELECT part, CASE WHEN ");
     sql.text(if by_row { "true" } else { "false" });
     sql.text(" THEN hash::text END, count(*), sum(hash)::text FROM (SELECT ARRAY[apm.kept");
-    for (column, other) in altered {
-        column.append_text(sql.text(", hashtextextended("), other).text(", apm.kept)");
+    for (column, reading) in altered {
+        column.append_text(sql.text(", hashtextextended("), *reading).text(", apm.kept)");
     }
     if altered.len() > 1 {
         sql.text(", hashtextextended(ARRAY[");
-        sql.each(["", ", "], altered, |sql, (column, other)| column.append_text(sql, other));
+        sql.each(["", ", "], altered, |sql, (column, reading)| column.append_text(sql, *reading));
         sql.text("]::text, apm.kept)");
     }
     sql.text("] AS hashes FROM ONLY ").quoted_name(&table.quoted);
     sql.text(" t, LATERAL (SELECT hashtextextended(ROW(");
-    sql.each(["", ", "], kept, |sql, column| column.append_text(sql, &column.output_function));
+    sql.each(["", ", "], kept, |sql, column| {
+        column.append_text(sql, Reading::Printed { other: &column.output_function })
+    });
     append_not_written_by(sql.text(")::text COLLATE \"C\", 0)) apm (kept) WHERE "), exempt);
     sql.text(") rows, unnest(hashes) WITH ORDINALITY parts (hash, part)");
     sql.text(" WHERE hash IS NOT NULL GROUP BY 1, 2");

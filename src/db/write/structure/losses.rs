@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 
 use super::fingerprint::{
-    self, Column, Fingerprint, Table, append_not_written_by, fingerprint_query,
+    self, Column, Fingerprint, Reading, Table, append_not_written_by, fingerprint_query, try_cast,
 };
 use super::scratch::Scratch;
 use crate::base::names::TableName;
@@ -62,6 +62,8 @@ struct DamagedTable {
     /// How many rows have a value in each dropped column.
     by_column: Vec<u64>,
     fingerprint: Option<Fingerprint>,
+    /// The numbers of the columns whose text the new type parses and spells differently, each with that type.
+    reformatted: Vec<(i16, &'static str)>,
 }
 
 impl RowsAtRisk {
@@ -91,6 +93,7 @@ impl RowsAtRisk {
                 certain: 0,
                 by_column: Vec::new(),
                 fingerprint: None,
+                reformatted: Vec::new(),
             };
             let query = damaged.count_query(scratch_writers(&damaged.table, scratch), limit);
             replies.push(reply::pinned_rows(exchange.outbox(), query.as_str(), &[]).one());
@@ -104,12 +107,16 @@ impl RowsAtRisk {
         let mut at_risk = Self { tables, by_row };
         at_risk.stays_within_cap(cap, visible, &[])?;
 
+        for damaged in &mut at_risk.tables {
+            damaged.reformatted = damaged.find_reformatted(exchange).await?;
+        }
         let mut replies = Vec::new();
         for damaged in
             at_risk.tables.iter_mut().filter(|it| it.damage.storage == Storage::Rewritten)
         {
             let exempt = scratch_writers(&damaged.table, scratch);
-            let query = damaged.fingerprint_query(&damaged.table, exempt, by_row)?;
+            let readings = damaged.old_readings();
+            let query = damaged.fingerprint_query(&damaged.table, &readings, exempt, by_row)?;
             replies.push((damaged, reply::pinned_rows(exchange.outbox(), query.as_str(), &[])));
         }
         exchange.sync();
@@ -117,6 +124,12 @@ impl RowsAtRisk {
             damaged.fingerprint = Some(Fingerprint::read(exchange, reply).await?);
         }
         Ok(at_risk)
+    }
+
+    /// The OIDs of the tables in which text loses its spelling, which does not count and no cast brings back.
+    pub fn reformatted(&self) -> Vec<u32> {
+        let tables = self.tables.iter().filter(|damaged| !damaged.reformatted.is_empty());
+        tables.map(|damaged| damaged.table.oid).collect()
     }
 
     /// After the second run, which did `damage`: what is destroyed, unless that is too much.
@@ -135,12 +148,16 @@ impl RowsAtRisk {
             refuse_uncountable(exchange, &tables)?;
             let mut replies = Vec::new();
             for (damaged, table) in rewritten.iter().zip(&tables) {
-                let query = damaged.fingerprint_query(table, &[], self.by_row)?;
+                let readings = damaged.new_readings();
+                let query = damaged.fingerprint_query(table, &readings, &[], self.by_row)?;
                 replies.push(reply::pinned_rows(exchange.outbox(), query.as_str(), &[]));
             }
             exchange.sync();
             for (table, reply) in tables.iter().zip(replies) {
                 after.push((table.oid, Fingerprint::read(exchange, reply).await?));
+            }
+            for ((damaged, table), (_, print)) in rewritten.iter().zip(&tables).zip(&mut after) {
+                damaged.try_casts_back(exchange, table, print, self.by_row).await?;
             }
         }
         self.stays_within_cap(exchange.target.limits.drop_rows(), exchange.target.tables, &after)
@@ -238,28 +255,77 @@ impl DamagedTable {
         sql
     }
 
-    /// `table` is this table before or after its change. Columns are matched by their numbers,
-    /// which a rename or a rewrite keeps.
-    fn fingerprint_query(&self, table: &Table, exempt: &[u32], by_row: bool) -> Result<Sql, Fault> {
-        let now = |old: &Column| {
-            table.columns.iter().find(|it| it.number == old.number).ok_or_else(moved_meanwhile)
+    /// Tries the new type's own cast on each text that becomes `jsonb` or `uuid`.
+    async fn find_reformatted(
+        &self,
+        exchange: &mut Exchange<'_>,
+    ) -> Result<Vec<(i16, &'static str)>, Fault> {
+        let mut reformatted = Vec::new();
+        for (column, new) in self.altered().filter(|_| self.damage.storage == Storage::Rewritten) {
+            let Some(parsed_type) = column.parsed_type(new) else { continue };
+            let query = column.respelling_query(&self.table, parsed_type);
+            if try_cast::<(bool,)>(exchange, &query).await?.is_some_and(|rows| rows == [(true,)]) {
+                reformatted.push((column.number, parsed_type));
+            }
+        }
+        Ok(reformatted)
+    }
+
+    /// How each altered column is read before the change.
+    fn old_readings(&self) -> Vec<Reading<'_>> {
+        let reading = |(column, other): (&Column, _)| {
+            let parsed = self.reformatted.iter().find(|(number, _)| *number == column.number);
+            parsed.map_or(Reading::Printed { other }, |(_, name)| Reading::ParsedAs(name))
         };
+        self.altered().map(reading).collect()
+    }
+
+    fn new_readings(&self) -> Vec<Reading<'_>> {
+        self.altered().map(|(old, _)| Reading::Printed { other: &old.output_function }).collect()
+    }
+
+    /// A value that prints differently is not lost if a cast back gives the old one, as when 1 has become
+    /// `true`. So each column that seems to lose values is read once more, and the better reading goes into `after`.
+    async fn try_casts_back(
+        &self,
+        exchange: &mut Exchange<'_>,
+        table: &Table,
+        after: &mut Fingerprint,
+        by_row: bool,
+    ) -> Result<(), Fault> {
+        let Some(before) = &self.fingerprint else { return Ok(()) };
+        let mut readings = self.new_readings();
+        for (index, (old, _)) in self.altered().enumerate() {
+            let lost = before.lost(after, index + 1);
+            if lost == 0 || same_column(table, old)?.type_name == old.type_name {
+                continue;
+            }
+            let mut trial = readings.clone();
+            trial[index] = Reading::CastBack { old };
+            let query = self.fingerprint_query(table, &trial, &[], by_row)?;
+            let print = try_cast(exchange, &query).await?.map(Fingerprint::from_rows);
+            if let Some(print) = print.filter(|print| before.lost(print, index + 1) < lost) {
+                (readings, *after) = (trial, print);
+            }
+        }
+        Ok(())
+    }
+
+    /// `table` is this table before or after its change, and `readings` are for its altered columns.
+    fn fingerprint_query(
+        &self,
+        table: &Table,
+        readings: &[Reading],
+        exempt: &[u32],
+        by_row: bool,
+    ) -> Result<Sql, Fault> {
         let is_kept = |column: &&Column| {
             !self.damage.dropped.contains(&column.number)
                 && self.altered().all(|(altered, _)| altered.number != column.number)
         };
-        let kept = self.table.columns.iter().filter(is_kept).map(now);
-        let altered = self.altered().map(|(old, output_function)| {
-            let column = now(old)?;
-            Ok((
-                column,
-                if column.output_function == output_function {
-                    &old.output_function
-                } else {
-                    output_function
-                },
-            ))
-        });
+        let kept = self.table.columns.iter().filter(is_kept).map(|old| same_column(table, old));
+        let altered = self.altered().zip(readings);
+        let altered = altered.map(|((old, _), reading)| Ok((same_column(table, old)?, *reading)));
         let kept: Vec<_> = kept.collect::<Result<_, _>>()?;
         let altered: Vec<_> = altered.collect::<Result<_, Fault>>()?;
         Ok(fingerprint_query(table, &kept, &altered, exempt, by_row))
@@ -284,6 +350,11 @@ impl DamagedTable {
         losses.extend(changed.into_iter().chain([(None, rows.saturating_sub(by_column))]));
         ((self.certain + rows).min(before.rows(0)), losses)
     }
+}
+
+/// Columns are matched by their numbers, which a rename or a rewrite keeps.
+fn same_column<'t>(table: &'t Table, old: &Column) -> Result<&'t Column, Fault> {
+    table.columns.iter().find(|it| it.number == old.number).ok_or_else(moved_meanwhile)
 }
 
 /// Locks the damaged tables, so that no row arrives between the count and the statement.
@@ -357,7 +428,13 @@ mod tests {
         let quoted = |name: &str| serde_json::from_value(name.into()).unwrap();
         let column = |number| {
             let name = format!("c{number}");
-            Column { number, quoted: quoted(&name), name, output_function: "textout".into() }
+            Column {
+                number,
+                quoted: quoted(&name),
+                name,
+                output_function: "textout".into(),
+                type_name: quoted("text"),
+            }
         };
         let table = Table {
             oid: OID,
@@ -367,7 +444,14 @@ mod tests {
             name_stamp: String::new(),
             columns: vec![column(1), column(2)],
         };
-        DamagedTable { table, damage, certain, by_column: by_column.to_vec(), fingerprint: None }
+        DamagedTable {
+            table,
+            damage,
+            certain,
+            by_column: by_column.to_vec(),
+            fingerprint: None,
+            reformatted: Vec::new(),
+        }
     }
 
     fn emptied() -> TableDamage {
