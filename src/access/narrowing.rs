@@ -46,6 +46,7 @@ fn lowest(one: Limits, other: Limits) -> Limits {
         bytes: one.bytes.min(other.bytes),
         timeout: one.timeout.min(other.timeout),
         write_rows: one.write_rows.min(other.write_rows),
+        write_rows_from_bulk: false,
         drop_rows: one
             .drop_rows
             .or(other.drop_rows)

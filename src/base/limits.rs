@@ -8,6 +8,8 @@ pub struct Limits {
     pub bytes: usize,
     pub timeout: Duration,
     pub write_rows: u64,
+    /// Whether `write_rows` has the value of `bulk_rows`, which a refusal then has to name.
+    pub write_rows_from_bulk: bool,
     /// Unless it is set, it follows `write_rows`: see [`Limits::drop_rows`].
     pub drop_rows: Option<u64>,
     /// How long a change of structure may keep another session waiting.
@@ -22,6 +24,7 @@ pub struct Limits {
 
 /// Postgres is asked for one row more than the cap, in a signed 32-bit field.
 const MAX_ROWS: u32 = i32::MAX as u32 - 1;
+const LEAST_SCRATCH_ROWS: u64 = 10_000;
 const MAX_BYTES: usize = 1 << 30;
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -32,6 +35,7 @@ impl Limits {
         bytes: 2,
         timeout: Duration::from_millis(1),
         write_rows: 0,
+        write_rows_from_bulk: false,
         drop_rows: None,
         blocking: Duration::from_secs(5),
         bulk_rows: 0,
@@ -42,6 +46,21 @@ impl Limits {
     /// The most rows whose data a change of structure may destroy.
     pub fn drop_rows(&self) -> u64 {
         self.drop_rows.unwrap_or(self.write_rows)
+    }
+
+    /// The most rows that a write may insert into tables which its caller has lately made.
+    pub fn scratch_rows(&self) -> u64 {
+        LEAST_SCRATCH_ROWS.max(self.bulk_rows).max(self.write_rows)
+    }
+
+    /// Lets a write change as many rows as a bulk change may. It may destroy no more than before.
+    pub fn raised_to_bulk_rows(self) -> Self {
+        Self {
+            write_rows: self.write_rows.max(self.bulk_rows),
+            write_rows_from_bulk: self.bulk_rows >= self.write_rows,
+            drop_rows: Some(self.drop_rows()),
+            ..self
+        }
     }
 
     /// Lowers each cap to that of `own`, where that differs from the `usual` one.

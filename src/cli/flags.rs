@@ -180,6 +180,7 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
             write_rows: flags
                 .value("--write-rows", number, |n| n.parse().ok())?
                 .unwrap_or(DEFAULT_LIMITS.write_rows),
+            write_rows_from_bulk: false,
             drop_rows: flags.value("--drop-rows", number, |n| n.parse().ok())?,
             cost: flags.value("--cost", number, |n| n.parse().ok())?,
             blocking: flags

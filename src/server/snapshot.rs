@@ -238,9 +238,10 @@ fn served_tools(config: &Config, databases: &[Arc<Database>]) -> Vec<Arc<Tool>> 
             && tool.changes() <= config.may_change
             && why_left_out(tool.name, config).is_none()
     });
-    let builtins = builtins.map(|tool| {
+    let served = Vec::from_iter(builtins);
+    let builtins = served.iter().map(|tool| {
         let offered = databases.iter().filter(|it| it.pool(tool.login()).is_some());
-        Tool::builtin(tool, config.limits, offered.map(|it| it.name().into()).collect())
+        Tool::builtin(tool, config.limits, offered.map(|it| it.name().into()).collect(), &served)
     });
     let reviewed = config.catalog.tools.iter().map(|tool| {
         let mut verified = databases.iter().filter_map(|database| database.verified.get());

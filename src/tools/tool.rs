@@ -19,6 +19,8 @@ use crate::tools::table::facts_cache::FactsCache;
 use crate::tools::toolbox::Toolbox;
 use crate::tools::{advice, output, reviewed, schema};
 
+const BULK_TOOL: &str = "execute_bulk";
+
 pub struct Tool {
     pub name: String,
     pub writes: bool,
@@ -26,6 +28,8 @@ pub struct Tool {
     pub databases: Vec<String>,
     pub login: String,
     limits: Limits,
+    /// It is `migrate`, and the built-in `execute_bulk` is served too.
+    follows_bulk_rows: bool,
     source: Source,
     /// Each argument but `database`.
     arguments: Vec<Argument>,
@@ -38,7 +42,13 @@ enum Source {
 }
 
 impl Tool {
-    pub fn builtin(tool: &'static Definition, limits: Limits, databases: Vec<String>) -> Self {
+    /// `served` are all the built-in tools of its snapshot.
+    pub fn builtin(
+        tool: &'static Definition,
+        limits: Limits,
+        databases: Vec<String>,
+        served: &[&Definition],
+    ) -> Self {
         let mut arguments = (tool.arguments)();
         if tool.can_roll_back() {
             arguments.push(schema::optional("dry_run", schema::boolean("Run, report, roll back.")));
@@ -57,6 +67,8 @@ impl Tool {
             databases,
             login: tool.login().into(),
             limits,
+            follows_bulk_rows: matches!(tool.work, Work::Migration(_))
+                && served.iter().any(|other| other.name == BULK_TOOL),
             source: Source::Builtin(tool),
             arguments,
             recent: FactsCache::default(),
@@ -71,6 +83,7 @@ impl Tool {
             databases: tool.databases.clone(),
             login: tool.login.clone(),
             limits: tool.limits,
+            follows_bulk_rows: false,
             arguments: reviewed::arguments(&tool, types),
             source: Source::Reviewed(Box::new(tool)),
             recent: FactsCache::default(),
@@ -84,7 +97,11 @@ impl Tool {
         let Some(tool) = self.definition() else {
             return own.map_or(self.limits, |(own, usual)| self.limits.lowered(own, usual));
         };
-        let limits = own.map_or(self.limits, |(own, _)| own);
+        let mut limits = own.map_or(self.limits, |(own, _)| own);
+        // Only a gateway knows which of its agents it lets make a bulk change.
+        if self.follows_bulk_rows && caller.grants.has_tool(BULK_TOOL) && !caller.is_gateway() {
+            limits = limits.raised_to_bulk_rows();
+        }
         Limits {
             timeout: if tool.is_job() { limits.job_timeout } else { limits.timeout },
             ..limits

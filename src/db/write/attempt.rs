@@ -22,6 +22,7 @@ use crate::db::write::guard::sequences::Sequences;
 use crate::db::write::guard::stats::WriteStats;
 use crate::db::write::structure::losses::{Damage, RowsAtRisk};
 use crate::db::write::structure::scratch::{Scratch, ScratchOwner};
+use crate::db::write::structure::scratch_inserts;
 use crate::db::write::structure::watchdog::BlockingWatchdog;
 
 /// An `ALTER` that waits for a lock stalls everyone behind it. So it waits two seconds at most, or
@@ -40,7 +41,7 @@ pub enum AttemptOutcome {
 pub struct Allowed {
     pub effect: Effect,
     pub returned: Returned,
-    /// The tables that the write has made and filled.
+    /// The tables that the write has made.
     pub scratch: Vec<Scratch>,
     pub footprint: Footprint,
     pub progress: Progress,
@@ -76,6 +77,7 @@ impl Attempt<'_> {
             locked.read(exchange).await?;
             exchange.catch_up().await?;
         }
+        state.scratch = self.options.owner.as_ref().map(ScratchOwner::tables).unwrap_or_default();
         let statements = self.prepare(exchange, state).await?;
         state.watchdog = self.write.intent.is_structural().then(|| BlockingWatchdog::new(exchange));
         let (watchdog, target) = (state.watchdog, exchange.target);
@@ -95,8 +97,7 @@ impl Attempt<'_> {
     ) -> Result<AttemptOutcome, Fault> {
         let mut at_risk = None;
         if let Some(damage) = &self.first_run_damage {
-            let scratch = self.options.owner.as_ref().map(ScratchOwner::tables).unwrap_or_default();
-            at_risk = Some(RowsAtRisk::take(exchange, damage, &scratch).await?);
+            at_risk = Some(RowsAtRisk::take(exchange, damage, &state.scratch).await?);
         }
         let targets = statements
             .iter()
@@ -105,7 +106,7 @@ impl Attempt<'_> {
             .map(|it| it.concat());
         let executed =
             execute(exchange, self.write, statements, self.options.captures, state).await?;
-        self.judge(exchange, executed, at_risk, targets).await
+        self.judge(exchange, executed, at_risk, targets, &state.scratch).await
     }
 
     /// Binds each statement's values. Free SQL for rows is also screened, and a table tool's
@@ -136,7 +137,8 @@ impl Attempt<'_> {
         for sql in &statements[checked.len()..] {
             let mut extended = Vec::new();
             if let (Intent::Table { has_returning }, true) = (self.write.intent, self.extends) {
-                extended.push(brake::fitted(sql, has_returning, exchange.target.limits.write_rows));
+                let cap = brake::cap(sql, &exchange.target.limits, &state.scratch);
+                extended.push(brake::fitted(sql, has_returning, cap));
             }
             let locator = self.write.locator.clone().filter(|_| locates);
             if let Some(locator) = &locator {
@@ -172,6 +174,7 @@ impl Attempt<'_> {
         executed: Executed<'_>,
         at_risk: Option<RowsAtRisk>,
         targets: Option<Vec<u32>>,
+        scratch: &[Scratch],
     ) -> Result<AttemptOutcome, Fault> {
         let Executed { stats, before, files, mut returned, transaction, progress, steps, .. } =
             executed;
@@ -188,7 +191,8 @@ impl Attempt<'_> {
         let (old, no_damage) = (structure.as_ref().map(|it| &it.old), Damage::new());
         let damage = structure.as_ref().map_or(&no_damage, |it| &it.damage);
         progress.extensions.leaves_shards_alone(exchange, &stats, damage).await?;
-        rules::stays_within_cap(&stats, exchange.target.limits.write_rows, old)?;
+        let scratch_inserts = scratch_inserts::count(exchange, &stats, scratch).await?;
+        rules::stays_within_cap(&stats, &exchange.target.limits, old, scratch_inserts)?;
         let reformatted = at_risk.as_ref().map(RowsAtRisk::reformatted).unwrap_or_default();
         let destroyed = match at_risk.zip(self.first_run_damage.as_ref()) {
             Some((at_risk, expected)) => at_risk.compare(exchange, damage, expected).await?,

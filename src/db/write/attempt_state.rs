@@ -1,6 +1,7 @@
 //! What has to be known of an attempt even after it has failed.
 
 use crate::db::write::guard::sequences::Sequences;
+use crate::db::write::structure::scratch::Scratch;
 use crate::db::write::structure::watchdog::BlockingWatchdog;
 
 /// How far an attempt has come. It outlasts an attempt that is cut short.
@@ -13,4 +14,6 @@ pub struct AttemptState {
     /// Present for a change of structure.
     pub watchdog: Option<BlockingWatchdog>,
     pub sequences: Sequences,
+    /// The tables that the caller has lately made.
+    pub scratch: Vec<Scratch>,
 }

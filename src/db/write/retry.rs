@@ -128,7 +128,7 @@ async fn refusal(
     let mut place = None;
     // A script may have no statement.
     if let Some(sql) = statements.get(state.statement.unwrap_or(0)) {
-        fault = brake::explained(fault, sql, target.limits.write_rows).of_statement(sql);
+        fault = brake::explained(fault, sql, &target.limits, &state.scratch).of_statement(sql);
         if let Some(index) = state.statement {
             fault = fault.within(sql);
             let number = (statements.len() > 1).then(|| format!("statement {}", index + 1));

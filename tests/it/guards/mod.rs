@@ -6,6 +6,7 @@ mod advice;
 mod audited;
 mod counts;
 mod extensions;
+mod higher_caps;
 mod losses;
 mod reads;
 mod replicas;

@@ -7,15 +7,32 @@
 
 use adaptive_pg_wire::SqlState;
 
+use crate::base::limits::Limits;
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{queue_rollback_to_savepoint, queue_savepoint, send};
 use crate::db::session::exchange::Exchange;
 use crate::db::sql::Sql;
 use crate::db::write::effect::fewer_rows;
+use crate::db::write::structure::scratch::Scratch;
 
 /// The text in the error with which the brake's clause fails.
 const MARK: &str = "apm_brake";
+
+/// The most rows that `sql` could change and still pass the count. `scratch` are the caller's new tables.
+pub fn cap(sql: &Sql, limits: &Limits, scratch: &[Scratch]) -> u64 {
+    let scratch_rows = if may_fill(sql, scratch) { limits.scratch_rows() } else { 0 };
+    limits.write_rows.saturating_add(scratch_rows)
+}
+
+/// A wrong guess from the text only moves the point at which a statement is stopped.
+fn may_fill(sql: &Sql, scratch: &[Scratch]) -> bool {
+    !scratch.is_empty() && matches!(command(sql).as_deref(), Some("INSERT" | "MERGE"))
+}
+
+fn command(sql: &Sql) -> Option<String> {
+    sql.keywords().into_iter().find(|it| matches!(&**it, "INSERT" | "UPDATE" | "DELETE" | "MERGE"))
+}
 
 /// `sql` with the clause. `has_returning` says whether it ends in a `RETURNING` of its own.
 pub fn fitted(sql: &Sql, has_returning: bool, cap: u64) -> Sql {
@@ -65,21 +82,25 @@ pub fn does_not_fit(fault: &Fault) -> bool {
 }
 
 /// Turns the failure of the clause in `sql` into the refusal that it stands for.
-pub fn explained(fault: Fault, sql: &Sql, cap: u64) -> Fault {
+pub fn explained(fault: Fault, sql: &Sql, limits: &Limits, scratch: &[Scratch]) -> Fault {
     match fault {
         Fault::Server(error)
             if error.code == SqlState::INVALID_TEXT_REPRESENTATION
                 && error.message.contains(MARK) =>
         {
-            let mut words = sql.keywords().into_iter();
-            let command =
-                words.find(|it| matches!(&**it, "INSERT" | "UPDATE" | "DELETE" | "MERGE"));
+            let mut cap = limits.write_rows.to_string();
+            if may_fill(sql, scratch) {
+                cap += &format!(
+                    ", or the {} for a table that you have just made",
+                    limits.scratch_rows()
+                );
+            }
             Fault::refused(
                 Refusal::WriteRows,
                 format!(
                     "the write would change more rows than the write_rows limit of {cap}, and was \
                      stopped early. {}",
-                    fewer_rows(command.is_some_and(|it| it == "INSERT"))
+                    fewer_rows(command(sql).is_some_and(|it| it == "INSERT"))
                 ),
             )
         }

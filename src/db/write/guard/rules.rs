@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 
 use super::stats::{FOREIGN, WriteStats};
+use crate::base::limits::Limits;
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
 use crate::db::session::exchange::command;
@@ -13,6 +14,10 @@ use crate::db::write::intent::Intent;
 
 /// A login can change its own password and stored settings, which would reach every later call.
 const ROLE_CATALOGS: [&str; 3] = ["pg_authid", "pg_auth_members", "pg_db_role_setting"];
+
+/// The advice on `write_rows` would offer `execute_bulk`, which has the same cap.
+const RAISE_BULK_ROWS: &str =
+    " The operator can raise the limit with -bulk-rows N, or with limits.bulk_rows.";
 
 /// The rules that need nothing more from Postgres, in the order in which they refuse.
 pub fn check_kind(stats: &WriteStats) -> Result<(), Fault> {
@@ -90,11 +95,13 @@ fn drops_no_foreign_table_unseen(stats: &WriteStats) -> Result<(), Fault> {
 
 /// `old` has the tables that were there before, if the structure has changed. DDL may fill the
 /// tables that it makes. A materialized view does not count, since it can be refreshed, and a
-/// temporary table does not, since it ends with the call.
+/// temporary table does not, since it ends with the call. `scratch_inserts` are the rows that have
+/// a cap of their own, since the caller has lately made their tables.
 pub fn stays_within_cap(
     stats: &WriteStats,
-    cap: u64,
+    limits: &Limits,
     old: Option<&HashSet<u32>>,
+    scratch_inserts: u64,
 ) -> Result<(), Fault> {
     let made = |table: &TableStats| {
         !table.is_catalog() && old.is_some_and(|old| !old.contains(&table.oid))
@@ -107,21 +114,27 @@ pub fn stays_within_cap(
         (stats.uncounted, "that only the statements' own counts show"),
         (stats.edited_pages(), "pages of large objects"),
     ];
-    let rows = counted + others.iter().map(|(rows, _)| rows).sum::<u64>();
-    if rows > cap {
-        let mut parts = vec![largest(stats.changes(stats.visible))];
-        parts.extend(others.iter().filter(|it| it.0 > 0).map(|(n, what)| format!("{n} {what}")));
-        parts.retain(|part| !part.is_empty());
-        return Err(Fault::refused(
-            Refusal::WriteRows,
-            format!(
-                "the write would change {rows} rows, over the write_rows limit of {cap} ({}). {}",
-                parts.join("; "),
-                fewer_rows(stats.only_inserts())
-            ),
-        ));
-    }
-    Ok(())
+    let rows = counted + others.iter().map(|(rows, _)| rows).sum::<u64>() - scratch_inserts;
+    let (cap, scratch_cap) = (limits.write_rows, limits.scratch_rows());
+    let (refusal, key, advice) = match limits.write_rows_from_bulk {
+        true => (Refusal::BulkRows, "bulk_rows", RAISE_BULK_ROWS),
+        false => (Refusal::WriteRows, "write_rows", ""),
+    };
+    let inserts = format!("insert {scratch_inserts} rows into tables that you have just made");
+    let excess = if rows > cap {
+        let besides =
+            if scratch_inserts > 0 { format!("{inserts}, and besides ") } else { String::new() };
+        format!("{besides}change {rows} rows, over the {key} limit of {cap}")
+    } else if scratch_inserts > scratch_cap {
+        format!("{inserts}, over the limit of {scratch_cap} for those")
+    } else {
+        return Ok(());
+    };
+    let mut parts = vec![largest(stats.changes(stats.visible))];
+    parts.extend(others.iter().filter(|it| it.0 > 0).map(|(n, what)| format!("{n} {what}")));
+    parts.retain(|part| !part.is_empty());
+    let (parts, fewer) = (parts.join("; "), fewer_rows(stats.only_inserts()));
+    Err(Fault::refused(refusal, format!("the write would {excess} ({parts}). {fewer}{advice}")))
 }
 
 pub fn changes_structure() -> Fault {
@@ -202,7 +215,9 @@ mod tests {
             ("large objects", Structure, vec![catalog("pg_largeobject_metadata", [11, 0, 0])], Some(WriteRows)),
         ];
         for (name, intent, tables, expected) in cases {
-            let outcome = stays_within_cap(&stats(intent, "DO", &tables), 10, Some(&[OLD].into()));
+            let (stats, limits) =
+                (stats(intent, "DO", &tables), Limits { write_rows: 10, ..Limits::LEAST });
+            let outcome = stays_within_cap(&stats, &limits, Some(&[OLD].into()), 0);
             assert_eq!(reason(outcome), expected, "{name}");
         }
     }

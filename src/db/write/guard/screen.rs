@@ -83,7 +83,6 @@ pub async fn screen<'s>(
         state.statement = Some(index);
         kinds.push(read_kind(exchange, sql, replies, index == 0).await?);
     }
-    let cap = exchange.target.limits.write_rows.saturating_add(TOLERATED_EXCESS);
     let mut checked = Vec::new();
     for (index, ((sql, bound), kind)) in statements.iter().zip(bound).zip(kinds).enumerate() {
         state.statement = Some(index);
@@ -97,6 +96,8 @@ pub async fn screen<'s>(
                 (fitted, locator) = planned.located.unzip();
                 extended.extend(fitted);
                 compares_no_list_as_text(sql, bound.as_ref(), &plan)?;
+                let cap = brake::cap(sql, &exchange.target.limits, &state.scratch);
+                let cap = cap.saturating_add(TOLERATED_EXCESS);
                 if rows_to_change(&plan).is_some_and(|rows| rows > cap as f64) {
                     let braked = brake::try_to_fit(exchange, extended.last().unwrap_or(sql), cap);
                     let braked = braked.await?;

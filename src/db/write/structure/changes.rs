@@ -164,31 +164,39 @@ impl StructureChanges {
         replaced.collect()
     }
 
-    /// The tables that the statement has made and filled, for [`super::scratch`].
+    /// The tables that the statement has made, for [`super::scratch`].
     pub async fn scratch(
         &self,
         exchange: &mut Exchange<'_>,
         stats: &WriteStats<'_>,
     ) -> Result<Vec<Scratch>, Fault> {
-        let filled = stats.new_tables(&self.old).filter(|table| table.total() > 0);
-        let filled = Vec::from_iter(filled.map(|table| table.oid));
-        if filled.is_empty() {
+        let new = Vec::from_iter(stats.new_tables(&self.old).map(|table| table.oid));
+        if new.is_empty() {
             return Ok(Vec::new());
         }
-        let mut tables = fingerprint::describe(exchange, &filled).await?;
-        tables.retain(|table| table.is_countable);
+        let tables = fingerprint::describe(exchange, &new).await?;
         let mut replies = Vec::new();
         for table in &tables {
             let mut writers =
                 Sql::new("SELECT xmin::text::int8 FROM (SELECT DISTINCT xmin FROM ONLY ");
             writers.quoted_name(&table.quoted).text(") writers LIMIT 100");
-            replies.push(reply::pinned_rows::<(u32,)>(exchange.outbox(), writers.as_str(), &[]));
+            let is_filled = table.is_countable && stats.changed().any(|it| it.oid == table.oid);
+            replies.push(
+                is_filled.then(|| {
+                    reply::pinned_rows::<(u32,)>(exchange.outbox(), writers.as_str(), &[])
+                }),
+            );
         }
         exchange.sync();
         let mut made = Vec::new();
-        for (fingerprint::Table { oid, name_stamp, .. }, reply) in tables.into_iter().zip(replies) {
-            let writers = reply.read(exchange).await?.into_iter().map(|row| row.0).collect();
-            made.push(Scratch { oid, name_stamp, writers });
+        for (fingerprint::Table { oid, name_stamp, file, .. }, reply) in
+            tables.into_iter().zip(replies)
+        {
+            let mut writers = Vec::new();
+            if let Some(reply) = reply {
+                writers.extend(reply.read(exchange).await?.into_iter().map(|row| row.0));
+            }
+            made.push(Scratch { oid, name_stamp, file, writers });
         }
         Ok(made)
     }

@@ -7,6 +7,7 @@ SELECT c.oid::int8, json_build_array(nspname, relname), c.oid::regclass::text,
     AND (NOT row_security_active(c.oid) OR pg_relation_size(c.oid) = 0),
   concat((SELECT xmin FROM pg_type WHERE oid = reltype),
     ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid ORDER BY 1)),
+  relfilenode::int8,
   (SELECT coalesce(json_agg(json_build_array(attnum, attname, quote_ident(attname),
       typoutput::text, format_type(atttypid, atttypmod)) ORDER BY attnum), '[]')
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid

@@ -39,6 +39,7 @@ pub struct Table {
     pub is_countable: bool,
     /// See [`super::scratch::Scratch::name_stamp`].
     pub name_stamp: String,
+    pub file: u32,
     pub columns: Vec<Column>,
 }
 

@@ -442,6 +442,7 @@ mod tests {
             quoted: quoted("public.t"),
             is_countable: true,
             name_stamp: String::new(),
+            file: OID,
             columns: vec![column(1), column(2)],
         };
         DamagedTable {

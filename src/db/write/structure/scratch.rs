@@ -1,7 +1,7 @@
-//! Remembers the tables that a caller has made and filled in one call, so that it can drop its own
-//! copy of a large table again.
+//! Remembers the tables that a caller has made, so that it can fill them, and drop its own copy of a
+//! large table again.
 //!
-//! Only the rows from that one call are exempt from `drop_rows`. They are known by the transaction
+//! Only the rows from the call that made a table are exempt from `drop_rows`. They are known by the transaction
 //! that wrote them, so a row that anyone has inserted or updated since then counts as usual.
 
 use std::sync::Mutex;
@@ -28,6 +28,8 @@ pub struct Scratch {
     pub oid: u32,
     /// Changes when the table is renamed, moved or attached, and so is put to real use.
     pub name_stamp: String,
+    /// Changes when the table is rewritten or emptied.
+    pub file: u32,
     /// The ids of the transaction and subtransactions that filled the table.
     pub writers: Vec<u32>,
 }
