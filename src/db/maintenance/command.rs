@@ -28,9 +28,11 @@ const TRIES: usize = 10;
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
-/// After a lost connection the command goes on in Postgres, and could yet make its index.
+/// After a lost connection the command goes on in Postgres, and could yet make its index. A role that
+/// the login starts in could neither see nor signal that backend, so the subquery, which runs first, leaves it.
 const STOP: &str = "SELECT pg_terminate_backend(pid, 2000) FROM pg_stat_activity
-    WHERE pid = $1 AND state = 'active' AND starts_with($2, query)";
+    WHERE pid = $1 AND state = 'active' AND starts_with($2, query)
+      AND (SELECT set_config('role', 'none', true)) IS NOT NULL";
 
 /// The invalid indexes below the partitioned index `$1`.
 const INVALID_PARTS: &str = "SELECT relid::text FROM pg_partition_tree($1::regclass)

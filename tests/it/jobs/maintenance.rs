@@ -111,6 +111,23 @@ fn a_cancel_or_a_lost_connection_leaves_no_invalid_index() {
 }
 
 #[test]
+fn a_login_that_starts_as_the_owner_stops_its_build_after_a_lost_connection() {
+    let db = Database::new(TABLES);
+    let login = db.login("agent", "IN ROLE :write");
+    db.sql(&format!("ALTER ROLE {} SET role = :write", login.user));
+    let proxy = Proxy::new(login.port);
+    let client = Config::with_logins(&db.read, &login.via(proxy.port)).serve();
+    let older = db.psql.hold("BEGIN; DELETE FROM p1;");
+    let call = client.start("maintain", create("p1", "(n)"));
+    wait_until("it waits", || db.backends("wait_event = 'virtualxid'") == 1);
+    proxy.cut();
+    wait_until("the build has ended", || db.backends("query LIKE 'CREATE INDEX%'") == 0);
+    drop(older);
+    client.outcome(call).error("connection_failed");
+    wait_until("its index is gone", || db.sql(INDEXES).is_empty());
+}
+
+#[test]
 fn health_advises_calls_that_work() {
     let db = Database::new(
         "SET ROLE :write; CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (a int REFERENCES a) WITH (autovacuum_enabled = off);
