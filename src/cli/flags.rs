@@ -34,6 +34,9 @@ For setup, which takes an admin's connection string as serve does:
   -apply                 Run the SQL, store the connection strings in files,
                          and print what a client needs
   -write                 Add a login that may change rows
+  -ddl                   For development: make one login that works as the
+                         tables' owner, and hides nothing
+  -owner ROLE            With -ddl, the owner to work as
   -hide S.TABLE.COLUMN   Withhold a column, besides those that look like secrets
   -show S.TABLE.COLUMN   Do not withhold a column. Both can be repeated
   -schema NAME           Grant only this schema. It can be repeated
@@ -41,7 +44,7 @@ For setup, which takes an admin's connection string as serve does:
   -rotate                Make new passwords
   -print-password        Print the connection strings, in place of storing them
   -client NAME           claude-code (default), claude-desktop, cursor or vscode
-  -name NAME             Call the roles NAME_read and NAME_write
+  -name NAME             Call the roles NAME_read, NAME_write and NAME_ddl
 
 For call:
   -format csv|jsonl      Print only the rows, in that format
@@ -129,8 +132,9 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command, Strin
         [command, ..] if command != "call" && format.is_some() => Err("-format goes with call.".into()),
         ["setup"] => match (source, setup_options) {
             (Source::Flags(admin, settings), Some(setup_options)) => {
-                let writes = settings.may_change > Changes::Nothing;
-                Ok(Command::Setup(admin, settings, SetupOptions { writes, ..setup_options }))
+                let options = SetupOptions { may_change: settings.may_change, ..setup_options };
+                options.validate()?;
+                Ok(Command::Setup(admin, settings, options))
             }
             _ => Err("setup needs an admin's connection string, in -dsn, -dsn-env or -dsn-file.".into()),
         },
@@ -242,9 +246,7 @@ fn setup_options(flags: &mut Flags) -> Result<SetupOptions, String> {
     if show.iter().any(|column| hide.contains(column)) {
         return Err("-hide and -show name the same column.".into());
     }
-    let schemas = flags.values("--schema", "the name of a schema", |name| {
-        (!is_credential(name)).then(|| name.to_owned())
-    })?;
+    let schemas = flags.values("--schema", "the name of a schema", plain_name)?;
     let name = flags.value(
         "--name",
         "up to 50 small letters, digits and underscores, with a letter first",
@@ -258,7 +260,8 @@ fn setup_options(flags: &mut Flags) -> Result<SetupOptions, String> {
     let client = flags.value("--client", ClientKind::NAMES, ClientKind::named)?.unwrap_or_default();
     Ok(SetupOptions {
         name,
-        writes: false,
+        may_change: Changes::Nothing,
+        owner: flags.value("--owner", "the name of a role", plain_name)?,
         hide,
         show,
         schemas,
@@ -268,6 +271,11 @@ fn setup_options(flags: &mut Flags) -> Result<SetupOptions, String> {
         applies: flags.switch("--apply")?,
         client,
     })
+}
+
+/// A message may repeat it.
+fn plain_name(text: &str) -> Option<String> {
+    (!is_credential(text)).then(|| text.into())
 }
 
 fn folder(text: &str) -> Option<String> {

@@ -6,6 +6,7 @@ use adaptive_pg_wire::Secret;
 use serde_json::json;
 
 use crate::base::NAME;
+use crate::base::changes::Changes;
 
 /// A variable keeps the password out of the list of processes.
 const VARIABLE: &str = "AGENT_DSN";
@@ -54,7 +55,7 @@ impl ClientKind {
         }
     }
 
-    pub fn entry(self, name: &str, dsn: EntryDsn, writes: bool) -> String {
+    pub fn entry(self, name: &str, dsn: EntryDsn, may_change: Changes) -> String {
         // An app that is started from the desktop lacks the shell's PATH.
         let program =
             std::env::current_exe().map_or(NAME.into(), |path| path.display().to_string());
@@ -69,7 +70,12 @@ impl ClientKind {
                 vec!["serve".into(), "-dsn-env".into(), VARIABLE.into()]
             }
         };
-        arguments.extend(writes.then(|| "-write".into()));
+        let flags: &[&str] = match may_change {
+            Changes::Nothing => &[],
+            Changes::Rows => &["-write"],
+            Changes::Structure => &["-ddl", "-bulk-rows", "100000"],
+        };
+        arguments.extend(flags.iter().map(ToString::to_string));
         server["args"] = json!(arguments);
         match self {
             Self::ClaudeCode => {

@@ -21,6 +21,9 @@ pub struct Comment {
     /// The relations that another run would not grant either, so that no listing asks for one.
     #[serde(default)]
     pub left_out: Vec<u32>,
+    /// The role that `-owner` has named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
 }
 
 impl Comment {

@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use super::client::for_shell;
 use super::report::Report;
 use super::survey::{self, Database, Owner, Relation, Schema};
+use crate::base::changes::Changes;
 use crate::base::error::{Result, ToolError};
 use crate::db::secret_columns::Secrets;
 use crate::db::{Param, Sql, Target};
 
 const WRITES: [&str; 4] = ["SELECT", "INSERT", "UPDATE", "DELETE"];
+/// A new table's foreign key needs the last.
+const WRITES_AND_REFERENCES: [&str; 5] = ["SELECT", "INSERT", "UPDATE", "DELETE", "REFERENCES"];
 /// A write finds its own rows by these, for the diff and the undo.
 const SYSTEM_COLUMNS: &str = "ctid, xmin, xmax, cmin, cmax, tableoid";
 const TABLES_IN_A_GRANT: usize = 20;
@@ -26,7 +29,7 @@ pub struct Request<'a> {
     /// It needs no quotes.
     pub role: &'a str,
     pub exists: bool,
-    pub writes: bool,
+    pub may_change: Changes,
     /// Empty for all.
     pub schemas: &'a [String],
     pub grants_later: bool,
@@ -41,6 +44,8 @@ pub struct Outcome {
     /// How many it will be granted, and how many of those will give it no row for want of a policy.
     pub granted: usize,
     pub without_policy: usize,
+    /// It is meant to make tables, and there is a schema where it can.
+    pub can_make_tables: bool,
 }
 
 pub async fn plan(
@@ -48,6 +53,10 @@ pub async fn plan(
     request: &Request<'_>,
     report: &mut Report,
 ) -> Result<Outcome> {
+    report.list(
+        "Only these schemas are granted. For all, add -schema '*':",
+        request.schemas.to_vec(),
+    );
     let who = || Param::from(if request.exists { request.role } else { "public" });
     let carriers = &request.hidden.carriers;
     let oids = || Param::array(carriers.iter().map(|it| it.0));
@@ -79,8 +88,28 @@ pub async fn plan(
     Ok(grants.outcome)
 }
 
+/// The report's last word on a login that has grants of its own.
+pub fn note_on_later_objects(grants_later: bool) -> &'static str {
+    match grants_later {
+        true => {
+            "Whatever is made later is granted, even a new secret, or a view or copy that shows a hidden column. So run setup again after each migration."
+        }
+        false => {
+            "Tables and views that are made later are not granted. Run setup again after each migration."
+        }
+    }
+}
+
 impl Request<'_> {
-    fn wants(&self, schema: &Schema) -> bool {
+    fn writes(&self) -> bool {
+        self.may_change > Changes::Nothing
+    }
+
+    fn creates(&self) -> bool {
+        self.may_change == Changes::Structure
+    }
+
+    pub fn wants(&self, schema: &Schema) -> bool {
         !schema.is_of_extension && (self.schemas.is_empty() || self.schemas.contains(&schema.name))
     }
 
@@ -90,7 +119,10 @@ impl Request<'_> {
     }
 
     fn closes(&self, schema: &Schema) -> bool {
-        !self.wants(schema) && !schema.is_of_extension && schema.is_revocable
+        !self.wants(schema)
+            && !schema.is_of_extension
+            && schema.is_revocable
+            && schema.owner != self.role
     }
 
     fn will_use(&self, schema: &Schema) -> bool {
@@ -133,6 +165,18 @@ impl Grants<'_> {
             (false, true) => self.grant(format!("CONNECT ON DATABASE {quoted}")),
             (false, false) => self.cannot(owner, format!("CONNECT ON DATABASE {quoted}")),
         }
+        if self.request.creates() {
+            // A schema of its own would be outside those of `-schema`.
+            match (
+                database.can_create || !self.request.schemas.is_empty(),
+                database.may_grant_create,
+            ) {
+                (true, _) => {}
+                (false, true) => self.grant(format!("CREATE ON DATABASE {quoted}")),
+                (false, false) => self.cannot(owner, format!("CREATE ON DATABASE {quoted}")),
+            }
+            return;
+        }
         if database.can_create {
             self.can_create(format!(
                 "Schemas: REVOKE CREATE ON DATABASE {quoted} FROM PUBLIC, {}",
@@ -149,13 +193,21 @@ impl Grants<'_> {
     fn on_schema(&mut self, schema: &Schema) {
         let (request, quoted) = (self.request, &schema.quoted);
         if request.closes(schema) {
-            self.revoke(format!("USAGE ON SCHEMA {quoted}"));
+            let privileges = if request.creates() { "ALL" } else { "USAGE" };
+            self.revoke(format!("{privileges} ON SCHEMA {quoted}"));
         } else if request.opens(schema) && !schema.can_use {
             self.grant(format!("USAGE ON SCHEMA {quoted}"));
         } else if request.wants(schema) && !schema.can_use {
             self.cannot(&schema.owner, format!("the schema {quoted}, with all its tables"));
         }
-        if schema.can_create {
+        if request.creates() && request.opens(schema) {
+            match (schema.can_create, schema.may_grant_create) {
+                (true, _) => {}
+                (false, true) => self.grant(format!("CREATE ON SCHEMA {quoted}")),
+                (false, false) => self.cannot(&schema.owner, format!("CREATE ON SCHEMA {quoted}")),
+            }
+            self.outcome.can_make_tables |= schema.can_create || schema.may_grant_create;
+        } else if schema.can_create && !request.creates() {
             let grantee = if schema.public_can_create { "PUBLIC" } else { request.role };
             self.can_create(format!(
                 "In {quoted}: REVOKE CREATE ON SCHEMA {quoted} FROM {grantee}"
@@ -166,7 +218,9 @@ impl Grants<'_> {
     fn on_relations(&mut self, relations: &[Relation], schemas: &[Schema]) -> Result<()> {
         let schemas = BTreeMap::from_iter(schemas.iter().map(|schema| (&schema.name, schema)));
         let (mut by_privileges, mut public) = (BTreeMap::<_, Vec<&str>>::new(), Vec::new());
-        for relation in relations {
+        // What the login has made is its own, and a revocation would take that away.
+        let role = self.request.role;
+        for relation in relations.iter().filter(|relation| relation.owner != role) {
             let Some(schema) = schemas.get(&relation.schema) else { continue };
             if relation.has_public_way && self.request.will_use(schema) {
                 public.push(relation);
@@ -200,11 +254,12 @@ impl Grants<'_> {
         let Relation { quoted, kind, owner, held, grantable, .. } = relation;
         let is_open = self.request.opens(schema);
         let reason = self.reason_to_withhold(relation);
-        let wanted: &[&str] = match (kind, self.request.writes) {
+        let wanted: &[&str] = match (kind, self.request.writes()) {
             ('r' | 'p', true) if is_open && reason == Some(USES_HIDDEN) => &["INSERT"],
             _ if !is_open || reason.is_some() => &[],
             ('S', true) => &["USAGE"],
             ('S', false) => &[],
+            ('r' | 'p', true) if self.request.creates() => &WRITES_AND_REFERENCES,
             ('r' | 'p', true) => &WRITES,
             _ => &WRITES[..1],
         };
@@ -293,7 +348,7 @@ impl Grants<'_> {
         for place in places {
             let kinds = [
                 ("SCHEMAS", place.is_none()),
-                ("SEQUENCES", request.writes),
+                ("SEQUENCES", request.writes()),
                 ("TABLES", parent.is_none()),
             ];
             let kinds = kinds.into_iter().filter(|(_, is_wanted)| *is_wanted);
@@ -324,7 +379,7 @@ impl Grants<'_> {
         }
         for (place, objects) in wanted.iter().filter(|it| !granted.contains(it)) {
             let privileges = match objects.as_str() {
-                "TABLES" if request.writes => &WRITES.join(", "),
+                "TABLES" if request.writes() => &WRITES.join(", "),
                 "TABLES" => "SELECT",
                 _ => "USAGE",
             };

@@ -65,7 +65,7 @@ impl<'a> AgentLogin<'a> {
         settings: &FlagSettings,
         options: &SetupOptions,
     ) -> Result<bool> {
-        let Role { name, writes, password, .. } = self.role;
+        let Role { name, may_change, password, .. } = self.role;
         let is_printed = password.is_some() && (options.prints_password || !options.applies);
         let file = self.existing_file().filter(|_| !is_printed);
         let mut works = true;
@@ -81,7 +81,7 @@ impl<'a> AgentLogin<'a> {
                 note("If the stored password is out of date, add -rotate.");
             }
         }
-        let has_entry = *writes == options.writes && options.applies;
+        let has_entry = *may_change == options.may_change && options.applies;
         match file {
             Some(path) => {
                 note(&format!("The connection string of {name} is in {}", path.display()))
@@ -92,7 +92,7 @@ impl<'a> AgentLogin<'a> {
         if has_entry {
             let dsn = file.map_or(EntryDsn::Inline(&self.dsn), |path| EntryDsn::File(path));
             note(&options.client.introduction(dsn));
-            works &= print(&options.client.entry(server_name, dsn, *writes));
+            works &= print(&options.client.entry(server_name, dsn, *may_change));
         }
         Ok(works)
     }

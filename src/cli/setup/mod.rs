@@ -1,11 +1,12 @@
 //! `setup`: makes proper logins for agents from an admin's connection string.
 //!
 //! `survey` asks what there is, `hidden` picks the columns to withhold, `plan` and `grants` write the statements
-//! that are missing, and `client` writes what a client needs.
+//! that are missing, `ddl` does so for a login that works as an owner, and `client` writes what a client needs.
 //! The result goes to stdout, so that it can be piped, and all else to stderr.
 
 mod client;
 mod comment;
+mod ddl;
 mod dsn_file;
 mod grants;
 mod hidden;

@@ -6,10 +6,12 @@ use super::comment::Comment;
 use super::options::SetupOptions;
 use super::report::Report;
 use super::survey::{self, Admin, ExistingRole, Schema};
-use super::{grants, hidden};
+use super::{ddl, grants, hidden};
+use crate::base::changes::Changes;
 use crate::base::error::{Result, ToolError};
 use crate::base::random;
 use crate::config::DEFAULT_MAX_CONNECTIONS;
+use crate::db::secret_columns::Secrets;
 use crate::db::{Sql, Target};
 
 /// Each client starts a server of its own, and this leaves room for two with full pools.
@@ -37,7 +39,7 @@ pub enum Shortfall {
 pub struct Role {
     /// It needs no quotes.
     pub name: String,
-    pub writes: bool,
+    pub may_change: Changes,
     /// `None` if the role keeps the one that it has.
     pub password: Option<Secret>,
     existing: Option<ExistingRole>,
@@ -66,11 +68,14 @@ impl Plan {
         if !options.schemas.is_empty() {
             comment.schemas = chosen_schemas(target, &options.schemas).await?;
         }
-        report.list(
-            "Only these schemas are granted. For all, add -schema '*':",
-            comment.schemas.clone(),
-        );
-        let hidden = hidden::choose(target, options, &mut comment).await?;
+        if options.owner.is_some() {
+            comment.owner.clone_from(&options.owner);
+        }
+        let is_ddl = options.may_change == Changes::Structure;
+        let hidden = match is_ddl {
+            true => Secrets::default(),
+            false => hidden::choose(target, options, &mut comment).await?,
+        };
 
         let (mut statements, mut shortfall) = (Vec::new(), None);
         for role in &roles {
@@ -79,14 +84,18 @@ impl Plan {
                 admin: &admin.name,
                 role: &role.name,
                 exists: role.existing.is_some(),
-                writes: role.writes,
+                may_change: role.may_change,
                 schemas: &comment.schemas,
                 grants_later: options.grants_later,
                 hidden: &hidden,
             };
-            let mut outcome = grants::plan(target, &request, report).await?;
+            let mut outcome = match is_ddl {
+                true => ddl::plan(target, &request, comment.owner.as_deref(), report).await?,
+                false => grants::plan(target, &request, report).await?,
+            };
             let awaits_tables = options.grants_later && outcome.left_out.is_empty();
             shortfall = shortfall.or(match outcome.granted {
+                _ if outcome.can_make_tables => None,
                 0 => (!awaits_tables).then_some(Shortfall::NoTable),
                 granted => (granted == outcome.without_policy).then_some(Shortfall::NoPolicy),
             });
@@ -98,10 +107,9 @@ impl Plan {
             }
             statements.append(&mut outcome.statements);
         }
-        report.say(match options.grants_later {
-            true => "Whatever is made later is granted, even a new secret, or a view or copy that shows a hidden column. So run setup again after each migration.",
-            false => "Tables and views that are made later are not granted. Run setup again after each migration.",
-        });
+        if !is_ddl {
+            report.say(grants::note_on_later_objects(options.grants_later));
+        }
         Ok(Self { admin: admin.name, server_name, roles, statements, shortfall })
     }
 
@@ -138,7 +146,11 @@ async fn find_roles(
         .unwrap_or(format!("{}{server_name}_agent", if is_fit { "" } else { "db_" }));
     let (mut roles, mut comment) =
         (Vec::new(), Comment { database: admin.database.clone(), ..Comment::default() });
-    for (writes, suffix) in [(false, "read"), (true, "write")] {
+    let kinds: &[_] = match options.may_change {
+        Changes::Structure => &[(Changes::Structure, "ddl")],
+        _ => &[(Changes::Nothing, "read"), (Changes::Rows, "write")],
+    };
+    for &(may_change, suffix) in kinds {
         let name = format!("{stem}_{suffix}");
         let existing = target
             .fetch::<ExistingRole>(Sql::with(survey::ROLE, [name.as_str().into()]))
@@ -149,9 +161,9 @@ async fn find_roles(
                 let earlier = Comment::read(&role.comment, &name, &admin.database)?;
                 comment.hidden.extend(earlier.hidden);
                 comment.shown.extend(earlier.shown);
-                comment.schemas = earlier.schemas;
+                (comment.schemas, comment.owner) = (earlier.schemas, earlier.owner);
             }
-            None if writes && !options.writes => continue,
+            None if may_change > options.may_change => continue,
             None if admin.may_make_roles => {}
             None => {
                 return Err(ToolError::invalid(format!(
@@ -162,7 +174,7 @@ async fn find_roles(
         }
         let password =
             (existing.is_none() || options.rotates).then(|| Secret::new(random::id::<16>()));
-        roles.push(Role { name, writes, password, existing });
+        roles.push(Role { name, may_change, password, existing });
     }
     Ok((roles, comment))
 }

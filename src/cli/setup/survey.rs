@@ -36,6 +36,7 @@ pub struct Database {
     pub is_grantable: bool,
     pub can_create: bool,
     pub can_create_temporary: bool,
+    pub may_grant_create: bool,
 }
 
 pub const SCHEMAS: &str = include_str!("survey/schemas.sql");
@@ -53,6 +54,7 @@ pub struct Schema {
     pub is_revocable: bool,
     pub can_create: bool,
     pub public_can_create: bool,
+    pub may_grant_create: bool,
 }
 
 pub const RELATIONS: &str = include_str!("survey/relations.sql");
@@ -102,3 +104,25 @@ pub struct Owner {
 }
 
 pub const DEFINERS: &str = include_str!("survey/definers.sql");
+
+pub const TABLE_OWNERS: &str = include_str!("survey/table_owners.sql");
+
+#[derive(Deserialize)]
+pub struct TableOwner {
+    pub name: String,
+    pub quoted: String,
+    pub tables: u64,
+    pub owns_database: bool,
+    /// The rights that it has or can reach which no agent may have, in words.
+    pub excess: Option<String>,
+    /// We may make others its members.
+    pub is_joinable: bool,
+    pub is_superuser: bool,
+    pub inherits: bool,
+    pub has_login_as_member: bool,
+    pub is_member_of_login: bool,
+    /// The login starts its sessions in this database as this role.
+    pub is_stored_role: bool,
+    /// Its own stored `search_path` as a list of literals, unless the login has one.
+    pub search_path: Option<String>,
+}

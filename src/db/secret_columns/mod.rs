@@ -59,6 +59,7 @@ pub async fn tables(target: &Target<'_>) -> Result<Vec<Table>> {
     target.fetch(Sql::new(include_str!("tables.sql"))).await
 }
 
+#[derive(Default)]
 pub struct Secrets {
     pub carriers: Carriers,
     /// The views that count as carrying a secret, because nobody can tell what their functions read.

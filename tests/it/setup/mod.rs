@@ -1,5 +1,6 @@
 //! `setup` makes logins that can do what it says and no more, or changes nothing.
 
+mod ddl;
 mod frameworks;
 mod passwords;
 mod reach;

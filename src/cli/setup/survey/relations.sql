@@ -36,7 +36,7 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace LEFT JOIN withheld w
       to_json(coalesce(array_agg(name) FILTER (WHERE has_schema_privilege(relnamespace, 'USAGE') AND CASE relkind
         WHEN 'S' THEN has_sequence_privilege(c.oid, name || ' WITH GRANT OPTION')
         ELSE has_table_privilege(c.oid, name || ' WITH GRANT OPTION') END), '{}')) AS grantable
-    FROM unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE', 'USAGE']) name WHERE (name = 'USAGE') = (relkind = 'S')) rights,
+    FROM unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE', 'REFERENCES', 'USAGE']) name WHERE (name = 'USAGE') = (relkind = 'S')) rights,
   LATERAL (
     SELECT to_json(coalesce(array_agg(attname ORDER BY attnum) FILTER (WHERE is_hidden), '{}')) AS hidden,
       string_agg(quote_ident(attname), ', ' ORDER BY attnum) FILTER (WHERE NOT is_hidden) AS shown,

@@ -7,5 +7,6 @@ SELECT nspname, quote_ident(nspname),
   has_schema_privilege(oid, 'USAGE WITH GRANT OPTION'),
   EXISTS (SELECT FROM aclexplode(nspacl) JOIN pg_roles r ON r.oid = grantee
     WHERE rolname = $1::name AND privilege_type = 'USAGE' AND pg_has_role(grantor, 'USAGE')),
-  has_schema_privilege($1::name, oid, 'CREATE'), has_schema_privilege('public', oid, 'CREATE')
+  has_schema_privilege($1::name, oid, 'CREATE'), has_schema_privilege('public', oid, 'CREATE'),
+  has_schema_privilege(oid, 'CREATE WITH GRANT OPTION')
 FROM pg_namespace n WHERE nspname !~ '^pg_' AND nspname <> 'information_schema' ORDER BY nspname
