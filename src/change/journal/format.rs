@@ -69,6 +69,9 @@ pub struct Header {
     /// How many rows the rehearsal of its undo has changed. Version 1 knows no rehearsal.
     #[serde(default)]
     pub rehearsed_rows: Option<u64>,
+    /// All its statements were `UPDATE`s, so a row that has left one partition has gone to another.
+    #[serde(default)]
+    pub only_updates: bool,
     /// For an undo, the writes that it has taken back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub undid: Vec<String>,

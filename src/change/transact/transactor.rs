@@ -264,6 +264,7 @@ impl<'a> Transactor<'a> {
                         .map(|it| shortened(&it, LONGEST_STATEMENT)),
                     undoable: promise.is_some(),
                     rehearsed_rows: promise.map(|it| it.rehearsed_rows),
+                    only_updates: promise.is_some_and(|it| it.only_updates),
                     undid: undone.clone().map(|it| it.id.clone()).collect(),
                     undid_tools: undone.flat_map(|it| it.tools()).cloned().collect(),
                 };

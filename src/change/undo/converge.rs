@@ -6,7 +6,7 @@ use adaptive_pg_wire::SqlState;
 
 use super::rules::effects::{self, Accepts};
 use super::rules::goals::cause_of;
-use super::rules::ledger::{Goal, Ledger, RowId, Source, TableRows, rows_at_once};
+use super::rules::ledger::{Goal, Ledger, Loss, RowId, TableRows, rows_at_once};
 use super::rules::obstacle::{Cause, Obstacles};
 use super::rules::plan::{self, Action, Phase, Step};
 use super::rules::redo;
@@ -149,7 +149,8 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
             }
         }
         for (step, rejection) in refused.iter().filter(|(_, rejection)| rejection.is_clash()) {
-            if self.condemn_blocking_logs(step, rejection) || self.park(planned, step.table).await?
+            if self.condemn_blocking_logs(step, rejection).await?
+                || self.park(planned, step.table).await?
             {
                 return Ok(());
             }
@@ -372,23 +373,44 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         Ok(false)
     }
 
-    /// A row that a trigger has inserted goes if it holds a value that a restored row needs. Returns whether
-    /// the table that Postgres has named has such rows.
-    fn condemn_blocking_logs(&mut self, step: &Step, rejection: &Rejection) -> bool {
+    /// A row that a trigger has inserted goes if it holds a value that a restored row needs. To find those in the
+    /// table that Postgres has named, all are deleted on trial, and inserted again after the step. Returns
+    /// whether any was in the way.
+    async fn condemn_blocking_logs(
+        &mut self,
+        step: &Step,
+        rejection: &Rejection,
+    ) -> Result<bool, Halt> {
         let named = self
             .ledger
             .tables
             .iter()
             .position(|rows| rejection.table.as_ref() == Some(&rows.table.name));
-        let rows = &mut self.ledger.tables[named.unwrap_or(step.table)];
-        let source = [Source::Undo, Source::Write, Source::Newer]
-            .into_iter()
-            .find(|it| rows.has_log_from(*it));
-        let logs = rows
-            .rows
-            .iter_mut()
-            .filter(|row| matches!(row.goal, Goal::Log(its, _) if Some(its) == source));
-        logs.for_each(|row| row.condemn());
-        source.is_some()
+        let (table, mut trial, mut logs) =
+            (named.unwrap_or(step.table), self.ledger.clone(), Vec::new());
+        for (at, row) in trial.tables[table].rows.iter_mut().enumerate() {
+            if let (Goal::Log(..), Some(now)) = (&row.goal, row.current()) {
+                logs.push((now.unknown_columns(), at));
+                row.goal = Goal::Insert(now.clone(), Loss::ByUndo);
+            }
+        }
+        if logs.is_empty() {
+            return Ok(false);
+        }
+        let [deletion, insertion] =
+            [Action::Delete, Action::Insert].map(|action| Step { action, table, ..step.only([]) });
+        let each = || logs.iter().map(|(columns, at)| (columns, *at));
+        let mut all = statements::of_step(&trial, &deletion.only(each()))?;
+        all.extend(statements::of_step(self.ledger, step)?);
+        let first = all.len();
+        for log in each() {
+            all.extend(statements::of_step(&trial, &insertion.only([log]))?);
+        }
+        let passed = self.steps.try_each(all, Trials::InTurn).await?;
+        let (made_way, is_back) = passed.split_at(first);
+        let blocking = each().zip(is_back).filter(|(_, is_back)| !**is_back);
+        let blocking = Vec::from_iter(blocking.filter(|_| !made_way.contains(&false)));
+        blocking.iter().for_each(|&((_, at), _)| self.ledger.tables[table].rows[at].condemn());
+        Ok(!blocking.is_empty())
     }
 }

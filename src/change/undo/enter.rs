@@ -29,6 +29,7 @@ pub async fn enter(
     options: &Options<'_>,
 ) -> Result<(Vec<Recorded>, Obstacles), Halt> {
     ledger.start_record(&record.roles);
+    ledger.only_updates = record.header.only_updates;
     let write_xid = record.header.transaction.as_ref().map_or(0, |it| it.short_id());
     let current =
         steps.tables(&Vec::from_iter(record.tables.iter().map(|it| it.table.oid))).await?;
@@ -78,6 +79,12 @@ pub async fn enter(
     locate(steps, ledger, &mut recorded, options.locks, &mut obstacles).await?;
     for table in &recorded {
         find_stamps(steps, ledger, table).await?;
+        // Where the write has updated rows, its rehearsal has met the stamps.
+        if record.header.rehearsed_rows > Some(0)
+            && table.changes.iter().any(|it| !it.updated_columns().is_empty())
+        {
+            ledger.tables[table.table].columns.iter_mut().for_each(|it| it.has_kept_value = true);
+        }
     }
     // A record of the first version does not say what a rehearsal has found, so it has no derived values.
     ledger.may_try_redo = record.header.rehearsed_rows.is_some()
@@ -153,7 +160,7 @@ fn in_current_columns(
 }
 
 /// A record marks only the stamps that its rehearsal has met. So where a column has changed since, the write's
-/// value is written there on trial, to see whether a trigger stamps it.
+/// value is written there on trial, and then its present one, to see whether a trigger stamps it.
 async fn find_stamps(
     steps: &mut Steps<'_, '_>,
     ledger: &mut Ledger,
@@ -169,33 +176,24 @@ async fn find_stamps(
         else {
             continue;
         };
-        let Some(stored) = probe(steps, ledger, recorded.table, (entry, column), values).await?
-        else {
+        let cell = (entry, column);
+        let (Some(stored), Some(unwritten)) = (
+            probe(steps, ledger, recorded.table, cell, values).await?,
+            probe(steps, ledger, recorded.table, cell, &prior.row).await?,
+        ) else {
             continue;
         };
-        let (before, written, stored) =
-            (prior.row.cell(column), values.cell(column), stored.cell(column));
-        let has_moved = stored != before;
-        let seen = Override {
-            column: about,
-            prior: before,
-            written,
-            stored,
-            has_moved,
-            has_skipped: false,
-        };
+        let [prior, written, stored, unwritten] =
+            [&prior.row, values, &stored, &unwritten].map(|row| row.cell(column));
+        let (has_moved, has_kept_value) = (stored != prior, unwritten == prior);
+        let seen = Override { column: about, prior, written, stored, has_moved, has_kept_value };
+        // Many an `updated_at` takes any value that it is given, and is otherwise set to the time.
+        let is_touched = roles::is_now(about, unwritten, steps.state())
+            && (!has_kept_value || rows.rows[entry].undone_by.is_some());
         if stored != written && seen.shows_stamp(steps.state()) {
             ledger.set_role(recorded.table, column, Role::Stamp);
-        } else if table.triggers.before_update && roles::is_named_for_updates(about) {
-            // Many an `updated_at` takes any value that it is given, and is otherwise set to the time.
-            let may_be_now = rows.rows[entry].undone_by.is_some();
-            let is_touched =
-                probe(steps, ledger, recorded.table, (entry, column), &prior.row).await?;
-            if is_touched.as_ref().map(|row| row.cell(column)).is_some_and(|stored| {
-                roles::is_now(about, stored, steps.state()) && (stored != before || may_be_now)
-            }) {
-                ledger.set_role(recorded.table, column, Role::Touch);
-            }
+        } else if is_touched && roles::is_named_for_updates(about) {
+            ledger.set_role(recorded.table, column, Role::Touch);
         }
     }
     Ok(())

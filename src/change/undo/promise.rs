@@ -24,6 +24,7 @@ use crate::db::{Author, CapturedTable, Rejection, RowChange, Settled};
 pub struct Promise {
     pub roles: Roles,
     pub rehearsed_rows: u64,
+    pub only_updates: bool,
     /// Sentences for the write's note: that its undo is untried, or needs `accept`.
     pub warnings: Vec<String>,
     /// The tables that it holds for, each with whether rows were inserted, updated and deleted there.
@@ -62,6 +63,7 @@ pub async fn promise(
         kinds.into_iter().chain(earlier.and_then(|it| it.covers.clone()).into_iter().flatten());
     let mut promise = Promise {
         covers: Some(covers.collect()),
+        only_updates: settled.only_updates(),
         ..earlier.map(|it| (**it).clone()).unwrap_or_default()
     };
     promise.roles.forget_derived();

@@ -7,7 +7,7 @@ use super::rules::obstacle::Obstacles;
 use super::rules::roles::{self, Role, Roles};
 use super::statements;
 use crate::base::error::Result;
-use crate::db::{Author, CapturedTable, RowChange, Settled, Steps, Trials};
+use crate::db::{Author, CapturedTable, RowChange, Settled, Steps, Trials, WriterState};
 
 /// So many columns of a table are tried for whether a trigger computes them from the others.
 const MOST_COLUMNS_TRIED: usize = 16;
@@ -70,9 +70,25 @@ pub async fn rehearse(
     let mut obstacles = Obstacles::default();
     goals::set(ledger, &recorded, &|_| false, &mut obstacles);
     obstacles.into_result()?;
+    note_kept_values(ledger, &recorded, steps.state());
     withhold_computed_columns(steps, ledger).await?;
     converge(steps, ledger, &|_, _| false).await?;
     Ok(recorded)
+}
+
+/// A stamp is set by every update. So a column is none if the write has left another value in any row.
+fn note_kept_values(ledger: &mut Ledger, recorded: &[Recorded], state: &WriterState) {
+    for table in recorded {
+        let rows = &mut ledger.tables[table.table];
+        let updates = table.changes.iter().filter_map(|it| it.old_row().zip(it.new_row()));
+        for (before, after) in updates.filter(|(before, after)| before != after) {
+            for (at, history) in rows.columns.iter_mut().enumerate() {
+                let (column, values) = (&rows.table.columns[at], [before.cell(at), after.cell(at)]);
+                history.has_kept_value =
+                    history.has_kept_value || !roles::may_be_stamped(column, values, state);
+            }
+        }
+    }
 }
 
 /// A `BEFORE` trigger may compute a column from others of its row, as it does a total or a search vector. To
@@ -129,7 +145,7 @@ pub fn roles(ledger: &mut Ledger) -> Roles {
             .for_each(|at| found.set(&rows.table, at, Role::Repaired));
         if rows.has_regained_rows {
             found.set_for_rows(&rows.table, Role::Repaired);
-        } else if !rows.is_inserted_into
+        } else if !rows.has_written_rows
             && rows.rows.iter().any(|row| matches!(row.goal, Goal::Insert(..)))
         {
             found.set_for_rows(&rows.table, Role::Derived);

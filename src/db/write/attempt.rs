@@ -243,6 +243,7 @@ impl Attempt<'_> {
         let footprint = Footprint {
             tables: stats.changed().cloned().collect(),
             is_plain: stats.is_plain(),
+            only_updates: stats.tags.iter().all(|tag| tag.starts_with("UPDATE")),
             // A statement that reports no row may have had its rows diverted to another table by a trigger.
             targets: targets.or_else(located).filter(|_| stats.has_only_plain_statements()),
             // DDL that has changed no object leaves the rows beside it as easy to undo as any.

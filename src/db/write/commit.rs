@@ -66,6 +66,10 @@ impl Settled<'_> {
         self.footprint.is_plain
     }
 
+    pub fn only_updates(&self) -> bool {
+        self.footprint.only_updates
+    }
+
     /// `SYSTEM_IDENTIFIER:DATABASE_OID`, if the write's rows are to be captured and the login may ask for
     /// it.
     pub fn database_id(&self) -> Option<String> {

@@ -14,6 +14,8 @@ pub struct Footprint {
     pub tables: Vec<TableStats>,
     /// It was one `INSERT`, `UPDATE`, `DELETE` or `MERGE`, which has changed rows of its target.
     pub is_plain: bool,
+    /// All its statements were `UPDATE`s.
+    pub only_updates: bool,
     /// The tables that its statements name as their targets, if all are plain and these are known.
     pub targets: Option<Vec<u32>>,
     /// By DDL, or by a trigger of a table tool's statement.

@@ -419,9 +419,20 @@ fn no_guess_costs_a_value() {
     let reassign = "UPDATE tasks SET assigned_to = NULL; INSERT INTO tasks DEFAULT VALUES";
     let grants = "CREATE TABLE grants (id int, what text, PRIMARY KEY (id, what)); INSERT INTO grants VALUES (1, 'Ada')";
     let regrant = "DELETE FROM grants; INSERT INTO grants VALUES (NEW.id, NEW.name)";
+    let raise = "IF NEW.at < '2020-01-01' THEN NEW.at = now(); END IF";
+    let overdue = "UPDATE orders SET at = '2019-01-01' WHERE id = 1";
+    let merge = "WITH gone AS (DELETE FROM p WHERE id = 1) INSERT INTO p VALUES (7, 'b', 7)";
+    let quotas = "CREATE TABLE quotas (what text PRIMARY KEY, n int); INSERT INTO quotas VALUES ('Ada0', 500)";
+    let requota =
+        "DELETE FROM quotas; INSERT INTO quotas SELECT NEW.name || n, 1 FROM users WHERE id = 2";
+    let coupons = "CREATE TABLE coupons (id serial PRIMARY KEY, valid_until date); INSERT INTO coupons VALUES (0, '2030-01-01')";
+    let expire =
+        "UPDATE coupons SET valid_until = '2020-01-01'; INSERT INTO coupons DEFAULT VALUES";
+    let verify =
+        "INSERT INTO log (what) VALUES ('audit'); INSERT INTO log (what) VALUES ('verify')";
     let retries = "IF NEW.name = 'Ada' THEN NEW.n = OLD.n + 1; END IF";
     #[rustfmt::skip]
-    let cases: [(&str, &[[&str; 2]], &str, &str, &str, Option<&str>); 9] = [
+    let cases: [(&str, &[[&str; 2]], &str, &str, &str, Option<&str>); 15] = [
         (&many, &[], "UPDATE p SET state = 'c'", NOTE, NOTED, Some("2")),
         (&two, &[], "UPDATE p SET state = 'c', v = 3 - v", NOTE, NOTED, None),
         (&two, &[], "UPDATE p SET id = id - 1", NOTE, NOTED, Some("2")),
@@ -431,6 +442,15 @@ fn no_guess_costs_a_value() {
         ("", &[["BEFORE UPDATE ON users", retries]], "UPDATE users SET name = 'Eve', n = 0 WHERE id = 1", "", "TABLE users", None),
         (tasks, &[[ON_USERS, reassign]], RENAME, "", "SELECT assigned_to FROM tasks WHERE id = 0", Some("sam")),
         (grants, &[[ON_USERS, regrant]], RENAME, "UPDATE grants SET what = 'billing'", "SELECT what FROM grants ORDER BY 1", Some("Ada\nbilling")),
+        (overdue, &[["BEFORE UPDATE ON orders", raise]], "UPDATE orders SET at = '2090-01-01'", "", "TABLE orders", None),
+        ("", &[["BEFORE UPDATE ON orders", raise]], "INSERT INTO orders VALUES (3, 1, 'paid', 1, '2019-01-01')",
+            "UPDATE orders SET at = '2090-01-01' WHERE id = 3", "TABLE orders", None),
+        (&two, &[], merge, "UPDATE p SET note = 'mine' WHERE id = 7", "TABLE p", None),
+        (quotas, &[[ON_USERS, requota]], RENAME, "SET session_replication_role = replica; UPDATE users SET n = 1 WHERE id = 2",
+            "SELECT n FROM quotas WHERE what = 'Ada0'", Some("500")),
+        (coupons, &[[ON_USERS, expire]], RENAME, "", "SELECT valid_until FROM coupons WHERE id = 0", Some("2030-01-01")),
+        ("CREATE UNIQUE INDEX ON log (what) WHERE what = 'verify'", &[[ON_USERS, verify]], RENAME, "",
+            "SELECT what FROM log ORDER BY 1", Some("audit\naudit\nverify")),
     ];
     each(cases, |(more, triggers, write, later, query, expected)| {
         let db = database(more, triggers);

@@ -75,6 +75,9 @@ pub fn take_in(
     for (step, priors) in parts.iter().zip(priors) {
         let table = ledger.tables[step.table].table.clone();
         let mut reset_times = BTreeSet::new();
+        if step.action == Action::Update && table.triggers.before_update {
+            note_taken_values(&mut ledger.tables[step.table], step, state);
+        }
         for ((columns, at), prior) in step.entries_with_columns().zip(priors) {
             let id = RowId { table: step.table, row: at };
             let is_untouched = ledger.row(id).now == prior;
@@ -90,7 +93,7 @@ pub fn take_in(
                 (Action::Move, _) if is_untouched => _ = ledger.row_mut(id).attempts(),
                 (Action::Insert, _) => {
                     let rows = &mut ledger.tables[step.table];
-                    rows.is_inserted_into = true;
+                    rows.has_written_rows = true;
                     rows.has_regained_rows |=
                         matches!(rows.rows[at].goal, Goal::Insert(_, Loss::ByUndo));
                     if is_untouched {
@@ -106,6 +109,21 @@ pub fn take_in(
         reset_times.into_iter().for_each(|column| note_time_reset(ledger, step.table, column));
     }
     Ok(())
+}
+
+/// A column that has taken its value in one row is no stamp in another.
+fn note_taken_values(rows: &mut TableRows, step: &Step, state: &WriterState) {
+    for (columns, at) in step.entries_with_columns() {
+        let Some((now, goal)) = rows.rows[at].current().zip(rows.rows[at].goal.values()) else {
+            continue;
+        };
+        for &column in columns.iter().filter(|&&it| now.cell(it) == goal.cell(it)) {
+            let (about, values) = (&rows.table.columns[column], [now.cell(column); 2]);
+            let history = &mut rows.columns[column];
+            history.has_kept_value =
+                history.has_kept_value || !roles::may_be_stamped(about, values, state);
+        }
+    }
 }
 
 /// Many an `updated_at` lets itself be written, and is set to the time by any update that does not. If it
@@ -129,20 +147,23 @@ fn note_update(
     accepts: Accepts,
 ) {
     columns.iter().for_each(|&column| note_written(ledger, id, column));
+    let rows = &mut ledger.tables[id.table];
+    rows.has_written_rows |= matches!(rows.rows[id.row].goal, Goal::Insert(..))
+        && columns.iter().any(|&column| !rows.is_drawn_anew(prior, column, state));
     let remaining = ledger.tables[id.table].remaining(ledger.row(id));
     for column in remaining.into_iter().filter(|it| columns.contains(it)) {
         let rows = &ledger.tables[id.table];
         let (row, about) = (&rows.rows[id.row], &rows.table.columns[column]);
         let [written, stored] = [row.goal.values(), row.current()]
             .map(|it| it.map_or(Cell::Unknown, |it| it.cell(column)));
-        let ColumnHistory { has_moved, has_skipped, .. } = rows.columns[column];
+        let ColumnHistory { has_moved, has_kept_value, .. } = rows.columns[column];
         let seen = Override {
             column: about,
             prior: prior.cell(column),
             written,
             stored,
             has_moved,
-            has_skipped,
+            has_kept_value,
         };
         // Beside other columns, a trigger may only have reacted to those. The name then has to agree.
         let is_alone = columns.len() == 1;

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::goal::{self, Conflict};
 use super::ledger::{Goal, Ledger, Loss, RowId, Source, TableRows, rows_at_once};
 use super::obstacle::{Cause, Obstacles};
-use super::roles::{self, Role};
+use super::roles::Role;
 use crate::db::{Author, Cell, Row, RowChange, RowVersion, Table, pair_for_certain, pair_nearest};
 
 /// One table's changes, in the columns that the table has now.
@@ -257,12 +257,6 @@ fn set_one(
                 let history = &mut rows.columns[column];
                 (history.is_updated_by_write, history.has_moved) = (true, true);
             }
-            if change.author == Author::Statement && !updated.is_empty() {
-                for (at, history) in rows.columns.iter_mut().enumerate() {
-                    history.has_skipped = history.has_skipped
-                        || !roles::is_one_more(after.row.cell(at), before.row.cell(at));
-                }
-            }
             let row = &mut rows.rows[at];
             row.xmin = if row.xmin == after.xmin { before.xmin } else { 0 };
             row.goal = Goal::Restore(values.clone());
@@ -348,7 +342,7 @@ fn find_moves(ledger: &Ledger, recorded: &[Recorded]) -> HashMap<ChangeId, Optio
         );
         let guessed = guessed.into_iter().map(|(from, to)| (rest_old[from], rest_new[to], false));
         for (from, to, is_certain) in
-            certain.into_iter().map(|(from, to)| (from, to, true)).chain(guessed)
+            certain.into_iter().map(|(from, to)| (from, to, ledger.only_updates)).chain(guessed)
         {
             let (deleted, to) = (deleted[from].0, inserted[to].0);
             if deleted.0 != to.0 {

@@ -7,11 +7,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::goal::{self, Conflict};
-use super::roles::{Role, Roles};
+use super::roles::{self, Role, Roles};
 use crate::base::names::TableName;
 use crate::db::{
-    Author, CapturedTable, Ctid, KnownRows, Row, RowChange, RowVersion, Table, Unseen, comparable,
-    pair_by,
+    Author, CapturedTable, Ctid, KnownRows, Row, RowChange, RowVersion, Table, Unseen, WriterState,
+    comparable, pair_by,
 };
 
 #[derive(Clone, Default)]
@@ -23,6 +23,8 @@ pub struct Ledger {
     pub moves: Vec<[RowId; 2]>,
     /// Whether the write may be made again on trial, as `redo` has it.
     pub may_try_redo: bool,
+    /// The write's statements were all `UPDATE`s. Any other can delete one row and insert an unrelated one.
+    pub only_updates: bool,
     /// Grows with each table whose changes are absorbed.
     pub steps: u32,
 }
@@ -46,9 +48,9 @@ pub struct TableRows {
     pub unseen_log_rows: u64,
     /// The rows that the write's triggers have logged here, each with how often. They stay, so they are not looked for.
     pub unlocated_log_rows: HashMap<Row, usize>,
-    /// A step has had to insert rows here.
-    pub is_inserted_into: bool,
-    /// Some of those were rows that the undo's own triggers had deleted.
+    /// A step has had to insert rows here, or to give values to rows that triggers had brought back.
+    pub has_written_rows: bool,
+    /// A step has inserted rows that the undo's own triggers had deleted.
     pub has_regained_rows: bool,
     /// The committed versions that the transaction had replaced before the first step.
     pub replaced_earlier: Vec<Ctid>,
@@ -61,8 +63,8 @@ pub struct ColumnHistory {
     pub is_updated_by_write: bool,
     /// An update of the write or the undo has given it another value.
     pub has_moved: bool,
-    /// A statement of the write has updated a row, and one has not been added to it there.
-    pub has_skipped: bool,
+    /// An update has left it with a value that no trigger has stamped.
+    pub has_kept_value: bool,
     /// The undo has had to write it in a row that the write updated, or did not touch.
     pub is_written: bool,
     /// It has had to be written in a row where the write had left it alone.
@@ -187,7 +189,7 @@ impl TableRows {
             unseen: None,
             unseen_log_rows: 0,
             unlocated_log_rows: HashMap::new(),
-            is_inserted_into: false,
+            has_written_rows: false,
             has_regained_rows: false,
             replaced_earlier: Vec::new(),
             by_ctid: HashMap::new(),
@@ -256,6 +258,14 @@ impl TableRows {
             goal::remaining(now, goal, &self.roles, matches!(row.goal, Goal::Insert(..)));
         columns.retain(|&column| !self.table.columns[column].is_generated);
         columns
+    }
+
+    /// A row that a trigger makes again has a new id and the present time, and is otherwise the same.
+    pub fn is_drawn_anew(&self, row: &Row, column: usize, state: &WriterState) -> bool {
+        let about = &self.table.columns[column];
+        self.table.key.contains(&column) && about.has_default
+            || self.roles[column] == Role::Stamp
+            || roles::is_now(about, row.cell(column), state)
     }
 
     pub fn has_log_from(&self, source: Source) -> bool {

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::ledger::{Goal, Ledger, Loss, RowId, Source, TableRows, TrackedRow};
 use super::obstacle::{Cause, Obstacles};
 use super::roles::{self, Role};
-use crate::db::{Author, Cell, Row, WriterState, pair_nearest};
+use crate::db::{Author, Row, WriterState, pair_nearest};
 
 /// Tells which of the rows that a step has `inserted` are the ones that had to come back. `offered` are the
 /// entries that the step itself has tried to insert. A trigger can bring a row back too, as one does that
@@ -187,6 +187,9 @@ fn keep_periods_closed(rows: &mut TableRows) {
     if !undo_logs_here && !rows.has_log_from(Source::Write) {
         return;
     }
+    let logs = rows.rows.iter().filter(|row| matches!(row.goal, Goal::Log(Source::Write, _)));
+    let logs = Vec::from_iter(logs.filter_map(|row| row.start.clone()));
+    let logged = HashSet::<_>::from_iter(logs.iter().flat_map(Row::cells));
     for at in 0..rows.rows.len() {
         let (row, columns) = (&rows.rows[at], &rows.table.columns);
         let (Some(now), Goal::Keep(goal) | Goal::Restore(goal)) = (row.current(), &row.goal) else {
@@ -196,15 +199,25 @@ fn keep_periods_closed(rows: &mut TableRows) {
         closed.retain(|&at| {
             rows.roles[at] == Role::Plain
                 && roles::is_named_for_periods(&columns[at])
-                && (roles::can_hold_period(&columns[at]) || goal.cell(at) == Cell::Null)
+                && roles::is_open(&columns[at], goal.cell(at))
         });
+        // Where the statement may have set the end itself, the next period has to start there.
+        let has_successor =
+            |&at: &usize| roles::is_range(&columns[at]) || logged.contains(&now.cell(at));
         let is_by_trigger = matches!(row.goal, Goal::Keep(_))
-            || undo_logs_here && row.origin.0 != Author::Statement;
+            || undo_logs_here
+                && match row.origin.0 {
+                    Author::Statement => false,
+                    Author::Trigger => true,
+                    Author::Either => closed.iter().any(has_successor),
+                };
         if !closed.is_empty()
             && is_by_trigger
             && row.undone_by.is_none_or(|(author, _)| author == Author::Trigger)
         {
             rows.rows[at].goal = Goal::Keep(goal.with_cells_of(now, &closed));
+            // The triggers have not brought it back, so it is not derived.
+            closed.iter().for_each(|&column| rows.columns[column].is_written = true);
         }
     }
 }

@@ -96,16 +96,18 @@ pub struct Override<'a> {
     pub stored: Cell<'a>,
     /// Some update in this transaction, or the write's, has changed the column. A frozen one never moves.
     pub has_moved: bool,
-    /// The write's own update of a row has not added one to it.
-    pub has_skipped: bool,
+    /// Some update has left it with a value that no trigger has stamped.
+    pub has_kept_value: bool,
 }
 
 impl Override<'_> {
     pub fn shows_stamp(&self, state: &WriterState) -> bool {
-        let Self { column, prior, written, stored, has_moved, has_skipped } = *self;
-        // A write that updates a row twice adds two, so there the column's name has to tell.
-        let counts_updates = !has_skipped || has_word(column, &["version", "revision", "rev"]);
-        let follows = |earlier| counts_updates && is_one_more(stored, earlier);
+        let Self { column, prior, written, stored, has_moved, has_kept_value } = *self;
+        // A trigger may skip the updates that change nothing, so a stamp's name outweighs that.
+        if has_kept_value && !is_named_for_updates(column) && !has_word(column, &VERSIONS) {
+            return false;
+        }
+        let follows = |earlier| is_one_more(stored, earlier);
         let is_actor = stored.start().is_some_and(|name| state.is_role(name));
         // A column that can be set only once has moved too, from null.
         let is_restamped = has_moved && (stored != prior || written != Cell::Null);
@@ -117,11 +119,19 @@ impl Override<'_> {
     }
 }
 
-pub fn is_one_more(later: Cell, earlier: Cell) -> bool {
+/// Whether an update may have had a column stamped, by the value that it has left there.
+pub fn may_be_stamped(column: &Column, [before, after]: [Cell; 2], state: &WriterState) -> bool {
+    is_one_more(after, before)
+        || is_now(column, after, state)
+        || after.start().is_some_and(|name| state.is_role(name))
+}
+
+fn is_one_more(later: Cell, earlier: Cell) -> bool {
     let number = |cell: Cell| cell.start()?.parse::<i128>().ok();
     number(earlier).is_some_and(|it| number(later) == Some(it + 1))
 }
 
+const VERSIONS: [&str; 3] = ["version", "revision", "rev"];
 const ACTORS: [&str; 5] = ["by", "user", "updater", "modifier", "editor"];
 
 /// Whether the value is the time of the transaction: as a timestamp, a date, the start of a range, or seconds
@@ -149,13 +159,22 @@ pub fn is_number(column: &Column) -> bool {
     matches!(column.type_oid, INT2 | INT4 | INT8 | NUMERIC | FLOAT4 | FLOAT8 | MONEY)
 }
 
-/// Whether the column's type fits a period, its end or the flag for the current one.
-pub fn can_hold_period(column: &Column) -> bool {
-    use oid::*;
-    matches!(
-        column.type_oid,
-        BOOL | DATE | TIMESTAMP | TIMESTAMPTZ | TSRANGE | TSTZRANGE | DATERANGE
-    )
+pub fn is_range(column: &Column) -> bool {
+    matches!(column.type_oid, oid::TSRANGE | oid::TSTZRANGE | oid::DATERANGE)
+}
+
+/// Whether the value says that a period has no end yet, so that nothing is lost when it gets one.
+pub fn is_open(column: &Column, cell: Cell) -> bool {
+    let Cell::Text(text) = cell else { return cell == Cell::Null };
+    let is_endless = |end: &str| end.starts_with("infinity") || end.starts_with("9999-");
+    match column.type_oid {
+        oid::BOOL => text == "t",
+        oid::DATE | oid::TIMESTAMP | oid::TIMESTAMPTZ => is_endless(text),
+        _ if is_range(column) => text
+            .split_once(',')
+            .is_some_and(|(_, end)| end == ")" || is_endless(end.trim_start_matches('"'))),
+        _ => false,
+    }
 }
 
 /// Whether the column says which row is meant: it is in the table's key or in a foreign key.
@@ -256,7 +275,8 @@ mod tests {
             let column = &Column { name: name.into(), type_oid, ..Default::default() };
             let [prior, written, stored] =
                 values.map(|it| if it.is_empty() { Cell::Null } else { Cell::Text(it) });
-            let seen = Override { column, prior, written, stored, has_moved, has_skipped: false };
+            let seen =
+                Override { column, prior, written, stored, has_moved, has_kept_value: false };
             assert_eq!(seen.shows_stamp(&state), expected, "{name}");
         }
     }
