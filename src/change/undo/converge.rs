@@ -64,7 +64,7 @@ pub async fn converge(
         let trial = run.steps.begin_trial();
         // An obstacle ends the trial early, and then less has come back.
         if let Err(Halt::Failed(error)) =
-            Run::new(run.steps, &mut redone, accepts).until(Phase::Cascades).await
+            Run::new(run.steps, &mut redone, accepts).only_before(Phase::Cascades).await
         {
             return Err(error.into());
         }
@@ -110,6 +110,19 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
             review(self.ledger)?;
             let planned = plan::steps(self.ledger);
             if planned.first().is_none_or(|step| step.phase >= phase) {
+                return Ok(());
+            }
+            Box::pin(self.advance(&planned)).await?;
+        }
+    }
+
+    /// The same, but no later step may help an earlier one along. What comes back is then the triggers' work.
+    async fn only_before(&mut self, phase: Phase) -> Result<(), Halt> {
+        loop {
+            review(self.ledger)?;
+            let mut planned = plan::steps(self.ledger);
+            planned.retain(|step| step.phase < phase);
+            if planned.is_empty() {
                 return Ok(());
             }
             Box::pin(self.advance(&planned)).await?;

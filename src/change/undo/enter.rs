@@ -190,7 +190,8 @@ async fn find_stamps(
         // Many an `updated_at` takes any value that it is given, and is otherwise set to the time.
         let is_touched = roles::is_now(about, unwritten, steps.state())
             && (!has_kept_value || rows.rows[entry].undone_by.is_some());
-        if stored != written && seen.shows_stamp(steps.state()) {
+        let seen_again = Override { prior: unwritten, ..seen };
+        if stored != written && [seen, seen_again].iter().any(|it| it.shows_stamp(steps.state())) {
             ledger.set_role(recorded.table, column, Role::Stamp);
         } else if is_touched && roles::is_named_for_updates(about) {
             ledger.set_role(recorded.table, column, Role::Touch);
@@ -200,7 +201,7 @@ async fn find_stamps(
 }
 
 /// Writes one of the `values` into a row on trial. Returns what the triggers have made of that row.
-async fn probe(
+pub async fn probe(
     steps: &mut Steps<'_, '_>,
     ledger: &Ledger,
     table: usize,

@@ -1,13 +1,14 @@
 //! Makes the undo of a write that is still open. That shows which columns belong to the database.
 
 use super::converge::{Halt, converge};
+use super::enter::probe;
 use super::rules::goals::{self, Recorded};
 use super::rules::ledger::{Goal, Ledger, TableRows};
 use super::rules::obstacle::Obstacles;
 use super::rules::roles::{self, Role, Roles};
 use super::statements;
 use crate::base::error::Result;
-use crate::db::{Author, CapturedTable, RowChange, Settled, Steps, Trials, WriterState};
+use crate::db::{Author, CapturedTable, Cell, RowChange, Settled, Steps, Trials, WriterState};
 
 /// So many columns of a table are tried for whether a trigger computes them from the others.
 const MOST_COLUMNS_TRIED: usize = 16;
@@ -71,6 +72,7 @@ pub async fn rehearse(
     goals::set(ledger, &recorded, &|_| false, &mut obstacles);
     obstacles.into_result()?;
     note_kept_values(ledger, &recorded, steps.state());
+    try_future_times(steps, ledger).await?;
     withhold_computed_columns(steps, ledger).await?;
     converge(steps, ledger, &|_, _| false).await?;
     Ok(recorded)
@@ -89,6 +91,30 @@ fn note_kept_values(ledger: &mut Ledger, recorded: &[Recorded], state: &WriterSt
             }
         }
     }
+}
+
+/// The write may have set a time to the present itself, and a trigger that raises past times would then pass for
+/// one that stamps. Unlike that, it lets a future time stand.
+async fn try_future_times(steps: &mut Steps<'_, '_>, ledger: &mut Ledger) -> Result<(), Halt> {
+    for table in 0..ledger.tables.len() {
+        let (about, rows) = (ledger.tables[table].table.clone(), &ledger.tables[table].rows);
+        let entry = rows.iter().position(|row| matches!(row.goal, Goal::Restore(_)));
+        let Some(entry) = entry.filter(|_| about.triggers.before_update) else { continue };
+        for (at, column) in about.columns.iter().enumerate() {
+            if roles::is_time(column)
+                && !roles::is_named_for_updates(column)
+                && !ledger.tables[table].columns[at].has_kept_value
+                && let Some(now) = ledger.tables[table].rows[entry].current()
+            {
+                let future = now.cells().map(|_| Cell::Text("2999-01-01")).collect();
+                let values = now.with_cells_of(&future, &[at]);
+                let stored = probe(steps, ledger, table, (entry, at), &values).await?;
+                ledger.tables[table].columns[at].has_kept_value =
+                    stored.is_some_and(|row| !roles::is_now(column, row.cell(at), steps.state()));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// A `BEFORE` trigger may compute a column from others of its row, as it does a total or a search vector. To

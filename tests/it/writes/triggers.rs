@@ -430,9 +430,12 @@ fn no_guess_costs_a_value() {
         "UPDATE coupons SET valid_until = '2020-01-01'; INSERT INTO coupons DEFAULT VALUES";
     let verify =
         "INSERT INTO log (what) VALUES ('audit'); INSERT INTO log (what) VALUES ('verify')";
+    let withdraw = "IF NEW.name = 'Ada' THEN DELETE FROM orders WHERE id = 9; END IF;
+        IF NEW.name = 'Eve' AND NEW.n < 0 THEN RAISE 'blocked'; END IF";
+    let approve = "INSERT INTO orders VALUES (9, 1); SET session_replication_role = replica; UPDATE users SET n = -1";
     let retries = "IF NEW.name = 'Ada' THEN NEW.n = OLD.n + 1; END IF";
     #[rustfmt::skip]
-    let cases: [(&str, &[[&str; 2]], &str, &str, &str, Option<&str>); 15] = [
+    let cases: [(&str, &[[&str; 2]], &str, &str, &str, Option<&str>); 18] = [
         (&many, &[], "UPDATE p SET state = 'c'", NOTE, NOTED, Some("2")),
         (&two, &[], "UPDATE p SET state = 'c', v = 3 - v", NOTE, NOTED, None),
         (&two, &[], "UPDATE p SET id = id - 1", NOTE, NOTED, Some("2")),
@@ -445,6 +448,10 @@ fn no_guess_costs_a_value() {
         (overdue, &[["BEFORE UPDATE ON orders", raise]], "UPDATE orders SET at = '2090-01-01'", "", "TABLE orders", None),
         ("", &[["BEFORE UPDATE ON orders", raise]], "INSERT INTO orders VALUES (3, 1, 'paid', 1, '2019-01-01')",
             "UPDATE orders SET at = '2090-01-01' WHERE id = 3", "TABLE orders", None),
+        (overdue, &[["BEFORE UPDATE ON orders", raise]], "UPDATE orders SET at = now() WHERE id = 1", "", "TABLE orders", None),
+        ("ALTER TABLE users ADD editor text DEFAULT 'Ida'", &[["BEFORE UPDATE ON users", "NEW.editor = lower(NEW.editor)"]],
+            "UPDATE users SET editor = 'sam'", "", "TABLE users", None),
+        ("", &[[ON_USERS, withdraw]], RENAME, approve, "SELECT max(id) FROM orders", Some("9")),
         (&two, &[], merge, "UPDATE p SET note = 'mine' WHERE id = 7", "TABLE p", None),
         (quotas, &[[ON_USERS, requota]], RENAME, "SET session_replication_role = replica; UPDATE users SET n = 1 WHERE id = 2",
             "SELECT n FROM quotas WHERE what = 'Ada0'", Some("500")),

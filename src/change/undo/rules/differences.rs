@@ -8,6 +8,7 @@ use super::roles::Role;
 use crate::base::names::TableName;
 use crate::db::Row;
 
+const CLOSED: &str = "a history's period stays closed";
 const DERIVED: &str = "derived, so later work counts too";
 
 /// How many rows differ, by table, column and cause.
@@ -52,7 +53,7 @@ impl Differences {
                         _ if stuck.contains(&column) => "accepted as a trigger made it",
                         (Role::Derived, _) => DERIVED,
                         _ if rows.columns[column].follows_triggers => DERIVED,
-                        (_, Goal::Keep(_)) => "a history's period stays closed",
+                        (_, Goal::Keep(_)) => CLOSED,
                         _ => "changed since the write, and kept",
                     };
                     *counts.entry((Some(column), why)).or_default() += 1;
@@ -69,6 +70,9 @@ impl Differences {
                     .or(usual)
                     .into_iter()
                     .for_each(|was| compare(row, was));
+            }
+            for (column, history) in rows.columns.iter().enumerate() {
+                *counts.entry((Some(column), CLOSED)).or_default() += history.periods_left_closed;
             }
             let is_left_out = |row: &&TrackedRow| match row.goal {
                 Goal::Insert(..) => row.now.is_none(),

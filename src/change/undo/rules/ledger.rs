@@ -7,11 +7,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::goal::{self, Conflict};
-use super::roles::{self, Role, Roles};
+use super::roles::{Role, Roles};
 use crate::base::names::TableName;
 use crate::db::{
-    Author, CapturedTable, Ctid, KnownRows, Row, RowChange, RowVersion, Table, Unseen, WriterState,
-    comparable, pair_by,
+    Author, CapturedTable, Ctid, KnownRows, Row, RowChange, RowVersion, Table, Unseen, comparable,
+    pair_by,
 };
 
 #[derive(Clone, Default)]
@@ -73,6 +73,8 @@ pub struct ColumnHistory {
     pub has_had_time_reset: bool,
     /// The undo lets stand what its triggers have made of it in some row, because of later work.
     pub follows_triggers: bool,
+    /// The rows in which the write has ended a period with it, and the undo leaves that.
+    pub periods_left_closed: u64,
     /// A rehearsal writes it only if it does not come back by itself.
     pub is_withheld: bool,
 }
@@ -260,14 +262,6 @@ impl TableRows {
         columns
     }
 
-    /// A row that a trigger makes again has a new id and the present time, and is otherwise the same.
-    pub fn is_drawn_anew(&self, row: &Row, column: usize, state: &WriterState) -> bool {
-        let about = &self.table.columns[column];
-        self.table.key.contains(&column) && about.has_default
-            || self.roles[column] == Role::Stamp
-            || roles::is_now(about, row.cell(column), state)
-    }
-
     pub fn has_log_from(&self, source: Source) -> bool {
         self.rows
             .iter()
@@ -314,7 +308,10 @@ impl Ledger {
             for row in &mut table.rows {
                 row.goal = match (&row.goal, row.current()) {
                     (_, None) => Goal::Gone,
-                    (Goal::Log(_, conflict), _) => Goal::Log(Source::Newer, conflict.clone()),
+                    // Later work makes a log's row one to keep like any other.
+                    (Goal::Log(_, conflict), _) if conflict.is_empty() => {
+                        Goal::Log(Source::Newer, Conflict::new())
+                    }
                     (_, Some(now)) => Goal::Keep(now.clone()),
                 };
                 row.start = row.current().cloned();

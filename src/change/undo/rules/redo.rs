@@ -7,8 +7,8 @@
 
 use super::goal::Conflict;
 use super::ledger::{Goal, Ledger, Loss, Source, TableRows, TrackedRow};
-use super::roles::{Role, Roles};
-use crate::db::{Author, WriterState};
+use super::roles::{self, Role, Roles};
+use crate::db::{Author, Row, WriterState};
 
 /// Whether triggers have changed anything that neither the write nor its rehearsal has.
 pub fn is_needed(ledger: &Ledger) -> bool {
@@ -52,7 +52,7 @@ pub fn follow_triggers(ledger: &mut Ledger, redo: &Ledger, state: &WriterState) 
             let (Some(start), Some(back)) = (&row.start, redone.current()) else { continue };
             let different = start.differences(back);
             if is_lost(rows, row, &ledger.roles) {
-                if different.iter().all(|&column| rows.is_drawn_anew(back, column, state)) {
+                if different.iter().all(|&column| is_drawn_anew(rows, back, column, state)) {
                     rows.rows[at].goal = Goal::Gone;
                 }
                 continue;
@@ -69,6 +69,13 @@ pub fn follow_triggers(ledger: &mut Ledger, redo: &Ledger, state: &WriterState) 
             }
         }
     }
+}
+
+/// A row that a trigger makes again has a new number and the present time, and is otherwise the same.
+fn is_drawn_anew(rows: &TableRows, row: &Row, column: usize, state: &WriterState) -> bool {
+    roles::is_serial(&rows.table, column)
+        || rows.roles[column] == Role::Stamp
+        || roles::is_now(&rows.table.columns[column], row.cell(column), state)
 }
 
 /// Whether a trigger has deleted this row, and had deleted no such row in the rehearsal.

@@ -181,10 +181,9 @@ fn moved_rows(ledger: &Ledger) -> HashSet<RowId> {
 }
 
 /// A history closes the current period whenever it opens the next. To open an old one again would make two
-/// overlap, so in a table where triggers log, the end of a period stays as they set it. All else is put back.
+/// overlap, so in a table where the undo's triggers log, the end of a period stays as they set it. All else is put back.
 fn keep_periods_closed(rows: &mut TableRows) {
-    let undo_logs_here = rows.has_log_from(Source::Undo);
-    if !undo_logs_here && !rows.has_log_from(Source::Write) {
+    if !rows.has_log_from(Source::Undo) {
         return;
     }
     let logs = rows.rows.iter().filter(|row| matches!(row.goal, Goal::Log(Source::Write, _)));
@@ -205,19 +204,22 @@ fn keep_periods_closed(rows: &mut TableRows) {
         let has_successor =
             |&at: &usize| roles::is_range(&columns[at]) || logged.contains(&now.cell(at));
         let is_by_trigger = matches!(row.goal, Goal::Keep(_))
-            || undo_logs_here
-                && match row.origin.0 {
-                    Author::Statement => false,
-                    Author::Trigger => true,
-                    Author::Either => closed.iter().any(has_successor),
-                };
+            || match row.origin.0 {
+                Author::Statement => false,
+                Author::Trigger => true,
+                Author::Either => closed.iter().any(has_successor),
+            };
         if !closed.is_empty()
             && is_by_trigger
             && row.undone_by.is_none_or(|(author, _)| author == Author::Trigger)
         {
+            let by_write = u64::from(matches!(row.goal, Goal::Restore(_)));
             rows.rows[at].goal = Goal::Keep(goal.with_cells_of(now, &closed));
-            // The triggers have not brought it back, so it is not derived.
-            closed.iter().for_each(|&column| rows.columns[column].is_written = true);
+            for column in closed {
+                // The triggers have not brought it back, so it is not derived.
+                rows.columns[column].is_written = true;
+                rows.columns[column].periods_left_closed += by_write;
+            }
         }
     }
 }

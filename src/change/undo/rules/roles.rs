@@ -115,7 +115,7 @@ impl Override<'_> {
         stored != prior && (follows(prior) || follows(written))
             || is_restamped && (is_now(column, stored, state) || is_actor)
             // An application names its acting user as it likes, so there only the column's name can tell.
-            || is_named_for_updates(column) && (is_now(column, stored, state) || has_word(column, &ACTORS))
+            || is_named_for_updates(column) && (is_now(column, stored, state) || stored == prior && has_word(column, &ACTORS))
     }
 }
 
@@ -159,17 +159,23 @@ pub fn is_number(column: &Column) -> bool {
     matches!(column.type_oid, INT2 | INT4 | INT8 | NUMERIC | FLOAT4 | FLOAT8 | MONEY)
 }
 
+pub fn is_time(column: &Column) -> bool {
+    matches!(column.type_oid, oid::DATE | oid::TIMESTAMP | oid::TIMESTAMPTZ)
+}
+
 pub fn is_range(column: &Column) -> bool {
     matches!(column.type_oid, oid::TSRANGE | oid::TSTZRANGE | oid::DATERANGE)
 }
 
 /// Whether the value says that a period has no end yet, so that nothing is lost when it gets one.
 pub fn is_open(column: &Column, cell: Cell) -> bool {
-    let Cell::Text(text) = cell else { return cell == Cell::Null };
+    let Cell::Text(text) = cell else {
+        return cell == Cell::Null && is_time(column);
+    };
     let is_endless = |end: &str| end.starts_with("infinity") || end.starts_with("9999-");
     match column.type_oid {
-        oid::BOOL => text == "t",
-        oid::DATE | oid::TIMESTAMP | oid::TIMESTAMPTZ => is_endless(text),
+        oid::BOOL => text == "t" && has_word(column, &["current"]),
+        _ if is_time(column) => is_endless(text),
         _ if is_range(column) => text
             .split_once(',')
             .is_some_and(|(_, end)| end == ")" || is_endless(end.trim_start_matches('"'))),
@@ -181,6 +187,12 @@ pub fn is_open(column: &Column, cell: Cell) -> bool {
 pub fn is_reference(table: &Table, column: usize) -> bool {
     let mut referring = table.foreign_keys.iter().flat_map(|key| &key.columns);
     table.key.contains(&column) || referring.any(|[own, _]| *own == table.columns[column].name)
+}
+
+/// Whether the column only numbers the rows, so that a row which is made again is the same with another number.
+pub fn is_serial(table: &Table, column: usize) -> bool {
+    let about = &table.columns[column];
+    table.key.contains(&column) && about.has_default && is_number(about)
 }
 
 /// Whether the column could be a counter or a total.
