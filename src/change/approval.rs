@@ -49,7 +49,11 @@ impl Approved {
             old.extend(rows.map(|row| (&table.shown_as, row)));
         }
         old.sort();
-        let counts = json!([effect.rows_affected, effect.changes, replaced, effect.destroyed]);
+        let objects = Vec::from_iter(
+            effect.schema_diff.iter().map(|it| (it.op, &it.kind, &it.name, &it.before)),
+        );
+        let counts =
+            json!([effect.rows_affected, effect.changes, replaced, effect.destroyed, objects]);
         let mut hash = Sha256::new_with_prefix(*SALT).chain_update(counts.to_string());
         for (name, row) in old {
             hash.update(json!([name.schema, name.table, row.size()]).to_string());

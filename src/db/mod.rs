@@ -8,6 +8,7 @@ pub mod activity;
 mod capture;
 pub mod catalog;
 mod deadline;
+mod definitions;
 mod fault;
 mod maintenance;
 mod operations;
@@ -37,6 +38,9 @@ pub use capture::row::{Cell, Ctid, Row, RowVersion};
 pub use capture::table::{Column, Table};
 pub use capture::{KnownRows, NO_WITNESS};
 pub use deadline::Deadline;
+pub use definitions::diff::{ObjectChange, SchemaChange, shown as schema_diff};
+pub use definitions::object::{Definitions, Facts, Kind, Method, Object, unquoted};
+pub use definitions::reading::Wanted;
 pub use maintenance::{CreateIndex, Maintained, Maintenance, NewIndex, generated_names};
 pub use pipeline::SIGNATURE;
 pub use pool::login::{ContextKey, Login, PasswordCommand};
@@ -58,6 +62,7 @@ pub use sql::{Ident, Param, Sql};
 pub use status::Status;
 pub use tenancy::Tenancy;
 pub use write::{
-    Applied, Change, CommitStatus, Destroyed, Effect, INSERT_FEWER, Intent, Options, Rejection,
-    Replaced, ScratchOwner, Settled, StepReport, Steps, TransactionId, Trials, Write, error_words,
+    Applied, Change, CommitStatus, Destroyed, Effect, INSERT_FEWER, Intent, NO_DATA, Options,
+    Rejection, Replaced, ScratchOwner, Settled, StepReport, Steps, StructureRecord, TableData,
+    TransactionId, Trials, Write, error_words, printed,
 };

@@ -51,6 +51,9 @@ pub struct Output {
     pub undid: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub differs: Option<Vec<Value>>,
+    /// In a dry run, the SQL by which an undo would put structure back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub script: Option<String>,
     /// The rows of a bulk change that no longer matched.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skipped: Option<u64>,
@@ -144,6 +147,7 @@ impl Output {
             undo: None,
             undid: Vec::new(),
             differs: None,
+            script: None,
             skipped: None,
             file: None,
             diff: Vec::new(),
@@ -158,6 +162,7 @@ impl Output {
     pub fn of_write(mut self, mut effect: Effect, dry_run: bool) -> Self {
         let cuts = [
             bound("changes", &mut effect.changes),
+            bound("schemaDiff", &mut effect.schema_diff),
             bound("destroyed", &mut effect.destroyed),
             effect.replaced.as_mut().and_then(|replaced| bound("replaced", replaced)),
         ];
@@ -208,6 +213,11 @@ impl Output {
         {
             let left_out = steps.drain(steps.len() / 2..).count();
             self.add_note(format!("{left_out} more steps do not fit."));
+        } else if let Some(objects) =
+            self.effect.as_mut().map(|it| &mut it.schema_diff).filter(|it| it.len() > 1)
+        {
+            let left_out = objects.drain(objects.len() / 2..).count();
+            self.add_note(format!("{left_out} more of schemaDiff do not fit."));
         } else if self.effect.is_some() && self.row_count > 0 {
             let rows = Json::parse(&self.rows).ok().and_then(Json::list).unwrap_or_default();
             let rows = Vec::from_iter(rows[..rows.len() / 2].iter().map(|row| row.text()));
@@ -341,6 +351,7 @@ pub fn write_schema(changes: Changes, own_keys: &[(&str, &str)]) -> Value {
     add("diff", list(typed("object")));
     add("destroyed", list(typed("object")));
     if changes == Changes::Structure {
+        add("schemaDiff", list(typed("object")));
         add("steps", list(typed("object")));
     }
     own_keys.iter().for_each(|(key, kind)| add(key, typed(kind)));

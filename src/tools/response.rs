@@ -1,12 +1,16 @@
 //! Turns a change into what its caller, or the person who approves it, is shown.
 
 use crate::base::error::{Result, ToolError};
+use crate::base::text::shortened;
 use crate::change::undo::refusal;
 use crate::change::{Approved, NoUndo, Outcome, Proposal, Recording, RunMode, Transactor};
 use crate::db::Sql;
 use crate::tools::advice::safer_ways;
 use crate::tools::context::Context;
 use crate::tools::output::Output;
+
+/// The characters that a dry run shows of the SQL of an undo.
+const LONGEST_SCRIPT: usize = 10_000;
 
 /// What a tool that acts has to say. That is a proposal exactly where the transactor's mode asks for one.
 pub enum Response {
@@ -29,11 +33,15 @@ impl Response {
         }
         let is_dry_run = !transactor.mode.commits();
         let diff = outcome.diff(is_dry_run);
-        let Outcome { returned, effect, readable, recording, id, undid, differences, .. } = outcome;
+        let Outcome {
+            returned, effect, readable, recording, id, undid, script, differences, ..
+        } = outcome;
         let mut output =
             Output::of(&context.target, returned, "The write itself was not cut.").await;
         output.differs = differences.map(|it| refusal::shown(it, &readable));
         output.undid = undid;
+        output.script = (is_dry_run && !script.is_empty())
+            .then(|| shortened(&script.join(";\n"), LONGEST_SCRIPT));
         output.undo = match recording {
             _ if !transactor.policy.has_undo_tool => None,
             Recording::Recorded(_) => (!is_dry_run).then_some(id),

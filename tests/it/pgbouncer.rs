@@ -236,7 +236,7 @@ fn a_timeout_that_a_call_sets_for_the_session_does_not_stop_the_reset() {
         let config = through(&pooler, &db);
         let slow_to_reset = "DO $$ BEGIN
             FOR i IN 1..200 LOOP EXECUTE format('CREATE TEMP TABLE t%s (t text)', i); END LOOP;
-            SET app.tenant = 7; SET statement_timeout = 1; END $$";
+            SET app.tenant = 7; SET statement_timeout = 10; END $$";
         // It stays, since a client that leaves while a spare warms up makes the pooler drop the backend.
         let client = config.serve();
         client.call("execute_ddl", json!({"sql": slow_to_reset})).ok();

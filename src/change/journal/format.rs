@@ -14,7 +14,8 @@ use crate::base::names::TableName;
 use crate::base::random::hex;
 use crate::change::undo::rules::roles::Roles;
 use crate::db::{
-    Author, CapturedTable, Cell, Column, Ctid, Row, RowChange, RowVersion, Table, TransactionId,
+    Author, CapturedTable, Cell, Column, Ctid, Row, RowChange, RowVersion, StructureRecord, Table,
+    TransactionId,
 };
 
 const VERSION: u32 = 2;
@@ -26,6 +27,8 @@ pub struct Record {
     /// Empty unless it can be undone.
     pub tables: Vec<CapturedTable>,
     pub roles: Roles,
+    /// Present for a change of structure, which has no `tables`.
+    pub structure: Option<StructureRecord>,
 }
 
 /// The start of what a write has done to the table that its statement is about.
@@ -99,6 +102,8 @@ struct Contents {
     #[serde(default)]
     first: usize,
     roles: Roles,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    structure: Option<StructureRecord>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -173,6 +178,7 @@ pub fn write(
     header: &Header,
     tables: &[CapturedTable],
     roles: &Roles,
+    structure: Option<&StructureRecord>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let (mut hash, mut line) = (Sha256::new(), Vec::new());
@@ -189,6 +195,7 @@ pub fn write(
         tables: tables.iter().copied().map(stored_table).collect(),
         first: own_table(tables.iter().copied()),
         roles: roles.clone(),
+        structure: structure.cloned(),
     };
     put(&|line| serde_json::to_writer(line, &contents))?;
     tables.get_mut(..=contents.first).into_iter().for_each(|front| front.rotate_right(1));
@@ -237,19 +244,20 @@ impl Record {
     pub fn read(source: &mut dyn BufRead) -> Result<Self, &'static str> {
         let mut lines = Lines::new(source);
         let (version, header) = versioned_header(lines.next()?)?;
-        let (tables, roles) = match version {
+        let (tables, roles, structure) = match version {
             1 => (
                 version_1::tables(lines.parse()?, &header.transaction).ok_or(DAMAGED)?,
                 Roles::default(),
+                None,
             ),
             _ => {
-                let Contents { tables, first, roles } = lines.parse()?;
-                (read_tables(tables, first, &mut lines)?, roles)
+                let Contents { tables, first, roles, structure } = lines.parse()?;
+                (read_tables(tables, first, &mut lines)?, roles, structure)
             }
         };
         let seal = hex(&lines.hash.clone().finalize()) + "\n";
         let is_whole = lines.next()? == seal.as_bytes() && lines.next()?.is_empty();
-        is_whole.then_some(Self { header, tables, roles }).ok_or(DAMAGED)
+        is_whole.then_some(Self { header, tables, roles, structure }).ok_or(DAMAGED)
     }
 
     /// Roughly the bytes that it takes.

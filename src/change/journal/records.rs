@@ -18,7 +18,7 @@ use crate::base::refusal::Refusal;
 use crate::base::text::quoted;
 use crate::change::undo::rules::roles::Roles;
 use crate::config::DsnSource;
-use crate::db::{CapturedTable, CommitStatus, Target, TransactionId};
+use crate::db::{CapturedTable, CommitStatus, StructureRecord, Target, TransactionId};
 use crate::schema::DatabaseContext;
 
 const RECORD: &str = "record";
@@ -103,9 +103,9 @@ impl JobMark<'_> {
     }
 }
 
-/// Whether these rows leave room for other records. Only memory has a limit for one record.
-pub fn can_keep(journal: &Journal, tables: &[CapturedTable]) -> bool {
-    Record::size(tables) <= MOST_BYTES_IN_MEMORY / 2 || journal.store.is_folder()
+/// Whether a record of this size leaves room for others. Only memory has a limit for one record.
+pub fn has_room(journal: &Journal, bytes: usize) -> bool {
+    bytes <= MOST_BYTES_IN_MEMORY / 2 || journal.store.is_folder()
 }
 
 /// Whose files a call may see: those of its caller on its database.
@@ -215,10 +215,15 @@ impl Part {
         &self,
         journal: &Journal<'_>,
         header: Header,
-        (tables, roles): (Arc<[CapturedTable]>, Roles),
+        (tables, roles, structure): (Arc<[CapturedTable]>, Roles, Option<StructureRecord>),
     ) -> Result<()> {
-        let (name, size) = (format!("{}.{RECORD}", self.stem), Record::size(&tables));
-        let write = move |out: &mut dyn io::Write| format::write(&header, &tables, &roles, out);
+        let (name, size) = (
+            format!("{}.{RECORD}", self.stem),
+            Record::size(&tables) + structure.as_ref().map_or(0, |it| it.size()),
+        );
+        let write = move |out: &mut dyn io::Write| {
+            format::write(&header, &tables, &roles, structure.as_ref(), out)
+        };
         match journal.store.create(&owner(journal), &name, size, write).await {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 Err(refused("another call has resumed this job."))

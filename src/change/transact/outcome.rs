@@ -30,6 +30,8 @@ pub struct Outcome {
     pub approved: Option<Approved>,
     /// The writes that it has taken back.
     pub undid: Vec<String>,
+    /// The statements by which an undo has put structure back.
+    pub script: Vec<String>,
     /// After an undo, what is not as it was before the write.
     pub differences: Option<Differences>,
     /// The rows that a bulk change has found and not changed.
@@ -79,7 +81,11 @@ impl Outcome {
             database: database.into(),
             approved: self.digest(),
             remarks,
-            statements: self.statements,
+            statements: self
+                .statements
+                .into_iter()
+                .chain(self.script.into_iter().map(|it| Sql::by_postgres(it, Vec::new())))
+                .collect(),
             effect: Some(self.effect),
             diff,
         }

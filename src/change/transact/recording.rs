@@ -5,18 +5,22 @@ use std::sync::Arc;
 use super::plan::{NoUndo, Policy};
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
+use crate::change::journal::format::Record;
 use crate::change::journal::{Journal, records};
 use crate::change::undo::promise::{Promise, promise};
 use crate::config::Undo;
 use crate::db::{CapturedTable, Settled};
 
-#[derive(Clone, PartialEq)]
+const TOO_LARGE: &str = "its record takes over 16 MB, and there is no undo folder";
+
+#[derive(Clone)]
 pub enum Recording {
     /// Its rows are stored, and its undo will work unless later work is in the way.
     Recorded(Arc<Promise>),
     /// It cannot be undone, for this reason. Its record says only that it happened.
     Irreversible(String),
-    /// Nobody could ask for its undo, and the operator does not require one.
+    /// Nobody could ask for its undo, and the operator does not require one. Or there is nothing to take back, as
+    /// after the refresh of a materialized view.
     NotNeeded,
 }
 
@@ -38,14 +42,25 @@ impl Recording {
         captured: &mut [CapturedTable],
         earlier: Option<&Self>,
     ) -> Result<Self> {
-        let reason = if settled.has_changed_structure() {
-            "it changes structure"
-        } else if settled.has_edited_large_object() {
+        let reason = if settled.has_edited_large_object() {
             "it changes a large object"
         } else if !policy.outlives_call && !journal.store.is_folder() {
             "its record would end with this process, since there is no undo folder"
-        } else if !records::can_keep(journal, captured) {
-            "its rows take over 16 MB, and there is no undo folder"
+        } else if !records::has_room(journal, Record::size(captured)) {
+            TOO_LARGE
+        } else if let Some(record) = settled.record_structure(captured).await? {
+            return Ok(match record {
+                Ok(record) if record.is_empty() => Self::NotNeeded,
+                Ok(record) if !records::has_room(journal, record.size()) => {
+                    Self::Irreversible(TOO_LARGE.into())
+                }
+                Ok(record) => {
+                    Self::Recorded(Promise { structure: Some(record), ..Promise::default() }.into())
+                }
+                Err(why) => Self::Irreversible(why),
+            });
+        } else if settled.has_changed_structure() {
+            "it changes structure"
         } else {
             let (earlier, visible) = (earlier.and_then(Self::promise), journal.db.target.tables);
             let promise = promise(settled, captured, earlier, visible).await?;
@@ -81,25 +96,16 @@ impl Recording {
         policy: &Policy,
         journal: &Journal,
         settled: &Settled,
-        captured: &[CapturedTable],
     ) -> Option<&str> {
         let why = self.reason()?;
         let counts_on_undo = policy.no_undo == NoUndo::Withheld
             && policy.has_undo_tool
             && (policy.outlives_call || journal.store.is_folder());
         let (effect, is_migration) = (&settled.effect, is_migration(settled));
-        // What a caller's own DDL destroys is what it has asked for, and `drop_rows` caps that. The same goes
-        // for updates in a table that the DDL holds locked, as where it fills a column that it has added.
-        let is_backfill = |name: [&str; 2]| {
-            let is_it =
-                |it: &&CapturedTable| [&*it.table.name.schema, &it.table.name.table] == name;
-            is_migration && captured.iter().find(is_it).is_some_and(|it| it.changes.is_err())
-        };
-        let loses_data = settled.has_overwritten_large_object()
-            || !effect.destroyed.is_empty() && !is_migration
-            || effect.all_changes.iter().any(|it| {
-                it.deleted > 0 || it.updated > 0 && !is_backfill([&it.schema, &it.table])
-            });
+        let loses_data = is_migration
+            || settled.has_overwritten_large_object()
+            || !effect.destroyed.is_empty()
+            || effect.all_changes.iter().any(|it| it.updated + it.deleted > 0);
         (counts_on_undo && loses_data).then_some(why)
     }
 

@@ -103,6 +103,8 @@ impl<'a> Transactor<'a> {
                 database: permit.database().into(),
             }),
             captures,
+            records: !planned.is_undo
+                && Recording::beforehand(&self.policy, planned.earlier.as_ref()).is_none(),
             reads_committed: planned.is_undo || planned.batch_settings.is_some(),
             settings: planned.batch_settings.unwrap_or_default(),
         }
@@ -129,7 +131,7 @@ impl<'a> Transactor<'a> {
             if !planned.is_undo {
                 recording.enforce(policy, settled)?;
             }
-            if let Some(why) = recording.lacks_consent(policy, journal, settled, &captured) {
+            if let Some(why) = recording.lacks_consent(policy, journal, settled) {
                 // A dry run loses nothing, and its diff is what a person needs in order to decide.
                 if self.mode != RunMode::DryRun {
                     return Err(without_consent(why));
@@ -186,7 +188,8 @@ impl<'a> Transactor<'a> {
         let (effect, mode) = (settled.effect.clone(), self.mode);
         self.audit.note_effect(&effect);
         // A batch's record also says how far its job is, which matters to a caller without `undo` too.
-        let is_filed = recording != Recording::NotNeeded || planned.batch_settings.is_some();
+        let is_filed =
+            !matches!(recording, Recording::NotNeeded) || planned.batch_settings.is_some();
         filing.summary = filing.summary.filter(|_| mode.commits() && is_filed);
         let id = filing.summary.is_some().then(|| filing.id.id.clone());
 
@@ -225,6 +228,7 @@ impl<'a> Transactor<'a> {
             },
             approved: None,
             undid,
+            script: Vec::new(),
             differences: None,
             skipped: None,
             next_cursor: None,
@@ -268,7 +272,13 @@ impl<'a> Transactor<'a> {
                     undid: undone.clone().map(|it| it.id.clone()).collect(),
                     undid_tools: undone.flat_map(|it| it.tools()).cloned().collect(),
                 };
-                let rows = promise.map(|it| (captured.clone(), it.roles.clone()));
+                let rows = promise.map(|it| {
+                    (
+                        if it.structure.is_some() { Arc::default() } else { captured.clone() },
+                        it.roles.clone(),
+                        it.structure.clone(),
+                    )
+                });
                 id.part(part).store(journal, header, rows.unwrap_or_default()).await?;
                 stored = Some(id.part(part));
                 self.audit.note_undo_id(promise.map(|_| id.id.clone()));

@@ -155,7 +155,7 @@ impl Batches for BulkUndo<'_> {
             is_shown: so_far.is_none(),
             ..transaction::plan(transactor, &headers, &records, &deadline)?
         };
-        let (checked, differences) =
+        let (checked, report) =
             transaction::undo(transactor, &planned, self.request, records).await?;
         let filing = Filing {
             part: self.done as u32,
@@ -165,7 +165,7 @@ impl Batches for BulkUndo<'_> {
         };
         let outcome = transactor.finish(checked, filing).await?;
         self.done = number;
-        Ok(Some(Outcome { differences: Some(differences), ..outcome }))
+        Ok(Some(Outcome { differences: Some(report.differences), ..outcome }))
     }
 
     fn is_finished(&self) -> bool {

@@ -28,11 +28,18 @@ pub async fn enter(
     record: Record,
     options: &Options<'_>,
 ) -> Result<(Vec<Recorded>, Obstacles), Halt> {
+    read_unread_tables(steps, ledger, options.visible).await?;
     ledger.start_record(&record.roles);
     ledger.only_updates = record.header.only_updates;
     let write_xid = record.header.transaction.as_ref().map_or(0, |it| it.short_id());
-    let current =
-        steps.tables(&Vec::from_iter(record.tables.iter().map(|it| it.table.oid))).await?;
+    let current = steps
+        .tables(&Vec::from_iter(
+            record
+                .tables
+                .iter()
+                .map(|it| *ledger.restored.get(&it.table.name).unwrap_or(&it.table.oid)),
+        ))
+        .await?;
     let (mut recorded, mut obstacles) = (Vec::new(), Obstacles::default());
     for (captured, now) in record.tables.into_iter().zip(current) {
         let is_log =
@@ -95,6 +102,27 @@ pub async fn enter(
     Ok((recorded, obstacles))
 }
 
+/// No witness can read a table that this transaction has altered, or tell which of its rows it has written. So such a
+/// table goes into the ledger whole, unless it is large. Then a trigger that reaches it refuses the undo.
+async fn read_unread_tables(
+    steps: &mut Steps<'_, '_>,
+    ledger: &mut Ledger,
+    visible: Option<&[TableName]>,
+) -> Result<(), Halt> {
+    const LARGEST: u64 = 8 << 20;
+    if ledger.unread.is_empty() {
+        return Ok(());
+    }
+    let tables = steps.tables(&Vec::from_iter(std::mem::take(&mut ledger.unread))).await?;
+    let tables = Vec::from_iter(tables.into_iter().flatten().filter(|it| it.bytes <= LARGEST));
+    let found = steps.find(&tables, |_, sql| Ok(_ = sql.text("true")), false).await?;
+    for (table, versions) in tables.iter().zip(found) {
+        let at = ledger.table(table, &table.name_within(visible));
+        versions.into_iter().flatten().for_each(|version| _ = ledger.tables[at].track(version));
+    }
+    Ok(())
+}
+
 /// Finds the rows that the write has left, and any that has the key of one that it deleted.
 async fn locate(
     steps: &mut Steps<'_, '_>,
@@ -145,18 +173,23 @@ fn in_current_columns(
         true => then.root == now.root || !then.is_partition() && !now.is_partition(),
         false => ancestors(then) == ancestors(now),
     };
-    let positions = goals::match_columns(then, now, write_xid);
-    let key =
-        then.key.iter().map(|&at| positions[at]).collect::<Option<_>>().filter(|_| is_in_place)?;
+    let is_restored = ledger.restored.contains_key(&then.name);
+    let positions = match is_restored {
+        true => then.columns.iter().map(|it| now.position(&it.name)).collect(),
+        false => goals::match_columns(then, now, write_xid),
+    };
+    ledger.roles.carry_over(then.oid, now.oid);
+    let key = then
+        .key
+        .iter()
+        .map(|&at| positions[at])
+        .collect::<Option<_>>()
+        .filter(|_| is_in_place || is_restored)?;
     let changes =
         goals::into_current_columns(captured.changes.ok()?, &positions, now.columns.len())?;
-    Some(Recorded {
-        table: ledger.table(now, &now.name_within(visible)),
-        key,
-        changes,
-        entries: Vec::new(),
-        key_holders: Vec::new(),
-    })
+    let table = ledger.table(now, &now.name_within(visible));
+    ledger.tables[table].roles = ledger.roles.of(now);
+    Some(Recorded { table, key, changes, entries: Vec::new(), key_holders: Vec::new() })
 }
 
 /// A record marks only the stamps that its rehearsal has met. So where a column has changed since, the write's

@@ -7,6 +7,8 @@
 //! 2. `enter` finds a record's rows as they are now, and the `rules` give each its goal.
 //! 3. `converge` takes one step after another, as `statements` writes them, until every goal is met.
 //!
+//! A change of `structure` goes back in the same way, by its definitions.
+//!
 //! A write gets its id only with a `promise`, for which the `rehearsal` may take those steps and roll them back.
 
 mod bulk;
@@ -19,6 +21,7 @@ pub mod request;
 pub mod rules;
 mod run;
 mod statements;
+mod structure;
 mod transaction;
 
 pub use bulk::has_committed;

@@ -17,11 +17,13 @@ use super::rules::roles::{self, Roles};
 use crate::base::error::{Result, ToolError};
 use crate::base::names::TableName;
 use crate::base::refusal::Refusal;
-use crate::db::{Author, CapturedTable, Rejection, RowChange, Settled};
+use crate::db::{Author, CapturedTable, Rejection, RowChange, Settled, StructureRecord};
 
 /// What is known of the undo of a write that gets an id.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default)]
 pub struct Promise {
+    /// Present for a change of structure, whose rows are all in there too.
+    pub structure: Option<StructureRecord>,
     pub roles: Roles,
     pub rehearsed_rows: u64,
     pub only_updates: bool,

@@ -162,6 +162,17 @@ pub async fn load(journal: &Journal<'_>, policy: &Policy<'_>, part: &Part) -> Re
     if !undoable {
         return Err(refused(&format!("{id} cannot be undone, as its result said.")));
     }
+    let has_ddl =
+        ["migrate", "execute_ddl"].iter().any(|tool| (policy.grant_of)(tool) == Grant::Builtin);
+    match record.structure {
+        Some(_) if has_ddl => return Ok(record),
+        Some(_) => {
+            return Err(refused(&format!(
+                "{id} has changed structure, so its undo needs migrate or execute_ddl."
+            )));
+        }
+        None => {}
+    }
     let mut is_reviewed = true;
     for tool in record.header.tools() {
         match (policy.grant_of)(tool) {

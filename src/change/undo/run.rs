@@ -19,7 +19,7 @@ pub async fn run(transactor: &mut Transactor<'_>, request: &UndoRequest) -> Resu
     let headers = Vec::from_iter(records.iter().map(|record| record.header.clone()));
     let planned =
         transaction::plan(transactor, &headers, &records, transactor.journal.db.target.deadline)?;
-    let (checked, differences) = transaction::undo(transactor, &planned, request, records).await?;
+    let (checked, report) = transaction::undo(transactor, &planned, request, records).await?;
     let checked = transactor.if_approved(checked, |digest| digest).await?;
     let id = WriteId::fresh();
     let undoes =
@@ -27,5 +27,5 @@ pub async fn run(transactor: &mut Transactor<'_>, request: &UndoRequest) -> Resu
     let filing =
         Filing { undoes: undoes.collect(), ..Filing::whole(&id, &checked.open.settled.effect) };
     let outcome = transactor.finish(checked, filing).await?;
-    Ok(Outcome { differences: Some(differences), ..outcome })
+    Ok(Outcome { differences: Some(report.differences), script: report.script, ..outcome })
 }

@@ -9,12 +9,22 @@ use super::rules::differences::{Differences, Originals};
 use super::rules::effects::stuck_columns;
 use super::rules::ledger::Ledger;
 use super::rules::obstacle::{Cause, Obstacle};
+use super::structure::{self, Restored};
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::change::journal::format::{Header, Record};
 use crate::change::journal::records::refused;
 use crate::change::transact::{CheckedWrite, OpenWrite, PlannedWrite, Transactor};
-use crate::db::{Deadline, Intent, Sql, Steps, Target, Write};
+use crate::db::{CapturedTable, Deadline, Intent, Sql, Steps, StructureRecord, Target, Write};
+
+const NOTHING: &str = "SELECT WHERE false";
+
+/// What an undo has to report, besides the effect of its transaction.
+#[derive(Default)]
+pub struct Report {
+    pub differences: Differences,
+    pub script: Vec<String>,
+}
 
 /// The plan for a transaction that undoes the records with these `headers`. It starts as a write of nothing,
 /// which the undo's steps then go on with.
@@ -24,13 +34,18 @@ pub fn plan<'p, 't: 'p>(
     records: &[Record],
     deadline: &'p Deadline,
 ) -> Result<PlannedWrite<'p>> {
-    let rows =
-        records.iter().flat_map(|record| &record.tables).flat_map(|table| table.counts()).sum();
+    let structures = || records.iter().filter_map(|record| record.structure.as_ref());
+    let rows = records.iter().flat_map(|record| &record.tables).flat_map(|table| table.counts());
+    let rows = rows.chain(structures().map(StructureRecord::rows)).sum();
+    let start = match structures().next() {
+        None => Write::new(vec![Sql::new(NOTHING)], Intent::Rows),
+        Some(_) => Write::new(vec![Sql::verbatim(NOTHING.into(), Vec::new())], Intent::Migration),
+    };
     Ok(PlannedWrite {
         target: Target { deadline, ..request::target(&transactor.journal.db, headers, rows)? },
         login: &headers[0].login,
         is_undo: true,
-        ..transactor.plan(Write::new(vec![Sql::new("SELECT WHERE false")], Intent::Rows))
+        ..transactor.plan(start)
     })
 }
 
@@ -52,7 +67,10 @@ async fn refuse(
     halt: Halt,
 ) -> ToolError {
     match halt {
-        Halt::Failed(error) => open.settled.refuse(without_values(error)).await,
+        Halt::Failed(error) => {
+            let error = open.settled.refuse(without_values(error)).await;
+            id.into_iter().fold(error, ToolError::about)
+        }
         Halt::Obstacles(obstacles) => {
             open.settled.end().await;
             explain(&transactor.journal.db, id, obstacles).await
@@ -66,30 +84,71 @@ pub async fn undo<'w>(
     planned: &'w PlannedWrite<'w>,
     request: &UndoRequest,
     records: Vec<Record>,
-) -> Result<(CheckedWrite<'w>, Differences)> {
+) -> Result<(CheckedWrite<'w>, Report)> {
     let mut open = open(transactor, planned).await?;
-    let (mut ledger, mut differences, is_lone) =
-        (Ledger::default(), Differences::default(), records.len() == 1);
+    let (mut ledger, mut report, is_lone) =
+        (Ledger::default(), Report::default(), records.len() == 1);
+    let mut captured = Vec::new();
+    open.settled.effect.steps.clear();
     let mut steps = open.settled.steps();
     for record in records {
-        let id = record.header.id.clone();
-        let undone = undo_record(
-            &mut steps,
-            &mut ledger,
-            record,
-            request,
-            &planned.target,
-            &mut differences,
-        );
-        if let Err(halt) = undone.await {
-            return Err(refuse(transactor, open, (!is_lone).then_some(&*id), halt).await);
+        let id = (!is_lone).then(|| record.header.id.clone());
+        let undone = match &record.structure {
+            None => {
+                undo_record(
+                    &mut steps,
+                    &mut ledger,
+                    record,
+                    request,
+                    &planned.target,
+                    &mut report.differences,
+                )
+                .await
+            }
+            Some(structure) => {
+                Box::pin(undo_structure(
+                    &mut steps,
+                    &mut ledger,
+                    structure,
+                    &mut captured,
+                    &mut report,
+                ))
+                .await
+            }
+        };
+        if let Err(halt) = undone {
+            return Err(refuse(transactor, open, id.as_deref(), halt).await);
         }
     }
-    let captured = ledger.into_changes();
+    captured.extend(ledger.into_changes());
     if let Err(error) = steps.finish(&captured).await {
         return Err(refuse(transactor, open, None, error.into()).await);
     }
-    Ok((transactor.decide(open, captured).await?, differences))
+    Ok((transactor.decide(open, captured).await?, report))
+}
+
+/// A change of structure moves rows and replaces tables, so the steps that follow start with a new ledger.
+async fn undo_structure(
+    steps: &mut Steps<'_, '_>,
+    ledger: &mut Ledger,
+    record: &StructureRecord,
+    captured: &mut Vec<CapturedTable>,
+    report: &mut Report,
+) -> Result<(), Halt> {
+    let Restored { rows, tables, script } =
+        structure::undo(steps, record, &mut report.differences).await?;
+    let earlier = std::mem::take(ledger);
+    ledger.unread = earlier
+        .tables
+        .iter()
+        .map(|it| it.table.oid)
+        .chain(tables.values().copied())
+        .chain(earlier.unread.iter().copied())
+        .collect();
+    ledger.restored = earlier.restored.clone().into_iter().chain(tables).collect();
+    captured.extend(earlier.into_changes().into_iter().chain(rows));
+    report.script.extend(script);
+    Ok(())
 }
 
 async fn undo_record(

@@ -20,7 +20,7 @@ const LONGEST_VALUE: [u64; 2] = [1 << 20, 200];
 const SURELY_SHORT: u64 = 2000;
 
 /// Both connections have to print a value alike, whatever the write has set.
-const SETTINGS: [&str; 7] = [
+pub const PRINTING: [&str; 7] = [
     PIN_PATH,
     "SET LOCAL DateStyle = ISO",
     "SET LOCAL TimeZone = UTC",
@@ -53,7 +53,7 @@ pub async fn ask(
     if queries.is_empty() {
         return Ok(Vec::new());
     }
-    let mut replies = optional::queue(exchange, &queries, &SETTINGS, LONGEST_QUERY_MS).await?;
+    let mut replies = optional::queue(exchange, &queries, &PRINTING, LONGEST_QUERY_MS).await?;
     drop(queries);
     if ending == Ending::Leave {
         exchange.queue_cleanup(None);

@@ -8,6 +8,7 @@ use super::intent::{Intent, Options, Write};
 use super::progress::{Footprint, Progress};
 use super::rows_affected::{REDIRECTS, may_be_redirected, rows_affected};
 use crate::base::error::ToolError;
+use crate::db::definitions::diff;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{Values, send};
 use crate::db::report::Returned;
@@ -21,21 +22,22 @@ use crate::db::write::guard::screen::{CheckedStatement, ends_no_transaction, scr
 use crate::db::write::guard::sequences::Sequences;
 use crate::db::write::guard::stats::WriteStats;
 use crate::db::write::structure::losses::{Damage, RowsAtRisk};
+use crate::db::write::structure::observer::{Foresight, Observer};
 use crate::db::write::structure::scratch::{Scratch, ScratchOwner};
 use crate::db::write::structure::scratch_inserts;
 use crate::db::write::structure::watchdog::BlockingWatchdog;
 
 /// An `ALTER` that waits for a lock stalls everyone behind it. So it waits two seconds at most, or
 /// less if the login has a lower `lock_timeout` of its own.
-const LIMIT_LOCK_WAIT: &str = "SELECT pg_catalog.set_config('lock_timeout', '2s', true)
+pub const LIMIT_LOCK_WAIT: &str = "SELECT pg_catalog.set_config('lock_timeout', '2s', true)
     FROM CAST(pg_catalog.current_setting('lock_timeout') AS pg_catalog.interval) own
     WHERE own OPERATOR(pg_catalog.=) '0' OR own OPERATOR(pg_catalog.>) '2s' /* adaptive-pg-mcp */";
 
 /// How an attempt ends, unless the write is refused.
 pub enum AttemptOutcome {
     Allowed(Box<Allowed>),
-    /// The write destroys data, which only a second attempt can count.
-    Damages(Damage),
+    /// The write destroys data, which only a second attempt can count, or changes what it has not read beforehand.
+    Again(Damage, Foresight),
 }
 
 pub struct Allowed {
@@ -55,6 +57,7 @@ pub struct Attempt<'w> {
     pub extends: bool,
     /// What the attempt before this one has found.
     pub first_run_damage: Option<Damage>,
+    pub foresight: Foresight,
 }
 
 impl Attempt<'_> {
@@ -99,6 +102,14 @@ impl Attempt<'_> {
         if let Some(damage) = &self.first_run_damage {
             at_risk = Some(RowsAtRisk::take(exchange, damage, &state.scratch).await?);
         }
+        let mut observer = None;
+        if self.write.intent.is_structural() {
+            let first_run = self.first_run_damage.as_ref().map(|damage| (&self.foresight, damage));
+            observer = Some(
+                Observer::start(exchange, &self.write.statements, first_run, self.options.records)
+                    .await?,
+            );
+        }
         let targets = statements
             .iter()
             .map(|it| it.targets.as_deref())
@@ -106,7 +117,7 @@ impl Attempt<'_> {
             .map(|it| it.concat());
         let executed =
             execute(exchange, self.write, statements, self.options.captures, state).await?;
-        self.judge(exchange, executed, at_risk, targets, &state.scratch).await
+        self.judge(exchange, executed, at_risk, targets, &state.scratch, observer).await
     }
 
     /// Binds each statement's values. Free SQL for rows is also screened, and a table tool's
@@ -175,6 +186,7 @@ impl Attempt<'_> {
         at_risk: Option<RowsAtRisk>,
         targets: Option<Vec<u32>>,
         scratch: &[Scratch],
+        observer: Option<Observer>,
     ) -> Result<AttemptOutcome, Fault> {
         let Executed { stats, before, files, mut returned, transaction, progress, steps, .. } =
             executed;
@@ -183,7 +195,7 @@ impl Attempt<'_> {
             rules::leaves_triggers_alone(&stats)?;
         }
         let mut structure = None;
-        if let Some(files) = files
+        if let Some(files) = &files
             && stats.has_changed_structure()?
         {
             structure = Some(files.compare(exchange, &stats, &before).await?);
@@ -194,10 +206,23 @@ impl Attempt<'_> {
         let scratch_inserts = scratch_inserts::count(exchange, &stats, scratch).await?;
         rules::stays_within_cap(&stats, &exchange.target.limits, old, scratch_inserts)?;
         let reformatted = at_risk.as_ref().map(RowsAtRisk::reformatted).unwrap_or_default();
+        let mut observed = None;
+        if let Some((observer, files)) = observer
+            .zip(files.as_ref())
+            .filter(|_| structure.is_some() && stats.has_changed_catalogs())
+        {
+            match observer
+                .finish(exchange, &stats, &files.relations(), damage, self.options.records)
+                .await?
+            {
+                Ok(it) => observed = Some(it),
+                Err(foresight) => return Ok(AttemptOutcome::Again(damage.clone(), foresight)),
+            }
+        }
         let destroyed = match at_risk.zip(self.first_run_damage.as_ref()) {
             Some((at_risk, expected)) => at_risk.compare(exchange, damage, expected).await?,
             None if damage.is_empty() => Vec::new(),
-            None => return Ok(AttemptOutcome::Damages(damage.clone())),
+            None => return Ok(AttemptOutcome::Again(damage.clone(), Foresight::default())),
         };
 
         let mut effect = Effect {
@@ -209,6 +234,7 @@ impl Attempt<'_> {
             destroyed,
             reformatted,
             replaced: None,
+            schema_diff: observed.as_ref().map(|it| diff::shown(&it.changes)).unwrap_or_default(),
             steps,
         };
         let unseen = effect.rows_affected.saturating_sub(stats.total());
@@ -247,10 +273,8 @@ impl Attempt<'_> {
             // A statement that reports no row may have had its rows diverted to another table by a trigger.
             targets: targets.or_else(located).filter(|_| stats.has_only_plain_statements()),
             // DDL that has changed no object leaves the rows beside it as easy to undo as any.
-            has_changed_structure: match stats.changed().next() {
-                Some(_) => stats.has_changed_catalogs(),
-                None => stats.has_changed_structure()?,
-            },
+            has_changed_structure: stats.has_changed_catalogs(),
+            observed,
             has_edited_large_object: stats.has_edited_large_object(),
             has_overwritten_large_object: stats.has_overwritten_large_object(),
             is_verbatim: self.write.statements.iter().any(Sql::is_verbatim),

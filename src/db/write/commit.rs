@@ -21,6 +21,8 @@ use crate::db::session::exchange::{Exchange, Overflow};
 use crate::db::session::reply;
 use crate::db::sql::Sql;
 use crate::db::write::guard::sequences::Sequences;
+use crate::db::write::structure::record::StructureRecord;
+use crate::db::write::structure::recorder;
 use crate::db::write::structure::scratch::{Scratch, ScratchOwner};
 use crate::db::write::structure::watchdog::BlockingWatchdog;
 
@@ -127,6 +129,30 @@ impl Settled<'_> {
         let (target, capturing) = (exchange.target, Box::pin(capture(exchange, &changed, facts)));
         let supervised = BlockingWatchdog::supervise(self.watchdog, target, capturing);
         target.deadline.guard(GRACE, supervised).await.map_err(|fault| target.explain(fault))
+    }
+
+    /// After the capture. `None` unless the caller has asked for a change of structure. The inner error is why that
+    /// cannot be undone.
+    pub async fn record_structure(
+        &mut self,
+        captured: &[CapturedTable],
+    ) -> Result<Option<Result<StructureRecord, String>>> {
+        let Some(observed) = self.footprint.observed.take() else { return Ok(None) };
+        let target = self.exchange.target;
+        let recording = Box::pin(recorder::record(
+            &mut self.exchange,
+            observed,
+            &self.footprint.tables,
+            captured,
+            &self.effect,
+        ));
+        let supervised = BlockingWatchdog::supervise(self.watchdog, target, recording);
+        target
+            .deadline
+            .guard(GRACE, supervised)
+            .await
+            .map(Some)
+            .map_err(|fault| target.explain(fault))
     }
 
     /// Rolls back. Returns the rows that the write returned.

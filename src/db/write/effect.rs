@@ -6,6 +6,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::base::names::TableName;
+use crate::db::definitions::diff::SchemaChange;
 use crate::db::table_stats::Counts;
 use crate::db::write::structure::steps::StepReport;
 
@@ -37,6 +38,8 @@ pub struct Effect {
     /// Present for a change of structure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced: Option<Vec<Replaced>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub schema_diff: Vec<SchemaChange>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<StepReport>,
 }

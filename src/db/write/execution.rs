@@ -343,7 +343,9 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
                 let step =
                     format!("Running statement {} of {}", index + 1, self.write.statements.len());
                 self.exchange.target.status.inspect(|status| status.doing(step));
-                profiler.read_before(self.exchange, started, &self.write.statements[index]).await?;
+                profiler
+                    .read_before(self.exchange, started, self.write.statements[index].line())
+                    .await?;
             }
             let tag = statement.read(self.exchange, &mut self.rows, Overflow::Drain).await;
             // Only parsing gives an error a position, and the statement alone has been parsed.

@@ -52,6 +52,8 @@ pub struct Options {
     pub owner: Option<ScratchOwner>,
     /// Whether the write's rows will be captured.
     pub captures: bool,
+    /// Whether a change of structure will be recorded, with the data that it destroys.
+    pub records: bool,
     /// Whether the write runs as `READ COMMITTED`, whatever the login's default is.
     pub reads_committed: bool,
     /// Statements of ours that start the transaction.

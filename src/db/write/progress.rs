@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::guard::extensions::Extensions;
+use super::structure::observer::Observed;
 use crate::db::capture::facts::WriterState;
 use crate::db::capture::locator::LocatedRows;
 use crate::db::own_xids::OwnXids;
@@ -20,6 +21,8 @@ pub struct Footprint {
     pub targets: Option<Vec<u32>>,
     /// By DDL, or by a trigger of a table tool's statement.
     pub has_changed_structure: bool,
+    /// Present for a change of structure that the caller has asked for.
+    pub observed: Option<Observed>,
     pub has_edited_large_object: bool,
     pub has_overwritten_large_object: bool,
     /// It had SQL that we did not write, which could have changed the role or a setting.

@@ -54,7 +54,13 @@ pub async fn run<'a>(target: Target<'a>, write: &Write, options: Options) -> Res
             if options.captures { &WARMUP_QUERIES_WITH_CAPTURE[..] } else { &WARMUP_QUERIES[..] };
         target.pool.recent_load.lock().unwrap().note_write(needed);
     }
-    let mut attempt = Attempt { write, options: &options, extends: true, first_run_damage: None };
+    let mut attempt = Attempt {
+        write,
+        options: &options,
+        extends: true,
+        first_run_damage: None,
+        foresight: Default::default(),
+    };
     let mut tries = 1..sequences::TRIES;
     loop {
         let mut state = AttemptState::default();
@@ -86,12 +92,12 @@ pub async fn run<'a>(target: Target<'a>, write: &Write, options: Options) -> Res
                     watchdog: state.watchdog,
                 });
             }
-            Ok(AttemptOutcome::Damages(damage)) => {
+            Ok(AttemptOutcome::Again(damage, foresight)) => {
                 if let Err(fault) = ending::end(exchange, Ok(())).await {
                     return Err(refusal(&target, write, fault, &state).await);
                 }
                 state.sequences.restore(&target).await;
-                attempt.first_run_damage = Some(damage);
+                (attempt.first_run_damage, attempt.foresight) = (Some(damage), foresight);
             }
             // The connection had died in the pool, so Postgres has seen nothing of the write.
             Err(fault) if exchange.was_stale(&fault) && fault.was_unread() => {}

@@ -26,14 +26,13 @@ use crate::db::capture::queries::{Ending, ask, select_versions};
 use crate::db::capture::row::{Ctid, RowVersion};
 use crate::db::capture::table::Table;
 use crate::db::capture::{Changed, KnownRows, capture};
-use crate::db::deadline::GRACE;
 use crate::db::fault::Fault;
 use crate::db::own_xids::OwnXidsReply;
 use crate::db::pipeline::{NO_JIT, Values, send};
 use crate::db::rows::keys::Keys;
 use crate::db::rows::reader::Rows;
 use crate::db::session::ending::drain;
-use crate::db::session::exchange::{Exchange, Overflow};
+use crate::db::session::exchange::{Exchange, Overflow, check_tag};
 use crate::db::session::reply::{self, Reply, Statement};
 use crate::db::session::row_security::{self, Among};
 use crate::db::session::{binding, notices};
@@ -46,7 +45,7 @@ const MOST_LOOKUPS: usize = 5;
 const TRIALS_AT_ONCE: usize = 500;
 
 pub struct Steps<'s, 'a> {
-    settled: &'s mut Settled<'a>,
+    pub(super) settled: &'s mut Settled<'a>,
     /// The last step's savepoint is still there, so that step can be taken back.
     is_step_open: bool,
     /// Why the deferred triggers and constraints could not be run after the last step.
@@ -73,14 +72,21 @@ pub enum Trials {
     Apart,
 }
 
-/// Runs `work` within the call's timeout, and explains its fault.
+/// Runs `work` within the call's timeout and its limit on blocking, and explains its fault.
 macro_rules! guarded {
     ($steps:ident, $work:expr) => {{
         let target = $steps.settled.exchange.target;
-        let outcome = target.deadline.guard(GRACE, Box::pin($work)).await;
+        let watchdog = $steps.settled.watchdog;
+        let work = $crate::db::write::structure::watchdog::BlockingWatchdog::supervise(
+            watchdog,
+            target,
+            Box::pin($work),
+        );
+        let outcome = target.deadline.guard($crate::db::deadline::GRACE, work).await;
         outcome.map_err(|fault| target.explain(fault))
     }};
 }
+pub(super) use guarded;
 
 impl<'a> Settled<'a> {
     /// The steps become a part of the write, by [`Steps::finish`].
@@ -182,9 +188,12 @@ impl Steps<'_, '_> {
         }
         exchange.sync();
         // Deferred work may need rows that a later step brings, so its failure leaves it pending.
-        let firing =
-            queue_recoverable(exchange, &Sql::new("SET CONSTRAINTS ALL IMMEDIATE"), Trials::InTurn)
-                .await?;
+        let firing = queue_recoverable(
+            exchange,
+            &[Sql::new("SET CONSTRAINTS ALL IMMEDIATE")],
+            Trials::InTurn,
+        )
+        .await?;
         let count = CountReplies::<TableStats>::queue(exchange.outbox(), &COUNT, &[]);
         let state = reply::pinned_rows::<WriterState>(exchange.outbox(), WRITER_STATE, &[]).one();
         let has_id = self.settled.transaction.as_ref().is_some_and(|it| it.short_id() != 0);
@@ -221,7 +230,7 @@ impl Steps<'_, '_> {
         exchange.catch_up().await?;
         own_xids.note(exchange);
         self.settled.progress.state = state;
-        let tables = self.judge(counts).await?;
+        let tables = self.judge(counts, Intent::Rows).await?;
 
         let Settled { exchange, facts, progress, transaction, .. } = &mut *self.settled;
         let changed = Changed {
@@ -240,16 +249,19 @@ impl Steps<'_, '_> {
         Ok(Ok(Applied { tables, hits }))
     }
 
-    /// Holds a step to the rules of any write of rows. Returns the tables that it has changed.
-    async fn judge(&mut self, mut tables: Vec<TableStats>) -> Result<Vec<TableStats>, Fault> {
+    /// Holds a step to the rules of any write with this `intent`. Returns the tables that it has changed.
+    pub(super) async fn judge(
+        &mut self,
+        mut tables: Vec<TableStats>,
+        intent: Intent,
+    ) -> Result<Vec<TableStats>, Fault> {
         let Settled { exchange, progress, .. } = &mut *self.settled;
         for table in &mut tables {
             let earlier = progress.counters.insert(table.oid, table.counts).unwrap_or_default();
             table.counts = std::array::from_fn(|i| table.counts[i].saturating_sub(earlier[i]));
         }
         let (tags, subtotals, visible) = (vec!["DO".into()], Vec::new(), exchange.target.tables);
-        let stats =
-            WriteStats { intent: Intent::Rows, tags, tables, uncounted: 0, subtotals, visible };
+        let stats = WriteStats { intent, tags, tables, uncounted: 0, subtotals, visible };
         rules::check_kind(&stats)?;
         progress.extensions.leaves_shards_alone(exchange, &stats, &Damage::new()).await?;
         if stats.has_edited_large_object() {
@@ -327,10 +339,14 @@ impl Steps<'_, '_> {
             for some in statements.chunks(TRIALS_AT_ONCE) {
                 let mut replies = Vec::new();
                 for sql in some {
-                    replies.push(queue_recoverable(exchange, sql, trials).await?);
+                    replies.push(
+                        queue_recoverable(exchange, std::slice::from_ref(sql), trials).await?,
+                    );
                 }
                 for reply in replies {
-                    passed.push(read_recoverable(exchange, reply).await? == Ok(true));
+                    passed.push(
+                        read_recoverable(exchange, reply).await?.is_ok_and(|it| !it.is_empty()),
+                    );
                 }
             }
             exchange.sync();
@@ -361,7 +377,7 @@ impl Steps<'_, '_> {
             let first = first.read(exchange).await?;
             let (counts, _) = deferred::finish(exchange, first, second).await?;
             exchange.catch_up().await?;
-            if !self.judge(counts).await?.is_empty() {
+            if !self.judge(counts, Intent::Rows).await?.is_empty() {
                 let why =
                     "deferred triggers keep deferring more work, so its rows cannot be checked.";
                 return Err(Fault::refused(Refusal::NeverSettles, why));
@@ -400,15 +416,18 @@ async fn queue(exchange: &mut Exchange<'_>, sql: &Sql) -> Result<Reply<Statement
     reply::statement(exchange.outbox(), sql, &values, 0)
 }
 
-/// Queues a statement whose failure leaves the transaction usable. A pipeline cannot wait to see whether it
-/// has failed, so it always rolls back. But a statement that has passed has moved the savepoint behind itself.
-async fn queue_recoverable(
+/// Queues statements whose failure leaves the transaction usable. A pipeline cannot wait to see whether they
+/// have failed, so it always rolls back. But statements that have passed have moved the savepoint behind them.
+pub(super) async fn queue_recoverable(
     exchange: &mut Exchange<'_>,
-    sql: &Sql,
+    statements: &[Sql],
     trials: Trials,
-) -> Result<Reply<Statement>, Fault> {
+) -> Result<Vec<Reply<Statement>>, Fault> {
     send(exchange.outbox(), "SAVEPOINT apm_trial");
-    let reply = queue(exchange, sql).await?;
+    let mut replies = Vec::new();
+    for sql in statements {
+        replies.push(queue(exchange, sql).await?);
+    }
     if trials == Trials::InTurn {
         send(exchange.outbox(), "RELEASE apm_trial");
         send(exchange.outbox(), "SAVEPOINT apm_trial");
@@ -416,19 +435,29 @@ async fn queue_recoverable(
     exchange.sync();
     send(exchange.outbox(), "ROLLBACK TO apm_trial");
     send(exchange.outbox(), "RELEASE apm_trial");
-    Ok(reply)
+    Ok(replies)
 }
 
-/// Whether the statement has returned a row.
-async fn read_recoverable(
+/// Gives the first value of each statement that has returned a row.
+pub(super) async fn read_recoverable(
     exchange: &mut Exchange<'_>,
-    reply: Reply<Statement>,
-) -> Result<Result<bool, Rejection>, Fault> {
-    let mut rows = Rows::with_sink(Keys::BUDGET, Keys::default());
-    let outcome = match reply.read(exchange, &mut rows, Overflow::Drain).await {
-        Ok(_) => Ok(rows.count > 0),
-        Err(fault) => Err(Rejection::of(fault)?),
-    };
+    replies: Vec<Reply<Statement>>,
+) -> Result<Result<Vec<String>, Rejection>, Fault> {
+    let mut outcome = Ok(Vec::new());
+    for reply in replies {
+        let (Ok(values), mut rows) = (&mut outcome, Rows::with_sink(Keys::BUDGET, Keys::default()))
+        else {
+            break;
+        };
+        match reply.read(exchange, &mut rows, Overflow::Drain).await {
+            Ok(tag) => {
+                check_tag(&tag.unwrap_or_default())?;
+                let first = rows.sink.0.split(|&byte| byte == 0).next().filter(|_| rows.count > 0);
+                values.extend(first.map(|it| String::from_utf8_lossy(it).into_owned()));
+            }
+            Err(fault) => outcome = Err(Rejection::of(fault)?),
+        }
+    }
     exchange.finish_segment().await?;
     Ok(outcome)
 }

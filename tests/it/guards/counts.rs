@@ -229,5 +229,5 @@ fn a_write_to_a_foreign_table_is_refused() {
     assert_eq!(remote.sql("TABLE t"), "2");
     let copy = client.execute("INSERT INTO near SELECT count(*) FROM far");
     assert_eq!(copy.changes(), ["public.near +1 ~0 -0"]);
-    ddl("DROP FOREIGN TABLE far").ok();
+    client.call("execute_ddl", json!({"sql": "DROP FOREIGN TABLE far", "no_undo": true})).ok();
 }

@@ -35,7 +35,7 @@ const CONTENTS: &str =
     (SELECT count(*) FROM app.guarded) FROM app.big b";
 
 fn ddl(client: &Client, sql: &str) -> Outcome {
-    client.call("execute_ddl", json!({"sql": sql}))
+    client.call("execute_ddl", json!({"sql": sql, "no_undo": true}))
 }
 
 /// Each loss as `table.column rows`.

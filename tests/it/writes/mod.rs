@@ -14,6 +14,7 @@ mod reports;
 mod sequences;
 mod state_folder;
 mod stored_diffs;
+mod structure;
 mod surprises;
 mod tangles;
 mod triggers;

@@ -69,8 +69,9 @@ fn another_session_s_temporary_table_neither_blocks_a_drop_nor_shows_in_it() {
     let _other = db.psql.hold(
         "CREATE TEMP TABLE staging (LIKE live INCLUDING ALL); CREATE TEMP TABLE child () INHERITS (live);",
     );
-    let dropped =
-        Config::new(&db).serve().call("execute_ddl", json!({"sql": "DROP TABLE live CASCADE"}));
+    let dropped = Config::new(&db)
+        .serve()
+        .call("execute_ddl", json!({"sql": "DROP TABLE live CASCADE", "no_undo": true}));
     let entry =
         json!({"schema": "public", "table": "live", "effect": "dropped", "estimatedRows": null});
     assert_eq!(dropped.ok()["replaced"], json!([entry]));

@@ -98,7 +98,8 @@ fn ddl_shows_the_tables_that_it_replaces() {
         let before = db.sql(CONTENTS);
         let entry = |&(table, effect, rows): &(&str, &str, u32)| json!({"schema": "public", "table": table, "effect": effect, "estimatedRows": rows});
         for dry_run in [true, false] {
-            let result = client.call("execute_ddl", json!({"sql": sql, "dry_run": dry_run})).ok();
+            let call = json!({"sql": sql, "dry_run": dry_run, "no_undo": true});
+            let result = client.call("execute_ddl", call).ok();
             let mut replaced = result["replaced"].as_array().cloned().unwrap_or_default();
             replaced.sort_by_key(|entry| entry["table"].to_string());
             assert_eq!(replaced, tables.iter().map(entry).collect::<Vec<_>>());

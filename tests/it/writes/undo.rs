@@ -158,7 +158,9 @@ fn a_write_that_cannot_be_undone_says_so_or_is_refused() {
     let strict = Config::new(&db).set("undo.required", true).serve();
     strict.execute(huge).error_with("query_rejected", &["over 1 MB", "not applied"]);
     let client = Config::new(&db).serve();
-    let ddl = client.call("execute_ddl", json!({"sql": "CREATE INDEX ON odd (f)"}));
+    db.sql("SET ROLE :write; CREATE TABLE keyless AS SELECT 1 AS n");
+    let ddl =
+        client.call("execute_ddl", json!({"sql": "ALTER TABLE keyless DROP n", "no_undo": true}));
     for result in [client.execute_for_good(huge).ok(), ddl.ok()] {
         assert!(
             result.get("undo") == Some(&json!(null))
@@ -390,8 +392,10 @@ fn a_migration_is_no_way_to_lose_rows_without_a_record() {
         undo(&strict, &migrate([delete, idle]).ok()["undo"]).ok();
         assert_eq!(db.sql("SELECT count(*) FROM t"), "2");
     });
-    migrate([delete, "CREATE TABLE other ()"])
-        .error_with("query_rejected", &["changes structure", "a call of their own"]);
+    undo(&strict, &migrate([delete, "CREATE TABLE other ()"]).ok()["undo"]).ok();
+    db.sql("SET ROLE :write; CREATE COLLATION own FROM \"C\"");
+    migrate([delete, "DROP COLLATION own"])
+        .error_with("query_rejected", &["collation", "a call of their own"]);
     migrate(["CREATE TABLE other (id int)", "INSERT INTO other TABLE t"]).ok();
     undo(&strict, &id_of(&strict, delete)).ok();
 }

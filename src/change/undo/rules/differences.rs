@@ -105,6 +105,10 @@ impl Differences {
         }
     }
 
+    pub fn add(&mut self, table: TableName, column: Option<String>, why: &'static str, rows: u64) {
+        *self.0.entry((table, column, why)).or_default() += rows;
+    }
+
     /// Adds those of a later batch.
     pub fn absorb(&mut self, later: Self) {
         later.0.into_iter().for_each(|(what, rows)| *self.0.entry(what).or_default() += rows);

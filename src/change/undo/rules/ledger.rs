@@ -3,7 +3,7 @@
 //! These are the rows of the record, and every row that the undo's triggers and cascades have reached.
 //! A row keeps its entry through all its versions.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::goal::{self, Conflict};
@@ -21,6 +21,10 @@ pub struct Ledger {
     pub roles: Roles,
     /// A row to remove and one to insert that are really one row, which has to go back to its partition.
     pub moves: Vec<[RowId; 2]>,
+    /// The tables whose structure this transaction has put back, with their OIDs now. Their columns go by name.
+    pub restored: BTreeMap<TableName, u32>,
+    /// The tables that it has locked or written before this ledger began, and whose rows are not in it yet.
+    pub unread: BTreeSet<u32>,
     /// Whether the write may be made again on trial, as `redo` has it.
     pub may_try_redo: bool,
     /// The write's statements were all `UPDATE`s. Any other can delete one row and insert an unrelated one.

@@ -79,6 +79,13 @@ impl Roles {
         });
     }
 
+    /// For a table that has been made again.
+    pub fn carry_over(&mut self, old: u32, new: u32) {
+        if let Some(roles) = self.0.remove(&old) {
+            self.0.insert(new, roles);
+        }
+    }
+
     /// Takes over what `other` knows.
     pub fn extend(&mut self, other: &Self) {
         other

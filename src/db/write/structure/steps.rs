@@ -229,9 +229,9 @@ impl StatementProfiler {
         &mut self,
         exchange: &mut Exchange<'_>,
         clock: ClockReply,
-        first: &Sql,
+        line: Option<usize>,
     ) -> Result<(), Fault> {
-        self.line = first.line();
+        self.line = line;
         (self.started,) = clock.read(exchange).await?;
         Ok(())
     }

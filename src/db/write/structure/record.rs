@@ -1,0 +1,77 @@
+//! What an undo needs to take a change of structure back. docs/undo-records.md describes it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::images::Values;
+use crate::db::definitions::diff::ObjectChange;
+use crate::db::definitions::reading::Wanted;
+
+/// The answer of a [`DataCheck`] that finds no row.
+pub const NO_DATA: &str = "0";
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct StructureRecord {
+    pub changes: Vec<ObjectChange>,
+    /// The top objects that those changes and the data belong to, by their names before and after.
+    pub objects: Wanted,
+    pub checks: Vec<DataCheck>,
+    pub data: Vec<TableData>,
+    /// The sequences that were dropped or set back, each with the last value that it had given out.
+    pub positions: Vec<(String, i64)>,
+}
+
+/// A digest of data that the undo would destroy or overwrite. If it differs then, that data has been written since.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DataCheck {
+    /// This and the query have the names from after the change.
+    pub table: String,
+    /// For a message.
+    pub what: String,
+    pub query: String,
+    pub rows: Option<String>,
+    pub digest: String,
+    /// The undo drops this data, so it does no harm if none is left.
+    pub is_dropped: bool,
+}
+
+/// How to put a table's rows back. It has the quoted names from before the change.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct TableData {
+    pub table: String,
+    /// The columns that tell which row is meant: a key, or all that the change has kept.
+    pub identity: Vec<String>,
+    /// The columns of `inserts`.
+    pub columns: Vec<String>,
+    pub inserts: Vec<Values>,
+    /// The identity of each row, and for an update its old values by their columns.
+    pub deletes: Vec<Values>,
+    pub updates: Vec<(Values, BTreeMap<String, Option<String>>)>,
+    /// The columns that come back, if `updates` has every row that was there. Any other row has come since.
+    pub refilled: Vec<String>,
+    /// For each column with another type, an old value for each new one. No cast may lead back from those.
+    pub conversions: BTreeMap<String, BTreeMap<String, Option<String>>>,
+}
+
+impl StructureRecord {
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.data.is_empty() && self.positions.is_empty()
+    }
+
+    /// The bytes that it takes as JSON.
+    pub fn size(&self) -> usize {
+        serde_json::to_vec(self).map_or(0, |it| it.len())
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.data.iter().map(TableData::rows).sum()
+    }
+}
+
+impl TableData {
+    pub fn rows(&self) -> u64 {
+        (self.inserts.len() + self.deletes.len() + self.updates.len()) as u64
+    }
+}

@@ -1,0 +1,201 @@
+//! The diff and the undo of a change of structure, as an owner that is no superuser.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::{id_of, undo};
+use crate::harness::{Client, Config, Database, Random, each, pg_bin};
+
+const SHOP: &str = "
+    GRANT CREATE ON DATABASE :db TO :write; SET ROLE :write;
+    CREATE TYPE mood AS ENUM ('sad', 'glad');
+    CREATE TABLE users (id serial PRIMARY KEY, name text NOT NULL, bio text, mood mood DEFAULT 'glad', score numeric(6, 2));
+    CREATE TABLE orders (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, user_id int REFERENCES users ON DELETE CASCADE,
+      amount int CHECK (amount > 0), note text);
+    CREATE TABLE events (id int, kind text) PARTITION BY LIST (kind);
+    CREATE TABLE logins PARTITION OF events FOR VALUES IN ('login'); CREATE TABLE others PARTITION OF events DEFAULT;
+    CREATE TABLE log (what text);
+    CREATE INDEX by_user ON orders (user_id) WHERE amount > 1; COMMENT ON COLUMN users.bio IS 'In their own words';
+    CREATE VIEW names AS SELECT id, name FROM users; CREATE VIEW glad AS SELECT 'glad'::mood;
+    CREATE FUNCTION logged() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO log VALUES (TG_OP); RETURN NULL; END $$;
+    INSERT INTO users (name, bio, score) VALUES ('Ada', E'it''s\\nme', 1.25), ('Bob', NULL, 2), ('Cy', 'x', NULL);
+    INSERT INTO orders (user_id, amount, note) VALUES (1, 5, 'gift'), (1, 7, NULL), (2, 1, '');
+    INSERT INTO events VALUES (1, 'login'), (1, 'login'), (2, 'click');
+    CREATE TRIGGER logged AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION logged()";
+
+const ROWS: &str = r"
+    SELECT format('SELECT %L, to_jsonb(t.*) FROM ONLY %s t ORDER BY 2', relname, oid::regclass) FROM pg_class
+    WHERE relkind = 'r' AND oid > 16383 ORDER BY 1 \gexec";
+
+const MIGRATIONS: [&str; 29] = [
+    "ALTER TABLE users DROP bio",
+    "ALTER TABLE users DROP name CASCADE",
+    "ALTER TABLE users ADD age int NOT NULL DEFAULT 7",
+    "ALTER TABLE users ADD initial text; UPDATE users SET initial = left(id::text, 1)",
+    "ALTER TABLE users ALTER score TYPE int",
+    "ALTER TABLE users ALTER mood TYPE text, ALTER mood DROP DEFAULT",
+    "ALTER TABLE users RENAME TO people",
+    "ALTER TABLE orders RENAME note TO remark",
+    "ALTER TABLE orders ALTER amount TYPE bigint",
+    "ALTER TABLE orders DROP CONSTRAINT orders_amount_check",
+    "ALTER TABLE orders ENABLE ROW LEVEL SECURITY; CREATE POLICY large ON orders USING (id > 1)",
+    "ALTER TABLE events DETACH PARTITION logins",
+    "ALTER TYPE mood ADD VALUE 'calm'",
+    "CREATE VIEW moods AS SELECT mood FROM users",
+    "CREATE TABLE notes (id int); ALTER TABLE notes ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
+    "ALTER TABLE users ALTER bio TYPE varchar(1) USING 'x'",
+    "DROP TABLE orders",
+    "DROP TABLE users CASCADE",
+    "DROP TABLE events",
+    "DROP TYPE mood CASCADE",
+    "DROP INDEX by_user",
+    "DROP FUNCTION logged CASCADE",
+    "TRUNCATE users RESTART IDENTITY CASCADE",
+    "CREATE TABLE copy AS TABLE orders; DELETE FROM orders WHERE id = 1",
+    "CREATE SCHEMA old; ALTER TABLE orders SET SCHEMA old",
+    "CREATE OR REPLACE VIEW names AS SELECT id, name, 1 AS one FROM users",
+    "CREATE OR REPLACE FUNCTION logged() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'",
+    "COMMENT ON COLUMN users.bio IS NULL; GRANT SELECT (id) ON users TO PUBLIC",
+    "DO $$ BEGIN EXECUTE 'ALTER TABLE ord' || 'ers DROP note'; END $$",
+];
+
+fn serve(db: &Database) -> Client {
+    Config::new(db).set("limits.drop_rows", 100).serve()
+}
+
+/// The lines of `pg_dump` in any order, since a restored column comes last, and all rows.
+fn state(db: &Database) -> (Vec<String>, String) {
+    let mut command = Command::new(pg_bin().join("pg_dump"));
+    let output = command.args(["--schema-only", "-d", &db.write.dsn()]).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let dump = String::from_utf8(output.stdout).unwrap();
+    let lines = dump.lines().filter(|line| !line.starts_with('\\'));
+    let mut lines = Vec::from_iter(lines.map(|line| line.trim_end_matches(',').to_owned()));
+    lines.sort();
+    (lines, db.sql(ROWS))
+}
+
+#[track_caller]
+fn migrate(client: &Client, script: &str) -> Value {
+    let result = client.call("migrate", json!({"script": script})).ok();
+    assert!(result["undo"].is_string(), "{result}");
+    result
+}
+
+#[test]
+fn each_kind_of_migration_comes_back_with_its_data() {
+    let db = Database::new(SHOP);
+    let (client, first) = (serve(&db), state(&db));
+    for script in MIGRATIONS {
+        let id = migrate(&client, script)["undo"].clone();
+        assert!(state(&db) != first, "{script}");
+        let undone = undo(&client, &id).ok();
+        assert!(state(&db) == first, "{script}: {undone}");
+    }
+    let next = "INSERT INTO users (name) VALUES ('Di') RETURNING id";
+    assert_eq!(db.sql(next), "4");
+}
+
+#[test]
+fn random_conversations_of_migrations_and_writes_are_taken_back_at_once() {
+    const WRITES: [&str; 3] = [
+        "UPDATE users SET bio = 'new' WHERE id = 2",
+        "DELETE FROM orders WHERE id = 2",
+        "INSERT INTO events VALUES (9, 'login')",
+    ];
+    let db = Database::new(SHOP);
+    let (client, first, mut taken_back) = (serve(&db), state(&db), 0);
+    for seed in 1..=6 {
+        let (mut random, mut calls, mut ids) = (Random(seed), Vec::new(), Vec::new());
+        for _ in 0..5 {
+            let (tool, arguments) = match random.below(3) {
+                0 => ("execute_sql", json!({"sql": random.pick(WRITES)})),
+                _ => ("migrate", json!({"script": random.pick(MIGRATIONS)})),
+            };
+            // An earlier call may have dropped what this one needs.
+            let outcome = client.call(tool, arguments.clone());
+            ids.extend((!outcome.is_error).then(|| outcome.ok()["undo"].clone()));
+            calls.push(arguments);
+        }
+        ids.retain(Value::is_string);
+        taken_back += ids.len();
+        let undone = client.call("undo", json!({"ids": ids}));
+        // The undo of a write fires triggers, and what they log stays.
+        db.sql("DELETE FROM log");
+        assert!(!undone.is_error && state(&db) == first, "{calls:?}: {}", undone.text);
+    }
+    assert!(taken_back >= 15, "too tame: {taken_back}");
+}
+
+/// `None` stands for a refusal, after which all is as the later work left it.
+#[test]
+fn later_work_is_kept_or_refuses_the_undo() {
+    #[rustfmt::skip]
+    let cases = [
+        ("CREATE TABLE t (id int)", "INSERT INTO t VALUES (1)", None),
+        ("CREATE TABLE t (id int)", "CREATE VIEW v AS TABLE t", None),
+        ("ALTER TABLE users ADD age int", "UPDATE users SET age = 3 WHERE id = 1", None),
+        ("ALTER TABLE events ADD n int", "CREATE TABLE visits PARTITION OF events FOR VALUES IN ('v'); INSERT INTO events VALUES (1, 'v', 1)", None),
+        ("CREATE POLICY p ON users USING ((id = 1 OR id = 2) AND id = 3)",
+            "DROP POLICY p ON users; CREATE POLICY p ON users USING (id = 1 OR (id = 2 AND id = 3))", None),
+        ("ALTER TABLE users ADD age int", "CREATE INDEX ON users (age)", None),
+        ("ALTER TABLE orders ALTER amount TYPE numeric", "UPDATE orders SET amount = 1.5", None),
+        ("ALTER TABLE users DROP name CASCADE", "INSERT INTO users DEFAULT VALUES", None),
+        ("ALTER TYPE mood ADD VALUE 'calm'", "UPDATE users SET mood = 'calm'", None),
+        ("ALTER TABLE users ADD age int", "UPDATE users SET bio = 'later' WHERE id = 1", Some("later\n\nx")),
+        ("ALTER TABLE users DROP bio", "INSERT INTO users (name) VALUES ('Di')", Some("it's\nme\n\nx")),
+    ];
+    each(cases, |(script, later, bios)| {
+        let db = Database::new(SHOP);
+        let client = serve(&db);
+        let id = migrate(&client, script)["undo"].clone();
+        db.sql(&format!("SET ROLE :write; {later}"));
+        let (left, outcome) = (state(&db), undo(&client, &id));
+        match bios {
+            Some(bios) => {
+                let undone = outcome.ok();
+                assert_eq!(
+                    db.sql("SELECT bio FROM users ORDER BY id").trim_end(),
+                    bios,
+                    "{undone}"
+                );
+            }
+            None => {
+                outcome.error_with("query_rejected", &["cannot undo"]);
+                assert!(state(&db) == left);
+            }
+        }
+    });
+}
+
+#[test]
+fn the_schema_diff_has_what_a_cascade_drops_and_tells_a_rename() {
+    let db = Database::new(SHOP);
+    let script = "ALTER TABLE orders RENAME note TO remark; ALTER TABLE users DROP name CASCADE";
+    let result = serve(&db).call("migrate", json!({"script": script, "dry_run": true})).ok();
+    let entry = |it: &Value| format!("{} {} {}", it["op"], it["kind"], it["name"]).replace('"', "");
+    let entries = Vec::from_iter(result["schemaDiff"].as_array().unwrap().iter().map(entry));
+    for expected in [
+        "alter column public.orders.remark",
+        "drop column public.users.name",
+        "drop view public.names",
+    ] {
+        assert!(entries.iter().any(|it| it == expected), "{expected}: {entries:?}");
+    }
+}
+
+#[test]
+fn a_migration_whose_record_would_lack_something_needs_no_undo() {
+    let db = Database::new(SHOP);
+    let client = serve(&db);
+    id_of(&client, "INSERT INTO log VALUES ('keyless')");
+    db.sql("SET ROLE :write; CREATE PUBLICATION p");
+    for script in ["ALTER TABLE log DROP what", "ALTER PUBLICATION p SET (publish = 'insert')"] {
+        client
+            .call("migrate", json!({"script": script}))
+            .error_with("query_rejected", &["no_undo"]);
+        let result = client.call("migrate", json!({"script": script, "no_undo": true})).ok();
+        assert!(result["undo"].is_null(), "{result}");
+    }
+}
