@@ -434,8 +434,10 @@ fn no_guess_costs_a_value() {
         IF NEW.name = 'Eve' AND NEW.n < 0 THEN RAISE 'blocked'; END IF";
     let approve = "INSERT INTO orders VALUES (9, 1); SET session_replication_role = replica; UPDATE users SET n = -1";
     let retries = "IF NEW.name = 'Ada' THEN NEW.n = OLD.n + 1; END IF";
+    /// More tables, triggers, the write, the later work, a query and its answer.
+    type Case<'a> = (&'a str, &'a [[&'a str; 2]], &'a str, &'a str, &'a str, Option<&'a str>);
     #[rustfmt::skip]
-    let cases: [(&str, &[[&str; 2]], &str, &str, &str, Option<&str>); 18] = [
+    let cases: [Case; 18] = [
         (&many, &[], "UPDATE p SET state = 'c'", NOTE, NOTED, Some("2")),
         (&two, &[], "UPDATE p SET state = 'c', v = 3 - v", NOTE, NOTED, None),
         (&two, &[], "UPDATE p SET id = id - 1", NOTE, NOTED, Some("2")),
@@ -467,7 +469,7 @@ fn no_guess_costs_a_value() {
         let (left, outcome) = (db.sql(query), undo(&client, &id));
         match expected {
             Some(_) => _ = outcome.ok(),
-            None => _ = outcome.error_with("query_rejected", &["not applied"]),
+            None => outcome.error_with("query_rejected", &["not applied"]),
         }
         assert_eq!(db.sql(query), expected.unwrap_or(&left));
     });
