@@ -63,13 +63,15 @@ pub async fn converge(
         let mut redone = redo::ledger_of(run.ledger);
         let trial = run.steps.begin_trial();
         // An obstacle ends the trial early, and then less has come back.
-        if let Err(Halt::Failed(error)) =
-            Run::new(run.steps, &mut redone, accepts).only_before(Phase::Cascades).await
-        {
+        let outcome = Run::new(run.steps, &mut redone, accepts).only_before(Phase::Cascades).await;
+        if let Err(Halt::Failed(error)) = outcome {
             return Err(error.into());
         }
         run.steps.end_trial(trial).await?;
         redo::follow_triggers(run.ledger, &redone, run.steps.state());
+        if outcome.is_err() {
+            redo::doubtful_totals(run.ledger).into_result()?;
+        }
     }
     run.until(Phase::End).await?;
     match run.steps.deferred_rejection().cloned().zip(run.ledger.tables.first()) {

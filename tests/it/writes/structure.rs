@@ -28,7 +28,7 @@ const ROWS: &str = r"
     SELECT format('SELECT %L, to_jsonb(t.*) FROM ONLY %s t ORDER BY 2', relname, oid::regclass) FROM pg_class
     WHERE relkind = 'r' AND oid > 16383 ORDER BY 1 \gexec";
 
-const MIGRATIONS: [&str; 29] = [
+const MIGRATIONS: [&str; 30] = [
     "ALTER TABLE users DROP bio",
     "ALTER TABLE users DROP name CASCADE",
     "ALTER TABLE users ADD age int NOT NULL DEFAULT 7",
@@ -45,6 +45,7 @@ const MIGRATIONS: [&str; 29] = [
     "CREATE VIEW moods AS SELECT mood FROM users",
     "CREATE TABLE notes (id int); ALTER TABLE notes ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
     "ALTER TABLE users ALTER bio TYPE varchar(1) USING 'x'",
+    "CREATE EXTENSION citext; CREATE EXTENSION pg_trgm; CREATE EXTENSION ltree",
     "DROP TABLE orders",
     "DROP TABLE users CASCADE",
     "DROP TABLE events",
@@ -139,6 +140,8 @@ fn later_work_is_kept_or_refuses_the_undo() {
         ("ALTER TABLE events ADD n int", "CREATE TABLE visits PARTITION OF events FOR VALUES IN ('v'); INSERT INTO events VALUES (1, 'v', 1)", None),
         ("CREATE POLICY p ON users USING ((id = 1 OR id = 2) AND id = 3)",
             "DROP POLICY p ON users; CREATE POLICY p ON users USING (id = 1 OR (id = 2 AND id = 3))", None),
+        ("CREATE EXTENSION citext", "ALTER EXTENSION citext ADD TABLE log", None),
+        ("ALTER TABLE users ADD age int", "ALTER TABLE users RENAME age TO years; ALTER TABLE users ADD age int", None),
         ("ALTER TABLE users ADD age int", "CREATE INDEX ON users (age)", None),
         ("ALTER TABLE orders ALTER amount TYPE numeric", "UPDATE orders SET amount = 1.5", None),
         ("ALTER TABLE users DROP name CASCADE", "INSERT INTO users DEFAULT VALUES", None),

@@ -433,11 +433,16 @@ fn no_guess_costs_a_value() {
     let withdraw = "IF NEW.name = 'Ada' THEN DELETE FROM orders WHERE id = 9; END IF;
         IF NEW.name = 'Eve' AND NEW.n < 0 THEN RAISE 'blocked'; END IF";
     let approve = "INSERT INTO orders VALUES (9, 1); SET session_replication_role = replica; UPDATE users SET n = -1";
+    let reserve = "UPDATE orders SET amount = 1 WHERE id = 1 AND NEW.name = 'Eve';
+        DELETE FROM orders WHERE id = 1 AND status = 'paid' AND NEW.name = 'Ada'";
+    let book =
+        "IF NEW.status = 'booked' THEN IF NEW.amount > OLD.amount THEN RAISE 'no rise'; END IF;
+        UPDATE users SET n = NEW.amount WHERE id = 1; END IF";
     let retries = "IF NEW.name = 'Ada' THEN NEW.n = OLD.n + 1; END IF";
     /// More tables, triggers, the write, the later work, a query and its answer.
     type Case<'a> = (&'a str, &'a [[&'a str; 2]], &'a str, &'a str, &'a str, Option<&'a str>);
     #[rustfmt::skip]
-    let cases: [Case; 18] = [
+    let cases: [Case; 20] = [
         (&many, &[], "UPDATE p SET state = 'c'", NOTE, NOTED, Some("2")),
         (&two, &[], "UPDATE p SET state = 'c', v = 3 - v", NOTE, NOTED, None),
         (&two, &[], "UPDATE p SET id = id - 1", NOTE, NOTED, Some("2")),
@@ -454,6 +459,9 @@ fn no_guess_costs_a_value() {
         ("ALTER TABLE users ADD editor text DEFAULT 'Ida'", &[["BEFORE UPDATE ON users", "NEW.editor = lower(NEW.editor)"]],
             "UPDATE users SET editor = 'sam'", "", "TABLE users", None),
         ("", &[[ON_USERS, withdraw]], RENAME, approve, "SELECT max(id) FROM orders", Some("9")),
+        ("", &[[ON_USERS, reserve]], RENAME, "UPDATE orders SET status = 'held'", "SELECT amount FROM orders WHERE id = 1", Some("5")),
+        ("", &[["AFTER UPDATE ON orders", book]], "UPDATE orders SET amount = 50 WHERE id = 1", "UPDATE orders SET status = 'booked' WHERE id = 1",
+            "TABLE users", None),
         (&two, &[], merge, "UPDATE p SET note = 'mine' WHERE id = 7", "TABLE p", None),
         (quotas, &[[ON_USERS, requota]], RENAME, "SET session_replication_role = replica; UPDATE users SET n = 1 WHERE id = 2",
             "SELECT n FROM quotas WHERE what = 'Ada0'", Some("500")),

@@ -354,6 +354,10 @@ impl Ledger {
                 *author = Author::Statement;
             }
             if let (Goal::Keep(values) | Goal::Restore(values), None) = (&row.goal, &row.now) {
+                // What comes back with an insert of ours has not been brought back by triggers.
+                if matches!(row.goal, Goal::Restore(_)) {
+                    rows.columns.iter_mut().for_each(|it| it.is_written |= it.is_updated_by_write);
+                }
                 (row.goal, row.attempts) = (Goal::Insert(values.clone(), Loss::ByUndo), None);
             }
         }

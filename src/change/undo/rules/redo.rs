@@ -7,6 +7,7 @@
 
 use super::goal::Conflict;
 use super::ledger::{Goal, Ledger, Loss, Source, TableRows, TrackedRow};
+use super::obstacle::{Cause, Obstacles};
 use super::roles::{self, Role, Roles};
 use crate::db::{Author, Row, WriterState};
 
@@ -71,11 +72,27 @@ pub fn follow_triggers(ledger: &mut Ledger, redo: &Ledger, state: &WriterState) 
     }
 }
 
+/// The counters and totals that triggers have moved. Without a whole trial, nobody knows whether that is right.
+pub fn doubtful_totals(ledger: &Ledger) -> Obstacles {
+    let mut obstacles = Obstacles::default();
+    for (rows, row) in ledger.tables.iter().flat_map(|it| it.rows.iter().map(move |row| (it, row)))
+    {
+        let mut columns = disturbed(rows, row, &ledger.roles);
+        columns.retain(|&column| roles::is_quantity(&rows.table, column));
+        if !columns.is_empty() {
+            obstacles.add(rows, Cause::Miscounted, row.current(), &columns);
+        }
+    }
+    obstacles
+}
+
 /// A row that a trigger makes again has a new number and the present time, and is otherwise the same.
 fn is_drawn_anew(rows: &TableRows, row: &Row, column: usize, state: &WriterState) -> bool {
+    let about = &rows.table.columns[column];
+    let dates_the_row = roles::is_named_for_creation(about) || roles::is_named_for_updates(about);
     roles::is_serial(&rows.table, column)
         || rows.roles[column] == Role::Stamp
-        || roles::is_now(&rows.table.columns[column], row.cell(column), state)
+        || dates_the_row && roles::is_now(about, row.cell(column), state)
 }
 
 /// Whether a trigger has deleted this row, and had deleted no such row in the rehearsal.

@@ -111,7 +111,9 @@ impl Override<'_> {
     pub fn shows_stamp(&self, state: &WriterState) -> bool {
         let Self { column, prior, written, stored, has_moved, has_kept_value } = *self;
         // A trigger may skip the updates that change nothing, so a stamp's name outweighs that.
-        if has_kept_value && !is_named_for_updates(column) && !has_word(column, &VERSIONS) {
+        // And the rows at hand may all be in the one state in which a trigger sets a `paid_at`.
+        let is_doubtful = has_kept_value || is_named_for_an_event(column);
+        if is_doubtful && !is_named_for_updates(column) && !has_word(column, &VERSIONS) {
             return false;
         }
         let follows = |earlier| is_one_more(stored, earlier);
@@ -243,6 +245,16 @@ pub fn is_named_for_updates(column: &Column) -> bool {
     has_word(column, &VERBS) && words_of(column).iter().all(is_known) || column.name == "sys_period"
 }
 
+/// Such as `paid_at` or `approved_by`.
+fn is_named_for_an_event(column: &Column) -> bool {
+    has_word(column, &["at", "on", "by", "date"]) && !is_named_for_activity(column)
+}
+
+/// Such as `created_at`.
+pub fn is_named_for_creation(column: &Column) -> bool {
+    has_word(column, &["created", "creation", "inserted"])
+}
+
 /// Such as `last_comment_at`.
 pub fn is_named_for_activity(column: &Column) -> bool {
     has_word(column, &["last", "latest", "bumped", "activity"])
@@ -287,6 +299,8 @@ mod tests {
             ("created_by", oid::TEXT, ["agent", "sam", "agent"], false, false),
             ("updated_by_id", oid::INT4, ["8", "3", "8"], false, true),
             ("approved_by", oid::TEXT, ["sam", "ida", "sam"], true, false),
+            ("approved_by", oid::TEXT, ["agent", "ida", "agent"], true, false),
+            ("paid_at", oid::TIMESTAMPTZ, [NOW, "2019", NOW], true, false),
             ("user_password", oid::TEXT, ["9f", "3c", "77a"], true, false),
             ("first_paid_at", oid::TIMESTAMPTZ, [NOW, "", NOW], true, false),
         ];

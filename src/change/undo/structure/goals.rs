@@ -73,7 +73,8 @@ impl<'r> Goals<'r> {
             .iter()
             .filter(|it| it.before.is_none())
             .filter_map(|it| it.after.as_ref());
-        let holds_more = |it: &&Object| matches!(it.kind, Kind::Table | Kind::Column);
+        let holds_more =
+            |it: &&Object| matches!(it.kind, Kind::Table | Kind::Column | Kind::Extension);
         made.filter(holds_more)
             .filter_map(|it| Some(named.get(&(it.kind, &it.name))?.address()))
             .collect()
@@ -94,8 +95,9 @@ impl<'r> Goals<'r> {
                     );
                     continue;
                 };
+                let is_namesake = present.key != after.key && now.get(&after.key).is_some();
                 obstacles.extend(
-                    (after.definition != present.definition)
+                    (is_namesake || after.definition != present.definition)
                         .then(|| format!("{} has changed since", after.title())),
                 );
                 recorded.insert(present.key.clone());
