@@ -256,7 +256,7 @@ async fn run(
     let asks_first = exchange.target.has_context();
     if let Some(watch) = watch.as_mut().filter(|_| asks_first) {
         exchange.outbox().parse(written.as_str())?;
-        watch.queue_after(exchange);
+        watch.queue_applied(exchange);
     }
     let parse =
         limited.is_some().then(|| reply::parse(exchange.outbox(), written.as_str())).transpose()?;
@@ -264,7 +264,7 @@ async fn run(
     let max_rows = if is_unbounded { most_rows } else { 0 };
     let statement = reply::statement(exchange.outbox(), sent, &bound.values, max_rows)?;
     if let Some(watch) = watch.as_mut().filter(|_| !asks_first) {
-        watch.queue_after(exchange);
+        watch.queue_applied(exchange);
     }
     exchange.queue_cleanup(read.after.as_ref());
 
@@ -309,7 +309,7 @@ async fn finish_for_caller(
         // The backend may be in the middle of a huge value, so nothing more is read from it.
         return Ok((!watch.is_present()).then(Vec::new));
     }
-    let row_security = match watch.read_after(exchange, Among::Used).await {
+    let row_security = match watch.read_applied(exchange, Among::Used).await {
         Err(fault) if fault.lacks_privilege() => (!watch.is_present()).then(Vec::new),
         tables => tables?,
     };

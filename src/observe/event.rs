@@ -65,6 +65,8 @@ pub enum Event<'a> {
     },
     /// A backend that was opened ahead of its call did not come up.
     SpareFailed(&'a str),
+    /// Why a write has got no second connection to read its old rows on.
+    NoWitness(&'a str),
     /// A call has failed for a reason that its caller is not told.
     CallFailed {
         id: &'a str,
@@ -101,6 +103,7 @@ impl Event<'_> {
             | Self::NoKeys(_)
             | Self::Down { .. }
             | Self::IndexLeft(_)
+            | Self::NoWitness(_)
             | Self::Report(_)
             | Self::NotReady(_)
             | Self::NoDatabaseId { .. } => "WARN",
@@ -160,6 +163,7 @@ impl Display for Event<'_> {
                 write!(f, "database {database} has no id now: {error}")
             }
             Self::SpareFailed(why) => write!(f, "a spare backend did not start: {why}"),
+            Self::NoWitness(why) => write!(f, "a write's old rows could not be read: {why}"),
             Self::CallFailed { id, tool, detail } => write!(f, "call {id} to {tool}: {detail}"),
             Self::AuditFailed { id, error } => {
                 write!(f, "call {id}: cannot write the audit log: {error}")

@@ -39,7 +39,7 @@ use self::row::Ctid;
 pub use self::search::{KnownRows, SAMPLE_SEARCH};
 use self::search::{NOT_READ, Search, SearchResult};
 use self::table::Table;
-use crate::base::error::Result;
+use crate::base::error::{Result, ToolError};
 use crate::db::fault::Fault;
 use crate::db::pipeline::oid_array;
 use crate::db::session::exchange::Exchange;
@@ -47,6 +47,7 @@ use crate::db::session::target::Target;
 use crate::db::session::{ending, opening, reply};
 use crate::db::sql::{Origin, Sql};
 use crate::db::table_stats::TableStats;
+use crate::observe::{Event, emit};
 
 /// Behind a pooler, writers can hold all its backends while each waits for a second one. So they give up
 /// soon, and then try again one at a time, with more patience.
@@ -156,13 +157,18 @@ async fn search_once(
 ) -> Result<(), Fault> {
     let watched = Vec::from_iter(open.iter().copied().filter(|&at| searches[at].needs_witness()));
     let mut listed = None;
-    while !watched.is_empty()
-        && let Some(mut witness) = witness(writer.target, is_patient).await
-    {
+    while !watched.is_empty() && writer.target.pool.has_room_for_two() {
+        let mut witness = match witness(writer.target, is_patient).await {
+            Ok(witness) => witness,
+            Err(fault) => {
+                report(writer.target, fault);
+                break;
+            }
+        };
         match list_candidates(&mut witness, searches, &watched, facts, writer.pid()).await {
             Ok(()) => listed = Some(witness),
             Err(fault) if witness.was_stale(&fault) => continue,
-            Err(fault) => _ = ending::fail(witness, fault).await,
+            Err(fault) => report(writer.target, ending::fail(witness, fault).await),
         }
         break;
     }
@@ -176,30 +182,37 @@ async fn search_once(
     };
     take_steps(writer, searches, open, &[NEW_ROWS, GONE], Ending::Stay).await?;
     let read = take_steps(&mut witness, searches, &watched, &[OLD_ROWS], Ending::Leave).await;
-    if ending::end(witness, read).await.is_err() {
+    if let Err(fault) = ending::end(witness, read).await {
+        report(writer.target, fault);
         give_up(searches);
     }
     Ok(())
 }
 
+/// The caller is told only that there was no witness, so the log has the cause.
+fn report(target: Target, fault: Fault) {
+    emit(Event::NoWitness(&target.explain(fault).message));
+}
+
 /// A second connection. A busy pool must not cost a write its undo, so this waits for most of the time
 /// that the call has left.
-async fn witness(target: Target<'_>, is_patient: bool) -> Option<Exchange<'_>> {
+async fn witness(target: Target<'_>, is_patient: bool) -> Result<Exchange<'_>, Fault> {
     let is_pooler = target.pool.login.server().is_pooler;
     let open = async {
-        let mut witness = opening::open(target, Origin::Generated, BEGIN_WITNESS).await.ok()?;
+        let mut witness = opening::open(target, Origin::Generated, BEGIN_WITNESS).await?;
         // A pooler takes any number of clients, and makes them wait for a backend only now. Its
         // last one may be the writer's.
         if is_pooler {
             witness.sync();
-            witness.opened().await.ok()?;
+            witness.opened().await?;
         }
-        Some(witness)
+        Ok(witness)
     };
     let longest = target.deadline.left().mul_f32(0.8);
     let wait =
         if is_pooler { longest.min(WAITS_BEHIND_POOLER[usize::from(is_patient)]) } else { longest };
-    timeout(wait, target.pool.has_room_for_two().then_some(open)?).await.ok()?
+    let none_in_time = |_| ToolError::connection(format!("no connection came within {wait:.1?}."));
+    timeout(wait, open).await.map_err(none_in_time)?
 }
 
 /// The first step. The facts come behind the lists: a table only grows while the writer holds its

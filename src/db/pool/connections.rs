@@ -59,7 +59,7 @@ pub(in crate::db) enum Reuse {
 
 impl Reuse {
     /// Whether work of this kind may run on an idle backend that is reserved for `kept_for`.
-    fn may_follow(&self, kept_for: &Self) -> bool {
+    fn may_take_backend(&self, kept_for: &Self) -> bool {
         kept_for == self || matches!((self, kept_for), (Self::Checks, Self::Anyone))
     }
 }
@@ -221,6 +221,7 @@ impl Pool {
     /// Whether one caller may hold two connections at once.
     pub(in crate::db) fn has_room_for_two(&self) -> bool {
         self.settings.share.min(self.settings.max_connections) > 1
+            && !self.login.server().is_limited_to_one
     }
 
     /// Forgets the names of types, since DDL such as `ALTER TYPE … RENAME` may have changed them.
@@ -270,10 +271,11 @@ impl Pool {
         max_wait: Duration,
     ) -> Option<(Backend, bool)> {
         loop {
-            let (backend, is_fresh) = match self.take_idle(|kept_for| reuse.may_follow(kept_for)) {
-                Some(backend) => (Some(backend), false),
-                None => (ready(self.take_spare()?, max_wait).await, true),
-            };
+            let (backend, is_fresh) =
+                match self.take_idle(|kept_for| reuse.may_take_backend(kept_for)) {
+                    Some(backend) => (Some(backend), false),
+                    None => (ready(self.take_spare()?, max_wait).await, true),
+                };
             let Some(mut backend) = backend else { continue };
             match timeout(max_wait, backend.is_usable()).await {
                 Ok(true) => return Some((backend, is_fresh)),
@@ -440,7 +442,12 @@ impl Pool {
     }
 
     pub(super) fn has_idle_for(&self, reuse: &Reuse) -> bool {
-        self.waiting.lock().unwrap().idle.iter().any(|(_, kept_for, _)| reuse.may_follow(kept_for))
+        self.waiting
+            .lock()
+            .unwrap()
+            .idle
+            .iter()
+            .any(|(_, kept_for, _)| reuse.may_take_backend(kept_for))
     }
 }
 

@@ -32,7 +32,7 @@ pub enum Among {
 }
 
 /// One call's question. Its steps follow the order of the pipeline: [`Watch::queue`] before the
-/// statement and [`Watch::queue_after`] behind it, then [`Watch::read`] and [`Watch::read_after`].
+/// statement and [`Watch::queue_applied`] behind it, then [`Watch::read`] and [`Watch::read_applied`].
 pub struct Watch {
     /// The snapshot, whether any table has row security, and the size of the catalog.
     anywhere: Option<Reply<One<(String, bool, u64)>>>,
@@ -56,12 +56,13 @@ impl Watch {
         Self { anywhere, applied: None, asks_applied, is_present, early: None }
     }
 
-    /// Makes a watch for a second try, after [`Watch::read_after`] could not tell.
+    /// Makes a watch for a second try, after [`Watch::read_applied`] could not tell.
     pub fn certain() -> Self {
         Self { anywhere: None, applied: None, asks_applied: true, is_present: true, early: None }
     }
 
-    pub fn queue_after(&mut self, exchange: &mut Exchange) {
+    /// Asks which policies the statement has met.
+    pub fn queue_applied(&mut self, exchange: &mut Exchange) {
         if self.asks_applied {
             self.applied = Some(reply::pinned_rows(exchange.outbox(), APPLIED, &[]));
         }
@@ -81,9 +82,9 @@ impl Watch {
         Ok(())
     }
 
-    /// Reads the answer where [`Watch::queue_after`] has come before the statement.
+    /// Reads the answer where [`Watch::queue_applied`] has come before the statement.
     pub async fn read_early(&mut self, exchange: &mut Exchange<'_>) -> Result<(), Fault> {
-        self.early = self.read_after(exchange, Among::Used).await?;
+        self.early = self.read_applied(exchange, Among::Used).await?;
         Ok(())
     }
 
@@ -93,7 +94,7 @@ impl Watch {
 
     /// The tables whose policies applied, as `schema.table`. The result is `None` if this call is the first
     /// to find row security in the database, and so did not ask along with its statement.
-    pub async fn read_after(
+    pub async fn read_applied(
         &mut self,
         exchange: &mut Exchange<'_>,
         among: Among,
@@ -118,8 +119,8 @@ impl Watch {
 /// The tables whose policies have applied in the open transaction so far, in a round trip.
 pub async fn applied(exchange: &mut Exchange<'_>, among: Among) -> Result<Vec<String>, Fault> {
     let mut watch = Watch::certain();
-    watch.queue_after(exchange);
+    watch.queue_applied(exchange);
     exchange.sync();
     exchange.opened().await?;
-    Ok(watch.read_after(exchange, among).await?.unwrap_or_default())
+    Ok(watch.read_applied(exchange, among).await?.unwrap_or_default())
 }

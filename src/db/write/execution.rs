@@ -301,7 +301,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         let statement = reply::statement(self.exchange.outbox(), sql, &bound.values, 0)?;
         let profile = (is_measured && self.step_ends[index]).then(|| {
             deferred::queue_timeout(self.exchange);
-            StatementProfiler::queue_after(self.exchange)
+            StatementProfiler::queue_step_end(self.exchange)
         });
         let subtotal = self.has_subtotal_after(index).then(|| {
             deferred::queue_timeout(self.exchange);
@@ -359,7 +359,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             if let Some(profiler) = &mut self.profiler {
                 profiler.note_tag(&tag);
                 if let Some(profile) = profile {
-                    profiler.read_after(self.exchange, profile).await?;
+                    profiler.read_step_end(self.exchange, profile).await?;
                 }
             }
             // These commands change no data, and have a use only beside other statements.
@@ -383,8 +383,8 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         if let Some(tenancy) = self.exchange.target.tenancy {
             tenancy.queue_after_write(self.exchange.outbox(), self.write.intent.is_structural());
         }
-        let sequences = self.state.sequences.queue_after(self.exchange);
-        self.watch.queue_after(self.exchange);
+        let sequences = self.state.sequences.queue_used(self.exchange);
+        self.watch.queue_applied(self.exchange);
         let transaction = reply::optional_rows(self.exchange, &TRANSACTION, &[]);
         let capture = self.captures.then(|| CaptureReplies {
             state: reply::pinned_rows(self.exchange.outbox(), WRITER_STATE, &[]).one(),
@@ -400,10 +400,10 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         let exchange = &mut *self.exchange;
         self.state.statement = None;
         let first_count = replies.first_count.read(exchange).await?;
-        self.state.sequences.read_after(exchange, replies.sequences).await?;
+        self.state.sequences.read_used(exchange, replies.sequences).await?;
         // Whether a policy's function got to read its table could tell of another tenant's row.
         let among = if exchange.target.has_context() { Among::Written } else { Among::Used };
-        let row_security = self.watch.read_after(exchange, among).await?;
+        let row_security = self.watch.read_applied(exchange, among).await?;
         self.transaction =
             replies.transaction.read(exchange).await?.and_then(|mut rows| rows.pop());
         if let Some(capture) = replies.capture {

@@ -139,10 +139,10 @@ impl Steps<'_, '_> {
     ) -> Result<()> {
         guarded!(self, async {
             let exchange = &mut self.settled.exchange;
-            let replies = StatementProfiler::queue_after(exchange);
+            let replies = StatementProfiler::queue_step_end(exchange);
             exchange.sync();
             profiler.note_tag("DO");
-            profiler.read_after(exchange, replies).await?;
+            profiler.read_step_end(exchange, replies).await?;
             exchange.catch_up().await?;
             exchange.queue_first_settings();
             ExtensionsReply::queue_setting(exchange);

@@ -11,6 +11,9 @@ const LOGIN_TRIGGER: &str = "SELECT EXISTS (SELECT FROM pg_catalog.pg_event_trig
 const STORED_SETTINGS: &str = "SELECT s.setconfig, s.setrole, s.setdatabase, d.oid, d.datname
     FROM pg_catalog.pg_db_role_setting s, pg_catalog.pg_database d LIMIT 0";
 const MAX_CONNECTIONS: &str = "SHOW max_connections";
+const LIMITED_TO_ONE: &str =
+    "SELECT rolconnlimit OPERATOR(pg_catalog.=) 1 AND NOT rolsuper FROM pg_catalog.pg_roles
+    WHERE rolname OPERATOR(pg_catalog.=) session_user";
 
 /// What differs between servers.
 #[derive(Clone, Copy)]
@@ -25,6 +28,8 @@ pub(in crate::db) struct ServerTraits {
     /// The login may read what `ALTER ROLE … SET` has stored.
     pub shows_stored_settings: bool,
     pub max_connections: usize,
+    /// The login has `CONNECTION LIMIT 1`, so a write would wait in vain for a second connection.
+    pub is_limited_to_one: bool,
 }
 
 impl ServerTraits {
@@ -37,6 +42,7 @@ impl ServerTraits {
         shows_stored_settings: false,
         // The default of Postgres.
         max_connections: 100,
+        is_limited_to_one: false,
     };
 }
 
@@ -45,7 +51,9 @@ impl ServerTraits {
 /// [`ServerTraits::WORST`].
 pub(in crate::db) async fn probe(connection: &mut Connection) -> Result<ServerTraits, wire::Error> {
     let outbox = connection.outbox();
-    for question in [PID, IN_RECOVERY, LOGIN_TRIGGER, STORED_SETTINGS, MAX_CONNECTIONS] {
+    for question in
+        [PID, IN_RECOVERY, LOGIN_TRIGGER, STORED_SETTINGS, MAX_CONNECTIONS, LIMITED_TO_ONE]
+    {
         ask(outbox, question, &[]);
         outbox.sync();
     }
@@ -61,6 +69,7 @@ pub(in crate::db) async fn probe(connection: &mut Connection) -> Result<ServerTr
         shows_stored_settings: answers(connection, "").await?,
         max_connections: (answer(connection).await?.and_then(|text| text.parse().ok()))
             .unwrap_or(ServerTraits::WORST.max_connections),
+        is_limited_to_one: answers(connection, "t").await?,
         checks_connection: answers(connection, "").await?,
     })
 }

@@ -130,7 +130,8 @@ impl Sequences {
         Ok(())
     }
 
-    pub fn queue_after(&self, exchange: &mut Exchange) -> UsedReply {
+    /// Asks which of the watched sequences the write has used.
+    pub fn queue_used(&self, exchange: &mut Exchange) -> UsedReply {
         UsedReply((!self.watched.is_empty()).then(|| {
             let oids = Vec::from_iter(self.watched.iter().map(|it| it.oid));
             reply::pinned_rows(exchange.outbox(), USED, &[Some(&oid_array(&oids))])
@@ -139,7 +140,7 @@ impl Sequences {
 
     /// Forgets the sequences that the statement has not used, or has only moved ahead. If one of
     /// those goes back, another session has done it.
-    pub async fn read_after(
+    pub async fn read_used(
         &mut self,
         exchange: &mut Exchange<'_>,
         used: UsedReply,

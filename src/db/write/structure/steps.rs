@@ -220,7 +220,8 @@ impl StatementProfiler {
         reply::row(exchange.outbox(), CLOCK, &[])
     }
 
-    pub fn queue_after(exchange: &mut Exchange) -> ProfileReplies {
+    /// Asks for the time and the locks at the end of a step.
+    pub fn queue_step_end(exchange: &mut Exchange) -> ProfileReplies {
         let ended = Self::queue_clock(exchange);
         ProfileReplies { ended, held: reply::pinned_rows(exchange.outbox(), &HELD, &[]) }
     }
@@ -240,7 +241,7 @@ impl StatementProfiler {
         self.tags.push(tag.into());
     }
 
-    pub async fn read_after(
+    pub async fn read_step_end(
         &mut self,
         exchange: &mut Exchange<'_>,
         replies: ProfileReplies,
