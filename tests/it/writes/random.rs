@@ -169,7 +169,8 @@ fn no_change_of_structure_destroys_more_than_it_reports_and_is_allowed() {
     for seed in 0..5 {
         let mut random = Random(seed);
         let db = Database::new(&format!("SET ROLE :write; {}", schema(&mut random)));
-        let config = Config::new(&db).set("limits.write_rows", WRITE_ROWS);
+        let config = Config::new(&db).set("databases.db.reuse_connections", seed > 0);
+        let config = config.set("limits.write_rows", WRITE_ROWS);
         let client = config.set("limits.drop_rows", DROP_ROWS).serve();
         let mut psql = db.psql.hold("");
         let mut before = values(&mut psql);

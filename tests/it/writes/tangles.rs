@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
@@ -39,6 +40,8 @@ fn a_diff_is_the_difference_of_two_dumps_and_an_undo_gives_the_first_back() {
                 let mut other = db.psql.hold("");
                 while !is_done.load(Ordering::Relaxed) {
                     other.run(OTHER_SESSION);
+                    // Without a pause it would take a core from the other tests.
+                    thread::sleep(Duration::from_millis(5));
                 }
             });
             let checked = catch_unwind(AssertUnwindSafe(|| {
