@@ -58,22 +58,24 @@ pub async fn converge(
     accepts: Accepts<'_>,
 ) -> Result<(), Halt> {
     let mut run = Run::new(steps, ledger, accepts);
-    run.until(Phase::Repairs).await?;
+    run.until(Phase::Repairs, Phase::End).await?;
     if run.ledger.may_try_redo && redo::is_needed(run.ledger) {
         let mut redone = redo::ledger_of(run.ledger);
         let trial = run.steps.begin_trial();
-        // An obstacle ends the trial early, and then less has come back.
-        let outcome = Run::new(run.steps, &mut redone, accepts).only_before(Phase::Cascades).await;
+        // No later step may help, so what comes back is the triggers' work. An obstacle ends the trial early.
+        let outcome =
+            Run::new(run.steps, &mut redone, accepts).until(Phase::Cascades, Phase::Cascades).await;
         if let Err(Halt::Failed(error)) = outcome {
             return Err(error.into());
         }
         run.steps.end_trial(trial).await?;
         redo::follow_triggers(run.ledger, &redone, run.steps.state());
-        if outcome.is_err() {
-            redo::doubtful_totals(run.ledger).into_result()?;
+        match outcome {
+            Ok(()) => redo::protect_edited_values(run.ledger, &redone).into_result()?,
+            Err(_) => redo::doubtful_totals(run.ledger).into_result()?,
         }
     }
-    run.until(Phase::End).await?;
+    run.until(Phase::End, Phase::End).await?;
     match run.steps.deferred_rejection().cloned().zip(run.ledger.tables.first()) {
         Some((rejection, first)) => {
             Err(rejected(run.ledger.tables.iter(), first, rejection).into())
@@ -106,25 +108,14 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         }
     }
 
-    /// Takes steps as long as there is one of an earlier phase.
-    async fn until(&mut self, phase: Phase) -> Result<(), Halt> {
-        loop {
-            review(self.ledger)?;
-            let planned = plan::steps(self.ledger);
-            if planned.first().is_none_or(|step| step.phase >= phase) {
-                return Ok(());
-            }
-            Box::pin(self.advance(&planned)).await?;
-        }
-    }
-
-    /// The same, but no later step may help an earlier one along. What comes back is then the triggers' work.
-    async fn only_before(&mut self, phase: Phase) -> Result<(), Halt> {
+    /// Takes steps as long as there is one before the `phase`. Steps before the phase `helpers` may be taken to
+    /// make way for those.
+    async fn until(&mut self, phase: Phase, helpers: Phase) -> Result<(), Halt> {
         loop {
             review(self.ledger)?;
             let mut planned = plan::steps(self.ledger);
-            planned.retain(|step| step.phase < phase);
-            if planned.is_empty() {
+            planned.retain(|step| step.phase < helpers);
+            if planned.first().is_none_or(|step| step.phase >= phase) {
                 return Ok(());
             }
             Box::pin(self.advance(&planned)).await?;

@@ -6,11 +6,10 @@ use super::converge::Halt;
 use super::rules::goals::{self, Recorded};
 use super::rules::ledger::{Ledger, TableRows};
 use super::rules::obstacle::{Cause, Obstacles};
-use super::rules::roles::{self, Override, Role};
-use super::statements;
+use super::{stamps, statements};
 use crate::base::names::TableName;
 use crate::change::journal::format::Record;
-use crate::db::{Author, CapturedTable, Row, RowChange, Steps, Table};
+use crate::db::{CapturedTable, RowChange, Steps, Table};
 
 pub struct Options<'o> {
     /// Whether the rows are locked, as they have to be before any is written.
@@ -42,8 +41,7 @@ pub async fn enter(
         .await?;
     let (mut recorded, mut obstacles) = (Vec::new(), Obstacles::default());
     for (captured, now) in record.tables.into_iter().zip(current) {
-        let is_log =
-            captured.real_changes().all(|it| it.before.is_none() && it.author == Author::Trigger);
+        let is_log = captured.real_changes().all(RowChange::is_logged);
         let (then, shown_as) = (captured.table.clone(), captured.shown_as.clone());
         match now
             .and_then(|now| in_current_columns(ledger, captured, &now, write_xid, options.visible))
@@ -66,8 +64,7 @@ pub async fn enter(
     // A log's rows matter only if they may have to go. Without a key, finding them would take a scan.
     let may_have_to_go = |table: &Recorded| {
         let rows = &ledger.tables[table.table];
-        let is_log =
-            table.changes.iter().all(|it| it.before.is_none() && it.author == Author::Trigger);
+        let is_log = table.changes.iter().all(RowChange::is_logged);
         let is_unique = rows.table.columns.iter().any(|column| column.is_unique);
         !is_log
             || is_unique
@@ -85,7 +82,7 @@ pub async fn enter(
 
     locate(steps, ledger, &mut recorded, options.locks, &mut obstacles).await?;
     for table in &recorded {
-        find_stamps(steps, ledger, table).await?;
+        stamps::find(steps, ledger, table).await?;
         // Where the write has updated rows, its rehearsal has met the stamps.
         if record.header.rehearsed_rows > Some(0)
             && table.changes.iter().any(|it| !it.updated_columns().is_empty())
@@ -190,63 +187,4 @@ fn in_current_columns(
     let table = ledger.table(now, &now.name_within(visible));
     ledger.tables[table].roles = ledger.roles.of(now);
     Some(Recorded { table, key, changes, entries: Vec::new(), key_holders: Vec::new() })
-}
-
-/// A record marks only the stamps that its rehearsal has met. So where a column has changed since, the write's
-/// value is written there on trial, and then its present one, to see whether a trigger stamps it.
-async fn find_stamps(
-    steps: &mut Steps<'_, '_>,
-    ledger: &mut Ledger,
-    recorded: &Recorded,
-) -> Result<(), Halt> {
-    let table = ledger.tables[recorded.table].table.clone();
-    if !table.triggers.on_update {
-        return Ok(());
-    }
-    for (column, entry, values) in recorded.changed_since(&ledger.tables[recorded.table]) {
-        let (rows, about) = (&ledger.tables[recorded.table], &table.columns[column]);
-        let Some(prior) = rows.rows[entry].now.clone().filter(|_| values.cell(column).is_whole())
-        else {
-            continue;
-        };
-        let cell = (entry, column);
-        let (Some(stored), Some(unwritten)) = (
-            probe(steps, ledger, recorded.table, cell, values).await?,
-            probe(steps, ledger, recorded.table, cell, &prior.row).await?,
-        ) else {
-            continue;
-        };
-        let [prior, written, stored, unwritten] =
-            [&prior.row, values, &stored, &unwritten].map(|row| row.cell(column));
-        let (has_moved, has_kept_value) = (stored != prior, unwritten == prior);
-        let seen = Override { column: about, prior, written, stored, has_moved, has_kept_value };
-        // Many an `updated_at` takes any value that it is given, and is otherwise set to the time.
-        let is_touched = roles::is_now(about, unwritten, steps.state())
-            && (!has_kept_value || rows.rows[entry].undone_by.is_some());
-        let seen_again = Override { prior: unwritten, ..seen };
-        if stored != written && [seen, seen_again].iter().any(|it| it.shows_stamp(steps.state())) {
-            ledger.set_role(recorded.table, column, Role::Stamp);
-        } else if is_touched && roles::is_named_for_updates(about) {
-            ledger.set_role(recorded.table, column, Role::Touch);
-        }
-    }
-    Ok(())
-}
-
-/// Writes one of the `values` into a row on trial. Returns what the triggers have made of that row.
-pub async fn probe(
-    steps: &mut Steps<'_, '_>,
-    ledger: &Ledger,
-    table: usize,
-    (entry, column): (usize, usize),
-    values: &Row,
-) -> Result<Option<Row>, Halt> {
-    let rows = &ledger.tables[table];
-    let probe = statements::probe(rows, entry, column, values)?;
-    let Ok(applied) = steps.attempt(vec![probe], ledger).await? else { return Ok(None) };
-    steps.discard().await?;
-    let tables = applied.tables.into_iter().filter(|it| it.table.oid == rows.table.oid);
-    let mut changes = tables.flat_map(|it| it.changes.into_iter().flatten());
-    let own = changes.find(|it| it.before == rows.rows[entry].now);
-    Ok(own.and_then(|it| Some(it.after?.row)))
 }

@@ -6,6 +6,7 @@
 //! 1. `request` finds the records, and `run` or `bulk` leads each `transaction` to its commit.
 //! 2. `enter` finds a record's rows as they are now, and the `rules` give each its goal.
 //! 3. `converge` takes one step after another, as `statements` writes them, until every goal is met.
+//! 4. `stamps` puts back whatever has passed for a stamp, and yet lets itself be written.
 //!
 //! A change of `structure` goes back in the same way, by its definitions.
 //!
@@ -20,6 +21,7 @@ mod rehearsal;
 pub mod request;
 pub mod rules;
 mod run;
+mod stamps;
 mod statements;
 mod structure;
 mod transaction;

@@ -68,7 +68,7 @@ pub async fn promise(
         only_updates: settled.only_updates(),
         ..earlier.map(|it| (**it).clone()).unwrap_or_default()
     };
-    promise.roles.forget_derived();
+    promise.roles.keep_only_stamps();
     let mut doubtful_logs = Vec::from_iter(
         captured.iter().filter(|it| is_doubtful_log(it, captured, settled)).cloned(),
     );

@@ -1,11 +1,12 @@
 //! Makes the undo of a write that is still open. That shows which columns belong to the database.
 
 use super::converge::{Halt, converge};
-use super::enter::probe;
 use super::rules::goals::{self, Recorded};
 use super::rules::ledger::{Goal, Ledger, TableRows};
+use super::rules::names;
 use super::rules::obstacle::Obstacles;
 use super::rules::roles::{self, Role, Roles};
+use super::stamps::probe;
 use super::statements;
 use crate::base::error::Result;
 use crate::db::{Author, CapturedTable, Cell, RowChange, Settled, Steps, Trials, WriterState};
@@ -20,8 +21,8 @@ pub fn mark_touched_times(captured: &[CapturedTable], settled: &Settled, roles: 
         for (at, column) in
             table.table.columns.iter().enumerate().filter(|(at, _)| known[*at] == Role::Plain)
         {
-            let is_for_updates = roles::is_named_for_updates(column);
-            if !is_for_updates && !roles::is_named_for_activity(column) {
+            let is_for_updates = names::is_named_for_updates(column);
+            if !is_for_updates && !names::is_named_for_activity(column) {
                 continue;
             }
             let is_touched = |change: &RowChange| {
@@ -102,7 +103,7 @@ async fn try_future_times(steps: &mut Steps<'_, '_>, ledger: &mut Ledger) -> Res
         let Some(entry) = entry.filter(|_| about.triggers.before_update) else { continue };
         for (at, column) in about.columns.iter().enumerate() {
             if roles::is_time(column)
-                && !roles::is_named_for_updates(column)
+                && !names::is_named_for_updates(column)
                 && !ledger.tables[table].columns[at].has_kept_value
                 && let Some(now) = ledger.tables[table].rows[entry].current()
             {

@@ -146,10 +146,10 @@ fn update<'r>(
     Ok(())
 }
 
-/// Writes one column of one row. The answer shows what the triggers make of that.
-pub fn probe(rows: &TableRows, entry: usize, column: usize, values: &Row) -> Result<Sql> {
-    let mut sql = Sql::new("");
-    update(&mut sql, rows, target(&rows.table), &[column], &[entry], [values].into_iter())?;
+/// Writes one column of some rows, each given by its entry. The answer shows what the triggers make of that.
+pub fn probe(rows: &TableRows, column: usize, writes: &[(usize, &Row)]) -> Result<Sql> {
+    let (mut sql, entries) = (Sql::new(""), Vec::from_iter(writes.iter().map(|it| it.0)));
+    update(&mut sql, rows, target(&rows.table), &[column], &entries, writes.iter().map(|it| it.1))?;
     append_returning(&mut sql, &rows.table);
     Ok(sql)
 }
@@ -176,12 +176,10 @@ pub fn parked(
     let name = &names(table, &[column])?[0];
     let mut sql = Sql::new("UPDATE ");
     append_target(&mut sql, table, target(table))?.text(" SET ").ident(name).text(" = ");
-    let is_time = matches!(about.type_oid, oid::TIMESTAMP | oid::TIMESTAMPTZ);
+    let is_time = roles::is_time(about);
     match way {
         Parking::Null if about.is_nullable => _ = sql.text("NULL"),
-        Parking::AboveAll | Parking::BelowAll
-            if is_time || roles::is_number(about) || about.type_oid == oid::DATE =>
-        {
+        Parking::AboveAll | Parking::BelowAll if is_time || roles::is_number(about) => {
             let is_above = matches!(way, Parking::AboveAll);
             sql.text(if is_above { "(SELECT pg_catalog.max(" } else { "(SELECT pg_catalog.min(" })
                 .ident(name);

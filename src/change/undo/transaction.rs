@@ -9,6 +9,7 @@ use super::rules::differences::{Differences, Originals};
 use super::rules::effects::stuck_columns;
 use super::rules::ledger::Ledger;
 use super::rules::obstacle::{Cause, Obstacle};
+use super::stamps;
 use super::structure::{self, Restored};
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
@@ -181,6 +182,7 @@ async fn undo_record(
     }
     converge(steps, ledger, &accepts).await?;
     stuck_columns(ledger, &accepts).into_result()?;
+    Box::pin(stamps::put_back(steps, ledger, &accepts)).await?;
     differences.add_record(ledger, &originals);
     Ok(())
 }

@@ -80,6 +80,11 @@ impl RowChange {
         self.after.as_ref().map(|version| &version.row)
     }
 
+    /// Whether a trigger has inserted the row, which makes it a log's.
+    pub fn is_logged(&self) -> bool {
+        self.before.is_none() && self.author == Author::Trigger
+    }
+
     /// The columns that an update has changed. An insert or a delete has none.
     pub fn updated_columns(&self) -> Vec<usize> {
         self.old_row()

@@ -296,7 +296,7 @@ impl Steps<'_, '_> {
         guarded!(self, self.roll_back_to("apm_step"))
     }
 
-    /// The steps from here on last until [`Steps::end_trial`].
+    /// The steps from here on last until [`Steps::end_trial`], unless they are kept.
     pub fn begin_trial(&mut self) -> Trial {
         let outbox = self.settled.exchange.outbox();
         if std::mem::take(&mut self.is_step_open) {
@@ -309,6 +309,12 @@ impl Steps<'_, '_> {
     pub async fn end_trial(&mut self, Trial(deferred_rejection): Trial) -> Result<()> {
         self.deferred_rejection = deferred_rejection;
         guarded!(self, self.roll_back_to("apm_steps"))
+    }
+
+    /// Makes the steps of a trial last.
+    pub fn keep_trial(&mut self, _: Trial) {
+        send(self.settled.exchange.outbox(), "RELEASE apm_steps");
+        self.is_step_open = false;
     }
 
     /// The counters keep what a savepoint has rolled back, so they are read again.

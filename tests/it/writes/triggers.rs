@@ -439,10 +439,27 @@ fn no_guess_costs_a_value() {
         "IF NEW.status = 'booked' THEN IF NEW.amount > OLD.amount THEN RAISE 'no rise'; END IF;
         UPDATE users SET n = NEW.amount WHERE id = 1; END IF";
     let retries = "IF NEW.name = 'Ada' THEN NEW.n = OLD.n + 1; END IF";
+    let edited = "ALTER TABLE users ADD edited_at timestamptz";
+    let edit = "IF NEW.name <> OLD.name THEN NEW.edited_at = now(); END IF";
+    let settled = "ALTER TABLE orders ADD settled timestamptz DEFAULT '2020-01-01'";
+    let settle = "IF NEW.status = 'paid' THEN NEW.settled = now(); END IF";
+    let settle_later = "UPDATE orders SET settled = '2090-01-01' WHERE id > 2";
+    let slugs = "ALTER TABLE users ADD slug text; UPDATE users SET slug = lower(name)";
+    let slug = [["BEFORE UPDATE OF name ON users", "NEW.slug = lower(NEW.name)"]];
+    let copy = [[ON_USERS, "UPDATE orders SET status = NEW.name WHERE user_id = NEW.id"]];
+    let sessions = "CREATE TABLE sessions (id serial PRIMARY KEY, ended_at timestamptz); INSERT INTO sessions VALUES (-1), (0)";
+    let sign_out = "UPDATE sessions SET ended_at = now() WHERE ended_at IS NULL; INSERT INTO sessions DEFAULT VALUES";
     /// More tables, triggers, the write, the later work, a query and its answer.
     type Case<'a> = (&'a str, &'a [[&'a str; 2]], &'a str, &'a str, &'a str, Option<&'a str>);
     #[rustfmt::skip]
-    let cases: [Case; 20] = [
+    let cases: [Case; 26] = [
+        (edited, &[["BEFORE UPDATE ON users", edit]], RENAME, "", "SELECT count(edited_at) FROM users", Some("0")),
+        (settled, &[["BEFORE UPDATE ON orders", settle]], "UPDATE orders SET amount = 1 WHERE id = 1",
+            "UPDATE orders SET status = 'void', settled = '2090-01-01' WHERE id = 1", "SELECT amount, settled::date FROM orders WHERE id = 1", Some("5|2090-01-01")),
+        (settled, &[["BEFORE UPDATE ON orders", settle]], "INSERT INTO orders VALUES (3, 1, 'paid'), (4, 1, 'open')", settle_later, "TABLE orders", None),
+        (slugs, &slug, RENAME, "UPDATE users SET slug = 'mine' WHERE id = 1", "TABLE users", None),
+        ("UPDATE orders SET status = 'Ada'", &copy, RENAME, "INSERT INTO orders VALUES (3, 1, 'mine')", "SELECT status FROM orders ORDER BY id", Some("Ada\nAda\nmine")),
+        (sessions, &[[ON_USERS, sign_out]], RENAME, "", "SELECT count(ended_at) FROM sessions WHERE id <= 0", Some("0")),
         (&many, &[], "UPDATE p SET state = 'c'", NOTE, NOTED, Some("2")),
         (&two, &[], "UPDATE p SET state = 'c', v = 3 - v", NOTE, NOTED, None),
         (&two, &[], "UPDATE p SET id = id - 1", NOTE, NOTED, Some("2")),

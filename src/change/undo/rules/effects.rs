@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::ledger::{ColumnHistory, Goal, Ledger, Loss, RowId, TableRows};
+use super::names;
 use super::obstacle::{Cause, Obstacles};
 use super::plan::{Action, Step};
 use super::review::adopt;
@@ -131,7 +132,7 @@ fn note_taken_values(rows: &mut TableRows, step: &Step, state: &WriterState) {
 fn note_time_reset(ledger: &mut Ledger, table: usize, column: usize) {
     let rows = &mut ledger.tables[table];
     let is_for_updates = rows.roles[column] == Role::Touch
-        || roles::is_named_for_updates(&rows.table.columns[column]);
+        || names::is_named_for_updates(&rows.table.columns[column]);
     if std::mem::replace(&mut rows.columns[column].has_had_time_reset, true) && is_for_updates {
         ledger.set_role(table, column, Role::Stamp);
     }
@@ -167,7 +168,7 @@ fn note_update(
         };
         // Beside other columns, a trigger may only have reacted to those. The name then has to agree.
         let is_alone = columns.len() == 1;
-        if (is_alone || roles::is_named_for_updates(about)) && seen.shows_stamp(state) {
+        if (is_alone || names::is_named_for_updates(about)) && seen.shows_stamp(state) {
             ledger.set_role(id.table, column, Role::Stamp);
         } else {
             note_resistance(ledger, id, column, is_alone, accepts);
@@ -199,7 +200,12 @@ pub fn stuck_columns(ledger: &Ledger, accepts: Accepts) -> Obstacles {
     for rows in &ledger.tables {
         for row in rows.rows.iter().filter(|row| row.attempts.is_some()) {
             let mut columns = rows.remaining(row);
-            columns.retain(|&column| rows.roles[column] != Role::Touch && !accepts(rows, column));
+            // A parent's `updated_at` is a stamp in all but the way in which it is set.
+            let is_stamp = |column: usize| {
+                rows.roles[column] == Role::Touch
+                    && names::is_named_for_updates(&rows.table.columns[column])
+            };
+            columns.retain(|&column| !is_stamp(column) && !accepts(rows, column));
             // A number that the write's statements have not set, and that refers to no row, is a count or a total.
             let is_counter = |column: &usize| {
                 roles::is_quantity(&rows.table, *column)

@@ -12,7 +12,7 @@ pub fn of_updated(before: &Row, after: &Row, now: &Row, roles: &[Role]) -> Resul
     for (column, ((old, new), current)) in
         before.cells().zip(after.cells()).zip(now.cells()).enumerate()
     {
-        let is_back = old != new && (current == new || roles[column] == Role::Stamp);
+        let is_back = old != new && current == new;
         if old != new && !is_back && roles[column] == Role::Plain {
             conflict.push(column);
         }

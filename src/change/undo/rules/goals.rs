@@ -160,7 +160,7 @@ impl Recorded {
                 Some(before) => {
                     goal::of_updated(before, after, now, &rows.roles).err().unwrap_or_default()
                 }
-                None if change.author == Author::Trigger && rows.table.foreign_keys.is_empty() => {
+                None if change.is_logged() && rows.table.foreign_keys.is_empty() => {
                     continue;
                 }
                 None => goal::conflict_of_inserted(after, now, &rows.roles),
@@ -172,6 +172,16 @@ impl Recorded {
             }
         }
         changed
+    }
+
+    /// The entries of the inserted rows in which the `column` has changed since, each with the write's values.
+    pub fn inserted_and_changed(&self, rows: &TableRows, column: usize) -> Vec<(usize, &Row)> {
+        let inserts = self.changes.iter().zip(&self.entries).filter(|it| it.0.before.is_none());
+        let found = inserts.filter_map(|(change, entry)| entry.zip(change.new_row()));
+        let has_changed = |&(at, after): &(usize, &Row)| {
+            rows.rows[at].current().is_some_and(|now| now.cell(column) != after.cell(column))
+        };
+        found.filter(has_changed).collect()
     }
 }
 
@@ -216,7 +226,7 @@ fn set_one(
     obstacles: &mut Obstacles,
 ) {
     let rows = &mut ledger.tables[table];
-    let is_log = change.before.is_none() && change.author == Author::Trigger;
+    let is_log = change.is_logged();
     let at = match (&change.before, &change.after, entry) {
         (Some(before), None, _) => {
             let at = rows.add(Goal::Insert(before.row.clone(), Loss::ByWrite));

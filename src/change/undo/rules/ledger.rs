@@ -141,6 +141,8 @@ pub struct Attempts {
     pub resisting: Vec<usize>,
     /// These did not take it when they were written alone.
     pub stuck: Vec<usize>,
+    /// These are derived in other rows, but here the triggers have overwritten later work, which has to come back.
+    pub overwritten: Vec<usize>,
     /// The inserts or deletes that had no effect on it.
     pub misses: u8,
 }
@@ -262,6 +264,8 @@ impl TableRows {
         }
         let mut columns =
             goal::remaining(now, goal, &self.roles, matches!(row.goal, Goal::Insert(..)));
+        let overwritten = row.attempts.iter().flat_map(|it| &it.overwritten);
+        columns.extend(overwritten.filter(|&&column| now.cell(column) != goal.cell(column)));
         columns.retain(|&column| !self.table.columns[column].is_generated);
         columns
     }
@@ -302,7 +306,7 @@ impl Ledger {
 
     /// Before the undo of a write: whatever the undo of a newer one has left is now the state to keep.
     pub fn start_record(&mut self, roles: &Roles) {
-        self.roles.forget_derived();
+        self.roles.keep_only_stamps();
         self.roles.extend(roles);
         self.moves.clear();
         for table in &mut self.tables {

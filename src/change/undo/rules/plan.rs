@@ -37,7 +37,7 @@ pub enum Phase {
     Repairs,
     /// Deletes rows that may be a log, once it is clear that no trigger of the undo inserts there.
     DoubtfulRows,
-    /// No step is of this phase.
+    /// Nothing is left that has to be written.
     End,
 }
 
@@ -139,6 +139,23 @@ pub fn steps(ledger: &Ledger) -> Vec<Step> {
         )
     });
     steps.into_iter().map(|(_, step)| step).collect()
+}
+
+/// The step that would write the stamps of a table that are not as they should be, if there are any.
+pub fn stamps(ledger: &Ledger, table: usize) -> Option<Step> {
+    let rows = &ledger.tables[table];
+    let mut step = Step { phase: Phase::End, action: Action::Update, table, rows: BTreeMap::new() };
+    let stamps = Vec::from_iter((0..rows.roles.len()).filter(|&at| rows.roles[at] == Role::Stamp));
+    for (at, row) in rows.rows.iter().enumerate().filter(|_| !stamps.is_empty()) {
+        let Some((now, goal)) = row.current().zip(row.goal.values()) else { continue };
+        let is_off =
+            |&column: &usize| goal.cell(column).is_whole() && now.cell(column) != goal.cell(column);
+        let columns = Vec::from_iter(stamps.iter().copied().filter(is_off));
+        if !columns.is_empty() {
+            step.rows.entry(columns).or_default().push(at);
+        }
+    }
+    (!step.rows.is_empty()).then_some(step)
 }
 
 /// Columns are written together at first. One that does not take its value is then written alone, which gets

@@ -3,19 +3,23 @@
 //! trigger that clears `verified` with each change of an address would wipe a later verification out.
 //!
 //! The test is the one for any derived value. The write is made again on trial, and what the triggers then
-//! bring back by themselves is theirs to keep.
+//! bring back by themselves is theirs to keep. It also tells a counter that later work has moved from a slug that
+//! somebody has edited since: only the counter comes back to where the undo has found it.
 
 use super::goal::Conflict;
 use super::ledger::{Goal, Ledger, Loss, Source, TableRows, TrackedRow};
+use super::names;
 use super::obstacle::{Cause, Obstacles};
 use super::roles::{self, Role, Roles};
-use crate::db::{Author, Row, WriterState};
+use crate::db::{Author, Cell, Row, WriterState};
 
 /// Whether triggers have changed anything that neither the write nor its rehearsal has.
 pub fn is_needed(ledger: &Ledger) -> bool {
     ledger.tables.iter().any(|rows| {
         let is_unforeseen = |row| {
-            is_lost(rows, row, &ledger.roles) || !disturbed(rows, row, &ledger.roles).is_empty()
+            is_lost(rows, row, &ledger.roles)
+                || !disturbed(rows, row, &ledger.roles).is_empty()
+                || !derived_anew(rows, row).is_empty()
         };
         rows.rows.iter().any(is_unforeseen)
     })
@@ -72,6 +76,41 @@ pub fn follow_triggers(ledger: &mut Ledger, redo: &Ledger, state: &WriterState) 
     }
 }
 
+/// A derived value that the whole `redo` has not brought back was somebody's own. Where the write had changed it
+/// too, that is a conflict. Anywhere else it has to be put back.
+pub fn protect_edited_values(ledger: &mut Ledger, redo: &Ledger) -> Obstacles {
+    let mut obstacles = Obstacles::default();
+    for (rows, redone) in ledger.tables.iter_mut().zip(&redo.tables) {
+        for (at, redone) in redone.rows.iter().enumerate().take(rows.rows.len()) {
+            let row = &rows.rows[at];
+            let (Some(start), Some(back)) = (&row.start, redone.current()) else { continue };
+            let edited =
+                derived_anew(rows, row).into_iter().filter(|&it| start.cell(it) != back.cell(it));
+            let (kept, conflict): (Vec<_>, Conflict) =
+                edited.partition(|&it| row.needs_no_change_in(it));
+            if !conflict.is_empty() {
+                obstacles.add(rows, Cause::ChangedSince, Some(start), &conflict);
+            } else if !kept.is_empty() {
+                rows.rows[at].attempts().overwritten = kept;
+            }
+        }
+    }
+    obstacles
+}
+
+/// The derived columns in which the undo's triggers have replaced a value that was not the write's own.
+fn derived_anew(rows: &TableRows, row: &TrackedRow) -> Vec<usize> {
+    let (Some(start), Some(now), Goal::Keep(goal) | Goal::Restore(goal)) =
+        (&row.start, row.current(), &row.goal)
+    else {
+        return Vec::new();
+    };
+    let derived = (0..rows.roles.len())
+        .filter(|&at| rows.roles[at] == Role::Derived && !rows.table.columns[at].is_generated);
+    let is_later_work = |&at: &usize| goal.cell(at) == Cell::Unknown || row.needs_no_change_in(at);
+    derived.filter(|&at| start.cell(at) != now.cell(at)).filter(is_later_work).collect()
+}
+
 /// The counters and totals that triggers have moved. Without a whole trial, nobody knows whether that is right.
 pub fn doubtful_totals(ledger: &Ledger) -> Obstacles {
     let mut obstacles = Obstacles::default();
@@ -89,7 +128,7 @@ pub fn doubtful_totals(ledger: &Ledger) -> Obstacles {
 /// A row that a trigger makes again has a new number and the present time, and is otherwise the same.
 fn is_drawn_anew(rows: &TableRows, row: &Row, column: usize, state: &WriterState) -> bool {
     let about = &rows.table.columns[column];
-    let dates_the_row = roles::is_named_for_creation(about) || roles::is_named_for_updates(about);
+    let dates_the_row = names::is_named_for_creation(about) || names::is_named_for_updates(about);
     roles::is_serial(&rows.table, column)
         || rows.roles[column] == Role::Stamp
         || dates_the_row && roles::is_now(about, row.cell(column), state)

@@ -1,11 +1,12 @@
 //! After each step, decides what becomes of the rows that triggers have inserted or changed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::ledger::{Goal, Ledger, Loss, RowId, Source, TableRows, TrackedRow};
+use super::names;
 use super::obstacle::{Cause, Obstacles};
 use super::roles::{self, Role};
-use crate::db::{Author, Row, WriterState, pair_nearest};
+use crate::db::{Author, Cell, Row, WriterState, pair_nearest};
 
 /// Tells which of the rows that a step has `inserted` are the ones that had to come back. `offered` are the
 /// entries that the step itself has tried to insert. A trigger can bring a row back too, as one does that
@@ -181,7 +182,8 @@ fn moved_rows(ledger: &Ledger) -> HashSet<RowId> {
 }
 
 /// A history closes the current period whenever it opens the next. To open an old one again would make two
-/// overlap, so in a table where the undo's triggers log, the end of a period stays as they set it. All else is put back.
+/// overlap, so the end of a period stays as the triggers have set it. But each period that stays closed needs one
+/// that the undo's triggers have opened. A trigger that ends three sessions and starts one keeps no history.
 fn keep_periods_closed(rows: &mut TableRows) {
     if !rows.has_log_from(Source::Undo) {
         return;
@@ -189,37 +191,54 @@ fn keep_periods_closed(rows: &mut TableRows) {
     let logs = rows.rows.iter().filter(|row| matches!(row.goal, Goal::Log(Source::Write, _)));
     let logs = Vec::from_iter(logs.filter_map(|row| row.start.clone()));
     let logged = HashSet::<_>::from_iter(logs.iter().flat_map(Row::cells));
-    for at in 0..rows.rows.len() {
-        let (row, columns) = (&rows.rows[at], &rows.table.columns);
-        let (Some(now), Goal::Keep(goal) | Goal::Restore(goal)) = (row.current(), &row.goal) else {
-            continue;
+    let closed = Vec::from_iter(rows.rows.iter().map(|row| closed_periods(rows, row, &logged)));
+    for column in BTreeSet::from_iter(closed.iter().flatten().copied()) {
+        let is_opened = |row: &&TrackedRow| {
+            matches!(row.goal, Goal::Log(Source::Undo, _))
+                && row
+                    .current()
+                    .is_some_and(|it| roles::is_open(&rows.table.columns[column], it.cell(column)))
         };
-        let mut closed = rows.remaining(row);
-        closed.retain(|&at| {
-            rows.roles[at] == Role::Plain
-                && roles::is_named_for_periods(&columns[at])
-                && roles::is_open(&columns[at], goal.cell(at))
-        });
-        // Where the statement may have set the end itself, the next period has to start there.
-        let has_successor =
-            |&at: &usize| roles::is_range(&columns[at]) || logged.contains(&now.cell(at));
-        let is_by_trigger = matches!(row.goal, Goal::Keep(_))
-            || match row.origin.0 {
-                Author::Statement => false,
-                Author::Trigger => true,
-                Author::Either => closed.iter().any(has_successor),
-            };
-        if !closed.is_empty()
-            && is_by_trigger
-            && row.undone_by.is_none_or(|(author, _)| author == Author::Trigger)
-        {
-            let by_write = u64::from(matches!(row.goal, Goal::Restore(_)));
-            rows.rows[at].goal = Goal::Keep(goal.with_cells_of(now, &closed));
-            for column in closed {
-                // The triggers have not brought it back, so it is not derived.
-                rows.columns[column].is_written = true;
-                rows.columns[column].periods_left_closed += by_write;
+        let opened = rows.rows.iter().filter(is_opened).count();
+        let entries = Vec::from_iter((0..closed.len()).filter(|&at| closed[at].contains(&column)));
+        let by_write =
+            entries.iter().filter(|&&at| !rows.rows[at].needs_no_change_in(column)).count();
+        if by_write.max(entries.len() - by_write) > opened {
+            continue;
+        }
+        for at in entries {
+            let row = &mut rows.rows[at];
+            if let Some((goal, now)) = row.goal.values().zip(row.current()) {
+                row.goal = Goal::Keep(goal.with_cells_of(now, &[column]));
             }
         }
+        // The triggers have not brought it back, so it is not derived.
+        rows.columns[column].is_written = true;
+        rows.columns[column].periods_left_closed += by_write as u64;
     }
+}
+
+/// The columns in which triggers have ended this row's period. `logged` are the values that the write's have logged.
+fn closed_periods(rows: &TableRows, row: &TrackedRow, logged: &HashSet<Cell>) -> Vec<usize> {
+    let (Some(now), Goal::Keep(goal) | Goal::Restore(goal)) = (row.current(), &row.goal) else {
+        return Vec::new();
+    };
+    let (mut closed, columns) = (rows.remaining(row), &rows.table.columns);
+    closed.retain(|&at| {
+        rows.roles[at] == Role::Plain
+            && names::is_named_for_periods(&columns[at])
+            && roles::is_open(&columns[at], goal.cell(at))
+    });
+    // Where the statement may have set the end itself, the next period has to start there.
+    let has_successor =
+        |&at: &usize| roles::is_range(&columns[at]) || logged.contains(&now.cell(at));
+    let is_by_trigger = matches!(row.goal, Goal::Keep(_))
+        || match row.origin.0 {
+            Author::Statement => false,
+            Author::Trigger => true,
+            Author::Either => closed.iter().any(has_successor),
+        };
+    let is_unwritten = row.undone_by.is_none_or(|(author, _)| author == Author::Trigger);
+    closed.retain(|_| is_by_trigger && is_unwritten);
+    closed
 }

@@ -2,13 +2,13 @@
 //!
 //! What the triggers do decides wherever it can. But `now()` is the same all through a transaction, so in a
 //! row that the undo has just inserted, a frozen `created_at` looks exactly like `updated_at`. There the
-//! column's name has to tell.
+//! column's name has to tell. A wrong guess must cost no value, so `stamps` tries each in the rows themselves.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::words;
+use super::names;
 use crate::db::{Cell, Column, Table, WriterState, oid};
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq, Serialize)]
@@ -72,11 +72,9 @@ impl Roles {
         self.0.values().flat_map(BTreeMap::values).any(|role| *role == Role::Derived)
     }
 
-    /// A stamp is one for any write. Whether triggers bring a column back depends on the write.
-    pub fn forget_derived(&mut self) {
-        self.0.values_mut().for_each(|roles| {
-            roles.retain(|_, role| !matches!(role, Role::Derived | Role::Repaired))
-        });
+    /// A stamp is one for any write. Every other role depends on what the write does.
+    pub fn keep_only_stamps(&mut self) {
+        self.0.values_mut().for_each(|roles| roles.retain(|_, role| *role == Role::Stamp));
     }
 
     /// For a table that has been made again.
@@ -112,36 +110,37 @@ impl Override<'_> {
         let Self { column, prior, written, stored, has_moved, has_kept_value } = *self;
         // A trigger may skip the updates that change nothing, so a stamp's name outweighs that.
         // And the rows at hand may all be in the one state in which a trigger sets a `paid_at`.
-        let is_doubtful = has_kept_value || is_named_for_an_event(column);
-        if is_doubtful && !is_named_for_updates(column) && !has_word(column, &VERSIONS) {
+        let is_doubtful = has_kept_value || names::is_named_for_an_event(column);
+        if is_doubtful && !names::is_named_for_stamps(column) {
             return false;
         }
-        let follows = |earlier| is_one_more(stored, earlier);
-        let is_actor = stored.start().is_some_and(|name| state.is_role(name));
+        // A frozen column stores its prior value, which may happen to be one more than was written.
+        let is_counted_up =
+            stored != prior && (is_one_more(stored, prior) || is_one_more(stored, written));
         // A column that can be set only once has moved too, from null.
         let is_restamped = has_moved && (stored != prior || written != Cell::Null);
-        // A frozen column stores its prior value, which may happen to be one more than was written.
-        stored != prior && (follows(prior) || follows(written))
-            || is_restamped && (is_now(column, stored, state) || is_actor)
-            // An application names its acting user as it likes, so there only the column's name can tell.
-            || is_named_for_updates(column) && (is_now(column, stored, state) || stored == prior && has_word(column, &ACTORS))
+        let (is_time, is_actor) = (is_now(column, stored, state), is_actor(stored, state));
+        // An application names its acting user as it likes, so there only the column's name can tell.
+        let may_be_actor = stored == prior && names::is_named_for_actors(column);
+        is_counted_up
+            || is_restamped && (is_time || is_actor)
+            || names::is_named_for_updates(column) && (is_time || may_be_actor)
     }
 }
 
 /// Whether an update may have had a column stamped, by the value that it has left there.
 pub fn may_be_stamped(column: &Column, [before, after]: [Cell; 2], state: &WriterState) -> bool {
-    is_one_more(after, before)
-        || is_now(column, after, state)
-        || after.start().is_some_and(|name| state.is_role(name))
+    is_one_more(after, before) || is_now(column, after, state) || is_actor(after, state)
+}
+
+fn is_actor(cell: Cell, state: &WriterState) -> bool {
+    cell.start().is_some_and(|name| state.is_role(name))
 }
 
 fn is_one_more(later: Cell, earlier: Cell) -> bool {
     let number = |cell: Cell| cell.start()?.parse::<i128>().ok();
     number(earlier).is_some_and(|it| number(later) == Some(it + 1))
 }
-
-const VERSIONS: [&str; 3] = ["version", "revision", "rev"];
-const ACTORS: [&str; 5] = ["by", "user", "updater", "modifier", "editor"];
 
 /// Whether the value is the time of the transaction: as a timestamp, a date, the start of a range, or seconds
 /// since 1970.
@@ -183,7 +182,7 @@ pub fn is_open(column: &Column, cell: Cell) -> bool {
     };
     let is_endless = |end: &str| end.starts_with("infinity") || end.starts_with("9999-");
     match column.type_oid {
-        oid::BOOL => text == "t" && has_word(column, &["current"]),
+        oid::BOOL => text == "t" && names::is_named_for_the_present(column),
         _ if is_time(column) => is_endless(text),
         _ if is_range(column) => text
             .split_once(',')
@@ -207,73 +206,6 @@ pub fn is_serial(table: &Table, column: usize) -> bool {
 /// Whether the column could be a counter or a total.
 pub fn is_quantity(table: &Table, column: usize) -> bool {
     is_number(&table.columns[column]) && !is_reference(table, column)
-}
-
-/// Such as `updated_at`, `lastModified` or `updated_by_id`, but not `status_changed_at`.
-pub fn is_named_for_updates(column: &Column) -> bool {
-    const VERBS: [&str; 11] = [
-        "updated",
-        "update",
-        "modified",
-        "modification",
-        "changed",
-        "touched",
-        "edited",
-        "editor",
-        "mtime",
-        "updater",
-        "modifier",
-    ];
-    const FILLERS: [&str; 15] = [
-        "last",
-        "at",
-        "on",
-        "by",
-        "date",
-        "time",
-        "timestamp",
-        "datetime",
-        "ts",
-        "dt",
-        "utc",
-        "row",
-        "sys",
-        "user",
-        "id",
-    ];
-    let is_known = |word: &String| VERBS.contains(&&**word) || FILLERS.contains(&&**word);
-    has_word(column, &VERBS) && words_of(column).iter().all(is_known) || column.name == "sys_period"
-}
-
-/// Such as `paid_at` or `approved_by`.
-fn is_named_for_an_event(column: &Column) -> bool {
-    has_word(column, &["at", "on", "by", "date"]) && !is_named_for_activity(column)
-}
-
-/// Such as `created_at`.
-pub fn is_named_for_creation(column: &Column) -> bool {
-    has_word(column, &["created", "creation", "inserted"])
-}
-
-/// Such as `last_comment_at`.
-pub fn is_named_for_activity(column: &Column) -> bool {
-    has_word(column, &["last", "latest", "bumped", "activity"])
-}
-
-/// Such as `valid_to` or `is_current`, by which a history closes a period.
-pub fn is_named_for_periods(column: &Column) -> bool {
-    has_word(
-        column,
-        &["to", "until", "end", "ended", "valid", "validity", "period", "superseded", "current"],
-    )
-}
-
-fn has_word(column: &Column, wanted: &[&str]) -> bool {
-    words_of(column).iter().any(|word| wanted.contains(&&**word))
-}
-
-fn words_of(column: &Column) -> Vec<String> {
-    words::split(&column.name).map(str::to_lowercase).collect()
 }
 
 #[cfg(test)]
