@@ -59,23 +59,19 @@ pub async fn converge(
 ) -> Result<(), Halt> {
     let mut run = Run::new(steps, ledger, accepts);
     run.until(Phase::Repairs, Phase::End).await?;
-    if run.ledger.may_try_redo && redo::is_needed(run.ledger) {
-        let mut redone = redo::ledger_of(run.ledger);
-        let trial = run.steps.begin_trial();
-        // No later step may help, so what comes back is the triggers' work. An obstacle ends the trial early.
-        let outcome =
-            Run::new(run.steps, &mut redone, accepts).until(Phase::Cascades, Phase::Cascades).await;
-        if let Err(Halt::Failed(error)) = outcome {
-            return Err(error.into());
-        }
-        run.steps.end_trial(trial).await?;
-        redo::follow_triggers(run.ledger, &redone, run.steps.state());
-        match outcome {
-            Ok(()) => redo::protect_edited_values(run.ledger, &redone).into_result()?,
-            Err(_) => redo::doubtful_totals(run.ledger).into_result()?,
+    let mut judged = HashSet::new();
+    if run.ledger.may_try_redo {
+        judged = redo::derived_values(run.ledger);
+        if !judged.is_empty() || redo::is_needed(run.ledger) {
+            run.try_redo().await?;
         }
     }
     run.until(Phase::End, Phase::End).await?;
+    // A repair fires triggers too.
+    if run.ledger.may_try_redo && !redo::derived_values(run.ledger).is_subset(&judged) {
+        run.try_redo().await?;
+        run.until(Phase::End, Phase::End).await?;
+    }
     match run.steps.deferred_rejection().cloned().zip(run.ledger.tables.first()) {
         Some((rejection, first)) => {
             Err(rejected(run.ledger.tables.iter(), first, rejection).into())
@@ -120,6 +116,24 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
             }
             Box::pin(self.advance(&planned)).await?;
         }
+    }
+
+    /// Makes the write again on trial, and learns from that which of the triggers' changes may stand.
+    async fn try_redo(&mut self) -> Result<(), Halt> {
+        let mut redone = redo::ledger_of(self.ledger);
+        let trial = self.steps.begin_trial();
+        // No later step may help, so what comes back is the triggers' work. An obstacle ends the trial early.
+        let mut run = Run::new(self.steps, &mut redone, self.accepts);
+        let outcome = run.until(Phase::Cascades, Phase::Cascades).await;
+        if let Err(Halt::Failed(error)) = outcome {
+            return Err(error.into());
+        }
+        self.steps.end_trial(trial).await?;
+        redo::follow_triggers(self.ledger, &redone, self.steps.state());
+        if outcome.is_err() {
+            redo::doubtful_totals(self.ledger).into_result()?;
+        }
+        Ok(redo::protect_edited_values(self.ledger, &redone, outcome.is_ok()).into_result()?)
     }
 
     /// Takes the first step that Postgres accepts. The steps of the write's own statements come first, in

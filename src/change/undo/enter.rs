@@ -82,6 +82,7 @@ pub async fn enter(
 
     locate(steps, ledger, &mut recorded, options.locks, &mut obstacles).await?;
     for table in &recorded {
+        goals::distrust_derived(ledger, table);
         stamps::find(steps, ledger, table).await?;
         // Where the write has updated rows, its rehearsal has met the stamps.
         if record.header.rehearsed_rows > Some(0)

@@ -255,7 +255,8 @@ fn may_resist(captured: &CapturedTable) -> bool {
     captured.changes.is_ok()
         && (table.triggers.any
             || table.access.is_filtered
-            || table.has_unvalidated_constraint
+            || table.may_refuse_old_rows && updated + deleted > 0
+            || table.may_refuse_deletes && inserted > 0
             || table.is_written_through_root()
             || inserted > 0 && deleted > 0
             || captured.real_changes().any(|it| {

@@ -29,8 +29,10 @@ pub struct Table {
     pub referred_to: Vec<Vec<String>>,
     /// One statement can swap two rows' keys.
     pub has_deferrable_key: bool,
-    /// A constraint is `NOT VALID`, so an old row may be refused when it is put back.
-    pub has_unvalidated_constraint: bool,
+    /// A constraint is `NOT VALID` or depends on more than the row, so an old row may be refused when it is put back.
+    pub may_refuse_old_rows: bool,
+    /// Something besides its own triggers may forbid a delete.
+    pub may_refuse_deletes: bool,
     pub triggers: Triggers,
     pub access: Access,
 }

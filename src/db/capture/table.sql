@@ -33,7 +33,13 @@ SELECT json_build_array(t::int8,
       FROM pg_constraint WHERE oid = tgconstraint AND contype = 'f')
     FROM pg_trigger WHERE tgrelid = t AND tgconstrrelid <> 0 AND tgisinternal AND tgtype = 9),
   ARRAY[-1::int2] && indexed,
-  (SELECT true FROM pg_constraint WHERE conrelid = ANY (ARRAY[t, 0]) AND NOT convalidated LIMIT 1) IS TRUE,
+  -- A check can have become false for an old row if it calls now() (1299), its kin (2647 to 2649) or a user's function.
+  (SELECT true FROM pg_constraint WHERE conrelid = ANY (ARRAY[t, 0])
+    AND (NOT convalidated OR conbin::text ~ 'SQLVALUEFUNCTION|:funcid (1299|264[7-9]|[0-9]{5,}) ') LIMIT 1) IS TRUE,
+  -- A published table needs a replica identity. A cascade fires a child's triggers for each statement, also for no row.
+  relreplident <> 'f' AND pg_get_replica_identity_index(t) IS NULL AND (SELECT true FROM pg_publication LIMIT 1) IS TRUE
+    OR (SELECT true FROM pg_trigger WHERE tgtype & 1 = 0 AND tgrelid = ANY (ARRAY(
+      SELECT tgconstrrelid FROM pg_trigger WHERE tgrelid = t AND tgtype = 9)) LIMIT 1) IS TRUE,
   -- In tgtype, 1 stands for each row, 2 for BEFORE and 16 for UPDATE. Before Postgres 15 a partition's copy
   -- of a trigger is marked as internal.
   (SELECT json_build_array(count(*) > 0 OR c.relhasrules, bool_or(tgtype & 16 > 0) IS TRUE, bool_or(tgtype & 19 = 19) IS TRUE)
@@ -51,9 +57,9 @@ SELECT json_build_array(t::int8,
       OFFSET 0) found (is_instead)
     WHERE pid = $2 AND locktype = 'relation' AND mode = 'RowExclusiveLock')
 FROM unnest($1::oid[]) t, LATERAL (
-  SELECT relhasrules, relfilenode, (:partition_lineage), coalesce(pg_partition_root(t), t)::oid,
+  SELECT relhasrules, relreplident, relfilenode, (:partition_lineage), coalesce(pg_partition_root(t), t)::oid,
     CASE WHEN has_any_column_privilege(t, 'SELECT') THEN t ELSE coalesce(pg_partition_root(t), t)::oid END,
     -- The numbers of the columns in unique indexes. 0 stands for any column, and -1 for a deferrable index.
     ARRAY(SELECT unnest(indkey::int2[] || ARRAY[CASE WHEN indpred IS NOT NULL THEN 0 WHEN NOT indimmediate THEN -1 END::int2])
       FROM pg_index WHERE indrelid = t AND (indisunique OR indisexclusion))
-  FROM pg_class WHERE oid = t AND relkind = 'r' OFFSET 0) c (relhasrules, filenode, lineage, root, source, indexed)
+  FROM pg_class WHERE oid = t AND relkind = 'r' OFFSET 0) c (relhasrules, relreplident, filenode, lineage, root, source, indexed)

@@ -221,7 +221,15 @@ fn a_write_whose_undo_would_fail_needs_no_undo() {
         "BEFORE UPDATE ON users",
         "IF current_setting('app.admin', true) IS DISTINCT FROM 'on' THEN RAISE 'no'; END IF",
     ]];
-    let cases: [(&str, &[[&str; 2]], &str, &str); 5] = [
+    #[rustfmt::skip]
+    let cases: [(&str, &[[&str; 2]], &str, &str); 8] = [
+        ("CREATE FUNCTION least_amount() RETURNS int RETURN 0; ALTER TABLE orders ADD CHECK (amount > least_amount());
+          CREATE OR REPLACE FUNCTION least_amount() RETURNS int RETURN 6", &[], "DELETE FROM orders", "23514"),
+        ("CREATE TABLE k (n int); SET client_min_messages = error; CREATE PUBLICATION p FOR TABLE k", &[],
+            "WITH w AS (UPDATE users SET n = 1) INSERT INTO k VALUES (1)", "55000"),
+        ("CREATE FUNCTION no() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$;
+          CREATE TRIGGER no BEFORE DELETE ON orders EXECUTE FUNCTION no()", &[],
+            "WITH w AS (UPDATE users SET n = 1) INSERT INTO users VALUES (3)", "P0001"),
         ("", &seesaw, "UPDATE users SET name = 'x'", "never settle"),
         ("", &guard, "DELETE FROM orders", "public.orders"),
         ("REVOKE INSERT ON orders FROM :write", &[], "DELETE FROM orders", "public.orders"),
@@ -449,10 +457,22 @@ fn no_guess_costs_a_value() {
     let copy = [[ON_USERS, "UPDATE orders SET status = NEW.name WHERE user_id = NEW.id"]];
     let sessions = "CREATE TABLE sessions (id serial PRIMARY KEY, ended_at timestamptz); INSERT INTO sessions VALUES (-1), (0)";
     let sign_out = "UPDATE sessions SET ended_at = now() WHERE ended_at IS NULL; INSERT INTO sessions DEFAULT VALUES";
+    let reasons =
+        "ALTER TABLE orders ADD why text, ADD CHECK (status <> 'void' OR why IS NOT NULL)";
+    let clear = [["BEFORE UPDATE ON orders", "IF NEW.status = 'paid' THEN NEW.why = NULL; END IF"]];
+    let upsert = "INSERT INTO orders (id, status, why) VALUES (1, 'void', 'x'), (3, 'void', 'x') ON CONFLICT (id) DO UPDATE SET status = 'void', why = 'x'";
+    let copies = "ALTER TABLE orders ADD why text; UPDATE orders SET status = 'Ada', why = 'ada'";
+    let copy_on = [copy[0], ["BEFORE UPDATE OF status ON orders", "NEW.why = lower(NEW.status)"]];
+    let rates = "CREATE TABLE rates (id serial PRIMARY KEY, name text, is_paid bool DEFAULT false); INSERT INTO rates VALUES (0, 'Ada', true)";
+    let replan = "DELETE FROM rates; INSERT INTO rates (name) VALUES (NEW.name)";
     /// More tables, triggers, the write, the later work, a query and its answer.
     type Case<'a> = (&'a str, &'a [[&'a str; 2]], &'a str, &'a str, &'a str, Option<&'a str>);
     #[rustfmt::skip]
-    let cases: [Case; 26] = [
+    let cases: [Case; 30] = [
+        (reasons, &clear, "UPDATE orders SET status = 'void', why = 'x' WHERE id = 1", "UPDATE orders SET why = 'mine' WHERE id = 1", "TABLE orders", None),
+        (reasons, &clear, upsert, "UPDATE orders SET why = 'mine' WHERE id = 3", "TABLE orders", None),
+        (copies, &copy_on, RENAME, "INSERT INTO orders (id, user_id, status, why) VALUES (3, 1, 'Own', 'ada')", "SELECT status, why FROM orders WHERE id = 3", Some("Own|ada")),
+        (rates, &[[ON_USERS, replan]], RENAME, "", "TABLE rates", Some("0|Ada|t")),
         (edited, &[["BEFORE UPDATE ON users", edit]], RENAME, "", "SELECT count(edited_at) FROM users", Some("0")),
         (settled, &[["BEFORE UPDATE ON orders", settle]], "UPDATE orders SET amount = 1 WHERE id = 1",
             "UPDATE orders SET status = 'void', settled = '2090-01-01' WHERE id = 1", "SELECT amount, settled::date FROM orders WHERE id = 1", Some("5|2090-01-01")),

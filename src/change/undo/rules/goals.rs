@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::goal::{self, Conflict};
 use super::ledger::{Goal, Ledger, Loss, RowId, Source, TableRows, rows_at_once};
 use super::obstacle::{Cause, Obstacles};
-use super::roles::Role;
+use super::roles::{self, Role};
 use crate::db::{Author, Cell, Row, RowChange, RowVersion, Table, pair_for_certain, pair_nearest};
 
 /// One table's changes, in the columns that the table has now.
@@ -176,12 +176,35 @@ impl Recorded {
 
     /// The entries of the inserted rows in which the `column` has changed since, each with the write's values.
     pub fn inserted_and_changed(&self, rows: &TableRows, column: usize) -> Vec<(usize, &Row)> {
-        let inserts = self.changes.iter().zip(&self.entries).filter(|it| it.0.before.is_none());
+        let may_go = |it: &RowChange| {
+            it.before.is_none() && !(it.is_logged() && rows.table.foreign_keys.is_empty())
+        };
+        let inserts = self.changes.iter().zip(&self.entries).filter(|it| may_go(it.0));
         let found = inserts.filter_map(|(change, entry)| entry.zip(change.new_row()));
         let has_changed = |&(at, after): &(usize, &Row)| {
             rows.rows[at].current().is_some_and(|now| now.cell(column) != after.cell(column))
         };
         found.filter(has_changed).collect()
+    }
+}
+
+/// An inserted row goes with whatever somebody has written into a derived column since, and no trial could tell that
+/// from the triggers' work. So only a number that the triggers of other rows keep, such as a counter, may have changed.
+pub fn distrust_derived(ledger: &mut Ledger, recorded: &Recorded) {
+    let table = ledger.tables[recorded.table].table.clone();
+    for column in (0..table.columns.len()).filter(|&at| !table.columns[at].is_generated) {
+        let rows = &ledger.tables[recorded.table];
+        let is_counter = || {
+            let mut own = recorded.changes.iter().filter(|it| it.author == Author::Statement);
+            roles::is_quantity(&table, column)
+                && own.all(|it| !it.updated_columns().contains(&column))
+        };
+        if rows.roles[column] == Role::Derived
+            && !recorded.inserted_and_changed(rows, column).is_empty()
+            && !is_counter()
+        {
+            ledger.set_role(recorded.table, column, Role::Plain);
+        }
     }
 }
 
@@ -266,6 +289,10 @@ fn set_one(
             for &column in &updated {
                 let history = &mut rows.columns[column];
                 (history.is_updated_by_write, history.has_moved) = (true, true);
+                if values.cell(column) == Cell::Unknown {
+                    let moved = roles::difference(before.row.cell(column), after.row.cell(column));
+                    rows.moved_by_write.extend(moved.map(|it| ((at, column), it)));
+                }
             }
             let row = &mut rows.rows[at];
             row.xmin = if row.xmin == after.xmin { before.xmin } else { 0 };

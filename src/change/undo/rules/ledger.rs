@@ -52,6 +52,8 @@ pub struct TableRows {
     pub unseen_log_rows: u64,
     /// The rows that the write's triggers have logged here, each with how often. They stay, so they are not looked for.
     pub unlocated_log_rows: HashMap<Row, usize>,
+    /// By entry and column, how far the write had moved a derived number that has changed since.
+    pub moved_by_write: HashMap<(usize, usize), i128>,
     /// A step has had to insert rows here, or to give values to rows that triggers had brought back.
     pub has_written_rows: bool,
     /// A step has inserted rows that the undo's own triggers had deleted.
@@ -197,6 +199,7 @@ impl TableRows {
             unseen: None,
             unseen_log_rows: 0,
             unlocated_log_rows: HashMap::new(),
+            moved_by_write: HashMap::new(),
             has_written_rows: false,
             has_regained_rows: false,
             replaced_earlier: Vec::new(),
@@ -312,7 +315,8 @@ impl Ledger {
         for table in &mut self.tables {
             table.roles = self.roles.of(&table.table);
             table.columns.fill(ColumnHistory::default());
-            (table.unseen_log_rows, table.unlocated_log_rows) = Default::default();
+            (table.unseen_log_rows, table.unlocated_log_rows, table.moved_by_write) =
+                Default::default();
             for row in &mut table.rows {
                 row.goal = match (&row.goal, row.current()) {
                     (_, None) => Goal::Gone,

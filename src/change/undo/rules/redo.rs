@@ -6,8 +6,10 @@
 //! bring back by themselves is theirs to keep. It also tells a counter that later work has moved from a slug that
 //! somebody has edited since: only the counter comes back to where the undo has found it.
 
+use std::collections::HashSet;
+
 use super::goal::Conflict;
-use super::ledger::{Goal, Ledger, Loss, Source, TableRows, TrackedRow};
+use super::ledger::{Goal, Ledger, Loss, RowId, Source, TableRows, TrackedRow};
 use super::names;
 use super::obstacle::{Cause, Obstacles};
 use super::roles::{self, Role, Roles};
@@ -17,9 +19,7 @@ use crate::db::{Author, Cell, Row, WriterState};
 pub fn is_needed(ledger: &Ledger) -> bool {
     ledger.tables.iter().any(|rows| {
         let is_unforeseen = |row| {
-            is_lost(rows, row, &ledger.roles)
-                || !disturbed(rows, row, &ledger.roles).is_empty()
-                || !derived_anew(rows, row).is_empty()
+            is_lost(rows, row, &ledger.roles) || !disturbed(rows, row, &ledger.roles).is_empty()
         };
         rows.rows.iter().any(is_unforeseen)
     })
@@ -76,39 +76,72 @@ pub fn follow_triggers(ledger: &mut Ledger, redo: &Ledger, state: &WriterState) 
     }
 }
 
-/// A derived value that the whole `redo` has not brought back was somebody's own. Where the write had changed it
-/// too, that is a conflict. Anywhere else it has to be put back.
-pub fn protect_edited_values(ledger: &mut Ledger, redo: &Ledger) -> Obstacles {
+/// A derived value that the `redo` has not brought back may have been somebody's own. It is put back where that
+/// is surely right: the write had left it alone, the trial was whole, and it is no number that later work may
+/// have moved. Any other is a conflict.
+pub fn protect_edited_values(ledger: &mut Ledger, redo: &Ledger, has_ended: bool) -> Obstacles {
+    let is_whole = has_ended && redo.tables.iter().all(has_redone_updates);
     let mut obstacles = Obstacles::default();
     for (rows, redone) in ledger.tables.iter_mut().zip(&redo.tables) {
         for (at, redone) in redone.rows.iter().enumerate().take(rows.rows.len()) {
             let row = &rows.rows[at];
-            let (Some(start), Some(back)) = (&row.start, redone.current()) else { continue };
-            let edited =
-                derived_anew(rows, row).into_iter().filter(|&it| start.cell(it) != back.cell(it));
-            let (kept, conflict): (Vec<_>, Conflict) =
-                edited.partition(|&it| row.needs_no_change_in(it));
+            let Some(start) = &row.start else { continue };
+            let mut edited = derived_anew(rows, at);
+            edited
+                .retain(|&it| redone.current().is_none_or(|back| start.cell(it) != back.cell(it)));
+            let can_be_kept = |&it: &usize| {
+                is_whole && row.needs_no_change_in(it) && !roles::is_quantity(&rows.table, it)
+            };
+            let (kept, conflict): (Vec<_>, Conflict) = edited.into_iter().partition(can_be_kept);
             if !conflict.is_empty() {
                 obstacles.add(rows, Cause::ChangedSince, Some(start), &conflict);
             } else if !kept.is_empty() {
-                rows.rows[at].attempts().overwritten = kept;
+                rows.rows[at].attempts().overwritten.extend(kept);
             }
         }
     }
     obstacles
 }
 
-/// The derived columns in which the undo's triggers have replaced a value that was not the write's own.
-fn derived_anew(rows: &TableRows, row: &TrackedRow) -> Vec<usize> {
+fn has_redone_updates(rows: &TableRows) -> bool {
+    let mut own = rows.rows.iter().filter(|row| matches!(row.goal, Goal::Restore(_)));
+    own.all(|row| rows.remaining(row).into_iter().all(|column| row.needs_no_change_in(column)))
+}
+
+/// Each value that [`protect_edited_values`] would have to judge, with its place.
+pub fn derived_values(ledger: &Ledger) -> HashSet<(RowId, Row)> {
+    let mut values = HashSet::new();
+    for (table, rows) in ledger.tables.iter().enumerate() {
+        for (at, row) in rows.rows.iter().enumerate() {
+            let columns = derived_anew(rows, at);
+            let now = row.current().filter(|_| !columns.is_empty());
+            values.extend(now.map(|now| (RowId { table, row: at }, now.pick(&columns))));
+        }
+    }
+    values
+}
+
+/// The derived columns in which the undo's triggers have replaced a value that was not the write's own. A counter
+/// that they have moved by as much as the write had is beyond doubt.
+fn derived_anew(rows: &TableRows, entry: usize) -> Vec<usize> {
+    let row = &rows.rows[entry];
     let (Some(start), Some(now), Goal::Keep(goal) | Goal::Restore(goal)) =
         (&row.start, row.current(), &row.goal)
     else {
         return Vec::new();
     };
-    let derived = (0..rows.roles.len())
-        .filter(|&at| rows.roles[at] == Role::Derived && !rows.table.columns[at].is_generated);
-    let is_later_work = |&at: &usize| goal.cell(at) == Cell::Unknown || row.needs_no_change_in(at);
-    derived.filter(|&at| start.cell(at) != now.cell(at)).filter(is_later_work).collect()
+    let is_counted_back = |at: usize| {
+        let moved = roles::difference(now.cell(at), start.cell(at));
+        moved.is_some() && moved == rows.moved_by_write.get(&(entry, at)).copied()
+    };
+    let is_doubtful = |&at: &usize| {
+        rows.roles[at] == Role::Derived
+            && !rows.table.columns[at].is_generated
+            && start.cell(at) != now.cell(at)
+            && (goal.cell(at) == Cell::Unknown || row.needs_no_change_in(at))
+            && !is_counted_back(at)
+    };
+    (0..rows.roles.len()).filter(is_doubtful).collect()
 }
 
 /// The counters and totals that triggers have moved. Without a whole trial, nobody knows whether that is right.

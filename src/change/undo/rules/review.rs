@@ -87,6 +87,11 @@ fn take_over(rows: &mut TableRows, missing: usize, inserted: usize) {
 
 /// Settles which logs stay, and finds the later rows that forbid a removal.
 pub fn review(ledger: &mut Ledger) -> Result<(), Obstacles> {
+    for rows in &mut ledger.tables {
+        if ledger.roles.of_rows(&rows.table) != Role::Derived {
+            condemn_substitutes(rows);
+        }
+    }
     condemn_dependent_logs(ledger);
     for rows in &mut ledger.tables {
         let undo_logs_here = rows.has_log_from(Source::Undo);
@@ -134,6 +139,21 @@ pub fn review(ledger: &mut Ledger) -> Result<(), Obstacles> {
         }
     }
     obstacles.into_result()
+}
+
+/// Triggers that replace their own rows, as one does that plans the instalments of a loan anew, keep no log. If
+/// what they have made is not what the write's had deleted, it has to make way for that.
+fn condemn_substitutes(rows: &mut TableRows) {
+    let missing = || rows.rows.iter().filter(|row| row.now.is_none());
+    let has_replaced = missing().any(|row| matches!(row.goal, Goal::Log(Source::Write, _)));
+    let is_original = |row: &TrackedRow| {
+        matches!(row.goal, Goal::Insert(_, Loss::ByWrite)) && row.origin.0 != Author::Statement
+    };
+    if has_replaced && missing().any(is_original) {
+        let substitutes =
+            rows.rows.iter_mut().filter(|row| matches!(row.goal, Goal::Log(Source::Undo, _)));
+        substitutes.for_each(TrackedRow::condemn);
+    }
 }
 
 /// A log's row that later work has changed is no longer the triggers' alone. If they change the same columns, it

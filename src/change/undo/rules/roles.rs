@@ -133,6 +133,16 @@ pub fn may_be_stamped(column: &Column, [before, after]: [Cell; 2], state: &Write
     is_one_more(after, before) || is_now(column, after, state) || is_actor(after, state)
 }
 
+/// How far a number has moved from `earlier` to `later`, in billionths.
+pub fn difference(earlier: Cell, later: Cell) -> Option<i128> {
+    let number = |cell: Cell| {
+        let text = cell.start()?;
+        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+        format!("{whole}{fraction:0<9}").parse::<i128>().ok().filter(|_| fraction.len() <= 9)
+    };
+    number(later)?.checked_sub(number(earlier)?)
+}
+
 fn is_actor(cell: Cell, state: &WriterState) -> bool {
     cell.start().is_some_and(|name| state.is_role(name))
 }
