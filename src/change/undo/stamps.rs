@@ -2,7 +2,7 @@
 //!
 //! A column passes for a stamp after a look at a few rows, and sometimes by its name. But a trigger may set
 //! `edited_at` only when the text changes, or `settled` only in a paid order. So no value is given up as a stamp
-//! until its own row has refused to take it.
+//! until its own row has refused to take it. The same goes for a price that has passed for derived.
 
 use std::collections::HashMap;
 
@@ -14,7 +14,7 @@ use super::rules::names;
 use super::rules::plan::{self, Step};
 use super::rules::roles::{self, Override, Role};
 use super::statements;
-use crate::db::{Applied, Row, Steps};
+use crate::db::{Applied, Row, Steps, Table};
 
 /// A column such as `updated_at` that none of so many rows lets be written is not tried in the others.
 const SAMPLE: usize = 100;
@@ -132,17 +132,21 @@ fn stored<'a>(
     entries.map(move |at| successors.get(&rows.rows[at].now.as_ref()?.ctid).copied())
 }
 
-/// After an undo has converged, writes the stamps that are not as they should be. That stays only if some of them
-/// take their values, and everything else then converges again.
+/// After an undo has converged, writes the values that it has left to the triggers and that are not as they should
+/// be. That stays only if some of them are taken, and everything else then converges again.
 pub async fn put_back(
     steps: &mut Steps<'_, '_>,
     ledger: &mut Ledger,
     accepts: Accepts<'_>,
 ) -> Result<(), Halt> {
     for table in 0..ledger.tables.len() {
-        let Some(step) = plan::stamps(ledger, table).filter(|_| ledger.may_try_redo) else {
+        let Some(all) = plan::given_up(ledger, table, true).filter(|_| ledger.may_try_redo) else {
             continue;
         };
+        let stamps = plan::given_up(ledger, table, false);
+        let copies = stamps.as_ref() != Some(&all)
+            && copies_once(steps, &ledger.tables[table].table).await?;
+        let Some(step) = (if copies { Some(all) } else { stamps }) else { continue };
         let columns = &ledger.tables[table].table.columns;
         let are_usual =
             step.rows.keys().flatten().all(|&at| names::is_named_for_stamps(&columns[at]));
@@ -168,7 +172,7 @@ pub async fn put_back(
                 |step: &Step| step.entries_with_columns().map(|it| it.0.len()).sum::<usize>();
             let is_better = outcome.is_ok()
                 && stuck_columns(&tried, accepts).0.is_empty()
-                && plan::stamps(&tried, table).as_ref().map_or(0, values) < values(&step);
+                && plan::given_up(&tried, table, copies).as_ref().map_or(0, values) < values(&step);
             better = is_better.then_some(tried);
         }
         match better {
@@ -180,6 +184,15 @@ pub async fn put_back(
         }
     }
     Ok(())
+}
+
+/// A trigger that takes an order's price from its product looks like one that keeps a copy of a name up to date. But
+/// that needs a trigger after each update of the source. Without one, later work on the source would not have reached the row.
+async fn copies_once(steps: &mut Steps<'_, '_>, table: &Table) -> Result<bool, Halt> {
+    let sources =
+        Vec::from_iter(table.foreign_keys.iter().map(|key| key.parent).chain([table.oid]));
+    let sources = steps.tables(&sources).await?;
+    Ok(sources.iter().all(|it| it.as_ref().is_some_and(|it| !it.triggers.after_update)))
 }
 
 /// Takes the `step` only if some row takes a value from it.

@@ -81,6 +81,7 @@ pub struct Triggers {
     pub on_update: bool,
     /// Such a trigger can change the values that an update stores.
     pub before_update: bool,
+    pub after_update: bool,
 }
 
 /// What the login may do with the table.

@@ -42,7 +42,8 @@ SELECT json_build_array(t::int8,
       SELECT tgconstrrelid FROM pg_trigger WHERE tgrelid = t AND tgtype = 9)) LIMIT 1) IS TRUE,
   -- In tgtype, 1 stands for each row, 2 for BEFORE and 16 for UPDATE. Before Postgres 15 a partition's copy
   -- of a trigger is marked as internal.
-  (SELECT json_build_array(count(*) > 0 OR c.relhasrules, bool_or(tgtype & 16 > 0) IS TRUE, bool_or(tgtype & 19 = 19) IS TRUE)
+  (SELECT json_build_array(count(*) > 0 OR c.relhasrules, bool_or(tgtype & 16 > 0) IS TRUE, bool_or(tgtype & 19 = 19) IS TRUE,
+      bool_or(tgtype & 18 = 16) IS TRUE)
     FROM pg_trigger WHERE tgrelid = t AND tgenabled <> 'D' AND (NOT tgisinternal OR tgfoid >= 16384)),
   json_build_array(source <> t, (SELECT (:sees_row_versions) FROM (SELECT source) s (t)),
     has_table_privilege(t, 'SELECT'), has_table_privilege(t, 'DELETE'),

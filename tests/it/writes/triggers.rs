@@ -465,10 +465,26 @@ fn no_guess_costs_a_value() {
     let copy_on = [copy[0], ["BEFORE UPDATE OF status ON orders", "NEW.why = lower(NEW.status)"]];
     let rates = "CREATE TABLE rates (id serial PRIMARY KEY, name text, is_paid bool DEFAULT false); INSERT INTO rates VALUES (0, 'Ada', true)";
     let replan = "DELETE FROM rates; INSERT INTO rates (name) VALUES (NEW.name)";
+    let cards =
+        "CREATE TABLE cards (id int PRIMARY KEY, name text); INSERT INTO cards VALUES (1, 'Ada')";
+    let card = "INSERT INTO cards VALUES (NEW.id, NEW.name) ON CONFLICT (id) DO UPDATE SET name = NEW.name";
+    let price = [[
+        "BEFORE UPDATE OF user_id ON orders",
+        "NEW.amount = (SELECT n FROM users WHERE id = NEW.user_id)",
+    ]];
+    let fees = "CREATE TABLE fees (id serial PRIMARY KEY, order_id int, n int); INSERT INTO fees (order_id, n) VALUES (1, 12)";
+    let fee = [[
+        "AFTER INSERT OR DELETE ON orders",
+        "DELETE FROM fees WHERE order_id = OLD.id; INSERT INTO fees (order_id, n) SELECT NEW.id, n FROM users WHERE id = NEW.user_id",
+    ]];
     /// More tables, triggers, the write, the later work, a query and its answer.
     type Case<'a> = (&'a str, &'a [[&'a str; 2]], &'a str, &'a str, &'a str, Option<&'a str>);
     #[rustfmt::skip]
-    let cases: [Case; 30] = [
+    let cases: [Case; 33] = [
+        (cards, &[[ON_USERS, card]], "UPDATE users SET name = upper(name)", "UPDATE cards SET name = 'mine' WHERE id = 2",
+            "SELECT name FROM cards ORDER BY id", Some("Ada\nmine")),
+        ("UPDATE orders SET amount = 12", &price, "UPDATE orders SET user_id = 2", "UPDATE users SET n = 15", "SELECT sum(amount) FROM orders", Some("24")),
+        (fees, &fee, "DELETE FROM orders WHERE id = 1", "UPDATE users SET n = 15", "TABLE fees", Some("1|1|12")),
         (reasons, &clear, "UPDATE orders SET status = 'void', why = 'x' WHERE id = 1", "UPDATE orders SET why = 'mine' WHERE id = 1", "TABLE orders", None),
         (reasons, &clear, upsert, "UPDATE orders SET why = 'mine' WHERE id = 3", "TABLE orders", None),
         (copies, &copy_on, RENAME, "INSERT INTO orders (id, user_id, status, why) VALUES (3, 1, 'Own', 'ada')", "SELECT status, why FROM orders WHERE id = 3", Some("Own|ada")),

@@ -176,10 +176,7 @@ impl Recorded {
 
     /// The entries of the inserted rows in which the `column` has changed since, each with the write's values.
     pub fn inserted_and_changed(&self, rows: &TableRows, column: usize) -> Vec<(usize, &Row)> {
-        let may_go = |it: &RowChange| {
-            it.before.is_none() && !(it.is_logged() && rows.table.foreign_keys.is_empty())
-        };
-        let inserts = self.changes.iter().zip(&self.entries).filter(|it| may_go(it.0));
+        let inserts = self.changes.iter().zip(&self.entries).filter(|it| it.0.before.is_none());
         let found = inserts.filter_map(|(change, entry)| entry.zip(change.new_row()));
         let has_changed = |&(at, after): &(usize, &Row)| {
             rows.rows[at].current().is_some_and(|now| now.cell(column) != after.cell(column))

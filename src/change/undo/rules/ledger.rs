@@ -273,6 +273,17 @@ impl TableRows {
         columns
     }
 
+    /// Whether triggers keep these rows as a whole, and have rebuilt what later work had left here. What they make
+    /// then counts that work too, so it takes the place of the rows that the write's triggers have deleted.
+    pub fn is_rebuilt(&self, roles: &Roles) -> bool {
+        let is_replaced = |row: &TrackedRow| {
+            row.start.is_some() && matches!(row.goal, Goal::Insert(_, Loss::ByUndo) | Goal::Gone)
+        };
+        roles.of_rows(&self.table) == Role::Derived
+            && self.has_log_from(Source::Undo)
+            && self.rows.iter().any(is_replaced)
+    }
+
     pub fn has_log_from(&self, source: Source) -> bool {
         self.rows
             .iter()

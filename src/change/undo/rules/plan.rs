@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::ledger::{Goal, Ledger, Loss, RowId, Source, TableRows, TrackedRow};
+use super::ledger::{Goal, Ledger, Loss, RowId, TableRows, TrackedRow};
 use super::roles::Role;
 use crate::db::Author;
 
@@ -88,9 +88,7 @@ pub fn steps(ledger: &Ledger) -> Vec<Step> {
         }
     }
     for (table, rows) in ledger.tables.iter().enumerate() {
-        // Triggers that rebuild a table's rows have made others than the old ones, since later work counts too.
-        let is_rebuilt =
-            ledger.roles.of_rows(&rows.table) == Role::Derived && rows.has_log_from(Source::Undo);
+        let is_rebuilt = rows.is_rebuilt(&ledger.roles);
         for (at, row) in rows.rows.iter().enumerate() {
             let id = RowId { table, row: at };
             match (&row.goal, &row.now) {
@@ -141,16 +139,27 @@ pub fn steps(ledger: &Ledger) -> Vec<Step> {
     steps.into_iter().map(|(_, step)| step).collect()
 }
 
-/// The step that would write the stamps of a table that are not as they should be, if there are any.
-pub fn stamps(ledger: &Ledger, table: usize) -> Option<Step> {
+/// The step that would write the values of a table that the undo has left to the triggers, and that are not as they
+/// should be. Those are the stamps and, with `copies`, the derived values of the statement's own rows that nobody has
+/// touched since.
+pub fn given_up(ledger: &Ledger, table: usize, copies: bool) -> Option<Step> {
     let rows = &ledger.tables[table];
     let mut step = Step { phase: Phase::End, action: Action::Update, table, rows: BTreeMap::new() };
-    let stamps = Vec::from_iter((0..rows.roles.len()).filter(|&at| rows.roles[at] == Role::Stamp));
-    for (at, row) in rows.rows.iter().enumerate().filter(|_| !stamps.is_empty()) {
+    let owned = (0..rows.roles.len()).filter(|&at| !rows.table.columns[at].is_generated);
+    let owned =
+        Vec::from_iter(owned.filter(|&at| matches!(rows.roles[at], Role::Stamp | Role::Derived)));
+    for (at, row) in rows.rows.iter().enumerate().filter(|_| !owned.is_empty()) {
         let Some((now, goal)) = row.current().zip(row.goal.values()) else { continue };
-        let is_off =
-            |&column: &usize| goal.cell(column).is_whole() && now.cell(column) != goal.cell(column);
-        let columns = Vec::from_iter(stamps.iter().copied().filter(is_off));
+        let is_untouched = matches!(row.goal, Goal::Restore(_))
+            && row.origin.0 == Author::Statement
+            && row.xmin != 0;
+        let is_off = |&column: &usize| {
+            (rows.roles[column] == Role::Stamp
+                || copies && is_untouched && !row.needs_no_change_in(column))
+                && goal.cell(column).is_whole()
+                && now.cell(column) != goal.cell(column)
+        };
+        let columns = Vec::from_iter(owned.iter().copied().filter(is_off));
         if !columns.is_empty() {
             step.rows.entry(columns).or_default().push(at);
         }

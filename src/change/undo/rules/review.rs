@@ -88,7 +88,7 @@ fn take_over(rows: &mut TableRows, missing: usize, inserted: usize) {
 /// Settles which logs stay, and finds the later rows that forbid a removal.
 pub fn review(ledger: &mut Ledger) -> Result<(), Obstacles> {
     for rows in &mut ledger.tables {
-        if ledger.roles.of_rows(&rows.table) != Role::Derived {
+        if !rows.is_rebuilt(&ledger.roles) {
             condemn_substitutes(rows);
         }
     }
@@ -141,15 +141,17 @@ pub fn review(ledger: &mut Ledger) -> Result<(), Obstacles> {
     obstacles.into_result()
 }
 
-/// Triggers that replace their own rows, as one does that plans the instalments of a loan anew, keep no log. If
-/// what they have made is not what the write's had deleted, it has to make way for that.
+/// Where the write's triggers have deleted rows and left no log, what the undo's make is meant to stand for those, as
+/// new instalments of a loan do. If it is something else, it has to make way for the old rows.
 fn condemn_substitutes(rows: &mut TableRows) {
-    let missing = || rows.rows.iter().filter(|row| row.now.is_none());
-    let has_replaced = missing().any(|row| matches!(row.goal, Goal::Log(Source::Write, _)));
-    let is_original = |row: &TrackedRow| {
-        matches!(row.goal, Goal::Insert(_, Loss::ByWrite)) && row.origin.0 != Author::Statement
+    let is_missing_original = |row: &TrackedRow| {
+        row.now.is_none()
+            && matches!(row.goal, Goal::Insert(_, Loss::ByWrite))
+            && row.origin.0 == Author::Trigger
     };
-    if has_replaced && missing().any(is_original) {
+    let has_log = rows.has_log_from(Source::Write)
+        || rows.unlocated_log_rows.values().any(|count| *count > 0);
+    if !has_log && rows.rows.iter().any(is_missing_original) {
         let substitutes =
             rows.rows.iter_mut().filter(|row| matches!(row.goal, Goal::Log(Source::Undo, _)));
         substitutes.for_each(TrackedRow::condemn);
