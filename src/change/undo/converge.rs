@@ -130,6 +130,7 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         }
         self.steps.end_trial(trial).await?;
         redo::follow_triggers(self.ledger, &redone, self.steps.state());
+        redo::edited_rows(self.ledger, &redone).into_result()?;
         if outcome.is_err() {
             redo::doubtful_totals(self.ledger).into_result()?;
         }

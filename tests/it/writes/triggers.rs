@@ -480,7 +480,9 @@ fn no_guess_costs_a_value() {
     /// More tables, triggers, the write, the later work, a query and its answer.
     type Case<'a> = (&'a str, &'a [[&'a str; 2]], &'a str, &'a str, &'a str, Option<&'a str>);
     #[rustfmt::skip]
-    let cases: [Case; 33] = [
+    let cases: [Case; 34] = [
+        ("UPDATE orders SET amount = 12", &price, "DO $$ BEGIN UPDATE orders SET user_id = 2; INSERT INTO orders VALUES (3, 2); END $$",
+            "UPDATE orders SET amount = 17 WHERE id = 3", "TABLE orders", None),
         (cards, &[[ON_USERS, card]], "UPDATE users SET name = upper(name)", "UPDATE cards SET name = 'mine' WHERE id = 2",
             "SELECT name FROM cards ORDER BY id", Some("Ada\nmine")),
         ("UPDATE orders SET amount = 12", &price, "UPDATE orders SET user_id = 2", "UPDATE users SET n = 15", "SELECT sum(amount) FROM orders", Some("24")),
@@ -504,7 +506,7 @@ fn no_guess_costs_a_value() {
         ("CREATE TABLE k (n int); INSERT INTO k VALUES (5)", &[], "INSERT INTO k VALUES (5)", "UPDATE k SET n = 6 WHERE ctid = '(0,2)'", "TABLE k", None),
         ("", &[["BEFORE UPDATE ON users", retries]], "UPDATE users SET name = 'Eve', n = 0 WHERE id = 1", "", "TABLE users", None),
         (tasks, &[[ON_USERS, reassign]], RENAME, "", "SELECT assigned_to FROM tasks WHERE id = 0", Some("sam")),
-        (grants, &[[ON_USERS, regrant]], RENAME, "UPDATE grants SET what = 'billing'", "SELECT what FROM grants ORDER BY 1", Some("Ada\nbilling")),
+        (grants, &[[ON_USERS, regrant]], RENAME, "UPDATE grants SET what = 'billing'", "TABLE grants", None),
         (overdue, &[["BEFORE UPDATE ON orders", raise]], "UPDATE orders SET at = '2090-01-01'", "", "TABLE orders", None),
         ("", &[["BEFORE UPDATE ON orders", raise]], "INSERT INTO orders VALUES (3, 1, 'paid', 1, '2019-01-01')",
             "UPDATE orders SET at = '2090-01-01' WHERE id = 3", "TABLE orders", None),

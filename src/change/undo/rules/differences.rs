@@ -94,6 +94,14 @@ impl Differences {
                 (None, "inserted by the write's triggers, and kept"),
                 logs(Source::Write) + rows.unlocated_log_rows.values().sum::<usize>() as u64,
             );
+            let is_pruned = |row: &&TrackedRow| {
+                matches!(row.goal, Goal::Log(Source::Write, _)) && row.now.is_none()
+            };
+            let pruned = rows.rows.iter().filter(is_pruned).count() as u64;
+            counts.insert(
+                (None, "inserted by the write's triggers, and deleted by the undo's"),
+                if logs(Source::Undo) > 0 { pruned } else { 0 },
+            );
             counts.insert(
                 (None, "inserted by a trigger during the undo"),
                 logs(Source::Undo) + rows.unseen_log_rows,

@@ -192,7 +192,7 @@ pub fn distrust_derived(ledger: &mut Ledger, recorded: &Recorded) {
     for column in (0..table.columns.len()).filter(|&at| !table.columns[at].is_generated) {
         let rows = &ledger.tables[recorded.table];
         let is_counter = || {
-            let mut own = recorded.changes.iter().filter(|it| it.author == Author::Statement);
+            let mut own = recorded.changes.iter().filter(|it| it.author != Author::Trigger);
             roles::is_quantity(&table, column)
                 && own.all(|it| !it.updated_columns().contains(&column))
         };

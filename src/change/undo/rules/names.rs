@@ -5,7 +5,7 @@ use crate::db::Column;
 
 /// Such as `updated_at`, `lastModified` or `updated_by_id`, but not `status_changed_at`.
 pub fn is_named_for_updates(column: &Column) -> bool {
-    const VERBS: [&str; 11] = [
+    const VERBS: [&str; 10] = [
         "updated",
         "update",
         "modified",
@@ -13,7 +13,6 @@ pub fn is_named_for_updates(column: &Column) -> bool {
         "changed",
         "touched",
         "edited",
-        "editor",
         "mtime",
         "updater",
         "modifier",
@@ -69,7 +68,7 @@ pub fn is_named_for_versions(column: &Column) -> bool {
 
 /// Such as `updated_by`.
 pub fn is_named_for_actors(column: &Column) -> bool {
-    has_word(column, &["by", "user", "updater", "modifier", "editor"])
+    has_word(column, &["by", "user", "updater", "modifier"])
 }
 
 /// Such as `is_current`.

@@ -76,6 +76,25 @@ pub fn follow_triggers(ledger: &mut Ledger, redo: &Ledger, state: &WriterState) 
     }
 }
 
+/// The rows that triggers have deleted, and in whose place the `redo` has made others. Later work has changed a row
+/// that the triggers keep, and it would come back beside the ones that they have made for it.
+pub fn edited_rows(ledger: &Ledger, redo: &Ledger) -> Obstacles {
+    let mut obstacles = Obstacles::default();
+    let tables = ledger.tables.iter().zip(&redo.tables);
+    for (rows, _) in tables.filter(|(_, redone)| redone.has_log_from(Source::Undo)) {
+        let has_lost_originals = rows.rows.iter().any(|row| {
+            matches!(row.goal, Goal::Insert(_, Loss::ByWrite)) && row.origin.0 == Author::Trigger
+        });
+        // A log that is pruned keeps its newest rows.
+        if has_lost_originals && !rows.has_log_from(Source::Write) {
+            for row in rows.rows.iter().filter(|row| is_lost(rows, row, &ledger.roles)) {
+                obstacles.add(rows, Cause::ChangedSince, row.start.as_ref(), &[]);
+            }
+        }
+    }
+    obstacles
+}
+
 /// A derived value that the `redo` has not brought back may have been somebody's own. It is put back where that
 /// is surely right: the write had left it alone, the trial was whole, and it is no number that later work may
 /// have moved. Any other is a conflict.
