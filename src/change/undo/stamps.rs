@@ -11,6 +11,7 @@ use super::rules::effects::{self, Accepts, stuck_columns};
 use super::rules::goals::Recorded;
 use super::rules::ledger::{Ledger, TableRows};
 use super::rules::names;
+use super::rules::obstacle::{Cause, Obstacles};
 use super::rules::plan::{self, Step};
 use super::rules::roles::{self, Override, Role};
 use super::statements;
@@ -31,7 +32,7 @@ pub async fn find(
     for (column, about) in table.columns.iter().enumerate() {
         let rows = &ledger.tables[recorded.table];
         if !matches!(rows.roles[column], Role::Stamp | Role::Touch)
-            || names::is_named_for_stamps(about)
+            || names::is_named_for_updates(about)
         {
             continue;
         }
@@ -130,6 +131,25 @@ fn stored<'a>(
         changes.filter_map(|it| Some((it.before.as_ref()?.ctid, it.new_row()?))),
     );
     entries.map(move |at| successors.get(&rows.rows[at].now.as_ref()?.ctid).copied())
+}
+
+/// A stamp that has changed again since the write is no conflict. But that is known only once its row is back: a
+/// trigger may set `last_login` in the state that the write had left, and not in the old one.
+pub async fn confirm(steps: &mut Steps<'_, '_>, ledger: &Ledger) -> Result<(), Halt> {
+    let mut obstacles = Obstacles::default();
+    for (table, rows) in ledger.tables.iter().enumerate() {
+        for (&column, waived) in &rows.waived_stamps {
+            let present = waived.iter().filter(|(at, _)| rows.rows[*at].now.is_some());
+            let writes = Vec::from_iter(present.map(|(at, before)| (*at, before)));
+            let stored = probe_all(steps, ledger, table, column, &writes).await?;
+            for ((_, before), stored) in writes.into_iter().zip(stored) {
+                if stored.is_some_and(|it| it.cell(column) == before.cell(column)) {
+                    obstacles.add(rows, Cause::ChangedSince, Some(before), &[column]);
+                }
+            }
+        }
+    }
+    Ok(obstacles.into_result()?)
 }
 
 /// After an undo has converged, writes the values that it has left to the triggers and that are not as they should

@@ -182,6 +182,7 @@ async fn undo_record(
     }
     converge(steps, ledger, &accepts).await?;
     stuck_columns(ledger, &accepts).into_result()?;
+    stamps::confirm(steps, ledger).await?;
     Box::pin(stamps::put_back(steps, ledger, &accepts)).await?;
     differences.add_record(ledger, &originals);
     Ok(())

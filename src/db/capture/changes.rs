@@ -116,6 +116,18 @@ pub fn pair_by(mut changes: Vec<RowChange>, identity: &[usize]) -> Vec<RowChange
     changes
 }
 
+/// A trigger that deletes a row and inserts one with its key has updated it. A statement that does so has put another
+/// thing in its place, as when an order gets new lines, and later work on that must not pass to the old one.
+pub fn pair_replaced(table: &mut CapturedTable, is_by_trigger: impl Fn(&RowChange) -> bool) {
+    let Ok(changes) = &mut table.changes else { return };
+    if !table.table.key.is_empty() && changes.iter().any(|it| it.after.is_none()) {
+        let own =
+            Vec::from_iter(changes.extract_if(.., |it| it.before.is_none() && !is_by_trigger(it)));
+        *changes = pair_by(std::mem::take(changes), &table.table.key);
+        changes.extend(own);
+    }
+}
+
 /// Tells which of the `new` rows each of the `old` ones has become, where one update has changed them all. That is
 /// certain for a row that differs from every other in the columns whose values the update has left alone.
 pub fn pair_for_certain(old: &[&Row], new: &[&Row]) -> Vec<(usize, usize)> {
@@ -213,12 +225,18 @@ fn hands_over_referred_value(tables: &[&CapturedTable]) -> bool {
                 let [old, new] = [change.old_row(), change.new_row()]
                     .map(|row| comparable(&captured.table, row?, &columns));
                 if old != new {
-                    given_up.extend(old);
-                    taken.extend(new);
+                    let is_update = change.before.is_some() && change.after.is_some();
+                    given_up.extend(old.map(|value| (value, is_update)));
+                    taken.extend(new.map(|value| (value, is_update)));
                 }
             }
         }
-        taken.iter().any(|value| given_up.contains(value))
+        // From a deleted row to an inserted one a value may pass, since no undo removes a row that a later one refers to.
+        let is_move = tables.len() > 1;
+        taken.into_iter().any(|(value, is_update)| {
+            given_up.contains(&(value.clone(), true))
+                || (is_update || is_move) && given_up.contains(&(value, false))
+        })
     })
 }
 

@@ -31,7 +31,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use self::authors::name_authors;
-use self::changes::{CapturedTable, Unseen, mark_handovers};
+use self::changes::{CapturedTable, RowChange, Unseen, mark_handovers, pair_replaced};
 use self::facts::{Facts, INPUTS_OF_POLICIES, WriterState};
 use self::locator::LocatedRows;
 use self::queries::{Answer, Ending, ask};
@@ -393,7 +393,10 @@ fn captured(
             changed.targets,
             changed.located,
         );
+        tables.iter_mut().for_each(|it| pair_replaced(it, RowChange::is_logged));
         mark_handovers(&mut tables);
+    } else {
+        tables.iter_mut().for_each(|it| pair_replaced(it, |_| true));
     }
     tables
 }

@@ -537,12 +537,7 @@ impl<'t> Search<'t> {
             command,
         };
         changes.extend(new.into_iter().flatten().map(inserted));
-        let identity = if table.key.is_empty() {
-            (0..table.columns.len()).collect()
-        } else {
-            table.key.clone()
-        };
-        (pair_by(changes, &identity), hazard)
+        (pair_by(changes, &Vec::from_iter(0..table.columns.len())), hazard)
     }
 
     /// Where keys have changed, the other values have to do. Returns whether they tell all rows apart.

@@ -61,13 +61,14 @@ fn everyday_writes_come_back_and_so_do_their_undos() {
         CREATE TABLE low PARTITION OF p FOR VALUES FROM (0) TO (9); INSERT INTO p VALUES (1, 1), (2, 2), (20, 3);
         REVOKE ALL ON low, rest FROM :read, :write";
     #[rustfmt::skip]
-    let cases: [(&str, &[[&str; 2]], &str); 18] = [
+    let cases: [(&str, &[[&str; 2]], &str); 19] = [
         ("", &[[&after, TOTAL]], "DELETE FROM orders WHERE id = 1"),
         ("", &[[&before, TOTAL], STAMP], "UPDATE orders SET status = 'void'"),
         ("", &[[&after, TOTAL], STAMP], "DELETE FROM users WHERE id = 1"),
         (children, &[["AFTER INSERT ON users", welcome]], "DELETE FROM users WHERE id = 1"),
         (children, &[["AFTER INSERT ON users", welcome]], "INSERT INTO users VALUES (3)"),
         ("", &[[&after, touch]], "DELETE FROM orders WHERE id = 2"),
+        ("", &[[&after, TOTAL]], "DELETE FROM users WHERE id = 1; INSERT INTO users VALUES (1, 'Eve'); INSERT INTO orders VALUES (2, 1, 'paid', 9)"),
         ("", &[["BEFORE INSERT ON orders", reads_parent]], "DELETE FROM users"),
         ("", &[["BEFORE INSERT ON orders", "NEW.at = now()"]], "DELETE FROM orders"),
         ("", &[["BEFORE UPDATE ON orders", paid_at]], "UPDATE orders SET status = 'open'"),
@@ -477,10 +478,22 @@ fn no_guess_costs_a_value() {
         "AFTER INSERT OR DELETE ON orders",
         "DELETE FROM fees WHERE order_id = OLD.id; INSERT INTO fees (order_id, n) SELECT NEW.id, n FROM users WHERE id = NEW.user_id",
     ]];
+    let replace = "DO $$ BEGIN DELETE FROM orders WHERE id = 1; INSERT INTO orders VALUES (1, 2, 'open', 5); END $$";
+    let revise = [[
+        "BEFORE UPDATE ON users",
+        "IF OLD.name = 'Ada' THEN NEW.revision = OLD.revision + 1; END IF",
+    ]];
     /// More tables, triggers, the write, the later work, a query and its answer.
     type Case<'a> = (&'a str, &'a [[&'a str; 2]], &'a str, &'a str, &'a str, Option<&'a str>);
     #[rustfmt::skip]
-    let cases: [Case; 34] = [
+    let cases: [Case; 38] = [
+        ("", &[], replace, "UPDATE orders SET amount = 40 WHERE id = 1", "TABLE orders", None),
+        ("UPDATE orders SET status = 'open'; ALTER TABLE orders ADD settled timestamptz DEFAULT '2020-01-01'", &[["BEFORE UPDATE ON orders", settle]],
+            "UPDATE orders SET status = 'paid'", "UPDATE orders SET amount = 1", "TABLE orders", None),
+        ("ALTER TABLE users ADD revision int DEFAULT 1", &revise, "INSERT INTO users VALUES (1), (3) ON CONFLICT (id) DO UPDATE SET n = 1",
+            "UPDATE users SET revision = 77 WHERE id = 3", "TABLE users", None),
+        ("CREATE TABLE sessions (id serial PRIMARY KEY, ended_at timestamptz); INSERT INTO sessions VALUES (0)", &[[ON_USERS, sign_out]], RENAME,
+            "INSERT INTO sessions VALUES (99)", "SELECT count(ended_at) FROM sessions WHERE id = 99", Some("0")),
         ("UPDATE orders SET amount = 12", &price, "DO $$ BEGIN UPDATE orders SET user_id = 2; INSERT INTO orders VALUES (3, 2); END $$",
             "UPDATE orders SET amount = 17 WHERE id = 3", "TABLE orders", None),
         (cards, &[[ON_USERS, card]], "UPDATE users SET name = upper(name)", "UPDATE cards SET name = 'mine' WHERE id = 2",
@@ -493,7 +506,7 @@ fn no_guess_costs_a_value() {
         (rates, &[[ON_USERS, replan]], RENAME, "", "TABLE rates", Some("0|Ada|t")),
         (edited, &[["BEFORE UPDATE ON users", edit]], RENAME, "", "SELECT count(edited_at) FROM users", Some("0")),
         (settled, &[["BEFORE UPDATE ON orders", settle]], "UPDATE orders SET amount = 1 WHERE id = 1",
-            "UPDATE orders SET status = 'void', settled = '2090-01-01' WHERE id = 1", "SELECT amount, settled::date FROM orders WHERE id = 1", Some("5|2090-01-01")),
+            "UPDATE orders SET status = 'void', settled = '2090-01-01' WHERE id = 1", "TABLE orders", None),
         (settled, &[["BEFORE UPDATE ON orders", settle]], "INSERT INTO orders VALUES (3, 1, 'paid'), (4, 1, 'open')", settle_later, "TABLE orders", None),
         (slugs, &slug, RENAME, "UPDATE users SET slug = 'mine' WHERE id = 1", "TABLE users", None),
         ("UPDATE orders SET status = 'Ada'", &copy, RENAME, "INSERT INTO orders VALUES (3, 1, 'mine')", "SELECT status FROM orders ORDER BY id", Some("Ada\nAda\nmine")),

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::goal::{self, Conflict};
 use super::ledger::{Goal, Ledger, Loss, RowId, Source, TableRows, rows_at_once};
+use super::names;
 use super::obstacle::{Cause, Obstacles};
 use super::roles::{self, Role};
 use crate::db::{Author, Cell, Row, RowChange, RowVersion, Table, pair_for_certain, pair_nearest};
@@ -286,6 +287,12 @@ fn set_one(
             for &column in &updated {
                 let history = &mut rows.columns[column];
                 (history.is_updated_by_write, history.has_moved) = (true, true);
+                if rows.roles[column] == Role::Stamp
+                    && values.cell(column) != before.row.cell(column)
+                    && !names::is_named_for_updates(&rows.table.columns[column])
+                {
+                    rows.waived_stamps.entry(column).or_default().push((at, before.row.clone()));
+                }
                 if values.cell(column) == Cell::Unknown {
                     let moved = roles::difference(before.row.cell(column), after.row.cell(column));
                     rows.moved_by_write.extend(moved.map(|it| ((at, column), it)));

@@ -54,6 +54,8 @@ pub struct TableRows {
     pub unlocated_log_rows: HashMap<Row, usize>,
     /// By entry and column, how far the write had moved a derived number that has changed since.
     pub moved_by_write: HashMap<(usize, usize), i128>,
+    /// By column, the entries in which only its role as a stamp has spared a conflict, each with its row before the write.
+    pub waived_stamps: BTreeMap<usize, Vec<(usize, Row)>>,
     /// A step has had to insert rows here, or to give values to rows that triggers had brought back.
     pub has_written_rows: bool,
     /// A step has inserted rows that the undo's own triggers had deleted.
@@ -200,6 +202,7 @@ impl TableRows {
             unseen_log_rows: 0,
             unlocated_log_rows: HashMap::new(),
             moved_by_write: HashMap::new(),
+            waived_stamps: BTreeMap::new(),
             has_written_rows: false,
             has_regained_rows: false,
             replaced_earlier: Vec::new(),
@@ -328,6 +331,7 @@ impl Ledger {
             table.columns.fill(ColumnHistory::default());
             (table.unseen_log_rows, table.unlocated_log_rows, table.moved_by_write) =
                 Default::default();
+            table.waived_stamps.clear();
             for row in &mut table.rows {
                 row.goal = match (&row.goal, row.current()) {
                     (_, None) => Goal::Gone,

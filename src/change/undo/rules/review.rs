@@ -222,21 +222,32 @@ fn keep_periods_closed(rows: &mut TableRows) {
                     .is_some_and(|it| roles::is_open(&rows.table.columns[column], it.cell(column)))
         };
         let opened = rows.rows.iter().filter(is_opened).count();
-        let entries = Vec::from_iter((0..closed.len()).filter(|&at| closed[at].contains(&column)));
-        let by_write =
-            entries.iter().filter(|&&at| !rows.rows[at].needs_no_change_in(column)).count();
-        if by_write.max(entries.len() - by_write) > opened {
-            continue;
+        let entries = (0..closed.len()).filter(|&at| closed[at].contains(&column));
+        let (mut by_undo, mut by_write): (Vec<_>, Vec<_>) =
+            entries.partition(|&at| rows.rows[at].needs_no_change_in(column));
+        let is_closed_log = |row: &&TrackedRow| {
+            matches!(row.goal, Goal::Log(Source::Write, _))
+                && row
+                    .start
+                    .as_ref()
+                    .zip(row.current())
+                    .is_some_and(|(start, now)| start.cell(column) != now.cell(column))
+        };
+        if by_undo.len() + rows.rows.iter().filter(is_closed_log).count() > opened {
+            by_undo.clear();
         }
-        for at in entries {
+        if by_write.len() > opened {
+            by_write.clear();
+        }
+        // The triggers have not brought it back, so it is not derived.
+        rows.columns[column].is_written |= by_undo.len() + by_write.len() > 0;
+        rows.columns[column].periods_left_closed += by_write.len() as u64;
+        for at in by_undo.into_iter().chain(by_write) {
             let row = &mut rows.rows[at];
             if let Some((goal, now)) = row.goal.values().zip(row.current()) {
                 row.goal = Goal::Keep(goal.with_cells_of(now, &[column]));
             }
         }
-        // The triggers have not brought it back, so it is not derived.
-        rows.columns[column].is_written = true;
-        rows.columns[column].periods_left_closed += by_write as u64;
     }
 }
 
