@@ -35,14 +35,8 @@ fn read(mut bytes: &[u8]) -> Result<Record, &'static str> {
 
 fn write(record: &Record) -> Vec<u8> {
     let mut bytes = Vec::new();
-    format::write(
-        &record.header,
-        &record.tables,
-        &record.roles,
-        record.structure.as_ref(),
-        &mut bytes,
-    )
-    .unwrap();
+    format::write(&record.header, &record.tables, &record.roles, &record.structure, &mut bytes)
+        .unwrap();
     bytes
 }
 

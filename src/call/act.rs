@@ -29,6 +29,7 @@ pub async fn act(
         Some(_) => Grant::Catalog,
         None => Grant::None,
     };
+    let catalog_sql = || snapshot.catalog_sql(context.permit.database());
     let mut transactor = Transactor {
         journal: context.journal(),
         policy: Policy {
@@ -37,6 +38,7 @@ pub async fn act(
             has_undo_tool: context.toolbox.can_undo(),
             no_undo,
             grant_of: &grant_of,
+            catalog_sql: &catalog_sql,
             needs_approval: caller.approve_writes,
             is_gateway: caller.is_gateway(),
             is_remote: request.origin.is_some(),

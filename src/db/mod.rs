@@ -38,7 +38,7 @@ pub use capture::row::{Cell, Ctid, Row, RowVersion};
 pub use capture::table::{Column, Table};
 pub use capture::{KnownRows, NO_WITNESS};
 pub use deadline::Deadline;
-pub use definitions::diff::{ObjectChange, SchemaChange, shown as schema_diff};
+pub use definitions::diff::{ObjectChange, SchemaChange};
 pub use definitions::object::{Definitions, Facts, Kind, Method, Object, unquoted};
 pub use definitions::reading::Wanted;
 pub use maintenance::{CreateIndex, Maintained, Maintenance, NewIndex, generated_names};
@@ -62,7 +62,7 @@ pub use sql::{Ident, Param, Sql};
 pub use status::Status;
 pub use tenancy::Tenancy;
 pub use write::{
-    Applied, Change, CommitStatus, Destroyed, Effect, INSERT_FEWER, Intent, NO_DATA, Options,
-    Rejection, Replaced, ScratchOwner, Settled, StepReport, Steps, StructureRecord, TableData,
-    TransactionId, Trials, Write, error_words, printed,
+    Applied, Change, CommitStatus, Destroyed, Doomed, Effect, Ending, INSERT_FEWER, Intent,
+    NO_DATA, Options, Reach, Rejection, Replaced, ScratchOwner, Settled, StepReport, Steps,
+    StructureRecord, TableData, TransactionId, Trials, Write, error_words, printed,
 };

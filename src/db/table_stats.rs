@@ -28,6 +28,11 @@ pub struct TableStats {
 }
 
 impl TableStats {
+    /// Takes off what the counters had held `earlier`.
+    pub fn subtract(&mut self, earlier: Counts) {
+        self.counts = std::array::from_fn(|i| self.counts[i].saturating_sub(earlier[i]));
+    }
+
     pub fn total(&self) -> u64 {
         self.counts.iter().sum()
     }

@@ -104,6 +104,12 @@ impl Snapshot {
         self.tools.iter().filter(|tool| tool.is_for(caller))
     }
 
+    /// The name and the SQL of each catalog tool on a database, whoever may call it.
+    pub(crate) fn catalog_sql(&self, database: &str) -> Vec<(String, String)> {
+        let tools = self.tools.iter().filter(|tool| tool.databases.iter().any(|it| it == database));
+        tools.filter_map(|tool| Some((tool.name.clone(), tool.reviewed_sql()?.into()))).collect()
+    }
+
     /// The built-in tools come first, so this costs nothing however large the catalog is.
     pub(crate) fn builtins_of<'a>(
         &'a self,

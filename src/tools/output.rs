@@ -164,6 +164,7 @@ impl Output {
             bound("changes", &mut effect.changes),
             bound("schemaDiff", &mut effect.schema_diff),
             bound("destroyed", &mut effect.destroyed),
+            effect.breaks.as_mut().and_then(|breaks| bound("breaks", breaks)),
             effect.replaced.as_mut().and_then(|replaced| bound("replaced", replaced)),
         ];
         let notes = effect.remarks.iter().cloned().chain(cuts.into_iter().flatten());
@@ -218,6 +219,11 @@ impl Output {
         {
             let left_out = objects.drain(objects.len() / 2..).count();
             self.add_note(format!("{left_out} more of schemaDiff do not fit."));
+        } else if let Some(breaks) =
+            self.effect.as_mut().and_then(|it| it.breaks.as_mut()).filter(|it| it.len() > 1)
+        {
+            let left_out = breaks.drain(breaks.len() / 2..).count();
+            self.add_note(format!("{left_out} more of breaks do not fit."));
         } else if self.effect.is_some() && self.row_count > 0 {
             let rows = Json::parse(&self.rows).ok().and_then(Json::list).unwrap_or_default();
             let rows = Vec::from_iter(rows[..rows.len() / 2].iter().map(|row| row.text()));
@@ -352,6 +358,7 @@ pub fn write_schema(changes: Changes, own_keys: &[(&str, &str)]) -> Value {
     add("destroyed", list(typed("object")));
     if changes == Changes::Structure {
         add("schemaDiff", list(typed("object")));
+        add("breaks", list(typed("object")));
         add("steps", list(typed("object")));
     }
     own_keys.iter().for_each(|(key, kind)| add(key, typed(kind)));

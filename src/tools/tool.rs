@@ -160,6 +160,10 @@ impl Tool {
         self.definition().is_some()
     }
 
+    pub fn reviewed_sql(&self) -> Option<&str> {
+        if let Source::Reviewed(tool) = &self.source { Some(&tool.sql) } else { None }
+    }
+
     pub fn takes_database(&self) -> bool {
         self.definition().is_none_or(Definition::takes_database)
     }

@@ -12,6 +12,7 @@ impl SqlState {
     pub const FEATURE_NOT_SUPPORTED: Self = Self(*b"0A000");
     pub const INVALID_DATETIME_FORMAT: Self = Self(*b"22007");
     pub const INVALID_TEXT_REPRESENTATION: Self = Self(*b"22P02");
+    pub const RESTRICT_VIOLATION: Self = Self(*b"23001");
     pub const FOREIGN_KEY_VIOLATION: Self = Self(*b"23503");
     pub const UNIQUE_VIOLATION: Self = Self(*b"23505");
     pub const CHECK_VIOLATION: Self = Self(*b"23514");

@@ -9,6 +9,7 @@ mod jobs;
 mod large;
 mod latency;
 mod link;
+mod migrations;
 mod soak;
 mod start;
 mod teams;
@@ -23,7 +24,7 @@ use crate::stage::Stage;
 type Section = fn(&Stage) -> Report;
 
 /// Those that leave the system much to write to disk come late.
-pub const SECTIONS: [(&str, Section); 20] = [
+pub const SECTIONS: [(&str, Section); 21] = [
     ("start", start::run),
     ("one-row", latency::one_row),
     ("many-rows", latency::many_rows),
@@ -41,6 +42,7 @@ pub const SECTIONS: [(&str, Section); 20] = [
     ("export", jobs::export),
     ("rehearsal", undo::rehearsal),
     ("large-undo", undo::large),
+    ("migrations", migrations::run),
     ("bulk", jobs::bulk),
     ("discovery", discovery::run),
     ("caps", caps::run),

@@ -27,8 +27,8 @@ pub struct Record {
     /// Empty unless it can be undone.
     pub tables: Vec<CapturedTable>,
     pub roles: Roles,
-    /// Present for a change of structure, which has no `tables`.
-    pub structure: Option<StructureRecord>,
+    /// The stages of a change of structure, which has no `tables`. Only an undo has more than one.
+    pub structure: Vec<StructureRecord>,
 }
 
 /// The start of what a write has done to the table that its statement is about.
@@ -102,8 +102,8 @@ struct Contents {
     #[serde(default)]
     first: usize,
     roles: Roles,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    structure: Option<StructureRecord>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    structure: Vec<StructureRecord>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -178,7 +178,7 @@ pub fn write(
     header: &Header,
     tables: &[CapturedTable],
     roles: &Roles,
-    structure: Option<&StructureRecord>,
+    structure: &[StructureRecord],
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let (mut hash, mut line) = (Sha256::new(), Vec::new());
@@ -195,7 +195,7 @@ pub fn write(
         tables: tables.iter().copied().map(stored_table).collect(),
         first: own_table(tables.iter().copied()),
         roles: roles.clone(),
-        structure: structure.cloned(),
+        structure: structure.to_vec(),
     };
     put(&|line| serde_json::to_writer(line, &contents))?;
     tables.get_mut(..=contents.first).into_iter().for_each(|front| front.rotate_right(1));
@@ -248,7 +248,7 @@ impl Record {
             1 => (
                 version_1::tables(lines.parse()?, &header.transaction).ok_or(DAMAGED)?,
                 Roles::default(),
-                None,
+                Vec::new(),
             ),
             _ => {
                 let Contents { tables, first, roles, structure } = lines.parse()?;

@@ -215,15 +215,14 @@ impl Part {
         &self,
         journal: &Journal<'_>,
         header: Header,
-        (tables, roles, structure): (Arc<[CapturedTable]>, Roles, Option<StructureRecord>),
+        (tables, roles, structure): (Arc<[CapturedTable]>, Roles, Vec<StructureRecord>),
     ) -> Result<()> {
         let (name, size) = (
             format!("{}.{RECORD}", self.stem),
-            Record::size(&tables) + structure.as_ref().map_or(0, |it| it.size()),
+            Record::size(&tables) + structure.iter().map(StructureRecord::size).sum::<usize>(),
         );
-        let write = move |out: &mut dyn io::Write| {
-            format::write(&header, &tables, &roles, structure.as_ref(), out)
-        };
+        let write =
+            move |out: &mut dyn io::Write| format::write(&header, &tables, &roles, &structure, out);
         match journal.store.create(&owner(journal), &name, size, write).await {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 Err(refused("another call has resumed this job."))

@@ -45,6 +45,8 @@ pub struct Policy<'a> {
     pub has_undo_tool: bool,
     pub no_undo: NoUndo,
     pub grant_of: &'a (dyn Fn(&str) -> Grant + Sync),
+    /// The name and the SQL of each catalog tool on this database.
+    pub catalog_sql: &'a (dyn Fn() -> Vec<(String, String)> + Sync),
     pub needs_approval: bool,
     /// Behind a gateway all agents are one caller, so no table is any one agent's own.
     pub is_gateway: bool,

@@ -51,11 +51,13 @@ impl Recording {
         } else if let Some(record) = settled.record_structure(captured).await? {
             return Ok(match record {
                 Ok(record) if record.is_empty() => Self::NotNeeded,
-                Ok(record) if !records::has_room(journal, record.size()) => {
+                Ok(record)
+                    if !records::has_room(journal, record.iter().map(|it| it.size()).sum()) =>
+                {
                     Self::Irreversible(TOO_LARGE.into())
                 }
                 Ok(record) => {
-                    Self::Recorded(Promise { structure: Some(record), ..Promise::default() }.into())
+                    Self::Recorded(Promise { structure: record, ..Promise::default() }.into())
                 }
                 Err(why) => Self::Irreversible(why),
             });

@@ -134,7 +134,7 @@ impl<'a> Transactor<'a> {
             if let Some(why) = recording.lacks_consent(policy, journal, settled) {
                 // A dry run loses nothing, and its diff is what a person needs in order to decide.
                 if self.mode != RunMode::DryRun {
-                    return Err(without_consent(why));
+                    return Err(without_consent(why, settled));
                 }
                 settled.effect.remarks.push("To commit, this call needs no_undo: true.".into());
             }
@@ -185,7 +185,7 @@ impl<'a> Transactor<'a> {
     ) -> Result<Outcome> {
         let CheckedWrite { open: OpenWrite { settled, planned, reservation }, captured, recording } =
             checked;
-        let (effect, mode) = (settled.effect.clone(), self.mode);
+        let (mut effect, mode) = (settled.effect.clone(), self.mode);
         self.audit.note_effect(&effect);
         // A batch's record also says how far its job is, which matters to a caller without `undo` too.
         let is_filed =
@@ -204,7 +204,14 @@ impl<'a> Transactor<'a> {
             drop(reservation);
             match mode.commits() {
                 true => self.commit(settled, planned, (&captured, &recording), filing).await,
-                false => Ok(settled.end().await),
+                // The application's statements may hold what another tenant has written.
+                false if effect.affected.is_empty() || planned.target.has_context() => {
+                    Ok(settled.end().await)
+                }
+                false => {
+                    let tools = (self.policy.catalog_sql)();
+                    Ok(settled.end_with_breaks(&mut effect, tools, &planned.write.statements).await)
+                }
             }
         });
         let (returned, mut readable) =
@@ -274,7 +281,7 @@ impl<'a> Transactor<'a> {
                 };
                 let rows = promise.map(|it| {
                     (
-                        if it.structure.is_some() { Arc::default() } else { captured.clone() },
+                        if it.structure.is_empty() { captured.clone() } else { Arc::default() },
                         it.roles.clone(),
                         it.structure.clone(),
                     )
@@ -316,9 +323,14 @@ fn free_sql(write: &Write) -> Option<String> {
     (!starts.is_empty()).then(|| starts.join("; "))
 }
 
-fn without_consent(why: &str) -> ToolError {
+fn without_consent(why: &str, settled: &Settled) -> ToolError {
+    let does = if settled.has_changed_structure() {
+        "changes structure"
+    } else {
+        "overwrites or deletes data"
+    };
     let message = format!(
-        "this write overwrites or deletes data and could not be undone: {why}. If the user accepts that, \
+        "this write {does} and could not be undone: {why}. If the user accepts that, \
          repeat it with no_undo: true."
     );
     ToolError::refused(Refusal::Irreversible, message)

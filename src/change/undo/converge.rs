@@ -10,7 +10,7 @@ use super::rules::ledger::{Goal, Ledger, Loss, RowId, TableRows, rows_at_once};
 use super::rules::obstacle::{Cause, Obstacles};
 use super::rules::plan::{self, Action, Phase, Step};
 use super::rules::redo;
-use super::rules::review::review;
+use super::rules::review::{abandoned_rows, review};
 use super::rules::roles::Role;
 use super::statements::{self, Parking};
 use crate::base::error::ToolError;
@@ -72,6 +72,7 @@ pub async fn converge(
         run.try_redo().await?;
         run.until(Phase::End, Phase::End).await?;
     }
+    abandoned_rows(run.ledger).into_result()?;
     match run.steps.deferred_rejection().cloned().zip(run.ledger.tables.first()) {
         Some((rejection, first)) => {
             Err(rejected(run.ledger.tables.iter(), first, rejection).into())
@@ -179,7 +180,7 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         // The other steps may have failed only because the first has.
         let (step, rejection) = refused.swap_remove(0);
         let rows = &self.ledger.tables[step.table];
-        match step.action == Action::Delete && rejection.code == SqlState::FOREIGN_KEY_VIOLATION {
+        match step.action == Action::Delete && rejection.is_by_foreign_key() {
             true => Err(self.referred(step, rejection).into()),
             false => Err(rejected(self.ledger.tables.iter(), rows, rejection).into()),
         }
@@ -317,8 +318,7 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
 
     /// For rows of several tables whose foreign keys refer to each other.
     async fn take_together(&mut self, refused: &[(&Step, Rejection)]) -> Result<bool, Halt> {
-        let is_blocked =
-            |(_, rejection): &&(_, Rejection)| rejection.code == SqlState::FOREIGN_KEY_VIOLATION;
+        let is_blocked = |(_, rejection): &&(_, Rejection)| rejection.is_by_foreign_key();
         let parts = Vec::from_iter(refused.iter().filter(is_blocked).map(|(step, _)| *step));
         let parts = Vec::from_iter(parts.into_iter().filter(|step| step.action != Action::Move));
         Ok(parts.len() > 1

@@ -22,8 +22,8 @@ use crate::db::{Author, CapturedTable, Rejection, RowChange, Settled, StructureR
 /// What is known of the undo of a write that gets an id.
 #[derive(Clone, Default)]
 pub struct Promise {
-    /// Present for a change of structure, whose rows are all in there too.
-    pub structure: Option<StructureRecord>,
+    /// The stages of a change of structure, whose rows are all in there too.
+    pub structure: Vec<StructureRecord>,
     pub roles: Roles,
     pub rehearsed_rows: u64,
     pub only_updates: bool,

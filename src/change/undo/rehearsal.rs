@@ -30,7 +30,7 @@ pub fn mark_touched_times(captured: &[CapturedTable], settled: &Settled, roles: 
                     .new_row()
                     .is_some_and(|row| roles::is_now(column, row.cell(at), settled.state()))
                     && (change.author != Author::Statement
-                        || is_for_updates && table.table.triggers.on_update)
+                        || is_for_updates && table.table.triggers.before_update)
             };
             let mut updates =
                 table.real_changes().filter(|it| it.updated_columns().contains(&at)).peekable();

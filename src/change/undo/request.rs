@@ -164,14 +164,9 @@ pub async fn load(journal: &Journal<'_>, policy: &Policy<'_>, part: &Part) -> Re
     }
     let has_ddl =
         ["migrate", "execute_ddl"].iter().any(|tool| (policy.grant_of)(tool) == Grant::Builtin);
-    match record.structure {
-        Some(_) if has_ddl => return Ok(record),
-        Some(_) => {
-            return Err(refused(&format!(
-                "{id} has changed structure, so its undo needs migrate or execute_ddl."
-            )));
-        }
-        None => {}
+    if !record.structure.is_empty() {
+        let why = format!("{id} has changed structure, so its undo needs migrate or execute_ddl.");
+        return if has_ddl { Ok(record) } else { Err(refused(&why)) };
     }
     let mut is_reviewed = true;
     for tool in record.header.tools() {

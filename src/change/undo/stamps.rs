@@ -26,14 +26,20 @@ pub async fn find(
     ledger: &mut Ledger,
     recorded: &Recorded,
 ) -> Result<(), Halt> {
-    discover(steps, ledger, recorded).await?;
     // An inserted row goes with all that has been written into it since, so there a guess is not enough.
     let table = ledger.tables[recorded.table].table.clone();
+    for column in 0..table.columns.len() {
+        let rows = &ledger.tables[recorded.table];
+        if rows.roles[column] == Role::Touch
+            && !recorded.inserted_and_changed(rows, column).is_empty()
+        {
+            ledger.set_role(recorded.table, column, Role::Plain);
+        }
+    }
+    discover(steps, ledger, recorded).await?;
     for (column, about) in table.columns.iter().enumerate() {
         let rows = &ledger.tables[recorded.table];
-        if !matches!(rows.roles[column], Role::Stamp | Role::Touch)
-            || names::is_named_for_updates(about)
-        {
+        if rows.roles[column] != Role::Stamp || names::is_named_for_updates(about) {
             continue;
         }
         let changed = recorded.inserted_and_changed(rows, column);

@@ -12,16 +12,16 @@ use super::rules::obstacle::{Cause, Obstacle};
 use super::stamps;
 use super::structure::{self, Restored};
 use crate::base::error::{Result, ToolError};
+use crate::base::limits::Limits;
 use crate::base::refusal::Refusal;
 use crate::change::journal::format::{Header, Record};
 use crate::change::journal::records::refused;
 use crate::change::transact::{CheckedWrite, OpenWrite, PlannedWrite, Transactor};
-use crate::db::{CapturedTable, Deadline, Intent, Sql, Steps, StructureRecord, Target, Write};
+use crate::db::{Deadline, Intent, Sql, Steps, StructureRecord, Target, Write};
 
 const NOTHING: &str = "SELECT WHERE false";
 
 /// What an undo has to report, besides the effect of its transaction.
-#[derive(Default)]
 pub struct Report {
     pub differences: Differences,
     pub script: Vec<String>,
@@ -35,7 +35,7 @@ pub fn plan<'p, 't: 'p>(
     records: &[Record],
     deadline: &'p Deadline,
 ) -> Result<PlannedWrite<'p>> {
-    let structures = || records.iter().filter_map(|record| record.structure.as_ref());
+    let structures = || records.iter().flat_map(|record| &record.structure);
     let rows = records.iter().flat_map(|record| &record.tables).flat_map(|table| table.counts());
     let rows = rows.chain(structures().map(StructureRecord::rows)).sum();
     let start = match structures().next() {
@@ -87,68 +87,84 @@ pub async fn undo<'w>(
     records: Vec<Record>,
 ) -> Result<(CheckedWrite<'w>, Report)> {
     let mut open = open(transactor, planned).await?;
-    let (mut ledger, mut report, is_lone) =
-        (Ledger::default(), Report::default(), records.len() == 1);
-    let mut captured = Vec::new();
+    let (mut ledger, mut differences, is_lone) =
+        (Ledger::default(), Differences::default(), records.len() == 1);
+    let has_structure = records.iter().any(|record| !record.structure.is_empty());
+    let limits = transactor.journal.db.target.limits;
+    let mut restored = Restored::default();
     open.settled.effect.steps.clear();
     let mut steps = open.settled.steps();
     for record in records {
         let id = (!is_lone).then(|| record.header.id.clone());
-        let undone = match &record.structure {
-            None => {
-                undo_record(
-                    &mut steps,
-                    &mut ledger,
-                    record,
-                    request,
-                    &planned.target,
-                    &mut report.differences,
-                )
+        let undone = if record.structure.is_empty() {
+            undo_record(&mut steps, &mut ledger, record, request, &planned.target, &mut differences)
                 .await
-            }
-            Some(structure) => {
-                Box::pin(undo_structure(
-                    &mut steps,
-                    &mut ledger,
-                    structure,
-                    &mut captured,
-                    &mut report,
-                ))
-                .await
-            }
+        } else {
+            let undoing =
+                undo_structure(&mut steps, &mut ledger, &record.structure, &limits, &mut restored);
+            Box::pin(undoing).await.map_err(Halt::from)
         };
         if let Err(halt) = undone {
             return Err(refuse(transactor, open, id.as_deref(), halt).await);
         }
     }
-    captured.extend(ledger.into_changes());
-    if let Err(error) = steps.finish(&captured).await {
+    let (mut captured, last) = (restored.rows, ledger.into_changes());
+    let finished = async {
+        if has_structure {
+            steps.record_rows(&last).await?;
+        }
+        captured.extend(last);
+        steps.finish(&captured).await
+    };
+    if let Err(error) = finished.await {
         return Err(refuse(transactor, open, None, error.into()).await);
     }
-    Ok((transactor.decide(open, captured).await?, report))
+    let checked = transactor.decide(open, captured).await?;
+    if let Err(error) = keeps_what_it_destroys(&checked, &limits) {
+        return Err(checked.open.settled.refuse(error).await);
+    }
+    differences.absorb(restored.differences);
+    Ok((checked, Report { differences, script: restored.script }))
+}
+
+/// A record says which tables its change has made, and others may have been able to write it. So an undo drops
+/// more than `drop_rows` only if it can be undone itself.
+fn keeps_what_it_destroys(checked: &CheckedWrite, limits: &Limits) -> Result<()> {
+    let rows: u64 = checked.open.settled.effect.destroyed.iter().map(|it| it.rows).sum();
+    let Some(why) = checked.recording.reason().filter(|_| rows > limits.drop_rows()) else {
+        return Ok(());
+    };
+    let message = format!(
+        "cannot undo: that would destroy the data of {rows} rows, over the drop_rows limit of {}, and for good, since \
+         {why}. The operator can raise drop_rows.",
+        limits.drop_rows()
+    );
+    Err(ToolError::refused(Refusal::DropRows, message))
 }
 
 /// A change of structure moves rows and replaces tables, so the steps that follow start with a new ledger.
 async fn undo_structure(
     steps: &mut Steps<'_, '_>,
     ledger: &mut Ledger,
-    record: &StructureRecord,
-    captured: &mut Vec<CapturedTable>,
-    report: &mut Report,
-) -> Result<(), Halt> {
-    let Restored { rows, tables, script } =
-        structure::undo(steps, record, &mut report.differences).await?;
-    let earlier = std::mem::take(ledger);
+    stages: &[StructureRecord],
+    limits: &Limits,
+    restored: &mut Restored,
+) -> Result<()> {
+    let mut earlier = std::mem::take(ledger);
     ledger.unread = earlier
         .tables
         .iter()
         .map(|it| it.table.oid)
-        .chain(tables.values().copied())
-        .chain(earlier.unread.iter().copied())
+        .chain(std::mem::take(&mut earlier.unread))
         .collect();
-    ledger.restored = earlier.restored.clone().into_iter().chain(tables).collect();
-    captured.extend(earlier.into_changes().into_iter().chain(rows));
-    report.script.extend(script);
+    let rows = earlier.into_changes();
+    steps.record_rows(&rows).await?;
+    restored.rows.extend(rows);
+    for stage in stages.iter().rev() {
+        structure::undo(steps, stage, limits, restored).await?;
+    }
+    ledger.unread.extend(restored.tables.values());
+    ledger.restored.clone_from(&restored.tables);
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::object::{Definitions, Kind, Method, Object};
+use super::object::{Definitions, Kind, Method, Object, unquoted};
 use crate::base::text::shortened;
 
 /// The characters that are shown of a definition.
@@ -180,4 +180,47 @@ fn entry(before: Option<&Object>, after: Option<&Object>) -> Option<SchemaChange
         before: old,
         after: new,
     })
+}
+
+/// An object or a column that statements name, and that is no longer what it was.
+#[derive(Clone, Debug)]
+pub struct Affected {
+    /// The name of the object, or of the column's table, as it was.
+    pub object: String,
+    pub oid: u32,
+    pub column: Option<String>,
+    /// Nothing has that name any longer.
+    pub is_gone: bool,
+}
+
+/// A new function or column can break a statement too, by making a name ambiguous.
+pub fn affected(
+    before: &Definitions,
+    after: &Definitions,
+    changes: &[ObjectChange],
+) -> Vec<Affected> {
+    let named = after.by_name();
+    let affected = |change: &ObjectChange| {
+        let object = change.before.as_ref().unwrap_or(change.object());
+        let top = match object.kind {
+            Kind::Column => before.get(object.parent.as_ref()?)?,
+            Kind::Function => object,
+            kind if kind.is_top() => change.before.as_ref()?,
+            _ => return None,
+        };
+        // The name of a function has its arguments, and one with others may serve the same calls.
+        let is_there = |it: &Object| {
+            named.contains_key(&(it.kind, it.name.as_str()))
+                || it.kind == Kind::Function
+                    && after.iter().any(|new| new.kind == it.kind && new.own == it.own)
+        };
+        // A table that is gone stands for its columns.
+        (object.kind != Kind::Column || is_there(top)).then(|| Affected {
+            object: unquoted(&top.own),
+            oid: top.address().0.1,
+            column: (object.kind == Kind::Column).then(|| unquoted(&object.own)),
+            is_gone: !is_there(object),
+        })
+    };
+    changes.iter().filter_map(affected).filter(|it| !it.object.is_empty()).collect()
 }

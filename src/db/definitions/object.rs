@@ -10,6 +10,8 @@ use crate::base::names::TableName;
 pub type Address = (u32, u32);
 
 pub const PG_CLASS: u32 = 1259;
+/// How [`ColumnFacts::blanks`] spells a null.
+pub const NULL_BLANK: &str = "'null'";
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Object {
@@ -128,7 +130,7 @@ pub struct ColumnFacts {
 }
 
 /// One reading.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Definitions {
     objects: Vec<Object>,
     by_key: HashMap<String, usize>,
@@ -180,6 +182,15 @@ impl Object {
         if let Some(Facts::Column(facts)) = &self.facts { Some(facts) } else { None }
     }
 
+    /// For a column: the condition for the rows `t` in which somebody has written it.
+    pub fn is_written(&self, blanks: &[String]) -> String {
+        format!(
+            "coalesce(to_jsonb(t.{}), 'null') <> ALL (ARRAY[{}]::jsonb[])",
+            self.own,
+            blanks.join(", ")
+        )
+    }
+
     /// Whether this sequence gives out `value` before `other`.
     pub fn is_behind(&self, value: i64, other: i64) -> bool {
         if self.definition.contains("INCREMENT -") { value > other } else { value < other }
@@ -224,6 +235,14 @@ impl Definitions {
 
     pub fn get(&self, key: &str) -> Option<&Object> {
         self.by_key.get(key).map(|&at| &self.objects[at])
+    }
+
+    pub fn table(&self, oid: u32) -> Option<&Object> {
+        self.get(&key_of((PG_CLASS, oid))).filter(|it| it.table().is_some())
+    }
+
+    pub fn by_name(&self) -> HashMap<(Kind, &str), &Object> {
+        self.iter().map(|it| ((it.kind, it.name.as_str()), it)).collect()
     }
 
     pub fn parts(&self, key: &str) -> impl Iterator<Item = &Object> {

@@ -1,5 +1,5 @@
 -- Describes objects, each kind in one place: its definition, and the statements that make, rename and drop it. The diff
--- of a change of structure, its inverse and the check of that all come from these rows. `Object` in mod.rs has the columns.
+-- of a change of structure, its inverse and the check of that all come from these rows. `Object` in object.rs has the columns.
 --
 -- The objects are those with the catalogs $1 and the OIDs $2, and those with the names $3 in the schemas $4, where an
 -- empty one is any schema. Each comes with all its parts. With $5 the last column tells whether we have written the object.
@@ -67,7 +67,10 @@ addressed (key, parent, kind, name, target, own, namespace, definition, make, ch
 
   UNION ALL SELECT key, maker, 'type', name, CASE typtype WHEN 'd' THEN 'DOMAIN ' ELSE 'TYPE ' END || name, typname, typnamespace,
     coalesce(body, ''), CASE WHEN body IS NULL THEN '{}' ELSE ARRAY[format('CREATE %s %s AS %s', CASE typtype WHEN 'd' THEN 'DOMAIN' ELSE 'TYPE' END, name, body)] END,
-    'rebuild', NULL, NULL, coalesce(newest, xmin), typowner, typacl, 'T', class, id, 0, NULL
+    -- No cast leads back from a composite type in a table, and a partition key cannot get another type.
+    CASE WHEN (SELECT true FROM pg_depend d WHERE refclassid = class AND refobjid IN (id, typarray) AND objsubid > 0 AND (typtype = 'c'
+      OR (SELECT objsubid = ANY (partattrs) FROM pg_partitioned_table WHERE partrelid = objid)) LIMIT 1) THEN 'never' ELSE 'rebuild' END,
+    NULL, NULL, coalesce(newest, xmin), typowner, typacl, 'T', class, id, 0, NULL
   FROM tops, LATERAL (SELECT *, xmin, format_type(oid, NULL) AS name FROM pg_type WHERE class = 'pg_type'::regclass AND oid = id OFFSET 0) t,
     LATERAL (SELECT CASE typtype
       WHEN 'e' THEN format('ENUM (%s)', (SELECT string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = id))
@@ -123,6 +126,7 @@ addressed (key, parent, kind, name, target, own, namespace, definition, make, ch
     'pg_class'::regclass, attrelid, attnum,
     CASE WHEN is_own THEN json_build_object('column', json_build_object('table', relation, 'type', type, 'typeOid', atttypid::int8,
       'isGenerated', is_generated, 'blanks', array_remove(ARRAY[quote_literal(missing) || '::jsonb',
+        CASE WHEN missing IS NULL OR expression IS NULL THEN '''null''' END,
         CASE WHEN is_constant AND NOT is_generated THEN format('to_jsonb((%s)::%s)', expression, type) END], NULL))) END
   FROM columns, LATERAL (SELECT relkind NOT IN ('v', 'm')) o (is_own)
 
@@ -141,11 +145,13 @@ addressed (key, parent, kind, name, target, own, namespace, definition, make, ch
   WHERE contype <> 't' AND (contype IN ('p', 'u', 'x') OR conislocal AND conparentid = 0) AND (contype <> 'n' OR contypid = 0)
 
   UNION ALL SELECT concat(class, '/', indexrelid), key, 'index', indexrelid::regclass::text, 'INDEX ' || indexrelid::regclass, i.relname, NULL,
-    body, ARRAY[CASE i.relkind WHEN 'I' THEN replace(body, ' ON ONLY ', ' ON ') ELSE body END], 'recreate', NULL, NULL, i.xmin,
+    concat_ws('; ', body, nullif(array_to_string(targets, '; '), '')),
+    CASE i.relkind WHEN 'I' THEN replace(body, ' ON ONLY ', ' ON ') ELSE body END || targets, 'recreate', NULL, NULL, i.xmin,
     NULL, NULL, NULL, class, indexrelid, 0, NULL
   FROM relations, LATERAL (SELECT indexrelid, pg_get_indexdef(indexrelid) AS body FROM pg_index WHERE indrelid = id
       AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = id AND conindid = indexrelid AND contype IN ('p', 'u', 'x')) OFFSET 0) x,
-    LATERAL (SELECT relname, relkind, xmin FROM pg_class WHERE oid = indexrelid OFFSET 0) i
+    LATERAL (SELECT relname, relkind, xmin, ARRAY(SELECT format('ALTER INDEX %s ALTER %s SET STATISTICS %s', indexrelid::regclass, attnum, attstattarget)
+      FROM pg_attribute WHERE attrelid = indexrelid AND attstattarget > 0) AS targets FROM pg_class WHERE oid = indexrelid OFFSET 0) i
 
   UNION ALL SELECT concat(catalog, '/', part), key, lower(what), format('%I on %s', own, name), format('%s %I ON %s', what, own, name), own, NULL,
     concat(body, ' -- ' || state), array_remove(ARRAY[body, CASE WHEN state IS NOT NULL THEN format('ALTER TABLE %s %s %s %I', name, state, what, own) END], NULL),

@@ -18,7 +18,7 @@ use crate::db::{catalog, own_xids};
 pub const EXISTING: &str = include_str!("existing.sql");
 pub const DEPENDENTS: &str = include_str!("dependents.sql");
 pub static TOUCHED: LazyLock<String> = LazyLock::new(|| expand(include_str!("touched.sql")));
-static OBJECTS: LazyLock<String> = LazyLock::new(|| expand(include_str!("objects.sql")));
+pub static OBJECTS: LazyLock<String> = LazyLock::new(|| expand(include_str!("objects.sql")));
 
 /// A definition has to print alike whatever the migration has set.
 pub const QUOTING: [&str; 2] =

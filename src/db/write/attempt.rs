@@ -235,6 +235,11 @@ impl Attempt<'_> {
             reformatted,
             replaced: None,
             schema_diff: observed.as_ref().map(|it| diff::shown(&it.changes)).unwrap_or_default(),
+            affected: observed
+                .iter()
+                .flat_map(|it| diff::affected(&it.before, &it.after, &it.changes))
+                .collect(),
+            breaks: None,
             steps,
         };
         let unseen = effect.rows_affected.saturating_sub(stats.total());
@@ -293,7 +298,8 @@ impl Attempt<'_> {
 
 fn seems_to_set(sql: &Sql) -> bool {
     let words = if sql.is_verbatim() { sql.keywords() } else { Vec::new() };
-    words.first().is_some_and(|first| first == "SET") || words.iter().any(|it| it == "SET_CONFIG")
+    matches!(&words[..], [first, second, ..] if first == "SET" && second != "CONSTRAINTS")
+        || words.iter().any(|it| it == "SET_CONFIG")
 }
 
 /// Asks for the rules and triggers only where they could change the answer.

@@ -21,6 +21,7 @@ use crate::db::session::exchange::{Exchange, Overflow};
 use crate::db::session::reply;
 use crate::db::sql::Sql;
 use crate::db::write::guard::sequences::Sequences;
+use crate::db::write::structure::breaks::Suspects;
 use crate::db::write::structure::record::StructureRecord;
 use crate::db::write::structure::recorder;
 use crate::db::write::structure::scratch::{Scratch, ScratchOwner};
@@ -131,28 +132,62 @@ impl Settled<'_> {
         target.deadline.guard(GRACE, supervised).await.map_err(|fault| target.explain(fault))
     }
 
-    /// After the capture. `None` unless the caller has asked for a change of structure. The inner error is why that
-    /// cannot be undone.
+    /// After the capture. `None` unless the caller has asked for a change of structure, or an undo has made one. Those
+    /// go in stages, each with its record. The inner error is why the change cannot be undone.
     pub async fn record_structure(
         &mut self,
         captured: &[CapturedTable],
-    ) -> Result<Option<Result<StructureRecord, String>>> {
-        let Some(observed) = self.footprint.observed.take() else { return Ok(None) };
+    ) -> Result<Option<Result<Vec<StructureRecord>, String>>> {
+        let Some(observed) = self.footprint.observed.take() else {
+            return Ok(self.progress.stages.take());
+        };
+        let written =
+            self.footprint.tables.iter().filter(|it| it.kind == "table").map(|it| it.oid).collect();
         let target = self.exchange.target;
         let recording = Box::pin(recorder::record(
             &mut self.exchange,
             observed,
-            &self.footprint.tables,
+            &written,
             captured,
             &self.effect,
         ));
         let supervised = BlockingWatchdog::supervise(self.watchdog, target, recording);
-        target
+        let record = target
             .deadline
             .guard(GRACE, supervised)
             .await
-            .map(Some)
-            .map_err(|fault| target.explain(fault))
+            .map_err(|fault| target.explain(fault))?;
+        Ok(Some(record.map(|it| Vec::from_iter((!it.is_empty()).then_some(it)))))
+    }
+
+    /// Rolls back, and tells the `effect` which statements the change of structure would have broken. `tools` are the
+    /// names and the SQL of the catalog's tools.
+    pub async fn end_with_breaks(
+        mut self,
+        effect: &mut Effect,
+        tools: Vec<(String, String)>,
+        statements: &[Sql],
+    ) -> Returned {
+        let target = self.exchange.target;
+        let script = Vec::from_iter(statements.iter().map(Sql::as_str)).join("\n");
+        let finding = Box::pin(Suspects::find(&mut self.exchange, &effect.affected, tools, script));
+        let suspects = target
+            .deadline
+            .guard(GRACE, BlockingWatchdog::supervise(self.watchdog, target, finding))
+            .await;
+        let returned = self.end().await;
+        let confirmed = async {
+            let mut suspects = suspects?;
+            effect.remarks.extend(suspects.remark.take());
+            suspects.confirm(target).await
+        };
+        match target.deadline.guard(GRACE, confirmed).await {
+            Ok(breaks) => effect.breaks = Some(breaks),
+            Err(fault) => effect
+                .remarks
+                .push(format!("What would break is unknown: {}", target.explain(fault).message)),
+        }
+        returned
     }
 
     /// Rolls back. Returns the rows that the write returned.

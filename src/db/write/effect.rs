@@ -6,8 +6,9 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::base::names::TableName;
-use crate::db::definitions::diff::SchemaChange;
+use crate::db::definitions::diff::{Affected, SchemaChange};
 use crate::db::table_stats::Counts;
+use crate::db::write::structure::breaks::Break;
 use crate::db::write::structure::steps::StepReport;
 
 const MOST_NAMED: usize = 20;
@@ -40,6 +41,11 @@ pub struct Effect {
     pub replaced: Option<Vec<Replaced>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub schema_diff: Vec<SchemaChange>,
+    #[serde(skip)]
+    pub affected: Vec<Affected>,
+    /// Present where a change of structure that could break a statement was rolled back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub breaks: Option<Vec<Break>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<StepReport>,
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::guard::extensions::Extensions;
 use super::structure::observer::Observed;
+use super::structure::record::StructureRecord;
 use crate::db::capture::facts::WriterState;
 use crate::db::capture::locator::LocatedRows;
 use crate::db::own_xids::OwnXids;
@@ -44,4 +45,6 @@ pub struct Progress {
     pub located: HashMap<u32, LocatedRows>,
     /// `SYSTEM_IDENTIFIER:DATABASE_OID`, unless the login may not ask for it.
     pub database_id: Option<String>,
+    /// The records of the stages in which an undo has put structure back, or why one could not be made.
+    pub stages: Option<Result<Vec<StructureRecord>, String>>,
 }

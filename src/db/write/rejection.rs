@@ -17,6 +17,11 @@ pub struct Rejection {
 }
 
 impl Rejection {
+    /// From Postgres 18 on, `RESTRICT` has a code of its own.
+    pub fn is_by_foreign_key(&self) -> bool {
+        matches!(self.code, SqlState::FOREIGN_KEY_VIOLATION | SqlState::RESTRICT_VIOLATION)
+    }
+
     /// A fault of the connection or the server, a deadlock or a timeout is none, and ends the transaction.
     pub(super) fn of(fault: Fault) -> Result<Self, Fault> {
         match fault {

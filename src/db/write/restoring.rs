@@ -5,53 +5,25 @@ use std::collections::HashSet;
 
 use serde::de::DeserializeOwned;
 
-use super::effect::Replaced;
 use super::guard::counters::{COUNT, CountReplies};
 use super::guard::deferred;
-use super::guard::extensions::ExtensionsReply;
 use super::guard::screen::ends_no_transaction;
 use super::intent::Intent;
 use super::rejection::Rejection;
 use super::steps::{Steps, Trials, guarded, queue_recoverable, read_recoverable};
-use super::structure::changes::RelationFiles;
-use super::structure::steps::StatementProfiler;
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::db::capture::queries::PRINTING;
-use crate::db::definitions::diff::SchemaChange;
 use crate::db::definitions::object::{Address, Definitions, key_of};
-use crate::db::definitions::reading::{self, DEPENDENTS, QUOTING, Wanted};
-use crate::db::pipeline::{NO_JIT, send};
+use crate::db::definitions::reading::{self, DEPENDENTS, Wanted};
+use crate::db::pipeline::send;
 use crate::db::sql::{Param, Sql};
 use crate::db::table_stats::TableStats;
 
 /// So many tasks travel together, so that neither side's buffers fill up.
 const TASKS_AT_ONCE: usize = 100;
 
-/// From the start of the steps that change structure to their end.
-pub struct Restoration(StatementProfiler);
-
 impl Steps<'_, '_> {
-    pub async fn begin_restoration(&mut self) -> Result<Restoration> {
-        guarded!(self, async {
-            let exchange = &mut self.settled.exchange;
-            // A function may come back before the tables that it uses.
-            QUOTING
-                .iter()
-                .chain(&["SET LOCAL check_function_bodies = off"])
-                .for_each(|it| send(exchange.outbox(), it));
-            let (files, relations) =
-                (RelationFiles::queue(exchange, true), StatementProfiler::queue_start(exchange));
-            let clock = StatementProfiler::queue_clock(exchange);
-            exchange.sync();
-            let all = files.read(exchange).await?.relations();
-            let mut profiler =
-                StatementProfiler::read_start(exchange, relations, Default::default(), all).await?;
-            profiler.read_before(exchange, clock, None).await?;
-            exchange.catch_up().await.map(|()| Restoration(profiler))
-        })
-    }
-
     pub async fn definitions(&mut self, wanted: &Wanted) -> Result<Definitions> {
         let read = guarded!(self, reading::definitions(&mut self.settled.exchange, wanted, false))?;
         read.ok_or_else(|| ToolError::refused(Refusal::Undo, "cannot undo, since the present definitions cannot be read: another session may hold a lock."))
@@ -129,34 +101,5 @@ impl Steps<'_, '_> {
             exchange.catch_up().await?;
             Ok((outcomes, self.judge(counts, Intent::Migration).await?))
         })
-    }
-
-    /// Reports the locks and the `changes` as a migration does, and leaves the transaction ready for more steps.
-    pub async fn end_restoration(
-        &mut self,
-        Restoration(mut profiler): Restoration,
-        changes: Vec<SchemaChange>,
-    ) -> Result<()> {
-        guarded!(self, async {
-            let exchange = &mut self.settled.exchange;
-            let replies = StatementProfiler::queue_step_end(exchange);
-            exchange.sync();
-            profiler.note_tag("DO");
-            profiler.read_step_end(exchange, replies).await?;
-            exchange.catch_up().await?;
-            exchange.queue_first_settings();
-            ExtensionsReply::queue_setting(exchange);
-            [super::attempt::LIMIT_LOCK_WAIT, "SET LOCAL array_nulls = on", NO_JIT]
-                .iter()
-                .for_each(|it| send(exchange.outbox(), it));
-            Ok(())
-        })?;
-        let settled = &mut *self.settled;
-        settled.effect.steps.extend(profiler.into_report());
-        settled.effect.schema_diff.extend(changes);
-        settled.effect.replaced.get_or_insert_with(Vec::<Replaced>::new);
-        settled.footprint.has_changed_structure = true;
-        settled.facts.tables.clear();
-        Ok(())
     }
 }

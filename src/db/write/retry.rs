@@ -14,6 +14,7 @@ use crate::db::capture::SAMPLE_SEARCH;
 use crate::db::capture::facts::{Facts, WRITER_STATE};
 use crate::db::capture::locator;
 use crate::db::deadline::GRACE;
+use crate::db::definitions::reading;
 use crate::db::fault::{Fault, failed};
 use crate::db::own_xids::OWN_XIDS;
 use crate::db::pool::WarmupQuery;
@@ -46,12 +47,27 @@ static WARMUP_QUERIES_WITH_CAPTURE: LazyLock<Vec<WarmupQuery>> = LazyLock::new(|
     WARMUP_QUERIES.iter().copied().chain(capture).collect()
 });
 
+/// The same for a change of structure.
+static WARMUP_QUERIES_FOR_STRUCTURE: LazyLock<Vec<WarmupQuery>> = LazyLock::new(|| {
+    let definitions = [
+        WarmupQuery::Plan(
+            &reading::OBJECTS,
+            &[Some("{}"), Some("{}"), Some("{a}"), Some("{a}"), Some("true")],
+        ),
+        WarmupQuery::Plan(&reading::TOUCHED, &[Some("true"), Some("{}")]),
+    ];
+    WARMUP_QUERIES_WITH_CAPTURE.iter().copied().chain(definitions).collect()
+});
+
 /// Each turn of the loop is one attempt, in a transaction of its own.
 pub async fn run<'a>(target: Target<'a>, write: &Write, options: Options) -> Result<Settled<'a>> {
     let origin = Origin::of(&write.statements);
     if origin == Origin::Verbatim {
-        let needed =
-            if options.captures { &WARMUP_QUERIES_WITH_CAPTURE[..] } else { &WARMUP_QUERIES[..] };
+        let needed = match () {
+            () if write.intent.is_structural() => &WARMUP_QUERIES_FOR_STRUCTURE[..],
+            () if options.captures => &WARMUP_QUERIES_WITH_CAPTURE[..],
+            () => &WARMUP_QUERIES[..],
+        };
         target.pool.recent_load.lock().unwrap().note_write(needed);
     }
     let mut attempt = Attempt {

@@ -9,7 +9,7 @@ use adaptive_pg_wire::{ServerError, SqlState};
 
 use super::commit::Settled;
 use super::commit_status::TRANSACTION;
-use super::effect::Change;
+use super::effect::{Change, first_few};
 use super::guard::counters::{BASELINE, COUNT, CountReplies};
 use super::guard::extensions::ExtensionsReply;
 use super::guard::stats::{BaselineStats, WriteStats};
@@ -18,6 +18,7 @@ use super::intent::Intent;
 use super::rejection::Rejection;
 use super::structure::losses::Damage;
 use crate::base::error::{Result, ToolError};
+use crate::base::names::TableName;
 use crate::base::refusal::Refusal;
 use crate::db::capture::changes::CapturedTable;
 use crate::db::capture::facts::{WRITER_STATE, WriterState};
@@ -28,7 +29,7 @@ use crate::db::capture::table::Table;
 use crate::db::capture::{Changed, KnownRows, capture};
 use crate::db::fault::Fault;
 use crate::db::own_xids::OwnXidsReply;
-use crate::db::pipeline::{NO_JIT, Values, send};
+use crate::db::pipeline::{NO_JIT, Values, oid_array, send};
 use crate::db::rows::keys::Keys;
 use crate::db::rows::reader::Rows;
 use crate::db::session::ending::drain;
@@ -39,6 +40,7 @@ use crate::db::session::{binding, notices};
 use crate::db::sql::{Param, Sql};
 use crate::db::table_stats::TableStats;
 
+const STALE_VIEWS: &str = include_str!("stale_views.sql");
 /// How often rows are looked for again because another session has changed one before it could be locked.
 const MOST_LOOKUPS: usize = 5;
 /// So many trials travel together, so that neither side's buffers fill up.
@@ -257,11 +259,9 @@ impl Steps<'_, '_> {
     ) -> Result<Vec<TableStats>, Fault> {
         let Settled { exchange, progress, .. } = &mut *self.settled;
         for table in &mut tables {
-            let earlier = progress.counters.insert(table.oid, table.counts).unwrap_or_default();
-            table.counts = std::array::from_fn(|i| table.counts[i].saturating_sub(earlier[i]));
+            table.subtract(progress.counters.insert(table.oid, table.counts).unwrap_or_default());
         }
-        let (tags, subtotals, visible) = (vec!["DO".into()], Vec::new(), exchange.target.tables);
-        let stats = WriteStats { intent, tags, tables, uncounted: 0, subtotals, visible };
+        let stats = WriteStats::of_steps(intent, tables, exchange.target.tables);
         rules::check_kind(&stats)?;
         progress.extensions.leaves_shards_alone(exchange, &stats, &Damage::new()).await?;
         if stats.has_edited_large_object() {
@@ -378,9 +378,22 @@ impl Steps<'_, '_> {
             let exchange = &mut self.settled.exchange;
             let first = deferred::queue_round(exchange);
             exchange.target.tenancy.inspect(|it| it.queue_after_write(exchange.outbox(), false));
+            let oids = oid_array(&Vec::from_iter(changes.iter().map(|it| it.table.oid)));
+            let stale =
+                reply::optional_rows::<(String, String)>(exchange, STALE_VIEWS, &[Some(&oids)]);
             let second = deferred::queue_round(exchange);
             exchange.sync();
             let first = first.read(exchange).await?;
+            let stale = stale.read(exchange).await?.into_iter().flatten();
+            let stale = stale
+                .map(|(schema, table)| TableName { schema, table }.within(exchange.target.tables));
+            let stale = Vec::from_iter(stale.filter(|it| *it != TableName::others()));
+            self.settled.effect.remarks.extend((!stale.is_empty()).then(|| {
+                format!(
+                    "Until they are refreshed, these materialized views may be stale: {}.",
+                    first_few(&stale, "views")
+                )
+            }));
             let (counts, _) = deferred::finish(exchange, first, second).await?;
             exchange.catch_up().await?;
             if !self.judge(counts, Intent::Rows).await?.is_empty() {

@@ -14,6 +14,7 @@ use crate::db::{Effect, Param, Sql};
 
 /// A person cannot check more, and a question that hid a part would mislead.
 const LONGEST_QUESTION: usize = 100_000;
+const MOST_LISTED: usize = 50;
 
 /// The `params` of the request that asks. The counts come first, where no statement can hide them.
 pub fn question(tool: &str, proposal: &Proposal) -> Result<Value> {
@@ -60,6 +61,13 @@ fn effect_lines(effect: &Effect) -> Vec<String> {
     if effect.replaced.is_some() {
         lines.push("a change of structure".into());
     }
+    let objects = effect.schema_diff.iter().map(|it| format!("{} {} {}", it.op, it.kind, it.name));
+    lines.extend(first_lines(objects, "objects"));
+    let breaks = effect.breaks.iter().flatten().map(|it| {
+        let calls = it.calls.map(|calls| format!(" ({calls} calls)")).unwrap_or_default();
+        format!("breaks {}{calls}: {}", it.statement, it.error)
+    });
+    lines.extend(first_lines(breaks, "statements that break"));
     let locks = effect
         .steps
         .last()
@@ -72,6 +80,14 @@ fn effect_lines(effect: &Effect) -> Vec<String> {
     }));
     lines.extend(effect.remarks.iter().cloned());
     lines.extend(effect.notices.iter().map(|notice| format!("Postgres said: {notice}")));
+    lines
+}
+
+fn first_lines(lines: impl Iterator<Item = String>, plural: &str) -> Vec<String> {
+    let mut lines = Vec::from_iter(lines);
+    let more = lines.len().saturating_sub(MOST_LISTED);
+    lines.truncate(MOST_LISTED);
+    lines.extend((more > 0).then(|| format!("{more} more {plural}")));
     lines
 }
 

@@ -421,7 +421,7 @@ pub fn explained(error: ToolError, bulk_rows: u64) -> ToolError {
         )
         .unapplied(),
         _ if error.sqlstate == SqlState::INVALID_TEXT_REPRESENTATION && error.message.contains(MARK) => changes_key().unapplied(),
-        _ if error.sqlstate == SqlState::FOREIGN_KEY_VIOLATION => error.and(
+        _ if matches!(error.sqlstate, SqlState::FOREIGN_KEY_VIOLATION | SqlState::RESTRICT_VIOLATION) => error.and(
             "Each batch commits by itself, in the order of the key. So change the rows that refer to others in an earlier job.",
         ),
         _ => error,

@@ -1,6 +1,7 @@
 //! What a write reports, and that the report is true.
 
 mod batches;
+mod breaks;
 mod broken_links;
 mod diffs;
 mod early;

@@ -16,24 +16,27 @@ const SHOP: &str = "
     CREATE TABLE events (id int, kind text) PARTITION BY LIST (kind);
     CREATE TABLE logins PARTITION OF events FOR VALUES IN ('login'); CREATE TABLE others PARTITION OF events DEFAULT;
     CREATE TABLE log (what text);
+    CREATE INDEX by_note ON orders (lower(note)); ALTER INDEX by_note ALTER 1 SET STATISTICS 50;
     CREATE INDEX by_user ON orders (user_id) WHERE amount > 1; COMMENT ON COLUMN users.bio IS 'In their own words';
     CREATE VIEW names AS SELECT id, name FROM users; CREATE VIEW glad AS SELECT 'glad'::mood;
     CREATE FUNCTION logged() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO log VALUES (TG_OP); RETURN NULL; END $$;
     INSERT INTO users (name, bio, score) VALUES ('Ada', E'it''s\\nme', 1.25), ('Bob', NULL, 2), ('Cy', 'x', NULL);
     INSERT INTO orders (user_id, amount, note) VALUES (1, 5, 'gift'), (1, 7, NULL), (2, 1, '');
     INSERT INTO events VALUES (1, 'login'), (1, 'login'), (2, 'click');
+    ALTER TABLE users ADD CHECK (score > 1.5) NOT VALID;
     CREATE TRIGGER logged AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION logged()";
 
 const ROWS: &str = r"
     SELECT format('SELECT %L, to_jsonb(t.*) FROM ONLY %s t ORDER BY 2', relname, oid::regclass) FROM pg_class
     WHERE relkind = 'r' AND oid > 16383 ORDER BY 1 \gexec";
 
-const MIGRATIONS: [&str; 30] = [
+const MIGRATIONS: [&str; 31] = [
     "ALTER TABLE users DROP bio",
     "ALTER TABLE users DROP name CASCADE",
     "ALTER TABLE users ADD age int NOT NULL DEFAULT 7",
-    "ALTER TABLE users ADD initial text; UPDATE users SET initial = left(id::text, 1)",
+    "ALTER TABLE users ADD initial text; UPDATE users SET initial = left(id::text, 1) WHERE id > 1",
     "ALTER TABLE users ALTER score TYPE int",
+    "CREATE TABLE tags (id serial PRIMARY KEY, user_id int REFERENCES users); INSERT INTO tags (user_id) SELECT 1 FROM generate_series(1, 300)",
     "ALTER TABLE users ALTER mood TYPE text, ALTER mood DROP DEFAULT",
     "ALTER TABLE users RENAME TO people",
     "ALTER TABLE orders RENAME note TO remark",
@@ -62,7 +65,11 @@ const MIGRATIONS: [&str; 30] = [
 ];
 
 fn serve(db: &Database) -> Client {
-    Config::new(db).set("limits.drop_rows", 100).serve()
+    config(db).serve()
+}
+
+fn config(db: &Database) -> Config {
+    Config::new(db).set("limits.drop_rows", 100).set("databases.db.reuse_connections", true)
 }
 
 /// The lines of `pg_dump` in any order, since a restored column comes last, and all rows.
@@ -88,12 +95,16 @@ fn migrate(client: &Client, script: &str) -> Value {
 fn each_kind_of_migration_comes_back_with_its_data() {
     let db = Database::new(SHOP);
     let (client, first) = (serve(&db), state(&db));
-    for script in MIGRATIONS {
-        let id = migrate(&client, script)["undo"].clone();
-        assert!(state(&db) != first, "{script}");
+    each(MIGRATIONS.into_iter().zip(0..), |(script, number)| {
+        let (id, second) = (migrate(&client, script)["undo"].clone(), state(&db));
         let undone = undo(&client, &id).ok();
-        assert!(state(&db) == first, "{script}: {undone}");
-    }
+        assert!(second != first && state(&db) == first && undone["undo"].is_string(), "{undone}");
+        if number % 5 == 0 {
+            let again = undo(&client, &undone["undo"]).ok();
+            assert!(state(&db) == second, "{again}");
+            undo(&client, &again["undo"]).ok();
+        }
+    });
     let next = "INSERT INTO users (name) VALUES ('Di') RETURNING id";
     assert_eq!(db.sql(next), "4");
 }
@@ -129,14 +140,175 @@ fn random_conversations_of_migrations_and_writes_are_taken_back_at_once() {
     assert!(taken_back >= 15, "too tame: {taken_back}");
 }
 
+#[test]
+fn the_undo_of_a_mixed_conversation_can_be_undone() {
+    let db = Database::new(SHOP);
+    let (client, first) = (Config::new(&db).set("limits.drop_rows", 100).serve(), state(&db));
+    let ids =
+        [
+            id_of(&client, "UPDATE users SET bio = 'new' WHERE id = 2"),
+            migrate(&client, "CREATE TABLE tags (id int PRIMARY KEY); ALTER TABLE users DROP bio")
+                ["undo"]
+                .clone(),
+            id_of(&client, "INSERT INTO tags VALUES (1)"),
+        ];
+    let (last, undone) = (state(&db), client.call("undo", json!({"ids": ids})).ok());
+    assert!(state(&db) == first, "{undone}");
+    let again = undo(&client, &undone["undo"]).ok();
+    assert!(state(&db) == last, "{again}");
+}
+
+/// The oracle is a second database that has had only the later work.
+#[test]
+fn after_random_later_work_an_undo_keeps_that_work_or_is_refused() {
+    const LATER: [&str; 12] = [
+        "INSERT INTO users (id, name, mood) VALUES (7, 'Di', 'sad')",
+        "UPDATE users SET bio = 'later' WHERE id = 2",
+        "UPDATE users SET score = 9.5 WHERE id = 3",
+        "UPDATE users SET age = 30 WHERE id = 2",
+        "UPDATE users SET mood = 'sad' WHERE id = 2",
+        "ALTER TABLE users ADD city text DEFAULT 'Oslo'",
+        "CREATE INDEX by_name ON users (name)",
+        "GRANT SELECT (name) ON users TO PUBLIC",
+        "COMMENT ON COLUMN users.bio IS 'later'",
+        "CREATE VIEW scores AS SELECT score FROM users",
+        "ALTER TABLE users ALTER score SET DEFAULT 3",
+        "DELETE FROM users WHERE id = 3",
+    ];
+    let (mut random, mut kept, mut refused) = (Random(7), 0, 0);
+    let on_users = Vec::from_iter(
+        MIGRATIONS.into_iter().filter(|it| it.contains(" users") || it.contains("mood")),
+    );
+    for _ in 0..std::env::var("UNDO_SEEDS").map_or(12, |it| it.parse().unwrap()) {
+        let (db, script) =
+            (Database::new(SHOP), on_users[random.below(on_users.len() as u64) as usize]);
+        let (client, as_owner) =
+            (serve(&db), |sql: &str| format!("SET ROLE {}; {sql}", db.write.user));
+        let id = migrate(&client, script)["undo"].clone();
+        let shares_column = |sql: &&str| {
+            [" bio", " age", " score", " mood", " name"]
+                .iter()
+                .any(|it| sql.contains(it) && script.contains(it))
+        };
+        let mut later =
+            Vec::from_iter(LATER.into_iter().filter(shares_column).filter(|_| random.below(3) > 0));
+        later.extend([random.pick(LATER), random.pick(LATER)]);
+        // The migration may have dropped what a statement needs.
+        later.retain(|sql| {
+            let outcome = db.psql.try_run(&as_owner(&format!("{sql};\n\\echo :ROW_COUNT")));
+            outcome.is_ok_and(|rows| rows != "0" || !sql.contains("WHERE"))
+        });
+        let (left, outcome) = (state(&db), undo(&client, &id));
+        if outcome.is_error {
+            outcome.error_with("query_rejected", &["cannot undo"]);
+            assert!(!later.is_empty() && state(&db) == left, "{script}: {}", outcome.text);
+            refused += 1;
+            continue;
+        }
+        let oracle = Database::new(SHOP);
+        oracle.sql(&format!("SET ROLE :write; {}", later.join("; ")));
+        let [got, expected] =
+            [&db, &oracle].map(|it| format!("{:?}", state(it)).replace(&it.name, ""));
+        assert!(got == expected, "{script}, then {later:?}: {}", outcome.text);
+        kept += u32::from(!later.is_empty());
+    }
+    println!("{kept} kept, {refused} refused");
+    assert!(kept >= 6 && refused >= 1, "too tame: {kept} kept, {refused} refused");
+}
+
+#[test]
+fn a_forged_record_destroys_nothing_that_a_migration_could_not() {
+    const INDEX: &str =
+        "CREATE INDEX by_user ON public.orders USING btree (user_id) WHERE (amount > 1)";
+    let db =
+        Database::new(&format!("{SHOP}; CREATE TABLE big AS SELECT generate_series(1, 200) n"));
+    let config = config(&db).set("undo.folder", "./undo").set("limits.write_rows", 100);
+    let client = config.serve();
+    let id = migrate(&client, "DROP INDEX by_user")["undo"].clone();
+    let (left, file) = (state(&db), records(&config.folder.path().join("undo")).remove(0));
+    let genuine = std::fs::read_to_string(&file).unwrap();
+    let forge = |statement: &str| {
+        let body = genuine[..genuine.len() - 65]
+            .replace(&format!("[\"{INDEX}\"]"), &json!([INDEX, statement]).to_string());
+        std::fs::write(
+            &file,
+            [body.as_bytes(), &adaptive_pg_mcp::change::journal::format::seal(body.as_bytes())]
+                .concat(),
+        )
+        .unwrap();
+        undo(&client, &id)
+    };
+    let cases = [
+        ("DROP TABLE public.big", "table public.big"),
+        ("TRUNCATE public.big", "would destroy the data of table public.big"),
+        ("ALTER TABLE public.big DROP n", "column public.big.n"),
+        ("DELETE FROM public.big", "more rows than write_rows"),
+        ("ALTER ROLE CURRENT_USER PASSWORD 'x'", "a role or its stored settings"),
+        ("COMMIT", "transaction"),
+    ];
+    each(cases, |(statement, why)| {
+        forge(statement).error_with("query_rejected", &[why]);
+        assert!(state(&db) == left);
+    });
+    let undone = forge("CREATE VIEW public.peek AS TABLE public.big").ok();
+    assert!(undone["schemaDiff"].to_string().contains("public.peek"), "{undone}");
+}
+
+fn records(folder: &std::path::Path) -> Vec<std::path::PathBuf> {
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let is_record =
+        |path: &std::path::Path| std::fs::read(path).unwrap().starts_with(b"{\"version\"");
+    paths
+        .flat_map(|it| {
+            if it.is_dir() { records(&it) } else { Vec::from_iter(is_record(&it).then_some(it)) }
+        })
+        .collect()
+}
+
+#[test]
+fn an_undo_drops_more_than_drop_rows_only_if_it_can_be_undone() {
+    let db = Database::new(&format!("{SHOP}; INSERT INTO log SELECT generate_series(1, 200)"));
+    let config = config(&db).set("undo.folder", "./undo").set("limits.write_rows", 500);
+    let id =
+        migrate(&config.serve(), "ALTER TABLE log ADD n int; UPDATE log SET n = 1")["undo"].clone();
+    undo(&config.serve(), &id).error_with("query_rejected", &["200 rows", "raise drop_rows"]);
+    let undone = undo(&config.set("limits.drop_rows", 200).serve(), &id).ok();
+    assert!(undone["undo"].is_null() && undone["destroyed"][0]["rows"] == 200, "{undone}");
+}
+
+#[test]
+fn an_undo_names_the_materialized_views_that_it_leaves_stale() {
+    let db = Database::new(&format!(
+        "{SHOP}; CREATE MATERIALIZED VIEW counted AS SELECT count(*) FROM names"
+    ));
+    let client = serve(&db);
+    let id = migrate(&client, "DELETE FROM users WHERE id = 3; REFRESH MATERIALIZED VIEW counted")
+        ["undo"]
+        .clone();
+    let undone = undo(&client, &id).ok();
+    assert!(undone["note"].to_string().contains("stale: public.counted"), "{undone}");
+    let refreshed =
+        client.call("execute_ddl", json!({"sql": "REFRESH MATERIALIZED VIEW counted"})).ok();
+    assert_eq!((db.sql("TABLE counted"), &refreshed["undo"]), ("3".into(), &Value::Null));
+}
+
+#[test]
+fn a_restarted_sequence_comes_back_ahead_of_its_keys() {
+    let db = Database::new(&format!("{SHOP}; SELECT setval('users_id_seq', 4, false)"));
+    let client = serve(&db);
+    undo(&client, &migrate(&client, "DROP TABLE users CASCADE")["undo"]).ok();
+    assert_eq!(db.sql("INSERT INTO users (name) VALUES ('Di') RETURNING id"), "4");
+}
+
 /// `None` stands for a refusal, after which all is as the later work left it.
 #[test]
 fn later_work_is_kept_or_refuses_the_undo() {
     #[rustfmt::skip]
     let cases = [
         ("CREATE TABLE t (id int)", "INSERT INTO t VALUES (1)", None),
+        ("ALTER TABLE users ADD age int DEFAULT 7", "UPDATE users SET age = NULL WHERE id = 2", None),
         ("CREATE TABLE t (id int)", "CREATE VIEW v AS TABLE t", None),
-        ("ALTER TABLE users ADD age int", "UPDATE users SET age = 3 WHERE id = 1", None),
+        ("ALTER TABLE users ADD age int", "UPDATE users SET age = 3 WHERE id = 2", None),
         ("ALTER TABLE events ADD n int", "CREATE TABLE visits PARTITION OF events FOR VALUES IN ('v'); INSERT INTO events VALUES (1, 'v', 1)", None),
         ("CREATE POLICY p ON users USING ((id = 1 OR id = 2) AND id = 3)",
             "DROP POLICY p ON users; CREATE POLICY p ON users USING (id = 1 OR (id = 2 AND id = 3))", None),
@@ -145,8 +317,8 @@ fn later_work_is_kept_or_refuses_the_undo() {
         ("ALTER TABLE users ADD age int", "CREATE INDEX ON users (age)", None),
         ("ALTER TABLE orders ALTER amount TYPE numeric", "UPDATE orders SET amount = 1.5", None),
         ("ALTER TABLE users DROP name CASCADE", "INSERT INTO users DEFAULT VALUES", None),
-        ("ALTER TYPE mood ADD VALUE 'calm'", "UPDATE users SET mood = 'calm'", None),
-        ("ALTER TABLE users ADD age int", "UPDATE users SET bio = 'later' WHERE id = 1", Some("later\n\nx")),
+        ("ALTER TYPE mood ADD VALUE 'calm'", "UPDATE users SET mood = 'calm' WHERE id = 2", None),
+        ("ALTER TABLE users ADD age int", "UPDATE users SET bio = 'later' WHERE id = 2", Some("it's\nme\nlater\nx")),
         ("ALTER TABLE users DROP bio", "INSERT INTO users (name) VALUES ('Di')", Some("it's\nme\n\nx")),
     ];
     each(cases, |(script, later, bios)| {
@@ -193,8 +365,17 @@ fn a_migration_whose_record_would_lack_something_needs_no_undo() {
     let db = Database::new(SHOP);
     let client = serve(&db);
     id_of(&client, "INSERT INTO log VALUES ('keyless')");
-    db.sql("SET ROLE :write; CREATE PUBLICATION p");
-    for script in ["ALTER TABLE log DROP what", "ALTER PUBLICATION p SET (publish = 'insert')"] {
+    db.sql(
+        "SET ROLE :write; CREATE PUBLICATION p; CREATE TYPE pair AS (a int); CREATE TABLE pairs (p pair);
+         CREATE TABLE by_mood (m mood) PARTITION BY LIST (m)",
+    );
+    let scripts = [
+        "ALTER TABLE log DROP what",
+        "ALTER PUBLICATION p SET (publish = 'insert')",
+        "ALTER TYPE pair ADD ATTRIBUTE b int",
+        "ALTER TYPE mood ADD VALUE 'calm'",
+    ];
+    for script in scripts {
         client
             .call("migrate", json!({"script": script}))
             .error_with("query_rejected", &["no_undo"]);

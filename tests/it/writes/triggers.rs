@@ -61,7 +61,7 @@ fn everyday_writes_come_back_and_so_do_their_undos() {
         CREATE TABLE low PARTITION OF p FOR VALUES FROM (0) TO (9); INSERT INTO p VALUES (1, 1), (2, 2), (20, 3);
         REVOKE ALL ON low, rest FROM :read, :write";
     #[rustfmt::skip]
-    let cases: [(&str, &[[&str; 2]], &str); 19] = [
+    let cases: [(&str, &[[&str; 2]], &str); 20] = [
         ("", &[[&after, TOTAL]], "DELETE FROM orders WHERE id = 1"),
         ("", &[[&before, TOTAL], STAMP], "UPDATE orders SET status = 'void'"),
         ("", &[[&after, TOTAL], STAMP], "DELETE FROM users WHERE id = 1"),
@@ -79,6 +79,8 @@ fn everyday_writes_come_back_and_so_do_their_undos() {
         (places, &[], "UPDATE p SET place = 0 WHERE id = 1; UPDATE p SET place = 1 WHERE id = 2; UPDATE p SET place = 2 WHERE id = 1"),
         (places, &[], "UPDATE p SET span = '[0,3)' WHERE id = 1; UPDATE p SET span = '[3,9)' WHERE id = 2"),
         ("CREATE TABLE p (id int PRIMARY KEY, place int NOT NULL UNIQUE); INSERT INTO p SELECT i, i FROM generate_series(1, 90) i", &[], "UPDATE p SET place = place - 1"),
+        ("ALTER TABLE users ADD first_order int REFERENCES orders ON DELETE RESTRICT; ALTER TABLE orders ADD FOREIGN KEY (user_id) REFERENCES users ON DELETE RESTRICT",
+            &[], "INSERT INTO users VALUES (3); INSERT INTO orders VALUES (3, 3); UPDATE users SET first_order = 3 WHERE id = 3"),
         (parts, &[], "UPDATE p SET n = 9; DELETE FROM p WHERE id = 1; INSERT INTO p VALUES (7, 7)"),
         (parts, &[], "UPDATE p SET id = id + 100 WHERE id = 2"),
         // With its log, the undo changes more rows than `write_rows` allows.
@@ -483,10 +485,18 @@ fn no_guess_costs_a_value() {
         "BEFORE UPDATE ON users",
         "IF OLD.name = 'Ada' THEN NEW.revision = OLD.revision + 1; END IF",
     ]];
+    let plans = "CREATE TABLE plans (id serial PRIMARY KEY, user_id int REFERENCES users, ended_at timestamptz); INSERT INTO plans VALUES (-1, 1), (0, 1)";
+    let replace_plans = "UPDATE plans SET ended_at = now() WHERE user_id = NEW.id AND ended_at IS NULL; INSERT INTO plans (user_id) VALUES (NEW.id)";
+    let refee = [["AFTER UPDATE ON orders", fee[0][1]]];
+    let two_fees = format!("{fees}, (2, 12)");
     /// More tables, triggers, the write, the later work, a query and its answer.
     type Case<'a> = (&'a str, &'a [[&'a str; 2]], &'a str, &'a str, &'a str, Option<&'a str>);
     #[rustfmt::skip]
-    let cases: [Case; 38] = [
+    let cases: [Case; 41] = [
+        (plans, &[[ON_USERS, replace_plans]], "UPDATE users SET n = 1", "", "SELECT count(ended_at) FROM plans WHERE id <= 0", Some("0")),
+        (&two_fees, &refee, "UPDATE orders SET amount = 1", "UPDATE users SET n = 15; UPDATE orders SET status = 'held' WHERE id = 1", "TABLE fees", None),
+        ("", &[[ON_USERS, LOG]], "INSERT INTO users VALUES (1), (3) ON CONFLICT (id) DO UPDATE SET updated_at = now()",
+            "UPDATE users SET updated_at = '2090-01-01' WHERE id = 3", "TABLE users", None),
         ("", &[], replace, "UPDATE orders SET amount = 40 WHERE id = 1", "TABLE orders", None),
         ("UPDATE orders SET status = 'open'; ALTER TABLE orders ADD settled timestamptz DEFAULT '2020-01-01'", &[["BEFORE UPDATE ON orders", settle]],
             "UPDATE orders SET status = 'paid'", "UPDATE orders SET amount = 1", "TABLE orders", None),

@@ -279,12 +279,17 @@ impl TableRows {
     /// Whether triggers keep these rows as a whole, and have rebuilt what later work had left here. What they make
     /// then counts that work too, so it takes the place of the rows that the write's triggers have deleted.
     pub fn is_rebuilt(&self, roles: &Roles) -> bool {
-        let is_replaced = |row: &TrackedRow| {
-            row.start.is_some() && matches!(row.goal, Goal::Insert(_, Loss::ByUndo) | Goal::Gone)
-        };
         roles.of_rows(&self.table) == Role::Derived
             && self.has_log_from(Source::Undo)
-            && self.rows.iter().any(is_replaced)
+            && self.replaced_rows() > 0
+    }
+
+    /// How many rows the undo's triggers have deleted that the write had not made.
+    pub fn replaced_rows(&self) -> usize {
+        let is_replaced = |row: &&TrackedRow| {
+            row.start.is_some() && matches!(row.goal, Goal::Insert(_, Loss::ByUndo) | Goal::Gone)
+        };
+        self.rows.iter().filter(is_replaced).count()
     }
 
     pub fn has_log_from(&self, source: Source) -> bool {

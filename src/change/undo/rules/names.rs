@@ -71,6 +71,11 @@ pub fn is_named_for_actors(column: &Column) -> bool {
     has_word(column, &["by", "user", "updater", "modifier"])
 }
 
+/// Such as `changed_at`, which a history sets once and another table on every update.
+pub fn is_named_for_histories(column: &Column) -> bool {
+    has_word(column, &["changed"])
+}
+
 /// Such as `is_current`.
 pub fn is_named_for_the_present(column: &Column) -> bool {
     has_word(column, &["current"])

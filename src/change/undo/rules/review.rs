@@ -158,6 +158,23 @@ fn condemn_substitutes(rows: &mut TableRows) {
     }
 }
 
+/// In the end, each old row that was left to the triggers needs one that later work had put in its place. Otherwise
+/// some belong to another parent, which later work has not reached.
+pub fn abandoned_rows(ledger: &Ledger) -> Obstacles {
+    let mut obstacles = Obstacles::default();
+    for rows in &ledger.tables {
+        let missing = rows
+            .rows
+            .iter()
+            .filter(|row| row.now.is_none() && matches!(row.goal, Goal::Insert(_, Loss::ByWrite)));
+        if missing.clone().count() > rows.replaced_rows() {
+            missing
+                .for_each(|row| obstacles.add(rows, Cause::ChangedSince, row.goal.values(), &[]));
+        }
+    }
+    obstacles
+}
+
 /// A log's row that later work has changed is no longer the triggers' alone. If they change the same columns, it
 /// is treated like any row that the write has left alone.
 fn keep_later_work_in_logs(rows: &mut TableRows) {
@@ -221,7 +238,7 @@ fn keep_periods_closed(rows: &mut TableRows) {
                     .current()
                     .is_some_and(|it| roles::is_open(&rows.table.columns[column], it.cell(column)))
         };
-        let opened = rows.rows.iter().filter(is_opened).count();
+        let opened = most_of_one_parent(rows, rows.rows.iter().filter(is_opened));
         let entries = (0..closed.len()).filter(|&at| closed[at].contains(&column));
         let (mut by_undo, mut by_write): (Vec<_>, Vec<_>) =
             entries.partition(|&at| rows.rows[at].needs_no_change_in(column));
@@ -233,10 +250,12 @@ fn keep_periods_closed(rows: &mut TableRows) {
                     .zip(row.current())
                     .is_some_and(|(start, now)| start.cell(column) != now.cell(column))
         };
-        if by_undo.len() + rows.rows.iter().filter(is_closed_log).count() > opened {
+        let ended_since =
+            by_undo.iter().map(|&at| &rows.rows[at]).chain(rows.rows.iter().filter(is_closed_log));
+        if most_of_one_parent(rows, ended_since) > opened {
             by_undo.clear();
         }
-        if by_write.len() > opened {
+        if most_of_one_parent(rows, by_write.iter().map(|&at| &rows.rows[at])) > opened {
             by_write.clear();
         }
         // The triggers have not brought it back, so it is not derived.
@@ -249,6 +268,16 @@ fn keep_periods_closed(rows: &mut TableRows) {
             }
         }
     }
+}
+
+/// The size of the largest group of these rows that agree in their foreign keys.
+fn most_of_one_parent<'r>(rows: &TableRows, some: impl Iterator<Item = &'r TrackedRow>) -> usize {
+    let referring = rows.table.foreign_keys.iter().flat_map(|key| &key.columns);
+    let columns = Vec::from_iter(referring.filter_map(|[own, _]| rows.table.position(own)));
+    let mut groups = HashMap::<_, usize>::new();
+    some.filter_map(TrackedRow::current)
+        .for_each(|row| *groups.entry(row.pick(&columns)).or_default() += 1);
+    groups.into_values().max().unwrap_or(0)
 }
 
 /// The columns in which triggers have ended this row's period. `logged` are the values that the write's have logged.

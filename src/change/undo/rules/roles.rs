@@ -122,9 +122,10 @@ impl Override<'_> {
         let (is_time, is_actor) = (is_now(column, stored, state), is_actor(stored, state));
         // An application names its acting user as it likes, so there only the column's name can tell.
         let may_be_actor = stored == prior && names::is_named_for_actors(column);
+        let is_name_enough = has_moved || !names::is_named_for_histories(column);
         is_counted_up
             || is_restamped && (is_time || is_actor)
-            || names::is_named_for_updates(column) && (is_time || may_be_actor)
+            || names::is_named_for_updates(column) && is_name_enough && (is_time || may_be_actor)
     }
 }
 

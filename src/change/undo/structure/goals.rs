@@ -7,10 +7,21 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use super::statements::{self, Task};
+use crate::base::error::ToolError;
+use crate::change::journal::records::refused;
 use crate::db::{Definitions, Kind, Method, Object, StructureRecord};
 
 /// Why an undo must not commit, as a clause.
 pub type Obstacle = String;
+
+const MOST_NAMED: usize = 10;
+
+pub fn refusal(mut obstacles: Vec<Obstacle>) -> ToolError {
+    let more = obstacles.len().saturating_sub(MOST_NAMED);
+    obstacles.truncate(MOST_NAMED);
+    obstacles.extend((more > 0).then(|| format!("there are {more} more obstacles")));
+    refused(&format!("cannot undo: {}.", obstacles.join("; ")))
+}
 
 pub struct Goals<'r> {
     record: &'r StructureRecord,
@@ -60,14 +71,11 @@ fn is_same(recorded: &Object, present: &Object, is_made_again: bool) -> bool {
         || has_expression && is_made_again && bare(recorded) == bare(present)
 }
 
-fn by_name(now: &Definitions) -> HashMap<(Kind, &str), &Object> {
-    now.iter().map(|it| ((it.kind, it.name.as_str()), it)).collect()
-}
-
 impl<'r> Goals<'r> {
-    /// The addresses of the objects that the change has made, whose dependents have to be among those read at the start.
-    pub fn made(record: &StructureRecord, now: &Definitions) -> Vec<((u32, u32), u32)> {
-        let named = by_name(now);
+    /// The addresses of the objects that the change has made, whose dependents have to be among those read at the
+    /// start. Without a reading of `now`, they are the recorded ones.
+    pub fn made(record: &StructureRecord, now: Option<&Definitions>) -> Vec<((u32, u32), u32)> {
+        let named = now.map(Definitions::by_name);
         let made = record
             .changes
             .iter()
@@ -76,13 +84,16 @@ impl<'r> Goals<'r> {
         let holds_more =
             |it: &&Object| matches!(it.kind, Kind::Table | Kind::Column | Kind::Extension);
         made.filter(holds_more)
-            .filter_map(|it| Some(named.get(&(it.kind, &it.name))?.address()))
+            .filter_map(|it| {
+                named.as_ref().map_or(Some(it), |named| named.get(&(it.kind, &it.name)).copied())
+            })
+            .map(Object::address)
             .collect()
     }
 
     /// Fails with everything that has been made or changed since, and is in the way.
     pub fn new(record: &'r StructureRecord, now: &Definitions) -> Result<Self, Vec<Obstacle>> {
-        let (named, mut obstacles) = (by_name(now), Vec::new());
+        let (named, mut obstacles) = (now.by_name(), Vec::new());
         let (mut goals, mut doomed, mut recorded) = (Vec::new(), HashSet::new(), HashSet::new());
         for change in &record.changes {
             let mut key = None;
@@ -151,6 +162,30 @@ impl<'r> Goals<'r> {
         }
     }
 
+    /// The tables and columns that have to go, and that can hold data.
+    pub fn doomed_data<'g>(&'g self, now: &'g Definitions) -> Vec<&'g Object> {
+        let doomed = self.doomed.iter().filter_map(|key| now.get(key));
+        let is_own =
+            |it: &Object| now.top(it).table().is_some() && !self.doomed.contains(&now.top(it).key);
+        doomed.filter(|it| it.table().is_some() || it.column().is_some() && is_own(it)).collect()
+    }
+
+    /// The tables in which a column has to get another type.
+    pub fn converted_tables<'g>(&'g self, now: &'g Definitions) -> impl Iterator<Item = u32> + 'g {
+        let present = self.open(now).filter_map(|(_, present)| present);
+        present.filter(|it| it.column().is_some()).map(|it| it.address().0.1)
+    }
+
+    /// The tables that are there, and that get rows back. One that has been renamed is found by its goal.
+    pub fn refilled_tables<'g>(&'g self, now: &'g Definitions) -> impl Iterator<Item = u32> + 'g {
+        let names = HashSet::<_>::from_iter(self.record.data.iter().map(|it| &it.table));
+        let goals = self
+            .goals
+            .iter()
+            .filter(move |it| it.object.kind == Kind::Table && names.contains(&it.object.name));
+        goals.filter_map(|it| Some(now.get(it.key.as_ref()?)?.address().0.1))
+    }
+
     /// Finds each goal's object in a new reading: by its key, or by its name if it has been made again.
     pub fn bind(&mut self, now: &Definitions) -> Result<(), Obstacle> {
         self.doomed.retain(|key| now.get(key).is_some());
@@ -171,7 +206,7 @@ impl<'r> Goals<'r> {
         let taken = HashMap::<_, _>::from_iter(
             self.goals.iter().filter_map(|it| Some((it.key.clone()?, it.is_recorded))),
         );
-        let named = by_name(now);
+        let named = now.by_name();
         for goal in self.goals.iter_mut().filter(|it| it.key.is_none() && is_named_right) {
             let Some(found) = named
                 .get(&(goal.object.kind, &goal.object.name))
@@ -377,7 +412,7 @@ impl<'r> Goals<'r> {
     pub fn make_way(&mut self, now: &Definitions) -> Vec<Task> {
         let moving = self.renames(now).into_iter().map(|(_, present)| present.key.clone());
         let leaving = HashSet::<_>::from_iter(moving.chain(self.doomed.iter().cloned()));
-        let named = by_name(now);
+        let named = now.by_name();
         let holder = |goal: &Goal| {
             named
                 .get(&(goal.object.kind, &goal.object.name))

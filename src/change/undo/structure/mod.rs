@@ -1,40 +1,29 @@
 //! Takes a change of structure back, with the data that it has changed or destroyed. docs/migrations.md has the model.
 //!
-//! It reads the definitions, runs the `statements` that the `goals` ask for, and reads again, until they are the
-//! recorded ones. The rows come back in between, when their tables are there and their constraints are not.
+//! It looks for `later_work`, reads the definitions, runs the `statements` that the `goals` ask for, and reads again,
+//! until they are the recorded ones. The `refill` comes in between, when the tables are there and their constraints are not.
 
 mod goals;
+mod later_work;
+mod refill;
+mod restored;
 mod statements;
 
-use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
+use std::collections::HashSet;
 
-use self::goals::{Goals, Obstacle, Stage};
-use self::statements::{Refill, Task};
-use super::rules::differences::Differences;
+use self::goals::{Goals, Stage, refusal};
+pub use self::restored::Restored;
+use self::statements::Task;
 use crate::base::error::{Result, ToolError};
+use crate::base::limits::Limits;
 use crate::base::names::TableName;
-use crate::change::journal::records::refused;
 use crate::db::{
-    CapturedTable, Definitions, Facts, Kind, NO_DATA, Object, ObjectChange, Param, Rejection, Sql,
-    Steps, StructureRecord, Table, Unseen, Wanted, schema_diff, unquoted,
+    Definitions, Ending, Facts, Kind, Object, ObjectChange, Reach, Rejection, Steps,
+    StructureRecord, Wanted, unquoted,
 };
 
 /// Each round takes at least one level of dependencies.
 const MOST_ROUNDS: usize = 60;
-const MOST_NAMED: usize = 10;
-const LATER_CHILDREN: &str = include_str!("later_children.sql");
-const TRIGGERS: &str = include_str!("triggers.sql");
-
-/// What the undo of one record has done.
-#[derive(Default)]
-pub struct Restored {
-    /// The tables whose rows it has changed, with their counts.
-    pub rows: Vec<CapturedTable>,
-    /// The tables that it has put back or changed, with their OIDs now.
-    pub tables: BTreeMap<TableName, u32>,
-    pub script: Vec<String>,
-}
 
 struct Run<'r, 's, 'a> {
     steps: &'r mut Steps<'s, 'a>,
@@ -44,117 +33,102 @@ struct Run<'r, 's, 'a> {
     now: Definitions,
     /// Why the first task of the last round has failed.
     rejection: Option<(String, Rejection)>,
+    /// How many more rows the statements may update or delete, as an event trigger might.
+    spare_rows: u64,
     restored: Restored,
 }
 
+/// Adds what it does to `all`. Like a migration it runs a second time if it reaches more than it has read beforehand.
 pub async fn undo(
     steps: &mut Steps<'_, '_>,
     record: &StructureRecord,
-    differences: &mut Differences,
-) -> Result<Restored> {
-    let restoration = steps.begin_restoration().await?;
-    lock(steps, record).await?;
-    let mut wanted = record.objects.clone();
-    let first = steps.definitions(&wanted).await?;
-    // A partition or a sequence that has come since would go with its table unnoticed, unless it is read too.
-    let dependents = steps.dependents(&Goals::made(record, &first)).await?;
-    wanted.addresses.extend(dependents.into_iter().flatten().map(|(address, _)| address));
-    let now = steps.definitions(&wanted).await?;
-    let goals = Goals::new(record, &now).map_err(refusal)?;
-    check_children(steps, record).await?;
-    check_data(steps, record, &now).await?;
-    wanted.addresses.extend(now.iter().filter(|it| it.kind.is_top()).map(|it| it.address().0));
+    limits: &Limits,
+    all: &mut Restored,
+) -> Result<()> {
+    let mut reach = Reach { objects: &record.neighbours | &all.touched, ..Reach::default() };
+    for may_repeat in [true, false] {
+        let trial = steps.begin_trial();
+        let (restored, ending) = run_once(steps, record, limits, &reach, may_repeat).await?;
+        match ending {
+            Ending::Done(touched) => {
+                steps.keep_trial(trial);
+                all.absorb(Restored { touched, ..restored });
+                break;
+            }
+            Ending::Again(Reach { objects, tables }) => {
+                steps.end_trial(trial).await?;
+                reach.objects.extend(objects);
+                reach.tables.extend(tables);
+            }
+        }
+    }
+    Ok(())
+}
 
-    let mut run =
-        Run { steps, record, goals, wanted, now, rejection: None, restored: Restored::default() };
+async fn run_once(
+    steps: &mut Steps<'_, '_>,
+    record: &StructureRecord,
+    limits: &Limits,
+    reach: &Reach,
+    may_repeat: bool,
+) -> Result<(Restored, Ending)> {
+    let restoration = steps.begin_restoration().await?;
+    later_work::lock(steps, record).await?;
+    let (wanted, now) = read_first(steps, record, reach).await?;
+    let goals = Goals::new(record, &now).map_err(refusal)?;
+    later_work::check_children(steps, record).await?;
+    let doomed = later_work::check_data(steps, record, &now, &goals.doomed_data(&now)).await?;
+    let tables = reach
+        .tables
+        .iter()
+        .copied()
+        .chain(goals.converted_tables(&now))
+        .chain(goals.refilled_tables(&now));
+    let watch = steps.watch(now.clone(), doomed, tables.collect()).await?;
+
+    let (spare_rows, restored) = (limits.write_rows, Restored::default());
+    let mut run = Run { steps, record, goals, wanted, now, rejection: None, spare_rows, restored };
     run.converge(Stage::BeforeData).await?;
     if !run.goals.can_take_rows(&run.now) {
         return Err(run.stuck());
     }
     run.advance_sequences().await?;
-    run.refill(differences).await?;
+    refill::refill(run.steps, &record.data, &run.now, &mut run.restored).await?;
     run.converge(Stage::AfterData).await?;
     if !run.goals.unmet(&run.now).is_empty() {
         return Err(run.stuck());
     }
     // An identity's sequence has only just come back.
     run.advance_sequences().await?;
-    run.note_tables(differences);
-    let reversed = Vec::from_iter(
-        record
-            .changes
-            .iter()
-            .cloned()
-            .map(|it| ObjectChange { before: it.after, after: it.before }),
-    );
-    run.steps.end_restoration(restoration, schema_diff(&reversed)).await?;
-    Ok(run.restored)
+    run.note_tables();
+    Ok((run.restored, run.steps.end_restoration(restoration, watch, may_repeat).await?))
 }
 
-fn refusal(mut obstacles: Vec<Obstacle>) -> ToolError {
-    let more = obstacles
-        .len()
-        .checked_sub(MOST_NAMED)
-        .filter(|it| *it > 0)
-        .map(|it| format!("there are {it} more obstacles"));
-    obstacles.truncate(MOST_NAMED);
-    obstacles.extend(more);
-    refused(&format!("cannot undo: {}.", obstacles.join("; ")))
-}
-
-/// No row may arrive between the check of a table's data and its drop. A table that is gone shows in the definitions.
-async fn lock(steps: &mut Steps<'_, '_>, record: &StructureRecord) -> Result<()> {
-    let mut tables = BTreeMap::<_, bool>::new();
-    record.checks.iter().for_each(|it| *tables.entry(&it.table).or_default() |= it.rows.is_none());
-    let mode = |is_altered| if is_altered { "ACCESS EXCLUSIVE" } else { "SHARE ROW EXCLUSIVE" };
-    let lock = |(table, is_altered)| {
-        [Sql::by_postgres(format!("LOCK ONLY {table} IN {} MODE", mode(is_altered)), Vec::new())]
-    };
-    let locks = Vec::from_iter(tables.into_iter().map(lock));
-    steps.run_tasks(&Vec::from_iter(locks.iter().map(|it| &it[..]))).await.map(drop)
-}
-
-/// A column that is dropped goes from later partitions and children too, whose data no check covers.
-async fn check_children(steps: &mut Steps<'_, '_>, record: &StructureRecord) -> Result<()> {
-    let made = record.changes.iter().filter(|it| it.before.is_none()).map(ObjectChange::object);
-    let keys = HashSet::<_>::from_iter(made.clone().map(|it| &it.key));
-    let tables = made.clone().filter_map(|it| Some(&it.column()?.table));
-    let added = made.filter(|it| it.parent.as_ref().is_some_and(|table| !keys.contains(table)));
-    let parents = added.filter_map(|it| Some(&it.column()?.table));
-    let question = Sql::with(LATER_CHILDREN, [Param::array(parents), Param::array(tables)]);
-    let children = steps.ask::<(String,)>(&[question]).await?.pop().flatten();
-    let children = children.ok_or_else(|| refused("cannot undo without reading pg_inherits."))?;
-    let obstacle =
-        |(name,)| format!("table {name} has been attached or made since, and would lose a column");
-    if children.is_empty() {
-        Ok(())
-    } else {
-        Err(refusal(children.into_iter().map(obstacle).collect()))
-    }
-}
-
-async fn check_data(
+/// A partition or a sequence that has come since would go with its table unnoticed, so whatever depends on the objects
+/// that the change has made is read too. Those have other OIDs than the record's only if they were made again.
+async fn read_first(
     steps: &mut Steps<'_, '_>,
     record: &StructureRecord,
-    now: &Definitions,
-) -> Result<()> {
-    // The owner has to see all rows, also where it has bound itself to the policies.
-    let forced = now.iter().filter(|it| it.key.ends_with("/forced row security"));
-    let lifting = Task::new(String::new(), forced.flat_map(|it| it.remove.clone()).collect());
-    let trial = steps.begin_trial();
-    steps.run_tasks(&Vec::from_iter(lifting.statements.chunks(1))).await?;
-    let questions = Vec::from_iter(record.checks.iter().map(|it| it.question()));
-    let answers = steps.ask::<(String,)>(&questions).await?;
-    steps.end_trial(trial).await?;
-    let mut obstacles = Vec::new();
-    for (check, answer) in record.checks.iter().zip(answers) {
-        obstacles.extend(match answer.and_then(|mut rows| rows.pop()) {
-            Some((digest,)) if digest == check.digest || check.is_dropped && digest == NO_DATA => None,
-            Some(_) => Some(format!("the {} would lose what has been written since", check.what)),
-            None => Some(format!("the {} cannot be checked for later work: the login cannot read all of it, or its columns have changed", check.what)),
-        });
+    reach: &Reach,
+) -> Result<(Wanted, Definitions)> {
+    let (mut wanted, mut made) = (record.objects.clone(), Goals::made(record, None));
+    wanted.addresses.extend(&reach.objects);
+    loop {
+        if !made.is_empty() {
+            wanted.addresses.extend(
+                steps.dependents(&made).await?.into_iter().flatten().map(|(address, _)| address),
+            );
+        }
+        let now = steps.definitions(&wanted).await?;
+        let (found, asked) = (Goals::made(record, Some(&now)), HashSet::<_>::from_iter(made));
+        if found.iter().all(|it| asked.contains(it)) {
+            wanted
+                .addresses
+                .extend(now.iter().filter(|it| it.kind.is_top()).map(|it| it.address().0));
+            return Ok((wanted, now));
+        }
+        made = found;
     }
-    if obstacles.is_empty() { Ok(()) } else { Err(refusal(obstacles)) }
 }
 
 impl Run<'_, '_, '_> {
@@ -187,16 +161,31 @@ impl Run<'_, '_, '_> {
 
     /// Returns whether any of the `tasks` has passed.
     async fn run(&mut self, tasks: Vec<Task>) -> Result<bool> {
-        let (mut outcomes, _) = self
+        let (mut outcomes, mut changed) = self
             .steps
             .run_tasks(&Vec::from_iter(tasks.iter().map(|it| &it.statements[..])))
             .await?;
         for (task, outcome) in tasks.iter().zip(&mut outcomes) {
             for fallback in task.fallbacks.chunks(1) {
                 if outcome.is_err() {
-                    *outcome = self.steps.run_tasks(&[fallback]).await?.0.remove(0);
+                    let (mut second, more) = self.steps.run_tasks(&[fallback]).await?;
+                    *outcome = second.remove(0);
+                    changed.extend(more);
                 }
             }
+        }
+        for table in changed.into_iter().filter(|it| it.kind == "table") {
+            let excess = || {
+                refusal(vec![format!(
+                    "its statements would change more rows than write_rows allows, in {}",
+                    table.name
+                )])
+            };
+            self.spare_rows = self
+                .spare_rows
+                .checked_sub(table.counts[1] + table.counts[2])
+                .ok_or_else(excess)?;
+            self.restored.add_rows(table.oid, table.name, table.counts);
         }
         let passed = self.restored.script.len();
         self.rejection = None;
@@ -250,8 +239,9 @@ impl Run<'_, '_, '_> {
 
     async fn advance_sequences(&mut self) -> Result<()> {
         let mut tasks = Vec::new();
+        let named = self.now.by_name();
         for (name, last) in &self.record.positions {
-            let sequence = self.now.iter().find(|it| it.kind == Kind::Sequence && it.name == *name);
+            let sequence = named.get(&(Kind::Sequence, name.as_str())).copied();
             let Some(sequence @ Object { facts: Some(Facts::Sequence(now)), .. }) = sequence else {
                 continue;
             };
@@ -260,7 +250,9 @@ impl Run<'_, '_, '_> {
             let keys =
                 self.steps.ask::<(Option<i64>,)>(&keys).await?.into_iter().flatten().flatten();
             let further = |last, key| if sequence.is_behind(last, key) { key } else { last };
-            let last = keys.filter_map(|(key,)| key).fold(*last, further);
+            let Some(last) = keys.filter_map(|(key,)| key).chain(*last).reduce(further) else {
+                continue;
+            };
             let now = now.as_ref().and_then(|it| it.parse::<i64>().ok());
             if now.is_none_or(|now| sequence.is_behind(now, last)) {
                 tasks.push(statements::advancing(name, last));
@@ -273,79 +265,7 @@ impl Run<'_, '_, '_> {
         Ok(())
     }
 
-    /// Puts the rows back, with the application's triggers switched off meanwhile.
-    async fn refill(&mut self, differences: &mut Differences) -> Result<()> {
-        let data = &self.record.data;
-        if data.is_empty() {
-            return Ok(());
-        }
-        let tables = data.iter().map(|it| {
-            Refill::new(it, &self.now)
-                .ok_or_else(|| refusal(vec![format!("table {} has changed since", it.table)]))
-        });
-        let tables = tables.collect::<Result<Vec<_>>>()?;
-        let question = Sql::with(TRIGGERS, [Param::array(data.iter().map(|it| &it.table))]);
-        let triggers = self.steps.ask::<(String, String)>(&[question]).await?.pop().flatten();
-        let (off, on): (Vec<_>, Vec<_>) = triggers
-            .ok_or_else(|| refused("cannot undo without reading pg_trigger."))?
-            .into_iter()
-            .unzip();
-        let [off, on] = [off, on].map(|it| Task::new(String::new(), it));
-        let (defaults, refilled): (Vec<_>, Vec<_>) =
-            tables.iter().zip(data).filter_map(|(it, data)| Some((it.defaults()?, data))).unzip();
-        let main = [statements::refilling(&tables), Sql::new("SET CONSTRAINTS ALL IMMEDIATE")];
-        self.steps.pin_printing();
-        let (mut outcomes, changed) = self
-            .steps
-            .run_tasks(&[&[&off.statements[..], &defaults, &main, &on.statements].concat()])
-            .await?;
-        let counts = outcomes.remove(0).map_err(|it| {
-            refusal(vec![format!("Postgres refuses to put the rows back ({})", it.words(None))])
-        })?;
-        let counts = Vec::from_iter(counts.iter().filter_map(|it| it.parse::<u64>().ok()));
-        if changed.iter().map(|it| it.total()).sum::<u64>() != counts.iter().sum::<u64>() {
-            return Err(refusal(vec![
-                "a foreign key would change or delete rows that have come since".into(),
-            ]));
-        }
-        let name = |table: &str| {
-            self.now
-                .iter()
-                .find(|it| it.kind == Kind::Table && it.name == table)
-                .map(|it| (it.address().0.1, it.plain_name()))
-        };
-        for (data, rows) in refilled.into_iter().zip(counts).filter(|(_, rows)| *rows > 0) {
-            for (column, (_, table)) in
-                data.refilled.iter().filter_map(|it| Some((it, name(&data.table)?)))
-            {
-                differences.add(
-                    table,
-                    Some(unquoted(column)),
-                    "rows that came since have its default or null",
-                    rows,
-                );
-            }
-        }
-        self.restored.script.extend(off.script);
-        for (data, (oid, name)) in data.iter().filter_map(|it| Some((it, name(&it.table)?))) {
-            let counts =
-                [data.inserts.len(), data.updates.len(), data.deletes.len()].map(|it| it as u64);
-            self.restored.script.push(format!(
-                "/* {} rows of {} are put back from the record */",
-                data.rows(),
-                data.table
-            ));
-            let (table, changes) = (
-                Arc::new(Table::named(oid, name.clone(), name.clone())),
-                Err(Unseen { why: "they come back with its structure", counts }),
-            );
-            self.restored.rows.push(CapturedTable { shown_as: name, table, changes, hazard: None });
-        }
-        self.restored.script.extend(on.script);
-        Ok(())
-    }
-
-    fn note_tables(&mut self, differences: &mut Differences) {
+    fn note_tables(&mut self) {
         let tables = self.now.iter().filter(|it| it.table().is_some());
         let is_recorded = |name: &TableName| {
             self.record.objects.names.contains(&(name.table.clone(), Some(name.schema.clone())))
@@ -367,7 +287,7 @@ impl Run<'_, '_, '_> {
         for column in
             self.now.iter().filter(|it| it.kind == Kind::Column && names.contains(&it.name))
         {
-            differences.add(
+            self.restored.differences.add(
                 self.now.top(column).plain_name(),
                 Some(unquoted(&column.own)),
                 "it comes last in its table",

@@ -65,6 +65,8 @@ pub fn making(goal: &Object, replaced: Option<&Object>) -> Task {
 /// does a value that the change has made get a recorded one. The recorded rows get their own values afterwards.
 pub fn converting(present: &Object, goal: &Object, record: &StructureRecord) -> Option<Task> {
     let (now, old, name) = (present.column()?, goal.column()?, &goal.own);
+    // The definition is compared in the end, which proves that the record has put nothing but a type there.
+    goal.definition.strip_prefix(&old.r#type)?;
     let known =
         record.data.iter().find(|it| it.table == old.table).and_then(|it| it.conversions.get(name));
     let statement = |by: &str, known: &str| {
@@ -96,6 +98,16 @@ pub fn converting(present: &Object, goal: &Object, record: &StructureRecord) -> 
     Some(Task { subject: goal.title(), statements, fallbacks, script })
 }
 
+/// Counts, as a text, the rows of a table or those in which a column has been written.
+pub fn counting(object: &Object) -> Sql {
+    let rows = match object.column() {
+        Some(facts) if facts.is_generated => "(SELECT WHERE false) t".into(),
+        Some(facts) => format!("ONLY {} t WHERE {}", facts.table, object.is_written(&facts.blanks)),
+        None => format!("ONLY {}", object.name),
+    };
+    Sql::by_postgres(format!("SELECT count(*)::text FROM {rows}"), Vec::new())
+}
+
 /// The lowest and the highest value in the column that a sequence belongs to.
 pub fn outermost_keys(sequence: &Object, now: &Definitions) -> Option<Sql> {
     let column = match now.get(&format!("{}/owned by", sequence.key)) {
@@ -123,23 +135,26 @@ pub fn advancing(sequence: &str, last: i64) -> Task {
 
 /// For one table's data, and its columns as they are now.
 pub struct Refill<'d> {
-    data: &'d TableData,
+    pub data: &'d TableData,
+    pub table: &'d Object,
     columns: Vec<&'d Object>,
 }
 
 impl<'d> Refill<'d> {
     /// `None` if the table lacks one of the columns.
-    pub fn new(data: &'d TableData, now: &'d Definitions) -> Option<Self> {
-        let table = now.iter().find(|it| it.kind == Kind::Table && it.name == data.table)?;
+    pub fn new(data: &'d TableData, table: &'d Object, now: &'d Definitions) -> Option<Self> {
         let columns = now.stored_columns(&table.key);
         let mut needed = data
             .identity
             .iter()
             .chain(data.columns.iter().filter(|_| !data.inserts.is_empty()))
+            .chain(&data.refilled)
             .chain(data.updates.iter().flat_map(|it| it.1.keys()));
-        needed
-            .all(|name| columns.iter().any(|it| it.own == *name))
-            .then_some(Self { data, columns })
+        needed.all(|name| columns.iter().any(|it| it.own == *name)).then_some(Self {
+            data,
+            table,
+            columns,
+        })
     }
 
     fn column(&self, name: &str) -> Option<&'d Object> {

@@ -73,14 +73,29 @@ pub fn lasting_rows(tables: &[TableStats]) -> u64 {
 /// Takes off what the backend's counters held before the write.
 pub fn subtract_baseline(before: &[BaselineStats], mut tables: Vec<TableStats>) -> Vec<TableStats> {
     let before: HashMap<_, _> = before.iter().map(|table| (table.oid, table.counts)).collect();
-    for table in &mut tables {
-        let earlier = before.get(&table.oid).copied().unwrap_or_default();
-        table.counts = std::array::from_fn(|i| table.counts[i].saturating_sub(earlier[i]));
-    }
+    tables
+        .iter_mut()
+        .for_each(|table| table.subtract(before.get(&table.oid).copied().unwrap_or_default()));
     tables
 }
 
-impl WriteStats<'_> {
+impl<'a> WriteStats<'a> {
+    /// For the steps of an undo. Their tags prove nothing, as that of a `DO` block does not.
+    pub fn of_steps(
+        intent: Intent,
+        tables: Vec<TableStats>,
+        visible: Option<&'a [TableName]>,
+    ) -> Self {
+        Self {
+            intent,
+            tags: vec!["DO".into()],
+            tables,
+            uncounted: 0,
+            subtotals: Vec::new(),
+            visible,
+        }
+    }
+
     /// Both signs are needed: `CREATE TABLE AS` has the tag `SELECT`, and `DROP TABLE IF EXISTS`
     /// may change nothing.
     pub fn has_changed_structure(&self) -> Result<bool, Fault> {

@@ -81,11 +81,7 @@ impl RelationFiles {
             let params = [Some(self.relations.as_str()), Some(&inserted)];
             reply::pinned_rows::<(bool,)>(outbox, DROPPED_UNSEEN, &params).one()
         });
-        send(outbox, "DISCARD TEMP");
-        let replaced =
-            reply::pinned_rows(outbox, &REPLACED, &[Some(&self.tables), Some(&self.files)]);
-        let columns = reply::pinned_rows(outbox, &ALTERED_COLUMNS, &[Some(&self.tables)]);
-        exchange.sync();
+        let replies = self.queue_damage(exchange);
 
         // DDL may fill, empty and drop the tables that are new, so they have to be the write's own.
         let mut is_concurrent = made.read(exchange).await? != (new.len(),);
@@ -99,10 +95,41 @@ impl RelationFiles {
                  and repeat the call if it still fits.",
             ));
         }
-        let replaced: Vec<(u32, bool)> = replaced.read(exchange).await?;
-        let columns = columns.read(exchange).await?;
-        let damage = damage(exchange, &replaced, columns).await?;
+        let (replaced, damage) = replies.read(exchange).await?;
         Ok(StructureChanges { old, replaced, damage })
+    }
+
+    /// What has become of the old tables' data. This includes the columns that earlier statements have dropped.
+    pub async fn damage(&self, exchange: &mut Exchange<'_>) -> Result<Damage, Fault> {
+        Ok(self.queue_damage(exchange).read(exchange).await?.1)
+    }
+
+    fn queue_damage(&self, exchange: &mut Exchange) -> DamageReplies {
+        let outbox = exchange.outbox();
+        send(outbox, "DISCARD TEMP");
+        let replaced =
+            reply::pinned_rows(outbox, &REPLACED, &[Some(&self.tables), Some(&self.files)]);
+        let columns = reply::pinned_rows(outbox, &ALTERED_COLUMNS, &[Some(&self.tables)]);
+        exchange.sync();
+        DamageReplies { replaced, columns }
+    }
+}
+
+/// A row of [`ALTERED_COLUMNS`].
+type AlteredColumn = (u32, i16, bool, Option<String>);
+
+struct DamageReplies {
+    replaced: Reply<Vec<(u32, bool)>>,
+    columns: Reply<Vec<AlteredColumn>>,
+}
+
+impl DamageReplies {
+    /// Also gives the tables with another file, each with whether it is gone.
+    async fn read(self, exchange: &mut Exchange<'_>) -> Result<(Vec<(u32, bool)>, Damage), Fault> {
+        let replaced = self.replaced.read(exchange).await?;
+        let columns = self.columns.read(exchange).await?;
+        let damage = damage(exchange, &replaced, columns).await?;
+        Ok((replaced, damage))
     }
 }
 
@@ -110,11 +137,10 @@ fn oids(array: &str) -> HashSet<u32> {
     array.trim_matches(['{', '}']).split(',').filter_map(|oid| oid.parse().ok()).collect()
 }
 
-/// `columns` are the rows of [`ALTERED_COLUMNS`].
 async fn damage(
     exchange: &mut Exchange<'_>,
     replaced: &[(u32, bool)],
-    columns: Vec<(u32, i16, bool, Option<String>)>,
+    columns: Vec<AlteredColumn>,
 ) -> Result<Damage, Fault> {
     let mut damage = Damage::new();
     for &(oid, is_gone) in replaced {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::losses::{Damage, Storage};
-use crate::db::definitions::object::{Definitions, Object, PG_CLASS, key_of};
+use crate::db::definitions::object::{Definitions, Object};
 use crate::db::definitions::reading::{self, MOST_BYTES};
 use crate::db::fault::Fault;
 use crate::db::pipeline::send;
@@ -27,16 +27,18 @@ pub struct Image {
     pub is_whole: bool,
 }
 
-/// Locks and reads the `tables`, each of which comes with whether statements will change its rows.
+/// Locks and reads the `tables`, each of which comes with whether statements will change its rows. Readers are
+/// locked out too where the change `is_exclusive` anyway, since to strengthen a lock later invites a deadlock.
 pub async fn take(
     exchange: &mut Exchange<'_>,
     before: &Definitions,
     tables: &[(u32, bool)],
     damage: &Damage,
+    is_exclusive: impl Fn(u32) -> bool,
 ) -> Result<Images, Fault> {
     let (mut read, mut queries) = (Vec::new(), Vec::new());
     for &(oid, is_written) in tables {
-        let Some(table) = before.get(&key_of((PG_CLASS, oid))) else { continue };
+        let Some(table) = before.table(oid) else { continue };
         let Some(facts) = table.table().filter(|it| it.is_open) else { continue };
         let (columns, damage) =
             (before.stored_columns(&table.key), damage.get(&oid).cloned().unwrap_or_default());
@@ -59,7 +61,8 @@ pub async fn take(
                 Vec::from_iter(dropped.iter().map(|it| format!("t.{}", it.own))).join(", ")
             );
         }
-        send(exchange.outbox(), &format!("LOCK ONLY {} IN ACCESS EXCLUSIVE MODE", table.name));
+        let mode = if is_exclusive(oid) { "ACCESS EXCLUSIVE" } else { "SHARE ROW EXCLUSIVE" };
+        send(exchange.outbox(), &format!("LOCK ONLY {} IN {mode} MODE", table.name));
         queries.push(Sql::by_postgres(query, Vec::new()));
         read.push((oid, is_whole));
     }

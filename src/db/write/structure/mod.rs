@@ -5,8 +5,10 @@
 //! `steps` measures each statement, and `watchdog` ends a change that others wait for.
 //!
 //! The `observer` reads the definitions before and after, and the `images` of rows that only this connection can
-//! see. From those the `recorder` makes the `record` that an undo needs.
+//! see. From those the `recorder` makes the `record` that an undo needs. `breaks` tries the application's
+//! statements on the new structure.
 
+pub mod breaks;
 pub mod changes;
 pub mod fingerprint;
 pub mod images;

@@ -35,19 +35,32 @@ pub struct Foresight {
 }
 
 pub struct Observer {
-    before: Definitions,
+    pub before: Definitions,
     existing: Option<HashSet<u32>>,
-    images: Images,
+    pub images: Images,
     is_second_run: bool,
 }
 
+/// The objects that the transaction has written or locked.
+pub struct Touched {
+    all: BTreeSet<Address>,
+    /// Those that were there before the change.
+    pub old: BTreeSet<Address>,
+    /// The tables that no other connection can read now.
+    exclusive: HashSet<u32>,
+    pub is_known: bool,
+}
+
 /// What a change of structure has done.
+#[derive(Default)]
 pub struct Observed {
     pub before: Definitions,
     pub after: Definitions,
     pub changes: Vec<ObjectChange>,
     pub images: Images,
     pub damage: Damage,
+    /// The objects that were there before, and that it has written or locked.
+    pub touched: BTreeSet<Address>,
     /// Why `changes` may lack something.
     pub gap: Option<String>,
 }
@@ -60,8 +73,6 @@ impl Observer {
         first_run: Option<(&Foresight, &Damage)>,
         keeps_rows: bool,
     ) -> Result<Self, Fault> {
-        let existing = reading::ask_one::<(HashSet<u32>,)>(exchange, Sql::new(EXISTING)).await?;
-        let existing = existing.and_then(|mut rows| Some(rows.pop()?.0));
         let (wanted, settings) = match first_run {
             Some((it, _)) => {
                 (Wanted { addresses: it.addresses.clone(), ..Wanted::default() }, &[][..])
@@ -73,9 +84,23 @@ impl Observer {
             reading::ask(exchange, &[wanted.query(false)], settings).await?.pop().flatten();
         let (before, mut images) = (Definitions::new(objects.unwrap_or_default()), Images::new());
         if let Some((foresight, damage)) = first_run.filter(|_| keeps_rows) {
-            images = images::take(exchange, &before, &foresight.tables, damage).await?;
+            images = images::take(exchange, &before, &foresight.tables, damage, |_| true).await?;
         }
-        Ok(Self { before, existing, images, is_second_run: first_run.is_some() })
+        Ok(Self {
+            is_second_run: first_run.is_some(),
+            ..Self::new(exchange, before, images).await?
+        })
+    }
+
+    /// For a change whose objects and rows have been read already.
+    pub async fn new(
+        exchange: &mut Exchange<'_>,
+        before: Definitions,
+        images: Images,
+    ) -> Result<Self, Fault> {
+        let existing = reading::ask_one::<(HashSet<u32>,)>(exchange, Sql::new(EXISTING)).await?;
+        let existing = existing.and_then(|mut rows| Some(rows.pop()?.0));
+        Ok(Self { before, existing, images, is_second_run: false })
     }
 
     /// `relations` are all that were there before. The error asks for a second run.
@@ -87,65 +112,81 @@ impl Observer {
         damage: &Damage,
         keeps_rows: bool,
     ) -> Result<Result<Observed, Foresight>, Fault> {
-        let Self { before, existing, images, is_second_run } = self;
-        let undescribed = Vec::from_iter(stats.catalogs().filter(|it| !is_described(it)));
+        let changed = Vec::from_iter(stats.changed().filter(|it| it.kind == "table" && keeps_rows));
+        let written = BTreeSet::from_iter(changed.iter().map(|it| it.oid));
+        let touched = self.touched(exchange, stats, relations, &written).await?;
+        let hides_rows = |it: &&TableStats| {
+            it.counts[1] + it.counts[2] > 0 && touched.exclusive.contains(&it.oid)
+        };
+        let tables = changed
+            .into_iter()
+            .filter(hides_rows)
+            .map(|it| it.oid)
+            .filter(|it| relations.contains(it));
+        let tables = BTreeSet::from_iter(tables.chain(damage.keys().copied()));
+        if !self.is_second_run && (self.has_missed(&touched) || !tables.is_empty()) {
+            let tables = tables.into_iter().map(|oid| (oid, written.contains(&oid))).collect();
+            return Ok(Err(Foresight { addresses: touched.old, tables }));
+        }
+        Ok(Ok(self.observe(exchange, stats, touched, damage.clone()).await?))
+    }
+
+    /// The tables whose rows were `written` count as touched.
+    pub async fn touched(
+        &self,
+        exchange: &mut Exchange<'_>,
+        stats: &WriteStats<'_>,
+        relations: &HashSet<u32>,
+        written: &BTreeSet<u32>,
+    ) -> Result<Touched, Fault> {
         let has_columns =
             stats.catalogs().any(|it| it.name.table == "pg_attribute" && it.counts[1] > 0);
-        let question = Sql::with(
-            &TOUCHED,
-            [
-                Param::Text(has_columns.to_string()),
-                Param::array(undescribed.iter().map(|it| it.oid)),
-            ],
-        );
-        let touched = reading::ask_one::<(u32, u32, bool)>(exchange, question).await?;
-        let is_readable = touched.is_some() && existing.is_some();
-        let (touched, existing) = (touched.unwrap_or_default(), existing.unwrap_or_default());
-
-        let changed = || stats.changed().filter(|it| it.kind == "table" && keeps_rows);
-        let mut addresses = BTreeSet::from_iter(touched.iter().map(|&(class, id, _)| (class, id)));
-        addresses.retain(|&(class, id)| id >= FIRST_USER_OID || class == PG_NAMESPACE);
-        addresses.extend(changed().map(|it| (PG_CLASS, it.oid)));
+        let undescribed = stats.catalogs().filter(|it| !is_described(it)).map(|it| it.oid);
+        let question =
+            Sql::with(&TOUCHED, [Param::Text(has_columns.to_string()), Param::array(undescribed)]);
+        let found = reading::ask_one::<(u32, u32, bool)>(exchange, question).await?;
+        let (is_known, found) =
+            (found.is_some() && self.existing.is_some(), found.unwrap_or_default());
+        let mut all = BTreeSet::from_iter(found.iter().map(|&(class, id, _)| (class, id)));
+        all.retain(|&(class, id)| id >= FIRST_USER_OID || class == PG_NAMESPACE);
+        all.extend(written.iter().map(|&oid| (PG_CLASS, oid)));
         let has_existed = |&(class, id): &Address| {
-            if class == PG_CLASS { relations } else { &existing }.contains(&id)
+            if class == PG_CLASS { Some(relations) } else { self.existing.as_ref() }
+                .is_some_and(|it| it.contains(&id))
         };
-        let old = BTreeSet::from_iter(addresses.iter().copied().filter(has_existed));
-        let is_missed = old.iter().any(|it| before.get(&key_of(*it)).is_none());
+        let exclusive = found.iter().filter(|it| it.0 == PG_CLASS && it.2).map(|it| it.1).collect();
+        Ok(Touched {
+            old: all.iter().copied().filter(has_existed).collect(),
+            all,
+            exclusive,
+            is_known,
+        })
+    }
 
-        if !is_second_run {
-            let hides_rows = |it: &&TableStats| {
-                it.counts[1] + it.counts[2] > 0 && touched.contains(&(PG_CLASS, it.oid, true))
-            };
-            let tables =
-                changed().filter(hides_rows).map(|it| it.oid).filter(|it| relations.contains(it));
-            let tables = BTreeSet::from_iter(tables.chain(damage.keys().copied()));
-            if is_missed || !tables.is_empty() {
-                let written = HashSet::<_>::from_iter(changed().map(|it| it.oid));
-                let tables = tables.into_iter().map(|oid| (oid, written.contains(&oid))).collect();
-                return Ok(Err(Foresight { addresses: old, tables }));
-            }
-        }
+    /// Whether something was touched that had not been read beforehand.
+    pub fn has_missed(&self, touched: &Touched) -> bool {
+        touched.old.iter().any(|it| self.before.get(&key_of(*it)).is_none())
+    }
 
+    /// Reads the definitions again, and compares them.
+    pub async fn observe(
+        self,
+        exchange: &mut Exchange<'_>,
+        stats: &WriteStats<'_>,
+        touched: Touched,
+        damage: Damage,
+    ) -> Result<Observed, Fault> {
+        let is_whole = touched.is_known && !self.has_missed(&touched);
+        let (Self { before, images, .. }, Touched { all, old, .. }) = (self, touched);
         // A part that is gone no longer says what it was a part of.
         let tops =
             old.iter().filter_map(|it| Some(before.top(before.get(&key_of(*it))?).address().0));
-        let wanted = Wanted {
-            addresses: addresses.iter().copied().chain(tops).collect(),
-            ..Wanted::default()
-        };
-        let after = reading::definitions(exchange, &wanted, true)
-            .await?
-            .filter(|_| is_readable && !is_missed);
-        let Some(after) = after else {
+        let wanted =
+            Wanted { addresses: all.into_iter().chain(tops).collect(), ..Wanted::default() };
+        let Some(after) = reading::definitions(exchange, &wanted, true).await?.filter(|_| is_whole)
+        else {
             let gap = Some("the definitions that it changes could not be read".into());
-            return Ok(Ok(Observed {
-                before,
-                after: Definitions::default(),
-                changes: Vec::new(),
-                images,
-                damage: damage.clone(),
-                gap,
-            }));
+            return Ok(Observed { before, images, damage, gap, ..Observed::default() });
         };
         let changes =
             diff::changes(&before, &after, &wanted.addresses.into_iter().map(key_of).collect());
@@ -156,10 +197,11 @@ impl Observer {
             );
             return Err(Fault::refused(Refusal::ConcurrentChange, why));
         }
+        let undescribed = Vec::from_iter(stats.catalogs().filter(|it| !is_described(it)));
         let gap = unaccounted(&undescribed, &changes).map(|catalog| {
             format!("it changes a kind of object that is not recorded, in {catalog}")
         });
-        Ok(Ok(Observed { before, after, changes, images, damage: damage.clone(), gap }))
+        Ok(Observed { before, after, changes, images, damage, touched: old, gap })
     }
 }
 

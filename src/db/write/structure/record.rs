@@ -1,11 +1,12 @@
 //! What an undo needs to take a change of structure back. docs/undo-records.md describes it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::images::Values;
 use crate::db::definitions::diff::ObjectChange;
+use crate::db::definitions::object::Address;
 use crate::db::definitions::reading::Wanted;
 
 /// The answer of a [`DataCheck`] that finds no row.
@@ -16,10 +17,14 @@ pub struct StructureRecord {
     pub changes: Vec<ObjectChange>,
     /// The top objects that those changes and the data belong to, by their names before and after.
     pub objects: Wanted,
+    /// What the change has touched or only locked, such as the table that a new foreign key refers to. Its undo
+    /// probably will too, and is quicker if it reads these at once.
+    pub neighbours: BTreeSet<Address>,
     pub checks: Vec<DataCheck>,
     pub data: Vec<TableData>,
-    /// The sequences that were dropped or set back, each with the last value that it had given out.
-    pub positions: Vec<(String, i64)>,
+    /// The sequences that were dropped or set back, each with the last value that it had given out. Postgres
+    /// shows none after a restart, and then only the keys in its column can tell.
+    pub positions: Vec<(String, Option<i64>)>,
 }
 
 /// A digest of data that the undo would destroy or overwrite. If it differs then, that data has been written since.

@@ -11,12 +11,11 @@ use super::record::{DataCheck, NO_DATA, StructureRecord, TableData};
 use crate::db::capture::changes::CapturedTable;
 use crate::db::capture::row::{Cell, Row};
 use crate::db::definitions::diff;
-use crate::db::definitions::object::{Facts, Kind, Object, PG_CLASS, key_of, unquoted};
+use crate::db::definitions::object::{Facts, Kind, NULL_BLANK, Object, PG_CLASS, key_of, unquoted};
 use crate::db::definitions::reading;
 use crate::db::fault::Fault;
 use crate::db::session::exchange::Exchange;
 use crate::db::sql::{Param, Sql};
-use crate::db::table_stats::TableStats;
 use crate::db::write::effect::Effect;
 
 /// A row before and after, each in the stored columns that its table had then.
@@ -39,7 +38,7 @@ struct Sides<'o> {
 pub async fn record(
     exchange: &mut Exchange<'_>,
     mut observed: Observed,
-    written: &[TableStats],
+    written: &BTreeSet<u32>,
     captured: &[CapturedTable],
     effect: &Effect,
 ) -> Result<Result<StructureRecord, String>, Fault> {
@@ -53,6 +52,7 @@ pub async fn record(
     let mut record = StructureRecord {
         changes: changes.clone(),
         positions: positions(&observed),
+        neighbours: observed.touched.clone(),
         ..StructureRecord::default()
     };
     let is_set_back = |it: &&Object| {
@@ -65,8 +65,6 @@ pub async fn record(
         change.before.iter().for_each(|it| record.objects.add(before.top(it)));
         change.after.iter().for_each(|it| record.objects.add(after.top(it)));
     }
-    let written =
-        BTreeSet::from_iter(written.iter().filter(|it| it.kind == "table").map(|it| it.oid));
     // A check whose table nobody has written to is known to find nothing, and needs no scan now.
     let is_filled = |oid| {
         written.contains(&oid)
@@ -141,9 +139,9 @@ pub async fn record(
             Err(why) => return Ok(Err(format!("in {}, {why}", table.name))),
         };
         if let Some(now) = sides.now {
-            let lossy = lossy
-                .iter()
-                .map(|&(_, new)| check_of_column(&observed, now, sides.new[new], &[], false));
+            let lossy = lossy.iter().map(|&(_, new)| {
+                check_of_column(&observed, now, sides.new[new], &[NULL_BLANK.into()], false)
+            });
             checks.extend(lossy.chain(check).map(|check| (check, true)));
         }
         if data.rows() > 0 {
@@ -173,7 +171,7 @@ pub async fn record(
     Ok(Ok(record))
 }
 
-fn positions(Observed { before, after, changes, .. }: &Observed) -> Vec<(String, i64)> {
+fn positions(Observed { before, after, changes, .. }: &Observed) -> Vec<(String, Option<i64>)> {
     let last = |object: &Object| match &object.facts {
         Some(Facts::Sequence(last)) => last.as_ref()?.parse::<i64>().ok(),
         _ => None,
@@ -183,11 +181,12 @@ fn positions(Observed { before, after, changes, .. }: &Observed) -> Vec<(String,
     );
     let is_lost = |old: &&Object| {
         let is_behind = |new: &Object| {
-            last(new).zip(last(old)).is_none_or(|(new, last)| old.is_behind(new, last))
+            last(old).is_some_and(|was| last(new).is_none_or(|now| old.is_behind(now, was)))
         };
         dropped.contains(&old.key) || after.get(&old.key).is_some_and(is_behind)
     };
-    before.iter().filter(is_lost).filter_map(|it| Some((it.name.clone(), last(it)?))).collect()
+    let sequences = before.iter().filter(|it| it.kind == Kind::Sequence);
+    sequences.filter(is_lost).map(|it| (it.name.clone(), last(it))).collect()
 }
 
 /// For an object that the undo drops, if that can hold data.
@@ -213,11 +212,7 @@ fn check_of_column(
     let key = table.table().map_or(&[][..], |it| &it.key);
     let mut columns = observed.after.stored_columns(&table.key);
     columns.retain(|it| key.contains(&it.own) || it.key == column.key);
-    let is_written = format!(
-        " WHERE num_nulls(t.{0}) = 0 AND to_jsonb(t.{0}) <> ALL (ARRAY[{1}]::jsonb[])",
-        column.own,
-        blanks.join(", ")
-    );
+    let is_written = format!(" WHERE {}", column.is_written(blanks));
     DataCheck::new(
         table,
         format!("column {}", column.name),

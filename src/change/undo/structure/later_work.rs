@@ -1,0 +1,104 @@
+//! Looks for data that has been written since a change of structure, and that its undo would destroy.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::goals::refusal;
+use super::statements::{self, Task};
+use crate::base::error::Result;
+use crate::change::journal::records::refused;
+use crate::db::{
+    Definitions, Doomed, NO_DATA, Object, ObjectChange, Param, Sql, Steps, StructureRecord,
+};
+
+const LATER_CHILDREN: &str = include_str!("later_children.sql");
+
+/// No row may arrive between the check of a table's data and its drop. A table that is gone shows in the definitions.
+pub async fn lock(steps: &mut Steps<'_, '_>, record: &StructureRecord) -> Result<()> {
+    let mut tables = BTreeMap::<_, bool>::new();
+    record.checks.iter().for_each(|it| *tables.entry(&it.table).or_default() |= it.rows.is_none());
+    let mode = |is_altered| if is_altered { "ACCESS EXCLUSIVE" } else { "SHARE ROW EXCLUSIVE" };
+    let lock = |(table, is_altered)| {
+        [Sql::by_postgres(format!("LOCK ONLY {table} IN {} MODE", mode(is_altered)), Vec::new())]
+    };
+    let locks = Vec::from_iter(tables.into_iter().map(lock));
+    if locks.is_empty() {
+        return Ok(());
+    }
+    steps.run_tasks(&Vec::from_iter(locks.iter().map(|it| &it[..]))).await.map(drop)
+}
+
+/// A column that is dropped goes from later partitions and children too, whose data no check covers.
+pub async fn check_children(steps: &mut Steps<'_, '_>, record: &StructureRecord) -> Result<()> {
+    let made = record.changes.iter().filter(|it| it.before.is_none()).map(ObjectChange::object);
+    let keys = HashSet::<_>::from_iter(made.clone().map(|it| &it.key));
+    let tables = made.clone().filter_map(|it| Some(&it.column()?.table));
+    let added = made.filter(|it| it.parent.as_ref().is_some_and(|table| !keys.contains(table)));
+    let parents = added.filter_map(|it| Some(&it.column()?.table));
+    if parents.clone().next().is_none() {
+        return Ok(());
+    }
+    let question = Sql::with(LATER_CHILDREN, [Param::array(parents), Param::array(tables)]);
+    let children = steps.ask::<(String,)>(&[question]).await?.pop().flatten();
+    let children = children.ok_or_else(|| refused("cannot undo without reading pg_inherits."))?;
+    let obstacle =
+        |(name,)| format!("table {name} has been attached or made since, and would lose a column");
+    if children.is_empty() {
+        Ok(())
+    } else {
+        Err(refusal(children.into_iter().map(obstacle).collect()))
+    }
+}
+
+/// Also counts the rows that lose data with each of the `doomed` tables and columns.
+pub async fn check_data(
+    steps: &mut Steps<'_, '_>,
+    record: &StructureRecord,
+    now: &Definitions,
+    doomed: &[&Object],
+) -> Result<Vec<Doomed>> {
+    let checks = record.checks.iter().map(|it| it.question());
+    let questions = Vec::from_iter(checks.chain(doomed.iter().map(|it| statements::counting(it))));
+    let mut answers = ask_past_policies(steps, now, &questions).await?.into_iter();
+    let mut obstacles = Vec::new();
+    for (check, answer) in record.checks.iter().zip(&mut answers) {
+        obstacles.extend(match answer {
+            Some(digest) if digest == check.digest || check.is_dropped && digest == NO_DATA => None,
+            Some(_) => Some(format!("the {} would lose what has been written since", check.what)),
+            None => Some(format!("the {} cannot be checked for later work: the login cannot read all of it, or its columns have changed", check.what)),
+        });
+    }
+    let counted = |(object, answer): (&&Object, Option<String>)| {
+        let rows = answer.and_then(|it| it.parse().ok());
+        let unread = || refusal(vec![format!("the login cannot read all of {}", object.title())]);
+        Ok(Doomed { object: (*object).clone(), rows: rows.ok_or_else(unread)? })
+    };
+    if obstacles.is_empty() {
+        doomed.iter().zip(answers).map(counted).collect()
+    } else {
+        Err(refusal(obstacles))
+    }
+}
+
+/// The owner has to see all rows, also where it has bound itself to the policies.
+async fn ask_past_policies(
+    steps: &mut Steps<'_, '_>,
+    now: &Definitions,
+    questions: &[Sql],
+) -> Result<Vec<Option<String>>> {
+    if questions.is_empty() {
+        return Ok(Vec::new());
+    }
+    let is_asked =
+        |it: &&Object| questions.iter().any(|sql| sql.as_str().contains(&now.top(it).name));
+    let forced = now.iter().filter(|it| it.key.ends_with("/forced row security")).filter(is_asked);
+    let lifting = Task::new(String::new(), forced.flat_map(|it| it.remove.clone()).collect());
+    let trial = (!lifting.is_empty()).then(|| steps.begin_trial());
+    if trial.is_some() {
+        steps.run_tasks(&Vec::from_iter(lifting.statements.chunks(1))).await?;
+    }
+    let answers = steps.ask::<(String,)>(questions).await?;
+    if let Some(trial) = trial {
+        steps.end_trial(trial).await?;
+    }
+    Ok(answers.into_iter().map(|rows| Some(rows?.pop()?.0)).collect())
+}
