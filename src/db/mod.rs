@@ -31,6 +31,7 @@ mod write;
 
 pub use capture::changes::{
     Author, CapturedTable, RowChange, Unseen, comparable, pair_by, pair_for_certain, pair_nearest,
+    pair_replaced,
 };
 pub use capture::facts::WriterState;
 pub use capture::locator::Locator;
@@ -62,7 +63,7 @@ pub use sql::{Ident, Param, Sql};
 pub use status::Status;
 pub use tenancy::Tenancy;
 pub use write::{
-    Applied, Change, CommitStatus, Destroyed, Doomed, Effect, Ending, INSERT_FEWER, Intent,
+    Anchor, Applied, Change, CommitStatus, Destroyed, Doomed, Effect, Ending, INSERT_FEWER, Intent,
     NO_DATA, Options, Reach, Rejection, Replaced, ScratchOwner, Settled, StepReport, Steps,
     StructureRecord, TableData, TransactionId, Trials, Write, error_words, printed,
 };

@@ -27,6 +27,7 @@ pub struct WriterState {
     pub roles: Vec<String>,
     /// PL/pgSQL has run, so an exception block may have rolled back rows that the counters still have.
     pub may_have_caught: bool,
+    pub time_zone: String,
 }
 
 impl WriterState {

@@ -5,5 +5,5 @@ SELECT current_setting('transaction_isolation') IN ('read committed', 'read unco
     ARRAY[to_char(first, form), to_char(last, form)]),
   json_build_array(floor(date_part('epoch', first))::int8, ceil(date_part('epoch', last))::int8),
   json_build_array(current_user, session_user),
-  current_setting('plpgsql.variable_conflict', true) IS NOT NULL
+  current_setting('plpgsql.variable_conflict', true) IS NOT NULL, current_setting('TimeZone')
 FROM (SELECT now(), clock_timestamp() + '1s', 'YYYY-MM-DD HH24:MI:SS') t (first, last, form)

@@ -88,6 +88,7 @@ pub fn irreversible(changes: &[ObjectChange]) -> Option<&Object> {
         (None, Some(new)) => {
             new.remove.is_empty() && !follows_parent(new, &made) && !is_implied(new)
         }
+        (Some(old), None) if old.kind == Kind::Grant && old.change == Method::Never => true,
         (Some(old), None) => {
             old.make.is_empty() && !follows_parent(old, &dropped) && !is_implied(old)
         }

@@ -1,6 +1,6 @@
 //! One object or one part of it, as a row of `objects.sql` describes it. An undo record holds these as they are.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,8 +10,6 @@ use crate::base::names::TableName;
 pub type Address = (u32, u32);
 
 pub const PG_CLASS: u32 = 1259;
-/// How [`ColumnFacts::blanks`] spells a null.
-pub const NULL_BLANK: &str = "'null'";
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Object {
@@ -104,7 +102,7 @@ pub enum Method {
 pub enum Facts {
     Table(TableFacts),
     Column(ColumnFacts),
-    /// The last value that it has given out.
+    /// The last value that it has given out, or the one before that at which it was restarted.
     Sequence(Option<String>),
 }
 
@@ -125,8 +123,8 @@ pub struct ColumnFacts {
     pub r#type: String,
     pub type_oid: u32,
     pub is_generated: bool,
-    /// Expressions for the values, as `jsonb`, that a row has without anybody having written them.
-    pub blanks: Vec<String>,
+    /// As JSON, the value of the rows that were there when it was added, unless that is null.
+    pub missing: Option<String>,
 }
 
 /// One reading.
@@ -182,13 +180,10 @@ impl Object {
         if let Some(Facts::Column(facts)) = &self.facts { Some(facts) } else { None }
     }
 
-    /// For a column: the condition for the rows `t` in which somebody has written it.
-    pub fn is_written(&self, blanks: &[String]) -> String {
-        format!(
-            "coalesce(to_jsonb(t.{}), 'null') <> ALL (ARRAY[{}]::jsonb[])",
-            self.own,
-            blanks.join(", ")
-        )
+    /// For a column: the condition for the rows `t` in which it has another value than the JSON `blank`.
+    pub fn differs_from(&self, blank: Option<&str>) -> String {
+        let blank = blank.map_or("NULL".into(), |it| format!("'{}'", it.replace('\'', "''")));
+        format!("to_jsonb(t.{}) IS DISTINCT FROM {blank}::jsonb", self.own)
     }
 
     /// Whether this sequence gives out `value` before `other`.
@@ -257,6 +252,12 @@ impl Definitions {
             object = parent;
         }
         object
+    }
+
+    /// The names and types of a relation's columns, in no order that an undo could change.
+    pub fn shape(&self, key: &str) -> BTreeSet<(String, String)> {
+        let columns = self.parts(key).filter(|it| it.kind == Kind::Column);
+        columns.map(|it| (it.own.clone(), it.definition.clone())).collect()
     }
 
     /// The columns of a table that hold values of their own, in their order.

@@ -39,7 +39,7 @@ relations AS MATERIALIZED (
 columns AS MATERIALIZED (
   SELECT r.key AS parent, r.key || '/' || attnum AS key, r.name AS relation, r.word, relkind, relowner, attrelid, attnum,
     quote_ident(attname) AS own, format_type(atttypid, atttypmod) AS type, atttypid, a.xmin AS version, attacl, attislocal,
-    attnotnull, attidentity, attgenerated <> '' AS is_generated, expression, is_constant, default_version,
+    attnotnull, attidentity, attgenerated <> '' AS is_generated, expression, default_version,
     format('ALTER %s %s%s ALTER %I ', r.word, CASE WHEN r.word = 'TABLE' THEN 'ONLY ' END, r.name, attname) AS alter_only,
     format('ALTER %s %s ALTER %I ', r.word, r.name, attname) AS alter_all,
     concat(format_type(atttypid, atttypmod), ' COLLATE ' || nullif(attcollation, typcollation)::regcollation,
@@ -50,8 +50,8 @@ columns AS MATERIALIZED (
   FROM relations r, LATERAL (
     SELECT *, xmin FROM pg_attribute WHERE attrelid = r.id AND attnum > 0 AND NOT attisdropped AND r.relkind <> 'S' OFFSET 0) a,
     LATERAL (SELECT typcollation, typstorage FROM pg_type WHERE oid = atttypid OFFSET 0) t
-    LEFT JOIN LATERAL (SELECT pg_get_expr(adbin, adrelid), adbin::text !~ '\{(FUNCEXPR [^{]*:funcformat 0|SQLVALUEFUNCTION|FUNCEXPR [^{]*:funcformat 3)', xmin
-      FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum OFFSET 0) d (expression, is_constant, default_version) ON true),
+    LEFT JOIN LATERAL (SELECT pg_get_expr(adbin, adrelid), xmin
+      FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum OFFSET 0) d (expression, default_version) ON true),
 -- The objects that Postgres itself has an address for. `target` is how ALTER, COMMENT and DROP name one.
 addressed (key, parent, kind, name, target, own, namespace, definition, make, change, remove, rename, version, owner, acl, acl_kind, class, id, sub, facts) AS MATERIALIZED (
   SELECT key, maker, 'schema', quote_ident(nspname), 'SCHEMA ' || quote_ident(nspname), nspname::text, 0::oid, '',
@@ -125,9 +125,7 @@ addressed (key, parent, kind, name, target, own, namespace, definition, make, ch
     format('ALTER %s %s RENAME %s TO ', word, relation, own), version, relowner, attacl, CASE WHEN attacl <> '{}' THEN 'c' END,
     'pg_class'::regclass, attrelid, attnum,
     CASE WHEN is_own THEN json_build_object('column', json_build_object('table', relation, 'type', type, 'typeOid', atttypid::int8,
-      'isGenerated', is_generated, 'blanks', array_remove(ARRAY[quote_literal(missing) || '::jsonb',
-        CASE WHEN missing IS NULL OR expression IS NULL THEN '''null''' END,
-        CASE WHEN is_constant AND NOT is_generated THEN format('to_jsonb((%s)::%s)', expression, type) END], NULL))) END
+      'isGenerated', is_generated, 'missing', missing)) END
   FROM columns, LATERAL (SELECT relkind NOT IN ('v', 'm')) o (is_own)
 
   UNION ALL SELECT concat(c.tableoid, '/', c.oid), key,
@@ -171,8 +169,10 @@ addressed (key, parent, kind, name, target, own, namespace, definition, make, ch
 
   -- An object of any other kind can be dropped. Only statistics can be made again.
   UNION ALL SELECT key, maker, 'other', type || ' ' || identity, upper(replace(type, 'statistics object', 'statistics')) || ' ' || identity,
-    coalesce(name, ''), NULL, coalesce(body, ''), array_remove(ARRAY[body], NULL), 'recreate', NULL, NULL, '0', NULL, NULL, NULL, class, id, 0, NULL
-  FROM tops, LATERAL (SELECT (pg_identify_object(class, id, 0)).*, CASE class WHEN 'pg_statistic_ext'::regclass THEN pg_get_statisticsobjdef(id) END AS body
+    coalesce(name, ''), NULL, coalesce(array_to_string(body, '; '), ''), coalesce(body, '{}'), 'recreate', NULL, NULL, '0', NULL, NULL, NULL, class, id, 0, NULL
+  FROM tops, LATERAL (SELECT (pg_identify_object(class, id, 0)).*, (SELECT array_remove(ARRAY[pg_get_statisticsobjdef(id),
+      'ALTER STATISTICS ' || own || ' SET STATISTICS ' || nullif(stxstattarget, -1), format('ALTER STATISTICS %s OWNER TO %s', own, stxowner::regrole)], NULL)
+    FROM pg_statistic_ext, format('%s.%I', stxnamespace::regnamespace, stxname) own WHERE class = 'pg_statistic_ext'::regclass AND oid = id) AS body
     WHERE class <> ALL ('{pg_namespace,pg_extension,pg_type,pg_proc,pg_class,pg_default_acl,pg_constraint,pg_trigger,pg_policy,pg_rewrite,pg_attrdef,pg_amop,pg_amproc}'::regclass[]::oid[])
     OFFSET 0) o
   WHERE identity IS NOT NULL),
@@ -201,7 +201,9 @@ settings (key, parent, kind, name, definition, make, change, remove, version) AS
     ARRAY[format('ALTER %s OWNER TO %s', target, owner::regrole)], CASE WHEN pg_has_role(owner, 'USAGE') THEN 'set' ELSE 'never' END, '{}', version
   FROM addressed WHERE owner IS NOT NULL AND sub = 0
 
-  UNION ALL SELECT key, parent, 'grant', name, coalesce(now.definition, ''), coalesce(usual.revokes, '{}') || now.grants, 'reset',
+  -- Only the role that has passed a privilege on could grant it again.
+  UNION ALL SELECT key, parent, 'grant', name, coalesce(now.definition, ''), coalesce(usual.revokes, '{}') || now.grants,
+    CASE WHEN now.definition ~ ' GRANTED BY ' THEN 'never' ELSE 'reset' END,
     coalesce(now.revokes, '{}') || usual.grants, version
   FROM granted, LATERAL (:grants) now, LATERAL (SELECT usual.* FROM (SELECT built_in) b (acl), LATERAL (:grants) usual) usual
 
@@ -250,6 +252,21 @@ settings (key, parent, kind, name, definition, make, change, remove, version) AS
     ('tablespace', (SELECT quote_ident(spcname) FROM pg_tablespace WHERE oid = reltablespace),
       (SELECT 'SET TABLESPACE ' || quote_ident(spcname) FROM pg_tablespace WHERE oid = reltablespace), 'set', 'SET TABLESPACE pg_default')
   ) parts (part, body, make, change, remove) WHERE body IS NOT NULL
+
+  -- A partition's copy of a trigger comes with its parent's, and can be switched on and off alone.
+  UNION ALL SELECT key || '/trigger ' || tgname, key, 'setting', format('%s trigger %I', name, tgname), states[1],
+    ARRAY[format('ALTER TABLE ONLY %s %s TRIGGER %I', name, states[1], tgname)], 'set',
+    ARRAY[format('ALTER TABLE ONLY %s %s TRIGGER %I', name, states[2], tgname)], version
+  FROM relations, LATERAL (SELECT tgname, ARRAY(
+      SELECT CASE state WHEN 'D' THEN 'DISABLE' WHEN 'R' THEN 'ENABLE REPLICA' WHEN 'A' THEN 'ENABLE ALWAYS' ELSE 'ENABLE' END
+      FROM unnest(ARRAY[tgenabled, (SELECT p.tgenabled FROM pg_trigger p WHERE p.oid = t.tgparentid)]) state) AS states
+    FROM pg_trigger t WHERE relispartition AND tgrelid = id AND tgparentid <> 0 AND tgfoid >= 16384 OFFSET 0) t
+  WHERE states[1] <> states[2]
+
+  UNION ALL SELECT key || '/index comment', key, 'comment', 'index of ' || name, description,
+    ARRAY[format('COMMENT ON INDEX %s IS %L', objoid::regclass, description)], 'set', ARRAY[format('COMMENT ON INDEX %s IS NULL', objoid::regclass)], xmin
+  FROM addressed, LATERAL (SELECT objoid, description, xmin FROM pg_description WHERE kind = 'constraint' AND classoid = 'pg_class'::regclass
+    AND objoid = (SELECT conindid FROM pg_constraint WHERE oid = id) OFFSET 0) d
 
   UNION ALL SELECT key || '/parent/' || inhseqno, key, 'parent', format('%s, parent %s', name, inhseqno),
     concat(inhparent::regclass, ' ' || pg_get_expr(relpartbound, id)),

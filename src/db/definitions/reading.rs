@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::object::{Address, Definitions, Kind, Object};
+use super::object::{Address, Definitions, Facts, Kind, Object};
 use crate::db::capture::queries::PRINTING;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{NO_JIT, borrowed};
@@ -52,7 +52,7 @@ impl Wanted {
     }
 
     /// With `tells_ours` it also sets [`Object::is_ours`], which needs the transaction's own ids.
-    pub(in crate::db) fn query(&self, tells_ours: bool) -> Sql {
+    fn query(&self, tells_ours: bool) -> Sql {
         let (addresses, names) = (self.addresses.iter(), self.names.iter());
         let params = [
             Param::array(addresses.clone().map(|it| it.0)),
@@ -101,6 +101,28 @@ pub async fn definitions(
     exchange: &mut Exchange<'_>,
     wanted: &Wanted,
     tells_ours: bool,
+    settings: &[&str],
 ) -> Result<Option<Definitions>, Fault> {
-    Ok(ask_one(exchange, wanted.query(tells_ours)).await?.map(Definitions::new))
+    let Some(mut objects) =
+        ask::<Object>(exchange, &[wanted.query(tells_ours)], settings).await?.pop().flatten()
+    else {
+        return Ok(None);
+    };
+    // After a restart, only the sequence itself says where it will go on.
+    let is_silent = |it: &&mut Object| matches!(it.facts, Some(Facts::Sequence(None)));
+    let silent = Vec::from_iter(objects.iter_mut().filter(is_silent));
+    let question = |it: &&mut Object| {
+        let (name, oid) = (&it.name, it.address().0.1);
+        let text = format!(
+            "SELECT last::text FROM {name}, pg_sequence, LATERAL (SELECT last_value - seqincrement) l (last) \
+             WHERE seqrelid = {oid} AND last_value <> seqstart AND last BETWEEN seqmin AND seqmax"
+        );
+        Sql::by_postgres(text, Vec::new())
+    };
+    let answers =
+        ask::<(String,)>(exchange, &Vec::from_iter(silent.iter().map(question)), settings).await?;
+    for (sequence, rows) in silent.into_iter().zip(answers) {
+        sequence.facts = Some(Facts::Sequence(rows.and_then(|mut rows| Some(rows.pop()?.0))));
+    }
+    Ok(Some(Definitions::new(objects)))
 }

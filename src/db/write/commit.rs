@@ -12,6 +12,7 @@ use crate::db::capture::changes::CapturedTable;
 use crate::db::capture::facts::{Facts, REACHES_OUTSIDE, WriterState};
 use crate::db::capture::{Changed, capture};
 use crate::db::deadline::GRACE;
+use crate::db::definitions::object::PG_CLASS;
 use crate::db::fault::Fault;
 use crate::db::pipeline::send;
 use crate::db::report::Returned;
@@ -150,6 +151,7 @@ impl Settled<'_> {
             &written,
             captured,
             &self.effect,
+            &self.progress.state.time_zone,
         ));
         let supervised = BlockingWatchdog::supervise(self.watchdog, target, recording);
         let record = target
@@ -157,7 +159,16 @@ impl Settled<'_> {
             .guard(GRACE, supervised)
             .await
             .map_err(|fault| target.explain(fault))?;
-        Ok(Some(record.map(|it| Vec::from_iter((!it.is_empty()).then_some(it)))))
+        Ok(Some(record.map(|mut record| {
+            // A `setval` leaves no trace in the catalogs.
+            for (oid, name, last) in self.sequences.last_values() {
+                if record.positions.iter().all(|it| it.0 != name) {
+                    record.positions.push((name.into(), Some(last)));
+                    record.neighbours.insert((PG_CLASS, oid));
+                }
+            }
+            Vec::from_iter((!record.is_empty()).then_some(record))
+        })))
     }
 
     /// Rolls back, and tells the `effect` which statements the change of structure would have broken. `tools` are the

@@ -22,13 +22,11 @@ use crate::base::error::Result;
 use crate::base::refusal::Refusal;
 use crate::db::capture::changes::CapturedTable;
 use crate::db::definitions::diff;
-use crate::db::definitions::object::{
-    Address, Definitions, NULL_BLANK, Object, PG_CLASS, key_of, unquoted,
-};
+use crate::db::definitions::object::{Address, Definitions, Object, PG_CLASS, key_of, unquoted};
 use crate::db::definitions::reading::{QUOTING, Wanted};
 use crate::db::fault::Fault;
 use crate::db::own_xids::OwnXidsReply;
-use crate::db::pipeline::{NO_JIT, send};
+use crate::db::pipeline::{NO_JIT, send, send_with};
 use crate::db::session::exchange::Exchange;
 use crate::db::table_stats::{Counts, TableStats};
 
@@ -37,6 +35,7 @@ pub struct Restoration {
     profiler: StatementProfiler,
     files: RelationFiles,
     counters: HashMap<u32, Counts>,
+    zone: String,
 }
 
 /// What has to be read before the steps.
@@ -72,12 +71,19 @@ impl Doomed {
     /// Whether it comes back as it is without any row being recorded.
     fn is_empty(&self) -> bool {
         self.rows == 0
-            && self.object.column().is_none_or(|it| it.is_generated || it.blanks == [NULL_BLANK])
+            && self.object.column().is_none_or(|it| it.is_generated || it.missing.is_none())
     }
 }
 
 impl Steps<'_, '_> {
-    pub async fn begin_restoration(&mut self) -> Result<Restoration> {
+    /// The steps convert times in this `zone`, or else in the session's.
+    pub async fn begin_restoration(&mut self, zone: Option<&str>) -> Result<Restoration> {
+        let zone = zone.unwrap_or(&self.settled.progress.state.time_zone).replace('\0', "");
+        send_with(
+            self.settled.exchange.outbox(),
+            "SELECT pg_catalog.set_config('TimeZone', $1, true)",
+            &[Some(&zone)],
+        );
         let counters = self.settled.progress.counters.clone();
         guarded!(self, async {
             let exchange = &mut self.settled.exchange;
@@ -99,7 +105,7 @@ impl Steps<'_, '_> {
             )
             .await?;
             profiler.read_before(exchange, clock, None).await?;
-            exchange.catch_up().await.map(|()| Restoration { profiler, files, counters })
+            exchange.catch_up().await.map(|()| Restoration { profiler, files, counters, zone })
         })
     }
 
@@ -146,7 +152,7 @@ impl Steps<'_, '_> {
 
     async fn end_restoration_unguarded(
         &mut self,
-        Restoration { mut profiler, files, counters }: Restoration,
+        Restoration { mut profiler, files, counters, zone }: Restoration,
         watch: Watch,
         may_repeat: bool,
     ) -> Result<Ending, Fault> {
@@ -182,7 +188,7 @@ impl Steps<'_, '_> {
         effect.replaced.get_or_insert_default();
         let reached = observed.touched.clone();
         let record =
-            recorder::record(exchange, observed, &written, &[], &Effect::default()).await?;
+            recorder::record(exchange, observed, &written, &[], &Effect::default(), &zone).await?;
 
         exchange.queue_first_settings();
         ExtensionsReply::queue_setting(exchange);
@@ -207,7 +213,14 @@ impl Steps<'_, '_> {
             (Observed { after: before.clone(), before, ..Observed::default() }, Effect::default());
         let record = guarded!(
             self,
-            recorder::record(&mut self.settled.exchange, observed, &written, captured, &effect)
+            recorder::record(
+                &mut self.settled.exchange,
+                observed,
+                &written,
+                captured,
+                &effect,
+                "UTC"
+            )
         )?;
         self.add_stage(record);
         Ok(())

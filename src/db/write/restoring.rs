@@ -25,7 +25,8 @@ const TASKS_AT_ONCE: usize = 100;
 
 impl Steps<'_, '_> {
     pub async fn definitions(&mut self, wanted: &Wanted) -> Result<Definitions> {
-        let read = guarded!(self, reading::definitions(&mut self.settled.exchange, wanted, false))?;
+        let read =
+            guarded!(self, reading::definitions(&mut self.settled.exchange, wanted, false, &[]))?;
         read.ok_or_else(|| ToolError::refused(Refusal::Undo, "cannot undo, since the present definitions cannot be read: another session may hold a lock."))
     }
 

@@ -102,6 +102,8 @@ impl<'a> Settled<'a> {
     /// The steps last until [`Steps::roll_back`]. The capture has restored the call's first role and settings.
     pub fn rehearsal(&mut self) -> Steps<'_, 'a> {
         send(self.exchange.outbox(), "SAVEPOINT apm_rehearsal");
+        // The undo will run in a session in which `currval` knows nothing.
+        send(self.exchange.outbox(), "DISCARD SEQUENCES");
         // The write holds its own locks meanwhile.
         send(self.exchange.outbox(), "SET LOCAL lock_timeout = 500");
         ExtensionsReply::queue_setting(&mut self.exchange);

@@ -8,9 +8,10 @@ use super::{id_of, undo};
 use crate::harness::{Client, Config, Database, Random, each, pg_bin};
 
 const SHOP: &str = "
-    GRANT CREATE ON DATABASE :db TO :write; SET ROLE :write;
+    ALTER DATABASE :db SET timezone = 'Europe/Berlin'; GRANT CREATE ON DATABASE :db TO :write; SET ROLE :write;
     CREATE TYPE mood AS ENUM ('sad', 'glad');
-    CREATE TABLE users (id serial PRIMARY KEY, name text NOT NULL, bio text, mood mood DEFAULT 'glad', score numeric(6, 2));
+    CREATE TABLE users (id serial PRIMARY KEY, name text NOT NULL, bio text, mood mood DEFAULT 'glad', score numeric(6, 2),
+      born timestamp DEFAULT '2020-01-01 12:00');
     CREATE TABLE orders (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, user_id int REFERENCES users ON DELETE CASCADE,
       amount int CHECK (amount > 0), note text);
     CREATE TABLE events (id int, kind text) PARTITION BY LIST (kind);
@@ -19,10 +20,13 @@ const SHOP: &str = "
     CREATE INDEX by_note ON orders (lower(note)); ALTER INDEX by_note ALTER 1 SET STATISTICS 50;
     CREATE INDEX by_user ON orders (user_id) WHERE amount > 1; COMMENT ON COLUMN users.bio IS 'In their own words';
     CREATE VIEW names AS SELECT id, name FROM users; CREATE VIEW glad AS SELECT 'glad'::mood;
+    CREATE FUNCTION is_glad(mood) RETURNS bool RETURN $1 IS NOT NULL;
     CREATE FUNCTION logged() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO log VALUES (TG_OP); RETURN NULL; END $$;
     INSERT INTO users (name, bio, score) VALUES ('Ada', E'it''s\\nme', 1.25), ('Bob', NULL, 2), ('Cy', 'x', NULL);
     INSERT INTO orders (user_id, amount, note) VALUES (1, 5, 'gift'), (1, 7, NULL), (2, 1, '');
     INSERT INTO events VALUES (1, 'login'), (1, 'login'), (2, 'click');
+    COMMENT ON INDEX orders_pkey IS 'By number'; CREATE STATISTICS mix ON user_id, amount FROM orders; ALTER STATISTICS mix SET STATISTICS 7;
+    CREATE TRIGGER logged AFTER UPDATE ON events FOR EACH ROW EXECUTE FUNCTION logged();
     ALTER TABLE users ADD CHECK (score > 1.5) NOT VALID;
     CREATE TRIGGER logged AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION logged()";
 
@@ -30,7 +34,7 @@ const ROWS: &str = r"
     SELECT format('SELECT %L, to_jsonb(t.*) FROM ONLY %s t ORDER BY 2', relname, oid::regclass) FROM pg_class
     WHERE relkind = 'r' AND oid > 16383 ORDER BY 1 \gexec";
 
-const MIGRATIONS: [&str; 31] = [
+const MIGRATIONS: [&str; 36] = [
     "ALTER TABLE users DROP bio",
     "ALTER TABLE users DROP name CASCADE",
     "ALTER TABLE users ADD age int NOT NULL DEFAULT 7",
@@ -41,10 +45,17 @@ const MIGRATIONS: [&str; 31] = [
     "ALTER TABLE users RENAME TO people",
     "ALTER TABLE orders RENAME note TO remark",
     "ALTER TABLE orders ALTER amount TYPE bigint",
+    "ALTER TABLE orders ALTER id TYPE bigint",
+    "SET LOCAL timezone = 'UTC'; ALTER TABLE users ALTER born TYPE timestamptz",
+    "ALTER TABLE events DETACH PARTITION logins; INSERT INTO events TABLE logins; DROP TABLE logins",
+    "ALTER TABLE logins DISABLE TRIGGER logged",
     "ALTER TABLE orders DROP CONSTRAINT orders_amount_check",
     "ALTER TABLE orders ENABLE ROW LEVEL SECURITY; CREATE POLICY large ON orders USING (id > 1)",
     "ALTER TABLE events DETACH PARTITION logins",
     "ALTER TYPE mood ADD VALUE 'calm'",
+    "DROP VIEW glad; DROP FUNCTION is_glad; ALTER TYPE mood RENAME TO old_mood; CREATE TYPE mood AS ENUM ('glad', 'sad');
+     ALTER TABLE users ALTER mood DROP DEFAULT, ALTER mood TYPE mood USING mood::text::mood; DROP TYPE old_mood CASCADE;
+     CREATE FUNCTION is_glad(mood) RETURNS bool RETURN true",
     "CREATE VIEW moods AS SELECT mood FROM users",
     "CREATE TABLE notes (id int); ALTER TABLE notes ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
     "ALTER TABLE users ALTER bio TYPE varchar(1) USING 'x'",
@@ -293,11 +304,39 @@ fn an_undo_names_the_materialized_views_that_it_leaves_stale() {
 }
 
 #[test]
-fn a_restarted_sequence_comes_back_ahead_of_its_keys() {
-    let db = Database::new(&format!("{SHOP}; SELECT setval('users_id_seq', 4, false)"));
-    let client = serve(&db);
+fn a_sequence_goes_on_after_its_restart_and_after_the_restored_keys() {
+    let db = Database::new(&format!("{SHOP}; ALTER SEQUENCE users_id_seq RESTART 1000"));
+    let (client, next) = (serve(&db), "INSERT INTO users (name) VALUES ('Di') RETURNING id");
     undo(&client, &migrate(&client, "DROP TABLE users CASCADE")["undo"]).ok();
-    assert_eq!(db.sql("INSERT INTO users (name) VALUES ('Di') RETURNING id"), "4");
+    assert_eq!(db.sql(next), "1000");
+    let emptying = "CREATE INDEX ON users (bio); DELETE FROM users; SELECT setval('users' || '_id' || '_seq', 1, false)";
+    undo(&client, &migrate(&client, emptying)["undo"]).ok();
+    assert_eq!(db.sql(next), "1001");
+    db.sql("SET ROLE :write; CREATE SEQUENCE invoices; SELECT setval('invoices', 500)");
+    undo(
+        &client,
+        &migrate(&client, "CREATE INDEX ON users (bio); SELECT setval('invoices', 1)")["undo"],
+    )
+    .ok();
+    assert_eq!(db.sql("SELECT nextval('invoices')"), "501");
+}
+
+#[test]
+fn a_value_whose_row_has_moved_to_another_partition_is_not_dropped() {
+    let db = Database::new(
+        "SET ROLE :write; CREATE TABLE p (id int PRIMARY KEY, note text) PARTITION BY RANGE (id);
+         CREATE TABLE rest PARTITION OF p DEFAULT; INSERT INTO p VALUES (1, 'a'), (11, 'b')",
+    );
+    let client = serve(&db);
+    let id = migrate(&client, "ALTER TABLE p DROP note")["undo"].clone();
+    db.sql("SET ROLE :write; DELETE FROM p WHERE id = 11; CREATE TABLE high PARTITION OF p FOR VALUES FROM (10) TO (20); INSERT INTO p VALUES (11)");
+    undo(&client, &id).error_with("query_rejected", &["moved to another partition"]);
+    db.sql("DELETE FROM high");
+    let undone = undo(&client, &id).ok();
+    assert!(
+        db.sql("TABLE p") == "1|a" && undone["differs"].to_string().contains("gone since"),
+        "{undone}"
+    );
 }
 
 /// `None` stands for a refusal, after which all is as the later work left it.
@@ -307,6 +346,11 @@ fn later_work_is_kept_or_refuses_the_undo() {
     let cases = [
         ("CREATE TABLE t (id int)", "INSERT INTO t VALUES (1)", None),
         ("ALTER TABLE users ADD age int DEFAULT 7", "UPDATE users SET age = NULL WHERE id = 2", None),
+        ("ALTER TABLE users ADD age int DEFAULT 7; ALTER TABLE users ALTER age SET DEFAULT 8", "UPDATE users SET age = 8 WHERE id = 2", None),
+        ("COMMENT ON TABLE users IS 'x'; DELETE FROM users WHERE id = 1", "ALTER TABLE users ALTER bio TYPE varchar(2)", None),
+        ("REVOKE SELECT ON log FROM CURRENT_USER", "ALTER TABLE log RENAME TO old_log", None),
+        ("GRANT SELECT ON log TO PUBLIC", "DROP TABLE log; CREATE TABLE log (secret text); GRANT SELECT ON log TO PUBLIC", None),
+        ("ALTER TABLE users DROP bio", "ALTER TABLE users RENAME TO old_users; CREATE TABLE users (LIKE old_users)", None),
         ("CREATE TABLE t (id int)", "CREATE VIEW v AS TABLE t", None),
         ("ALTER TABLE users ADD age int", "UPDATE users SET age = 3 WHERE id = 2", None),
         ("ALTER TABLE events ADD n int", "CREATE TABLE visits PARTITION OF events FOR VALUES IN ('v'); INSERT INTO events VALUES (1, 'v', 1)", None),
@@ -367,11 +411,13 @@ fn a_migration_whose_record_would_lack_something_needs_no_undo() {
     id_of(&client, "INSERT INTO log VALUES ('keyless')");
     db.sql(
         "SET ROLE :write; CREATE PUBLICATION p; CREATE TYPE pair AS (a int); CREATE TABLE pairs (p pair);
-         CREATE TABLE by_mood (m mood) PARTITION BY LIST (m)",
+         CREATE TABLE by_mood (m mood) PARTITION BY LIST (m);
+         GRANT SELECT ON pairs TO :read WITH GRANT OPTION; SET ROLE :read; GRANT SELECT ON pairs TO PUBLIC",
     );
     let scripts = [
         "ALTER TABLE log DROP what",
         "ALTER PUBLICATION p SET (publish = 'insert')",
+        "GRANT INSERT ON pairs TO PUBLIC",
         "ALTER TYPE pair ADD ATTRIBUTE b int",
         "ALTER TYPE mood ADD VALUE 'calm'",
     ];

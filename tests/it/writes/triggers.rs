@@ -562,6 +562,19 @@ fn no_guess_costs_a_value() {
 }
 
 #[test]
+fn later_work_on_a_restored_row_does_not_pass_to_the_one_that_had_replaced_it() {
+    let db = database("", &[]);
+    let client = Config::new(&db).serve();
+    let written = batch(
+        &client,
+        "DELETE FROM orders WHERE id = 1; INSERT INTO orders VALUES (1, 2, 'paid', 5)",
+    );
+    let undone = undo(&client, &written["undo"]).ok();
+    db.sql("UPDATE orders SET amount = 9 WHERE id = 1");
+    undo(&client, &undone["undo"]).error_with("query_rejected", &["Columns: amount"]);
+}
+
+#[test]
 fn what_triggers_derive_in_one_batch_is_not_left_to_them_in_another() {
     let db = database(
         "CREATE TABLE p (id int PRIMARY KEY, state text, why text);

@@ -11,7 +11,7 @@ use super::roles::{Role, Roles};
 use crate::base::names::TableName;
 use crate::db::{
     Author, CapturedTable, Ctid, KnownRows, Row, RowChange, RowVersion, Table, Unseen, comparable,
-    pair_by,
+    pair_replaced,
 };
 
 #[derive(Clone, Default)]
@@ -445,13 +445,14 @@ impl Ledger {
                 RowChange { before: row.first, after: row.now, author, command }
             }));
             let is_changed = unseen.is_some() || !changes.is_empty();
-            let changes = if table.key.is_empty() { changes } else { pair_by(changes, &table.key) };
-            is_changed.then(|| CapturedTable {
+            let mut captured = CapturedTable {
                 shown_as,
                 table,
                 changes: unseen.map_or(Ok(changes), Err),
                 hazard: None,
-            })
+            };
+            pair_replaced(&mut captured, RowChange::is_logged);
+            is_changed.then_some(captured)
         };
         self.tables.into_iter().filter_map(captured).collect()
     }

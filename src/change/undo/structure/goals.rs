@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use super::statements::{self, Task};
 use crate::base::error::ToolError;
 use crate::change::journal::records::refused;
-use crate::db::{Definitions, Kind, Method, Object, StructureRecord};
+use crate::db::{Anchor, Definitions, Kind, Method, Object, StructureRecord};
 
 /// Why an undo must not commit, as a clause.
 pub type Obstacle = String;
@@ -95,15 +95,20 @@ impl<'r> Goals<'r> {
     pub fn new(record: &'r StructureRecord, now: &Definitions) -> Result<Self, Vec<Obstacle>> {
         let (named, mut obstacles) = (now.by_name(), Vec::new());
         let (mut goals, mut doomed, mut recorded) = (Vec::new(), HashSet::new(), HashSet::new());
+        let mut gone = Vec::new();
+        for Anchor { key, kind, name, shape } in &record.anchors {
+            let is_same = |it: &&Object| {
+                it.key == *key || now.get(key).is_none() && now.shape(&it.key) == *shape
+            };
+            if named.get(&(*kind, name.as_str())).copied().filter(is_same).is_none() {
+                obstacles.push(format!("{} {name} is gone, renamed or replaced", kind.word()));
+            }
+        }
         for change in &record.changes {
             let mut key = None;
             if let Some(after) = &change.after {
                 let Some(&present) = named.get(&(after.kind, &after.name)) else {
-                    // That its parent is gone says enough.
-                    obstacles.extend(
-                        (after.kind != Kind::Owner && after.kind != Kind::Grant)
-                            .then(|| format!("{} is gone or renamed", after.title())),
-                    );
+                    gone.push(after);
                     continue;
                 };
                 let is_namesake = present.key != after.key && now.get(&after.key).is_some();
@@ -124,6 +129,11 @@ impl<'r> Goals<'r> {
                 None => doomed.extend(key),
             }
         }
+        // Every object has an owner and grants, so those are worth naming only if nothing else is gone.
+        let is_implied = |it: &Object| matches!(it.kind, Kind::Owner | Kind::Grant);
+        let has_others = !obstacles.is_empty() || gone.iter().any(|it| !is_implied(it));
+        gone.retain(|it| !(has_others && is_implied(it)));
+        obstacles.extend(gone.into_iter().map(|it| format!("{} is gone or renamed", it.title())));
         let retyped = goals
             .iter()
             .filter(|it| it.object.kind == Kind::Column)
@@ -137,9 +147,9 @@ impl<'r> Goals<'r> {
                     .push(format!("{} has been made since, and would be dropped", object.title()));
             }
             // Our own statements take these along: a REVOKE on a table its columns' grants, a new definition a view's
-            // options, and a conversion its column's default.
-            let is_enforced = matches!(object.kind, Kind::Grant | Kind::Setting)
-                || object.kind == Kind::Default && has_parent_in(&retyped);
+            // options, and a conversion its column's default or comment.
+            let is_enforced =
+                matches!(object.kind, Kind::Grant | Kind::Setting) || has_parent_in(&retyped);
             goals.push(Goal {
                 object: object.clone(),
                 key: Some(object.key.clone()),
@@ -147,6 +157,11 @@ impl<'r> Goals<'r> {
                 is_enforced,
             });
         }
+        let missing_types =
+            goals.iter().filter(|it| it.key.is_none() && it.object.kind == Kind::Type);
+        let namesakes =
+            missing_types.filter_map(|it| named.get(&(Kind::Type, it.object.name.as_str())));
+        let rebuilt_types = namesakes.map(|it| it.key.clone()).collect();
         match obstacles.is_empty() {
             true => Ok(Self {
                 record,
@@ -156,7 +171,7 @@ impl<'r> Goals<'r> {
                 has_settled_names: false,
                 spare_names: 0,
                 first_versions: now.iter().map(|it| (it.key.clone(), it.xmin)).collect(),
-                rebuilt_types: HashSet::new(),
+                rebuilt_types,
             }),
             false => Err(obstacles),
         }
@@ -195,7 +210,12 @@ impl<'r> Goals<'r> {
                 .take()
                 .filter(|key| now.get(key).is_some_and(|it| it.kind == goal.object.kind));
         }
-        let is_named_right = self.renames(now).is_empty();
+        let renames = self.renames(now);
+        // A schema that is back must be known as such, since objects may be waiting to move into it.
+        let (is_named_right, are_schemas_right) =
+            (renames.is_empty(), renames.iter().all(|it| it.0.kind != Kind::Schema));
+        let has_its_name =
+            |it: &Goal| is_named_right || are_schemas_right && it.object.kind == Kind::Schema;
         if !self.has_settled_names {
             for goal in self.goals.iter_mut().filter(|it| !it.is_recorded) {
                 goal.object =
@@ -207,7 +227,7 @@ impl<'r> Goals<'r> {
             self.goals.iter().filter_map(|it| Some((it.key.clone()?, it.is_recorded))),
         );
         let named = now.by_name();
-        for goal in self.goals.iter_mut().filter(|it| it.key.is_none() && is_named_right) {
+        for goal in self.goals.iter_mut().filter(|it| it.key.is_none() && has_its_name(it)) {
             let Some(found) = named
                 .get(&(goal.object.kind, &goal.object.name))
                 .filter(|it| !self.doomed.contains(&it.key))
@@ -319,7 +339,7 @@ impl<'r> Goals<'r> {
                 None | Some((Method::Set, _)) => Some(statements::making(goal, None)),
                 Some((Method::Reset, present)) => Some(statements::making(goal, Some(present))),
                 Some((Method::Convert, present)) => {
-                    statements::converting(present, goal, self.record)
+                    statements::converting(present, goal, self.record, now)
                 }
                 Some(_) => None,
             }

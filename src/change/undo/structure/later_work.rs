@@ -1,16 +1,11 @@
 //! Looks for data that has been written since a change of structure, and that its undo would destroy.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use super::goals::refusal;
 use super::statements::{self, Task};
 use crate::base::error::Result;
-use crate::change::journal::records::refused;
-use crate::db::{
-    Definitions, Doomed, NO_DATA, Object, ObjectChange, Param, Sql, Steps, StructureRecord,
-};
-
-const LATER_CHILDREN: &str = include_str!("later_children.sql");
+use crate::db::{Definitions, Doomed, NO_DATA, Object, Sql, Steps, StructureRecord};
 
 /// No row may arrive between the check of a table's data and its drop. A table that is gone shows in the definitions.
 pub async fn lock(steps: &mut Steps<'_, '_>, record: &StructureRecord) -> Result<()> {
@@ -25,28 +20,6 @@ pub async fn lock(steps: &mut Steps<'_, '_>, record: &StructureRecord) -> Result
         return Ok(());
     }
     steps.run_tasks(&Vec::from_iter(locks.iter().map(|it| &it[..]))).await.map(drop)
-}
-
-/// A column that is dropped goes from later partitions and children too, whose data no check covers.
-pub async fn check_children(steps: &mut Steps<'_, '_>, record: &StructureRecord) -> Result<()> {
-    let made = record.changes.iter().filter(|it| it.before.is_none()).map(ObjectChange::object);
-    let keys = HashSet::<_>::from_iter(made.clone().map(|it| &it.key));
-    let tables = made.clone().filter_map(|it| Some(&it.column()?.table));
-    let added = made.filter(|it| it.parent.as_ref().is_some_and(|table| !keys.contains(table)));
-    let parents = added.filter_map(|it| Some(&it.column()?.table));
-    if parents.clone().next().is_none() {
-        return Ok(());
-    }
-    let question = Sql::with(LATER_CHILDREN, [Param::array(parents), Param::array(tables)]);
-    let children = steps.ask::<(String,)>(&[question]).await?.pop().flatten();
-    let children = children.ok_or_else(|| refused("cannot undo without reading pg_inherits."))?;
-    let obstacle =
-        |(name,)| format!("table {name} has been attached or made since, and would lose a column");
-    if children.is_empty() {
-        Ok(())
-    } else {
-        Err(refusal(children.into_iter().map(obstacle).collect()))
-    }
 }
 
 /// Also counts the rows that lose data with each of the `doomed` tables and columns.

@@ -9,7 +9,8 @@ mod refill;
 mod restored;
 mod statements;
 
-use std::collections::HashSet;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
 
 use self::goals::{Goals, Stage, refusal};
 pub use self::restored::Restored;
@@ -18,12 +19,13 @@ use crate::base::error::{Result, ToolError};
 use crate::base::limits::Limits;
 use crate::base::names::TableName;
 use crate::db::{
-    Definitions, Ending, Facts, Kind, Object, ObjectChange, Reach, Rejection, Steps,
+    Definitions, Ending, Facts, Kind, Object, ObjectChange, Param, Reach, Rejection, Sql, Steps,
     StructureRecord, Wanted, unquoted,
 };
 
 /// Each round takes at least one level of dependencies.
 const MOST_ROUNDS: usize = 60;
+const OWNED_SEQUENCES: &str = include_str!("owned_sequences.sql");
 
 struct Run<'r, 's, 'a> {
     steps: &'r mut Steps<'s, 'a>,
@@ -72,11 +74,10 @@ async fn run_once(
     reach: &Reach,
     may_repeat: bool,
 ) -> Result<(Restored, Ending)> {
-    let restoration = steps.begin_restoration().await?;
+    let restoration = steps.begin_restoration(record.time_zone.as_deref()).await?;
     later_work::lock(steps, record).await?;
     let (wanted, now) = read_first(steps, record, reach).await?;
     let goals = Goals::new(record, &now).map_err(refusal)?;
-    later_work::check_children(steps, record).await?;
     let doomed = later_work::check_data(steps, record, &now, &goals.doomed_data(&now)).await?;
     let tables = reach
         .tables
@@ -89,17 +90,23 @@ async fn run_once(
     let (spare_rows, restored) = (limits.write_rows, Restored::default());
     let mut run = Run { steps, record, goals, wanted, now, rejection: None, spare_rows, restored };
     run.converge(Stage::BeforeData).await?;
+    let mut data = Cow::Borrowed(&record.data[..]);
+    if !run.goals.can_take_rows(&run.now) && data.iter().any(|it| !it.deletes.is_empty()) {
+        data = refill::delete_early(run.steps, &data, &run.now, &mut run.restored).await?.into();
+        run.converge(Stage::BeforeData).await?;
+    }
     if !run.goals.can_take_rows(&run.now) {
         return Err(run.stuck());
     }
-    run.advance_sequences().await?;
-    refill::refill(run.steps, &record.data, &run.now, &mut run.restored).await?;
+    run.advance_sequences(&[]).await?;
+    refill::refill(run.steps, &data, &run.now, &mut run.restored).await?;
     run.converge(Stage::AfterData).await?;
     if !run.goals.unmet(&run.now).is_empty() {
         return Err(run.stuck());
     }
     // An identity's sequence has only just come back.
-    run.advance_sequences().await?;
+    let owned = run.sequences_of_restored_rows().await?;
+    run.advance_sequences(&owned).await?;
     run.note_tables();
     Ok((run.restored, run.steps.end_restoration(restoration, watch, may_repeat).await?))
 }
@@ -237,10 +244,36 @@ impl Run<'_, '_, '_> {
         }
     }
 
-    async fn advance_sequences(&mut self) -> Result<()> {
+    /// A `setval` leaves no trace in the catalogs, so these may be behind the keys that have come back.
+    async fn sequences_of_restored_rows(&mut self) -> Result<Vec<(String, Option<i64>)>> {
+        let tables =
+            self.record.data.iter().filter(|it| !it.inserts.is_empty()).map(|it| &it.table);
+        if tables.clone().next().is_none() {
+            return Ok(Vec::new());
+        }
+        let question = Sql::with(OWNED_SEQUENCES, [Param::array(tables)]);
+        let owned = Vec::from_iter(
+            self.steps
+                .ask::<(u32, u32, String)>(&[question])
+                .await?
+                .into_iter()
+                .flatten()
+                .flatten(),
+        );
+        if owned.iter().filter(|it| self.wanted.addresses.insert((it.0, it.1))).count() > 0 {
+            self.read().await?;
+        }
+        Ok(owned.into_iter().map(|(.., name)| (name, None)).collect())
+    }
+
+    /// Moves the recorded sequences and the `others` ahead of their last values and of their columns' keys.
+    async fn advance_sequences(&mut self, others: &[(String, Option<i64>)]) -> Result<()> {
         let mut tasks = Vec::new();
         let named = self.now.by_name();
-        for (name, last) in &self.record.positions {
+        let positions = BTreeMap::from_iter(
+            others.iter().chain(&self.record.positions).map(|it| (&it.0, &it.1)),
+        );
+        for (name, last) in positions {
             let sequence = named.get(&(Kind::Sequence, name.as_str())).copied();
             let Some(sequence @ Object { facts: Some(Facts::Sequence(now)), .. }) = sequence else {
                 continue;

@@ -8,6 +8,33 @@ use crate::change::journal::records::refused;
 use crate::db::{Definitions, Kind, Param, Sql, Steps, TableData, unquoted};
 
 const TRIGGERS: &str = include_str!("triggers.sql");
+const ROOTS: &str =
+    "SELECT coalesce(pg_partition_root(t), t)::text FROM unnest($1::text[]::regclass[]) t";
+
+/// Deletes the rows that the change has inserted, where their tables are ready, and returns the rest of the `data`.
+/// A partition cannot come back while the default partition has its rows.
+pub async fn delete_early(
+    steps: &mut Steps<'_, '_>,
+    data: &[TableData],
+    now: &Definitions,
+    restored: &mut Restored,
+) -> Result<Vec<TableData>> {
+    let (named, mut rest, mut early) = (now.by_name(), data.to_vec(), Vec::new());
+    for data in rest.iter_mut().filter(|it| !it.deletes.is_empty()) {
+        let TableData { table, identity, columns, types, deletes, .. } = data.clone();
+        let part = TableData { table, identity, columns, types, deletes, ..TableData::default() };
+        if named
+            .get(&(Kind::Table, part.table.as_str()))
+            .is_some_and(|it| Refill::new(&part, it, now).is_some())
+        {
+            data.deletes.clear();
+            early.push(part);
+        }
+    }
+    refill(steps, &early, now, restored).await?;
+    rest.retain(|it| it.rows() > 0);
+    Ok(rest)
+}
 
 pub async fn refill(
     steps: &mut Steps<'_, '_>,
@@ -29,6 +56,7 @@ pub async fn refill(
                 .ok_or_else(|| refusal(vec![format!("table {} has changed since", data.table)]))?,
         );
     }
+    find_strays(steps, &tables, restored).await?;
     let [off, on] = switches(steps, data).await?;
     let (defaults, refilled): (Vec<_>, Vec<_>) =
         tables.iter().filter_map(|it| Some((it.defaults()?, it))).unzip();
@@ -67,6 +95,42 @@ pub async fn refill(
         restored.add_rows(table.address().0.1, table.plain_name(), counts);
     }
     restored.script.extend(on.script);
+    Ok(())
+}
+
+/// A recorded value whose row is gone is reported. One whose row has moved to another partition would be lost.
+async fn find_strays(
+    steps: &mut Steps<'_, '_>,
+    tables: &[Refill<'_>],
+    restored: &mut Restored,
+) -> Result<()> {
+    let tables = Vec::from_iter(tables.iter().filter(|it| !it.data.updates.is_empty()));
+    if tables.is_empty() {
+        return Ok(());
+    }
+    let question = Sql::with(ROOTS, [Param::array(tables.iter().map(|it| &it.data.table))]);
+    let roots = steps.ask::<(String,)>(&[question]).await?.into_iter().flatten().flatten();
+    let questions =
+        Vec::from_iter(tables.iter().zip(roots).map(|(table, (root,))| table.strayed(&root)));
+    for (Refill { data, table, .. }, answer) in
+        tables.into_iter().zip(steps.ask::<(u64, u64)>(&questions).await?)
+    {
+        match answer.and_then(|mut rows| rows.pop()) {
+            Some((_, 1..)) => {
+                return Err(refusal(vec![format!(
+                    "rows of {} have moved to another partition since",
+                    data.table
+                )]));
+            }
+            Some((rows @ 1.., _)) => restored.differences.add(
+                table.plain_name(),
+                None,
+                "gone since or under another key, so their old values are not back",
+                rows,
+            ),
+            _ => {}
+        }
+    }
     Ok(())
 }
 

@@ -63,7 +63,17 @@ pub fn making(goal: &Object, replaced: Option<&Object>) -> Task {
 
 /// Each value is cast, and has to survive a cast back, or the undo would cut what was written since. Only if that fails
 /// does a value that the change has made get a recorded one. The recorded rows get their own values afterwards.
-pub fn converting(present: &Object, goal: &Object, record: &StructureRecord) -> Option<Task> {
+pub fn converting(
+    present: &Object,
+    goal: &Object,
+    record: &StructureRecord,
+    all: &Definitions,
+) -> Option<Task> {
+    // A default may not fit the old type, and an identity has none to drop.
+    let default = all
+        .get(&format!("{}/default", present.key))
+        .map(|_| format!("ALTER {} DROP DEFAULT, ", goal.own));
+    let default = default.unwrap_or_default();
     let (now, old, name) = (present.column()?, goal.column()?, &goal.own);
     // The definition is compared in the end, which proves that the record has put nothing but a type there.
     goal.definition.strip_prefix(&old.r#type)?;
@@ -81,7 +91,7 @@ pub fn converting(present: &Object, goal: &Object, record: &StructureRecord) -> 
             old.r#type
         );
         format!(
-            "ALTER TABLE {} ALTER {name} DROP DEFAULT, ALTER {name} TYPE {} USING {using}",
+            "ALTER TABLE {} {default}ALTER {name} TYPE {} USING {using}",
             old.table, goal.definition
         )
     };
@@ -102,7 +112,11 @@ pub fn converting(present: &Object, goal: &Object, record: &StructureRecord) -> 
 pub fn counting(object: &Object) -> Sql {
     let rows = match object.column() {
         Some(facts) if facts.is_generated => "(SELECT WHERE false) t".into(),
-        Some(facts) => format!("ONLY {} t WHERE {}", facts.table, object.is_written(&facts.blanks)),
+        Some(facts) => format!(
+            "ONLY {} t WHERE {}",
+            facts.table,
+            object.differs_from(facts.missing.as_deref())
+        ),
         None => format!("ONLY {}", object.name),
     };
     Sql::by_postgres(format!("SELECT count(*)::text FROM {rows}"), Vec::new())
@@ -141,7 +155,7 @@ pub struct Refill<'d> {
 }
 
 impl<'d> Refill<'d> {
-    /// `None` if the table lacks one of the columns.
+    /// `None` if the table lacks one of the columns, or has given it another type.
     pub fn new(data: &'d TableData, table: &'d Object, now: &'d Definitions) -> Option<Self> {
         let columns = now.stored_columns(&table.key);
         let mut needed = data
@@ -150,11 +164,13 @@ impl<'d> Refill<'d> {
             .chain(data.columns.iter().filter(|_| !data.inserts.is_empty()))
             .chain(&data.refilled)
             .chain(data.updates.iter().flat_map(|it| it.1.keys()));
-        needed.all(|name| columns.iter().any(|it| it.own == *name)).then_some(Self {
-            data,
-            table,
-            columns,
-        })
+        let types = BTreeMap::from_iter(data.columns.iter().zip(&data.types));
+        // A cast to a narrower type would cut a value, and a key of another type would print differently.
+        let is_as_recorded =
+            |it: &Object| it.column().map(|it| &it.r#type) == types.get(&it.own).copied();
+        needed
+            .all(|name| columns.iter().any(|it| it.own == *name && is_as_recorded(it)))
+            .then_some(Self { data, table, columns })
     }
 
     fn column(&self, name: &str) -> Option<&'d Object> {
@@ -183,6 +199,20 @@ impl<'d> Refill<'d> {
             self.identity()
         );
         (!refilled.is_empty()).then(|| Sql::by_postgres(text, vec![Param::Text(known.to_string())]))
+    }
+
+    /// Counts the rows with recorded values that are no longer in the table, and those of them that are in `family`.
+    pub fn strayed(&self, family: &str) -> Sql {
+        let rows = self.data.updates.iter().filter(|it| it.1.values().any(Option::is_some));
+        let (table, identity) = (&self.data.table, self.identity());
+        let text = format!(
+            "WITH lost AS (SELECT jsonb_array_elements($1::jsonb) AS item EXCEPT SELECT {identity} FROM ONLY {table} t) \
+             SELECT count(*), CASE WHEN count(*) > 0 THEN (SELECT count(*) FROM {family} t WHERE {identity} IN (TABLE lost)) ELSE 0 END FROM lost"
+        );
+        Sql::by_postgres(
+            text,
+            vec![Param::Text(json!(Vec::from_iter(rows.map(|it| &it.0))).to_string())],
+        )
     }
 
     /// Its updates, deletes and inserts, as parts of a `WITH`. Each takes its rows from the place of a zero byte, which no name holds.

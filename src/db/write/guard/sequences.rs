@@ -157,6 +157,18 @@ impl Sequences {
         Ok(())
     }
 
+    /// The sequences that the statement may have set back: each OID and name, and the last value before it.
+    pub fn last_values(&self) -> impl Iterator<Item = (u32, &str, i64)> {
+        self.before.iter().filter_map(|(sequence, Position(value, is_called))| {
+            let last = if *is_called {
+                *value
+            } else {
+                value - sequence.increment.parse::<i128>().ok()?
+            };
+            Some((sequence.oid, sequence.name.as_str(), last.try_into().ok()?))
+        })
+    }
+
     /// What the result of a write has to say about sequences.
     pub async fn remarks(&self, exchange: &mut Exchange<'_>) -> Result<Vec<String>, Fault> {
         let describe = |SetBack { sequence, before, now, .. }: &SetBack| {

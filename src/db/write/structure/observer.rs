@@ -80,9 +80,9 @@ impl Observer {
             // A guess must not wait for a table.
             None => (guess(statements), &["SET LOCAL lock_timeout = 1"][..]),
         };
-        let objects =
-            reading::ask(exchange, &[wanted.query(false)], settings).await?.pop().flatten();
-        let (before, mut images) = (Definitions::new(objects.unwrap_or_default()), Images::new());
+        let before =
+            reading::definitions(exchange, &wanted, false, settings).await?.unwrap_or_default();
+        let mut images = Images::new();
         if let Some((foresight, damage)) = first_run.filter(|_| keeps_rows) {
             images = images::take(exchange, &before, &foresight.tables, damage, |_| true).await?;
         }
@@ -183,7 +183,8 @@ impl Observer {
             old.iter().filter_map(|it| Some(before.top(before.get(&key_of(*it))?).address().0));
         let wanted =
             Wanted { addresses: all.into_iter().chain(tops).collect(), ..Wanted::default() };
-        let Some(after) = reading::definitions(exchange, &wanted, true).await?.filter(|_| is_whole)
+        let Some(after) =
+            reading::definitions(exchange, &wanted, true, &[]).await?.filter(|_| is_whole)
         else {
             let gap = Some("the definitions that it changes could not be read".into());
             return Ok(Observed { before, images, damage, gap, ..Observed::default() });
@@ -247,7 +248,9 @@ fn unaccounted(catalogs: &[&TableStats], changes: &[ObjectChange]) -> Option<Str
         it.object().kind == Kind::Extension && (it.before.is_none() || it.after.is_none())
     });
     let is_explained = |it: &TableStats| {
+        // Statistics are described like any object, and only have to be looked for in this way.
         has_extension
+            || it.name.table == "pg_statistic_ext"
             || it.counts == [count(it.oid, is_new), 0, count(it.oid, |it| it.after.is_none())]
     };
     catalogs.iter().find(|it| !is_explained(it)).map(|it| it.name.table.clone())

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::images::Values;
 use crate::db::definitions::diff::ObjectChange;
-use crate::db::definitions::object::Address;
+use crate::db::definitions::object::{Address, Kind};
 use crate::db::definitions::reading::Wanted;
 
 /// The answer of a [`DataCheck`] that finds no row.
@@ -20,11 +20,24 @@ pub struct StructureRecord {
     /// What the change has touched or only locked, such as the table that a new foreign key refers to. Its undo
     /// probably will too, and is quicker if it reads these at once.
     pub neighbours: BTreeSet<Address>,
+    /// The objects whose parts or rows have changed, and that the change has left there.
+    pub anchors: Vec<Anchor>,
+    /// The zone in which times were converted between `timestamp`, `timestamptz` and `date`, if any column was.
+    #[serde(rename = "timeZone")]
+    pub time_zone: Option<String>,
     pub checks: Vec<DataCheck>,
     pub data: Vec<TableData>,
-    /// The sequences that were dropped or set back, each with the last value that it had given out. Postgres
-    /// shows none after a restart, and then only the keys in its column can tell.
+    /// The sequences that were dropped or set back, each with the last value that it had given out.
     pub positions: Vec<(String, Option<i64>)>,
+}
+
+/// An object that has to be still the same one. An undo may have made it again, with another key and the same shape.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Anchor {
+    pub key: String,
+    pub kind: Kind,
+    pub name: String,
+    pub shape: BTreeSet<(String, String)>,
 }
 
 /// A digest of data that the undo would destroy or overwrite. If it differs then, that data has been written since.
@@ -48,8 +61,9 @@ pub struct TableData {
     pub table: String,
     /// The columns that tell which row is meant: a key, or all that the change has kept.
     pub identity: Vec<String>,
-    /// The columns of `inserts`.
+    /// All its columns, as `inserts` has them.
     pub columns: Vec<String>,
+    pub types: Vec<String>,
     pub inserts: Vec<Values>,
     /// The identity of each row, and for an update its old values by their columns.
     pub deletes: Vec<Values>,

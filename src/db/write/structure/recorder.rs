@@ -7,11 +7,11 @@ use serde_json::json;
 use super::images::{self, Values, printed};
 use super::losses::Storage;
 use super::observer::Observed;
-use super::record::{DataCheck, NO_DATA, StructureRecord, TableData};
+use super::record::{Anchor, DataCheck, NO_DATA, StructureRecord, TableData};
 use crate::db::capture::changes::CapturedTable;
 use crate::db::capture::row::{Cell, Row};
 use crate::db::definitions::diff;
-use crate::db::definitions::object::{Facts, Kind, NULL_BLANK, Object, PG_CLASS, key_of, unquoted};
+use crate::db::definitions::object::{Facts, Kind, Object, PG_CLASS, key_of, unquoted};
 use crate::db::definitions::reading;
 use crate::db::fault::Fault;
 use crate::db::session::exchange::Exchange;
@@ -41,6 +41,7 @@ pub async fn record(
     written: &BTreeSet<u32>,
     captured: &[CapturedTable],
     effect: &Effect,
+    time_zone: &str,
 ) -> Result<Result<StructureRecord, String>, Fault> {
     let mut images = std::mem::take(&mut observed.images);
     let Observed { before, after, changes, damage, gap, .. } = &observed;
@@ -52,6 +53,7 @@ pub async fn record(
     let mut record = StructureRecord {
         changes: changes.clone(),
         positions: positions(&observed),
+        time_zone: zone_of_conversions(&observed, time_zone),
         neighbours: observed.touched.clone(),
         ..StructureRecord::default()
     };
@@ -139,9 +141,9 @@ pub async fn record(
             Err(why) => return Ok(Err(format!("in {}, {why}", table.name))),
         };
         if let Some(now) = sides.now {
-            let lossy = lossy.iter().map(|&(_, new)| {
-                check_of_column(&observed, now, sides.new[new], &[NULL_BLANK.into()], false)
-            });
+            let lossy = lossy
+                .iter()
+                .map(|&(_, new)| check_of_column(&observed, now, sides.new[new], None, false));
             checks.extend(lossy.chain(check).map(|check| (check, true)));
         }
         if data.rows() > 0 {
@@ -151,6 +153,22 @@ pub async fn record(
             [Some(table), sides.now].into_iter().flatten().for_each(|it| record.objects.add(it));
             record.data.push(data);
         }
+    }
+
+    let parents = changes
+        .iter()
+        .flat_map(|it| it.before.iter().chain(&it.after))
+        .filter_map(|it| it.parent.clone());
+    let parents = BTreeSet::from_iter(
+        parents.chain(written.iter().chain(damage.keys()).map(|&oid| key_of((PG_CLASS, oid)))),
+    );
+    for anchor in
+        parents.iter().filter(|key| before.get(key).is_some()).filter_map(|key| after.get(key))
+    {
+        record.objects.add(after.top(anchor));
+        record.neighbours.insert(after.top(anchor).address().0);
+        let Object { key, kind, name, .. } = anchor.clone();
+        record.anchors.push(Anchor { shape: after.shape(&key), key, kind, name });
     }
 
     let queries =
@@ -169,6 +187,22 @@ pub async fn record(
         record.checks.push(check);
     }
     Ok(Ok(record))
+}
+
+/// Postgres converts between times with and without a zone in the session's. It spares the table a rewrite only under UTC.
+fn zone_of_conversions(
+    Observed { after, changes, damage, .. }: &Observed,
+    last_zone: &str,
+) -> Option<String> {
+    let has_zone = |it: &Object| Some(it.column()?.r#type.contains("with time zone"));
+    let converted = changes.iter().filter_map(|it| it.before.as_ref().zip(it.after.as_ref()));
+    let converted = converted.filter(|(old, new)| has_zone(old) != has_zone(new));
+    let is_in_place = |column: &Object| {
+        let oid = column.address().0.1;
+        after.table(oid).is_some() && damage.get(&oid).is_none_or(|it| it.storage == Storage::Kept)
+    };
+    let in_place = converted.map(|(_, new)| is_in_place(new)).max()?;
+    Some(if in_place { "UTC" } else { last_zone }.into())
 }
 
 fn positions(Observed { before, after, changes, .. }: &Observed) -> Vec<(String, Option<i64>)> {
@@ -199,20 +233,20 @@ fn check_of_new(observed: &Observed, new: &Object) -> Option<DataCheck> {
         .after
         .get(new.parent.as_ref()?)
         .filter(|it| it.table().is_some() && observed.before.get(&it.key).is_some())?;
-    Some(check_of_column(observed, table, new, &facts.blanks, true))
+    Some(check_of_column(observed, table, new, facts.missing.as_deref(), true))
 }
 
 fn check_of_column(
     observed: &Observed,
     table: &Object,
     column: &Object,
-    blanks: &[String],
+    blank: Option<&str>,
     is_dropped: bool,
 ) -> DataCheck {
     let key = table.table().map_or(&[][..], |it| &it.key);
     let mut columns = observed.after.stored_columns(&table.key);
     columns.retain(|it| key.contains(&it.own) || it.key == column.key);
-    let is_written = format!(" WHERE {}", column.is_written(blanks));
+    let is_written = format!(" WHERE {}", column.differs_from(blank));
     DataCheck::new(
         table,
         format!("column {}", column.name),
@@ -348,6 +382,7 @@ impl<'o> Sides<'o> {
             table: self.table.name.clone(),
             identity: self.identity.iter().map(|it| name(it.0)).collect(),
             columns: (0..self.old.len()).map(name).collect(),
+            types: self.old.iter().filter_map(|it| Some(it.column()?.r#type.clone())).collect(),
             refilled: dropped.iter().copied().filter(|_| is_refilled).map(name).collect(),
             ..TableData::default()
         };
