@@ -73,6 +73,7 @@ pub async fn rehearse(
     goals::set(ledger, &recorded, &|_| false, &mut obstacles);
     obstacles.into_result()?;
     note_kept_values(ledger, &recorded, steps.state());
+    try_other_rows(steps, ledger).await?;
     try_future_times(steps, ledger).await?;
     withhold_computed_columns(steps, ledger).await?;
     converge(steps, ledger, &|_, _| false).await?;
@@ -92,6 +93,41 @@ fn note_kept_values(ledger: &mut Ledger, recorded: &[Recorded], state: &WriterSt
             }
         }
     }
+}
+
+/// In the write's own rows, a time that a trigger sets only with a new password looks like a stamp. In a row that
+/// still has its old time, an update that changes nothing tells the two apart.
+async fn try_other_rows(steps: &mut Steps<'_, '_>, ledger: &mut Ledger) -> Result<(), Halt> {
+    for table in 0..ledger.tables.len() {
+        let (about, rows) = (ledger.tables[table].table.clone(), &ledger.tables[table]);
+        let is_in_doubt = |&at: &usize| {
+            let history = rows.columns[at];
+            history.is_updated_by_write
+                && !history.has_kept_value
+                && !names::is_named_for_stamps(&about.columns[at])
+        };
+        let columns = Vec::from_iter((0..about.columns.len()).filter(is_in_doubt));
+        if columns.is_empty() || !about.triggers.before_update {
+            continue;
+        }
+        let known = rows.rows.iter().filter_map(|row| Some(row.now.as_ref()?.ctid));
+        let condition = |_, sql: &mut _| {
+            statements::any_other_row(sql, known.clone());
+            Ok(())
+        };
+        let found = steps.find(std::slice::from_ref(&about), condition, false).await?;
+        let Some(other) = found.into_iter().flatten().flatten().next() else { continue };
+        let (before, entry) = (other.row.clone(), ledger.tables[table].track(other));
+        let Some(after) = probe(steps, ledger, table, (entry, columns[0]), &before).await? else {
+            continue;
+        };
+        for at in columns {
+            let values = [before.cell(at), after.cell(at)];
+            ledger.tables[table].columns[at].has_kept_value =
+                !roles::may_be_stamped(&about.columns[at], values, steps.state());
+        }
+    }
+    Ok(())
 }
 
 /// The write may have set a time to the present itself, and a trigger that raises past times would then pass for

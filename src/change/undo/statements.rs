@@ -10,7 +10,7 @@ use super::rules::plan::{Action, Step};
 use super::rules::roles;
 use crate::base::error::Result;
 use crate::base::names::TableName;
-use crate::db::{Ident, Param, Row, Sql, Table, oid};
+use crate::db::{Ctid, Ident, Param, Row, Sql, Table, oid};
 
 const EQUALS: &str = " OPERATOR(pg_catalog.=) ";
 
@@ -245,6 +245,13 @@ pub fn finding<'r>(
     }
     sql.text(")");
     Ok(())
+}
+
+/// The condition for one row that is none of the `known` versions, and that nobody has locked.
+pub fn any_other_row(sql: &mut Sql, known: impl Iterator<Item = Ctid>) {
+    sql.text("changed.xmax = 0 AND changed.ctid NOT IN (SELECT unnest(")
+        .bind(Param::array(known))
+        .text("::tid[])) LIMIT 1");
 }
 
 /// A partition is written to directly, which takes no look at its siblings. But its root's policies have to

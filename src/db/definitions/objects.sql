@@ -69,7 +69,7 @@ addressed (key, parent, kind, name, target, own, namespace, definition, make, ch
     coalesce(body, ''), CASE WHEN body IS NULL THEN '{}' ELSE ARRAY[format('CREATE %s %s AS %s', CASE typtype WHEN 'd' THEN 'DOMAIN' ELSE 'TYPE' END, name, body)] END,
     -- No cast leads back from a composite type in a table, and a partition key cannot get another type.
     CASE WHEN (SELECT true FROM pg_depend d WHERE refclassid = class AND refobjid IN (id, typarray) AND objsubid > 0 AND (typtype = 'c'
-      OR (SELECT objsubid = ANY (partattrs) FROM pg_partitioned_table WHERE partrelid = objid)) LIMIT 1) THEN 'never' ELSE 'rebuild' END,
+      OR (SELECT relkind = 'c' FROM pg_class WHERE oid = objid) OR (SELECT objsubid = ANY (partattrs) FROM pg_partitioned_table WHERE partrelid = objid)) LIMIT 1) THEN 'never' ELSE 'rebuild' END,
     NULL, NULL, coalesce(newest, xmin), typowner, typacl, 'T', class, id, 0, NULL
   FROM tops, LATERAL (SELECT *, xmin, format_type(oid, NULL) AS name FROM pg_type WHERE class = 'pg_type'::regclass AND oid = id OFFSET 0) t,
     LATERAL (SELECT CASE typtype
@@ -262,6 +262,12 @@ settings (key, parent, kind, name, definition, make, change, remove, version) AS
       FROM unnest(ARRAY[tgenabled, (SELECT p.tgenabled FROM pg_trigger p WHERE p.oid = t.tgparentid)]) state) AS states
     FROM pg_trigger t WHERE relispartition AND tgrelid = id AND tgparentid <> 0 AND tgfoid >= 16384 OFFSET 0) t
   WHERE states[1] <> states[2]
+
+  UNION ALL SELECT key || '/comment ' || attname, key, 'comment', 'attribute ' || attribute, description,
+    ARRAY[format('COMMENT ON COLUMN %s IS %L', attribute, description)], 'set', ARRAY[format('COMMENT ON COLUMN %s IS NULL', attribute)], xmin
+  FROM addressed, LATERAL (SELECT attname, format('%s.%I', name, attname) AS attribute, description, xmin
+    FROM pg_description, LATERAL (SELECT attname FROM pg_attribute WHERE attrelid = objoid AND attnum = objsubid OFFSET 0) a
+    WHERE kind = 'type' AND classoid = 'pg_class'::regclass AND objoid = (SELECT typrelid FROM pg_type WHERE oid = id) OFFSET 0) d
 
   UNION ALL SELECT key || '/index comment', key, 'comment', 'index of ' || name, description,
     ARRAY[format('COMMENT ON INDEX %s IS %L', objoid::regclass, description)], 'set', ARRAY[format('COMMENT ON INDEX %s IS NULL', objoid::regclass)], xmin

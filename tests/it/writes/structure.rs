@@ -16,7 +16,7 @@ const SHOP: &str = "
       amount int CHECK (amount > 0), note text);
     CREATE TABLE events (id int, kind text) PARTITION BY LIST (kind);
     CREATE TABLE logins PARTITION OF events FOR VALUES IN ('login'); CREATE TABLE others PARTITION OF events DEFAULT;
-    CREATE TABLE log (what text);
+    CREATE TABLE log (what text); CREATE SEQUENCE unused;
     CREATE INDEX by_note ON orders (lower(note)); ALTER INDEX by_note ALTER 1 SET STATISTICS 50;
     CREATE INDEX by_user ON orders (user_id) WHERE amount > 1; COMMENT ON COLUMN users.bio IS 'In their own words';
     CREATE VIEW names AS SELECT id, name FROM users; CREATE VIEW glad AS SELECT 'glad'::mood;
@@ -27,14 +27,14 @@ const SHOP: &str = "
     INSERT INTO events VALUES (1, 'login'), (1, 'login'), (2, 'click');
     COMMENT ON INDEX orders_pkey IS 'By number'; CREATE STATISTICS mix ON user_id, amount FROM orders; ALTER STATISTICS mix SET STATISTICS 7;
     CREATE TRIGGER logged AFTER UPDATE ON events FOR EACH ROW EXECUTE FUNCTION logged();
-    ALTER TABLE users ADD CHECK (score > 1.5) NOT VALID;
+    ALTER TABLE users ADD CONSTRAINT good CHECK (score > 1.5) NOT VALID; COMMENT ON CONSTRAINT good ON users IS 'New rows only';
     CREATE TRIGGER logged AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION logged()";
 
 const ROWS: &str = r"
     SELECT format('SELECT %L, to_jsonb(t.*) FROM ONLY %s t ORDER BY 2', relname, oid::regclass) FROM pg_class
     WHERE relkind = 'r' AND oid > 16383 ORDER BY 1 \gexec";
 
-const MIGRATIONS: [&str; 36] = [
+const MIGRATIONS: [&str; 38] = [
     "ALTER TABLE users DROP bio",
     "ALTER TABLE users DROP name CASCADE",
     "ALTER TABLE users ADD age int NOT NULL DEFAULT 7",
@@ -48,6 +48,9 @@ const MIGRATIONS: [&str; 36] = [
     "ALTER TABLE orders ALTER id TYPE bigint",
     "SET LOCAL timezone = 'UTC'; ALTER TABLE users ALTER born TYPE timestamptz",
     "ALTER TABLE events DETACH PARTITION logins; INSERT INTO events TABLE logins; DROP TABLE logins",
+    "ALTER TABLE orders ADD copy int NOT NULL DEFAULT 0, DROP CONSTRAINT orders_pkey, ADD PRIMARY KEY (id, copy);
+     INSERT INTO orders (id, note, copy) OVERRIDING SYSTEM VALUE SELECT id, 'copy', 1 FROM orders; DELETE FROM log",
+    "ALTER SEQUENCE unused RENAME TO spare",
     "ALTER TABLE logins DISABLE TRIGGER logged",
     "ALTER TABLE orders DROP CONSTRAINT orders_amount_check",
     "ALTER TABLE orders ENABLE ROW LEVEL SECURITY; CREATE POLICY large ON orders USING (id > 1)",
@@ -415,11 +418,13 @@ fn a_migration_whose_record_would_lack_something_needs_no_undo() {
          GRANT SELECT ON pairs TO :read WITH GRANT OPTION; SET ROLE :read; GRANT SELECT ON pairs TO PUBLIC",
     );
     let scripts = [
-        "ALTER TABLE log DROP what",
         "ALTER PUBLICATION p SET (publish = 'insert')",
+        "ALTER TABLE events ALTER id TYPE bigint; UPDATE events SET id = 0",
+        "ALTER TYPE mood RENAME VALUE 'sad' TO 'low'; UPDATE users SET bio = '' WHERE id = 2",
         "GRANT INSERT ON pairs TO PUBLIC",
         "ALTER TYPE pair ADD ATTRIBUTE b int",
         "ALTER TYPE mood ADD VALUE 'calm'",
+        "ALTER TABLE log DROP what",
     ];
     for script in scripts {
         client

@@ -211,6 +211,20 @@ fn a_write_says_beforehand_what_its_undo_would_need() {
 }
 
 #[test]
+fn a_time_that_only_some_updates_set_is_no_stamp() {
+    let renamed =
+        "NEW.last_rename = CASE WHEN NEW.name <> OLD.name THEN now() ELSE OLD.last_rename END";
+    let db = database(
+        "ALTER TABLE users ADD last_rename timestamptz DEFAULT '2020-01-01'",
+        &[["BEFORE UPDATE ON users", renamed]],
+    );
+    let client = Config::new(&db).serve();
+    let written = client.execute("UPDATE users SET name = 'Eve' WHERE id = 1").ok();
+    assert!(written["note"].to_string().contains("need accept for users.last_rename"), "{written}");
+    undo(&client, &written["undo"]).error_with("query_rejected", &["users.last_rename"]);
+}
+
+#[test]
 fn a_write_whose_undo_would_fail_needs_no_undo() {
     let seesaw = [
         [
@@ -492,7 +506,8 @@ fn no_guess_costs_a_value() {
     /// More tables, triggers, the write, the later work, a query and its answer.
     type Case<'a> = (&'a str, &'a [[&'a str; 2]], &'a str, &'a str, &'a str, Option<&'a str>);
     #[rustfmt::skip]
-    let cases: [Case; 41] = [
+    let cases: [Case; 42] = [
+        ("UPDATE orders SET amount = 12", &price, "DO $$ BEGIN UPDATE orders SET user_id = 2; END $$", "UPDATE users SET n = 15", "SELECT sum(amount) FROM orders", Some("24")),
         (plans, &[[ON_USERS, replace_plans]], "UPDATE users SET n = 1", "", "SELECT count(ended_at) FROM plans WHERE id <= 0", Some("0")),
         (&two_fees, &refee, "UPDATE orders SET amount = 1", "UPDATE users SET n = 15; UPDATE orders SET status = 'held' WHERE id = 1", "TABLE fees", None),
         ("", &[[ON_USERS, LOG]], "INSERT INTO users VALUES (1), (3) ON CONFLICT (id) DO UPDATE SET updated_at = now()",

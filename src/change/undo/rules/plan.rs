@@ -145,14 +145,18 @@ pub fn steps(ledger: &Ledger) -> Vec<Step> {
 pub fn given_up(ledger: &Ledger, table: usize, copies: bool) -> Option<Step> {
     let rows = &ledger.tables[table];
     let mut step = Step { phase: Phase::End, action: Action::Update, table, rows: BTreeMap::new() };
+    // After a function, a row may have been changed by another table's trigger, as a total is.
+    let has_only_triggers =
+        ledger.tables.iter().enumerate().all(|(at, it)| at == table || !it.table.triggers.any);
+    let is_own = |row: &TrackedRow| {
+        row.origin.0 == Author::Statement || row.origin.0 == Author::Either && has_only_triggers
+    };
     let owned = (0..rows.roles.len()).filter(|&at| !rows.table.columns[at].is_generated);
     let owned =
         Vec::from_iter(owned.filter(|&at| matches!(rows.roles[at], Role::Stamp | Role::Derived)));
     for (at, row) in rows.rows.iter().enumerate().filter(|_| !owned.is_empty()) {
         let Some((now, goal)) = row.current().zip(row.goal.values()) else { continue };
-        let is_untouched = matches!(row.goal, Goal::Restore(_))
-            && row.origin.0 == Author::Statement
-            && row.xmin != 0;
+        let is_untouched = matches!(row.goal, Goal::Restore(_)) && is_own(row) && row.xmin != 0;
         let is_off = |&column: &usize| {
             (rows.roles[column] == Role::Stamp
                 || copies && is_untouched && !row.needs_no_change_in(column))

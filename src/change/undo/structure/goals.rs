@@ -33,7 +33,7 @@ pub struct Goals<'r> {
     /// Names have been given back, so what is now printed in definitions is what has to stay.
     has_settled_names: bool,
     spare_names: u32,
-    /// The `xmin` that each object had before the undo.
+    /// The `xmin` that each object had once the names were back.
     first_versions: HashMap<String, u32>,
     /// The keys of the types that are dropped to be made again.
     rebuilt_types: HashSet<String>,
@@ -170,7 +170,7 @@ impl<'r> Goals<'r> {
                 drops_parts: false,
                 has_settled_names: false,
                 spare_names: 0,
-                first_versions: now.iter().map(|it| (it.key.clone(), it.xmin)).collect(),
+                first_versions: HashMap::new(),
                 rebuilt_types,
             }),
             false => Err(obstacles),
@@ -222,6 +222,8 @@ impl<'r> Goals<'r> {
                     goal.key.as_ref().and_then(|key| now.get(key)).unwrap_or(&goal.object).clone();
             }
             self.has_settled_names = is_named_right;
+            // A rename writes an object's row too, and leaves its definition as it is.
+            self.first_versions = now.iter().map(|it| (it.key.clone(), it.xmin)).collect();
         }
         let taken = HashMap::<_, _>::from_iter(
             self.goals.iter().filter_map(|it| Some((it.key.clone()?, it.is_recorded))),

@@ -137,8 +137,8 @@ async fn find_strays(
 /// The statements that take the tables' triggers and unvalidated constraints away, and put them back.
 async fn switches(steps: &mut Steps<'_, '_>, data: &[TableData]) -> Result<[Task; 2]> {
     let question = Sql::with(TRIGGERS, [Param::array(data.iter().map(|it| &it.table))]);
-    let triggers = steps.ask::<(String, String)>(&[question]).await?.pop().flatten();
+    let triggers = steps.ask::<(Option<String>, String)>(&[question]).await?.pop().flatten();
     let triggers = triggers.ok_or_else(|| refused("cannot undo without reading pg_trigger."))?;
     let (off, on): (Vec<_>, Vec<_>) = triggers.into_iter().unzip();
-    Ok([off, on].map(|it| Task::new(String::new(), it)))
+    Ok([off.into_iter().flatten().collect(), on].map(|it| Task::new(String::new(), it)))
 }

@@ -6,6 +6,8 @@ FROM (
   SELECT tgrelid, 'TRIGGER', tgname, tgenabled FROM pg_trigger WHERE NOT tgisinternal OR tgfoid >= 16384
   UNION ALL SELECT ev_class, 'RULE', rulename, ev_enabled FROM pg_rewrite) found (t, what, name, enabled)
 WHERE t = ANY ($1::text[]::regclass[]) AND enabled IN ('O', 'A')
-UNION ALL SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),
-  format('ALTER TABLE %s ADD CONSTRAINT %I %s', conrelid::regclass, conname, pg_get_constraintdef(oid))
-FROM pg_constraint WHERE conrelid = ANY ($1::text[]::regclass[]) AND NOT convalidated AND coninhcount = 0
+UNION ALL SELECT statements.* FROM pg_constraint, obj_description(oid, 'pg_constraint') comment, LATERAL (VALUES
+  (format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),
+    format('ALTER TABLE %s ADD CONSTRAINT %I %s', conrelid::regclass, conname, pg_get_constraintdef(oid))),
+  (NULL, format('COMMENT ON CONSTRAINT %I ON %s IS %L', conname, conrelid::regclass, comment))) statements (before, after)
+WHERE conrelid = ANY ($1::text[]::regclass[]) AND NOT convalidated AND coninhcount = 0 AND coalesce(before, comment) IS NOT NULL

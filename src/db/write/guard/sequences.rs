@@ -159,13 +159,9 @@ impl Sequences {
 
     /// The sequences that the statement may have set back: each OID and name, and the last value before it.
     pub fn last_values(&self) -> impl Iterator<Item = (u32, &str, i64)> {
-        self.before.iter().filter_map(|(sequence, Position(value, is_called))| {
-            let last = if *is_called {
-                *value
-            } else {
-                value - sequence.increment.parse::<i128>().ok()?
-            };
-            Some((sequence.oid, sequence.name.as_str(), last.try_into().ok()?))
+        let called = self.before.iter().filter(|(_, Position(_, is_called))| *is_called);
+        called.filter_map(|(it, Position(last, _))| {
+            Some((it.oid, it.name.as_str(), (*last).try_into().ok()?))
         })
     }
 

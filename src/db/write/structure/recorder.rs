@@ -10,7 +10,7 @@ use super::observer::Observed;
 use super::record::{Anchor, DataCheck, NO_DATA, StructureRecord, TableData};
 use crate::db::capture::changes::CapturedTable;
 use crate::db::capture::row::{Cell, Row};
-use crate::db::definitions::diff;
+use crate::db::definitions::diff::{self, ObjectChange};
 use crate::db::definitions::object::{Facts, Kind, Object, PG_CLASS, key_of, unquoted};
 use crate::db::definitions::reading;
 use crate::db::fault::Fault;
@@ -32,6 +32,7 @@ struct Sides<'o> {
     /// Those of them that tell which row is which.
     identity: Vec<(usize, usize)>,
     has_key: bool,
+    is_written: bool,
 }
 
 /// `written` are the tables whose rows have changed. The inner error is why the change cannot be undone.
@@ -82,7 +83,10 @@ pub async fn record(
         else {
             continue;
         };
-        let sides = Sides::of(&observed, table);
+        let sides = Sides::of(&observed, table, written.contains(&oid));
+        if let Some(why) = sides.why_rows_are_confused(changes).filter(|_| sides.now.is_some()) {
+            return Ok(Err(format!("in {}, {why}", table.name)));
+        }
         let is_lossy = |column: &Object| {
             let (name, own) = (table.plain_name(), unquoted(&column.own));
             effect.reformatted.contains(&oid)
@@ -278,7 +282,11 @@ impl DataCheck {
 }
 
 impl<'o> Sides<'o> {
-    fn of(Observed { before, after, .. }: &'o Observed, table: &'o Object) -> Self {
+    fn of(
+        Observed { before, after, .. }: &'o Observed,
+        table: &'o Object,
+        is_written: bool,
+    ) -> Self {
         let (old, new, now) = (
             before.stored_columns(&table.key),
             after.stored_columns(&table.key),
@@ -295,9 +303,17 @@ impl<'o> Sides<'o> {
                 .map(|name| kept.iter().copied().find(|it| columns[side(it)].own == *name));
             found.collect::<Option<Vec<_>>>().filter(|it| !it.is_empty())
         };
-        let key = key_of(table, &old, |it| it.0).or_else(|| key_of(now?, &new, |it| it.1));
+        let new_key = now.and_then(|now| key_of(now, &new, |it| it.1));
+        // Once a key has been widened or dropped, the change's own rows can share it with the old ones.
+        let is_still_unique = |key: &Vec<_>| {
+            !is_written
+                || now.is_none()
+                || new_key.as_ref().is_some_and(|new| new.iter().all(|it| key.contains(it)))
+        };
+        let key = key_of(table, &old, |it| it.0).filter(is_still_unique).or(new_key);
+        let has_key = key.is_some();
         let mut sides =
-            Self { table, now, old, new, has_key: key.is_some(), identity: Vec::new(), kept };
+            Self { table, now, old, new, has_key, is_written, identity: Vec::new(), kept };
         let retyped = Vec::from_iter(sides.retyped());
         sides.identity = key.unwrap_or_else(|| {
             sides.kept.iter().copied().filter(|it| !retyped.contains(it)).collect()
@@ -311,6 +327,25 @@ impl<'o> Sides<'o> {
             .iter()
             .copied()
             .filter(move |&(old, new)| r#type(self.old[old]) != r#type(self.new[new]))
+    }
+
+    /// Rows are matched by how they print, which a new type or a new name for an enum's value changes.
+    fn why_rows_are_confused(&self, changes: &[ObjectChange]) -> Option<&'static str> {
+        let labels = changes
+            .iter()
+            .filter(|it| it.before.is_some() && it.after.is_some())
+            .map(ObjectChange::object);
+        let enums = labels
+            .filter(|it| it.kind == Kind::Label)
+            .filter_map(|it| Some(it.name.rsplit_once(" of ")?.1));
+        let types = Vec::from_iter(
+            self.new.iter().filter_map(|it| Some(it.column()?.r#type.trim_end_matches("[]"))),
+        );
+        if enums.into_iter().any(|name| types.contains(&name)) {
+            return Some("rows change together with the names of an enum's values");
+        }
+        (!self.has_key && self.is_written && self.retyped().next().is_some())
+            .then_some("rows change together with a column's type, and no key tells them apart")
     }
 
     fn dropped(&self) -> Vec<usize> {
