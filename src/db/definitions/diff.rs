@@ -55,9 +55,12 @@ impl ObjectChange {
     fn is_real(&self) -> bool {
         let (Some(old), Some(new)) = (&self.before, &self.after) else { return true };
         let type_oid = |object: &Object| object.column().map(|it| it.type_oid);
-        (old.xmin != new.xmin || !has_own_row(new))
-            && (&old.own, &old.schema, &old.definition, type_oid(old))
-                != (&new.own, &new.schema, &new.definition, type_oid(new))
+        // After a table has been swapped for a copy, a sequence has another owner of the same name.
+        let has_new_owner = new.key.ends_with("/owned by") && old.xmin != new.xmin;
+        has_new_owner
+            || (old.xmin != new.xmin || !has_own_row(new))
+                && (&old.own, &old.schema, &old.definition, type_oid(old))
+                    != (&new.own, &new.schema, &new.definition, type_oid(new))
     }
 
     pub fn is_by_another_session(&self) -> bool {

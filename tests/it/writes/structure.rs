@@ -34,7 +34,7 @@ const ROWS: &str = r"
     SELECT format('SELECT %L, to_jsonb(t.*) FROM ONLY %s t ORDER BY 2', relname, oid::regclass) FROM pg_class
     WHERE relkind = 'r' AND oid > 16383 ORDER BY 1 \gexec";
 
-const MIGRATIONS: [&str; 38] = [
+const MIGRATIONS: [&str; 39] = [
     "ALTER TABLE users DROP bio",
     "ALTER TABLE users DROP name CASCADE",
     "ALTER TABLE users ADD age int NOT NULL DEFAULT 7",
@@ -50,6 +50,8 @@ const MIGRATIONS: [&str; 38] = [
     "ALTER TABLE events DETACH PARTITION logins; INSERT INTO events TABLE logins; DROP TABLE logins",
     "ALTER TABLE orders ADD copy int NOT NULL DEFAULT 0, DROP CONSTRAINT orders_pkey, ADD PRIMARY KEY (id, copy);
      INSERT INTO orders (id, note, copy) OVERRIDING SYSTEM VALUE SELECT id, 'copy', 1 FROM orders; DELETE FROM log",
+    "CREATE TABLE fresh (LIKE users INCLUDING DEFAULTS); INSERT INTO fresh TABLE users; ALTER SEQUENCE users_id_seq OWNED BY fresh.id;
+     DROP TABLE users CASCADE; ALTER TABLE fresh RENAME TO users",
     "ALTER SEQUENCE unused RENAME TO spare",
     "ALTER TABLE logins DISABLE TRIGGER logged",
     "ALTER TABLE orders DROP CONSTRAINT orders_amount_check",
@@ -354,6 +356,8 @@ fn later_work_is_kept_or_refuses_the_undo() {
         ("REVOKE SELECT ON log FROM CURRENT_USER", "ALTER TABLE log RENAME TO old_log", None),
         ("GRANT SELECT ON log TO PUBLIC", "DROP TABLE log; CREATE TABLE log (secret text); GRANT SELECT ON log TO PUBLIC", None),
         ("ALTER TABLE users DROP bio", "ALTER TABLE users RENAME TO old_users; CREATE TABLE users (LIKE old_users)", None),
+        ("CREATE TABLE t AS SELECT NULL::jsonb AS settings", "UPDATE t SET settings = 'null'", None),
+        ("ALTER TABLE orders DROP note", "ALTER TABLE orders RENAME id TO old_id; ALTER TABLE orders ADD id int", None),
         ("CREATE TABLE t (id int)", "CREATE VIEW v AS TABLE t", None),
         ("ALTER TABLE users ADD age int", "UPDATE users SET age = 3 WHERE id = 2", None),
         ("ALTER TABLE events ADD n int", "CREATE TABLE visits PARTITION OF events FOR VALUES IN ('v'); INSERT INTO events VALUES (1, 'v', 1)", None),

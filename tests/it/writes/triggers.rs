@@ -503,10 +503,15 @@ fn no_guess_costs_a_value() {
     let replace_plans = "UPDATE plans SET ended_at = now() WHERE user_id = NEW.id AND ended_at IS NULL; INSERT INTO plans (user_id) VALUES (NEW.id)";
     let refee = [["AFTER UPDATE ON orders", fee[0][1]]];
     let two_fees = format!("{fees}, (2, 12)");
+    let cancel =
+        "IF NEW.name = 'Eve' THEN UPDATE plans SET ended_at = now() WHERE user_id = NEW.id;
+        ELSIF NEW.name = 'Ada' THEN INSERT INTO plans (user_id) VALUES (NEW.id); END IF";
+    let plan_each = plans.replace("(0, 1)", "(0, 2)");
     /// More tables, triggers, the write, the later work, a query and its answer.
     type Case<'a> = (&'a str, &'a [[&'a str; 2]], &'a str, &'a str, &'a str, Option<&'a str>);
     #[rustfmt::skip]
-    let cases: [Case; 42] = [
+    let cases: [Case; 43] = [
+        (&plan_each, &[[ON_USERS, cancel]], "UPDATE users SET name = 'Eve'", "", "SELECT user_id FROM plans WHERE ended_at IS NULL ORDER BY 1", Some("1\n2")),
         ("UPDATE orders SET amount = 12", &price, "DO $$ BEGIN UPDATE orders SET user_id = 2; END $$", "UPDATE users SET n = 15", "SELECT sum(amount) FROM orders", Some("24")),
         (plans, &[[ON_USERS, replace_plans]], "UPDATE users SET n = 1", "", "SELECT count(ended_at) FROM plans WHERE id <= 0", Some("0")),
         (&two_fees, &refee, "UPDATE orders SET amount = 1", "UPDATE users SET n = 15; UPDATE orders SET status = 'held' WHERE id = 1", "TABLE fees", None),

@@ -1,12 +1,11 @@
 //! After each step, decides what becomes of the rows that triggers have inserted or changed.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use super::ledger::{Goal, Ledger, Loss, RowId, Source, TableRows, TrackedRow};
-use super::names;
 use super::obstacle::{Cause, Obstacles};
-use super::roles::{self, Role};
-use crate::db::{Author, Cell, Row, WriterState, pair_nearest};
+use super::{periods, roles};
+use crate::db::{Author, Row, WriterState, pair_nearest};
 
 /// Tells which of the rows that a step has `inserted` are the ones that had to come back. `offered` are the
 /// entries that the step itself has tried to insert. A trigger can bring a row back too, as one does that
@@ -109,7 +108,7 @@ pub fn review(ledger: &mut Ledger) -> Result<(), Obstacles> {
     if ledger.may_try_redo {
         ledger.tables.iter_mut().for_each(keep_later_work_in_logs);
     }
-    ledger.tables.iter_mut().for_each(keep_periods_closed);
+    periods::keep_closed(ledger);
 
     let mut obstacles = Obstacles::default();
     let moved = moved_rows(ledger);
@@ -218,89 +217,4 @@ fn removed(row: &TrackedRow) -> Option<&Row> {
 
 fn moved_rows(ledger: &Ledger) -> HashSet<RowId> {
     ledger.moves.iter().flatten().copied().collect()
-}
-
-/// A history closes the current period whenever it opens the next. To open an old one again would make two
-/// overlap, so the end of a period stays as the triggers have set it. But each period that stays closed needs one
-/// that the undo's triggers have opened. A trigger that ends three sessions and starts one keeps no history.
-fn keep_periods_closed(rows: &mut TableRows) {
-    if !rows.has_log_from(Source::Undo) {
-        return;
-    }
-    let logs = rows.rows.iter().filter(|row| matches!(row.goal, Goal::Log(Source::Write, _)));
-    let logs = Vec::from_iter(logs.filter_map(|row| row.start.clone()));
-    let logged = HashSet::<_>::from_iter(logs.iter().flat_map(Row::cells));
-    let closed = Vec::from_iter(rows.rows.iter().map(|row| closed_periods(rows, row, &logged)));
-    for column in BTreeSet::from_iter(closed.iter().flatten().copied()) {
-        let is_opened = |row: &&TrackedRow| {
-            matches!(row.goal, Goal::Log(Source::Undo, _))
-                && row
-                    .current()
-                    .is_some_and(|it| roles::is_open(&rows.table.columns[column], it.cell(column)))
-        };
-        let opened = most_of_one_parent(rows, rows.rows.iter().filter(is_opened));
-        let entries = (0..closed.len()).filter(|&at| closed[at].contains(&column));
-        let (mut by_undo, mut by_write): (Vec<_>, Vec<_>) =
-            entries.partition(|&at| rows.rows[at].needs_no_change_in(column));
-        let is_closed_log = |row: &&TrackedRow| {
-            matches!(row.goal, Goal::Log(Source::Write, _))
-                && row
-                    .start
-                    .as_ref()
-                    .zip(row.current())
-                    .is_some_and(|(start, now)| start.cell(column) != now.cell(column))
-        };
-        let ended_since =
-            by_undo.iter().map(|&at| &rows.rows[at]).chain(rows.rows.iter().filter(is_closed_log));
-        if most_of_one_parent(rows, ended_since) > opened {
-            by_undo.clear();
-        }
-        if most_of_one_parent(rows, by_write.iter().map(|&at| &rows.rows[at])) > opened {
-            by_write.clear();
-        }
-        // The triggers have not brought it back, so it is not derived.
-        rows.columns[column].is_written |= by_undo.len() + by_write.len() > 0;
-        rows.columns[column].periods_left_closed += by_write.len() as u64;
-        for at in by_undo.into_iter().chain(by_write) {
-            let row = &mut rows.rows[at];
-            if let Some((goal, now)) = row.goal.values().zip(row.current()) {
-                row.goal = Goal::Keep(goal.with_cells_of(now, &[column]));
-            }
-        }
-    }
-}
-
-/// The size of the largest group of these rows that agree in their foreign keys.
-fn most_of_one_parent<'r>(rows: &TableRows, some: impl Iterator<Item = &'r TrackedRow>) -> usize {
-    let referring = rows.table.foreign_keys.iter().flat_map(|key| &key.columns);
-    let columns = Vec::from_iter(referring.filter_map(|[own, _]| rows.table.position(own)));
-    let mut groups = HashMap::<_, usize>::new();
-    some.filter_map(TrackedRow::current)
-        .for_each(|row| *groups.entry(row.pick(&columns)).or_default() += 1);
-    groups.into_values().max().unwrap_or(0)
-}
-
-/// The columns in which triggers have ended this row's period. `logged` are the values that the write's have logged.
-fn closed_periods(rows: &TableRows, row: &TrackedRow, logged: &HashSet<Cell>) -> Vec<usize> {
-    let (Some(now), Goal::Keep(goal) | Goal::Restore(goal)) = (row.current(), &row.goal) else {
-        return Vec::new();
-    };
-    let (mut closed, columns) = (rows.remaining(row), &rows.table.columns);
-    closed.retain(|&at| {
-        rows.roles[at] == Role::Plain
-            && names::is_named_for_periods(&columns[at])
-            && roles::is_open(&columns[at], goal.cell(at))
-    });
-    // Where the statement may have set the end itself, the next period has to start there.
-    let has_successor =
-        |&at: &usize| roles::is_range(&columns[at]) || logged.contains(&now.cell(at));
-    let is_by_trigger = matches!(row.goal, Goal::Keep(_))
-        || match row.origin.0 {
-            Author::Statement => false,
-            Author::Trigger => true,
-            Author::Either => closed.iter().any(has_successor),
-        };
-    let is_unwritten = row.undone_by.is_none_or(|(author, _)| author == Author::Trigger);
-    closed.retain(|_| is_by_trigger && is_unwritten);
-    closed
 }

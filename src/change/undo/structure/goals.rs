@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use super::statements::{self, Task};
 use crate::base::error::ToolError;
 use crate::change::journal::records::refused;
-use crate::db::{Anchor, Definitions, Kind, Method, Object, StructureRecord};
+use crate::db::{Anchor, Definitions, Kind, Method, Object, ObjectChange, StructureRecord};
 
 /// Why an undo must not commit, as a clause.
 pub type Obstacle = String;
@@ -104,7 +104,15 @@ impl<'r> Goals<'r> {
                 obstacles.push(format!("{} {name} is gone, renamed or replaced", kind.word()));
             }
         }
-        for change in &record.changes {
+        // An operator or a cast that comes back with its extension has a new OID, and no name to find it by.
+        let dropped =
+            record.changes.iter().filter(|it| it.after.is_none()).map(ObjectChange::object);
+        let members = dropped.filter(|it| it.kind == Kind::Other && it.parent.is_some());
+        let members = HashSet::<_>::from_iter(members.map(|it| &it.key));
+        let is_member = |it: &Object| {
+            members.contains(&it.key) || it.parent.as_ref().is_some_and(|it| members.contains(it))
+        };
+        for change in record.changes.iter().filter(|it| !is_member(it.object())) {
             let mut key = None;
             if let Some(after) = &change.after {
                 let Some(&present) = named.get(&(after.kind, &after.name)) else {
@@ -311,7 +319,8 @@ impl<'r> Goals<'r> {
         };
         drops.extend(open.iter().filter_map(|(_, present)| present.filter(is_remade)));
         drops.sort_by_key(|it| Reverse((it.kind, it.address())));
-        let mut tasks = Vec::from_iter(drops.into_iter().map(statements::dropping));
+        let mut tasks =
+            Vec::from_iter(self.doomed_ownerships(now).chain(drops).map(statements::dropping));
         tasks.extend(renames.iter().map(|(goal, present)| statements::renaming(present, goal)));
 
         // An object's parts wait for it, since some come with it. A partition's index has to be there before its
@@ -351,6 +360,17 @@ impl<'r> Goals<'r> {
         }
         tasks.retain(|task| !task.is_empty());
         tasks
+    }
+
+    /// A sequence that has to stay would go with the column that owns it, as after a table has been swapped for a copy.
+    fn doomed_ownerships<'g>(&self, now: &'g Definitions) -> impl Iterator<Item = &'g Object> {
+        let columns =
+            self.doomed.iter().filter_map(|key| now.get(key)).filter(|it| it.kind == Kind::Column);
+        let columns = HashSet::<_>::from_iter(columns.map(|it| &it.name));
+        let staying =
+            now.iter().filter(|it| it.kind == Kind::Sequence && !self.doomed.contains(&it.key));
+        let ownerships = staying.filter_map(|it| now.get(&format!("{}/owned by", it.key)));
+        ownerships.filter(move |it| columns.contains(&it.definition))
     }
 
     /// What has come along unasked with an object that was made again, as its comment does with an extension.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::losses::{Damage, Storage};
-use crate::db::definitions::object::{Definitions, Object};
+use crate::db::definitions::object::{Definitions, Object, unquoted};
 use crate::db::definitions::reading::{self, MOST_BYTES};
 use crate::db::fault::Fault;
 use crate::db::pipeline::send;
@@ -89,6 +89,23 @@ pub fn select(table: &Object, columns: &[&Object]) -> String {
 
 /// An expression for the values that the row `t` has in `columns`, as a `jsonb` list of texts.
 pub fn printed(columns: &[&Object]) -> String {
+    format!("to_jsonb({})", texts(columns))
+}
+
+/// An expression for the whole row `t` as a `jsonb` object. The `columns` are in it as they print, since JSON cannot
+/// tell a null from its own, or keep the order of keys.
+pub fn printed_by_name(columns: &[&Object]) -> String {
+    let names = Vec::from_iter(
+        columns.iter().map(|it| format!("'{}'", unquoted(&it.own).replace('\'', "''"))),
+    );
+    format!(
+        "to_jsonb(t.*) || jsonb_object(ARRAY[{}]::text[], {})",
+        names.join(", "),
+        texts(columns)
+    )
+}
+
+fn texts(columns: &[&Object]) -> String {
     let value = |column: &&Object| {
         // The output of `xml` drops a declaration, and its cast does not.
         let cast =
@@ -98,5 +115,5 @@ pub fn printed(columns: &[&Object]) -> String {
             column.own
         )
     };
-    format!("to_jsonb(ARRAY[{}]::text[])", Vec::from_iter(columns.iter().map(value)).join(", "))
+    format!("ARRAY[{}]::text[]", Vec::from_iter(columns.iter().map(value)).join(", "))
 }

@@ -20,7 +20,7 @@ pub struct StructureRecord {
     /// What the change has touched or only locked, such as the table that a new foreign key refers to. Its undo
     /// probably will too, and is quicker if it reads these at once.
     pub neighbours: BTreeSet<Address>,
-    /// The objects whose parts or rows have changed, and that the change has left there.
+    /// The objects whose parts or rows have changed, and the columns by which those rows are found.
     pub anchors: Vec<Anchor>,
     /// The zone in which times were converted between `timestamp`, `timestamptz` and `date`, if any column was.
     #[serde(rename = "timeZone")]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde_json::json;
 
-use super::images::{self, Values, printed};
+use super::images::{self, Values, printed, printed_by_name};
 use super::losses::Storage;
 use super::observer::Observed;
 use super::record::{Anchor, DataCheck, NO_DATA, StructureRecord, TableData};
@@ -78,6 +78,7 @@ pub async fn record(
         Some((check_of_new(&observed, new)?, is_filled(new.address().0.1)))
     }));
 
+    let mut key_columns = Vec::new();
     for oid in written.iter().chain(damage.keys()).copied().collect::<BTreeSet<_>>() {
         let Some(table) = before.get(&key_of((PG_CLASS, oid))).filter(|it| it.kind == Kind::Table)
         else {
@@ -156,6 +157,7 @@ pub async fn record(
             }
             [Some(table), sides.now].into_iter().flatten().for_each(|it| record.objects.add(it));
             record.data.push(data);
+            key_columns.extend(sides.identity.iter().map(|it| sides.new[it.1].key.clone()));
         }
     }
 
@@ -164,7 +166,9 @@ pub async fn record(
         .flat_map(|it| it.before.iter().chain(&it.after))
         .filter_map(|it| it.parent.clone());
     let parents = BTreeSet::from_iter(
-        parents.chain(written.iter().chain(damage.keys()).map(|&oid| key_of((PG_CLASS, oid)))),
+        parents
+            .chain(key_columns)
+            .chain(written.iter().chain(damage.keys()).map(|&oid| key_of((PG_CLASS, oid)))),
     );
     for anchor in
         parents.iter().filter(|key| before.get(key).is_some()).filter_map(|key| after.get(key))
@@ -230,7 +234,8 @@ fn positions(Observed { before, after, changes, .. }: &Observed) -> Vec<(String,
 /// For an object that the undo drops, if that can hold data.
 fn check_of_new(observed: &Observed, new: &Object) -> Option<DataCheck> {
     if new.table().is_some() {
-        return Some(DataCheck::new(new, format!("table {}", new.name), "to_jsonb(t.*)", "", true));
+        let row = printed_by_name(&observed.after.stored_columns(&new.key));
+        return Some(DataCheck::new(new, format!("table {}", new.name), &row, "", true));
     }
     let facts = new.column().filter(|it| !it.is_generated)?;
     let table = observed
@@ -478,8 +483,11 @@ impl<'o> Sides<'o> {
         }
         let check = self.now.filter(|_| !checked.is_empty()).map(|now| {
             let identity = printed(&Vec::from_iter(self.identity.iter().map(|it| self.new[it.1])));
-            let value = "SELECT jsonb_object_agg(key, value) || jsonb_build_object('', r.item -> 0) FROM jsonb_each(to_jsonb(t.*)) \
-                WHERE r.item -> 1 = 'null' OR r.item -> 1 ? key";
+            let value = &format!(
+                "SELECT jsonb_object_agg(key, value) || jsonb_build_object('', r.item -> 0) FROM jsonb_each({}) \
+                 WHERE r.item -> 1 = 'null' OR r.item -> 1 ? key",
+                printed_by_name(&self.new)
+            );
             let join = format!(" JOIN jsonb_array_elements($1::jsonb) r (item) ON r.item -> 0 = {identity}");
             DataCheck { rows: Some(json!(checked).to_string()), ..DataCheck::new(now, format!("rows of {}", now.name), value, &join, false) }
         });
