@@ -254,6 +254,11 @@ impl Definitions {
         object
     }
 
+    /// Whether the table is a partition, or inherits from another.
+    pub fn has_parent_table(&self, table: &Object) -> bool {
+        self.get(&format!("{}/parent/1", table.key)).is_some()
+    }
+
     /// The names and types of a relation's columns, in no order that an undo could change.
     pub fn shape(&self, key: &str) -> BTreeSet<(String, String)> {
         let columns = self.parts(key).filter(|it| it.kind == Kind::Column);

@@ -16,6 +16,7 @@ const SHOP: &str = "
       amount int CHECK (amount > 0), note text);
     CREATE TABLE events (id int, kind text) PARTITION BY LIST (kind);
     CREATE TABLE logins PARTITION OF events FOR VALUES IN ('login'); CREATE TABLE others PARTITION OF events DEFAULT;
+    CREATE INDEX ON logins (id);
     CREATE TABLE log (what text); CREATE SEQUENCE unused;
     CREATE INDEX by_note ON orders (lower(note)); ALTER INDEX by_note ALTER 1 SET STATISTICS 50;
     CREATE INDEX by_user ON orders (user_id) WHERE amount > 1; COMMENT ON COLUMN users.bio IS 'In their own words';
@@ -34,7 +35,7 @@ const ROWS: &str = r"
     SELECT format('SELECT %L, to_jsonb(t.*) FROM ONLY %s t ORDER BY 2', relname, oid::regclass) FROM pg_class
     WHERE relkind = 'r' AND oid > 16383 ORDER BY 1 \gexec";
 
-const MIGRATIONS: [&str; 39] = [
+const MIGRATIONS: [&str; 40] = [
     "ALTER TABLE users DROP bio",
     "ALTER TABLE users DROP name CASCADE",
     "ALTER TABLE users ADD age int NOT NULL DEFAULT 7",
@@ -52,6 +53,7 @@ const MIGRATIONS: [&str; 39] = [
      INSERT INTO orders (id, note, copy) OVERRIDING SYSTEM VALUE SELECT id, 'copy', 1 FROM orders; DELETE FROM log",
     "CREATE TABLE fresh (LIKE users INCLUDING DEFAULTS); INSERT INTO fresh TABLE users; ALTER SEQUENCE users_id_seq OWNED BY fresh.id;
      DROP TABLE users CASCADE; ALTER TABLE fresh RENAME TO users",
+    "CREATE INDEX by_id ON events (id)",
     "ALTER SEQUENCE unused RENAME TO spare",
     "ALTER TABLE logins DISABLE TRIGGER logged",
     "ALTER TABLE orders DROP CONSTRAINT orders_amount_check",
@@ -333,6 +335,11 @@ fn a_value_whose_row_has_moved_to_another_partition_is_not_dropped() {
          CREATE TABLE rest PARTITION OF p DEFAULT; INSERT INTO p VALUES (1, 'a'), (11, 'b')",
     );
     let client = serve(&db);
+    undo(
+        &client,
+        &migrate(&client, "ALTER TABLE p ALTER note TYPE int USING ascii(note) * 2")["undo"],
+    )
+    .ok();
     let id = migrate(&client, "ALTER TABLE p DROP note")["undo"].clone();
     db.sql("SET ROLE :write; DELETE FROM p WHERE id = 11; CREATE TABLE high PARTITION OF p FOR VALUES FROM (10) TO (20); INSERT INTO p VALUES (11)");
     undo(&client, &id).error_with("query_rejected", &["moved to another partition"]);
@@ -358,6 +365,7 @@ fn later_work_is_kept_or_refuses_the_undo() {
         ("ALTER TABLE users DROP bio", "ALTER TABLE users RENAME TO old_users; CREATE TABLE users (LIKE old_users)", None),
         ("CREATE TABLE t AS SELECT NULL::jsonb AS settings", "UPDATE t SET settings = 'null'", None),
         ("ALTER TABLE orders DROP note", "ALTER TABLE orders RENAME id TO old_id; ALTER TABLE orders ADD id int", None),
+        ("ALTER TABLE orders ADD memo text; UPDATE orders SET memo = note; ALTER TABLE orders DROP note", "UPDATE orders SET memo = NULL", None),
         ("CREATE TABLE t (id int)", "CREATE VIEW v AS TABLE t", None),
         ("ALTER TABLE users ADD age int", "UPDATE users SET age = 3 WHERE id = 2", None),
         ("ALTER TABLE events ADD n int", "CREATE TABLE visits PARTITION OF events FOR VALUES IN ('v'); INSERT INTO events VALUES (1, 'v', 1)", None),

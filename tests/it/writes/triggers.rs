@@ -507,10 +507,26 @@ fn no_guess_costs_a_value() {
         "IF NEW.name = 'Eve' THEN UPDATE plans SET ended_at = now() WHERE user_id = NEW.id;
         ELSIF NEW.name = 'Ada' THEN INSERT INTO plans (user_id) VALUES (NEW.id); END IF";
     let plan_each = plans.replace("(0, 1)", "(0, 2)");
+    let sums = |column: &str| {
+        format!(
+            "CREATE TABLE sums (id serial PRIMARY KEY, n int, {column} timestamptz DEFAULT now()); INSERT INTO sums VALUES (0, 12, '2020-01-01')"
+        )
+    };
+    let [created, computed] = ["created_at", "computed_at"].map(sums);
+    let add_up = [[
+        "AFTER INSERT OR UPDATE ON orders",
+        "DELETE FROM sums; INSERT INTO sums (n) SELECT sum(amount) FROM orders",
+    ]];
+    let [cheapen, order] = [
+        "UPDATE orders SET amount = 1 WHERE id = 1",
+        "INSERT INTO orders VALUES (3, 1, 'paid', 2)",
+    ];
     /// More tables, triggers, the write, the later work, a query and its answer.
     type Case<'a> = (&'a str, &'a [[&'a str; 2]], &'a str, &'a str, &'a str, Option<&'a str>);
     #[rustfmt::skip]
-    let cases: [Case; 43] = [
+    let cases: [Case; 45] = [
+        (&created, &add_up, cheapen, order, "SELECT n FROM sums", Some("14")),
+        (&computed, &add_up, cheapen, order, "SELECT n FROM sums", None),
         (&plan_each, &[[ON_USERS, cancel]], "UPDATE users SET name = 'Eve'", "", "SELECT user_id FROM plans WHERE ended_at IS NULL ORDER BY 1", Some("1\n2")),
         ("UPDATE orders SET amount = 12", &price, "DO $$ BEGIN UPDATE orders SET user_id = 2; END $$", "UPDATE users SET n = 15", "SELECT sum(amount) FROM orders", Some("24")),
         (plans, &[[ON_USERS, replace_plans]], "UPDATE users SET n = 1", "", "SELECT count(ended_at) FROM plans WHERE id <= 0", Some("0")),

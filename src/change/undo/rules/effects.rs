@@ -150,7 +150,9 @@ fn note_update(
     columns.iter().for_each(|&column| note_written(ledger, id, column));
     let rows = &mut ledger.tables[id.table];
     rows.has_written_rows |= matches!(rows.rows[id.row].goal, Goal::Insert(..))
-        && columns.iter().any(|&column| !roles::is_serial(&rows.table, column));
+        && columns
+            .iter()
+            .any(|&column| !roles::is_drawn_anew(&rows.table, column, prior.cell(column), state));
     let remaining = ledger.tables[id.table].remaining(ledger.row(id));
     for column in remaining.into_iter().filter(|it| columns.contains(it)) {
         let rows = &ledger.tables[id.table];

@@ -58,6 +58,8 @@ pub struct TableRows {
     pub waived_stamps: BTreeMap<usize, Vec<(usize, Row)>>,
     /// A step has had to insert rows here, or to give values to rows that triggers had brought back.
     pub has_written_rows: bool,
+    /// Rows that the undo's triggers had made for the current record have had to make way for the old ones.
+    pub has_dropped_substitutes: bool,
     /// A step has inserted rows that the undo's own triggers had deleted.
     pub has_regained_rows: bool,
     /// The committed versions that the transaction had replaced before the first step.
@@ -204,6 +206,7 @@ impl TableRows {
             moved_by_write: HashMap::new(),
             waived_stamps: BTreeMap::new(),
             has_written_rows: false,
+            has_dropped_substitutes: false,
             has_regained_rows: false,
             replaced_earlier: Vec::new(),
             by_ctid: HashMap::new(),
@@ -337,6 +340,7 @@ impl Ledger {
             (table.unseen_log_rows, table.unlocated_log_rows, table.moved_by_write) =
                 Default::default();
             table.waived_stamps.clear();
+            table.has_dropped_substitutes = false;
             for row in &mut table.rows {
                 row.goal = match (&row.goal, row.current()) {
                     (_, None) => Goal::Gone,

@@ -10,7 +10,6 @@ use std::collections::HashSet;
 
 use super::goal::Conflict;
 use super::ledger::{Goal, Ledger, Loss, RowId, Source, TableRows, TrackedRow};
-use super::names;
 use super::obstacle::{Cause, Obstacles};
 use super::roles::{self, Role, Roles};
 use crate::db::{Author, Cell, Row, WriterState};
@@ -57,7 +56,11 @@ pub fn follow_triggers(ledger: &mut Ledger, redo: &Ledger, state: &WriterState) 
             let (Some(start), Some(back)) = (&row.start, redone.current()) else { continue };
             let different = start.differences(back);
             if is_lost(rows, row, &ledger.roles) {
-                if different.iter().all(|&column| is_drawn_anew(rows, back, column, state)) {
+                let is_same = |&at: &usize| {
+                    rows.roles[at] == Role::Stamp
+                        || roles::is_drawn_anew(&rows.table, at, back.cell(at), state)
+                };
+                if different.iter().all(is_same) {
                     rows.rows[at].goal = Goal::Gone;
                 }
                 continue;
@@ -175,15 +178,6 @@ pub fn doubtful_totals(ledger: &Ledger) -> Obstacles {
         }
     }
     obstacles
-}
-
-/// A row that a trigger makes again has a new number and the present time, and is otherwise the same.
-fn is_drawn_anew(rows: &TableRows, row: &Row, column: usize, state: &WriterState) -> bool {
-    let about = &rows.table.columns[column];
-    let dates_the_row = names::is_named_for_creation(about) || names::is_named_for_updates(about);
-    roles::is_serial(&rows.table, column)
-        || rows.roles[column] == Role::Stamp
-        || dates_the_row && roles::is_now(about, row.cell(column), state)
 }
 
 /// Whether a trigger has deleted this row, and had deleted no such row in the rehearsal.

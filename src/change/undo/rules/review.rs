@@ -151,6 +151,7 @@ fn condemn_substitutes(rows: &mut TableRows) {
     let has_log = rows.has_log_from(Source::Write)
         || rows.unlocated_log_rows.values().any(|count| *count > 0);
     if !has_log && rows.rows.iter().any(is_missing_original) {
+        rows.has_dropped_substitutes |= rows.has_log_from(Source::Undo);
         let substitutes =
             rows.rows.iter_mut().filter(|row| matches!(row.goal, Goal::Log(Source::Undo, _)));
         substitutes.for_each(TrackedRow::condemn);
@@ -158,7 +159,8 @@ fn condemn_substitutes(rows: &mut TableRows) {
 }
 
 /// In the end, each old row that was left to the triggers needs one that later work had put in its place. Otherwise
-/// some belong to another parent, which later work has not reached.
+/// some belong to another parent, which later work has not reached. And where the old rows are back in place of what the
+/// triggers have made, they must not have displaced rows that count later work.
 pub fn abandoned_rows(ledger: &Ledger) -> Obstacles {
     let mut obstacles = Obstacles::default();
     for rows in &ledger.tables {
@@ -166,6 +168,9 @@ pub fn abandoned_rows(ledger: &Ledger) -> Obstacles {
             .rows
             .iter()
             .filter(|row| row.now.is_none() && matches!(row.goal, Goal::Insert(_, Loss::ByWrite)));
+        if rows.has_dropped_substitutes && rows.replaced_rows() > 0 {
+            obstacles.add(rows, Cause::ChangedSince, None, &[]);
+        }
         if missing.clone().count() > rows.replaced_rows() {
             missing
                 .for_each(|row| obstacles.add(rows, Cause::ChangedSince, row.goal.values(), &[]));

@@ -208,10 +208,14 @@ pub fn is_reference(table: &Table, column: usize) -> bool {
     table.key.contains(&column) || referring.any(|[own, _]| *own == table.columns[column].name)
 }
 
-/// Whether the column only numbers the rows, so that a row which is made again is the same with another number.
-pub fn is_serial(table: &Table, column: usize) -> bool {
+/// Whether the column only numbers or dates the rows, so that a row which is made again is the same with this `value`.
+pub fn is_drawn_anew(table: &Table, column: usize, value: Cell, state: &WriterState) -> bool {
     let about = &table.columns[column];
-    table.key.contains(&column) && about.has_default && is_number(about)
+    let dates_the_row = names::is_named_for_creation(about) || names::is_named_for_updates(about);
+    table.key.contains(&column)
+        && about.has_default
+        && (is_number(about) || about.type_oid == oid::UUID)
+        || dates_the_row && is_now(about, value, state)
 }
 
 /// Whether the column could be a counter or a total.

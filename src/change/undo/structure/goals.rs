@@ -155,9 +155,11 @@ impl<'r> Goals<'r> {
                     .push(format!("{} has been made since, and would be dropped", object.title()));
             }
             // Our own statements take these along: a REVOKE on a table its columns' grants, a new definition a view's
-            // options, and a conversion its column's default or comment.
-            let is_enforced =
-                matches!(object.kind, Kind::Grant | Kind::Setting) || has_parent_in(&retyped);
+            // options, a conversion its column's default or comment, and a parent's index those that it has adopted.
+            let is_enforced = matches!(object.kind, Kind::Grant | Kind::Setting)
+                || has_parent_in(&retyped)
+                || matches!(object.kind, Kind::Index | Kind::Constraint)
+                    && now.has_parent_table(now.top(object));
             goals.push(Goal {
                 object: object.clone(),
                 key: Some(object.key.clone()),
@@ -324,7 +326,7 @@ impl<'r> Goals<'r> {
         tasks.extend(renames.iter().map(|(goal, present)| statements::renaming(present, goal)));
 
         // An object's parts wait for it, since some come with it. A partition's index has to be there before its
-        // parent's, which then adopts it, and mostly has the higher OID.
+        // parent's, which then adopts it. Among partitions, the lower one mostly has the higher OID.
         let missing = HashSet::<_>::from_iter(
             open.iter().filter(|(_, present)| present.is_none()).map(|(goal, _)| &goal.key),
         );
@@ -332,17 +334,16 @@ impl<'r> Goals<'r> {
             goal.parent.as_ref().is_none_or(|it| !missing.contains(it))
                 && (stage == Stage::AfterData || goal.kind < Kind::NotNull)
         });
+        let places = self.goals.iter().filter(|it| it.object.kind == Kind::Parent);
+        let partitions = HashSet::<_>::from_iter(places.map(|it| &it.object.parent));
         open.sort_by_key(|(goal, _)| {
             let ((_, id), column) = goal.address();
-            (
-                goal.kind,
-                if matches!(goal.kind, Kind::Constraint | Kind::Index) {
-                    u32::MAX - id
-                } else {
-                    id
-                },
-                column,
-            )
+            match goal.kind {
+                Kind::Constraint | Kind::Index => {
+                    (goal.kind, !partitions.contains(&goal.parent), u32::MAX - id, 0)
+                }
+                _ => (goal.kind, false, id, column),
+            }
         });
         tasks.extend(open.into_iter().filter_map(|(goal, present)| {
             match present.map(|it| (it.change, it)) {

@@ -32,10 +32,11 @@ pub async fn check_data(
     let checks = record.checks.iter().map(|it| it.question());
     let questions = Vec::from_iter(checks.chain(doomed.iter().map(|it| statements::counting(it))));
     let mut answers = ask_past_policies(steps, now, &questions).await?.into_iter();
-    let mut obstacles = Vec::new();
+    // Whoever has cleared a copy of old data does not want that data back.
+    let (may_be_emptied, mut obstacles) = (record.data.is_empty(), Vec::new());
     for (check, answer) in record.checks.iter().zip(&mut answers) {
         obstacles.extend(match answer {
-            Some(digest) if digest == check.digest || check.is_dropped && digest == NO_DATA => None,
+            Some(digest) if digest == check.digest || may_be_emptied && check.is_dropped && digest == NO_DATA => None,
             Some(_) => Some(format!("the {} would lose what has been written since", check.what)),
             None => Some(format!("the {} cannot be checked for later work: the login cannot read all of it, or its columns have changed", check.what)),
         });

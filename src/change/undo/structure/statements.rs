@@ -77,8 +77,15 @@ pub fn converting(
     let (now, old, name) = (present.column()?, goal.column()?, &goal.own);
     // The definition is compared in the end, which proves that the record has put nothing but a type there.
     goal.definition.strip_prefix(&old.r#type)?;
+    // A parent is converted together with its partitions, which hold the rows.
+    let children = all.iter().filter(|it| it.table().is_some() && all.has_parent_table(it));
+    let tables = BTreeSet::from_iter(children.map(|it| &it.name));
+    let mut data = Vec::from_iter(
+        record.data.iter().filter(|it| it.table == old.table || tables.contains(&it.table)),
+    );
+    data.sort_by_key(|it| it.table == old.table);
     let known =
-        record.data.iter().find(|it| it.table == old.table).and_then(|it| it.conversions.get(name));
+        BTreeMap::from_iter(data.into_iter().filter_map(|it| it.conversions.get(name)).flatten());
     let statement = |by: &str, known: &str| {
         let cast = format!("{name}{by}::{}", old.r#type);
         let is_exact = format!(
@@ -95,10 +102,7 @@ pub fn converting(
             old.table, goal.definition
         )
     };
-    let literal = format!(
-        "'{}'::jsonb",
-        json!(known.unwrap_or(&BTreeMap::new())).to_string().replace('\'', "''")
-    );
+    let literal = format!("'{}'::jsonb", json!(known).to_string().replace('\'', "''"));
     let mut ways = Vec::from_iter(["'{}'::jsonb", &literal].into_iter().flat_map(|known| {
         ["", "::text"].map(|by| Sql::by_postgres(statement(by, known), Vec::new()))
     }));
