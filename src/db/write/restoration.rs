@@ -161,7 +161,9 @@ impl Steps<'_, '_> {
         let (relations, mut damage) = (files.relations(), files.damage(exchange).await?);
         let written =
             BTreeSet::from_iter(stats.changed().filter(|it| it.kind == "table").map(|it| it.oid));
-        let touched = watch.observer.touched(exchange, &stats, &relations, &written).await?;
+        // A table that stores another's whole rows loses a field with that one's column, and is not even locked.
+        let reached = written.iter().chain(damage.keys()).copied().collect();
+        let touched = watch.observer.touched(exchange, &stats, &relations, &reached).await?;
         let tables =
             watch.surviving(&damage, written.iter().copied().filter(|oid| relations.contains(oid)));
         let has_missed = watch.observer.has_missed(&touched);

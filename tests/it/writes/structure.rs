@@ -35,7 +35,7 @@ const ROWS: &str = r"
     SELECT format('SELECT %L, to_jsonb(t.*) FROM ONLY %s t ORDER BY 2', relname, oid::regclass) FROM pg_class
     WHERE relkind = 'r' AND oid > 16383 ORDER BY 1 \gexec";
 
-const MIGRATIONS: [&str; 40] = [
+const MIGRATIONS: [&str; 41] = [
     "ALTER TABLE users DROP bio",
     "ALTER TABLE users DROP name CASCADE",
     "ALTER TABLE users ADD age int NOT NULL DEFAULT 7",
@@ -54,6 +54,7 @@ const MIGRATIONS: [&str; 40] = [
     "CREATE TABLE fresh (LIKE users INCLUDING DEFAULTS); INSERT INTO fresh TABLE users; ALTER SEQUENCE users_id_seq OWNED BY fresh.id;
      DROP TABLE users CASCADE; ALTER TABLE fresh RENAME TO users",
     "CREATE INDEX by_id ON events (id)",
+    "ALTER TABLE users DROP CONSTRAINT good, ALTER score TYPE text USING CASE WHEN score = 2 THEN '' ELSE score::text END",
     "ALTER SEQUENCE unused RENAME TO spare",
     "ALTER TABLE logins DISABLE TRIGGER logged",
     "ALTER TABLE orders DROP CONSTRAINT orders_amount_check",
@@ -366,6 +367,8 @@ fn later_work_is_kept_or_refuses_the_undo() {
         ("CREATE TABLE t AS SELECT NULL::jsonb AS settings", "UPDATE t SET settings = 'null'", None),
         ("ALTER TABLE orders DROP note", "ALTER TABLE orders RENAME id TO old_id; ALTER TABLE orders ADD id int", None),
         ("ALTER TABLE orders ADD memo text; UPDATE orders SET memo = note; ALTER TABLE orders DROP note", "UPDATE orders SET memo = NULL", None),
+        ("ALTER TABLE orders ALTER amount TYPE numeric; UPDATE orders SET amount = 9.99 WHERE id = 1", "UPDATE orders SET amount = 9.99 WHERE id = 2", None),
+        ("ALTER TABLE log ADD n int", "CREATE TABLE old_rows (entry log); INSERT INTO old_rows VALUES (('x', 9))", None),
         ("CREATE TABLE t (id int)", "CREATE VIEW v AS TABLE t", None),
         ("ALTER TABLE users ADD age int", "UPDATE users SET age = 3 WHERE id = 2", None),
         ("ALTER TABLE events ADD n int", "CREATE TABLE visits PARTITION OF events FOR VALUES IN ('v'); INSERT INTO events VALUES (1, 'v', 1)", None),

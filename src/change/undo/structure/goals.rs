@@ -156,7 +156,7 @@ impl<'r> Goals<'r> {
             }
             // Our own statements take these along: a REVOKE on a table its columns' grants, a new definition a view's
             // options, a conversion its column's default or comment, and a parent's index those that it has adopted.
-            let is_enforced = matches!(object.kind, Kind::Grant | Kind::Setting)
+            let is_enforced = matches!(object.kind, Kind::Grant | Kind::Setting | Kind::Comment)
                 || has_parent_in(&retyped)
                 || matches!(object.kind, Kind::Index | Kind::Constraint)
                     && now.has_parent_table(now.top(object));

@@ -173,7 +173,7 @@ impl Run<'_, '_, '_> {
             .run_tasks(&Vec::from_iter(tasks.iter().map(|it| &it.statements[..])))
             .await?;
         for (task, outcome) in tasks.iter().zip(&mut outcomes) {
-            for fallback in task.fallbacks.chunks(1) {
+            for fallback in &task.fallbacks {
                 if outcome.is_err() {
                     let (mut second, more) = self.steps.run_tasks(&[fallback]).await?;
                     *outcome = second.remove(0);

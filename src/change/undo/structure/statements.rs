@@ -12,8 +12,8 @@ pub struct Task {
     /// What it is about, for a message.
     pub subject: String,
     pub statements: Vec<Sql>,
-    /// If Postgres rejects those, these are tried in turn.
-    pub fallbacks: Vec<Sql>,
+    /// If Postgres rejects those, these lists are tried in turn.
+    pub fallbacks: Vec<Vec<Sql>>,
     /// The statements without the values that they hold.
     pub script: Vec<String>,
 }
@@ -84,6 +84,7 @@ pub fn converting(
         record.data.iter().filter(|it| it.table == old.table || tables.contains(&it.table)),
     );
     data.sort_by_key(|it| it.table == old.table);
+    let known_rows: u64 = data.iter().filter_map(|it| it.converted_rows.get(name)).sum();
     let known =
         BTreeMap::from_iter(data.into_iter().filter_map(|it| it.conversions.get(name)).flatten());
     let statement = |by: &str, known: &str| {
@@ -93,7 +94,7 @@ pub fn converting(
             now.r#type
         );
         let using = format!(
-            "CASE WHEN {known} ? concat({name}) THEN ({known} ->> concat({name}))::{0} WHEN {is_exact} THEN {cast} \
+            "CASE WHEN num_nulls({name}) = 0 AND {known} ? concat({name}) THEN ({known} ->> concat({name}))::{0} WHEN {is_exact} THEN {cast} \
              ELSE concat('would be cut', random())::int4::text::{0} END",
             old.r#type
         );
@@ -103,13 +104,22 @@ pub fn converting(
         )
     };
     let literal = format!("'{}'::jsonb", json!(known).to_string().replace('\'', "''"));
-    let mut ways = Vec::from_iter(["'{}'::jsonb", &literal].into_iter().flat_map(|known| {
-        ["", "::text"].map(|by| Sql::by_postgres(statement(by, known), Vec::new()))
-    }));
-    let (fallbacks, statements) = (ways.split_off(1), ways);
+    // A row that has got one of those values since would be given another row's old one.
+    let has_no_later_row = format!(
+        "SELECT (CASE WHEN count(*) > {known_rows} THEN 'would be cut' END)::int4 FROM {} \
+         WHERE num_nulls({name}) = 0 AND {literal} ? concat({name})",
+        old.table
+    );
+    let [statements, fallbacks @ ..] = [
+        vec![statement("", "'{}'::jsonb")],
+        vec![statement("::text", "'{}'::jsonb")],
+        vec![has_no_later_row.clone(), statement("", &literal)],
+        vec![has_no_later_row, statement("::text", &literal)],
+    ]
+    .map(|way| Task::new(String::new(), way).statements);
     let script =
         vec![format!("ALTER TABLE {} ALTER {name} TYPE {} USING …", old.table, goal.definition)];
-    Some(Task { subject: goal.title(), statements, fallbacks, script })
+    Some(Task { subject: goal.title(), statements, fallbacks: fallbacks.into(), script })
 }
 
 /// Counts, as a text, the rows of a table or those in which a column has been written.

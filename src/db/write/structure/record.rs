@@ -72,6 +72,9 @@ pub struct TableData {
     pub refilled: Vec<String>,
     /// For each column with another type, an old value for each new one. No cast may lead back from those.
     pub conversions: BTreeMap<String, BTreeMap<String, Option<String>>>,
+    /// For each of those columns, how many rows the change has left with one of these new values.
+    #[serde(rename = "convertedRows")]
+    pub converted_rows: BTreeMap<String, u64>,
 }
 
 impl StructureRecord {

@@ -432,6 +432,12 @@ impl<'o> Sides<'o> {
             let changed = retyped.iter().filter(|&&(from, to)| old[from] != new[to]);
             converted.extend(changed.map(|&(_, to)| (to, new[to].clone())));
         }
+        for &(from, to) in &retyped {
+            let values = pairs.iter().filter_map(|it| it.1.as_ref()?[to].clone());
+            let rows =
+                values.filter(|value| converted.contains(&(to, Some(value.clone())))).count();
+            data.converted_rows.insert(name(from), rows as u64);
+        }
         let mut checked = Vec::new();
         for pair in pairs {
             let [old_identity, new_identity] = self.identities(&pair);
