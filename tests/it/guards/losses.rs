@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Audited;
-use crate::harness::{Client, Config, Database, Outcome, each, wait_until};
+use crate::harness::{Client, Config, Database, Outcome, each};
 
 const SCHEMA: &str = "
     CREATE SCHEMA app AUTHORIZATION :write;
@@ -214,7 +214,7 @@ fn rows_that_arrive_while_the_statement_waits_count() {
     each(cases, |(meanwhile, sql, reason)| {
         let mut other = db.psql.hold(&format!("BEGIN; {meanwhile}"));
         let call = client.start("execute_ddl", json!({"sql": sql}));
-        wait_until("it waits", || db.backends("wait_event_type = 'Lock'") == 1);
+        db.wait_until_blocked();
         other.run("COMMIT");
         client.assert_rejected(&client.outcome(call), reason);
     });
@@ -283,7 +283,7 @@ fn a_table_that_another_session_drops_meanwhile_is_not_held_against_a_block() {
     let sql = "DO $$ BEGIN CREATE TABLE mine (); DROP TABLE mine; PERFORM pg_advisory_xact_lock(1); END $$";
     let mut other = db.psql.hold("SELECT pg_advisory_lock(1)");
     let call = client.start("execute_ddl", json!({"sql": sql}));
-    wait_until("it waits", || db.backends("wait_event_type = 'Lock'") == 1);
+    db.wait_until_blocked();
     other.run("DROP TABLE other; SELECT pg_advisory_unlock(1)");
     assert!(destroyed(&client.outcome(call)).is_empty());
 }

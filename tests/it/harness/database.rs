@@ -93,6 +93,14 @@ impl Database {
         wait_until("a statement sleeps", || self.backends("wait_event = 'PgSleep'") > 0);
     }
 
+    /// Waits until a call's statement waits for a lock. The first reading of definitions does not count:
+    /// it gives up after a millisecond, and the statement is then still to come.
+    #[track_caller]
+    pub fn wait_until_blocked(&self) {
+        let is_blocked = "wait_event_type = 'Lock' AND query NOT LIKE '-- Describes objects%'";
+        wait_until("a statement waits for a lock", || self.backends(is_blocked) > 0);
+    }
+
     /// Waits until the server has no statement running and no transaction open.
     #[track_caller]
     pub fn wait_until_idle(&self) {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::bulk::with;
-use crate::harness::{Client, Config, Database, each, wait_until};
+use crate::harness::{Client, Config, Database, each};
 
 const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY, price int DEFAULT 0);
     INSERT INTO t SELECT generate_series(1, 500);";
@@ -34,7 +34,7 @@ fn a_repeat_is_refused_while_the_job_runs_after_a_cancel_and_after_a_crash() {
         let mut client = config.serve();
         let holder = db.psql.hold(&format!("BEGIN; SELECT FROM t WHERE id = {held} FOR UPDATE;"));
         let first = client.start("execute_bulk", raise());
-        wait_until("it waits", || db.backends("wait_event_type = 'Lock'") == 1);
+        db.wait_until_blocked();
         let [early, _] = advised(&client, raise());
         match end {
             "none" => {}

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Config, Database, Outcome, each, wait_until};
+use crate::harness::{Config, Database, Outcome, each};
 
 /// Runs a call that begins before the table `live` is made anew, and reaches it afterwards.
 fn across_a_swap(isolation: &str, tool: &str, sql: &str) -> (Outcome, String) {
@@ -16,7 +16,7 @@ fn across_a_swap(isolation: &str, tool: &str, sql: &str) -> (Outcome, String) {
     );
     let mut other = db.psql.hold(&swap);
     let call = client.start(tool, json!({"sql": sql}));
-    wait_until("the call waits for the table", || db.backends("wait_event_type = 'Lock'") > 0);
+    db.wait_until_blocked();
     other.run("COMMIT;");
     (client.outcome(call), db.sql("SELECT count(*) FROM live"))
 }
@@ -58,7 +58,7 @@ fn what_another_session_empties_meanwhile_is_not_shown_as_replaced() {
     let mut other = db.psql.hold("BEGIN; LOCK live; TRUNCATE staging;");
     let block = "DO $$ BEGIN LOCK live; CREATE TABLE made (); END $$";
     let call = client.start("execute_ddl", json!({"sql": block}));
-    wait_until("the call waits for the table", || db.backends("wait_event_type = 'Lock'") > 0);
+    db.wait_until_blocked();
     other.run("COMMIT;");
     assert_eq!(client.outcome(call).ok()["replaced"], json!([]));
 }

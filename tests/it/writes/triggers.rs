@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{id_of, undo};
-use crate::harness::{Client, Config, Database, each, wait_until};
+use crate::harness::{Client, Config, Database, each};
 
 /// Every row of every table, but for stamps and logs.
 const DUMP: &str = r"
@@ -637,7 +637,7 @@ fn an_undo_waits_for_another_session_also_where_only_the_root_is_granted() {
     let id = id_of(&client, "INSERT INTO log DEFAULT VALUES");
     let mut other = db.psql.hold("BEGIN; UPDATE p SET title = 'later';");
     let undoing = client.start("undo", json!({"id": id}));
-    wait_until("the undo waits", || db.backends("wait_event_type = 'Lock'") == 1);
+    db.wait_until_blocked();
     other.run("COMMIT;");
     client.outcome(undoing).ok();
     assert_eq!(db.sql("TABLE p"), "1|later|0");
