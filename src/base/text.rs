@@ -24,3 +24,8 @@ pub fn clipped(start: &str, bytes: u64) -> String {
 pub fn quoted(text: &str) -> String {
     format!("{:?}", shortened(text, 80))
 }
+
+/// A string constant of SQL, as Postgres reads it while `standard_conforming_strings` is on.
+pub fn sql_literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}

@@ -40,7 +40,7 @@ pub use capture::table::{Column, Table};
 pub use capture::{KnownRows, NO_WITNESS};
 pub use deadline::Deadline;
 pub use definitions::diff::{ObjectChange, SchemaChange};
-pub use definitions::object::{Definitions, Facts, Kind, Method, Object, unquoted};
+pub use definitions::object::{Address, Definitions, Facts, Kind, Method, Object, unquoted};
 pub use definitions::reading::Wanted;
 pub use maintenance::{CreateIndex, Maintained, Maintenance, NewIndex, generated_names};
 pub use pipeline::SIGNATURE;

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 
 use crate::base::names::TableName;
+use crate::base::text::sql_literal;
 
 /// A catalog's OID, and an object's OID in that catalog.
 pub type Address = (u32, u32);
@@ -182,7 +183,7 @@ impl Object {
 
     /// For a column: the condition for the rows `t` in which it has another value than the JSON `blank`.
     pub fn differs_from(&self, blank: Option<&str>) -> String {
-        let blank = blank.map_or("NULL".into(), |it| format!("'{}'", it.replace('\'', "''")));
+        let blank = blank.map_or("NULL".into(), sql_literal);
         format!("to_jsonb(t.{}) IS DISTINCT FROM {blank}::jsonb", self.own)
     }
 

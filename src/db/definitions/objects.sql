@@ -39,7 +39,7 @@ relations AS MATERIALIZED (
 columns AS MATERIALIZED (
   SELECT r.key AS parent, r.key || '/' || attnum AS key, r.name AS relation, r.word, relkind, relowner, attrelid, attnum,
     quote_ident(attname) AS own, format_type(atttypid, atttypmod) AS type, atttypid, a.xmin AS version, attacl, attislocal,
-    attnotnull, attidentity, attgenerated <> '' AS is_generated, expression, default_version,
+    attnotnull, attidentity, attgenerated <> '' AS is_generated, expression, default_version, has_type_default,
     format('ALTER %s %s%s ALTER %I ', r.word, CASE WHEN r.word = 'TABLE' THEN 'ONLY ' END, r.name, attname) AS alter_only,
     format('ALTER %s %s ALTER %I ', r.word, r.name, attname) AS alter_all,
     concat(format_type(atttypid, atttypmod), ' COLLATE ' || nullif(attcollation, typcollation)::regcollation,
@@ -49,7 +49,8 @@ columns AS MATERIALIZED (
     nullif(attstattarget, -1) AS statistics, attcompression, attoptions
   FROM relations r, LATERAL (
     SELECT *, xmin FROM pg_attribute WHERE attrelid = r.id AND attnum > 0 AND NOT attisdropped AND r.relkind <> 'S' OFFSET 0) a,
-    LATERAL (SELECT typcollation, typstorage FROM pg_type WHERE oid = atttypid OFFSET 0) t
+    LATERAL (SELECT typcollation, typstorage, typdefaultbin IS NOT NULL AND NOT typnotnull AS has_type_default
+      FROM pg_type WHERE oid = atttypid OFFSET 0) t
     LEFT JOIN LATERAL (SELECT pg_get_expr(adbin, adrelid), xmin
       FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum OFFSET 0) d (expression, default_version) ON true),
 -- The objects that Postgres itself has an address for. `target` is how ALTER, COMMENT and DROP name one.
@@ -120,7 +121,11 @@ addressed (key, parent, kind, name, target, own, namespace, definition, make, ch
   -- A view's columns come with its definition, and are here for their names, comments and grants.
   UNION ALL SELECT key, parent, 'column', relation || '.' || own, format('COLUMN %s.%s', relation, own), own, NULL,
     CASE WHEN is_own THEN definition ELSE '' END,
-    CASE WHEN is_own THEN ARRAY[format('ALTER %s %s ADD %s %s', word, relation, own, definition)] ELSE '{}' END, 'convert',
+    CASE WHEN NOT is_own THEN '{}'
+      -- The default of a domain must not take the place of the rows' nulls.
+      WHEN has_type_default AND NOT is_generated
+        THEN ARRAY[format('ALTER %s %s ADD %s %s DEFAULT NULL', word, relation, own, definition), alter_all || 'DROP DEFAULT']
+      ELSE ARRAY[format('ALTER %s %s ADD %s %s', word, relation, own, definition)] END, 'convert',
     CASE WHEN is_own THEN ARRAY[format('ALTER %s %s DROP %s', word, relation, own)] ELSE '{}' END,
     format('ALTER %s %s RENAME %s TO ', word, relation, own), version, relowner, attacl, CASE WHEN attacl <> '{}' THEN 'c' END,
     'pg_class'::regclass, attrelid, attnum,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
-use crate::base::text::printable;
+use crate::base::text::{printable, sql_literal};
 use crate::change::Proposal;
 use crate::change::show::diff::TableDiff;
 use crate::db::{Effect, Param, Sql};
@@ -102,7 +102,7 @@ fn text(statement: &Sql) -> impl Iterator<Item = String> {
 fn values(statement: &Sql) -> impl Iterator<Item = String> {
     statement.params().iter().zip(1..).map(|(param, number)| match param {
         Param::Null => format!("  ${number} = NULL"),
-        Param::Text(text) => format!("  ${number} = '{}'", text.replace('\'', "''")),
+        Param::Text(text) => format!("  ${number} = {}", sql_literal(text)),
         Param::List(list) => format!("  ${number} = {list}"),
     })
 }

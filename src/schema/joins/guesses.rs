@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
+use crate::base::text::sql_literal;
 use crate::db::oid;
 use crate::schema::map::inference::{
     identifiers, is_key_like, meant_column, run_together, shared_prefix, subject_of, type_column,
@@ -12,7 +13,7 @@ use crate::schema::map::model::{Column, Evidence, Key, Map, Table};
 use crate::schema::map::parts::Parts;
 use crate::schema::map::samples::Profile;
 use crate::schema::map::view::Samples;
-use crate::schema::map::words::{abbreviates, literal, lowercase};
+use crate::schema::map::words::{abbreviates, lowercase};
 
 /// Fewer values than this fit another column by chance.
 const ENOUGH_VALUES: usize = 3;
@@ -142,7 +143,7 @@ fn polymorphic(from: Side, to: Side) -> Vec<Key> {
             None if !from.free_columns().any(|free| free.number == column.number) => return None,
             None => (class_name(&subject), Evidence::Likeness),
         };
-        let condition = Some([kind.quoted().into(), literal(&value)]);
+        let condition = Some([kind.quoted().into(), sql_literal(&value)]);
         Some(Key { condition, ..Key::inferred((from.table, column), (to.table, target), evidence) })
     };
     from.table.columns.iter().filter(|it| it.r#type.can_identify()).filter_map(key).collect()

@@ -82,11 +82,6 @@ pub fn fingerprint(word: &str) -> u32 {
     std::hash::Hasher::finish(&hasher) as u32
 }
 
-/// A value as SQL writes it.
-pub fn literal(value: &str) -> String {
-    format!("'{}'", value.replace('\'', "''"))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

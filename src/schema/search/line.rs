@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use super::matches::{MOST_WORDS_OF_A_NAME, Matches};
 use super::question::Question;
+use crate::base::text::sql_literal;
 use crate::schema::map::model::{Column, Link, Map, Table};
 use crate::schema::map::samples::{Profile, Sample};
-use crate::schema::map::words::literal;
 
 /// An enum with more labels shows these, and `describe_table` has the rest.
 const MOST_LABELS: usize = 20;
@@ -95,7 +95,7 @@ impl Describer<'_> {
         };
         let more =
             if profile.is_complete && shown.len() == profile.values.len() { "" } else { "|…" };
-        match Vec::from_iter(shown.into_iter().map(literal)).join("|") {
+        match Vec::from_iter(shown.into_iter().map(sql_literal)).join("|") {
             list if list.is_empty() => (list, false),
             list => (format!(" ({list}{more})"), is_found),
         }
@@ -104,7 +104,7 @@ impl Describer<'_> {
 
 fn labels(column: &Column) -> String {
     let Some((_, labels)) = &column.r#type.enumeration else { return String::new() };
-    let shown = Vec::from_iter(labels.iter().take(MOST_LABELS).map(|label| literal(label)));
+    let shown = Vec::from_iter(labels.iter().take(MOST_LABELS).map(|label| sql_literal(label)));
     format!("({}{})", shown.join("|"), if labels.len() > MOST_LABELS { "|…" } else { "" })
 }
 

@@ -6,9 +6,9 @@ use adaptive_pg_wire::SqlState;
 
 use crate::base::error::ToolError;
 use crate::base::nearest::nearest;
+use crate::base::text::sql_literal;
 use crate::db::Sql;
 use crate::schema::map::model::Table;
-use crate::schema::map::words::literal;
 use crate::tools::context::Context;
 use crate::tools::discover::lookup::{MOST_NAMES, map_view};
 use crate::tools::discover::not_granted;
@@ -74,7 +74,7 @@ async fn with_labels(context: &Context<'_>, error: ToolError) -> ToolError {
     let types = map_view.map.tables.iter().flat_map(|table| &table.columns).map(|it| &it.r#type);
     let mut enums = types.filter_map(|it| it.enumeration.as_ref());
     let Some((_, labels)) = enums.find(|(known, _)| known == name) else { return error };
-    let shown = Vec::from_iter(labels.iter().take(MOST_NAMES).map(|label| literal(label)));
+    let shown = Vec::from_iter(labels.iter().take(MOST_NAMES).map(|label| sql_literal(label)));
     let more = if labels.len() > MOST_NAMES { ", …" } else { "" };
     error.and(&format!("Its labels are {}{more}.", shown.join(", ")))
 }

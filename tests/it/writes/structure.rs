@@ -17,6 +17,8 @@ const SHOP: &str = "
     CREATE TABLE events (id int, kind text) PARTITION BY LIST (kind);
     CREATE TABLE logins PARTITION OF events FOR VALUES IN ('login'); CREATE TABLE others PARTITION OF events DEFAULT;
     CREATE INDEX ON logins (id);
+    CREATE DOMAIN level AS int DEFAULT 3; CREATE TABLE marks (n int CHECK (n BETWEEN 1 AND 5 AND n <> 4), level level);
+    INSERT INTO marks VALUES (1, NULL);
     CREATE TABLE log (what text); CREATE SEQUENCE unused;
     CREATE INDEX by_note ON orders (lower(note)); ALTER INDEX by_note ALTER 1 SET STATISTICS 50;
     CREATE INDEX by_user ON orders (user_id) WHERE amount > 1; COMMENT ON COLUMN users.bio IS 'In their own words';
@@ -35,7 +37,7 @@ const ROWS: &str = r"
     SELECT format('SELECT %L, to_jsonb(t.*) FROM ONLY %s t ORDER BY 2', relname, oid::regclass) FROM pg_class
     WHERE relkind = 'r' AND oid > 16383 ORDER BY 1 \gexec";
 
-const MIGRATIONS: [&str; 41] = [
+const MIGRATIONS: [&str; 42] = [
     "ALTER TABLE users DROP bio",
     "ALTER TABLE users DROP name CASCADE",
     "ALTER TABLE users ADD age int NOT NULL DEFAULT 7",
@@ -81,6 +83,7 @@ const MIGRATIONS: [&str; 41] = [
     "CREATE OR REPLACE FUNCTION logged() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'",
     "COMMENT ON COLUMN users.bio IS NULL; GRANT SELECT (id) ON users TO PUBLIC",
     "DO $$ BEGIN EXECUTE 'ALTER TABLE ord' || 'ers DROP note'; END $$",
+    "ALTER TABLE marks DROP level, DROP CONSTRAINT marks_n_check",
 ];
 
 fn serve(db: &Database) -> Client {
@@ -97,6 +100,8 @@ fn state(db: &Database) -> (Vec<String>, String) {
     let output = command.args(["--schema-only", "-d", &db.write.dsn()]).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     let dump = String::from_utf8(output.stdout).unwrap();
+    // Postgres drops these brackets of `BETWEEN` when it parses its own text again.
+    let dump = dump.replace("((n >= 1) AND (n <= 5))", "(n >= 1) AND (n <= 5)");
     let lines = dump.lines().filter(|line| !line.starts_with('\\'));
     let mut lines = Vec::from_iter(lines.map(|line| line.trim_end_matches(',').to_owned()));
     lines.sort();
@@ -374,6 +379,7 @@ fn later_work_is_kept_or_refuses_the_undo() {
         ("ALTER TABLE events ADD n int", "CREATE TABLE visits PARTITION OF events FOR VALUES IN ('v'); INSERT INTO events VALUES (1, 'v', 1)", None),
         ("CREATE POLICY p ON users USING ((id = 1 OR id = 2) AND id = 3)",
             "DROP POLICY p ON users; CREATE POLICY p ON users USING (id = 1 OR (id = 2 AND id = 3))", None),
+        ("ALTER TABLE log ENABLE ROW LEVEL SECURITY", "CREATE POLICY p ON log USING (false)", None),
         ("CREATE EXTENSION citext", "ALTER EXTENSION citext ADD TABLE log", None),
         ("ALTER TABLE users ADD age int", "ALTER TABLE users RENAME age TO years; ALTER TABLE users ADD age int", None),
         ("ALTER TABLE users ADD age int", "CREATE INDEX ON users (age)", None),

@@ -9,7 +9,9 @@ use std::collections::{HashMap, HashSet};
 use super::statements::{self, Task};
 use crate::base::error::ToolError;
 use crate::change::journal::records::refused;
-use crate::db::{Anchor, Definitions, Kind, Method, Object, ObjectChange, StructureRecord};
+use crate::db::{
+    Address, Anchor, Definitions, Kind, Method, Object, ObjectChange, StructureRecord,
+};
 
 /// Why an undo must not commit, as a clause.
 pub type Obstacle = String;
@@ -55,26 +57,43 @@ pub enum Stage {
     AfterData,
 }
 
-/// Postgres flattens nested `AND`s when it parses a definition again, which moves their brackets.
 fn is_same(recorded: &Object, present: &Object, is_made_again: bool) -> bool {
-    let bare = |it: &Object| it.definition.replace(['(', ')'], "");
-    let has_expression = matches!(
-        recorded.kind,
-        Kind::Constraint
-            | Kind::Index
-            | Kind::Policy
-            | Kind::Trigger
-            | Kind::View
-            | Kind::MaterializedView
-    );
+    let is_stored_as_text = matches!(recorded.kind, Kind::Function | Kind::Comment);
     recorded.definition == present.definition
-        || has_expression && is_made_again && bare(recorded) == bare(present)
+        || is_made_again
+            && !is_stored_as_text
+            && flattened(&recorded.definition) == flattened(&present.definition)
+}
+
+/// Postgres prints `a BETWEEN 1 AND 2 AND b` as `(((a >= 1) AND (a <= 2)) AND b)`. When it parses that again, it takes
+/// the first operand's terms into the outer list. This drops the same brackets, and no others.
+fn flattened(definition: &str) -> String {
+    let (mut text, mut open) = (String::new(), Vec::new());
+    for (at, character) in definition.char_indices() {
+        let connective = |rest: &str| [" AND ", " OR "].into_iter().find(|it| rest.starts_with(it));
+        match character {
+            '(' => open.push((text.len(), None)),
+            ')' if let Some((start, Some(own))) = open.pop()
+                && text[..start].ends_with('(')
+                && connective(&definition[at + 1..]) == Some(own) =>
+            {
+                text.remove(start);
+                continue;
+            }
+            ' ' if let Some((_, own)) = open.last_mut() => {
+                *own = own.or(connective(&definition[at..]))
+            }
+            _ => {}
+        }
+        text.push(character);
+    }
+    text
 }
 
 impl<'r> Goals<'r> {
     /// The addresses of the objects that the change has made, whose dependents have to be among those read at the
     /// start. Without a reading of `now`, they are the recorded ones.
-    pub fn made(record: &StructureRecord, now: Option<&Definitions>) -> Vec<((u32, u32), u32)> {
+    pub fn made(record: &StructureRecord, now: Option<&Definitions>) -> Vec<(Address, u32)> {
         let named = now.map(Definitions::by_name);
         let made = record
             .changes
@@ -501,5 +520,19 @@ impl<'r> Goals<'r> {
         );
         unmet.extend(self.strays(now).map(|it| format!("{} cannot be dropped", it.title())));
         unmet
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::flattened;
+
+    #[test]
+    fn only_the_brackets_that_postgres_would_drop_are_passed_over() {
+        assert_eq!(flattened("((((a) AND b) AND c) AND d)"), "((a) AND b AND c AND d)");
+        for kept in ["((a OR b) AND c)", "(a OR (b AND c))", "((a + b) * c)", "(NOT (a OR b) OR c)"]
+        {
+            assert_eq!(flattened(kept), kept);
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::base::names::TableName;
 use crate::change::undo::rules::differences::Differences;
-use crate::db::{CapturedTable, Table, Unseen};
+use crate::db::{Address, CapturedTable, Table, Unseen};
 
 #[derive(Default)]
 pub struct Restored {
@@ -16,7 +16,7 @@ pub struct Restored {
     pub script: Vec<String>,
     pub differences: Differences,
     /// The addresses of the objects that it has written or locked. They look touched for the rest of the transaction.
-    pub touched: BTreeSet<(u32, u32)>,
+    pub touched: BTreeSet<Address>,
 }
 
 impl Restored {

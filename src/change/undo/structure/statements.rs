@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
+use crate::base::text::sql_literal;
 use crate::db::{Definitions, Kind, Object, Param, Sql, StructureRecord, TableData, printed};
 
 /// Statements that run together or not at all.
@@ -103,7 +104,7 @@ pub fn converting(
             old.table, goal.definition
         )
     };
-    let literal = format!("'{}'::jsonb", json!(known).to_string().replace('\'', "''"));
+    let literal = sql_literal(&json!(known).to_string()) + "::jsonb";
     // A row that has got one of those values since would be given another row's old one.
     let has_no_later_row = format!(
         "SELECT (CASE WHEN count(*) > {known_rows} THEN 'would be cut' END)::int4 FROM {} \
@@ -151,12 +152,11 @@ pub fn outermost_keys(sequence: &Object, now: &Definitions) -> Option<Sql> {
 
 /// A sequence never moves back. The restart gives it a new file, after which a rollback takes `setval` back too.
 pub fn advancing(sequence: &str, last: i64) -> Task {
-    let name = sequence.replace('\'', "''");
     Task::new(
         format!("sequence {sequence}"),
         vec![
             format!("ALTER SEQUENCE {sequence} RESTART"),
-            format!("SELECT setval('{name}', {last})"),
+            format!("SELECT setval({}, {last})", sql_literal(sequence)),
         ],
     )
 }
@@ -236,10 +236,10 @@ impl<'d> Refill<'d> {
         let mut parts = Vec::new();
         if !updates.is_empty() {
             let assignment = |name: &String| {
-                let key = name.replace('\'', "''");
+                let key = sql_literal(name);
                 format!(
-                    "{name} = CASE WHEN r.item -> 1 ? '{key}' THEN {} ELSE t.{name} END",
-                    self.cast(format!("r.item -> 1 ->> '{key}'"), name)
+                    "{name} = CASE WHEN r.item -> 1 ? {key} THEN {} ELSE t.{name} END",
+                    self.cast(format!("r.item -> 1 ->> {key}"), name)
                 )
             };
             let set = Vec::from_iter(

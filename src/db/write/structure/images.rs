@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::losses::{Damage, Storage};
+use crate::base::text::sql_literal;
 use crate::db::definitions::object::{Definitions, Object, unquoted};
 use crate::db::definitions::reading::{self, MOST_BYTES};
 use crate::db::fault::Fault;
@@ -95,9 +96,7 @@ pub fn printed(columns: &[&Object]) -> String {
 /// An expression for the whole row `t` as a `jsonb` object. The `columns` are in it as they print, since JSON cannot
 /// tell a null from its own, or keep the order of keys.
 pub fn printed_by_name(columns: &[&Object]) -> String {
-    let names = Vec::from_iter(
-        columns.iter().map(|it| format!("'{}'", unquoted(&it.own).replace('\'', "''"))),
-    );
+    let names = Vec::from_iter(columns.iter().map(|it| sql_literal(&unquoted(&it.own))));
     format!(
         "to_jsonb(t.*) || jsonb_object(ARRAY[{}]::text[], {})",
         names.join(", "),

@@ -8,6 +8,7 @@ use super::images::{self, Values, printed, printed_by_name};
 use super::losses::Storage;
 use super::observer::Observed;
 use super::record::{Anchor, DataCheck, NO_DATA, StructureRecord, TableData};
+use crate::base::text::sql_literal;
 use crate::db::capture::changes::CapturedTable;
 use crate::db::capture::row::{Cell, Row};
 use crate::db::definitions::diff::{self, ObjectChange};
@@ -75,7 +76,8 @@ pub async fn record(
     };
     let mut checks = Vec::from_iter(changes.iter().filter_map(|change| {
         let new = change.after.as_ref().filter(|_| change.before.is_none())?;
-        Some((check_of_new(&observed, new)?, is_filled(new.address().0.1)))
+        let of_data = check_of_new(&observed, new).map(|it| (it, is_filled(new.address().0.1)));
+        of_data.or_else(|| Some((check_of_policies(&observed, new)?, true)))
     }));
 
     let mut key_columns = Vec::new();
@@ -243,6 +245,17 @@ fn check_of_new(observed: &Observed, new: &Object) -> Option<DataCheck> {
         .get(new.parent.as_ref()?)
         .filter(|it| it.table().is_some() && observed.before.get(&it.key).is_some())?;
     Some(check_of_column(observed, table, new, facts.missing.as_deref(), true))
+}
+
+/// For row security that the undo switches off. A policy that has come since would stay, and protect nothing.
+fn check_of_policies(observed: &Observed, new: &Object) -> Option<DataCheck> {
+    let table = observed.after.get(new.key.strip_suffix("/row security")?)?;
+    let query = format!(
+        "SELECT coalesce(string_agg(polname, ' ' ORDER BY polname), '') FROM pg_policy WHERE polrelid = {}::regclass",
+        sql_literal(&table.name)
+    );
+    let what = format!("row security of {}", table.name);
+    Some(DataCheck { query, ..DataCheck::new(table, what, "", "", false) })
 }
 
 fn check_of_column(
