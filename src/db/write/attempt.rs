@@ -21,8 +21,9 @@ use crate::db::write::guard::rules;
 use crate::db::write::guard::screen::{CheckedStatement, ends_no_transaction, screen};
 use crate::db::write::guard::sequences::Sequences;
 use crate::db::write::guard::stats::WriteStats;
+use crate::db::write::structure::later_checks::seems_to_compute;
 use crate::db::write::structure::losses::{Damage, RowsAtRisk};
-use crate::db::write::structure::observer::{Foresight, Observer};
+use crate::db::write::structure::observer::{Foresight, Observed, Observer};
 use crate::db::write::structure::scratch::{Scratch, ScratchOwner};
 use crate::db::write::structure::scratch_inserts;
 use crate::db::write::structure::watchdog::BlockingWatchdog;
@@ -215,7 +216,10 @@ impl Attempt<'_> {
                 .finish(exchange, &stats, &files.relations(), damage, self.options.records)
                 .await?
             {
-                Ok(it) => observed = Some(it),
+                Ok(it) => {
+                    let seems_to_compute = seems_to_compute(&self.write.statements);
+                    observed = Some(Observed { seems_to_compute, ..it });
+                }
                 Err(foresight) => return Ok(AttemptOutcome::Again(damage.clone(), foresight)),
             }
         }

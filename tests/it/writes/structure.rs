@@ -380,6 +380,8 @@ fn later_work_is_kept_or_refuses_the_undo() {
         ("CREATE POLICY p ON users USING ((id = 1 OR id = 2) AND id = 3)",
             "DROP POLICY p ON users; CREATE POLICY p ON users USING (id = 1 OR (id = 2 AND id = 3))", None),
         ("ALTER TABLE log ENABLE ROW LEVEL SECURITY", "CREATE POLICY p ON log USING (false)", None),
+        ("ALTER TABLE log FORCE ROW LEVEL SECURITY", "GRANT SELECT (what) ON log TO PUBLIC", None),
+        ("ALTER TABLE log ALTER what TYPE jsonb USING to_jsonb(what)", "INSERT INTO log VALUES ('1')", None),
         ("CREATE EXTENSION citext", "ALTER EXTENSION citext ADD TABLE log", None),
         ("ALTER TABLE users ADD age int", "ALTER TABLE users RENAME age TO years; ALTER TABLE users ADD age int", None),
         ("ALTER TABLE users ADD age int", "CREATE INDEX ON users (age)", None),

@@ -37,7 +37,7 @@ pub async fn check_data(
     for (check, answer) in record.checks.iter().zip(&mut answers) {
         obstacles.extend(match answer {
             Some(digest) if digest == check.digest || may_be_emptied && check.is_dropped && digest == NO_DATA => None,
-            Some(_) => Some(format!("the {} would lose what has been written since", check.what)),
+            Some(_) => Some(format!("it would lose or change what has been written since to the {}", check.what)),
             None => Some(format!("the {} cannot be checked for later work: the login cannot read all of it, or its columns have changed", check.what)),
         });
     }

@@ -12,6 +12,7 @@ pub mod breaks;
 pub mod changes;
 pub mod fingerprint;
 pub mod images;
+pub mod later_checks;
 pub mod losses;
 pub mod observer;
 pub mod record;

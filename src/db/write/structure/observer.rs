@@ -63,6 +63,8 @@ pub struct Observed {
     pub touched: BTreeSet<Address>,
     /// Why `changes` may lack something.
     pub gap: Option<String>,
+    /// See [`super::later_checks::seems_to_compute`].
+    pub seems_to_compute: bool,
 }
 
 impl Observer {
@@ -202,7 +204,16 @@ impl Observer {
         let gap = unaccounted(&undescribed, &changes).map(|catalog| {
             format!("it changes a kind of object that is not recorded, in {catalog}")
         });
-        Ok(Observed { before, after, changes, images, damage, touched: old, gap })
+        Ok(Observed {
+            before,
+            after,
+            changes,
+            images,
+            damage,
+            touched: old,
+            gap,
+            seems_to_compute: false,
+        })
     }
 }
 

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::images::Values;
 use crate::db::definitions::diff::ObjectChange;
-use crate::db::definitions::object::{Address, Kind};
+use crate::db::definitions::object::{Address, Kind, Object};
 use crate::db::definitions::reading::Wanted;
+use crate::db::sql::{Param, Sql};
 
 /// The answer of a [`DataCheck`] that finds no row.
 pub const NO_DATA: &str = "0";
@@ -75,6 +76,33 @@ pub struct TableData {
     /// For each of those columns, how many rows the change has left with one of these new values.
     #[serde(rename = "convertedRows")]
     pub converted_rows: BTreeMap<String, u64>,
+}
+
+impl DataCheck {
+    /// Over the `value` in each of the table's own rows `t`. `rest` follows the `FROM`.
+    pub(super) fn new(
+        table: &Object,
+        what: String,
+        value: &str,
+        rest: &str,
+        is_dropped: bool,
+    ) -> Self {
+        let rows = format!("ONLY {} t{rest}", table.name);
+        Self { is_dropped, ..Self::of_rows(table, what, value, &rows) }
+    }
+
+    /// Over the `value` in any `rows`, as a `FROM` names them.
+    pub(super) fn of_rows(table: &Object, what: String, value: &str, rows: &str) -> Self {
+        let digest = format!(
+            "concat(count(*), ' ' || sum(hashtextextended(({value})::text COLLATE \"C\", 0)))"
+        );
+        let (table, query) = (table.name.clone(), format!("SELECT {digest} FROM {rows}"));
+        Self { table, what, query, rows: None, digest: NO_DATA.into(), is_dropped: false }
+    }
+
+    pub fn question(&self) -> Sql {
+        Sql::by_postgres(self.query.clone(), Vec::from_iter(self.rows.clone().map(Param::Text)))
+    }
 }
 
 impl StructureRecord {

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use serde_json::json;
 
 use super::images::{self, Values, printed, printed_by_name};
+use super::later_checks;
 use super::losses::Storage;
 use super::observer::Observed;
-use super::record::{Anchor, DataCheck, NO_DATA, StructureRecord, TableData};
-use crate::base::text::sql_literal;
+use super::record::{Anchor, DataCheck, StructureRecord, TableData};
 use crate::db::capture::changes::CapturedTable;
 use crate::db::capture::row::{Cell, Row};
 use crate::db::definitions::diff::{self, ObjectChange};
@@ -16,7 +16,7 @@ use crate::db::definitions::object::{Facts, Kind, Object, PG_CLASS, key_of, unqu
 use crate::db::definitions::reading;
 use crate::db::fault::Fault;
 use crate::db::session::exchange::Exchange;
-use crate::db::sql::{Param, Sql};
+use crate::db::sql::Sql;
 use crate::db::write::effect::Effect;
 
 /// A row before and after, each in the stored columns that its table had then.
@@ -76,9 +76,11 @@ pub async fn record(
     };
     let mut checks = Vec::from_iter(changes.iter().filter_map(|change| {
         let new = change.after.as_ref().filter(|_| change.before.is_none())?;
-        let of_data = check_of_new(&observed, new).map(|it| (it, is_filled(new.address().0.1)));
-        of_data.or_else(|| Some((check_of_policies(&observed, new)?, true)))
+        Some((check_of_new(&observed, new)?, is_filled(new.address().0.1)))
     }));
+    let further = changes.iter().filter_map(|it| later_checks::of_change(&observed, effect, it));
+    let further = BTreeMap::from_iter(further.map(|check| (check.query.clone(), check)));
+    checks.extend(further.into_values().map(|check| (check, true)));
 
     let mut key_columns = Vec::new();
     for oid in written.iter().chain(damage.keys()).copied().collect::<BTreeSet<_>>() {
@@ -247,17 +249,6 @@ fn check_of_new(observed: &Observed, new: &Object) -> Option<DataCheck> {
     Some(check_of_column(observed, table, new, facts.missing.as_deref(), true))
 }
 
-/// For row security that the undo switches off. A policy that has come since would stay, and protect nothing.
-fn check_of_policies(observed: &Observed, new: &Object) -> Option<DataCheck> {
-    let table = observed.after.get(new.key.strip_suffix("/row security")?)?;
-    let query = format!(
-        "SELECT coalesce(string_agg(polname, ' ' ORDER BY polname), '') FROM pg_policy WHERE polrelid = {}::regclass",
-        sql_literal(&table.name)
-    );
-    let what = format!("row security of {}", table.name);
-    Some(DataCheck { query, ..DataCheck::new(table, what, "", "", false) })
-}
-
 fn check_of_column(
     observed: &Observed,
     table: &Object,
@@ -276,27 +267,6 @@ fn check_of_column(
         &is_written,
         is_dropped,
     )
-}
-
-impl DataCheck {
-    fn new(table: &Object, what: String, value: &str, rest: &str, is_dropped: bool) -> Self {
-        let digest = format!(
-            "concat(count(*), ' ' || sum(hashtextextended(({value})::text COLLATE \"C\", 0)))"
-        );
-        let query = format!("SELECT {digest} FROM ONLY {} t{rest}", table.name);
-        Self {
-            table: table.name.clone(),
-            what,
-            query,
-            rows: None,
-            digest: NO_DATA.into(),
-            is_dropped,
-        }
-    }
-
-    pub fn question(&self) -> Sql {
-        Sql::by_postgres(self.query.clone(), Vec::from_iter(self.rows.clone().map(Param::Text)))
-    }
 }
 
 impl<'o> Sides<'o> {
