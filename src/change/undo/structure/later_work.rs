@@ -10,7 +10,11 @@ use crate::db::{Definitions, Doomed, NO_DATA, Object, Sql, Steps, StructureRecor
 /// No row may arrive between the check of a table's data and its drop. A table that is gone shows in the definitions.
 pub async fn lock(steps: &mut Steps<'_, '_>, record: &StructureRecord) -> Result<()> {
     let mut tables = BTreeMap::<_, bool>::new();
-    record.checks.iter().for_each(|it| *tables.entry(&it.table).or_default() |= it.rows.is_none());
+    record
+        .checks
+        .iter()
+        .filter(|it| !it.table.is_empty())
+        .for_each(|it| *tables.entry(&it.table).or_default() |= it.rows.is_none());
     let mode = |is_altered| if is_altered { "ACCESS EXCLUSIVE" } else { "SHARE ROW EXCLUSIVE" };
     let lock = |(table, is_altered)| {
         [Sql::by_postgres(format!("LOCK ONLY {table} IN {} MODE", mode(is_altered)), Vec::new())]
@@ -49,6 +53,7 @@ pub async fn check_data(
     if obstacles.is_empty() {
         doomed.iter().zip(answers).map(counted).collect()
     } else {
+        obstacles.dedup();
         Err(refusal(obstacles))
     }
 }

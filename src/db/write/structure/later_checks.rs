@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex_lite::Regex;
+use regex_lite::{Captures, Regex};
 
 use super::images::printed;
 use super::observer::Observed;
@@ -13,32 +13,47 @@ use crate::db::definitions::object::{Kind, Object, unquoted};
 use crate::db::sql::Sql;
 use crate::db::write::effect::Effect;
 
-const GRANTS: &str = "SELECT concat(attname, unnest(attacl)) FROM pg_attribute WHERE attrelid = t AND NOT attisdropped \
-    UNION ALL SELECT unnest(coalesce(relacl, acldefault('r', relowner)))::text FROM pg_class WHERE oid = t";
-const POLICIES: &str = " UNION ALL SELECT concat(polname, polcmd, polpermissive, polroles, pg_get_expr(polqual, t), \
+/// Who may use the relation or function `t`, and which rows they get.
+const RIGHTS: &str = "SELECT concat(attname, unnest(attacl)) FROM pg_attribute WHERE attrelid = t AND NOT attisdropped \
+    UNION ALL SELECT unnest(coalesce(relacl, acldefault('r', relowner)))::text FROM pg_class WHERE oid = t \
+    UNION ALL SELECT unnest(coalesce(proacl, acldefault('f', proowner)))::text FROM pg_proc WHERE oid = t \
+    UNION ALL SELECT concat(polname, polcmd, polpermissive, polroles, pg_get_expr(polqual, t), \
     pg_get_expr(polwithcheck, t)) FROM pg_policy WHERE polrelid = t";
 
 /// Whether a statement seems to convert a column by a formula, and not by a cast. The catalogs keep no trace of
 /// that, and the rows show it only if they have a value that it changes. So the text is a further reason for caution.
 pub fn seems_to_compute(statements: &[Sql]) -> bool {
-    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        let conversion = r"(?i)\btype\s[^;]{1,100}?\busing\b";
+    static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        let conversion = r#"(?i)\balter\s+(column\s+)?(?<column>[\w"]+)\s+(set\s+data\s+)?type\s[^;]*?\busing\b"#;
         let name = r#"[\w."]+( precision| varying| with(out)? time zone)?\s*(\([\d, ]+\))?(\[\])?"#;
-        let cast = format!(r#"{conversion}[\s(]*[\w"]+\)?(::{name})*[\s)]*(,|;|$)"#);
-        [conversion, &cast].map(|it| Regex::new(it).expect("the pattern is valid"))
+        let cast = format!(
+            r#"(?i)^[\s(]*(cast\s*\(\s*)?(?<column>[\w"]+)\)?((::|\s+as\s+){name})*[\s)]*(,|;|$)"#
+        );
+        [r"--.*", conversion, &cast].map(|it| Regex::new(it).expect("the pattern is valid"))
     });
     let texts = statements.iter().map(Sql::as_str).filter(|it| it.to_lowercase().contains("using"));
     texts.into_iter().any(|text| {
-        let [conversions, casts] = PATTERNS.each_ref().map(|it| it.find_iter(text).count());
-        conversions > casts
+        let [comments, conversions, cast] = &*PATTERNS;
+        let (text, column) = (comments.replace_all(text, ""), |it: Captures| {
+            it["column"].replace('"', "").to_lowercase()
+        });
+        conversions.captures_iter(&text).any(|conversion| {
+            let expression = &text[conversion.get(0).map_or(0, |it| it.end())..];
+            cast.captures(expression).map(column) != Some(column(conversion))
+        })
     })
 }
 
 /// For a change whose undo would give later work another meaning.
 pub fn of_change(observed: &Observed, effect: &Effect, change: &ObjectChange) -> Option<DataCheck> {
-    let table = observed.after.get(change.object().parent.as_ref()?)?;
-    observed.before.get(&table.key)?;
-    of_conversion(observed, effect, table, change).or_else(|| of_row_security(table, change))
+    let owner = observed.after.top(change.object());
+    let owner = observed.after.get(&owner.key)?;
+    match observed.before.get(&owner.key) {
+        Some(_) => {
+            of_conversion(observed, effect, owner, change).or_else(|| of_rights(owner, change))
+        }
+        None => of_successor(observed, owner),
+    }
 }
 
 /// After `USING price * 100`, a cast would not take a later price back. The check covers all partitions, also those
@@ -59,22 +74,27 @@ fn of_conversion(
     is_needed.then(|| DataCheck::of_rows(table, new.title(), &printed(&[new]), &rows))
 }
 
-/// A later grant may count on the policies that the undo loosens. Once it has switched row security off, a later
-/// policy would stay and protect nothing.
-fn of_row_security(table: &Object, change: &ObjectChange) -> Option<DataCheck> {
-    let object = change.object();
-    let policies = match (object.kind, &change.before) {
-        (Kind::Setting, None) if object.key.ends_with("row security") => POLICIES,
-        (Kind::Policy, Some(_)) => "",
-        (Kind::Policy, None) if object.definition.contains(" AS RESTRICTIVE ") => "",
-        _ => return None,
+/// A later grant or policy may count on what the change has tightened: row security, a policy, a view or a function.
+fn of_rights(owner: &Object, change: &ObjectChange) -> Option<DataCheck> {
+    let (object, is_new) = (change.object(), change.before.is_none());
+    let may_loosen = match object.kind {
+        Kind::Setting => owner.kind == Kind::View || is_new && object.key.ends_with("row security"),
+        Kind::Policy => !is_new || object.definition.contains(" AS RESTRICTIVE "),
+        kind => matches!(kind, Kind::View | Kind::Function),
     };
-    let rows = format!(
-        "CAST({} AS regclass) t, LATERAL ({GRANTS}{policies}) rights (item)",
-        sql_literal(&table.name)
-    );
-    let what = format!("grants and policies of {}", table.name);
-    Some(DataCheck::of_rows(table, what, "item", &rows))
+    let r#type = if owner.kind == Kind::Function { "regprocedure" } else { "regclass" };
+    let rows =
+        format!("CAST({} AS {type}) t, LATERAL ({RIGHTS}) rights (item)", sql_literal(&owner.name));
+    may_loosen.then(|| {
+        DataCheck::of_rows(owner, format!("grants and policies of {}", owner.name), "item", &rows)
+    })
+}
+
+/// A new sequence may have taken the place of a dropped one, which would give out the same numbers again.
+fn of_successor(observed: &Observed, new: &Object) -> Option<DataCheck> {
+    let is_dropped = |it: &ObjectChange| it.after.is_none() && it.object().kind == Kind::Sequence;
+    (new.kind == Kind::Sequence && observed.changes.iter().any(is_dropped))
+        .then(|| DataCheck::of_rows(new, new.title(), "last_value, is_called", &new.name))
 }
 
 #[cfg(test)]
@@ -86,6 +106,8 @@ mod tests {
         let cases = [
             (r#"ALTER a TYPE numeric(8, 2) USING "a"::numeric(8, 2), ALTER b TYPE int"#, false),
             (r#"ALTER a TYPE "Mood_new" USING ("a"::text::"Mood_new")"#, false),
+            ("ALTER COLUMN a SET DATA TYPE int USING CAST(a AS int)", false),
+            ("ALTER a TYPE int -- cents; at last\n USING b", true),
             ("ALTER a TYPE int USING a * 100", true),
             ("ALTER a TYPE text USING lower(a)::text", true),
             ("ALTER a TYPE int USING a::int, ALTER b TYPE date USING b::date + 1", true),

@@ -45,7 +45,7 @@ pub struct Anchor {
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DataCheck {
-    /// This and the query have the names from after the change.
+    /// The table to lock, or nothing for another kind of object. This and the query have the names from after the change.
     pub table: String,
     /// For a message.
     pub what: String,
@@ -96,7 +96,8 @@ impl DataCheck {
         let digest = format!(
             "concat(count(*), ' ' || sum(hashtextextended(({value})::text COLLATE \"C\", 0)))"
         );
-        let (table, query) = (table.name.clone(), format!("SELECT {digest} FROM {rows}"));
+        let table = if table.kind == Kind::Table { table.name.clone() } else { String::new() };
+        let query = format!("SELECT {digest} FROM {rows}");
         Self { table, what, query, rows: None, digest: NO_DATA.into(), is_dropped: false }
     }
 

@@ -192,7 +192,7 @@ pub async fn record(
     for (mut check, is_asked) in checks {
         if is_asked {
             let Some((digest,)) = digests.next().flatten().and_then(|mut rows| rows.pop()) else {
-                return Ok(Err(format!("the login cannot read all of {}", check.table)));
+                return Ok(Err(format!("the login cannot read all of the {}", check.what)));
             };
             check.digest = digest;
         }
