@@ -64,6 +64,6 @@ pub use status::Status;
 pub use tenancy::Tenancy;
 pub use write::{
     Anchor, Applied, Change, CommitStatus, Destroyed, Doomed, Effect, Ending, INSERT_FEWER, Intent,
-    NO_DATA, Options, Reach, Rejection, Replaced, ScratchOwner, Settled, StepReport, Steps,
-    StructureRecord, TableData, TransactionId, Trials, Write, error_words, printed,
+    Options, Reach, Rejection, Replaced, ScratchOwner, Settled, StepReport, Steps, StructureRecord,
+    TableData, TransactionId, Trials, Write, error_words, printed,
 };

@@ -39,6 +39,6 @@ pub use restoration::{Doomed, Ending, Reach};
 pub(super) use retry::run;
 pub use steps::{Applied, Steps, Trials};
 pub use structure::images::printed;
-pub use structure::record::{Anchor, NO_DATA, StructureRecord, TableData};
+pub use structure::record::{Anchor, StructureRecord, TableData};
 pub use structure::scratch::ScratchOwner;
 pub use structure::steps::StepReport;

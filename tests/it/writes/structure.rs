@@ -384,6 +384,7 @@ fn later_work_is_kept_or_refuses_the_undo() {
         ("ALTER TABLE log ALTER what TYPE jsonb USING to_jsonb(what)", "INSERT INTO log VALUES ('1')", None),
         ("ALTER VIEW names SET (security_barrier)", "GRANT SELECT ON names TO PUBLIC", None),
         ("DROP SEQUENCE unused; CREATE SEQUENCE unused START 9", "SELECT nextval('unused')", None),
+        ("CREATE TABLE t AS TABLE users", "DELETE FROM t", None),
         ("CREATE EXTENSION citext", "ALTER EXTENSION citext ADD TABLE log", None),
         ("ALTER TABLE users ADD age int", "ALTER TABLE users RENAME age TO years; ALTER TABLE users ADD age int", None),
         ("ALTER TABLE users ADD age int", "CREATE INDEX ON users (age)", None),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::goals::refusal;
 use super::statements::{self, Task};
 use crate::base::error::Result;
-use crate::db::{Definitions, Doomed, NO_DATA, Object, Sql, Steps, StructureRecord};
+use crate::db::{Definitions, Doomed, Object, Sql, Steps, StructureRecord};
 
 /// No row may arrive between the check of a table's data and its drop. A table that is gone shows in the definitions.
 pub async fn lock(steps: &mut Steps<'_, '_>, record: &StructureRecord) -> Result<()> {
@@ -36,11 +36,10 @@ pub async fn check_data(
     let checks = record.checks.iter().map(|it| it.question());
     let questions = Vec::from_iter(checks.chain(doomed.iter().map(|it| statements::counting(it))));
     let mut answers = ask_past_policies(steps, now, &questions).await?.into_iter();
-    // Whoever has cleared a copy of old data does not want that data back.
-    let (may_be_emptied, mut obstacles) = (record.data.is_empty(), Vec::new());
+    let mut obstacles = Vec::new();
     for (check, answer) in record.checks.iter().zip(&mut answers) {
         obstacles.extend(match answer {
-            Some(digest) if digest == check.digest || may_be_emptied && check.is_dropped && digest == NO_DATA => None,
+            Some(digest) if digest == check.digest => None,
             Some(_) => Some(format!("it would lose or change what has been written since to the {}", check.what)),
             None => Some(format!("the {} cannot be checked for later work: the login cannot read all of it, or its columns have changed", check.what)),
         });

@@ -11,7 +11,7 @@ use crate::db::definitions::reading::Wanted;
 use crate::db::sql::{Param, Sql};
 
 /// The answer of a [`DataCheck`] that finds no row.
-pub const NO_DATA: &str = "0";
+const NO_DATA: &str = "0";
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct StructureRecord {
@@ -43,7 +43,6 @@ pub struct Anchor {
 
 /// A digest of data that the undo would destroy or overwrite. If it differs then, that data has been written since.
 #[derive(Clone, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
 pub struct DataCheck {
     /// The table to lock, or nothing for another kind of object. This and the query have the names from after the change.
     pub table: String,
@@ -52,8 +51,6 @@ pub struct DataCheck {
     pub query: String,
     pub rows: Option<String>,
     pub digest: String,
-    /// The undo drops this data, so it does no harm if none is left.
-    pub is_dropped: bool,
 }
 
 /// How to put a table's rows back. It has the quoted names from before the change.
@@ -80,15 +77,9 @@ pub struct TableData {
 
 impl DataCheck {
     /// Over the `value` in each of the table's own rows `t`. `rest` follows the `FROM`.
-    pub(super) fn new(
-        table: &Object,
-        what: String,
-        value: &str,
-        rest: &str,
-        is_dropped: bool,
-    ) -> Self {
+    pub(super) fn new(table: &Object, what: String, value: &str, rest: &str) -> Self {
         let rows = format!("ONLY {} t{rest}", table.name);
-        Self { is_dropped, ..Self::of_rows(table, what, value, &rows) }
+        Self::of_rows(table, what, value, &rows)
     }
 
     /// Over the `value` in any `rows`, as a `FROM` names them.
@@ -98,7 +89,7 @@ impl DataCheck {
         );
         let table = if table.kind == Kind::Table { table.name.clone() } else { String::new() };
         let query = format!("SELECT {digest} FROM {rows}");
-        Self { table, what, query, rows: None, digest: NO_DATA.into(), is_dropped: false }
+        Self { table, what, query, rows: None, digest: NO_DATA.into() }
     }
 
     pub fn question(&self) -> Sql {

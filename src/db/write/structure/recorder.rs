@@ -150,9 +150,8 @@ pub async fn record(
             Err(why) => return Ok(Err(format!("in {}, {why}", table.name))),
         };
         if let Some(now) = sides.now {
-            let lossy = lossy
-                .iter()
-                .map(|&(_, new)| check_of_column(&observed, now, sides.new[new], None, false));
+            let lossy =
+                lossy.iter().map(|&(_, new)| check_of_column(&observed, now, sides.new[new], None));
             checks.extend(lossy.chain(check).map(|check| (check, true)));
         }
         if data.rows() > 0 {
@@ -239,14 +238,14 @@ fn positions(Observed { before, after, changes, .. }: &Observed) -> Vec<(String,
 fn check_of_new(observed: &Observed, new: &Object) -> Option<DataCheck> {
     if new.table().is_some() {
         let row = printed_by_name(&observed.after.stored_columns(&new.key));
-        return Some(DataCheck::new(new, format!("table {}", new.name), &row, "", true));
+        return Some(DataCheck::new(new, format!("table {}", new.name), &row, ""));
     }
     let facts = new.column().filter(|it| !it.is_generated)?;
     let table = observed
         .after
         .get(new.parent.as_ref()?)
         .filter(|it| it.table().is_some() && observed.before.get(&it.key).is_some())?;
-    Some(check_of_column(observed, table, new, facts.missing.as_deref(), true))
+    Some(check_of_column(observed, table, new, facts.missing.as_deref()))
 }
 
 fn check_of_column(
@@ -254,19 +253,12 @@ fn check_of_column(
     table: &Object,
     column: &Object,
     blank: Option<&str>,
-    is_dropped: bool,
 ) -> DataCheck {
     let key = table.table().map_or(&[][..], |it| &it.key);
     let mut columns = observed.after.stored_columns(&table.key);
     columns.retain(|it| key.contains(&it.own) || it.key == column.key);
     let is_written = format!(" WHERE {}", column.differs_from(blank));
-    DataCheck::new(
-        table,
-        format!("column {}", column.name),
-        &printed(&columns),
-        &is_written,
-        is_dropped,
-    )
+    DataCheck::new(table, format!("column {}", column.name), &printed(&columns), &is_written)
 }
 
 impl<'o> Sides<'o> {
@@ -478,7 +470,7 @@ impl<'o> Sides<'o> {
                 printed_by_name(&self.new)
             );
             let join = format!(" JOIN jsonb_array_elements($1::jsonb) r (item) ON r.item -> 0 = {identity}");
-            DataCheck { rows: Some(json!(checked).to_string()), ..DataCheck::new(now, format!("rows of {}", now.name), value, &join, false) }
+            DataCheck { rows: Some(json!(checked).to_string()), ..DataCheck::new(now, format!("rows of {}", now.name), value, &join) }
         });
         Ok((data, check))
     }
