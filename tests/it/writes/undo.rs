@@ -107,7 +107,7 @@ fn later_work_on_other_columns_and_a_new_column_are_no_obstacle() {
     let db = Database::new(SHOP);
     let client = Config::new(&db).serve();
     let ids = ["UPDATE members SET n = 9", "DELETE FROM loans"].map(|sql| id_of(&client, sql));
-    db.sql("UPDATE members SET name = 'Eve' WHERE id = 3; ALTER TABLE loans ADD days int DEFAULT 7; VACUUM FULL");
+    db.sql("UPDATE members SET name = 'Eve' WHERE id = 3; ALTER TABLE loans ADD days int DEFAULT 7; VACUUM FULL members, loans");
     let differs = client.call("undo", json!({"ids": ids})).ok()["differs"].take();
     assert_eq!((&differs[0]["column"], &differs[0]["rows"]), (&json!("name"), &json!(1)));
     assert_eq!(
