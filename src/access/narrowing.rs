@@ -54,6 +54,7 @@ fn lowest(one: Limits, other: Limits) -> Limits {
         blocking: one.blocking.min(other.blocking),
         bulk_rows: one.bulk_rows.min(other.bulk_rows),
         job_timeout: one.job_timeout.min(other.job_timeout),
+        answer_within: one.answer_within.min(other.answer_within),
         cost: stricter(one.cost, other.cost, Ord::min),
     }
 }

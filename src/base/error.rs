@@ -45,6 +45,8 @@ pub struct Parts {
     pub position: Option<u32>,
     /// The index of the statement of a write that it is about.
     pub statement: Option<usize>,
+    /// The row of a `COPY` that it is about, counted from 1, and the column if that is known.
+    pub copied_row: Option<(u64, Option<String>)>,
     /// The message says what to do, and the advice for its refusal would not help.
     pub has_advice: bool,
     /// Postgres's message can hold a value of the statement or of a row, even without its detail.
@@ -85,6 +87,7 @@ impl ToolError {
             sqlstate,
             position: None,
             statement: None,
+            copied_row: None,
             has_advice: false,
             may_quote_values: false,
             is_unapplied: false,

@@ -18,6 +18,8 @@ pub struct Limits {
     pub bulk_rows: u64,
     /// Takes the place of `timeout` for the big jobs.
     pub job_timeout: Duration,
+    /// A job that takes longer answers with a handle, and goes on.
+    pub answer_within: Option<Duration>,
     /// The most that the planner may estimate a statement to cost.
     pub cost: Option<u64>,
 }
@@ -40,8 +42,11 @@ impl Limits {
         blocking: Duration::from_secs(5),
         bulk_rows: 0,
         job_timeout: Duration::from_secs(600),
+        answer_within: None,
         cost: None,
     };
+    /// Many clients give up after a minute.
+    pub const ANSWER_WITHIN_ON_STDIO: Option<Duration> = Some(Duration::from_secs(45));
 
     /// The most rows whose data a change of structure may destroy.
     pub fn drop_rows(&self) -> u64 {
@@ -95,6 +100,7 @@ impl Limits {
                 ("timeout", self.timeout),
                 ("blocking", self.blocking),
                 ("job_timeout", self.job_timeout),
+                ("answer_within", self.answer_within.unwrap_or(MAX_TIMEOUT)),
             ];
             match times.into_iter().find(|(_, time)| !(least.timeout..=MAX_TIMEOUT).contains(time))
             {

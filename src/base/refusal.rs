@@ -89,6 +89,8 @@ pub enum Refusal {
     InvalidIndex,
     /// A concurrent index build would run a function that no rollback covers.
     UnguardedFunction,
+    /// The login lacks a privilege that an import needs, besides those on its table.
+    Privilege,
     /// An export is larger than `exports.bytes`.
     ExportBytes,
     /// A file of the server's could not be read or written.

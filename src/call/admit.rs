@@ -31,6 +31,18 @@ impl Admission {
         self.tool.version(&self.caller)
     }
 
+    /// Whether a slow call would answer with a handle.
+    pub fn may_become_job(&self) -> bool {
+        self.tool.answer_within(&self.caller).is_some()
+    }
+
+    /// Whether its caller still has its tool and this database.
+    pub fn is_granted_under(&self, later: &Arc<Snapshot>, database: &str) -> bool {
+        let caller =
+            later.access.renew(&self.caller).ok().filter(|it| it.grants.has_database(database));
+        caller.is_some_and(|caller| Self::to_tool(later, &caller, &self.tool.name).is_some())
+    }
+
     /// Whether the same call would be admitted under a later snapshot, and do the same.
     pub fn holds_under(&self, later: &Arc<Snapshot>) -> bool {
         let caller = later.access.renew(&self.caller).ok();

@@ -12,4 +12,4 @@ mod request;
 mod run;
 
 pub use admit::Admission;
-pub use run::{Call, Envelope, catching};
+pub use run::{Call, Envelope, JobTerms, catching};

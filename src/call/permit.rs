@@ -79,6 +79,7 @@ pub async fn context<'c>(
         resolved_table,
         store: RecordStore { place: &snapshot.records, memory: &request.server.records, database },
         exports: snapshot.exports.as_ref(),
+        imports: snapshot.imports.as_deref(),
         origin: request.origin,
     })
 }

@@ -2,8 +2,11 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
+use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
+use serde_json::json;
 use serde_json::value::RawValue;
 
 use crate::base::cancel::Cancel;
@@ -20,6 +23,7 @@ use crate::change::{Approved, Proposal, RunMode};
 use crate::db::{Deadline, Status};
 use crate::observe::{Event, emit, metrics};
 use crate::server::Server;
+use crate::tools::jobs::handles::Job;
 use crate::tools::{Answer, Context, Overview, ResolvedTable, Response, Tool, Toolbox};
 
 const BEHIND: &str = "This ran on a replica that is behind your last write, so that write may not show \
@@ -35,6 +39,16 @@ pub struct Envelope<'a> {
     pub cancel: Cancel,
 }
 
+/// How a call goes on as a job.
+pub struct JobTerms {
+    pub answer_within: Duration,
+    /// It ends with the call's id in the audit log.
+    pub id: String,
+    /// The same for an identical call.
+    pub call: String,
+    pub database: String,
+}
+
 pub struct Call<'a> {
     pub admission: &'a Admission,
     pub tool: &'a Tool,
@@ -46,6 +60,8 @@ pub struct Call<'a> {
     lines: AuditLines,
     /// The file that an export has made.
     exported: Option<String>,
+    /// The running job of an identical call, for which this one only waits.
+    joined: Option<Arc<Job>>,
 }
 
 impl<'a> Call<'a> {
@@ -72,7 +88,8 @@ impl<'a> Call<'a> {
             arguments.is_none().then(|| ToolError::invalid("an argument is given twice."));
         let (arguments, fault) = tool.read_arguments(arguments.unwrap_or_default());
         let resolved_table = ResolvedTable::default();
-        Self {
+        let mut call = Self {
+            joined: None,
             admission,
             tool,
             limits: tool.limits(caller),
@@ -93,31 +110,53 @@ impl<'a> Call<'a> {
             fault: lacks.or(repeats).or(fault),
             lines,
             exported: None,
-        }
+        };
+        call.joined = call.job_terms().and_then(|it| server.jobs.running(&caller.id, &it.call));
+        call
+    }
+
+    /// `None` if it has to run to its end before it answers.
+    pub fn job_terms(&self) -> Option<JobTerms> {
+        let Request { id, server, caller, toolbox, arguments, object_id, .. } = &self.request;
+        let answer_within = self.tool.answer_within(caller)?;
+        let database = permit::of(&self.request).ok()?.database().to_owned();
+        let call = json!([self.tool.name, database, object_id, arguments.canonical("database")])
+            .to_string();
+        (server.outlives_a_call() && toolbox.can_wait_for_jobs() && self.fault.is_none())
+            .then(|| JobTerms { answer_within, id: format!("j_{id}"), call, database })
     }
 
     /// A dry run changes nothing, and faulty arguments fail before anything runs.
     pub fn needs_approval(&self) -> bool {
         let is_real = || self.request.is_dry_run().is_ok_and(|is_dry| !is_dry);
-        self.request.caller.approve_writes && self.tool.acts() && self.fault.is_none() && is_real()
+        let runs = self.tool.acts() && self.joined.is_none();
+        self.request.caller.approve_writes && runs && self.fault.is_none() && is_real()
     }
 
     /// Runs the call. A write that [`Call::needs_approval`] commits only with the approved effect.
     pub async fn run(&mut self, approved: Option<Approved>) -> Result<Answer> {
         let deadline = self.start()?;
+        if let Some(job) = &self.joined {
+            return Box::pin(job.wait(self.limits.answer_within.unwrap_or_default(), &self.cancel))
+                .await;
+        }
         self.request.status.inspect(|status| status.begin());
-        let Self { request, lines, limits, .. } = self;
-        let Request { snapshot, caller, tool, arguments, .. } = &*request;
+        let Self { request, lines, limits, cancel, .. } = self;
+        let Request { server, snapshot, caller, tool, arguments, .. } = &*request;
         if !tool.takes_database() {
             let overview = Overview {
                 databases: &snapshot.databases,
                 caller,
                 limits: *limits,
                 deadline: &deadline,
+                cancel,
+                jobs: &server.jobs,
             };
-            let page = tool.overview(&overview, arguments).await?;
-            lines.entry.row_count = page["objects"].as_array().map_or(0, Vec::len) as u32;
-            return Ok(Answer::Objects(page));
+            let answer = tool.overview(&overview, arguments).await?;
+            if let Answer::Objects(page) = &answer {
+                lines.entry.row_count = page["objects"].as_array().map_or(0, Vec::len) as u32;
+            }
+            return Ok(answer);
         }
         let context = permit::context(request, *limits, &deadline).await?;
         let open = permit::open_tables(tool, &context).await?;
@@ -179,7 +218,7 @@ impl<'a> Call<'a> {
             // Only a lost connection leaves the fate of a write open, and that error says so itself.
             let is_certain =
                 !matches!(error.category, Category::ConnectionFailed | Category::InternalError);
-            error.is_unapplied |= self.tool.can_roll_back() && is_certain;
+            error.is_unapplied |= self.tool.can_roll_back() && is_certain && self.joined.is_none();
             if let Some(advice) = self.tool.after_refusal(error, &self.request.toolbox) {
                 *error = error.clone().and(&advice);
             }

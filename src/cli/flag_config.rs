@@ -1,5 +1,7 @@
 //! Turns the flags of a server without files into the same [`Config`] that files give.
 
+use std::path::PathBuf;
+
 use crate::base::changes::Changes;
 use crate::base::limits::Limits;
 use crate::config::{
@@ -16,6 +18,7 @@ pub struct FlagSettings {
     pub undo: Undo,
     pub records: RecordPlace,
     pub exports: Option<Exports>,
+    pub imports: Option<PathBuf>,
     pub allow_superuser: bool,
     pub allow_cross_database: bool,
     pub reuse_connections: bool,
@@ -62,6 +65,7 @@ impl FlagSettings {
             undo: self.undo,
             records: self.records,
             exports: self.exports,
+            imports: self.imports,
             site: Default::default(),
             files: Default::default(),
         }

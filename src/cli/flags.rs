@@ -47,7 +47,7 @@ For setup, which takes an admin's connection string as serve does:
   -name NAME             Call the roles NAME_read, NAME_write and NAME_ddl
 
 For call:
-  -format csv|jsonl      Print only the rows, in that format
+  -format NAME           Print only the rows, as csv, excel or jsonl
 
 With files:
   -config FILE           Default ./server.yaml. On stdio, and for call, the
@@ -61,6 +61,7 @@ Without files, one database on stdio:
   -ddl                   Add those, execute_ddl, migrate and maintain
   -bulk-rows N           With -write, add execute_bulk for up to N rows
   -exports FOLDER        Add export, which writes its files there
+  -imports FOLDER        With -write, add import, which reads its files there
   -approve               Ask a person before each write is committed
   -undo FOLDER           Keep the records for undo there, not in your state folder
   -undo memory           Keep them only until the process ends
@@ -68,7 +69,8 @@ Without files, one database on stdio:
   -rows N                Rows per result (1000)
   -bytes N               Bytes of rows per result (40000)
   -timeout DURATION      Per call (30s)
-  -job-timeout DURATION  Per migration, maintenance, bulk change or export (10m)
+  -job-timeout DURATION  Per job, such as a migration, an import or an undo (10m)
+  -answer-within TIME    A slower job answers with a handle, unless off (45s)
   -blocking DURATION     How long DDL may keep another session waiting (5s)
   -write-rows N          Rows that one call may change (100)
   -drop-rows N           Rows whose data DDL may destroy (as -write-rows)
@@ -86,6 +88,7 @@ const DEFAULT_LIMITS: Limits = Limits {
     bytes: 40_000,
     timeout: Duration::from_secs(30),
     write_rows: 100,
+    answer_within: Limits::ANSWER_WITHIN_ON_STDIO,
     ..Limits::LEAST
 };
 
@@ -113,7 +116,7 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command, Strin
     if flags.switch("--version")? {
         return Ok(Command::Version);
     }
-    let format = flags.value("--format", "csv or jsonl", Format::named)?;
+    let format = flags.value("--format", "csv, excel or jsonl", Format::named)?;
     let setup_options =
         words.iter().any(|word| word == "setup").then(|| setup_options(&mut flags)).transpose()?;
     let source = source(&mut flags)?;
@@ -196,6 +199,11 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
             job_timeout: flags
                 .value("--job-timeout", time, parse_duration)?
                 .unwrap_or(DEFAULT_LIMITS.job_timeout),
+            answer_within: flags
+                .value("--answer-within", "a duration such as 45s, or off", |text| {
+                    if text == "off" { Some(None) } else { parse_duration(text).map(Some) }
+                })?
+                .unwrap_or(DEFAULT_LIMITS.answer_within),
         },
         may_change: match (flags.switch("--write")?, flags.switch("--ddl")?) {
             (_, true) => Changes::Structure,
@@ -209,6 +217,7 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
             Some(folder) => Storage::Folder(folder.into()),
         }),
         exports: flags.value("--exports", "a folder", folder)?.map(|it| Exports::new(it.into())),
+        imports: flags.value("--imports", "a folder", folder)?.map(PathBuf::from),
         approve_writes: flags.switch("--approve")?,
         allow_superuser: flags.switch("--allow-superuser")?,
         allow_cross_database: flags.switch("--allow-cross-database")?,

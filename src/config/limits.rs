@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::base::limits::Limits;
 use crate::config::yaml::reader::{Field, Keys};
 
-const KEYS: [&str; 9] = [
+const KEYS: [&str; 10] = [
     "rows",
     "bytes",
     "timeout",
@@ -15,17 +15,18 @@ const KEYS: [&str; 9] = [
     "blocking",
     "bulk_rows",
     "job_timeout",
+    "answer_within",
 ];
 /// Those that have a meaning for a catalog's tool.
 const KEYS_OF_A_TOOL: usize = 6;
 
 /// Reads a mapping that must give the first four keys.
-pub fn read(field: &Field) -> Option<Limits> {
+pub fn read(field: &Field, answer_within: Option<Duration>) -> Option<Limits> {
     let keys = field.keys(&KEYS)?;
     for (key, example) in KEYS.into_iter().zip(["1000", "1048576", "30s", "100"]) {
         keys.required(key, &format!("it, such as `{key}: {example}`"));
     }
-    Some(replace(Limits::LEAST, &keys))
+    Some(replace(Limits { answer_within, ..Limits::LEAST }, &keys))
 }
 
 /// Reads a mapping whose keys each replace one of `limits`.
@@ -58,6 +59,8 @@ fn with(mut limits: Limits, key: &str, field: &Field) -> Option<Limits> {
         "bulk_rows" => limits.bulk_rows = count()?,
         "blocking" => limits.blocking = time()?,
         "job_timeout" => limits.job_timeout = time()?,
+        "answer_within" if field.is("off") => limits.answer_within = None,
+        "answer_within" => limits.answer_within = Some(time()?),
         _ => limits.timeout = time()?,
     }
     limits.validate().map_err(|(_, fix)| field.fault(fix)).ok()?;

@@ -29,7 +29,7 @@ pub struct Activity {
 }
 
 pub async fn of(status: &Status) -> Activity {
-    let activity = status.0.lock().unwrap().clone();
+    let activity = status.activity.lock().unwrap().clone();
     let mut message = activity.doing.unwrap_or_else(|| "Running".into());
     match activity.rows {
         Some((done, Some(total))) => message += &format!(": {done} of {total} rows"),

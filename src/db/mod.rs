@@ -63,7 +63,8 @@ pub use sql::{Ident, Param, Sql};
 pub use status::Status;
 pub use tenancy::Tenancy;
 pub use write::{
-    Anchor, Applied, Change, CommitStatus, Destroyed, Doomed, Effect, Ending, INSERT_FEWER, Intent,
-    Options, Reach, Rejection, Replaced, ScratchOwner, Settled, StepReport, Steps, StructureRecord,
-    TableData, TransactionId, Trials, Write, error_words, printed,
+    Anchor, Applied, Change, CommitStatus, CopyData, CopySource, Destroyed, Doomed, Effect, Ending,
+    INSERT_FEWER, Intent, Load, Options, Reach, Rejection, Replaced, ScratchOwner, Settled,
+    StepReport, Steps, StructureRecord, TableData, TransactionId, Trials, Write, error_words,
+    printed,
 };

@@ -72,6 +72,12 @@ impl Param {
         format!("({})", Vec::from_iter(fields).join(","))
     }
 
+    /// Postgres's text for the array that a JSON list stands for.
+    pub fn array_literal(list: Json) -> Option<String> {
+        let array = Array { delimiter: ',', holds_json: false, holds_integers: false };
+        array_text(list, array, 1).ok().filter(|_| list.kind() == Kind::List)
+    }
+
     /// A one-dimensional array.
     pub fn array(items: impl IntoIterator<Item = impl Display>) -> Self {
         let (mut text, mut item_text) = (String::from("{"), String::new());
@@ -251,6 +257,12 @@ impl Sql {
     pub fn caller_text(&mut self, piece: &str) -> &mut Self {
         self.verbatim_at.get_or_insert(0);
         self.text.push_str(piece);
+        self
+    }
+
+    /// Appends a type or an expression as Postgres has printed it.
+    pub fn printed(&mut self, text: &str) -> &mut Self {
+        self.text.push_str(text);
         self
     }
 

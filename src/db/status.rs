@@ -2,10 +2,15 @@
 
 use std::sync::{Arc, Mutex};
 
+use tokio::sync::Notify;
+
 use super::pool::Pool;
 
 #[derive(Default)]
-pub struct Status(pub(super) Mutex<Activity>);
+pub struct Status {
+    pub(super) activity: Mutex<Activity>,
+    begun: Notify,
+}
 
 #[derive(Clone, Default)]
 pub(super) struct Activity {
@@ -22,6 +27,12 @@ impl Status {
     /// Clears the status, which a dry run earlier in the same call may have set.
     pub fn begin(&self) {
         self.update(|it| *it = Activity::default());
+        self.begun.notify_one();
+    }
+
+    /// Waits for [`Status::begin`].
+    pub async fn has_begun(&self) {
+        self.begun.notified().await;
     }
 
     pub fn doing(&self, what: impl Into<String>) {
@@ -33,6 +44,6 @@ impl Status {
     }
 
     pub(super) fn update(&self, change: impl FnOnce(&mut Activity)) {
-        change(&mut self.0.lock().unwrap());
+        change(&mut self.activity.lock().unwrap());
     }
 }

@@ -9,6 +9,7 @@ mod batch;
 mod client;
 mod dispatch;
 mod endpoint;
+mod handover;
 mod inbox;
 mod jsonrpc;
 mod methods;

@@ -31,7 +31,7 @@ pub struct Running {
 struct Entry {
     key: Option<RequestKey>,
     /// Removing the entry cancels its call.
-    _cancel_on_drop: DropGuard,
+    cancel_on_drop: DropGuard,
 }
 
 /// A call that [`Running::begin`] has entered.
@@ -51,7 +51,7 @@ impl Running {
         }
         let token = self.interruption.child_token();
         let serial = self.serial.fetch_add(1, Ordering::Relaxed);
-        let entry = Entry { key, _cancel_on_drop: token.clone().drop_guard() };
+        let entry = Entry { key, cancel_on_drop: token.clone().drop_guard() };
         self.calls.lock().unwrap().insert(serial, entry);
         Some(Begun { serial, cancel: Cancel::by(token), task })
     }
@@ -59,6 +59,11 @@ impl Running {
     /// Cancels the call if it still runs, and returns whether its client still wanted the answer.
     pub fn end(&self, serial: u64) -> bool {
         self.calls.lock().unwrap().remove(&serial).is_some()
+    }
+
+    /// Frees the call from its client, unless that has cancelled it. The token still fires when the server stops.
+    pub fn detach(&self, serial: u64) -> Option<CancellationToken> {
+        Some(self.calls.lock().unwrap().remove(&serial)?.cancel_on_drop.disarm())
     }
 
     /// Cancels the calls that `client` has sent under `id`. They send no answer.

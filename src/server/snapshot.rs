@@ -1,6 +1,6 @@
 //! One configuration, ready to serve: its callers, tools, databases and audit log.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::audit_file;
@@ -33,6 +33,7 @@ pub struct Snapshot {
     pub(crate) undo: Undo,
     pub(crate) records: RecordPlace,
     pub(crate) exports: Option<Exports>,
+    pub(crate) imports: Option<PathBuf>,
     pub(crate) site: Site,
     pub(crate) listen: Listen,
     pub(crate) files: Files,
@@ -54,6 +55,7 @@ impl Snapshot {
         findings.extend(check_audit_file(&config, purpose));
         findings.extend(check_folder("undo", config.records.named_folder()));
         findings.extend(check_folder("exports", config.exports.as_ref().map(|it| &*it.folder)));
+        findings.extend(config.imports.as_deref().and_then(check_imports));
         let access = Access::new(&config, quotas.clone(), before.map(|it| &it.access));
         let open = |database| {
             let settings = pool_settings(database, &config.listen, &access, purpose);
@@ -76,8 +78,18 @@ impl Snapshot {
         }
         // The checks come first, since they learn the types of the catalog tools' parameters.
         let tools = served_tools(&config, &databases);
-        let Config { audit, shows_values, undo, records, exports, site, listen, files, .. } =
-            config;
+        let Config {
+            audit,
+            shows_values,
+            undo,
+            records,
+            exports,
+            imports,
+            site,
+            listen,
+            files,
+            ..
+        } = config;
         (
             Self {
                 access,
@@ -87,6 +99,7 @@ impl Snapshot {
                 undo,
                 records,
                 exports,
+                imports,
                 site,
                 listen,
                 files,
@@ -175,6 +188,15 @@ fn check_folder(key: &str, folder: Option<&Path>) -> Option<Finding> {
     Some(Finding::Refusal(format!(
         "{key}: cannot make and link files in {}: {error}.",
         folder?.display()
+    )))
+}
+
+/// The server only reads there, so the folder may be mounted read-only.
+fn check_imports(folder: &Path) -> Option<Finding> {
+    let error = files::make_private_folder(folder).and_then(|()| folder.read_dir()).err()?;
+    Some(Finding::Refusal(format!(
+        "imports: cannot read the folder {}: {error}.",
+        folder.display()
     )))
 }
 

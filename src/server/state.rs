@@ -11,6 +11,7 @@ use super::snapshot::Snapshot;
 use crate::access::Quotas;
 use crate::change::journal::store::{self, Memory};
 use crate::config::{Config, Mode};
+use crate::tools::jobs::handles::Jobs;
 
 pub struct Server {
     current: watch::Sender<Arc<Snapshot>>,
@@ -18,6 +19,7 @@ pub struct Server {
     quotas: Arc<Quotas>,
     purpose: Purpose,
     pub(crate) records: Memory,
+    pub(crate) jobs: Jobs,
 }
 
 impl Server {
@@ -28,7 +30,17 @@ impl Server {
         let (snapshot, findings) = Snapshot::new(config, purpose, &pools, &quotas, None).await;
         store::sweep_at_start(&snapshot.records, &snapshot.databases);
         let current = watch::Sender::new(Arc::new(snapshot));
-        (Self { current, pools, quotas, purpose, records: Memory::default() }, findings)
+        (
+            Self {
+                current,
+                pools,
+                quotas,
+                purpose,
+                records: Memory::default(),
+                jobs: Jobs::default(),
+            },
+            findings,
+        )
     }
 
     /// A call takes this once, so that it sees one configuration from start to end.

@@ -47,7 +47,10 @@ pub fn for_any_tool(error: &ToolError, toolbox: &Toolbox) -> Option<String> {
                     .offer_job("To vacuum, or to build or drop an index concurrently", "maintain"),
             )]
         }
-        Refusal::Copy => vec![Some(toolbox.offer_job("To write rows to a file", "export"))],
+        Refusal::Copy => vec![
+            Some(toolbox.offer_job("To write rows to a file", "export")),
+            offer("To load one", &["import"]),
+        ],
         Refusal::Blocking => vec![
             offer("To build an index without blocking", &["maintain"]),
             Some(format!(

@@ -1,7 +1,7 @@
 //! Reads a call's arguments. Generous about their form, strict about their meaning.
 
 use crate::base::error::{Result, ToolError};
-use crate::base::json::{Json, Kind, Object};
+use crate::base::json::{Json, Kind, Object, tokens};
 use crate::base::nearest::nearest;
 use crate::base::text::quoted;
 use crate::db::{Ident, Param};
@@ -42,6 +42,15 @@ impl<'a> Arguments<'a> {
     /// `[{"column": "", "direction": "asc"}]`.
     pub fn drop_blank_lists(&mut self, is_optional: impl Fn(&str) -> bool) {
         self.members.retain(|key, value| !(is_optional(key) && is_blank_list(*value)));
+    }
+
+    /// The members but `left_out`, as a text that their order and their spacing do not change.
+    pub fn canonical(&self, left_out: &str) -> String {
+        let compact = |value: &Json| {
+            String::from_iter(tokens(value.text().as_bytes()).map(String::from_utf8_lossy))
+        };
+        let members = self.members.iter().filter(|(key, _)| *key != left_out);
+        members.map(|(key, value)| format!("{key}:{},", compact(value))).collect()
     }
 
     pub fn get(&self, key: &str) -> Option<Json<'a>> {

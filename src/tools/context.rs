@@ -1,9 +1,11 @@
 //! What a tool works with during one call.
 
 use std::ops::Deref;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use crate::access::Principal;
+use crate::base::cancel::Cancel;
 use crate::base::limits::Limits;
 use crate::change::journal::Journal;
 use crate::change::journal::store::RecordStore;
@@ -11,6 +13,7 @@ use crate::config::Exports;
 use crate::db::Deadline;
 use crate::schema::DatabaseContext;
 use crate::schema::database::Database;
+use crate::tools::jobs::handles::Jobs;
 use crate::tools::table::facts_cache::FactsCache;
 use crate::tools::toolbox::Toolbox;
 
@@ -23,6 +26,7 @@ pub struct Context<'a> {
     pub resolved_table: &'a ResolvedTable,
     pub store: RecordStore<'a>,
     pub exports: Option<&'a Exports>,
+    pub imports: Option<&'a Path>,
     /// On HTTP, the scheme and the host under which the caller reaches this server.
     pub origin: Option<&'a str>,
 }
@@ -48,6 +52,8 @@ pub struct Overview<'a> {
     pub caller: &'a Principal,
     pub limits: Limits,
     pub deadline: &'a Deadline,
+    pub cancel: &'a Cancel,
+    pub jobs: &'a Jobs,
 }
 
 /// The table that a call's `table` and `schema` turned out to mean. The call owns this and lends it

@@ -13,7 +13,7 @@ use crate::config::FreeSql;
 use crate::db::Write;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::{Context, Overview};
-use crate::tools::output::Output;
+use crate::tools::output::{Answer, Output};
 use crate::tools::response::Response;
 use crate::tools::schema::Argument;
 use crate::tools::toolbox::Toolbox;
@@ -68,6 +68,8 @@ pub enum TenantGuard {
 pub enum Work {
     /// Names no database, and answers with a list of objects.
     Overview(for<'a> fn(&'a Overview<'a>, &'a Arguments<'a>) -> Pending<'a, Result<Value>>),
+    /// Names no database, and is served to whoever has a tool that can answer with a handle.
+    AboutJobs(for<'a> fn(&'a Overview<'a>, &'a Arguments<'a>) -> Pending<'a, Result<Answer>>),
     /// Runs on the `read` login.
     Read(for<'a> fn(&'a Context<'a>, &'a Arguments<'a>) -> Pending<'a, Result<Output>>),
     /// Runs on the `write` login, and takes `dry_run`, `expect_rows` and `no_undo`.
@@ -112,7 +114,7 @@ pub enum Subject {
 impl Definition {
     pub fn changes(&self) -> Changes {
         match &self.work {
-            Work::Overview(_) | Work::Read(_) => Changes::Nothing,
+            Work::Overview(_) | Work::AboutJobs(_) | Work::Read(_) => Changes::Nothing,
             Work::WriteRows(_) => Changes::Rows,
             Work::WriteStructure(_) | Work::Migration(_) => Changes::Structure,
             Work::Action(action) => action.changes,
@@ -137,7 +139,7 @@ impl Definition {
     }
 
     pub fn takes_database(&self) -> bool {
-        !matches!(self.work, Work::Overview(_))
+        !matches!(self.work, Work::Overview(_) | Work::AboutJobs(_))
     }
 
     pub fn login(&self) -> &'static str {

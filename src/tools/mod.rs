@@ -8,6 +8,7 @@ pub mod arguments;
 mod context;
 pub mod definition;
 mod discover;
+mod importing;
 pub mod jobs;
 mod output;
 pub mod registry;

@@ -23,6 +23,8 @@ pub enum Answer {
     Rows(Box<Output>),
     /// The list of databases.
     Objects(Value),
+    /// A job's handle, or the result that has been kept for it.
+    Json(Vec<Bytes>),
 }
 
 /// The fields stand in the order in which they are written. `rows` comes last, so that a client
@@ -301,6 +303,7 @@ impl Answer {
     pub fn into_json(self, duration_ms: u64) -> Vec<Bytes> {
         match self {
             Self::Objects(objects) => vec![objects.to_string().into()],
+            Self::Json(parts) => parts,
             Self::Rows(mut output) => {
                 output.duration_ms = duration_ms;
                 let mut head = output.fit();
@@ -366,6 +369,12 @@ pub fn write_schema(changes: Changes, own_keys: &[(&str, &str)]) -> Value {
     add("columns", list(object(&[("name", "string"), ("type", "string")])));
     add("rows", list(list(json!({}))));
     schema["required"] = json!(required);
+    schema
+}
+
+/// A job's answer can be a handle, which has none of the keys of its result.
+pub fn or_handle(mut schema: Value) -> Value {
+    schema.as_object_mut().into_iter().for_each(|it| _ = it.shift_remove("required"));
     schema
 }
 

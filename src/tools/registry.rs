@@ -38,6 +38,8 @@ builtins! {
     maintain: "jobs/maintain.rs",
     execute_bulk: "jobs/execute_bulk.rs",
     export: "jobs/export.rs",
+    import: "jobs/import.rs",
+    job: "jobs/job.rs",
     undo: "history/undo.rs",
     list_writes: "history/list_writes.rs",
 }
@@ -60,6 +62,7 @@ pub fn why_left_out(name: &str, config: &Config) -> Option<&'static str> {
         "list_writes" if config.may_change == Changes::Nothing => Some("nothing is written"),
         "execute_bulk" if config.limits.bulk_rows == 0 => Some("limits.bulk_rows is not set"),
         "export" if config.exports.is_none() => Some("exports is not set"),
+        "import" if config.imports.is_none() => Some("imports is not set"),
         _ => None,
     }
 }

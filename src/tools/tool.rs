@@ -1,5 +1,7 @@
 //! A tool as one snapshot serves it: with its limits, and the databases that it offers.
 
+use std::time::Duration;
+
 use serde_json::{Map, Value, json};
 
 use crate::access::Principal;
@@ -12,14 +14,15 @@ use crate::config::{CatalogTool, FreeSql, IGNORED_ARGUMENTS};
 use crate::tools::arguments::Arguments;
 use crate::tools::context::{Context, Overview};
 use crate::tools::definition::{Definition, Instruction, Subject, TenantGuard, Work};
-use crate::tools::output::Output;
-use crate::tools::response::Response;
+use crate::tools::output::{Answer, Output};
+use crate::tools::response::{self, Response};
 use crate::tools::schema::Argument;
 use crate::tools::table::facts_cache::FactsCache;
 use crate::tools::toolbox::Toolbox;
 use crate::tools::{advice, output, reviewed, schema};
 
 const BULK_TOOL: &str = "execute_bulk";
+const IMPORT_TOOL: &str = "import";
 
 pub struct Tool {
     pub name: String,
@@ -30,6 +33,8 @@ pub struct Tool {
     limits: Limits,
     /// It is `migrate`, and the built-in `execute_bulk` is served too.
     follows_bulk_rows: bool,
+    /// Present if it comes with any of these tools, and needs no grant of its own.
+    comes_with: Option<Vec<&'static str>>,
     source: Source,
     /// Each argument but `database`.
     arguments: Vec<Argument>,
@@ -61,7 +66,12 @@ impl Tool {
         if matches!(tool.work, Work::WriteRows(_) | Work::WriteStructure(_) | Work::Migration(_)) {
             arguments.push(schema::no_undo());
         }
+        if served.iter().all(|other| other.name != IMPORT_TOOL) {
+            arguments.retain(|it| it.name != "file");
+        }
+        let jobs = served.iter().filter(|it| it.is_job()).map(|it| it.name);
         Self {
+            comes_with: matches!(tool.work, Work::AboutJobs(_)).then(|| jobs.collect()),
             name: tool.name.into(),
             writes: tool.writes(),
             databases,
@@ -84,6 +94,7 @@ impl Tool {
             login: tool.login.clone(),
             limits: tool.limits,
             follows_bulk_rows: false,
+            comes_with: None,
             arguments: reviewed::arguments(&tool, types),
             source: Source::Reviewed(Box::new(tool)),
             recent: FactsCache::default(),
@@ -99,7 +110,8 @@ impl Tool {
         };
         let mut limits = own.map_or(self.limits, |(own, _)| own);
         // Only a gateway knows which of its agents it lets make a bulk change.
-        if self.follows_bulk_rows && caller.grants.has_tool(BULK_TOOL) && !caller.is_gateway() {
+        let has_bulk_tool = caller.grants.has_tool(BULK_TOOL) && !caller.is_gateway();
+        if self.follows_bulk_rows && has_bulk_tool || tool.name == IMPORT_TOOL {
             limits = limits.raised_to_bulk_rows();
         }
         Limits {
@@ -160,6 +172,11 @@ impl Tool {
         self.definition().is_some()
     }
 
+    /// How long a call by `caller` may take before it answers with a handle, if it ever does.
+    pub fn answer_within(&self, caller: &Principal) -> Option<Duration> {
+        self.definition().filter(|it| it.is_job()).and_then(|_| self.limits(caller).answer_within)
+    }
+
     pub fn reviewed_sql(&self) -> Option<&str> {
         if let Source::Reviewed(tool) = &self.source { Some(&tool.sql) } else { None }
     }
@@ -184,6 +201,10 @@ impl Tool {
 
     /// A tool that a caller cannot use on any database does not exist for it.
     pub fn is_for(&self, caller: &Principal) -> bool {
+        if let Some(tools) = &self.comes_with {
+            return self.limits(caller).answer_within.is_some()
+                && tools.iter().any(|it| caller.grants.has_tool(it));
+        }
         caller.grants.has_tool(&self.name)
             && (self.is_builtin() || caller.grants.may_have_catalog_tools())
             && (!self.takes_database()
@@ -205,16 +226,18 @@ impl Tool {
         json!({"type": "object", "properties": properties, "required": required})
     }
 
-    pub fn output_schema(&self) -> Value {
-        match self.definition().map(|tool| &tool.work) {
+    pub fn output_schema(&self, caller: &Principal) -> Value {
+        let schema = match self.definition().map(|tool| &tool.work) {
             Some(Work::Overview(_)) => output::objects_schema(),
+            Some(Work::AboutJobs(_)) => json!({"type": "object"}),
             Some(Work::Action(action)) => (action.output_schema)(),
             _ if !self.writes => output::read_schema(),
             _ => output::write_schema(
                 self.definition().map_or(Changes::Rows, Definition::changes),
                 &[],
             ),
-        }
+        };
+        if self.answer_within(caller).is_some() { output::or_handle(schema) } else { schema }
     }
 
     /// Whether `key` is one that clients add by themselves, and no argument of this tool.
@@ -260,9 +283,10 @@ impl Tool {
         &self,
         overview: &Overview<'_>,
         arguments: &Arguments<'_>,
-    ) -> Result<Value> {
+    ) -> Result<Answer> {
         match self.definition().map(|tool| &tool.work) {
-            Some(Work::Overview(run)) => run(overview, arguments).await,
+            Some(Work::Overview(run)) => run(overview, arguments).await.map(Answer::Objects),
+            Some(Work::AboutJobs(run)) => run(overview, arguments).await,
             _ => Err(ToolError::internal(format!("{} needs a database", self.name))),
         }
     }
@@ -308,12 +332,16 @@ impl Tool {
                 | Work::Migration(writing) => {
                     ((writing.plan)(context, arguments).await, Some(writing))
                 }
-                Work::Overview(_) | Work::Read(_) => {
+                Work::Overview(_) | Work::AboutJobs(_) | Work::Read(_) => {
                     return Err(ToolError::internal(format!("{} is no write tool", self.name)));
                 }
             },
         };
         let planned = transactor.plan(write.map_err(ToolError::unapplied)?);
+        // The arguments have only the name of a file.
+        if planned.write.input.is_some() {
+            transactor.audit.note_sql(response::script(&planned.write.statements));
+        }
         match (transactor.run(&planned).await, writing) {
             (Ok(outcome), _) => Ok(Response::of(context, transactor, outcome).await),
             (Err(error), Some(it)) => Err((it.advise)(context, &planned.write, error).await),

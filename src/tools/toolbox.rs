@@ -14,6 +14,10 @@ impl Toolbox<'_> {
         self.has("undo")
     }
 
+    pub fn can_wait_for_jobs(&self) -> bool {
+        self.has("job")
+    }
+
     /// A catalog tool counts for nothing here, since only its author knows what it lets through.
     /// `allows_free_sql` is false where the start checks have refused that on the database.
     pub fn visibility(&self, allows_free_sql: bool) -> Visibility {

@@ -106,6 +106,20 @@ impl Connection {
         }
     }
 
+    /// Waits until all queued messages have left, or gives the reply that comes before that.
+    pub async fn send_queued(&mut self) -> Result<Option<Message>, Error> {
+        poll_fn(|cx| {
+            let reply = pin!(self.message()).poll(cx);
+            match reply {
+                Poll::Pending if self.outbox.bytes.is_empty() && !self.unflushed => {
+                    Poll::Ready(Ok(None))
+                }
+                reply => reply.map_ok(Some),
+            }
+        })
+        .await
+    }
+
     /// The next field of the current row. A value longer than `limit` is never buffered.
     pub async fn field(&mut self, limit: usize) -> Result<Field<'_>, Error> {
         loop {

@@ -90,6 +90,8 @@ pub struct ServerError {
     pub routine: String,
     /// It arose within a function, a trigger or the action of a foreign key.
     pub is_nested: bool,
+    /// Where it arose, from the inside out, with a line for each level.
+    pub context: String,
 }
 
 impl ServerError {
@@ -108,7 +110,7 @@ impl ServerError {
                 b'C' => error.code = SqlState::parse(&text),
                 b'M' => error.message = text,
                 b'D' => error.detail = text,
-                b'W' => error.is_nested = true,
+                b'W' => (error.is_nested, error.context) = (true, text),
                 b'H' => error.hint = text,
                 b'P' => error.position = text.parse().ok(),
                 b's' => error.schema = text,

@@ -141,9 +141,21 @@ impl Outbox {
         self.message(b'S', |_| {});
     }
 
+    /// CopyData, once the server has answered a `COPY FROM STDIN`.
+    pub fn copy_data(&mut self, data: &[u8]) -> Result<(), Error> {
+        fits(data.len() + 4)?;
+        self.message(b'd', |body| body.put_slice(data));
+        Ok(())
+    }
+
+    /// CopyDone.
+    pub fn copy_done(&mut self) {
+        self.message(b'c', |_| {});
+    }
+
     /// CopyFail: ends a `COPY FROM STDIN`, and is ignored when none has begun.
     pub fn copy_fail(&mut self) {
-        self.message(b'f', |body| put_string(body, "COPY is not supported"));
+        self.message(b'f', |body| put_string(body, "the client has given up"));
     }
 
     pub(crate) fn startup<'a>(&mut self, parameters: impl Iterator<Item = (&'a str, &'a str)>) {

@@ -10,6 +10,7 @@ pub struct SqlState([u8; 5]);
 impl SqlState {
     pub const PROTOCOL_VIOLATION: Self = Self(*b"08P01");
     pub const FEATURE_NOT_SUPPORTED: Self = Self(*b"0A000");
+    pub const CARDINALITY_VIOLATION: Self = Self(*b"21000");
     pub const INVALID_DATETIME_FORMAT: Self = Self(*b"22007");
     pub const INVALID_TEXT_REPRESENTATION: Self = Self(*b"22P02");
     pub const RESTRICT_VIOLATION: Self = Self(*b"23001");

@@ -5,6 +5,7 @@ mod discovery;
 mod heavy;
 mod http;
 mod idle;
+mod import;
 mod jobs;
 mod large;
 mod latency;
@@ -24,7 +25,7 @@ use crate::stage::Stage;
 type Section = fn(&Stage) -> Report;
 
 /// Those that leave the system much to write to disk come late.
-pub const SECTIONS: [(&str, Section); 21] = [
+pub const SECTIONS: [(&str, Section); 22] = [
     ("start", start::run),
     ("one-row", latency::one_row),
     ("many-rows", latency::many_rows),
@@ -40,6 +41,7 @@ pub const SECTIONS: [(&str, Section); 21] = [
     ("writes", writes::run),
     ("undo", undo::run),
     ("export", jobs::export),
+    ("import", import::run),
     ("rehearsal", undo::rehearsal),
     ("large-undo", undo::large),
     ("migrations", migrations::run),

@@ -2,6 +2,7 @@
 
 mod audit_trail;
 mod outcome;
+mod pages;
 mod plan;
 mod recording;
 mod stages;

@@ -54,7 +54,7 @@ impl Recording {
                 Ok(record)
                     if !records::has_room(journal, record.iter().map(|it| it.size()).sum()) =>
                 {
-                    Self::Irreversible(TOO_LARGE.into())
+                    Self::too_large()
                 }
                 Ok(record) => {
                     Self::Recorded(Promise { structure: record, ..Promise::default() }.into())
@@ -109,6 +109,10 @@ impl Recording {
             || !effect.destroyed.is_empty()
             || effect.all_changes.iter().any(|it| it.updated + it.deleted > 0);
         (counts_on_undo && loses_data).then_some(why)
+    }
+
+    pub(super) fn too_large() -> Self {
+        Self::Irreversible(TOO_LARGE.into())
     }
 
     pub fn promise(&self) -> Option<&Arc<Promise>> {

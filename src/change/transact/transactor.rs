@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::audit_trail::AuditTrail;
 use super::outcome::Outcome;
+use super::pages;
 use super::plan::{Filing, NoUndo, Policy, RunMode, expect_rows};
 use super::recording::Recording;
 use super::stages::{CheckedWrite, OpenWrite, PlannedWrite};
@@ -14,7 +15,7 @@ use crate::base::text::shortened;
 use crate::change::approval::Approved;
 use crate::change::journal::Journal;
 use crate::change::journal::format::Header;
-use crate::change::journal::records::{PROCESS, WriteId};
+use crate::change::journal::records::{PROCESS, Part, WriteId};
 use crate::change::show::readable::Readable;
 use crate::config::Undo;
 use crate::db::{
@@ -55,10 +56,48 @@ impl<'a> Transactor<'a> {
     /// Takes a call's only transaction from its start to its end.
     pub async fn run(&mut self, planned: &PlannedWrite<'_>) -> Result<Outcome> {
         let checked = self.check(planned).await?;
-        let checked = self.if_approved(checked, |digest| digest).await?;
-        let id = WriteId::fresh();
-        let filing = Filing::whole(&id, &checked.open.settled.effect);
-        self.finish(checked, filing).await
+        let Write { input, load, .. } = &planned.write;
+        let with_input =
+            |digest: Approved| input.map_or(digest, |it| digest.and(&it.to_be_bytes()));
+        let mut checked = self.if_approved(checked, with_input).await?;
+        let (id, mut pages) = (WriteId::fresh(), Vec::new());
+        let statement = load.as_ref().map(|it| it.label.clone());
+        let filing = Filing { statement, ..Filing::whole(&id, &checked.open.settled.effect) };
+        let finished = match self.store_pages(&mut checked, &filing, &mut pages).await {
+            Ok(()) => self.finish(checked, filing).await,
+            Err(error) => Err(checked.open.settled.refuse(error).await),
+        };
+        // Where the outcome is unknown nothing is noted, as for the first part.
+        if finished.as_ref().err().is_none_or(|error| error.is_unapplied) {
+            let is_recorded = finished.as_ref().is_ok_and(|it| it.recording.promise().is_some());
+            for part in pages {
+                part.note_end(&self.journal, is_recorded).await;
+            }
+        }
+        let mut outcome = finished?;
+        outcome.approved = (self.mode == RunMode::Proposal).then(|| with_input(outcome.digest()));
+        Ok(outcome)
+    }
+
+    /// Records the rows of a large import that its capture has left. A change of structure has a record of its own.
+    async fn store_pages(
+        &self,
+        checked: &mut CheckedWrite<'_>,
+        filing: &Filing<'_>,
+        stored: &mut Vec<Part>,
+    ) -> Result<()> {
+        let CheckedWrite { open: OpenWrite { settled, planned, .. }, recording, .. } = checked;
+        if !settled.has_more_pages() {
+            return Ok(());
+        }
+        settled.effect.remarks.extend(self.shows_rows().then(|| pages::ONLY_A_PAGE.into()));
+        if self.mode.commits() && recording.promise().is_some_and(|it| it.structure.is_empty()) {
+            let header = self.header(settled, planned, recording, filing);
+            Box::pin(pages::store_rest(&self.journal, checked, (filing.id, header), stored))
+                .await?;
+            self.allow(&checked.recording, &mut checked.open.settled, false)?;
+        }
+        Ok(())
     }
 
     /// Runs the write, captures its rows, and decides whether it can be undone.
@@ -128,22 +167,28 @@ impl<'a> Transactor<'a> {
                         .await?
                 }
             };
-            if !planned.is_undo {
-                recording.enforce(policy, settled)?;
-            }
-            if let Some(why) = recording.lacks_consent(policy, journal, settled) {
-                // A dry run loses nothing, and its diff is what a person needs in order to decide.
-                if self.mode != RunMode::DryRun {
-                    return Err(without_consent(why, settled));
-                }
-                settled.effect.remarks.push("To commit, this call needs no_undo: true.".into());
-            }
+            self.allow(&recording, settled, planned.is_undo)?;
             Ok(recording)
         };
         match decided.await {
             Ok(recording) => Ok(CheckedWrite { open, captured: captured.into(), recording }),
             Err(error) => Err(open.settled.refuse(error).await),
         }
+    }
+
+    /// Refuses a write that could not be undone, where the operator or its caller counts on that.
+    fn allow(&self, recording: &Recording, settled: &mut Settled, is_undo: bool) -> Result<()> {
+        if !is_undo {
+            recording.enforce(&self.policy, settled)?;
+        }
+        if let Some(why) = recording.lacks_consent(&self.policy, &self.journal, settled) {
+            // A dry run loses nothing, and its diff is what a person needs in order to decide.
+            if self.mode != RunMode::DryRun {
+                return Err(without_consent(why, settled));
+            }
+            settled.effect.remarks.push("To commit, this call needs no_undo: true.".into());
+        }
+        Ok(())
     }
 
     /// Under `undo: off` only a dry run has a diff.
@@ -229,7 +274,8 @@ impl<'a> Transactor<'a> {
             recording,
             id,
             statements: if shows_statements {
-                planned.write.statements.clone()
+                let copy = planned.write.load.as_ref().map(|it| &it.copy);
+                planned.write.statements.iter().chain(copy).cloned().collect()
             } else {
                 Vec::new()
             },
@@ -242,43 +288,54 @@ impl<'a> Transactor<'a> {
         })
     }
 
+    fn header(
+        &self,
+        settled: &Settled,
+        planned: &PlannedWrite,
+        recording: &Recording,
+        filing: &Filing,
+    ) -> Header {
+        let (db, promise) = (&self.journal.db, recording.promise());
+        let undone = filing.undoes.iter().map(|(.., header)| header);
+        let statement = filing.statement.clone().or_else(|| free_sql(&planned.write));
+        Header {
+            id: filing.id.id.clone(),
+            time: calendar::now(),
+            caller: db.permit.principal().caller().into(),
+            process: Some(PROCESS.clone()),
+            database: db.permit.database().into(),
+            database_id: settled.database_id(),
+            endpoints: Some(db.database.endpoints()),
+            login: planned.login.into(),
+            tool: self.policy.tool.into(),
+            write_rows: planned.target.limits.write_rows,
+            summary: filing.summary.clone().unwrap_or_default(),
+            cursor: filing.cursor.clone(),
+            transaction: settled.transaction.clone(),
+            statement: statement.map(|it| shortened(&it, LONGEST_STATEMENT)),
+            undoable: promise.is_some(),
+            rehearsed_rows: promise.map(|it| it.rehearsed_rows),
+            only_updates: promise.is_some_and(|it| it.only_updates),
+            undid: undone.clone().map(|it| it.id.clone()).collect(),
+            undid_tools: undone.flat_map(|it| it.tools()).cloned().collect(),
+        }
+    }
+
     /// Stores the record, claims those that an undo takes back, logs, and only then commits.
     async fn commit(
         &mut self,
         settled: Settled<'_>,
         planned: &PlannedWrite<'_>,
         (captured, recording): (&Arc<[CapturedTable]>, &Recording),
-        Filing { id, part, summary, cursor, statement, undoes }: Filing<'_>,
+        filing: Filing<'_>,
     ) -> Result<Returned> {
-        let journal = &self.journal;
+        let header =
+            filing.summary.is_some().then(|| self.header(&settled, planned, recording, &filing));
+        let (Filing { id, part, undoes, .. }, journal) = (filing, &self.journal);
         let (mut stored, mut claimed) = (None, 0);
         let prepared = async {
-            if let Some(summary) = summary {
-                let (promise, undone) =
-                    (recording.promise(), undoes.iter().map(|(.., header)| header));
-                let header = Header {
-                    id: id.id.clone(),
-                    time: calendar::now(),
-                    caller: journal.db.permit.principal().caller().into(),
-                    process: Some(PROCESS.clone()),
-                    database: journal.db.permit.database().into(),
-                    database_id: settled.database_id(),
-                    endpoints: Some(journal.db.database.endpoints()),
-                    login: planned.login.into(),
-                    tool: self.policy.tool.into(),
-                    write_rows: planned.target.limits.write_rows,
-                    summary,
-                    cursor,
-                    transaction: settled.transaction.clone(),
-                    statement: statement
-                        .or_else(|| free_sql(&planned.write))
-                        .map(|it| shortened(&it, LONGEST_STATEMENT)),
-                    undoable: promise.is_some(),
-                    rehearsed_rows: promise.map(|it| it.rehearsed_rows),
-                    only_updates: promise.is_some_and(|it| it.only_updates),
-                    undid: undone.clone().map(|it| it.id.clone()).collect(),
-                    undid_tools: undone.flat_map(|it| it.tools()).cloned().collect(),
-                };
+            if let Some(header) = header {
+                let promise = recording.promise();
                 let rows = promise.map(|it| {
                     (
                         if it.structure.is_empty() { captured.clone() } else { Arc::default() },

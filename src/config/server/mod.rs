@@ -43,6 +43,8 @@ pub struct Config {
     pub undo: Undo,
     pub records: RecordPlace,
     pub exports: Option<Exports>,
+    /// The folder from which files are loaded.
+    pub imports: Option<PathBuf>,
     pub site: Site,
     pub files: Files,
 }
@@ -91,7 +93,7 @@ pub enum Audit {
 
 const GATEWAY_TOKENS: &str = "gateway_tokens_sha256";
 const LISTING_TOKENS: &str = "listing_tokens_sha256";
-pub(super) const KEYS: [&str; 23] = [
+pub(super) const KEYS: [&str; 24] = [
     "version",
     "mode",
     "listen",
@@ -108,6 +110,7 @@ pub(super) const KEYS: [&str; 23] = [
     "show_values",
     "undo",
     "exports",
+    "imports",
     "public_url",
     "oidc",
     "allowed_origins",
@@ -130,9 +133,11 @@ pub fn load(path: &Path, builtins: &[BuiltinTool], findings: &Findings) -> Optio
     let free_sql = keys
         .required("free_sql", "it with `off`, `read` or `read-write`")
         .and_then(|field| field.choice(&FREE_SQL));
+    // On HTTP the next call may reach another replica, which knows no job of this one.
+    let answer_within = Limits::ANSWER_WITHIN_ON_STDIO.filter(|_| listen == Some(Listen::Stdio));
     let limits = keys
         .required("limits", "it with `rows`, `bytes`, `timeout` and `write_rows`")
-        .and_then(limits::read)
+        .and_then(|field| limits::read(field, answer_within))
         .unwrap_or(Limits::LEAST);
     let databases = keys
         .required("databases", "it with a name and a `login` for each database")
@@ -144,6 +149,9 @@ pub fn load(path: &Path, builtins: &[BuiltinTool], findings: &Findings) -> Optio
         .and_then(undo)
         .unwrap_or((Undo::On, RecordPlace::new(Storage::StateFolder)));
     let exports = keys.optional("exports").and_then(exports);
+    let imports = keys.optional("imports").and_then(|field| {
+        field.keys(&["folder"])?.required("folder", "the folder that has the files")?.path()
+    });
     // Only the gateway knows which of its agents may read what.
     let shows_values = match keys.optional("show_values") {
         Some(_) => keys.flag("show_values"),
@@ -198,6 +206,7 @@ pub fn load(path: &Path, builtins: &[BuiltinTool], findings: &Findings) -> Optio
         undo,
         records,
         exports,
+        imports,
         site,
         files: findings.files.borrow().clone(),
     })

@@ -18,6 +18,7 @@
 mod authors;
 pub mod changes;
 pub mod facts;
+pub mod loaded;
 pub mod locator;
 pub mod queries;
 pub mod row;
@@ -87,7 +88,7 @@ pub async fn capture(
     let mut searches =
         Vec::from_iter(tables.map(|it| Search::new(it, changed.located.get(&it.oid), changed.xid)));
     // The witness would not know of a table or a column that the write has made.
-    if changed.has_changed_structure || changed.known.is_some() {
+    if changed.has_changed_structure || changed.known.is_some() || !facts.tables.is_empty() {
         ask_writer_for_facts(writer, &mut searches, facts).await?;
     }
     let mut open = Vec::from_iter(0..searches.len());

@@ -109,9 +109,13 @@ pub fn select_versions(table: &Table) -> Result<Sql> {
 }
 
 impl Answer {
+    pub fn values(&self) -> impl Iterator<Item = &str> {
+        self.0.split_terminator('\0')
+    }
+
     /// For a query with two columns, of which the first is a ctid.
     pub fn pairs(&self) -> impl Iterator<Item = (Ctid, &str)> {
-        let mut values = self.0.split_terminator('\0');
+        let mut values = self.values();
         std::iter::from_fn(move || Some((Ctid::parse(values.next()?)?, values.next()?)))
     }
 

@@ -24,7 +24,8 @@ const LAST_PAGES: u64 = 64;
 pub const SAMPLE_SEARCH: &str = include_str!("sample_search.sql");
 
 pub const NOT_READ: &str = "it is locked, or its rows are too large or too slow to read";
-const NOT_AS_COUNTED: &str = "the rows that were found do not add up to those that were counted";
+pub const NOT_AS_COUNTED: &str =
+    "the rows that were found do not add up to those that were counted";
 
 /// The error is why the table stays unseen.
 pub type SearchResult = Result<(), &'static str>;

@@ -24,15 +24,13 @@ pub fn type_named(name: &str) -> u32 {
 /// formula, and has got an apostrophe before it.
 #[inline]
 pub fn write(type_oid: u32, text: &[u8], out: &mut Vec<u8>) -> bool {
-    let is_formula = match text.first() {
-        Some(b'\t' | b'\r') => true,
-        _ => starts_with_sign(text),
-    } && !is_number(text)
-        && INERT.iter().all(|(oid, _)| *oid != type_oid);
+    let is_formula = is_formula(text) && INERT.iter().all(|(oid, _)| *oid != type_oid);
     // Where a semicolon or a tab is the separator, a cell could otherwise start in the middle of a value.
     let has_mark = text.iter().fold(false, |found, byte| found | MARKS[usize::from(*byte)]);
     // Without quotes, `COPY` takes an empty value for NULL, and `\.` for the end of the data.
-    if !(has_mark || is_formula || text.is_empty() || text == b"\\.") {
+    // An import takes the spaces around it for padding.
+    let is_padded = text.first() == Some(&b' ') || text.last() == Some(&b' ');
+    if !(has_mark || is_formula || is_padded || text.is_empty() || text == b"\\.") {
         out.extend_from_slice(text);
         return false;
     }
@@ -45,6 +43,12 @@ pub fn write(type_oid: u32, text: &[u8], out: &mut Vec<u8>) -> bool {
     }
     out.push(b'"');
     is_formula
+}
+
+/// Whether a spreadsheet would run a text.
+#[inline]
+pub fn is_formula(text: &[u8]) -> bool {
+    (matches!(text.first(), Some(b'\t' | b'\r')) || starts_with_sign(text)) && !is_number(text)
 }
 
 /// A spreadsheet in an East Asian locale takes the full-width signs and the wide space for the ASCII ones.

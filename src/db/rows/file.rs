@@ -22,26 +22,33 @@ pub enum Format {
     /// One JSON object on each line.
     Jsonl,
     Csv,
+    /// CSV with a byte-order mark, without which Excel takes it for a legacy encoding.
+    Excel,
 }
 
 impl Format {
-    pub const NAMES: [&str; 2] = ["jsonl", "csv"];
+    pub const NAMES: [&str; 3] = ["jsonl", "csv", "excel"];
 
     pub fn named(name: &str) -> Option<Self> {
-        [Self::Jsonl, Self::Csv].into_iter().find(|format| format.name() == name)
+        [Self::Jsonl, Self::Csv, Self::Excel].into_iter().find(|format| format.name() == name)
     }
 
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize]
     }
 
+    pub fn extension(self) -> &'static str {
+        if self == Self::Excel { Self::Csv.name() } else { self.name() }
+    }
+
     /// Writes the header, if there is one, and returns what stands before each value of a row. An
     /// object would keep only one of two columns with the same name, so the second gets a number.
     pub fn begin(self, names: &[&str], out: &mut Vec<u8>) -> Vec<Vec<u8>> {
         let (mut leads, mut used) = (Vec::new(), Vec::<String>::new());
+        out.extend(if self == Self::Excel { "\u{feff}" } else { "" }.bytes());
         for name in names {
             let mut lead = Vec::from(if leads.is_empty() { "" } else { "," });
-            if self == Self::Csv {
+            if self != Self::Jsonl {
                 out.extend(&lead);
                 csv::write(oid::TEXT, name.as_bytes(), out);
             } else {
@@ -55,7 +62,7 @@ impl Format {
             }
             leads.push(lead);
         }
-        out.extend((self == Self::Csv).then_some(b'\n'));
+        out.extend((self != Self::Jsonl).then_some(b'\n'));
         leads
     }
 
@@ -63,7 +70,7 @@ impl Format {
     pub fn frame(self) -> [&'static [u8]; 2] {
         match self {
             Self::Jsonl => [b"{", b"}\n"],
-            Self::Csv => [b"", b"\n"],
+            Self::Csv | Self::Excel => [b"", b"\n"],
         }
     }
 }
@@ -155,11 +162,17 @@ impl Sink for FileSink {
         let out = &mut self.unwritten;
         out.extend_from_slice(&self.leads[column]);
         match (self.format, text) {
-            (Format::Csv, None) => {}
-            (Format::Csv, Some(text)) => {
+            (Format::Csv | Format::Excel, None) => {}
+            (Format::Csv | Format::Excel, Some(text)) => {
                 self.doubtful_values += u64::from(csv::write(type_oid, text, out))
             }
             (Format::Jsonl, None) => out.extend_from_slice(b"null"),
+            // As a string, a long number could not be told from a string of digits.
+            (Format::Jsonl, Some(text))
+                if matches!(type_oid, oid::JSON | oid::JSONB) && value::is_number(text) =>
+            {
+                out.extend_from_slice(text)
+            }
             (Format::Jsonl, Some(text)) => {
                 self.doubtful_values += u64::from(
                     matches!(type_oid, oid::JSON | oid::JSONB) && text.trim_ascii() == b"null",

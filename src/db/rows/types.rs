@@ -17,6 +17,8 @@ pub mod oid {
     /// Objects with a lower OID are the system's.
     pub const FIRST_USER_OID: u32 = 16384;
     pub const BOOL: u32 = 16;
+    pub const CHAR: u32 = 18;
+    pub const NAME: u32 = 19;
     pub const INT8: u32 = 20;
     pub const INT2: u32 = 21;
     pub const INT4: u32 = 23;
@@ -27,8 +29,10 @@ pub mod oid {
     pub const FLOAT8: u32 = 701;
     pub const MONEY: u32 = 790;
     pub const DATE: u32 = 1082;
+    pub const TIME: u32 = 1083;
     pub const TIMESTAMP: u32 = 1114;
     pub const TIMESTAMPTZ: u32 = 1184;
+    pub const TIMETZ: u32 = 1266;
     pub const NUMERIC: u32 = 1700;
     pub const UUID: u32 = 2950;
     pub const JSONB: u32 = 3802;

@@ -99,6 +99,13 @@ fn digits(text: &[u8]) -> Option<(&[u8], &[u8])> {
     (count > 0).then(|| text.split_at(count))
 }
 
+/// Whether a string is what [`write`] makes of a JSON object or list that no client could take as it is.
+pub fn is_json_as_string(text: &str) -> bool {
+    text.starts_with(['{', '['])
+        && serde_json::from_str::<IgnoredAny>(text).is_ok()
+        && !is_embeddable(text.as_bytes())
+}
+
 fn is_embeddable(text: &[u8]) -> bool {
     serde_json::from_slice::<IgnoredAny>(text).is_ok()
         && json::depth(text) <= MAX_JSON_DEPTH

@@ -29,6 +29,8 @@ pub(in crate::db) struct Exchange<'a> {
     pub backend: Option<(i32, String)>,
     /// Whether the caller's statement may still be producing output that nobody wants.
     pub is_running: bool,
+    /// Whether Postgres waits for the data of a `COPY`.
+    is_copying: bool,
     pub(super) outstanding: Outstanding,
     pub(super) opening: OpeningReplies,
 }
@@ -40,7 +42,7 @@ impl<'a> Exchange<'a> {
             lease,
             backend: None,
             is_running: false,
-
+            is_copying: false,
             opening,
             outstanding: Outstanding::default(),
         }
@@ -74,6 +76,9 @@ impl<'a> Exchange<'a> {
     /// Queues the rollback, the reset and `after`. The first Sync keeps an error among the statements
     /// queued so far from skipping them.
     pub fn queue_cleanup(&mut self, after: Option<&Sql>) {
+        if std::mem::take(&mut self.is_copying) {
+            self.outbox().copy_fail();
+        }
         self.sync();
         send(self.outbox(), "ROLLBACK");
         self.queue_reset();
@@ -125,6 +130,30 @@ impl<'a> Exchange<'a> {
                 _ => return Err(UNEXPECTED.into()),
             }
         }
+    }
+
+    /// Reads on until Postgres asks for the data of a `COPY`.
+    pub async fn begin_copy(&mut self) -> Result<(), Fault> {
+        while self.next().await? != Message::Copy {}
+        self.is_copying = true;
+        Ok(())
+    }
+
+    /// Waits until the socket has taken the `data`. Postgres says nothing meanwhile, unless it refuses a row.
+    pub async fn copy(&mut self, data: &[u8]) -> Result<(), Fault> {
+        self.outbox().copy_data(data)?;
+        match self.connection().send_queued().await? {
+            None => Ok(()),
+            Some(Message::ErrorResponse(error)) => Err(raised(error)),
+            Some(_) => Err(UNEXPECTED.into()),
+        }
+    }
+
+    pub async fn end_copy(&mut self) -> Result<Message, Fault> {
+        self.is_copying = false;
+        self.outbox().copy_done();
+        self.sync();
+        self.next().await
     }
 
     /// Reads on until the next Sync is answered. After an error, the replies to whatever was

@@ -108,6 +108,7 @@ impl<'a> Target<'a> {
                 }
                 self.sort(&error)
                     .with(|it| (it.sqlstate, it.position) = (error.code, error.position))
+                    .with(|it| it.copied_row = copied_row(&error.context))
                     .with(|it| it.may_quote_values = may_quote_values(&error))
             }
             Fault::Terminated(error) => {
@@ -163,6 +164,15 @@ impl<'a> Target<'a> {
             _ => failed(error),
         }
     }
+}
+
+/// From a context such as `COPY orders, line 7, column total: "x"`.
+fn copied_row(context: &str) -> Option<(u64, Option<String>)> {
+    let (_, rest) =
+        context.lines().find(|line| line.starts_with("COPY "))?.split_once(", line ")?;
+    let (number, rest) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
+    let column = rest.strip_prefix(", column ").and_then(|it| it.split(": ").next());
+    Some((number.parse().ok()?, column.map(String::from)))
 }
 
 /// Whether the primary message can hold a value. A type quotes the input that it rejects, and a function

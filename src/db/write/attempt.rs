@@ -81,6 +81,11 @@ impl Attempt<'_> {
             locked.read(exchange).await?;
             exchange.catch_up().await?;
         }
+        if let Some(load) = self.write.staged_load() {
+            exchange.sync();
+            exchange.opened().await?;
+            load.run(exchange).await?;
+        }
         state.scratch = self.options.owner.as_ref().map(ScratchOwner::tables).unwrap_or_default();
         let statements = self.prepare(exchange, state).await?;
         state.watchdog = self.write.intent.is_structural().then(|| BlockingWatchdog::new(exchange));
@@ -115,6 +120,7 @@ impl Attempt<'_> {
             .iter()
             .map(|it| it.targets.as_deref())
             .collect::<Option<Vec<_>>>()
+            .filter(|_| self.write.load.is_none())
             .map(|it| it.concat());
         let executed =
             execute(exchange, self.write, statements, self.options.captures, state).await?;
@@ -148,7 +154,9 @@ impl Attempt<'_> {
         }
         for sql in &statements[checked.len()..] {
             let mut extended = Vec::new();
-            if let (Intent::Table { has_returning }, true) = (self.write.intent, self.extends) {
+            // The rows of a file have been counted beforehand.
+            let brakes = self.extends && self.write.load.is_none();
+            if let (Intent::Table { has_returning }, true) = (self.write.intent, brakes) {
                 let cap = brake::cap(sql, &exchange.target.limits, &state.scratch);
                 extended.push(brake::fitted(sql, has_returning, cap));
             }
@@ -284,6 +292,7 @@ impl Attempt<'_> {
             // DDL that has changed no object leaves the rows beside it as easy to undo as any.
             has_changed_structure: stats.has_changed_catalogs(),
             observed,
+            load: self.write.load.clone(),
             has_edited_large_object: stats.has_edited_large_object(),
             has_overwritten_large_object: stats.has_overwritten_large_object(),
             is_verbatim: self.write.statements.iter().any(Sql::is_verbatim),

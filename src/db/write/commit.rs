@@ -6,15 +6,17 @@ use tokio::time::sleep;
 
 use super::commit_status::{CommitStatus, TransactionId};
 use super::effect::Effect;
+use super::load::ADVANCE;
 use super::progress::{Footprint, Progress};
 use crate::base::error::{Result, ToolError};
 use crate::db::capture::changes::CapturedTable;
 use crate::db::capture::facts::{Facts, REACHES_OUTSIDE, WriterState};
+use crate::db::capture::loaded::{Found, LoadedRows, Page};
 use crate::db::capture::{Changed, capture};
 use crate::db::deadline::GRACE;
 use crate::db::definitions::object::PG_CLASS;
 use crate::db::fault::Fault;
-use crate::db::pipeline::send;
+use crate::db::pipeline::{send, send_with};
 use crate::db::report::Returned;
 use crate::db::rows::reader::Rows;
 use crate::db::session::ending;
@@ -103,6 +105,11 @@ impl Settled<'_> {
         self.footprint.seems_to_set || !first_role.is_empty() && last_role != Some(first_role)
     }
 
+    /// Whether the last capture has given only a page of an import's rows, and the next would give another.
+    pub fn has_more_pages(&self) -> bool {
+        self.progress.loaded.as_ref().is_some_and(LoadedRows::has_more)
+    }
+
     /// Looks up the rows that the write has changed. If that fails, the write has to be refused.
     /// `is_patient` makes it wait longer for a second connection behind a pooler.
     pub async fn capture(&mut self, is_patient: bool) -> Result<Vec<CapturedTable>> {
@@ -116,11 +123,43 @@ impl Settled<'_> {
             exchange.queue_first_settings();
             progress.own_xids.iter().for_each(|it| it.note(exchange));
         }
+        let (target, xid) =
+            (exchange.target, self.transaction.as_ref().map_or(0, TransactionId::short_id));
+        let mut page = None;
+        if let Some(load) = &footprint.load {
+            let finding = Box::pin(async {
+                let loaded = match &mut progress.loaded {
+                    Some(loaded) => loaded,
+                    none => none.insert(
+                        LoadedRows::new(
+                            exchange,
+                            &footprint.tables,
+                            (&load.table, self.effect.rows_affected),
+                            facts,
+                        )
+                        .await?,
+                    ),
+                };
+                loaded.next(exchange, facts, xid).await
+            });
+            match target
+                .deadline
+                .guard(GRACE, finding)
+                .await
+                .map_err(|fault| target.explain(fault))?
+            {
+                Found::Page(Page { tables, located }) => {
+                    (page, progress.located) = (Some(tables), located)
+                }
+                Found::All(located) => progress.located = located,
+                Found::Unseen(tables) => return Ok(tables),
+            }
+        }
         let changed = Changed {
-            tables: &footprint.tables,
+            tables: page.as_ref().unwrap_or(&footprint.tables),
             located: &std::mem::take(&mut progress.located),
             state: &progress.state,
-            xid: self.transaction.as_ref().map_or(0, TransactionId::short_id),
+            xid,
             is_plain: footprint.is_plain,
             targets: footprint.targets.as_deref(),
             has_changed_structure: footprint.has_changed_structure,
@@ -128,7 +167,7 @@ impl Settled<'_> {
             known: None,
             hits: &Default::default(),
         };
-        let (target, capturing) = (exchange.target, Box::pin(capture(exchange, &changed, facts)));
+        let capturing = Box::pin(capture(exchange, &changed, facts));
         let supervised = BlockingWatchdog::supervise(self.watchdog, target, capturing);
         target.deadline.guard(GRACE, supervised).await.map_err(|fault| target.explain(fault))
     }
@@ -228,6 +267,13 @@ impl Settled<'_> {
         // The statement may have set a `statement_timeout` for the session, which would cut the reset
         // short.
         send(exchange.outbox(), "RESET statement_timeout");
+        for (sequence, key) in self.footprint.load.iter().flat_map(|it| &it.sequences) {
+            send_with(
+                exchange.outbox(),
+                ADVANCE,
+                &[Some(&sequence.to_string()), Some(&key.to_string())],
+            );
+        }
         // From Postgres 16 on, this fails any write still left for the commit itself.
         send(exchange.outbox(), "SET TRANSACTION READ ONLY");
         let commit = reply::statement(exchange.outbox(), &Sql::new("COMMIT"), &Vec::new(), 0)

@@ -6,6 +6,7 @@
 use super::attempt_state::AttemptState;
 use super::commit_status::{TRANSACTION, TransactionId};
 use super::intent::{Intent, Write};
+use super::load::Load;
 use super::progress::Progress;
 use super::tags::tagged_rows;
 use crate::base::error::ToolError;
@@ -68,6 +69,15 @@ pub async fn execute<'a>(
         execution.read_statements(group.statements, &before).await?;
         match group.then {
             AfterGroup::End(end) => break end,
+            AfterGroup::Load(load) => {
+                execution.state.statement = None;
+                let rows = load.run(execution.exchange).await?;
+                // To every guard, this `COPY` is one plain insert.
+                execution.tags.push(format!("INSERT 0 {rows}"));
+                let end = execution.queue_end();
+                execution.exchange.sync();
+                break end;
+            }
             AfterGroup::Statement(first) => {
                 execution.exchange.catch_up().await?;
                 group = execution.queue_group(first).await?;
@@ -75,7 +85,8 @@ pub async fn execute<'a>(
         }
     };
     let (tables, mut report) = execution.read_end(end).await?;
-    report.remarks.extend(write.statements.is_empty().then(|| NO_STATEMENT.into()));
+    let is_empty = write.statements.is_empty() && write.load.is_none();
+    report.remarks.extend(is_empty.then(|| NO_STATEMENT.into()));
 
     let Execution {
         tags, subtotals, rows, list_as_text, transaction, mut progress, profiler, ..
@@ -115,14 +126,15 @@ struct StartReplies {
 }
 
 /// The replies to statements that travel together.
-struct GroupReplies {
+struct GroupReplies<'w> {
     statements: Vec<StatementReplies>,
-    then: AfterGroup,
+    then: AfterGroup<'w>,
 }
 
-enum AfterGroup {
+enum AfterGroup<'w> {
     /// The index of the statement that starts the next group.
     Statement(usize),
+    Load(&'w Load),
     End(EndReplies),
 }
 
@@ -194,7 +206,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         let replies = StartReplies {
             sequences: state.sequences.queue_before(exchange),
             extensions: ExtensionsReply::queue(exchange),
-            baseline: queue_baseline(exchange, is_ddl),
+            baseline: queue_baseline(exchange, write),
             files: (write.intent != Intent::Rows).then(|| RelationFiles::queue(exchange, is_ddl)),
             relations: is_ddl.then(|| StatementProfiler::queue_start(exchange)),
             objection: objection.map(|(query, values)| {
@@ -260,7 +272,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
 
     /// Queues the statements from `first` on, which travel together. A
     /// group ends before a statement whose values cannot be bound until those before it have run, and with a step.
-    async fn queue_group(&mut self, first: usize) -> Result<GroupReplies, Fault> {
+    async fn queue_group(&mut self, first: usize) -> Result<GroupReplies<'e>, Fault> {
         let count = self.write.statements.len();
         let end = (first + 1..count).find(|&index| {
             let has_values = !self.write.statements[index].params().is_empty();
@@ -270,7 +282,11 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
         for index in first..end.unwrap_or(count) {
             statements.push(self.queue_statement(index).await?);
         }
-        let then = end.map_or_else(|| AfterGroup::End(self.queue_end()), AfterGroup::Statement);
+        let then = match (end, self.write.direct_load()) {
+            (Some(next), _) => AfterGroup::Statement(next),
+            (None, Some(load)) => AfterGroup::Load(load),
+            (None, None) => AfterGroup::End(self.queue_end()),
+        };
         self.exchange.sync();
         Ok(GroupReplies { statements, then })
     }
@@ -434,8 +450,9 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
     }
 }
 
-fn queue_baseline(exchange: &mut Exchange, is_ddl: bool) -> CountReplies<BaselineStats> {
-    let is_unused = exchange.lease.is_fresh && !is_ddl;
+fn queue_baseline(exchange: &mut Exchange, write: &Write) -> CountReplies<BaselineStats> {
+    let is_ddl = write.intent.is_structural();
+    let is_unused = exchange.lease.is_fresh && !is_ddl && write.staged_load().is_none();
     let unused_pid = if is_unused { exchange.connection().pid() } else { 0 };
     let params = [is_ddl.to_string(), unused_pid.to_string()];
     CountReplies::queue(exchange.outbox(), &BASELINE, &[Some(&params[0]), Some(&params[1])])

@@ -2,6 +2,7 @@
 
 use crate::db::capture::locator::Locator;
 use crate::db::sql::Sql;
+use crate::db::write::load::Load;
 use crate::db::write::structure::scratch::ScratchOwner;
 
 /// What a write may change.
@@ -37,11 +38,32 @@ pub struct Write {
     /// The locator for a lone statement that is known to be a plain write, where reading its rows back
     /// cannot change what it does. Such a statement is not screened.
     pub locator: Option<Locator>,
+    /// The rows of a file.
+    pub load: Option<Load>,
+    /// A digest of the file that it comes from. An approval holds only while that is the same.
+    pub input: Option<u64>,
 }
 
 impl Write {
     pub fn new(statements: Vec<Sql>, intent: Intent) -> Self {
-        Self { statements, intent, objection: None, row_locks: None, locator: None }
+        Self {
+            statements,
+            intent,
+            objection: None,
+            row_locks: None,
+            locator: None,
+            load: None,
+            input: None,
+        }
+    }
+
+    /// Its load, if that goes to a temporary table first.
+    pub(super) fn staged_load(&self) -> Option<&Load> {
+        self.load.as_ref().filter(|it| it.staging.is_some())
+    }
+
+    pub(super) fn direct_load(&self) -> Option<&Load> {
+        self.load.as_ref().filter(|it| it.staging.is_none())
     }
 }
 

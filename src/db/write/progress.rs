@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 
 use super::guard::extensions::Extensions;
+use super::load::Load;
 use super::structure::observer::Observed;
 use super::structure::record::StructureRecord;
 use crate::db::capture::facts::WriterState;
+use crate::db::capture::loaded::LoadedRows;
 use crate::db::capture::locator::LocatedRows;
 use crate::db::own_xids::OwnXids;
 use crate::db::table_stats::{Counts, TableStats};
@@ -24,6 +26,7 @@ pub struct Footprint {
     pub has_changed_structure: bool,
     /// Present for a change of structure that the caller has asked for.
     pub observed: Option<Observed>,
+    pub load: Option<Load>,
     pub has_edited_large_object: bool,
     pub has_overwritten_large_object: bool,
     /// It had SQL that we did not write, which could have changed the role or a setting.
@@ -43,6 +46,8 @@ pub struct Progress {
     /// This and the following are known only if the write's rows are to be captured.
     pub state: WriterState,
     pub located: HashMap<u32, LocatedRows>,
+    /// Present once the capture of an import has begun.
+    pub loaded: Option<LoadedRows>,
     /// `SYSTEM_IDENTIFIER:DATABASE_OID`, unless the login may not ask for it.
     pub database_id: Option<String>,
     /// The records of the stages in which an undo has put structure back, or why one could not be made.

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tokio::sync::mpsc::WeakSender;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
@@ -40,7 +41,8 @@ pub struct Approvals {
 /// The parts of a `tools/call` request that asking for approval needs.
 pub struct Inquiry<'a> {
     pub client: &'a Client,
-    pub outlet: &'a Outlet,
+    /// A job that outlasts its call must not keep the stream of its answer open.
+    pub outlet: &'a WeakSender<Reply>,
     pub arguments: Option<Json<'a>>,
     pub retry: &'a Retry,
 }
@@ -147,7 +149,10 @@ impl Approvals {
         call.log_question().await?;
         let (sender, answer) = oneshot::channel();
         self.open.lock().unwrap().push((key.clone(), sender));
-        let is_approved = ask(request.outlet, &id, params, answer, &call.cancel).await;
+        let is_approved = match request.outlet.upgrade() {
+            Some(outlet) => ask(&outlet, &id, params, answer, &call.cancel).await,
+            None => false,
+        };
         self.open.lock().unwrap().retain(|(asked, _)| *asked != key);
         if !is_approved {
             return Err(not_approved(call));

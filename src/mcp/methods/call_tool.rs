@@ -6,8 +6,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde_json::json;
 use serde_json::value::RawValue;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::mpsc::WeakSender;
 
-use crate::base::cancel::Cancel;
 use crate::base::error::ToolError;
 use crate::base::json::{self, Json, Object};
 use crate::base::refusal::Refusal;
@@ -20,7 +21,7 @@ use crate::mcp::endpoint::Endpoint;
 use crate::mcp::jsonrpc::{Id, NotAdmitted, Obstacle, Outlet, Payload, Reply, ReplyKind, RpcError};
 use crate::mcp::revision::Revision;
 use crate::mcp::running::Begun;
-use crate::mcp::{progress, results};
+use crate::mcp::{handover, progress, results};
 use crate::observe::metrics;
 use crate::server::Snapshot;
 
@@ -31,7 +32,7 @@ struct ToolCall {
     id: Id,
     /// With the handshake that holds for this request.
     client: Client,
-    outlet: Outlet,
+    outlet: WeakSender<Reply>,
     arguments: Option<Box<RawValue>>,
     retry: Retry,
     admission: Admission,
@@ -80,8 +81,7 @@ pub fn start(
             return refuse(obstacle, busy.message);
         }
     };
-    let Some(Begun { serial, cancel, task }) = endpoint.running.begin(client.request_key(id))
-    else {
+    let Some(begun) = endpoint.running.begin(client.request_key(id)) else {
         let why = "the server is shutting down, so the call was not run. Send it again later.";
         return refuse(Obstacle::ShuttingDown, why.into());
     };
@@ -93,7 +93,7 @@ pub fn start(
     let call = ToolCall {
         id: id.clone(),
         client,
-        outlet: outlet.clone(),
+        outlet: outlet.downgrade(),
         arguments: arguments.copied().map(Json::to_raw),
         retry: Retry::read(params),
         admission,
@@ -102,22 +102,7 @@ pub fn start(
         progress_token: meta.get("progressToken").copied().and_then(Id::read),
         trace_id,
     };
-    let endpoint = endpoint.clone();
-    tokio::spawn(async move {
-        let mut work = pin!(run(&endpoint, &call, cancel));
-        let reply = tokio::select! {
-            reply = &mut work => reply,
-            () = call.outlet.closed() => {
-                // The call goes on until it has stopped its statement.
-                endpoint.running.end(serial);
-                work.await
-            }
-        };
-        if endpoint.running.end(serial) {
-            let _ = call.outlet.send(Reply { in_flight: vec![in_flight], ..reply }).await;
-        }
-        drop(task);
-    });
+    tokio::spawn(serve(endpoint.clone(), call, outlet.clone(), begun, in_flight));
     Ok(None)
 }
 
@@ -128,59 +113,106 @@ fn trace_id(parent: &str) -> Option<String> {
     fits.then(|| parent[3..35].into())
 }
 
-async fn run(endpoint: &Endpoint, request: &ToolCall, cancel: Cancel) -> Reply {
-    let ToolCall { id, client, arguments, .. } = request;
+/// How a call has ended.
+enum Finished {
+    /// With the JSON of the tool's result, or its error.
+    Tool(Result<Vec<Bytes>, ToolError>),
+    /// With a question for approval, or an error of the protocol.
+    Early(Reply),
+}
 
-    let status = request.progress_token.as_ref().map(|_| Status::default());
-    let origin = client.headers().map(|headers| &*headers.origin);
+/// Runs the call, and answers with its result or, if that takes too long, with a handle.
+async fn serve(
+    endpoint: Arc<Endpoint>,
+    request: ToolCall,
+    outlet: Outlet,
+    Begun { serial, cancel, task: _task }: Begun,
+    in_flight: OwnedSemaphorePermit,
+) {
+    let ToolCall { id, client, arguments, admission, progress_token, .. } = &request;
+    let (server, revision) = (&endpoint.server, client.handshake.revision);
+    let status =
+        (progress_token.is_some() || admission.may_become_job()).then(Arc::<Status>::default);
     let envelope = Envelope {
         object_id: request.object_id.as_deref(),
-        status: status.as_ref(),
-        origin,
+        status: status.as_deref(),
+        origin: client.headers().map(|headers| &*headers.origin),
         trace_id: request.trace_id.clone(),
         cancel,
     };
-    let mut call = Call::new(&endpoint.server, &request.admission, arguments.as_deref(), envelope);
+    let call = Call::new(server, admission, arguments.as_deref(), envelope);
+    let (terms, mut work) = (call.job_terms(), pin!(run(&endpoint, &request, call)));
+    let reporting = async {
+        match progress_token.as_ref().zip(status.as_deref()) {
+            Some((token, status)) => Box::pin(progress::report(token, status, &outlet)).await,
+            None => std::future::pending().await,
+        }
+    };
+    let finished = tokio::select! {
+        biased;
+        finished = &mut work => finished,
+        () = outlet.closed() => {
+            // The call goes on until it has stopped its statement.
+            endpoint.running.end(serial);
+            work.await
+        }
+        (terms, status) = handover::due(terms, status.as_ref()) => {
+            let Some(token) = endpoint.running.detach(serial) else { return drop(work.await) };
+            let job = server.jobs.add([terms.id, terms.call], admission.caller().id.clone(), status, token);
+            let answering = async {
+                let _ = outlet.send(success(id, revision, &job.handle().await)).await;
+                drop(outlet);
+            };
+            let work = async {
+                match work.await {
+                    Finished::Tool(result) => result,
+                    Finished::Early(_) => Err(ToolError::internal("a job has asked for approval")),
+                }
+            };
+            let seeing = handover::see_through(&job, (server, admission, &terms.database), work);
+            return Box::pin(async { _ = tokio::join!(answering, seeing) }).await;
+        }
+        never = reporting => match never {},
+    };
+    let reply = match finished {
+        Finished::Tool(Ok(parts)) => success(id, revision, &parts),
+        Finished::Tool(Err(error)) => failure(id, revision, &error),
+        Finished::Early(reply) => reply,
+    };
+    if endpoint.running.end(serial) {
+        let _ = outlet.send(Reply { in_flight: vec![in_flight], ..reply }).await;
+    }
+}
+
+async fn run(endpoint: &Endpoint, request: &ToolCall, mut call: Call<'_>) -> Finished {
     let ending = catching(async {
         match call.needs_approval() {
             true => Box::pin(endpoint.approvals.run(&mut call, &request.approval())).await,
             false => call.run(None).await.map(Ending::Answer),
         }
     });
-    let reporting = async {
-        match request.progress_token.as_ref().zip(status.as_ref()) {
-            Some((token, status)) => {
-                Box::pin(progress::report(token, status, &request.outlet)).await
-            }
-            None => std::future::pending().await,
-        }
-    };
-    let mut ending = tokio::select! {
-        biased;
-        ending = ending => ending,
-        never = reporting => match never {},
-    };
+    let mut ending = ending.await;
     let error = match &mut ending {
         Ok(Ending::Refused(error, _)) | Err(error) => Some(error),
         Ok(_) => None,
     };
-    let tool = &call.tool.name;
-    let revision = client.handshake.revision;
+    let (tool, id) = (&call.tool.name, &request.id);
     let duration_ms = match call.finish(error).await {
         Ok(duration_ms) => duration_ms,
-        Err(withheld) => return failure(id, revision, &withheld),
+        Err(withheld) => return Finished::Tool(Err(withheld)),
     };
     match ending {
         Ok(Ending::Answer(answer)) => {
             let parts = answer.into_json(duration_ms);
             metrics::count_bytes(tool, parts.iter().map(Bytes::len).sum());
-            success(id, revision, &parts)
+            Finished::Tool(Ok(parts))
         }
-        Ok(Ending::InputRequired(result)) => {
-            Reply::result(id, &results::complete(revision, result))
-        }
-        Ok(Ending::Refused(_, refusal)) => refusal.reply(Some(id)),
-        Err(error) => failure(id, revision, &error),
+        Ok(Ending::InputRequired(result)) => Finished::Early(Reply::result(
+            id,
+            &results::complete(request.client.handshake.revision, result),
+        )),
+        Ok(Ending::Refused(_, refusal)) => Finished::Early(refusal.reply(Some(id))),
+        Err(error) => Finished::Tool(Err(error)),
     }
 }
 

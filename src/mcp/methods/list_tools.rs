@@ -41,7 +41,7 @@ pub(super) fn tools(snapshot: &Snapshot, caller: &Principal, handshake: Handshak
         }
         if revision >= Revision::June2025 {
             entry["title"] = tool.title().into();
-            entry["outputSchema"] = tool.output_schema();
+            entry["outputSchema"] = tool.output_schema(caller);
             if caller.is_gateway() && tool.takes_database() {
                 entry["_meta"] =
                     json!({"ai.straza/object": {"type": "database", "argument": "database"}});

@@ -1,4 +1,4 @@
-//! `list_databases`, the one tool that names no database.
+//! `list_databases`, which names no database itself.
 
 use std::sync::Arc;
 
@@ -33,7 +33,7 @@ pub const TOOL: Definition = Definition {
 const PAGE: usize = 25;
 
 async fn run(overview: &Overview<'_>, arguments: &Arguments<'_>) -> Result<Value> {
-    let Overview { databases, caller, limits, deadline } = *overview;
+    let Overview { databases, caller, limits, deadline, .. } = *overview;
     let listed: usize = cursor(arguments)?;
     let own = databases.iter().filter(|database| caller.grants.has_database(database.name()));
     let mut page: Vec<_> = own.collect();

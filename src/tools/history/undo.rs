@@ -36,7 +36,7 @@ pub const TOOL: Definition = Definition {
     work: Work::Action(Action {
         changes: Changes::Rows,
         can_roll_back: true,
-        is_job: false,
+        is_job: true,
         output_schema: || output::write_schema(Changes::Rows, &[("undid", "array")]),
         run: |context, arguments, transactor| Box::pin(run(context, arguments, transactor)),
     }),

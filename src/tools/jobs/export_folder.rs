@@ -25,7 +25,8 @@ pub fn is_name(name: &str) -> bool {
 }
 
 pub fn format_of(name: &str) -> Option<Format> {
-    Format::named(name.rsplit_once('.')?.1)
+    let (_, extension) = name.rsplit_once('.')?;
+    Format::named(extension).filter(|format| format.extension() == extension)
 }
 
 /// On HTTP each caller has a folder of its own, and can fetch only from that.

@@ -44,7 +44,11 @@ impl Export {
             arguments.optional("format", |value| arguments::choice(value, &Format::NAMES))?;
         let implied = export_folder::format_of(&name);
         let format = chosen.and_then(Format::named).or(implied).unwrap_or(Format::Jsonl);
-        let name = if implied == Some(format) { name } else { format!("{name}.{}", format.name()) };
+        let name = if implied.map(Format::extension) == Some(format.extension()) {
+            name
+        } else {
+            format!("{name}.{}", format.extension())
+        };
         let folder = match context.origin {
             Some(_) => export_folder::of_remote(&settings, context.permit.principal()),
             None => settings.folder.clone(),
@@ -96,7 +100,7 @@ impl Export {
         }
 
         report.remarks.extend(Some(rows.sink.doubtful_values).filter(|&it| it > 0).map(|cells| match format {
-            Format::Csv => format!("{cells} cells that a spreadsheet would run as formulas start with an added apostrophe. jsonl keeps them as they are."),
+            Format::Csv | Format::Excel => format!("{cells} cells that a spreadsheet would run as formulas start with an added apostrophe. jsonl keeps them as they are."),
             Format::Jsonl => format!("{cells} nulls are JSON's and not SQL's. Cast their column to text to tell them apart."),
         }));
         let mut first = Rows::new(u32::MAX, target.limits.bytes);

@@ -28,7 +28,6 @@ static FACTS: LazyLock<String> =
     LazyLock::new(|| catalog::expand(include_str!("facts.sql")) + "\n");
 
 const BYTEA: u32 = 17;
-const CHAR: u32 = 18;
 const BOX: u32 = 603;
 const VARCHAR: u32 = 1043;
 const DATE: u32 = 1082;
@@ -196,7 +195,7 @@ impl Type {
 
     /// Postgres would take the text of a list for one value of it, without an error.
     pub fn takes_any_text(self) -> bool {
-        self.is_string() || matches!(self.oid, BYTEA | CHAR | TSVECTOR)
+        self.is_string() || matches!(self.oid, BYTEA | oid::CHAR | TSVECTOR)
     }
 
     /// Many values of it can be bound as one array, with commas between them.

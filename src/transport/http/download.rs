@@ -38,7 +38,7 @@ async fn open(snapshot: &Snapshot, caller: &Principal, name: &str) -> Option<Res
     let kind = match export_folder::format_of(name)
         .filter(|_| !export_folder::has_expired(exports, &path))?
     {
-        Format::Csv => "text/csv; charset=utf-8",
+        Format::Csv | Format::Excel => "text/csv; charset=utf-8",
         Format::Jsonl => "application/jsonl",
     };
     let file = File::open(path).await.ok()?;

@@ -262,3 +262,20 @@ fn a_write_that_cannot_be_undone_is_asked_about_only_with_no_undo_and_says_so() 
     assert!(message.contains("has no_undo") && message.contains("over 1 MB"), "{message}");
     assert_eq!(outcome(asker.answer(&question, yes())).ok()["rowsAffected"], 1);
 }
+
+#[test]
+fn an_approved_import_holds_only_for_the_file_that_was_shown() {
+    let db = Database::new(SETUP);
+    let config = config(&db).with_jobs();
+    let mut asker = Asker::new(&config, WAYS[0], true);
+    let import = || tool_call(1, "import", json!({"file": "t.csv", "table": "t"}));
+    config.folder.write("imports/t.csv", "id\n7\n");
+    let question = asker.ask(import());
+    let message = question.params["message"].as_str().unwrap();
+    assert!(message.contains("t.csv") && message.contains(r#"insert {"id":7}"#), "{message}");
+    config.folder.write("imports/t.csv", "id\n8\n");
+    outcome(asker.answer(&question, yes())).error_with("query_rejected", &["not applied"]);
+    let question = asker.ask(import());
+    outcome(asker.answer(&question, yes())).ok();
+    assert_eq!(db.sql("TABLE t"), "1\n2\n8");
+}

@@ -101,10 +101,12 @@ impl Config {
         self
     }
 
-    /// Adds `execute_bulk`, and `export` with its files in `exports`.
+    /// Adds `execute_bulk`, `export` with its files in `exports`, and `import` with its files in `imports`.
     pub fn with_jobs(mut self) -> Self {
-        ["execute_bulk", "export"].into_iter().for_each(|tool| self.grant("tools", tool));
-        self.set("limits.bulk_rows", 10_000_000).set("exports.folder", "./exports")
+        ["execute_bulk", "export", "import"].into_iter().for_each(|tool| self.grant("tools", tool));
+        self.set("limits.bulk_rows", 10_000_000)
+            .set("exports.folder", "./exports")
+            .set("imports.folder", "./imports")
     }
 
     /// Adds a caller with the tester's entry as it is now, and with its name as its token.

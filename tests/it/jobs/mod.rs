@@ -1,8 +1,10 @@
-//! The big jobs: migrations, maintenance, bulk changes and exports.
+//! The big jobs: migrations, maintenance, bulk changes, exports and imports.
 
 mod bulk;
 mod bulk_repeats;
 mod exports;
+mod handles;
+mod imports;
 mod index_ownership;
 mod live;
 mod maintenance;

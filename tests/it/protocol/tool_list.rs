@@ -47,10 +47,11 @@ fn what_a_model_reads_of_the_list_is_small() {
         };
         Value::from_iter(tools.iter().map(shown)).to_string().len()
     };
-    assert_eq!(tools.len(), BUILT_IN_TOOLS.len());
+    assert_eq!(tools.len(), BUILT_IN_TOOLS.len() + ["job"].len());
     assert!(size(&tools) <= 15_000, "all tools take {} bytes", size(&tools));
     tools.retain(|tool| {
-        tool["annotations"]["readOnlyHint"] == true && tool["name"] != "list_writes"
+        tool["annotations"]["readOnlyHint"] == true
+            && !["list_writes", "job"].contains(&tool["name"].as_str().unwrap())
     });
     assert_eq!(tools.len(), 12);
     let whole = json!({"jsonrpc": "2.0", "id": 1, "result": {"tools": tools}}).to_string().len();
@@ -135,8 +136,11 @@ fn every_tool_s_result_fits_its_output_schema() {
         "maintain": {"action": "analyze", "table": "t"},
         "execute_bulk": {"table": "t", "action": "delete", "where": "id = 2"},
         "export": {"sql": "TABLE t"},
+        "import": {"file": "t.csv", "table": "t"},
     });
-    each(client.tools(), |tool| {
+    std::fs::write(config.folder.path().join("imports/t.csv"), "id\n7\n").unwrap();
+    // `job` gives the result of another tool.
+    each(client.tools().into_iter().filter(|tool| tool["name"] != "job"), |tool| {
         let name = tool["name"].as_str().unwrap();
         let result = client.call(name, calls.get(name).unwrap_or(&json!({}))).ok();
         assert_eq!(tool["outputSchema"]["type"], "object");

@@ -1,0 +1,43 @@
+//! Lets a slow job outlast its call, whose client then gets a handle in place of the result.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::time::sleep;
+
+use crate::base::error::Result;
+use crate::call::{Admission, JobTerms};
+use crate::db::Status;
+use crate::server::Server;
+use crate::tools::jobs::handles::Job;
+
+/// A caller's entry can also expire by itself, so no reload tells of every revocation.
+const CHECK_CALLER_EVERY: Duration = Duration::from_millis(250);
+
+/// Ends when it is time to answer with a handle. The wait for an approval does not count, since only the call itself can ask.
+pub async fn due(terms: Option<JobTerms>, status: Option<&Arc<Status>>) -> (JobTerms, Arc<Status>) {
+    let Some((terms, status)) = terms.zip(status) else { return std::future::pending().await };
+    status.has_begun().await;
+    sleep(terms.answer_within).await;
+    (terms, status.clone())
+}
+
+/// Runs the `work` to its end, and keeps its result. A caller that loses its tool or its database cancels it.
+pub async fn see_through(
+    job: &Job,
+    (server, admission, database): (&Server, &Admission, &str),
+    work: impl Future<Output = Result<Vec<Bytes>>>,
+) {
+    let watching = async {
+        while admission.is_granted_under(&server.snapshot(), database) {
+            sleep(CHECK_CALLER_EVERY).await;
+        }
+        job.cancel();
+        std::future::pending().await
+    };
+    job.finish(tokio::select! {
+        result = work => result,
+        never = watching => never,
+    });
+}
