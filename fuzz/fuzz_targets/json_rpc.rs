@@ -33,6 +33,7 @@ static ENDPOINT: LazyLock<Arc<Endpoint>> = LazyLock::new(|| {
         undo: adaptive_pg_mcp::config::Undo::On,
         records: RecordPlace { storage: Storage::Memory, keep: Duration::from_secs(60) },
         exports: None,
+        imports: None,
         limits: Limits {
             rows: 10,
             bytes: 1000,
