@@ -38,6 +38,12 @@ impl Peer {
         PEERS.map(|(name, tool, command)| Self { name, tool, command, root: root.into() }).into()
     }
 
+    /// Postgres MCP Pro, from the same folder. It is compared only on its advice.
+    pub fn index_adviser(&self) -> Self {
+        let (name, tool) = ("postgres-mcp-0.3.0", "analyze_query_indexes");
+        Self { name, tool, command: "bin/postgres-mcp DSN", root: self.root.clone() }
+    }
+
     /// DBHub, which adds a `LIMIT` of its own once it has a row cap. `None` for any other peer.
     pub fn serve_capped(&self, login: &Login, rows: u32) -> Option<Server> {
         let settings = format!(

@@ -55,6 +55,7 @@ fn lowest(one: Limits, other: Limits) -> Limits {
         bulk_rows: one.bulk_rows.min(other.bulk_rows),
         job_timeout: one.job_timeout.min(other.job_timeout),
         answer_within: one.answer_within.min(other.answer_within),
+        warn_within: one.warn_within.min(other.warn_within),
         cost: stricter(one.cost, other.cost, Ord::min),
     }
 }

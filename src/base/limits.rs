@@ -20,6 +20,8 @@ pub struct Limits {
     pub job_timeout: Duration,
     /// A job that takes longer answers with a handle, and goes on.
     pub answer_within: Option<Duration>,
+    /// How long the search for a mistake in a read may take. With none, there are no warnings.
+    pub warn_within: Option<Duration>,
     /// The most that the planner may estimate a statement to cost.
     pub cost: Option<u64>,
 }
@@ -43,6 +45,7 @@ impl Limits {
         bulk_rows: 0,
         job_timeout: Duration::from_secs(600),
         answer_within: None,
+        warn_within: Some(Duration::from_millis(100)),
         cost: None,
     };
     /// Many clients give up after a minute.
@@ -101,6 +104,7 @@ impl Limits {
                 ("blocking", self.blocking),
                 ("job_timeout", self.job_timeout),
                 ("answer_within", self.answer_within.unwrap_or(MAX_TIMEOUT)),
+                ("warn_within", self.warn_within.unwrap_or(MAX_TIMEOUT)),
             ];
             match times.into_iter().find(|(_, time)| !(least.timeout..=MAX_TIMEOUT).contains(time))
             {

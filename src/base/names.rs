@@ -7,6 +7,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use super::random;
+use super::text::sql_name;
 
 /// A table, in the case that Postgres stores. It is read from a list of its two parts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
@@ -54,7 +55,7 @@ pub struct SharedName {
 impl fmt::Display for SharedName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let part = |name: &str| match name.contains(['.', '"', '*']) {
-            true => format!("\"{}\"", name.replace('"', "\"\"")),
+            true => sql_name(name),
             false => name.into(),
         };
         write!(f, "{}.{}", part(&self.schema), self.name.as_deref().map_or("*".into(), part))

@@ -29,3 +29,8 @@ pub fn quoted(text: &str) -> String {
 pub fn sql_literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
+
+/// A name of SQL, in quotes whether it needs them or not.
+pub fn sql_name(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}

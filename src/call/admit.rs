@@ -31,11 +31,6 @@ impl Admission {
         self.tool.version(&self.caller)
     }
 
-    /// Whether a slow call would answer with a handle.
-    pub fn may_become_job(&self) -> bool {
-        self.tool.answer_within(&self.caller).is_some()
-    }
-
     /// Whether its caller still has its tool and this database.
     pub fn is_granted_under(&self, later: &Arc<Snapshot>, database: &str) -> bool {
         let caller =

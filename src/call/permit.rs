@@ -45,7 +45,7 @@ pub async fn context<'c>(
             .transpose()?,
         tables: permit.tables(),
         tenancy: shared.map(|shared| Tenancy { shared, free_sql: tool.free_sql() }),
-        status: request.status,
+        status: Some(request.status),
         job: None,
     };
     let verified = match database.verified.get() {

@@ -19,8 +19,7 @@ pub struct Request<'a> {
     /// The id that the database must have, if a gateway has decided on the call by that id.
     pub object_id: Option<&'a str>,
     pub resolved_table: ResolvedTable,
-    /// Present if the client wants to know what the call is doing.
-    pub status: Option<&'a Status>,
+    pub status: &'a Status,
     /// On HTTP, the scheme and the host under which the caller reaches this server.
     pub origin: Option<&'a str>,
 }

@@ -20,6 +20,7 @@ use crate::call::audit::AuditLines;
 use crate::call::request::Request;
 use crate::call::{act::act, permit};
 use crate::change::{Approved, Proposal, RunMode};
+use crate::db::activity::naming_lock_holder;
 use crate::db::{Deadline, Status};
 use crate::observe::{Event, emit, metrics};
 use crate::server::Server;
@@ -33,7 +34,7 @@ const BEHIND: &str = "This ran on a replica that is behind your last write, so t
 pub struct Envelope<'a> {
     /// The id that the database must have, if a gateway has decided on the call by that id.
     pub object_id: Option<&'a str>,
-    pub status: Option<&'a Status>,
+    pub status: &'a Status,
     pub origin: Option<&'a str>,
     pub trace_id: Option<String>,
     pub cancel: Cancel,
@@ -140,7 +141,7 @@ impl<'a> Call<'a> {
             return Box::pin(job.wait(self.limits.answer_within.unwrap_or_default(), &self.cancel))
                 .await;
         }
-        self.request.status.inspect(|status| status.begin());
+        self.request.status.begin();
         let Self { request, lines, limits, cancel, .. } = self;
         let Request { server, snapshot, caller, tool, arguments, .. } = &*request;
         if !tool.takes_database() {
@@ -163,15 +164,16 @@ impl<'a> Call<'a> {
         let context = Context { db: context.within(open.as_deref()), ..context };
         // This comes before the read, since the standby may catch up while that runs.
         let is_behind = !tool.writes && context.target.is_behind(&context.database.pools()).await;
-        let output = match tool.acts() {
-            true => {
-                let is_dry_run = request.is_dry_run()?;
-                let mode = if is_dry_run { RunMode::DryRun } else { RunMode::Commit(approved) };
-                // Boxed, or every read would carry the large state of a write.
-                Box::pin(act(request, &context, lines, mode)).await.and_then(Response::into_output)
+        let work = async {
+            if !tool.acts() {
+                return tool.read(&context, arguments).await;
             }
-            false => tool.read(&context, arguments).await,
+            let is_dry_run = request.is_dry_run()?;
+            let mode = if is_dry_run { RunMode::DryRun } else { RunMode::Commit(approved) };
+            // Boxed, or every read would carry the large state of a write.
+            Box::pin(act(request, &context, lines, mode)).await.and_then(Response::into_output)
         };
+        let output = naming_lock_holder(request.status, limits.timeout, work).await;
         let mut output =
             output.map_err(|error| if is_behind { error.and(BEHIND) } else { error })?;
         if is_behind {
@@ -204,7 +206,8 @@ impl<'a> Call<'a> {
         let context = permit::context(&self.request, self.limits, &deadline).await?;
         let open = permit::open_tables(self.tool, &context).await?;
         let context = Context { db: context.within(open.as_deref()), ..context };
-        let response = act(&self.request, &context, &mut self.lines, RunMode::Proposal).await;
+        let work = act(&self.request, &context, &mut self.lines, RunMode::Proposal);
+        let response = naming_lock_holder(self.request.status, self.limits.timeout, work).await;
         context.target.announce("Waiting for a person's approval");
         response?.into_proposal()
     }

@@ -12,10 +12,10 @@ use super::flag_config::FlagSettings;
 use super::setup::{ClientKind, SetupOptions};
 use super::source::{DsnFlag, Source};
 use crate::base::changes::Changes;
+use crate::base::duration::parse_duration;
 use crate::base::limits::Limits;
 use crate::config::{
     DEFAULT_MAX_CONNECTIONS, Exports, RecordPlace, Storage, Undo, column_name, is_credential,
-    parse_duration,
 };
 use crate::db::Format;
 
@@ -41,6 +41,8 @@ For setup, which takes an admin's connection string as serve does:
   -show S.TABLE.COLUMN   Do not withhold a column. Both can be repeated
   -schema NAME           Grant only this schema. It can be repeated
   -later                 Also grant the tables and views that are made later
+  -monitor               Add pg_monitor, for health. It shows the statements
+                         of other sessions
   -rotate                Make new passwords
   -print-password        Print the connection strings, in place of storing them
   -client NAME           claude-code (default), claude-desktop, cursor or vscode
@@ -71,6 +73,7 @@ Without files, one database on stdio:
   -timeout DURATION      Per call (30s)
   -job-timeout DURATION  Per job, such as a migration, an import or an undo (10m)
   -answer-within TIME    A slower job answers with a handle, unless off (45s)
+  -warn-within TIME      To look for a mistake in a read, unless off (100ms)
   -blocking DURATION     How long DDL may keep another session waiting (5s)
   -write-rows N          Rows that one call may change (100)
   -drop-rows N           Rows whose data DDL may destroy (as -write-rows)
@@ -174,6 +177,7 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
     })?;
     let before = flags.0.clone().finish();
     let (number, time) = ("a whole number", "a duration such as 500ms, 30s or 1m30s");
+    let time_or_off = "a duration such as 100ms or 45s, or off";
     let undo = flags.value("--undo", "a folder, memory or off", folder)?;
     let options = FlagSettings {
         limits: Limits {
@@ -200,10 +204,11 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
                 .value("--job-timeout", time, parse_duration)?
                 .unwrap_or(DEFAULT_LIMITS.job_timeout),
             answer_within: flags
-                .value("--answer-within", "a duration such as 45s, or off", |text| {
-                    if text == "off" { Some(None) } else { parse_duration(text).map(Some) }
-                })?
+                .value("--answer-within", time_or_off, duration_or_off)?
                 .unwrap_or(DEFAULT_LIMITS.answer_within),
+            warn_within: flags
+                .value("--warn-within", time_or_off, duration_or_off)?
+                .unwrap_or(DEFAULT_LIMITS.warn_within),
         },
         may_change: match (flags.switch("--write")?, flags.switch("--ddl")?) {
             (_, true) => Changes::Structure,
@@ -275,11 +280,16 @@ fn setup_options(flags: &mut Flags) -> Result<SetupOptions, String> {
         show,
         schemas,
         grants_later: flags.switch("--later")?,
+        monitors: flags.switch("--monitor")?,
         rotates: flags.switch("--rotate")?,
         prints_password: flags.switch("--print-password")?,
         applies: flags.switch("--apply")?,
         client,
     })
+}
+
+fn duration_or_off(text: &str) -> Option<Option<Duration>> {
+    if text == "off" { Some(None) } else { parse_duration(text).map(Some) }
 }
 
 /// A message may repeat it.

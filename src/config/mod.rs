@@ -29,7 +29,6 @@ pub use catalog::statements::split_statements;
 pub use catalog::{Catalog, CatalogTool, Parameter};
 pub use files::{Files, Stamp};
 pub use findings::is_credential;
-pub use limits::parse_duration;
 pub use names::column_name;
 pub use server::databases::{
     DEFAULT_MAX_CONNECTIONS, Database, HiddenColumn, LoginConfig, is_variable_name,

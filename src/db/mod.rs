@@ -5,6 +5,8 @@
 //! `operations`, then `read` and `write`, `capture`, `session`, `pool`, and `rows` with the small files beside it.
 
 pub mod activity;
+mod batch;
+mod call_settings;
 mod capture;
 pub mod catalog;
 mod deadline;
@@ -29,6 +31,8 @@ mod table_stats;
 mod tenancy;
 mod write;
 
+pub use batch::{Answer, Batch};
+pub use call_settings::CallSettings;
 pub use capture::changes::{
     Author, CapturedTable, RowChange, Unseen, comparable, pair_by, pair_for_certain, pair_nearest,
     pair_replaced,

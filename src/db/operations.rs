@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::batch::{self, Answer, Batch};
 use super::maintenance::{self, Maintained, Maintenance};
 use super::optional_queries;
 use super::pool::Pool;
@@ -27,8 +28,8 @@ impl<'a> Target<'a> {
     }
 
     /// Runs a read into a sink of the caller's choice, under that sink's budget.
-    pub async fn read_into(&self, statement: Sql, rows: &mut Rows<impl Sink>) -> Result<Report> {
-        read::into_sink(*self, &statement.into(), rows).await
+    pub async fn read_into(&self, read: &Read, rows: &mut Rows<impl Sink>) -> Result<Report> {
+        read::into_sink(*self, read, rows).await
     }
 
     /// Runs commands that cannot be in a transaction.
@@ -54,6 +55,17 @@ impl<'a> Target<'a> {
         queries: &[Sql],
     ) -> Result<Vec<Option<Vec<T>>>> {
         optional_queries::run(*self, queries).await
+    }
+
+    /// Runs queries for advice in one round trip.
+    pub async fn ask_all(&self, batch: Batch<'_>) -> Result<Vec<Answer>> {
+        let (answers, outcome) = batch::run(*self, batch).await;
+        outcome.map(|()| answers)
+    }
+
+    /// Like [`Target::ask_all`], but makes do with the answers that have come by the deadline.
+    pub async fn ask_in_time(&self, batch: Batch<'_>) -> Vec<Answer> {
+        batch::run(*self, batch).await.0
     }
 
     /// Runs a write, whose transaction is left open only if it may commit.

@@ -10,6 +10,7 @@
 use serde::de::DeserializeOwned;
 
 use crate::base::error::{Result, ToolError};
+use crate::db::call_settings::CallSettings;
 use crate::db::deadline::GRACE;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{BEGIN_READ, NO_JIT, PIN_PATH, SIGNATURE, borrowed, send};
@@ -36,6 +37,7 @@ const KEEP_PATH: &str = "SELECT pg_catalog.set_config('apm.path', \
 const READ_GUARD: &str = "DECLARE apm_guard CURSOR WITH HOLD FOR SELECT";
 
 pub struct Read {
+    pub settings: CallSettings,
     /// Statements that prepare the transaction. Their rows are dropped.
     pub before: Vec<Sql>,
     pub statement: Sql,
@@ -71,7 +73,8 @@ impl From<Sql> for Read {
     fn from(statement: Sql) -> Self {
         // Generated SQL has a `LIMIT` of its own.
         let form = if statement.is_verbatim() { Form::Limited } else { Form::AsWritten };
-        Self { before: Vec::new(), statement, after: None, form, clip: None, runs: None }
+        let (settings, before) = Default::default();
+        Self { settings, before, statement, after: None, form, clip: None, runs: None }
     }
 }
 
@@ -180,7 +183,7 @@ async fn read_into(
     let explain = |fault: Fault| target.explain(fault.of_statement(&read.statement));
     let tables = match outcome.await.map_err(explain)? {
         Some(tables) => Ok(tables),
-        None => Box::pin(row_security_of(target, &read.statement))
+        None => Box::pin(row_security_of(target, read))
             .await
             .map_err(|fault| fault.within(&read.statement)),
     };
@@ -207,9 +210,11 @@ async fn begin_again(mut exchange: Exchange<'_>, origin: Origin) -> Result<Excha
 
 /// The tables under row security that parsing a statement locks. This serves where the statement's own
 /// backend could not be asked, and misses the tables that only a function reads.
-async fn row_security_of(target: Target<'_>, sql: &Sql) -> Result<Vec<String>, Fault> {
+async fn row_security_of(target: Target<'_>, read: &Read) -> Result<Vec<String>, Fault> {
+    let sql = &read.statement;
     let mut exchange = opening::open(target, Origin::of([sql]), BEGIN_READ).await?;
     let tables = async {
+        read.settings.queue(exchange.outbox())?;
         exchange.outbox().parse(sql.as_str())?;
         row_security::applied(&mut exchange, Among::Used).await
     };
@@ -227,6 +232,8 @@ async fn run(
 ) -> Result<ReadOutcome, Fault> {
     let written = &read.statement;
     opening::check_identity(exchange).await?;
+    read.settings.queue(exchange.outbox())?;
+    report.time_zone = read.settings.time_zone().map(String::from);
     let bound = binding::values(exchange, written).await.map_err(|it| it.within(written))?;
     report.remarks = bound.lists_as_text.iter().copied().map(either_meaning).collect();
     // One row beyond the cap shows that the result is cut.

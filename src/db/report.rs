@@ -14,6 +14,8 @@ pub struct Returned {
 pub struct Report {
     /// The tables whose policies applied, as `schema.table`.
     pub row_security: Vec<String>,
+    /// The zone that the call has set in place of the login's.
+    pub time_zone: Option<String>,
     /// Postgres's notices and warnings.
     pub notices: Vec<String>,
     /// Sentences of ours that the result's note has to hold.

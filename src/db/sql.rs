@@ -6,7 +6,7 @@ use crate::base::decimal::Decimal;
 use crate::base::error::{Result, ToolError};
 use crate::base::json::{Json, Kind};
 use crate::base::names::TableName;
-use crate::base::text::quoted;
+use crate::base::text::{quoted, sql_name};
 use crate::db::rows::types::Array;
 
 /// Postgres silently shortens a longer name, which could then be another object's.
@@ -34,7 +34,7 @@ impl Ident {
     }
 
     pub fn quoted(&self) -> String {
-        format!("\"{}\"", self.0.replace('"', "\"\""))
+        sql_name(&self.0)
     }
 }
 
@@ -205,6 +205,11 @@ impl Sql {
     /// Verbatim SQL that the caller wrote.
     pub fn free(text: String, params: Vec<Param>) -> Self {
         Self { is_free: true, ..Self::verbatim(text, params) }
+    }
+
+    /// Marks a statement of ours that holds parts of a caller's, and so needs a backend of its own.
+    pub fn into_verbatim(self) -> Self {
+        Self { verbatim_at: Some(0), ..self }
     }
 
     pub fn on_line(self, line: usize) -> Self {

@@ -1,4 +1,4 @@
-//! What a call is doing, for a client that has asked to be told.
+//! What a call is doing, for its client and for the error of a call that has waited for a lock.
 
 use std::sync::{Arc, Mutex};
 
@@ -19,8 +19,18 @@ pub(super) struct Activity {
     /// How many rows are done, and of how many.
     pub rows: Option<(u64, Option<u64>)>,
     pub is_queued: bool,
-    /// The call's backend, and whether the caller may learn the name of any table.
-    pub backend: Option<(Arc<Pool>, i32, bool)>,
+    pub backend: Option<Backend>,
+}
+
+/// Where the call's latest transaction runs.
+#[derive(Clone)]
+pub(super) struct Backend {
+    pub pool: Arc<Pool>,
+    pub pid: i32,
+    /// As Postgres shows the setting.
+    pub lock_timeout: String,
+    /// The caller may not learn the name of just any table or application.
+    pub is_narrowed: bool,
 }
 
 impl Status {

@@ -1,6 +1,5 @@
 //! Lets a slow job outlast its call, whose client then gets a handle in place of the result.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -16,11 +15,11 @@ use crate::tools::jobs::handles::Job;
 const CHECK_CALLER_EVERY: Duration = Duration::from_millis(250);
 
 /// Ends when it is time to answer with a handle. The wait for an approval does not count, since only the call itself can ask.
-pub async fn due(terms: Option<JobTerms>, status: Option<&Arc<Status>>) -> (JobTerms, Arc<Status>) {
-    let Some((terms, status)) = terms.zip(status) else { return std::future::pending().await };
+pub async fn due(terms: Option<JobTerms>, status: &Status) -> JobTerms {
+    let Some(terms) = terms else { return std::future::pending().await };
     status.has_begun().await;
     sleep(terms.answer_within).await;
-    (terms, status.clone())
+    terms
 }
 
 /// Runs the `work` to its end, and keeps its result. A caller that loses its tool or its database cancels it.

@@ -1,4 +1,4 @@
-//! What the server knows of a database: its logins, the map of its tables, inferred keys and joins.
+//! What the server knows of a database: its logins, the map of its tables, inferred keys, joins and plans.
 
 mod context;
 pub mod database;
@@ -6,6 +6,7 @@ pub mod generic_plan;
 pub mod joins;
 pub mod map;
 pub mod open_tables;
+pub mod plans;
 pub mod scope;
 pub mod search;
 pub mod summary;

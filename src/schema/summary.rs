@@ -1,12 +1,11 @@
 //! The `values` of `describe_table`: what each column holds, in short.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::base::error::Result;
-use crate::base::secrets::looks_random;
 use crate::db::{Target, oid, value};
 use crate::schema::map::model::Column;
 use crate::schema::map::samples::{Profile, is_json};
@@ -16,8 +15,6 @@ use crate::schema::map::view::MapView;
 const FEW: usize = 12;
 const MOST_COMMON: usize = 8;
 const EXAMPLES: usize = 3;
-const MOST_PATHS: usize = 30;
-const DEEPEST_PATH: usize = 4;
 
 #[derive(Default, Serialize)]
 pub struct Summary {
@@ -80,7 +77,7 @@ fn summarize(column: &Column, profile: &Profile) -> Summary {
         }
         .map(|ends| ends.map(json));
     match category {
-        _ if is_json(column) => summary.paths = paths(texts()),
+        _ if is_json(column) => summary.paths = texts().map(String::from).collect(),
         'A' => {
             (summary.elements, summary.complete) =
                 (first(FEW), profile.is_complete && profile.values.len() <= FEW)
@@ -102,40 +99,4 @@ fn ends<'a, K: PartialOrd + Copy>(
         [if next.0 < least.0 { next } else { least }, if next.0 > most.0 { next } else { most }]
     };
     Some(values.map(|value| [value; 2]).reduce(widen)?.map(|(_, text)| text))
-}
-
-/// Such as `$.address.city` and `$.tags[*]`, the shortest first.
-fn paths<'a>(documents: impl Iterator<Item = &'a str>) -> Vec<String> {
-    fn walk(
-        value: &serde_json::Value,
-        path: String,
-        depth: usize,
-        found: &mut BTreeSet<(usize, String)>,
-    ) {
-        match value {
-            serde_json::Value::Object(members) if depth < DEEPEST_PATH && !members.is_empty() => {
-                for (key, member) in members {
-                    let is_plain =
-                        !key.is_empty() && key.chars().all(|it| it.is_alphanumeric() || it == '_');
-                    let key = match is_plain {
-                        // An object can be keyed by tokens.
-                        _ if looks_random(key) => "*".into(),
-                        true => key.clone(),
-                        false => serde_json::json!(key).to_string(),
-                    };
-                    walk(member, format!("{path}.{key}"), depth + 1, found);
-                }
-            }
-            serde_json::Value::Array(items) if depth < DEEPEST_PATH && !items.is_empty() => {
-                items.iter().for_each(|item| walk(item, format!("{path}[*]"), depth + 1, found));
-            }
-            _ => drop(found.insert((depth, path))),
-        }
-    }
-    let mut found = BTreeSet::new();
-    for document in documents.filter_map(|text| serde_json::from_str(text).ok()) {
-        walk(&document, "$".into(), 0, &mut found);
-    }
-    let more = (found.len() > MOST_PATHS).then(|| "…".into());
-    found.into_iter().map(|(_, path)| path).take(MOST_PATHS).chain(more).collect()
 }

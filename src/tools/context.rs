@@ -35,6 +35,11 @@ impl<'a> Context<'a> {
     pub fn journal(&self) -> Journal<'a> {
         Journal { db: self.db, store: self.store }
     }
+
+    /// Whether advice may name a call of `maintain` on this database.
+    pub fn can_maintain(&self) -> bool {
+        self.toolbox.has("maintain") && self.database.pool("write").is_some()
+    }
 }
 
 impl<'a> Deref for Context<'a> {

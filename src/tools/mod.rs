@@ -19,6 +19,7 @@ mod sql;
 mod table;
 mod tool;
 mod toolbox;
+mod warnings;
 
 pub use context::{Context, Overview, ResolvedTable};
 pub use output::{Answer, Output};

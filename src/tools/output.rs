@@ -19,6 +19,8 @@ const SHORTEST_NOTE: usize = 700;
 /// Enough of a text to tell what it is about.
 const USUAL_CLIP: usize = 200;
 
+const POSTGIS: &str = "A PostGIS value shows as hex. To read it, select ST_AsText(column).";
+
 pub enum Answer {
     Rows(Box<Output>),
     /// The list of databases.
@@ -43,6 +45,9 @@ pub struct Output {
     /// The tables whose policies applied to the call.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     row_security: Vec<String>,
+    /// Where a time has an offset, the zone that it comes from, unless that is UTC.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time_zone: Option<String>,
     #[serde(flatten)]
     effect: Option<Effect>,
     /// The id by which the write can be undone, or null. Absent where the caller has no `undo`.
@@ -85,20 +90,46 @@ impl Output {
     /// Rows from Postgres. `advice` says how to get the rest of a result that was cut.
     pub async fn of(target: &Target<'_>, returned: Returned, advice: &str) -> Self {
         let shrink = "Ask for fewer columns, or for a part of the value, as with left().";
-        Self::new(target.headings(&returned.rows).await, returned, advice, shrink)
+        Self::from_postgres(
+            target,
+            target.headings(&returned.rows).await,
+            returned,
+            [advice, shrink],
+        )
     }
 
     /// Like [`Output::of`], for a tool that takes `clip`.
     pub async fn clippable(target: &Target<'_>, returned: Returned, advice: &str) -> Self {
         let columns = target.headings(&returned.rows).await;
         let Some(Cut::Bytes { widest: Some((index, _)) }) = returned.rows.cut else {
-            return Self::new(columns, returned, advice, advice);
+            return Self::from_postgres(target, columns, returned, [advice, advice]);
         };
         // Even a row in which every value is long fits with this.
         let clip = (returned.rows.budget.max_bytes / (8 * columns.len())).clamp(1, USUAL_CLIP);
         let shrink = format!("Pass clip: {clip} to cut long values, or ask for fewer columns.");
         let advice = format!("{advice} The widest column is {:?}. {shrink}", columns[index].name);
-        Self::new(columns, returned, &advice, &shrink)
+        Self::from_postgres(target, columns, returned, [&advice, &shrink])
+    }
+
+    fn from_postgres(
+        target: &Target,
+        columns: Vec<Heading>,
+        mut returned: Returned,
+        [advice, shrink]: [&str; 2],
+    ) -> Self {
+        let has = |types: &[&str]| {
+            columns.iter().any(|it| types.contains(&it.r#type.trim_start_matches('_')))
+        };
+        let zone = has(&["timestamptz", "tstzrange"]).then(|| {
+            returned.report.time_zone.take().unwrap_or_else(|| target.pool.login.time_zone())
+        });
+        if has(&["geometry", "geography"]) && returned.rows.count > 0 {
+            returned.report.remarks.push(POSTGIS.into());
+        }
+        Self {
+            time_zone: zone.filter(|it| !is_utc(it)),
+            ..Self::new(columns, returned, advice, shrink)
+        }
     }
 
     /// Rows that the server makes itself, under columns given by name and type.
@@ -145,6 +176,7 @@ impl Output {
             next_cursor: None,
             dry_run: false,
             row_security,
+            time_zone: None,
             effect: None,
             undo: None,
             undid: Vec::new(),
@@ -175,7 +207,14 @@ impl Output {
     }
 
     /// The diff gets what the rows have left of the byte cap.
-    pub fn with_diff(mut self, mut diff: Vec<TableDiff>) -> Self {
+    pub fn with_diff(mut self, target: &Target, mut diff: Vec<TableDiff>) -> Self {
+        if diff.iter().any(|table| table.has_timestamptz) {
+            self.time_zone = Some(target.pool.login.time_zone()).filter(|it| !is_utc(it));
+        }
+        if diff.iter().any(|it| it.has_geometry) && !self.note.iter().any(|it| it.contains(POSTGIS))
+        {
+            self.add_note(POSTGIS.into());
+        }
         bound("diff", &mut diff).into_iter().for_each(|note| self.add_note(note));
         diff::fit(&mut diff, self.max_bytes.saturating_sub(self.rows.len()));
         Self { diff, ..self }
@@ -272,6 +311,12 @@ fn bound<T>(key: &str, list: &mut Vec<T>) -> Option<String> {
     (length > MOST_LISTED).then(|| {
         format!("{key} shows {MOST_LISTED} of {length}, and leaves out {}.", length - MOST_LISTED)
     })
+}
+
+fn is_utc(zone: &str) -> bool {
+    let names =
+        ["UTC", "UCT", "GMT", "GMT0", "GMT+0", "GMT-0", "UTC0", "Universal", "Zulu", "Greenwich"];
+    names.iter().any(|name| name.eq_ignore_ascii_case(zone.trim_start_matches("Etc/")))
 }
 
 fn said(notices: &[String]) -> Option<String> {

@@ -55,7 +55,7 @@ impl Response {
         (output.skipped, output.next_cursor) = (outcome.skipped, outcome.next_cursor);
         let mut output = output.of_write(effect, is_dry_run);
         remarks.into_iter().for_each(|remark| output.add_note(remark));
-        Self::Output(Box::new(output.with_diff(diff)))
+        Self::Output(Box::new(output.with_diff(&context.target, diff)))
     }
 
     pub fn into_output(self) -> Result<Output> {

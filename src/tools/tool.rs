@@ -11,6 +11,7 @@ use crate::base::json::Object;
 use crate::base::limits::Limits;
 use crate::change::Transactor;
 use crate::config::{CatalogTool, FreeSql, IGNORED_ARGUMENTS};
+use crate::db::Intent;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::{Context, Overview};
 use crate::tools::definition::{Definition, Instruction, Subject, TenantGuard, Work};
@@ -18,6 +19,7 @@ use crate::tools::output::{Answer, Output};
 use crate::tools::response::{self, Response};
 use crate::tools::schema::Argument;
 use crate::tools::table::facts_cache::FactsCache;
+use crate::tools::table::writing::about_no_match;
 use crate::tools::toolbox::Toolbox;
 use crate::tools::{advice, output, reviewed, schema};
 
@@ -185,7 +187,6 @@ impl Tool {
         self.definition().is_none_or(Definition::takes_database)
     }
 
-    /// Whether it is a built-in tool whose SQL the caller writes.
     /// What it may change, if the caller writes its SQL.
     pub fn free_sql(&self) -> Option<Changes> {
         self.definition()?.free_sql()
@@ -343,7 +344,18 @@ impl Tool {
             transactor.audit.note_sql(response::script(&planned.write.statements));
         }
         match (transactor.run(&planned).await, writing) {
-            (Ok(outcome), _) => Ok(Response::of(context, transactor, outcome).await),
+            (Ok(mut outcome), _) => {
+                let has_where = matches!(planned.write.intent, Intent::Table { .. })
+                    && arguments.get("where").is_some();
+                if has_where && outcome.effect.rows_affected == 0 {
+                    outcome
+                        .returned
+                        .report
+                        .remarks
+                        .extend(about_no_match(context, arguments).await);
+                }
+                Ok(Response::of(context, transactor, outcome).await)
+            }
             (Err(error), Some(it)) => Err((it.advise)(context, &planned.write, error).await),
             (Err(error), None) => Err(error),
         }

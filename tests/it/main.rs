@@ -2,6 +2,7 @@
 
 pub mod harness;
 
+mod answers;
 mod approvals;
 mod audit;
 mod authentication;

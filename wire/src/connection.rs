@@ -28,6 +28,7 @@ pub struct Connection {
     decoder: Decoder,
     unflushed: bool,
     left_utf8: bool,
+    time_zone: String,
     describes_passed: u64,
     notices: Vec<ServerError>,
     pub(crate) canceller: Canceller,
@@ -43,6 +44,7 @@ impl Connection {
             decoder: Decoder::default(),
             unflushed: false,
             left_utf8: false,
+            time_zone: String::new(),
             describes_passed: 0,
             notices: Vec::new(),
             canceller: Canceller { route, tls, pid: 0, key: Vec::new() },
@@ -90,6 +92,9 @@ impl Connection {
                 Some(Message::NotificationResponse) => {}
                 Some(Message::ParameterStatus { name, value }) => {
                     self.left_utf8 |= name == "client_encoding" && value != "UTF8";
+                    if name == "TimeZone" {
+                        self.time_zone = value;
+                    }
                 }
                 Some(Message::ReadyForQuery) => {
                     if let Some(describes) = self.outbox.unanswered.pop_front() {
@@ -152,6 +157,11 @@ impl Connection {
     /// Whether the server has ever reported a `client_encoding` other than UTF8.
     pub fn left_utf8(&self) -> bool {
         self.left_utf8
+    }
+
+    /// The `TimeZone` that the server has reported last.
+    pub fn time_zone(&self) -> &str {
+        &self.time_zone
     }
 
     /// The first few notices and warnings since they were last taken.

@@ -6,6 +6,7 @@ mod heavy;
 mod http;
 mod idle;
 mod import;
+mod indexes;
 mod jobs;
 mod large;
 mod latency;
@@ -25,7 +26,7 @@ use crate::stage::Stage;
 type Section = fn(&Stage) -> Report;
 
 /// Those that leave the system much to write to disk come late.
-pub const SECTIONS: [(&str, Section); 22] = [
+pub const SECTIONS: [(&str, Section); 23] = [
     ("start", start::run),
     ("one-row", latency::one_row),
     ("many-rows", latency::many_rows),
@@ -42,6 +43,7 @@ pub const SECTIONS: [(&str, Section); 22] = [
     ("undo", undo::run),
     ("export", jobs::export),
     ("import", import::run),
+    ("indexes", indexes::run),
     ("rehearsal", undo::rehearsal),
     ("large-undo", undo::large),
     ("migrations", migrations::run),

@@ -7,11 +7,11 @@ use serde::Serialize;
 use crate::base::names::TableName;
 use crate::change::show::readable::Readable;
 use crate::change::show::values::{self, Length, Values};
-use crate::db::{CapturedTable, Row, RowChange, Table};
+use crate::db::{CapturedTable, Cell, Row, RowChange, Table, oid};
 
 const RESHAPED: &str = "the write makes or alters it, and the login that reads does not see that";
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct TableDiff {
     pub schema: String,
     pub table: String,
@@ -23,6 +23,11 @@ pub struct TableDiff {
     /// Why the rows could not be captured.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unseen: Option<&'static str>,
+    /// Values of these kinds need a word of explanation.
+    #[serde(skip)]
+    pub has_timestamptz: bool,
+    #[serde(skip)]
+    pub has_geometry: bool,
 }
 
 #[derive(Serialize)]
@@ -48,7 +53,7 @@ pub fn key(readable: &Readable, table: &CapturedTable, row: &Row) -> Option<Stri
 pub fn of(readable: &Readable, captured: &[CapturedTable], most_rows: usize) -> Vec<TableDiff> {
     let diff = |captured: &CapturedTable| {
         let TableName { schema, table } = readable.name(captured);
-        let mut diff = TableDiff { schema, table, rows: None, more: 0, unseen: None };
+        let mut diff = TableDiff { schema, table, ..TableDiff::default() };
         if readable.is_reshaped(captured) {
             return Some(TableDiff { unseen: Some(RESHAPED), ..diff });
         }
@@ -60,7 +65,19 @@ pub fn of(readable: &Readable, captured: &[CapturedTable], most_rows: usize) -> 
             Ok(_) => {
                 let shown = captured.real_changes().filter(|it| readable.has_change(captured, it));
                 let row_diff = |change| row_diff(&captured.table, change, columns, Length::Clipped);
-                let rows = Vec::from_iter(shown.take(most_rows).map(row_diff));
+                let shown = Vec::from_iter(shown.take(most_rows));
+                let versions = shown.iter().flat_map(|it| [it.old_row(), it.new_row()]).flatten();
+                for (column, cell) in
+                    versions.flat_map(|row| captured.table.columns.iter().zip(row.cells()))
+                {
+                    let (Cell::Text(text), true) = (cell, columns.contains(&column.name)) else {
+                        continue;
+                    };
+                    diff.has_timestamptz |= column.type_oid == oid::TIMESTAMPTZ;
+                    diff.has_geometry |=
+                        column.type_oid >= oid::FIRST_USER_OID && is_geometry(text);
+                }
+                let rows = Vec::from_iter(shown.into_iter().map(row_diff));
                 (diff.more, diff.rows) = (captured.real_changes().count() - rows.len(), Some(rows));
             }
             Err(unseen) => diff.unseen = Some(unseen.why),
@@ -140,6 +157,14 @@ fn of_rows(
     let has_key = !table.key.is_empty() && table.key.iter().all(is_readable);
     let keyed = old.or(new).filter(|_| has_key);
     RowDiff { op, key: keyed.map(|row| members(row, &table.key)), before, after }
+}
+
+/// PostGIS prints the byte order, a small number for the shape, and two empty bytes first. Its type's name
+/// would take a query to learn.
+fn is_geometry(text: &str) -> bool {
+    text.starts_with("010")
+        && text.get(4..8) == Some("0000")
+        && text.bytes().all(|it| it.is_ascii_hexdigit())
 }
 
 fn is_zero(count: &usize) -> bool {

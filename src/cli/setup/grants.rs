@@ -7,6 +7,7 @@ use super::report::Report;
 use super::survey::{self, Database, Owner, Relation, Schema};
 use crate::base::changes::Changes;
 use crate::base::error::{Result, ToolError};
+use crate::base::text::sql_name;
 use crate::db::secret_columns::Secrets;
 use crate::db::{Param, Sql, Target};
 
@@ -399,7 +400,7 @@ impl Grants<'_> {
 /// The relation's hidden columns, each as `-show` takes it in a shell.
 fn hidden_names(relation: &Relation) -> impl Iterator<Item = String> {
     let part = |name: &String| match name.contains(['.', '"', '*']) {
-        true => format!("\"{}\"", name.replace('"', "\"\"")),
+        true => sql_name(name),
         false => name.clone(),
     };
     relation.hidden.iter().map(move |column| {

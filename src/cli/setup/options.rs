@@ -16,6 +16,8 @@ pub struct SetupOptions {
     /// Empty to keep those of the last run.
     pub schemas: Vec<String>,
     pub grants_later: bool,
+    /// The login that reads gets `pg_monitor`.
+    pub monitors: bool,
     pub rotates: bool,
     pub prints_password: bool,
     pub applies: bool,

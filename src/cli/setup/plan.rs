@@ -80,6 +80,10 @@ impl Plan {
         let (mut statements, mut shortfall) = (Vec::new(), None);
         for role in &roles {
             statements.extend(limits(target, &admin, role, report).await?);
+            // With `-ddl`, one login also does the reading.
+            if options.monitors && role.may_change != Changes::Rows {
+                statements.extend(monitoring(role, report));
+            }
             let request = grants::Request {
                 admin: &admin.name,
                 role: &role.name,
@@ -194,6 +198,14 @@ async fn chosen_schemas(target: &Target<'_>, asked: &[String]) -> Result<Vec<Str
     }
     names.retain(|name| asked.contains(name));
     Ok(names)
+}
+
+fn monitoring(Role { name, existing, .. }: &Role, report: &mut Report) -> Option<String> {
+    report.say(&format!(
+        "With pg_monitor, {name} sees the statements of other sessions, and any values that are written in them."
+    ));
+    (!existing.as_ref().is_some_and(|it| it.monitors))
+        .then(|| format!("GRANT pg_monitor TO {name}"))
 }
 
 /// The limits that the role lacks. One that a DBA has set stays.

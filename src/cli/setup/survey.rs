@@ -24,6 +24,7 @@ pub struct ExistingRole {
     pub comment: String,
     pub limits_connections: bool,
     pub limits_files: bool,
+    pub monitors: bool,
 }
 
 pub const DATABASE: &str = include_str!("survey/database.sql");

@@ -1,18 +1,19 @@
 //! The connections of one login: spares that no call has used, and reset ones that wait for reuse.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use adaptive_pg_wire::Route;
+use tokio::runtime::Handle;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::base::error::ToolError;
 use crate::base::names::PrincipalId;
-use crate::base::random;
 use crate::db::pool::backend::Backend;
 use crate::db::pool::capacity::idle_limit;
 use crate::db::pool::capacity::registry::{
@@ -30,6 +31,9 @@ use crate::db::sql::Origin;
 use crate::observe::{Event, emit};
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(60);
+/// How long a used backend waits to be replaced, so that its exit and the next one's start do not
+/// compete with the answer for the processors.
+const REPLACEMENT_DELAY: Duration = Duration::from_millis(2);
 /// Only a few [`Pool::visit`]s run at once. A visit that has no connection after this long lets the next
 /// start, so that silent databases hold up no other. A visit with a connection gets three times as long.
 const SLOW_VISIT: Duration = Duration::from_secs(1);
@@ -58,6 +62,11 @@ pub(in crate::db) enum Reuse {
 }
 
 impl Reuse {
+    /// Whether the backend is closed after its call, so that the next call needs a new one.
+    pub(super) fn uses_backend_up(&self) -> bool {
+        matches!(self, Self::Nobody | Self::Job(_))
+    }
+
     /// Whether work of this kind may run on an idle backend that is reserved for `kept_for`.
     fn may_take_backend(&self, kept_for: &Self) -> bool {
         kept_for == self || matches!((self, kept_for), (Self::Checks, Self::Anyone))
@@ -73,13 +82,19 @@ pub struct Job {
 
 impl Job {
     pub fn new(pool: &Arc<Pool>) -> Self {
-        Self { pool: pool.clone(), number: u64::from_ne_bytes(random::bytes()) }
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let number = COUNT.fetch_add(1, Ordering::Relaxed);
+        pool.waiting.lock().unwrap().jobs.insert(number);
+        Self { pool: pool.clone(), number }
     }
 }
 
 impl Drop for Job {
     fn drop(&mut self) {
-        while self.pool.take_idle(|kept_for| *kept_for == Reuse::Job(self.number)).is_some() {}
+        self.pool.waiting.lock().unwrap().jobs.remove(&self.number);
+        while let Some(backend) = self.pool.take_idle(|it| *it == Reuse::Job(self.number)) {
+            self.pool.replace(backend);
+        }
     }
 }
 
@@ -115,6 +130,8 @@ pub(super) struct Waiting {
     pub(super) idle: Vec<(Backend, Reuse, Instant)>,
     /// The backends that no call has used. Some may still be starting.
     pub(super) spares: VecDeque<JoinHandle<Option<Backend>>>,
+    /// The numbers of the jobs that may need their backend again.
+    pub(super) jobs: HashSet<u64>,
     pub(super) last_call: Instant,
     /// Backends that started before this time are not kept.
     pub(super) renewed: Instant,
@@ -160,6 +177,7 @@ impl Pool {
             waiting: Mutex::new(Waiting {
                 idle,
                 spares,
+                jobs: HashSet::new(),
                 last_call: now,
                 renewed: now,
                 closed: false,
@@ -304,8 +322,24 @@ impl Pool {
         !waiting.idle.is_empty() || !waiting.spares.is_empty()
     }
 
+    /// Closes a backend that a call has used up. Spares follow demand, and only this shows a need for more.
+    pub(super) fn replace(self: &Arc<Self>, backend: Backend) {
+        let Ok(runtime) = Handle::try_current() else { return };
+        let has_spare =
+            self.waiting.lock().unwrap().spares.front().is_some_and(JoinHandle::is_finished);
+        let pool = self.clone();
+        runtime.spawn(async move {
+            if has_spare {
+                sleep(REPLACEMENT_DELAY).await;
+            }
+            pool.open_spares();
+            backend.close().await;
+            pool.open_spares();
+        });
+    }
+
     /// Spares would take the room that calls wait for, so a full server gets none.
-    pub(super) fn open_spares(self: &Arc<Self>) {
+    fn open_spares(self: &Arc<Self>) {
         let PoolSettings { keeps_spares, reuse_connections, .. } = self.settings;
         let is_wanted = keeps_spares && !reuse_connections && self.wait_queue().is_none();
         let wanted = if is_wanted { self.recent_load.lock().unwrap().spares() } else { 0 };

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 use crate::base::error::{Result, ToolError};
 use crate::base::names::PrincipalId;
@@ -18,9 +17,6 @@ use crate::db::pool::timeouts::TRY_NEXT_AFTER;
 
 /// With a shorter wait, a healthy host on a busy machine would pass for a silent one.
 const SHORTEST_WAIT: Duration = Duration::from_millis(250);
-/// How long a used backend waits to be replaced, so that its exit and the next one's start do not
-/// compete with the answer for the processors.
-const REPLACEMENT_DELAY: Duration = Duration::from_millis(2);
 
 /// A call's hold on a backend. Dropped without [`Lease::release`], the lease stops whatever the backend
 /// still does and closes it, which covers errors and panics alike.
@@ -56,7 +52,7 @@ impl CallPermit {
     /// waits for our own connections.
     pub async fn lease(self, reuse: Reuse, deadline: &Deadline) -> Result<Lease> {
         let (pool, asked) = (&self.pool, Instant::now());
-        if reuse == Reuse::Nobody {
+        if reuse.uses_backend_up() {
             pool.note_load(deadline.timeout());
         }
         // This is a quarter of the time left, so that a dead idle connection and then a silent host
@@ -123,26 +119,20 @@ impl Lease {
         let pool = call_permit.pool.clone();
         let mut waiting = pool.waiting.lock().unwrap();
         waiting.last_call = Instant::now();
-        let is_reusable = reuse != Reuse::Nobody && !pool.login.server().has_login_trigger;
+        let is_wanted = match reuse {
+            Reuse::Job(number) => waiting.jobs.contains(&number),
+            _ => reuse != Reuse::Nobody,
+        };
+        let is_reusable = is_wanted && !pool.login.server().has_login_trigger;
         if is_reusable && !waiting.closed && backend.started >= waiting.renewed {
             waiting.idle.push((backend, reuse, Instant::now()));
             drop(waiting);
             idle_limit::enforce(&*pool);
             return pool.refilled.notify_waiters();
         }
-        // Spares follow demand: only a caller that has used up a backend shows a need for more.
-        if reuse != Reuse::Nobody {
-            return;
-        }
-        let is_burst = !waiting.spares.front().is_some_and(JoinHandle::is_finished);
         drop(waiting);
-        tokio::spawn(async move {
-            if !is_burst {
-                sleep(REPLACEMENT_DELAY).await;
-            }
-            pool.open_spares();
-            backend.close().await;
-            pool.open_spares();
-        });
+        if reuse.uses_backend_up() {
+            pool.replace(backend);
+        }
     }
 }

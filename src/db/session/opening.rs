@@ -13,6 +13,7 @@ use crate::db::session::exchange::Exchange;
 use crate::db::session::reply::{self, One, Reply};
 use crate::db::session::target::Target;
 use crate::db::sql::Origin;
+use crate::db::status::Backend;
 
 pub(in crate::db) const IDENTITY: &str = "SELECT pg_catalog.concat(s.system_identifier, ':', d.oid)
     FROM pg_catalog.pg_control_system() s, pg_catalog.pg_database d
@@ -78,14 +79,25 @@ impl Exchange<'_> {
         if self.backend.is_some() {
             return Ok(());
         }
-        self.backend = Some(Reply::<One<_>>::at(self.opening.backend).read(self).await?);
+        let (pid, start, lock_timeout) =
+            Reply::<One<_>>::at(self.opening.backend).read(self).await?;
+        self.backend = Some((pid, start));
         self.lease.backend.transaction = self.backend.clone();
-        if let Some(status) = self.target.status {
-            let backend = (self.target.pool.clone(), self.pid(), self.target.tables.is_none());
+        let Target { pool, status, tables, .. } = self.target;
+        // Only a new backend is sure to have the login's own zone, and none that a call has set.
+        if self.lease.is_fresh {
+            pool.login.note_time_zone(self.connection().time_zone());
+        }
+        if let Some(status) = status {
+            let backend = Backend {
+                pool: pool.clone(),
+                pid,
+                lock_timeout,
+                is_narrowed: tables.is_some() || self.target.has_context(),
+            };
             status.update(|it| it.backend = Some(backend));
         }
         if let Some(position) = self.opening.stored {
-            let pool = self.target.pool;
             // If the catalog has just been revoked, the probe of a new connection finds that out.
             let rows =
                 Reply::<Vec<_>>::at(position).read(self).await.inspect_err(|_| pool.renew())?;

@@ -30,7 +30,7 @@ pub struct Target<'a> {
     pub tables: Option<&'a [TableName]>,
     /// Present if a built-in tool runs for a tenant.
     pub tenancy: Option<Tenancy<'a>>,
-    /// Present if the client wants to know what the call is doing.
+    /// Takes note of what the call is doing.
     pub status: Option<&'a Status>,
     /// Lets the transactions of one call share a backend.
     pub job: Option<&'a Job>,

@@ -446,7 +446,7 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             Some(tables) => tables,
             None => row_security::applied(exchange, among).await?,
         };
-        Ok((tables, Report { row_security, notices, remarks }))
+        Ok((tables, Report { row_security, notices, remarks, time_zone: None }))
     }
 }
 

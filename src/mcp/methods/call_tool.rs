@@ -131,11 +131,10 @@ async fn serve(
 ) {
     let ToolCall { id, client, arguments, admission, progress_token, .. } = &request;
     let (server, revision) = (&endpoint.server, client.handshake.revision);
-    let status =
-        (progress_token.is_some() || admission.may_become_job()).then(Arc::<Status>::default);
+    let status = Arc::<Status>::default();
     let envelope = Envelope {
         object_id: request.object_id.as_deref(),
-        status: status.as_deref(),
+        status: &status,
         origin: client.headers().map(|headers| &*headers.origin),
         trace_id: request.trace_id.clone(),
         cancel,
@@ -143,8 +142,8 @@ async fn serve(
     let call = Call::new(server, admission, arguments.as_deref(), envelope);
     let (terms, mut work) = (call.job_terms(), pin!(run(&endpoint, &request, call)));
     let reporting = async {
-        match progress_token.as_ref().zip(status.as_deref()) {
-            Some((token, status)) => Box::pin(progress::report(token, status, &outlet)).await,
+        match progress_token {
+            Some(token) => Box::pin(progress::report(token, &status, &outlet)).await,
             None => std::future::pending().await,
         }
     };
@@ -156,9 +155,9 @@ async fn serve(
             endpoint.running.end(serial);
             work.await
         }
-        (terms, status) = handover::due(terms, status.as_ref()) => {
+        terms = handover::due(terms, &status) => {
             let Some(token) = endpoint.running.detach(serial) else { return drop(work.await) };
-            let job = server.jobs.add([terms.id, terms.call], admission.caller().id.clone(), status, token);
+            let job = server.jobs.add([terms.id, terms.call], admission.caller().id.clone(), status.clone(), token);
             let answering = async {
                 let _ = outlet.send(success(id, revision, &job.handle().await)).await;
                 drop(outlet);

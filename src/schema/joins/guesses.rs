@@ -255,7 +255,9 @@ fn by_columns(from: Side, to: Side) -> Vec<Key> {
         let is_twin = |it: &&Column| {
             it.name[ours..] == target.name[theirs..] && it.r#type.compares_with(&target.r#type)
         };
-        Some((from.table.columns.iter().find(is_twin).filter(|it| it.name != "id")?, target))
+        // Each table means its own row by these.
+        let is_own = |it: &&Column| ["id", "name", "title"].contains(&&*it.name.to_lowercase());
+        Some((from.table.columns.iter().find(is_twin).filter(|it| !is_own(it))?, target))
     };
     let pairs: Vec<_> =
         to.table.primary_key.iter().map(pair).collect::<Option<_>>().unwrap_or_default();

@@ -1,11 +1,12 @@
 //! Keys that nobody has declared, from the names and types of columns within a schema.
 //!
-//! A column refers to the table that it is named after (`plan_id`), or else to the table whose key
+//! A column refers to the table that it is named after (`plan_id` or `plan`), or else to the table whose key
 //! has its name (`isbn`), or else to the people, if it names a role (`created_by`).
 
 use std::collections::HashMap;
 
 use super::model::{Column, Evidence, Key, Map, Table};
+use super::namesakes::Namesakes;
 use super::parts::{MARKERS, Parts};
 use super::words::{abbreviates, lowercase, stem};
 
@@ -155,22 +156,41 @@ pub fn keys(map: &Map) -> Vec<Key> {
         prefix: shared_prefix(table),
     }));
     // The same few names recur in thousands of tables.
-    let (mut keys, mut parts) = (Vec::new(), HashMap::new());
+    let (mut keys, mut parts) = (Vec::new(), HashMap::<String, (Parts, String)>::new());
     for schema in tables.chunk_by(|a, b| a.table.schema == b.table.schema) {
         let targets = Targets::new(schema);
+        let stored = schema.iter().filter(|it| it.table.kind != "view");
+        let namesakes = Namesakes(HashMap::from_iter(stored.map(|it| {
+            (run_together(&it.subject), (it.table, it.identifiers.iter().map(|it| it.0).collect()))
+        })));
         for known in schema {
             let declared =
                 map.links_from(known.index).flat_map(|link| &map.keys[link.key].comparisons);
             let declared = Vec::from_iter(declared.map(|[column, ..]| column.as_str()));
             for column in known.table.columns.iter().filter(|it| it.r#type.can_identify()) {
-                let name = &column.name[known.prefix..];
-                let (parts, plain) = parts
-                    .entry(name)
-                    .or_insert_with(|| (Parts::of(name), lowercase(name).concat()));
-                if !declared.contains(&&*column.quoted())
-                    && let Some((to, target, evidence)) = targets.of(known, column, parts, plain)
-                {
-                    keys.push(Key::inferred((known.table, column), (to.table, target), evidence));
+                let mut by_name = |name: &str| {
+                    if !parts.contains_key(name) {
+                        parts.insert(name.to_owned(), (Parts::of(name), lowercase(name).concat()));
+                    }
+                    let ((parts, plain), from) = (&parts[name], known.table);
+                    let with_target = || {
+                        let (to, target, evidence) = targets.of(known, column, parts, plain)?;
+                        Some(Key::inferred((from, column), (to.table, target), evidence))
+                    };
+                    if parts.marker.is_some() {
+                        return with_target();
+                    }
+                    let exact = namesakes.exact(from, column, name);
+                    exact.or_else(with_target).or_else(|| namesakes.in_role(from, column, name))
+                };
+                if !declared.contains(&&*column.quoted()) {
+                    // `country1` and `player_2_id` are numbered because there are two of them.
+                    let name = &column.name[known.prefix..];
+                    let unnumbered = name.replace(|it: char| it.is_ascii_digit(), "");
+                    keys.extend(
+                        by_name(name)
+                            .or_else(|| by_name(Some(&unnumbered).filter(|it| *it != name)?)),
+                    );
                 }
             }
         }

@@ -8,8 +8,10 @@
 pub mod cache;
 pub mod index;
 pub mod inference;
+mod json_paths;
 mod load;
 pub mod model;
+mod namesakes;
 pub mod parts;
 pub mod samples;
 pub mod view;

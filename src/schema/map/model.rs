@@ -7,6 +7,11 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::parts::Parts;
+use super::words::lowercase;
+use crate::base::text::sql_name;
+
+/// What the name of a column of codes ends in.
+const CODE_WORDS: &str = "status state type kind category level priority severity role stage phase mode reason method flag code";
 
 pub struct Map {
     /// In the order of their schemas and names.
@@ -40,6 +45,8 @@ pub struct Table {
     /// It is in a schema of an extension, so a search finds it only if it names that schema.
     pub is_internal: bool,
     pub is_partition: bool,
+    /// For a view that shows columns of one table and does nothing else, that table.
+    pub renames: Option<u32>,
     #[serde(skip)]
     pub comment: String,
     #[serde(skip)]
@@ -233,9 +240,33 @@ impl Column {
         [self.quoted().into(), "=".into(), other.quoted().into(), collate.into()]
     }
 
+    /// Whether it is a number that stands for something, such as a status.
+    pub fn holds_codes(&self) -> bool {
+        use crate::db::oid::{INT2, INT4, INT8};
+        let names_a_code = |word: &String| CODE_WORDS.split(' ').any(|it| it == word);
+        matches!(self.r#type.base_oid, INT2 | INT4 | INT8)
+            && !self.is_unique
+            && (lowercase(&self.name).last().is_some_and(names_a_code)
+                || self.comment_explains_codes())
+    }
+
+    /// As in `1 = open, 2 = paid` or `A: active, C: closed`.
+    pub fn comment_explains_codes(&self) -> bool {
+        let ends_in_a_code = |text: &str| {
+            let word = text.trim_end().rsplit([' ', ',', ';', '(']).next().unwrap_or_default();
+            (1..=3).contains(&word.len()) && !word.contains(char::is_lowercase)
+        };
+        let signs = self.comment.match_indices(['=', ':', '-']);
+        let codes = signs.filter(|&(at, sign)| {
+            let is_a_hyphen = sign == "-" && !self.comment[at + 1..].starts_with([' ', '>']);
+            !is_a_hyphen && ends_in_a_code(&self.comment[..at])
+        });
+        codes.count() > 1
+    }
+
     pub fn quoted(&self) -> Cow<'_, str> {
         match self.needs_quotes {
-            true => format!("\"{}\"", self.name.replace('"', "\"\"")).into(),
+            true => sql_name(&self.name).into(),
             false => self.name.as_str().into(),
         }
     }

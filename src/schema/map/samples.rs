@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use super::json_paths::paths;
 use super::model::{Column, Table};
 use super::words;
 use crate::base::error::Result;
@@ -40,7 +41,7 @@ pub struct Sample {
 
 #[derive(Default)]
 pub struct Profile {
-    /// The most common first. For an array they are its items.
+    /// The most common first. For an array they are its items, and for JSON its paths.
     pub values: Vec<Value>,
     /// Every row of the table was read.
     pub is_whole: bool,
@@ -208,13 +209,17 @@ fn from_rows<'a>(
     let distinct = counts.len();
     let mut counts = Vec::from_iter(counts.into_iter().filter(|(text, _)| fits(column, text)));
     counts.sort_by_key(|&(text, count)| (std::cmp::Reverse(count), text));
+    let texts = counts.iter().map(|(text, _)| *text);
     Profile {
         is_whole,
         is_complete: is_whole && counts.len() == distinct,
         distinct,
         repeated: counts.iter().filter(|(_, count)| *count > 1).count(),
         share_of_nulls: nulls as f64 / rows as f64,
-        values: counts.into_iter().map(|(text, _)| value(column, text)).collect(),
+        values: match is_json(column) {
+            true => paths(texts).iter().map(|path| value(column, path)).collect(),
+            false => texts.map(|text| value(column, text)).collect(),
+        },
     }
 }
 
@@ -255,6 +260,6 @@ fn fits(column: &Column, text: &str) -> bool {
 }
 
 fn value(column: &Column, text: &str) -> Value {
-    let words = words::split(if column.r#type.is_text() { text } else { "" });
+    let words = words::split(if column.r#type.is_text() || is_json(column) { text } else { "" });
     Value { text: text.into(), words: words.map(words::fingerprint).collect() }
 }

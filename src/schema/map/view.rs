@@ -67,7 +67,7 @@ impl MapView {
         Self { indexed, moment, shows_values }
     }
 
-    /// The present values of these tables' texts and keys.
+    /// The present values of these tables' texts, keys, codes and JSON.
     pub async fn fresh_samples(&self, target: &Target<'_>, tables: &[usize]) -> Result<Samples> {
         self.samples(target, tables, Duration::ZERO).await
     }
@@ -109,7 +109,10 @@ impl MapView {
             }
         }
         let wanted = |table: &Table, column: &Column| {
-            (column.r#type.is_text() || inference::is_key_like(column))
+            (column.r#type.is_text()
+                || inference::is_key_like(column)
+                || column.holds_codes()
+                || samples::is_json(column))
                 && may_show(secrets, table, column)
         };
         let unread = Vec::from_iter(missing.iter().map(|&table| &self.map.tables[table]));

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 
 use super::matches::{MOST_WORDS_OF_A_NAME, Matches};
 use super::question::Question;
-use crate::base::text::sql_literal;
+use crate::base::text::{self, sql_literal};
 use crate::schema::map::model::{Column, Link, Map, Table};
-use crate::schema::map::samples::{Profile, Sample};
+use crate::schema::map::samples::{Profile, Sample, Value, is_json};
+use crate::schema::map::words::{lowercase, stem};
 
 /// An enum with more labels shows these, and `describe_table` has the rest.
 const MOST_LABELS: usize = 20;
@@ -16,11 +17,23 @@ const FEW_VALUES: (usize, usize) = (10, 130);
 /// So few are listed even if none repeats.
 const VERY_FEW: usize = 4;
 const MOST_FOUND: usize = 4;
+const MOST_JSON_KEYS: usize = 12;
+/// A comment of at most so many bytes is short. One that explains codes or has matched is cut to the second.
+const COMMENT_BYTES: (usize, usize) = (50, 200);
 
 pub struct Describer<'a> {
     pub map: &'a Map,
     pub question: &'a Question,
     pub matches: &'a Matches,
+    pub comments: Comments,
+}
+
+/// Which comments a line shows. Each choice includes those before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Comments {
+    OfCodes,
+    Matched,
+    Short,
 }
 
 impl Describer<'_> {
@@ -38,14 +51,22 @@ impl Describer<'_> {
                 arrows.iter().filter(|(from, _)| *from == name).map(|(_, to)| to.as_str()),
             );
             let is_primary = table.primary_key.contains(&position);
-            let profile = sample
-                .and_then(|sample| sample.columns.get(&position))
-                .filter(|_| column.r#type.is_text());
             let is_key = !own.is_empty() || is_primary && table.columns.len() > 2;
-            let (values, is_found) =
-                profile.map_or_else(Default::default, |it| self.values(it, is_mentioned, is_key));
+            let (values, is_found) = match sample.and_then(|sample| sample.columns.get(&position)) {
+                Some(profile) if column.r#type.is_text() => {
+                    self.values(profile, is_mentioned, is_key)
+                }
+                Some(profile) if is_json(column) => self.json_keys(profile),
+                Some(profile) if column.holds_codes() && !is_key => (codes(profile), false),
+                _ => Default::default(),
+            };
             let key = if is_primary { " PK" } else { "" };
-            let text = format!("{name} {}{}{values}{key}{own}", column.r#type.name, labels(column));
+            let comment = self.comment(column, self.matches.comments.contains(&(index, position)));
+            let text = format!(
+                "{name} {}{}{values}{key}{own}{comment}",
+                column.r#type.name,
+                labels(column)
+            );
             (text, is_primary || is_mentioned || is_found || !own.is_empty())
         };
         let columns = Vec::from_iter(table.columns.iter().enumerate().map(describe));
@@ -67,6 +88,34 @@ impl Describer<'_> {
             columns(0),
             format!(" {} {name}({})", if key.is_inferred() { "~>" } else { "->" }, columns(2)),
         )
+    }
+
+    fn comment(&self, column: &Column, has_matched: bool) -> String {
+        let named = Vec::from_iter(lowercase(&column.name).iter().map(|word| stem(word)));
+        let is_new = |word: &String| word.len() > 3 && !named.contains(&stem(word));
+        let is_short = column.comment.len() <= COMMENT_BYTES.0
+            && lowercase(&column.comment).iter().any(is_new);
+        let is_shown = column.comment_explains_codes()
+            || has_matched && self.comments >= Comments::Matched
+            || is_short && self.comments >= Comments::Short;
+        if !is_shown {
+            return String::new();
+        }
+        let words = Vec::from_iter(column.comment.split_whitespace()).join(" ");
+        format!(" /* {} */", text::shortened(&words, COMMENT_BYTES.1).replace("*/", "* /"))
+    }
+
+    /// Such as ` {plan address.city}`, and whether the question has one of them. Those come first.
+    fn json_keys(&self, profile: &Profile) -> (String, bool) {
+        let is_found = |path: &&Value| self.question.terms_in(path).0.next().is_some();
+        let mut paths =
+            Vec::from_iter(profile.values.iter().filter(|path| path.text.contains('.')));
+        paths.sort_by_key(|path| !is_found(path));
+        let Some(first) = paths.first() else { return Default::default() };
+        let keys =
+            paths.iter().take(MOST_JSON_KEYS).map(|path| path.text.trim_start_matches(['$', '.']));
+        let more = (paths.len() > MOST_JSON_KEYS).then_some("…");
+        (format!(" {{{}}}", Vec::from_iter(keys.chain(more)).join(" ")), is_found(first))
     }
 
     /// The list of a column's values, and whether the question has one of them.
@@ -100,6 +149,17 @@ impl Describer<'_> {
             list => (format!(" ({list}{more})"), is_found),
         }
     }
+}
+
+fn codes(profile: &Profile) -> String {
+    let mut codes =
+        Vec::from_iter(profile.values.iter().filter_map(|it| it.text.parse::<i64>().ok()));
+    if codes.is_empty() || profile.distinct.max(codes.len()) > FEW_VALUES.0 {
+        return String::new();
+    }
+    codes.sort();
+    let more = if profile.is_complete { "" } else { "|…" };
+    format!(" ({}{more})", Vec::from_iter(codes.iter().map(i64::to_string)).join("|"))
 }
 
 fn labels(column: &Column) -> String {

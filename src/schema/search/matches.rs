@@ -18,7 +18,9 @@ pub struct Matches {
     /// For each item, the terms that it has, each with its points.
     pub points: Vec<Vec<(usize, f32)>>,
     /// The tables and positions of the columns whose name or comment has a term.
-    pub columns: HashSet<(usize, usize)>,
+    pub columns: Columns,
+    /// Those of them whose comment has a term that is in no name of their table.
+    pub comments: Columns,
     /// For each term, whether some name has it. One that none has is probably a value.
     pub is_a_name: Vec<bool>,
 }
@@ -31,7 +33,7 @@ impl Matches {
         listed: &[bool],
         samples: &Samples,
     ) -> Self {
-        let (mut strengths, columns) = in_names(indexed, question, listed);
+        let (mut strengths, columns, comments) = in_names(indexed, question, listed);
         let is_a_name =
             Vec::from_iter(strengths.iter().map(|items| items.values().any(|it| *it >= 0.8)));
         for (&table, sample) in samples {
@@ -57,13 +59,15 @@ impl Matches {
                 .into_iter()
                 .for_each(|(item, strength)| points[item].push((term, rarity * strength)));
         }
-        Self { points, columns, is_a_name }
+        Self { points, columns, comments, is_a_name }
     }
 
     pub fn score(&self, item: usize) -> f32 {
         self.points[item].iter().map(|(_, points)| points).sum()
     }
 }
+
+type Columns = HashSet<(usize, usize)>;
 
 /// By item.
 type Strengths = std::collections::BTreeMap<usize, f32>;
@@ -73,12 +77,12 @@ fn raise(strengths: &mut Strengths, item: usize, strength: f32) {
     *known = known.max(strength);
 }
 
-/// For each term, how strongly each item has it; and the columns that have any.
+/// For each term, how strongly each item has it; and [`Matches::columns`] and [`Matches::comments`].
 fn in_names(
     indexed: &IndexedMap,
     question: &Question,
     listed: &[bool],
-) -> (Vec<Strengths>, HashSet<(usize, usize)>) {
+) -> (Vec<Strengths>, Columns, Columns) {
     let (index, mut found) = (&indexed.index, Vec::new());
     // For each text, how many of its words the question has.
     let mut asked = HashMap::<u32, f32>::new();
@@ -97,6 +101,7 @@ fn in_names(
     }
     let (mut strengths, mut columns) =
         (vec![Strengths::new(); question.terms.len()], HashSet::new());
+    let (mut in_a_name, mut in_comments) = (HashSet::new(), Vec::new());
     for (word, near) in found {
         for position in &word.texts {
             let text = index.texts[*position as usize];
@@ -117,10 +122,21 @@ fn in_names(
             if let WordSource::Column(column) | WordSource::ColumnComment(column) = text.place {
                 columns.insert((item, column.into()));
             }
-            near.iter().for_each(|(term, it)| {
-                raise(&mut strengths[*term], item, strength * it.similarity)
-            });
+            for (term, nearness) in &near {
+                raise(&mut strengths[*term], item, strength * nearness.similarity);
+                match text.place {
+                    WordSource::ColumnComment(column)
+                        if nearness.similarity * question.terms[*term].weight == 1.0 =>
+                    {
+                        in_comments.push((item, *term, column));
+                    }
+                    WordSource::Name | WordSource::Column(_) => _ = in_a_name.insert((item, *term)),
+                    _ => {}
+                }
+            }
         }
     }
-    (strengths, columns)
+    in_comments.retain(|&(item, term, _)| !in_a_name.contains(&(item, term)));
+    let comments = in_comments.into_iter().map(|(item, _, column)| (item, column.into()));
+    (strengths, columns, comments.collect())
 }

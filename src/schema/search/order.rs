@@ -21,8 +21,8 @@ const NEEDED_SHARE: f32 = 0.16;
 /// The part of a word's points that a table loses where an earlier pick has that word too.
 const REPEATED: f32 = 0.5;
 /// The part of a pick's score that it passes on over its keys, before that is thinned by their number.
-const PASSED_ON: f32 = 0.4;
-const THINNING: f32 = 0.35;
+const PASSED_ON: f32 = 0.36;
+const THINNING: f32 = 0.45;
 /// Below 1, so that a schema which matches half as well keeps more than half its weight.
 const SCHEMA_POWER: f32 = 0.6;
 

@@ -20,6 +20,11 @@ const ASKING: &str = "ascending alphabetical average calculate compute correspon
     different display distinct find first get give greater highest including largest last list lowest
     maximum minimum number one order ordered provide ratio respective result return show smallest sort
     sorted sum tell three top total two unique";
+/// Words that people use for the same thing in a business's data.
+const SYNONYMS: &str = "country nation, city town, shop store, customer client, employee staff worker,
+    vendor supplier, company firm, person people, car vehicle, movie film, doctor physician, drug medicine
+    medication, teacher instructor, salary wage, invoice bill, picture photo image, gender sex, zip postcode,
+    phone telephone, song track, author writer";
 /// Up to this many words are keywords, and no sentence.
 const MOST_KEYWORDS: usize = 3;
 /// A shorter word would be found inside too many others.
@@ -37,6 +42,8 @@ pub struct Term {
     root: String,
     /// The stems that it forms with the words before and after it, as `lineitem` from "line items".
     compounds: Vec<String>,
+    /// As stems.
+    synonyms: Vec<String>,
     pub weight: f32,
 }
 
@@ -71,6 +78,7 @@ impl Question {
                 question.terms.push(Term {
                     written: word.clone(),
                     root: root(&stem),
+                    synonyms: synonyms(&stem),
                     stem,
                     compounds: Vec::new(),
                     weight,
@@ -91,6 +99,11 @@ impl Question {
     }
 }
 
+fn synonyms(word_stem: &String) -> Vec<String> {
+    let mut groups = SYNONYMS.split(',').map(|it| Vec::from_iter(it.split_whitespace().map(stem)));
+    groups.find(|group| group.contains(word_stem)).unwrap_or_default()
+}
+
 impl Term {
     pub fn nearness(&self, word: &Word) -> Option<Nearness> {
         let near = |similarity, share| Some(Nearness { similarity, share });
@@ -99,6 +112,9 @@ impl Term {
         }
         if word.root == self.root && self.root.len() >= 3 {
             return near(0.75, 0.9);
+        }
+        if self.synonyms.contains(&word.stem) {
+            return near(0.7, 0.9);
         }
         // A stem's last letter may not be the word's own.
         let [ours, theirs] =

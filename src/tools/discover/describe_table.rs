@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use adaptive_pg_wire::SqlState;
 use serde_json::{Map, Value, json};
 
 use crate::base::error::Result;
@@ -51,6 +52,8 @@ const COLUMNS: [(&str, &str); 8] = [
     ("values", "json"),
 ];
 
+const LOCKED: &str = "The table is locked, so this lacks its defaults, values, keys, indexes, checks, triggers and policies.";
+
 const DESCRIBE: &str = concat!(
     include_str!("../../schema/foreign_keys.sql"),
     ",",
@@ -63,8 +66,13 @@ type Described = (String, Value, Value, Value, Value, Value, Value);
 
 async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
     let table = Table::find(context, arguments).await?;
-    let mut found: Vec<(Map<String, Value>, bool, Vec<Described>)> =
-        context.target.fetch(scope(&context.target, DESCRIBE, table.params())).await?;
+    let described = context.target.fetch(scope(&context.target, DESCRIBE, table.params())).await;
+    let mut found: Vec<(Map<String, Value>, bool, Vec<Described>)> = match described {
+        Err(error) if error.sqlstate == SqlState::LOCK_NOT_AVAILABLE => {
+            return Box::pin(while_locked(context, &table)).await?.ok_or(error);
+        }
+        found => found?,
+    };
     let Some((mut about, policies_apply, columns)) = found.pop() else {
         return Err(table.missing(context).await);
     };
@@ -122,15 +130,38 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
     Ok(output)
 }
 
+/// What the map knows, which is read without a lock.
+async fn while_locked(context: &Context<'_>, table: &Table) -> Result<Option<Output>> {
+    let map_view = map_view(context, Some(&table.facts.schema)).await?;
+    let Some(index) = map_view.map.index_of(table.facts.oid) else { return Ok(None) };
+    let known = &map_view.map.tables[index];
+    let columns = known.columns.iter().enumerate().map(|(position, column)| {
+        let comment = Some(&column.comment).filter(|it| !it.is_empty());
+        let allowed = column.r#type.enumeration.as_ref().map(|(_, labels)| labels);
+        let is_key = known.primary_key.contains(&position);
+        (&column.name, &column.r#type.name, !column.is_not_null, (), is_key, comment, allowed, ())
+    });
+    let rows = Rows::new(u32::MAX, context.target.limits.bytes);
+    let mut output = Output::made(&COLUMNS, rows, columns, "Ask again when the lock is gone.");
+    output.add_note(LOCKED.into());
+    output.add_note(
+        if context.toolbox.has("health") {
+            "health finds who holds the lock."
+        } else {
+            "Ask again later."
+        }
+        .into(),
+    );
+    output.table = Some(json!({"kind": known.kind}));
+    Ok(Some(output))
+}
+
 fn inferred_keys(map: &model::Map, table: usize) -> Vec<Value> {
     let own = map.links_from(table).filter(|link| map.keys[link.key].is_inferred());
     let describe = |link: &Link| {
-        let (to, [from_column, _, to_column, _]) =
-            (&map.tables[link.to], &map.keys[link.key].comparisons[0]);
-        json!({
-            "columns": [unquoted(from_column)], "schema": to.schema, "table": to.name,
-            "referencedColumns": [unquoted(to_column)],
-        })
+        let (to, comparisons) = (&map.tables[link.to], &map.keys[link.key].comparisons);
+        let side = |at: usize| Vec::from_iter(comparisons.iter().map(|it| unquoted(&it[at])));
+        json!({"columns": side(0), "schema": to.schema, "table": to.name, "referencedColumns": side(2)})
     };
     own.map(describe).collect()
 }

@@ -1,6 +1,8 @@
 -- Describes the table $4 of the schema $3: facts about the whole, whether policies apply to the login, and the
 -- columns.
 --
+-- Printing a default, an index or a view locks the table. All of that reads from `t`, which shortens the wait.
+--
 -- A trigger's arguments are free text, which may name a column or table that is hidden.
 --
 -- A domain's `NOT NULL` does not hold in a view, where an outer join can make nulls. A column's own does not hold
@@ -10,7 +12,8 @@
 -- triggers are disabled, as after a bulk load, is not enforced either.
 --
 -- Follows src/schema/visible.sql, which takes $1 and $2, and then foreign_keys.sql, and then stray_bytes.sql.
-, t AS (SELECT * FROM visible WHERE nspname = $3 AND relname = $4),
+, t AS MATERIALIZED (SELECT * FROM visible WHERE nspname = $3 AND relname = $4
+  AND set_config('lock_timeout', '500ms', true) IS NOT NULL),
 -- Each use that a view, trigger or policy makes of a table or column that is not visible.
 hidden_references AS NOT MATERIALIZED (
   SELECT classid, objid FROM pg_depend d, LATERAL (SELECT CASE refclassid

@@ -1,20 +1,22 @@
-//! `health`. Each check is one query for rows of severity, finding and advice, worst first.
-//! Where `maintain` can follow the advice, its arguments stand behind that, on a line of their own.
+//! `health`. Most checks are one query for rows of severity, finding and advice.
 
 use adaptive_pg_wire::SqlState;
 use serde::Deserialize;
+use serde_json::json;
 
 use crate::base::error::{Category, Result};
 use crate::config::FreeSql;
-use crate::db::{Ident, Param, Rows, SIGNATURE, Sql};
+use crate::db::{Ident, Param, Rows, Sql};
 use crate::schema::scope::scope;
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
+use crate::tools::discover::finding::Finding;
+use crate::tools::discover::index_advice;
 use crate::tools::discover::lookup::extension_schema;
+use crate::tools::discover::workload::{self, Recurring};
 use crate::tools::output::Output;
 use crate::tools::schema;
-use serde_json::json;
 
 pub const TOOL: Definition = Definition {
     name: "health",
@@ -24,7 +26,7 @@ pub const TOOL: Definition = Definition {
     },
     arguments: || {
         let names = schema::one_of(&names());
-        let checks = json!({"type": "array", "items": names, "description": "Default: all."});
+        let checks = json!({"type": "array", "items": names, "description": "Default: all but missing_indexes."});
         vec![schema::optional("checks", checks)]
     },
     instruction: None,
@@ -37,7 +39,6 @@ pub const TOOL: Definition = Definition {
     subject: |_| None,
 };
 
-const SEVERITIES: [&str; 3] = ["critical", "warning", "info"];
 const MOST_FINDINGS: usize = 10;
 /// Reading a sequence locks it until the transaction ends, and all sessions share the lock table.
 const MOST_LOCKS: usize = 200;
@@ -47,37 +48,59 @@ const SEQUENCES: &str = include_str!("health/readable_sequences.sql");
 const UNCALLED: &str = include_str!("health/uncalled_sequences.sql");
 
 /// The checks that look at tables, and so can miss some.
-const OF_TABLES: [&str; 5] =
-    ["vacuum", "invalid_indexes", "duplicate_indexes", "unused_indexes", "unindexed_foreign_keys"];
+const OF_TABLES: [&str; 8] = [
+    "vacuum",
+    "statistics",
+    "bloat",
+    "invalid_indexes",
+    "duplicate_indexes",
+    "unused_indexes",
+    "unindexed_foreign_keys",
+    "security",
+];
 const UNSEEN: &str = include_str!("health/unseen_tables.sql");
 
-const CHECKS: [(&str, &str); 12] = [
-    ("blocked_transactions", include_str!("health/blocked_transactions.sql")),
-    ("long_transactions", include_str!("health/long_transactions.sql")),
-    ("connections", include_str!("health/connections.sql")),
-    ("vacuum", include_str!("health/vacuum.sql")),
-    ("wraparound", include_str!("health/wraparound.sql")),
-    ("sequences", include_str!("health/sequences.sql")),
-    ("invalid_indexes", include_str!("health/invalid_indexes.sql")),
-    ("duplicate_indexes", include_str!("health/duplicate_indexes.sql")),
-    ("unused_indexes", include_str!("health/unused_indexes.sql")),
-    ("unindexed_foreign_keys", include_str!("health/unindexed_foreign_keys.sql")),
-    ("replication_slots", include_str!("health/replication_slots.sql")),
-    ("slow_statements", include_str!("health/slow_statements.sql")),
+#[derive(Clone, Copy)]
+enum Check {
+    Query(&'static str),
+    Sequences,
+    SlowStatements,
+    /// It plans each of many statements many times, so it runs only when it is named.
+    MissingIndexes,
+}
+
+const CHECKS: [(&str, Check); 16] = [
+    ("blocked_transactions", Check::Query(include_str!("health/blocked_transactions.sql"))),
+    ("long_transactions", Check::Query(include_str!("health/long_transactions.sql"))),
+    ("connections", Check::Query(include_str!("health/connections.sql"))),
+    ("vacuum", Check::Query(include_str!("health/vacuum.sql"))),
+    ("statistics", Check::Query(include_str!("health/statistics.sql"))),
+    ("bloat", Check::Query(include_str!("health/bloat.sql"))),
+    ("wraparound", Check::Query(include_str!("health/wraparound.sql"))),
+    ("sequences", Check::Sequences),
+    ("invalid_indexes", Check::Query(include_str!("health/invalid_indexes.sql"))),
+    ("duplicate_indexes", Check::Query(include_str!("health/duplicate_indexes.sql"))),
+    ("unused_indexes", Check::Query(include_str!("health/unused_indexes.sql"))),
+    ("unindexed_foreign_keys", Check::Query(include_str!("health/unindexed_foreign_keys.sql"))),
+    ("replication_slots", Check::Query(include_str!("health/replication_slots.sql"))),
+    ("security", Check::Query(include_str!("health/security.sql"))),
+    ("slow_statements", Check::SlowStatements),
+    ("missing_indexes", Check::MissingIndexes),
 ];
 
 /// The checks whose advice changes the database, which a standby cannot do.
-const MENDED_ON_PRIMARY: [&str; 5] =
-    ["wraparound", "sequences", "invalid_indexes", "duplicate_indexes", "unindexed_foreign_keys"];
+const MENDED_ON_PRIMARY: [&str; 8] = [
+    "bloat",
+    "wraparound",
+    "sequences",
+    "invalid_indexes",
+    "duplicate_indexes",
+    "unindexed_foreign_keys",
+    "security",
+    "missing_indexes",
+];
 
-/// Matches the statements of ours that do not end in [`SIGNATURE`]. The first kind, such as `BEGIN`
-/// or `SET`, reads the same whoever sent it, but it has no plan to improve either. This only tidies
-/// a report: no guard rests on it.
-const UNSIGNED: &str = "^(BEGIN|START|COMMIT|ROLLBACK|SAVEPOINT|RELEASE|SET|RESET|SHOW|DISCARD|CLOSE\
-    |DEALLOCATE|EXPLAIN)\\M\
-    |^(DECLARE|PREPARE|EXECUTE|FETCH|MOVE)( \\w+)* apm_\
-    |^SELECT pg_catalog\\.(pg_backend_pid|pg_is_in_recovery|current_setting)\\(\
-    |\\.hypopg_(create_index\\(statement|reset\\()\\)";
+const SLOW_STATEMENTS: u64 = 5;
 
 const SOURCES: &str = include_str!("health/sources.sql");
 
@@ -96,68 +119,57 @@ impl Sources {
     /// Says why a check cannot be made here, if it cannot.
     fn lack(&self, check: &str) -> Option<Finding> {
         let (why, advice) = match check {
-            "vacuum" | "unused_indexes" if self.is_standby => (
+            "vacuum" | "statistics" | "unused_indexes" if self.is_standby => (
                 "a standby does not have the primary's counts of scans and dead rows",
                 "Run this check on the primary.",
             ),
-            "vacuum" | "unused_indexes" if !self.tracks_counts => {
+            "vacuum" | "statistics" | "unused_indexes" if !self.tracks_counts => {
                 ("track_counts is off", "Turn it on. Autovacuum needs it too.")
             }
             "long_transactions" if !self.tracks_activities => {
                 ("track_activities is off", "Turn it on.")
             }
-            "slow_statements" if !self.tracks_statements => (
+            "slow_statements" | "missing_indexes" if !self.tracks_statements => (
                 "statements are not being tracked",
                 "Set pg_stat_statements.track to top, and compute_query_id to auto.",
             ),
             _ => return None,
         };
-        Some(info(format!("Not checked: {why}."), advice))
+        Some(Finding::info(format!("Not checked: {why}."), advice))
     }
 }
 
-type Finding = (String, String, String);
-
-fn names() -> [&'static str; 12] {
+fn names() -> [&'static str; CHECKS.len()] {
     CHECKS.map(|(name, _)| name)
 }
 
 async fn check(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
     let wanted = arguments.items("checks", |name| arguments::choice(name, &names()))?;
+    let is_wanted = |(name, check): &(&str, Check)| {
+        wanted.contains(name) || wanted.is_empty() && !matches!(check, Check::MissingIndexes)
+    };
     let sources: Sources = context.target.fetch(Sql::new(SOURCES)).await?.pop().unwrap_or_default();
     let (mut rows, mut of_tables) = (Vec::new(), false);
-    for (name, query) in
-        CHECKS.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(name))
-    {
-        let findings = match run(context, &sources, name, query).await {
+    for (name, check) in CHECKS.into_iter().filter(is_wanted) {
+        let mut findings = match run(context, &sources, name, check).await {
             Err(error) if error.category == Category::QueryFailed => {
                 let advice = match error.sqlstate {
                     SqlState::INSUFFICIENT_PRIVILEGE => "Grant this login what it lacks.",
                     _ => "Fix that, and check again.",
                 };
-                vec![info(format!("Not checked: {}", error.message), advice)]
+                vec![Finding::info(format!("Not checked: {}", error.message), advice)]
             }
             findings => findings?,
         };
-        let mut findings: Vec<_> = worst_first(&findings, |finding| &finding.0).cloned().collect();
-        for (.., advice) in &mut findings {
-            if let Some((words, call)) =
-                advice.rsplit_once('\n').filter(|(_, call)| call.starts_with(r#"{"action""#))
-            {
-                let call = serde_json::from_str::<serde_json::Value>(call).ok().filter(|_| {
-                    context.toolbox.has("maintain") && context.database.pool("write").is_some()
-                });
-                *advice = call.map_or(words.into(), |call| {
-                    format!("{}. maintain does that with {call}", words.trim_end_matches('.'))
-                });
-            }
-        }
+        findings.sort_by_key(|finding| finding.severity);
         if sources.is_standby && MENDED_ON_PRIMARY.contains(&name) {
-            findings.iter_mut().for_each(|(.., advice)| advice.insert_str(0, "On the primary: "));
+            findings
+                .iter_mut()
+                .for_each(|finding| finding.advice.insert_str(0, "On the primary: "));
         }
         if findings.len() > MOST_FINDINGS {
             let more = findings.drain(MOST_FINDINGS..).count();
-            findings.push(info(
+            findings.push(Finding::info(
                 format!("{more} more findings are not shown."),
                 "Fix these, and check again.",
             ));
@@ -168,12 +180,10 @@ async fn check(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Outpu
             findings.extend(context.target.fetch(scope(&context.target, UNSEEN, [])).await?);
         }
         rows.extend(
-            findings
-                .into_iter()
-                .map(|(severity, finding, advice)| (name, severity, finding, advice)),
+            findings.iter().map(|it| (name, it.severity, it.text.clone(), it.advice_for(context))),
         );
     }
-    let rows = worst_first(&rows, |row| &row.1);
+    rows.sort_by_key(|(_, severity, ..)| *severity);
     let limits = context.target.limits;
     let columns = ["check", "severity", "finding", "advice"].map(|name| (name, "text"));
     let output =
@@ -185,23 +195,22 @@ async fn run(
     context: &Context<'_>,
     sources: &Sources,
     name: &str,
-    query: &'static str,
+    check: Check,
 ) -> Result<Vec<Finding>> {
     if let Some(lack) = sources.lack(name) {
         return Ok(vec![lack]);
     }
-    match name {
-        "sequences" => sequences(context, query).await,
-        "slow_statements" if context.target.tenancy.is_some() => Ok(vec![info(
-            "Not checked: the statements of other sessions can hold other tenants' values.".into(),
-            "Run this check as a caller without a context.",
-        )]),
-        "slow_statements" => slow_statements(context, sources, query).await,
-        _ => context.target.fetch(scope(&context.target, query, [])).await,
+    match check {
+        Check::Query(query) => context.target.fetch(scope(&context.target, query, [])).await,
+        Check::Sequences => sequences(context).await,
+        Check::SlowStatements | Check::MissingIndexes => {
+            of_statements(context, sources, check).await
+        }
     }
 }
 
-async fn sequences(context: &Context<'_>, query: &'static str) -> Result<Vec<Finding>> {
+async fn sequences(context: &Context<'_>) -> Result<Vec<Finding>> {
+    let query = include_str!("health/sequences.sql");
     let all: Vec<(String, bool)> = context.target.fetch(Sql::new(SEQUENCES)).await?;
     let (readable, others): (Vec<_>, Vec<_>) =
         all.iter().partition(|(_, is_readable)| *is_readable);
@@ -216,7 +225,7 @@ async fn sequences(context: &Context<'_>, query: &'static str) -> Result<Vec<Fin
     }
     if !others.is_empty() {
         let count = others.len();
-        findings.push(info(
+        findings.push(Finding::info(
             format!(
                 "Not checked: {count} sequences that are locked, or that this login may not read."
             ),
@@ -240,40 +249,44 @@ async fn starts(context: &Context<'_>, oids: Param) -> Result<String> {
     Ok(starts)
 }
 
-async fn slow_statements(
+/// The checks that rest on `pg_stat_statements`.
+async fn of_statements(
     context: &Context<'_>,
     sources: &Sources,
-    query: &'static str,
+    check: Check,
 ) -> Result<Vec<Finding>> {
+    if context.target.tenancy.is_some() {
+        return Ok(vec![Finding::info(
+            "Not checked: the statements of other sessions can hold other tenants' values.",
+            "Run this check as a caller without a context.",
+        )]);
+    }
     let Some(schema) = extension_schema(context, "pg_stat_statements").await? else {
-        return Ok(vec![info(
-            "Not checked: pg_stat_statements is not installed.".into(),
+        return Ok(vec![Finding::info(
+            "Not checked: pg_stat_statements is not installed.",
             "Add it to shared_preload_libraries, and run CREATE EXTENSION pg_stat_statements.",
         )]);
     };
-    let mut query = scope(&context.target, query, [SIGNATURE.into(), UNSIGNED.into()]);
-    // Older versions of the extension lack `toplevel`, so it is read through JSON.
-    query.ident(&schema).text(
-        ".pg_stat_statements s ON s.dbid = d.oid AND s.queryid IS NOT NULL
-        WHERE strpos(s.query, $3) = 0 AND s.query !~ $4 AND (pg_get_userbyid(s.userid) <> current_user
-          OR to_jsonb(s) ->> 'toplevel' IS DISTINCT FROM 'false')
-        ORDER BY s.total_exec_time DESC LIMIT 5",
-    );
-    let mut findings = context.target.fetch(query).await?;
+    let read = |most| workload::read(&context.target, &schema, most);
+    let slow = |it: &Recurring| {
+        let Recurring { calls, milliseconds, .. } = *it;
+        let each = milliseconds / calls as f64;
+        let text =
+            format!("{milliseconds:.0} ms in {calls} calls, {each:.1} ms each: {}", it.shown());
+        Finding::info(text, "Look at its plan with explain, or run the check missing_indexes.")
+    };
+    let mut findings = match check {
+        Check::MissingIndexes => {
+            Box::pin(index_advice::findings(context, &read(index_advice::MOST_STATEMENTS).await?))
+                .await?
+        }
+        _ => read(SLOW_STATEMENTS).await?.iter().map(slow).collect(),
+    };
     if !sources.sees_all_roles {
-        findings.push(info(
-            "Not checked for other logins: this one may see only its own statements.".into(),
+        findings.push(Finding::info(
+            "Not checked for other logins: this one may see only its own statements.",
             "Grant it pg_read_all_stats.",
         ));
     }
     Ok(findings)
-}
-
-fn info(finding: String, advice: &str) -> Finding {
-    ("info".into(), finding, advice.into())
-}
-
-fn worst_first<T>(items: &[T], severity: fn(&T) -> &str) -> impl Iterator<Item = &T> {
-    let having = move |wanted| items.iter().filter(move |item| severity(item) == wanted);
-    SEVERITIES.into_iter().flat_map(having)
 }

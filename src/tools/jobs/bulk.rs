@@ -179,7 +179,7 @@ impl Bulk {
             Budget { max_rows: most as u32, max_bytes: MOST_BYTES_OF_KEYS },
             Keys::default(),
         );
-        target.read_into(sql, &mut rows).await?;
+        target.read_into(&sql.into(), &mut rows).await?;
         if rows.cut.is_some() {
             let why = format!(
                 "more rows match than the bulk_rows limit of {most}, or their keys take over 1 GB. Narrow where, or have \

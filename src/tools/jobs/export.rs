@@ -26,6 +26,7 @@ pub const TOOL: Definition = Definition {
         vec![
             statement::sql(),
             statement::params(),
+            statement::settings(),
             schema::optional("format", schema::one_of(&Format::NAMES)),
             schema::optional("name", schema::string("Of the file.")),
         ]

@@ -2,7 +2,6 @@
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::slice;
 
 use super::export_folder::{self, DRAFT};
 use crate::base::error::{Result, ToolError};
@@ -10,7 +9,7 @@ use crate::base::files::{self, Draft};
 use crate::base::refusal::Refusal;
 use crate::base::{calendar, random};
 use crate::config::Exports;
-use crate::db::{Budget, FileSink, Format, Returned, Rows, Sql, unwritable};
+use crate::db::{Budget, CallSettings, FileSink, Format, Read, Returned, Rows, Sql, unwritable};
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::output::{ExportedFile, Output};
@@ -18,6 +17,7 @@ use crate::tools::sql::statement;
 
 pub struct Export {
     pub statement: Sql,
+    call_settings: CallSettings,
     format: Format,
     name: String,
     folder: PathBuf,
@@ -56,11 +56,13 @@ impl Export {
         if folder.join(&name).symlink_metadata().is_ok() {
             return Err(taken(&name));
         }
-        Ok(Self { statement: statement::read(arguments)?, format, name, folder, settings })
+        let (statement, call_settings) =
+            (statement::read(arguments)?, statement::read_settings(context, arguments)?);
+        Ok(Self { statement, call_settings, format, name, folder, settings })
     }
 
     pub async fn run(self, context: &Context<'_>) -> Result<Output> {
-        let Self { statement, format, name, folder, settings } = self;
+        let Self { statement, call_settings, format, name, folder, settings } = self;
         let target = &context.target;
         target.announce("Exporting");
         let draft = settings.folder.join(format!("{DRAFT}{}", random::id::<8>()));
@@ -72,11 +74,10 @@ impl Export {
             max_bytes: settings.bytes.try_into().unwrap_or(usize::MAX),
         };
         let mut rows = Rows::with_sink(budget, FileSink::new(file, format));
-        let mut report = match target.read_into(statement.clone(), &mut rows).await {
+        let read = Read { settings: call_settings, ..statement.clone().into() };
+        let mut report = match target.read_into(&read, &mut rows).await {
             Ok(report) => report,
-            Err(error) => {
-                return Err(statement::advise(context, slice::from_ref(&statement), error).await);
-            }
+            Err(error) => return Err(statement::advise_read(context, &[statement], error).await),
         };
         let (bytes, count) = (crate::db::Sink::size(&rows.sink), rows.count);
         if rows.cut.is_some() || bytes > budget.max_bytes {

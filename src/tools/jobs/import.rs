@@ -11,6 +11,7 @@ use crate::base::changes::Changes;
 use crate::base::error::{Result, ToolError};
 use crate::base::json::{Json, Kind};
 use crate::base::refusal::Refusal;
+use crate::base::text::quoted;
 use crate::change::Transactor;
 use crate::config::FreeSql;
 use crate::db::Write;
@@ -90,7 +91,12 @@ async fn run(
             outcome.skipped = (skipped > 0).then_some(skipped);
             effect.remarks.extend((rows == 0).then(|| "The file has a header and no rows.".into()));
             effect.remarks.extend(feed.survey.remarks.iter().cloned());
-            Ok(Response::of(context, transactor, outcome).await)
+            let mut response = Response::of(context, transactor, outcome).await;
+            if let Response::Proposal(proposal) = &mut response {
+                let name = quoted(&arguments.required("file", arguments::text)?);
+                proposal.remarks.push(format!("The rows come from the file {name}."));
+            }
+            Ok(response)
         }
         Err(error) => Err(advise(context, feed, error).await),
     }

@@ -7,12 +7,13 @@ use crate::base::refusal::Refusal;
 use crate::config::FreeSql;
 use crate::db::{Form, Param, Read, Returned, Sql};
 use crate::schema::generic_plan;
+use crate::schema::plans::faults;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
 use crate::tools::discover::lookup::extension_schema;
 use crate::tools::output::Output;
-use crate::tools::sql::statement;
+use crate::tools::sql::{plan_notes, statement};
 use crate::tools::{arguments, schema};
 
 pub const TOOL: Definition = Definition {
@@ -28,6 +29,7 @@ pub const TOOL: Definition = Definition {
             statement::params(),
             schema::optional("analyze", schema::boolean("Run it, for real times and rows.")),
             schema::optional("indexes", schema::strings(indexes)),
+            statement::settings(),
         ]
     },
     instruction: None,
@@ -64,7 +66,9 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
         ));
     }
     let statement = statement::read(arguments)?;
+    let settings = statement::read_settings(context, arguments)?;
     let plan = async |mut read: Read| {
+        read.settings = settings.clone();
         if !indexes.is_empty() {
             suppose(context, &indexes, &mut read).await?;
         }
@@ -91,7 +95,9 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
         // `query_sql` puts its cap around a query as a `LIMIT`, which changes the plan only where
         // the planner expects more rows than that.
         Ok(estimate) => match context.target.limits.rows {
-            cap if expected_rows(&estimate).is_some_and(|rows| rows > f64::from(cap)) => {
+            cap if faults::expected_rows(&lines(&estimate))
+                .is_some_and(|rows| rows > f64::from(cap)) =>
+            {
                 let command = if analyze { ANALYZE } else { ESTIMATE };
                 let mut limited = plan(behind(command, Form::Limited)).await?;
                 let remark = format!("query_sql stops after {cap} rows, so its plan has a Limit.");
@@ -102,14 +108,22 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
             _ => estimate,
         },
     };
+    let lines = lines(&returned);
+    returned.report.remarks.extend(plan_notes::faults(context, &lines));
+    // The advice would be for another plan than the one that is shown.
+    if indexes.is_empty() && settings.is_empty() {
+        returned
+            .report
+            .remarks
+            .extend(Box::pin(plan_notes::indexes(context, &statement, &lines)).await);
+    }
     returned.rows.columns.iter_mut().for_each(|column| column.name = "plan".into());
     Ok(Output::of(&context.target, returned, "Explain a part of the statement.").await)
 }
 
-/// The estimate in the first line of a plan.
-fn expected_rows(plan: &Returned) -> Option<f64> {
-    let (_, costs) = str::from_utf8(plan.rows.sink.written()).ok()?.split_once("  (cost=")?;
-    costs.split_once(" rows=")?.1.split(' ').next()?.parse().ok()
+fn lines(plan: &Returned) -> Vec<String> {
+    let rows = serde_json::from_slice::<Vec<(String,)>>(&[plan.rows.sink.written(), b"]"].concat());
+    rows.into_iter().flatten().map(|(line,)| line).collect()
 }
 
 /// Hypothetical indexes live in the backend, through rollbacks and resets, until they are removed.

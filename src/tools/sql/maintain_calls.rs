@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 
-use super::lexer::{Kind, Token, tokens};
+use crate::base::lexer::{Kind, Token, tokens};
 use crate::db::Sql;
 
 /// Postgres shortens a longer name to this many bytes.

@@ -3,8 +3,8 @@
 //! No guard rests on this. Postgres parses each piece alone, so a wrong cut makes the call fail. The refusals here
 //! only come sooner than those of the guards, and say more.
 
-use super::lexer::{Kind, Token, tokens};
 use crate::base::error::{Result, ToolError};
+use crate::base::lexer::{Kind, Token, tokens};
 use crate::base::refusal::Refusal;
 use crate::base::text::quoted;
 use crate::db::Sql;

@@ -4,7 +4,9 @@ use adaptive_pg_wire::SqlState;
 use serde_json::json;
 
 use crate::base::error::{Result, ToolError};
-use crate::db::{Param, Read, Returned, Sql, Write};
+use crate::base::json::{Json, Kind};
+use crate::base::refusal::Refusal;
+use crate::db::{CallSettings, Param, Read, Returned, Sql, Write};
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::definition::Subject;
@@ -15,12 +17,34 @@ use crate::tools::sql::beyond_tools;
 use crate::tools::sql::script::cut_script;
 use crate::tools::{arguments, schema};
 
+pub const USE_SETTINGS: &str =
+    r#"To set something for a statement, pass settings, as in {"work_mem": "64MB"}."#;
+
 pub fn sql() -> Argument {
     schema::required("sql", schema::string("One statement."))
 }
 
 pub fn params() -> Argument {
     schema::optional("params", schema::strings("Values of $1, $2, …"))
+}
+
+pub fn settings() -> Argument {
+    let mut object = schema::open_object();
+    object["description"] = "For this call, as SET LOCAL.".into();
+    schema::optional("settings", object)
+}
+
+pub fn read_settings(context: &Context, arguments: &Arguments) -> Result<CallSettings> {
+    // Claims such as `request.jwt.claims` are JSON, which a caller may well send as an object.
+    let setting = |(name, value): (String, Json)| match value.kind() {
+        Kind::Object | Kind::List => Ok((name, value.text().into())),
+        _ => Ok((name, arguments::text(value)?)),
+    };
+    let settings = arguments.optional("settings", |value| {
+        let settings = arguments::object(value, |all| all.into_iter().map(setting).collect())?;
+        CallSettings::new(&context.target, settings)
+    });
+    Ok(settings?.unwrap_or_default())
 }
 
 pub fn read(arguments: &Arguments) -> Result<Sql> {
@@ -81,7 +105,19 @@ pub async fn query(context: &Context<'_>, read: Read) -> Result<Returned> {
     let statement = [read.statement.clone()];
     match context.target.read(read).await {
         Ok(returned) => Ok(returned),
-        Err(error) => Err(Box::pin(advise(context, &statement, error)).await),
+        Err(error) => Err(Box::pin(advise_read(context, &statement, error)).await),
+    }
+}
+
+pub async fn advise_read(
+    context: &Context<'_>,
+    statement: &[Sql; 1],
+    error: ToolError,
+) -> ToolError {
+    let sets = statement[0].keywords().first().is_some_and(|word| word == "SET");
+    match error.refusal {
+        Some(Refusal::TwoStatements) if sets => error.and(USE_SETTINGS),
+        _ => advise(context, statement, error).await,
     }
 }
 

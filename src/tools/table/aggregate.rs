@@ -11,7 +11,7 @@ use crate::tools::table::filter::Purpose;
 use crate::tools::table::page::Page;
 use crate::tools::table::resolved::Table;
 use crate::tools::table::{filter, shared_arguments};
-use crate::tools::{arguments, schema};
+use crate::tools::{arguments, schema, warnings};
 
 pub const TOOL: Definition = Definition {
     name: "aggregate",
@@ -70,7 +70,11 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
         }
         Ok(page.end(sql))
     };
-    let (_, returned) = Table::read(context, target, arguments, select).await?;
+    let (table, mut returned) = Table::read(context, target, arguments, select).await?;
+    // These are what no row gives: no group, a count of 0, and any other aggregate's null.
+    let has_rows = !matches!(returned.rows.sink.written(), b"[" | b"[[0]" | b"[[null]");
+    let compared = filter::compared_texts(&table, arguments, has_rows);
+    returned.report.remarks.extend(warnings::about_conditions(context, compared).await);
     let advice = page.advice(returned.rows.count);
     Ok(Output::of(target, returned, &advice).await)
 }

@@ -6,6 +6,7 @@ use adaptive_pg_wire::SqlState;
 use serde::Deserialize;
 
 use crate::base::error::{Result, ToolError};
+use crate::base::text::sql_name;
 use crate::db::{Ident, Param, SIGNATURE, Sql, Target, catalog, oid};
 
 /// The guard fails by reading this word as a number.
@@ -129,11 +130,10 @@ impl Facts {
             return None;
         }
         const EQUALS: &str = " OPERATOR(pg_catalog.=) ";
-        let quote = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
-        let table = quote(name.table.as_str());
+        let table = sql_name(name.table.as_str());
         let mut params = vec![
             name.schema.is_none().then_some(&table).into(),
-            Param::Text(format!("{}.{table}", quote(&self.schema))),
+            Param::Text(format!("{}.{table}", sql_name(&self.schema))),
         ];
         let mut stamps = vec![(NAME_STAMP, self.name_stamp.as_ref())];
         if guard_scope >= GuardScope::PrimaryKey {

@@ -5,9 +5,11 @@ use super::resolved::Table;
 use crate::base::decimal::whole_numbers;
 use crate::base::error::{Result, ToolError};
 use crate::base::json::{Json, Kind};
+use crate::base::names::TableName;
 use crate::base::text::quoted;
 use crate::db::{Ident, Param, Sql};
 use crate::tools::arguments::{self, Arguments, expected};
+use crate::tools::warnings::spelling::Compared;
 
 pub const OPERATORS: [&str; 12] =
     ["=", "<>", "<", "<=", ">", ">=", "in", "not in", "is null", "is not null", "like", "ilike"];
@@ -77,6 +79,18 @@ pub fn append(
         fixed.extend((condition.operator == "=").then_some(condition.column));
     }
     Ok(fixed)
+}
+
+/// The conditions that compare a column with texts. With `has_rows`, those that a row has met are left out.
+pub fn compared_texts(table: &Table, arguments: &Arguments, has_rows: bool) -> Vec<Compared> {
+    let [schema, name] = table.names().map(Ident::as_str);
+    let compared = |Condition { column, operator, values, .. }| {
+        let is_met = has_rows && values.len() == 1 && !matches!(operator, "<>" | "not in");
+        let texts = values.into_iter().map(|value: Operand| value.text).collect();
+        table.column(&column).ok().filter(|it| it.is_string() && !is_met)?;
+        Compared::new(&TableName::new(schema, name), column.as_str(), operator, texts)
+    };
+    arguments.items("where", condition).into_iter().flatten().filter_map(compared).collect()
 }
 
 /// Appends a column for an operator or an aggregate. A `CASE` strips a domain without naming the

@@ -16,7 +16,7 @@ use crate::tools::table::order::Order;
 use crate::tools::table::page::Page;
 use crate::tools::table::resolved::Table;
 use crate::tools::table::{filter, shared_arguments};
-use crate::tools::{arguments, schema};
+use crate::tools::{arguments, schema, warnings};
 
 pub const TOOL: Definition = Definition {
     name: "read_rows",
@@ -70,7 +70,11 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
         order.append(&mut sql, table, &columns)?;
         Ok(page.end(sql))
     };
-    let (table, returned) = Table::read(context, &target, arguments, select).await?;
+    let (table, mut returned) = Table::read(context, &target, arguments, select).await?;
+    if returned.rows.count == 0 && returned.rows.cut.is_none() && page.offset == 0 {
+        let compared = filter::compared_texts(&table, arguments, false);
+        returned.report.remarks.extend(warnings::about_conditions(context, compared).await);
+    }
     let is_total = order.is_total(&table);
     let advice = if is_total { &page.advice(returned.rows.count) } else { UNORDERED };
     let mut output = Output::clippable(&target, returned, advice).await;

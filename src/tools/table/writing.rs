@@ -7,7 +7,9 @@ use crate::base::error::Result;
 use crate::db::{Ident, Intent, Locator, Param, Sql, Write};
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
+use crate::tools::table::filter;
 use crate::tools::table::resolved::{ALIAS, Table};
+use crate::tools::warnings;
 
 const MISREAD_INTERVAL: &str = include_str!("misread_interval.sql");
 
@@ -30,6 +32,12 @@ pub async fn plan(
     let intent = Intent::Table { has_returning };
     let locator = locator(&table, arguments)?;
     Ok(Write { objection, locator, ..Write::new(vec![statement], intent) })
+}
+
+/// The warnings for a call whose `where` has matched no row.
+pub async fn about_no_match(context: &Context<'_>, arguments: &Arguments<'_>) -> Vec<String> {
+    let Ok(table) = Table::find(context, arguments).await else { return Vec::new() };
+    warnings::about_conditions(context, filter::compared_texts(&table, arguments, false)).await
 }
 
 /// Reading a row back brings in the policies for reading, unless `where` has done so already.

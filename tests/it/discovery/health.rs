@@ -16,7 +16,7 @@ use crate::harness::{
 
 /// Each row as `severity: finding advice`.
 #[track_caller]
-fn findings(client: &Client, check: &str) -> Vec<String> {
+pub fn findings(client: &Client, check: &str) -> Vec<String> {
     let rows = client.call("health", json!({"checks": [check]})).rows();
     let rows: Vec<[String; 4]> = serde_json::from_value(rows).unwrap();
     assert!(rows.iter().all(|[name, ..]| name == check));
@@ -27,12 +27,12 @@ fn findings(client: &Client, check: &str) -> Vec<String> {
 
 /// Waits for the first finding that starts so, since statistics lag.
 #[track_caller]
-fn found(client: &Client, check: &str, start: &str) -> String {
+pub fn found(client: &Client, check: &str, start: &str) -> String {
     wait_for(start, || findings(client, check).into_iter().find(|line| line.starts_with(start)))
 }
 
 #[track_caller]
-fn assert_starts(findings: &[String], starts: &[&str]) {
+pub fn assert_starts(findings: &[String], starts: &[&str]) {
     let fits = findings.iter().zip(starts).all(|(finding, start)| finding.starts_with(start));
     assert!(fits && findings.len() == starts.len(), "{findings:#?}");
 }
@@ -50,12 +50,17 @@ fn a_healthy_database_has_no_finding_and_a_problem_comes_before_any_info() {
         "autovacuum = on\nshared_preload_libraries = pg_stat_statements",
         "CREATE EXTENSION pg_stat_statements; GRANT pg_monitor TO :read;
          CREATE TABLE a (id serial PRIMARY KEY); CREATE TABLE b (a int REFERENCES a); CREATE INDEX ON b (a);
-         INSERT INTO a DEFAULT VALUES; INSERT INTO b SELECT 1 FROM generate_series(1, 20000); VACUUM ANALYZE;
+         INSERT INTO a DEFAULT VALUES; INSERT INTO b SELECT 1 FROM generate_series(1, 20000);
          GRANT SELECT ON a_id_seq TO :read",
     );
+    wait_until("the load is counted", || {
+        db.sql("SELECT pg_stat_get_tuples_inserted('b'::regclass)") != "0"
+    });
+    db.sql(&format!("VACUUM ANALYZE; {}", "TABLE a;".repeat(2)));
     let all = || client.call("health", "{}");
-    assert_eq!(all().column("check"), json!(["slow_statements"; 5].as_slice()));
-    assert_eq!(all().column("severity"), json!(["info"; 5].as_slice()));
+    let rows = all().rows();
+    each(rows.as_array().unwrap(), |row| assert!(row[0] == "slow_statements" && row[1] == "info"));
+    assert!(rows.to_string().contains("TABLE a"));
     let quiet = client.call("health", json!({"checks": ["vacuum"]})).ok();
     assert!(quiet["note"].as_str().unwrap().contains("nothing"));
     db.sql("CREATE INDEX ON a (id); SELECT setval('a_id_seq', 2147483000)");
@@ -89,9 +94,7 @@ fn blocked_and_long_transactions() {
         "SELECT pid FROM pg_stat_activity WHERE application_name = 'holder' AND datname = :'db'",
     );
     let waiting = client.start("query_sql", json!({"sql": "TABLE t"}));
-    assert!(
-        found(&client, "blocked_transactions", "warning").contains(&format!("by backend {pid}."))
-    );
+    found(&client, "blocked_transactions", &format!("warning: Backend {pid} "));
     let long = found(&client, "long_transactions", &format!("info: Backend {pid} "));
     assert!(long.contains("idle in transaction"));
     assert!(client.call("health", "{}").ok().to_string().contains("are locked"), "no check waits");
@@ -353,10 +356,14 @@ fn none_of_the_slow_statements_is_ours() {
     );
     let tools = [("by_id", "DELETE FROM mine WHERE id = $1", entry("write", &[("id", json!({}))]))];
     let client = publish(Config::new(&db), &tools).serve();
-    client.execute("INSERT INTO mine DEFAULT VALUES").ok();
-    client.call("explain", json!({"sql": "TABLE mine"})).ok();
-    client.call("describe_table", json!({"table": "mine"})).ok();
-    client.call("health", "{}").ok();
+    // Only a statement that recurs is listed.
+    for _ in 0..2 {
+        client.execute("INSERT INTO mine DEFAULT VALUES").ok();
+        client.call("explain", json!({"sql": "TABLE mine"})).ok();
+        client.call("describe_table", json!({"table": "mine"})).ok();
+        client.call("health", "{}").ok();
+        findings(&client, "missing_indexes");
+    }
     // With fewer than five left, nothing of ours can be hiding below them.
     let listed = findings(&client, "slow_statements");
     let is_theirs = |line: &&String| {

@@ -101,7 +101,7 @@ fn a_function_or_operator_planted_in_public_is_never_called() {
         ("list_tables", json!({})),
         ("describe_table", json!({"table": "staff"})),
         ("describe_table", json!({"table": "events_old"})),
-        ("search_schema", json!({"query": "staff people", "limit": 2})),
+        ("search_schema", json!({"query": "people", "limit": 2})),
         ("join_path", json!({"tables": ["tickets_one", "badges"]})),
         (
             "health",

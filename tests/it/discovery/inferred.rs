@@ -116,3 +116,29 @@ fn a_name_that_only_looks_like_a_key_gives_no_wrong_join() {
     });
     assert_eq!(about(&client, "Account")["inferredKeys"], json!(null));
 }
+
+#[test]
+fn a_column_with_just_a_table_s_name_refers_to_it() {
+    let (_db, client) = serve(
+        "CREATE TABLE country (name text, code varchar(4) PRIMARY KEY);
+         CREATE TABLE province (name text, country varchar(4), PRIMARY KEY (name, country));
+         CREATE TABLE city (name text, province text, country varchar(4), PRIMARY KEY (name, province, country));
+         CREATE TABLE river (name text PRIMARY KEY); CREATE TABLE lake (name text PRIMARY KEY);
+         CREATE TABLE flows_through (river text, lake text);
+         CREATE TABLE treaty (id int PRIMARY KEY, country1 varchar(4));
+         CREATE TABLE team (id int PRIMARY KEY); CREATE TABLE game (id int PRIMARY KEY, home_team int);
+         CREATE TABLE level (id int PRIMARY KEY); CREATE TABLE tank (id int PRIMARY KEY, max_level int)",
+    );
+    let cases = [
+        (["city", "province"], "city.province = province.name AND city.country = province.country"),
+        (["province", "country"], "province.country = country.code"),
+        (["river", "lake"], "flows_through.lake = lake.name"),
+        (["treaty", "country"], "treaty.country1 = country.code"),
+        (["game", "team"], "game.home_team = team.id"),
+    ];
+    each(cases, |(tables, expected)| {
+        let (clause, ..) = &whole_ways(&client, &tables)[0];
+        assert!(clause.contains(expected), "{clause}");
+    });
+    assert_eq!(about(&client, "tank").get("inferredKeys"), None, "a measure refers to nothing");
+}

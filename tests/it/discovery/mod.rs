@@ -6,6 +6,7 @@ mod describe;
 mod explain;
 mod health;
 mod hidden;
+mod incidents;
 mod inferred;
 mod joins;
 mod search;

@@ -181,3 +181,25 @@ fn a_search_that_leaves_matches_out_says_so() {
     };
     assert_eq!([search(55), search(70)], [(false, true), (true, false)]);
 }
+
+#[test]
+fn a_search_shows_what_columns_mean_and_leaves_out_what_only_takes_room() {
+    let (_db, client) = serve(
+        r#"CREATE TABLE purchases AS SELECT n AS id, (n % 3 + 1)::int2 AS status, 1 AS lead,
+             '{"carrier": "ups", "address": {"city": "Oslo"}}'::jsonb AS details FROM generate_series(1, 60) n;
+           COMMENT ON COLUMN purchases.status IS '1 = Pending; 2 = Approved; 3 = Rejected */';
+           COMMENT ON COLUMN purchases.lead IS 'In working days';
+           CREATE VIEW pu AS TABLE purchases; CREATE TABLE spare_parts (id int); ANALYZE"#,
+    );
+    let question = "rejected purchases";
+    let shown = line(&client, question, "purchases");
+    let parts = [
+        "(1|2|3) /* 1 = Pending; 2 = Approved; 3 = Rejected * / */",
+        "/* In working days */",
+        "carrier",
+        "address.city",
+    ];
+    each(parts, |part| assert!(shown.contains(part), "{shown}"));
+    each(["pu", "spare_parts"], |table| assert_eq!(line(&client, question, table), ""));
+    assert_eq!(line(&client, "spare parts", "spare_parts"), "id integer");
+}

@@ -60,7 +60,10 @@ impl Config {
             "mode": "standalone",
             "listen": "stdio",
             "free_sql": "read-write",
-            "limits": {"rows": 1000, "bytes": 1048576, "timeout": "30s", "write_rows": 100},
+            // On a loaded machine, a warning that has only 100 ms would come and go.
+            "limits": {
+                "rows": 1000, "bytes": 1048576, "timeout": "30s", "write_rows": 100, "warn_within": "30s"
+            },
             "access": "./access.yaml",
             "catalog": "none",
             "databases": {},

@@ -281,7 +281,7 @@ fn an_import_and_its_undo_work_through_a_pooler() {
     let config =
         Config::with_logins(&db.read.via(pooler.port), &db.write.via(pooler.port)).with_jobs();
     let it = Importer { client: config.serve(), config, db };
-    it.import(CLEAN.replace("-0.05", "13"), json!({})).error_with("query_rejected", &["line 3"]);
+    it.import(CLEAN.replace("-0.05", "13"), json!({})).error_with("query_failed", &["line 3"]);
     let result = it.import(CLEAN, json!({})).ok();
     assert_eq!(it.db.sql("TABLE orders"), LOADED);
     it.undo(&result);

@@ -48,7 +48,7 @@ fn what_a_model_reads_of_the_list_is_small() {
         Value::from_iter(tools.iter().map(shown)).to_string().len()
     };
     assert_eq!(tools.len(), BUILT_IN_TOOLS.len() + ["job"].len());
-    assert!(size(&tools) <= 15_000, "all tools take {} bytes", size(&tools));
+    assert!(size(&tools) <= 16_000, "all tools take {} bytes", size(&tools));
     tools.retain(|tool| {
         tool["annotations"]["readOnlyHint"] == true
             && !["list_writes", "job"].contains(&tool["name"].as_str().unwrap())

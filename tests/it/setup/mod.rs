@@ -225,3 +225,15 @@ fn a_failure_leaves_no_role() {
         CREATE EVENT TRIGGER veto ON ddl_command_end WHEN TAG IN ('GRANT') EXECUTE FUNCTION veto()");
     fails(&admin, &[], "Nothing was changed");
 }
+
+#[test]
+fn monitor_lets_the_login_that_reads_see_other_sessions() {
+    let db = Database::new("CREATE TABLE t (id int)");
+    let operator = Operator::superuser(&db);
+    let monitors =
+        |client: Client| client.query("SELECT pg_has_role('pg_monitor', 'USAGE')").rows();
+    assert_eq!(monitors(operator.client(&[])), serde_json::json!([[false]]));
+    let finished = operator.applies(&["-monitor"]);
+    assert!(finished.stderr.contains("statements of other sessions"), "{finished}");
+    assert_eq!(monitors(client_of(&finished)), serde_json::json!([[true]]));
+}

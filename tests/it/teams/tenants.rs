@@ -121,6 +121,13 @@ fn a_context_that_is_missing_or_tampered_with_gets_no_row() {
         query_to_xml('TABLE tickets', true, false, '')"#;
     ask("1", forged).error_with("query_failed", &["not signed"]);
     ask("1", "TABLE agent.context_key").error_with("query_failed", &["42501"]);
+    each(["App.Tenant", "apm.context", "role"], |name| {
+        let set = call("query_sql", json!({"sql": "TABLE tickets", "settings": {name: "2"}}));
+        server
+            .post(set.with("x-tenant", "1"))
+            .outcome()
+            .error_with("invalid_input", &["cannot be set"]);
+    });
     let odd = r#"é'; RESET ALL; -- "\ $1"#;
     assert_eq!(
         ask(odd, "SELECT current_setting('app.tenant'), agent.context('app.tenant')").rows(),

@@ -49,6 +49,8 @@ pub struct Login {
     password: Arc<Mutex<Option<(Secret, Instant)>>>,
     /// What the last probe found, where, and when.
     server: RwLock<Option<(ServerTraits, Route, Instant)>>,
+    /// As the last call has found it.
+    time_zone: RwLock<String>,
     pub(in crate::db) session: SessionSettings,
     pub(in crate::db) stored: StoredSettings,
     pub(in crate::db::pool) context_key: Option<ContextKey>,
@@ -86,13 +88,24 @@ impl Login {
             password_command,
             password: Arc::default(),
             server: RwLock::default(),
+            time_zone: RwLock::default(),
             stored: StoredSettings::default(),
         }
     }
 
     /// The `search_path` that each call sets, if it is not simply the session's own.
     pub fn search_path(&self) -> Option<&str> {
-        self.session.search_path(self.server())
+        self.session.value_of("search_path", self.server())
+    }
+
+    /// The zone in which a `timestamptz` is printed.
+    pub fn time_zone(&self) -> String {
+        let set = self.session.value_of("timezone", self.server());
+        set.map_or_else(|| self.time_zone.read().unwrap().clone(), String::from)
+    }
+
+    pub(in crate::db) fn note_time_zone(&self, zone: &str) {
+        zone.clone_into(&mut self.time_zone.write().unwrap());
     }
 
     pub fn config(&self) -> &wire::Config {

@@ -14,10 +14,9 @@ const SETTINGS: [&str; 2] = ["SET LOCAL DateStyle = ISO", "SET LOCAL extra_float
 /// A busy backend does not otherwise notice that we have gone.
 const CHECK_CONNECTION: &str = "SET LOCAL client_connection_check_interval = 250";
 
-/// Identifies the backend. Being a query, it also takes the snapshot, after which the transaction can no longer be made
+/// Identifies the backend, and tells how long it would wait for a lock. Being a query, it also takes the snapshot, after which the transaction can no longer be made
 /// `READ WRITE`.
-pub(in crate::db::pool) const BACKEND: &str =
-    "SELECT pg_catalog.pg_backend_pid(), pg_catalog.now()";
+pub(in crate::db::pool) const BACKEND: &str = "SELECT pg_catalog.pg_backend_pid(), pg_catalog.now(), pg_catalog.current_setting('lock_timeout')";
 
 /// The positions in the pipeline of the replies to the opening.
 pub struct OpeningReplies {

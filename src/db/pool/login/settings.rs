@@ -49,9 +49,10 @@ impl SessionSettings {
         if server.is_pooler { &self.pooled } else { &self.direct }
     }
 
-    pub fn search_path(&self, server: ServerTraits) -> Option<&str> {
-        let (_, path) = self.settings(server).iter().rfind(|(name, _)| *name == SEARCH_PATH)?;
-        Some(path)
+    /// What each call sets `wanted` to, if it does.
+    pub fn value_of(&self, wanted: &str, server: ServerTraits) -> Option<&str> {
+        let (_, value) = self.settings(server).iter().rfind(|(name, _)| *name == wanted)?;
+        Some(value)
     }
 
     /// Queues the settings, inside a transaction.

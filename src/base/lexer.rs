@@ -34,6 +34,21 @@ impl Token<'_> {
     pub fn end(&self) -> usize {
         self.start + self.text.len()
     }
+
+    /// The name that it is, without its quotes.
+    pub fn name(&self) -> Option<String> {
+        match self.kind {
+            Kind::Word => Some(self.text.into()),
+            Kind::QuotedName => Some(self.text[1..self.text.len() - 1].replace("\"\"", "\"")),
+            _ => None,
+        }
+    }
+
+    /// The value of a string in plain single quotes.
+    pub fn string(&self) -> Option<String> {
+        let inner = self.text.strip_prefix('\'')?.strip_suffix('\'')?;
+        (self.kind == Kind::Text).then(|| inner.replace("''", "'"))
+    }
 }
 
 /// The tokens of `text`, without its spaces and comments.

@@ -1,0 +1,10 @@
+SELECT * FROM customers WHERE lower(email) = 'user4711@example.com';
+SELECT * FROM products WHERE sku = 'sku1234';
+SELECT id, price FROM products WHERE category_id = 17 ORDER BY price LIMIT 20;
+SELECT * FROM orders WHERE customer_id = 4711 ORDER BY placed_at DESC LIMIT 10;
+SELECT * FROM orders WHERE store_id = 12 ORDER BY placed_at DESC LIMIT 20;
+SELECT * FROM orders WHERE status = 'pending' ORDER BY placed_at LIMIT 20;
+SELECT id FROM orders WHERE shipped_at IS NULL ORDER BY placed_at LIMIT 50;
+SELECT l.*, p.sku FROM lines l JOIN products p ON p.id = l.product_id WHERE l.order_id = 123456;
+SELECT count(*) FROM lines WHERE product_id = 777;
+SELECT * FROM events WHERE customer_id = 4711 AND kind = 'view' ORDER BY at DESC LIMIT 5;
