@@ -222,6 +222,12 @@ impl Name {
     }
 }
 
+/// Whether a stored text may be shown unasked. A document, in JSON or `hstore`, can have a secret under any of its keys.
+pub fn is_harmless(text: &str) -> bool {
+    let has_keys = text.trim_start().starts_with(['{', '[']) && text.contains("\":");
+    !has_keys && !text.contains("\"=>") && !looks_random(text)
+}
+
 /// Shorter texts are codes that people type, such as an order's number.
 const SHORTEST_RANDOM: usize = 16;
 

@@ -216,7 +216,7 @@ impl Output {
             self.add_note(POSTGIS.into());
         }
         bound("diff", &mut diff).into_iter().for_each(|note| self.add_note(note));
-        diff::fit(&mut diff, self.max_bytes.saturating_sub(self.rows.len()));
+        diff::fit(&mut diff, target.limits.bytes.saturating_sub(self.rows.len()));
         Self { diff, ..self }
     }
 

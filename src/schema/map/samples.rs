@@ -7,7 +7,7 @@ use super::json_paths::paths;
 use super::model::{Column, Table};
 use super::words;
 use crate::base::error::Result;
-use crate::base::secrets::looks_random;
+use crate::base::secrets::is_harmless;
 use crate::db::{Ident, Param, Sql, Target, oid};
 
 /// A table of at most this many pages is read whole.
@@ -255,8 +255,8 @@ fn from_statistics(table: &Table, statistics: Statistics) -> Option<(usize, Prof
 
 /// Whether a value is kept. Of JSON only the paths are shown.
 fn fits(column: &Column, text: &str) -> bool {
-    let is_harmless = || column.r#type.category == 'N' || !looks_random(text);
-    text != TOO_LONG && (is_json(column) || text.len() as u64 <= LONGEST_VALUE && is_harmless())
+    let may_show = || column.r#type.category == 'N' || is_harmless(text);
+    text != TOO_LONG && (is_json(column) || text.len() as u64 <= LONGEST_VALUE && may_show())
 }
 
 fn value(column: &Column, text: &str) -> Value {

@@ -11,6 +11,7 @@ pub const EXPLAIN: &str = "EXPLAIN (VERBOSE, FORMAT JSON) ";
 
 /// A parallel plan computes each aggregate in two steps, and counts rows by the worker.
 pub const ONE_PROCESS: &str = "SET LOCAL max_parallel_workers_per_gather = 0";
+pub const NO_PRUNING: &str = "SET LOCAL enable_partition_pruning = off";
 
 const SCANS: [&str; 4] = ["Seq Scan", "Index Scan", "Index Only Scan", "Bitmap Heap Scan"];
 

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::value::number::Digits;
-use super::value::{ClockRoom, Kind, Length};
+use super::value::{ClockRoom, Item, Kind, Length};
 use crate::base::error::{Result, ToolError};
 use crate::db::{Ident, Param, Sql, oid};
 use crate::tools::context::Context;
@@ -35,7 +35,7 @@ pub struct Column {
     pub type_oid: u32,
     pub category: char,
     pub modifier: i32,
-    /// Without the modifier, and with it.
+    /// Without the modifier, and with it. The first is `numeric` for `money`, whose own text depends on the locale.
     pub plain_type: String,
     pub r#type: String,
     pub is_required: bool,
@@ -43,6 +43,10 @@ pub struct Column {
     pub is_always_identity: bool,
     pub default: Option<String>,
     pub sequence: Option<Sequence>,
+    /// The type and the modifier of the items of an array or a range, under any domains.
+    pub item: Option<(u32, i32)>,
+    /// The symbol of the login's currency.
+    pub currency: String,
 }
 
 #[derive(Deserialize)]
@@ -82,10 +86,21 @@ impl Destination {
 
 impl Column {
     pub fn kind(&self) -> Kind {
-        let size = (self.modifier >= MODIFIER_OFFSET).then(|| self.modifier - MODIFIER_OFFSET);
-        let decimals = usize::try_from(self.modifier).unwrap_or(MICROSECONDS);
+        let item = || {
+            self.item.map_or(Item::Other, |(oid, modifier)| Item::of(self.kind_of(oid, modifier)))
+        };
+        match self.category {
+            'A' => Kind::Array(item()),
+            'R' => Kind::Range(item()),
+            _ => self.kind_of(self.type_oid, self.modifier),
+        }
+    }
+
+    fn kind_of(&self, type_oid: u32, modifier: i32) -> Kind {
+        let size = (modifier >= MODIFIER_OFFSET).then(|| modifier - MODIFIER_OFFSET);
+        let decimals = usize::try_from(modifier).unwrap_or(MICROSECONDS);
         let room = |has_zone| ClockRoom { decimals, has_zone };
-        match self.type_oid {
+        match type_oid {
             oid::BOOL => Kind::Bool,
             oid::INT2 => Kind::Integer { bits: 16 },
             oid::INT4 => Kind::Integer { bits: 32 },
@@ -95,26 +110,25 @@ impl Column {
                 let scale = i64::from((size << 21) >> 21);
                 Digits { whole: i64::from(size >> 16) - scale, scale }
             })),
-            oid::FLOAT4 | oid::FLOAT8 => Kind::Float { is_single: self.type_oid == oid::FLOAT4 },
-            oid::MONEY => Kind::Money,
+            oid::FLOAT4 | oid::FLOAT8 => Kind::Float { is_single: type_oid == oid::FLOAT4 },
+            oid::MONEY => Kind::Money(self.currency.chars().next().unwrap_or('$')),
             oid::DATE => Kind::Date,
             oid::TIMESTAMP | oid::TIMESTAMPTZ => {
-                Kind::Timestamp(room(self.type_oid == oid::TIMESTAMPTZ))
+                Kind::Timestamp(room(type_oid == oid::TIMESTAMPTZ))
             }
-            oid::TIME | oid::TIMETZ => Kind::Time(room(self.type_oid == oid::TIMETZ)),
+            oid::TIME | oid::TIMETZ => Kind::Time(room(type_oid == oid::TIMETZ)),
             oid::JSON | oid::JSONB => Kind::Json,
             oid::CHAR => Kind::Text(Length::Bytes(1)),
             oid::NAME => Kind::Text(Length::Bytes(63)),
             _ if self.category == 'S' => {
                 Kind::Text(size.map_or(Length::Any, |it| Length::Characters(it as usize)))
             }
-            _ if self.category == 'A' => Kind::Array,
             _ => Kind::Other,
         }
     }
 
-    /// Whether its modifier could round a value unnoticed, as that of `interval month` or `numeric(8, 2)[]` does.
+    /// Whether it could round a value unnoticed, as `interval month` does by its modifier and `money` by its locale.
     pub fn needs_check(&self) -> bool {
-        self.modifier >= 0 && matches!(self.category, 'T' | 'A')
+        self.modifier >= 0 && matches!(self.category, 'T' | 'A') || self.type_oid == oid::MONEY
     }
 }

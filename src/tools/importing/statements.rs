@@ -96,6 +96,8 @@ fn staging(loaded: &[Loaded]) -> Sql {
             sql.each([" CONSTRAINT ", ""], &rule, Sql::ident).text(" CHECK (").ident(name);
             sql.text("::")
                 .printed(&column.r#type)
+                .text("::")
+                .printed(&column.plain_type)
                 .text(" OPERATOR(pg_catalog.=) ")
                 .ident(name)
                 .text(")");

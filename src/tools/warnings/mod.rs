@@ -13,7 +13,7 @@ use self::probe::Check;
 use crate::base::lexer::{Kind, Token, tokens};
 use crate::base::limits::Limits;
 use crate::db::{Batch, Param, Sql, Target};
-use crate::schema::plans::node::{EXPLAIN, Node, ONE_PROCESS, enclosed};
+use crate::schema::plans::node::{EXPLAIN, NO_PRUNING, Node, ONE_PROCESS, enclosed};
 use crate::tools::context::Context;
 
 /// Reading the plan of a longer query would itself take too long.
@@ -33,7 +33,11 @@ pub async fn about_query(context: &Context<'_>, query: &Sql, is_empty: bool) -> 
         return Vec::new();
     }
     let sums = words.iter().any(|word| word.is("sum") || word.is("avg"));
-    let not_ins = words.windows(2).filter(|pair| pair[0].is("NOT") && pair[1].is("IN")).count();
+    let not_ins = words.windows(4).filter(|it| it[0].is("NOT") && it[1].is("IN"));
+    let starts_query =
+        |word: &Token| ["SELECT", "WITH", "TABLE", "VALUES", "("].iter().any(|it| word.is(it));
+    let subqueries = not_ins.clone().filter(|it| starts_query(&it[3])).count();
+    let has_not_in = not_ins.count() > 0;
     let values = query.params().iter().filter_map(|param| match param {
         Param::Text(text) => Some(text.clone()),
         Param::List(list) => Some(list.get().into()),
@@ -45,19 +49,20 @@ pub async fn about_query(context: &Context<'_>, query: &Sql, is_empty: bool) -> 
         .map(|it| it.string().unwrap_or(it.text.into()));
     let written = Vec::from_iter(strings.chain(values));
     let target = &context.target;
-    let time = target.limits.warn_within.filter(|_| sums || not_ins > 0 || !written.is_empty());
+    let time = target.limits.warn_within.filter(|_| sums || has_not_in || !written.is_empty());
     let Some(deadline) = time.map(|time| target.deadline.renewed(time)) else { return Vec::new() };
     let target = Target { deadline: &deadline, status: None, ..*target };
 
     let explain = [Sql::free(EXPLAIN.to_owned() + &enclosed(text), query.params().into())];
-    let batch = Batch { queries: &explain, settings: &[ONE_PROCESS], after: None };
+    // A text that the remaining partitions lack may well be in their table.
+    let batch = Batch { queries: &explain, settings: &[ONE_PROCESS, NO_PRUNING], after: None };
     let Some(plan) =
         Box::pin(target.ask_in_time(batch)).await.pop().flatten().as_ref().and_then(Node::of)
     else {
         return Vec::new();
     };
     let mut checks = fan_out::checks(&plan);
-    checks.extend(not_in::checks(&plan, not_ins));
+    checks.extend(not_in::checks(&plan, subqueries));
     if context.visibility.values {
         checks.extend(spelling::in_plan(&plan, &written).into_iter().map(spelling::check));
     }

@@ -6,7 +6,7 @@ use crate::schema::plans::expression::{Comparison, items, parts, plain_column, s
 use crate::schema::plans::join::Join;
 use crate::schema::plans::node::Node;
 
-/// `written` is how often the query says `NOT IN`.
+/// `written` is how often the query says `NOT IN` before a subquery.
 pub fn checks(plan: &Node, written: usize) -> Vec<Check> {
     let steps = plan.steps();
     let expressions = || steps.iter().flat_map(|step| step.expressions());
@@ -59,6 +59,10 @@ fn check(subquery: &Node) -> Option<Check> {
     let join = Join::of(subquery);
     // The scan of partitions has no output of its own.
     let first = subquery.inputs().into_iter().next().filter(|_| subquery.is_append());
+    // A row with a null can still differ from another in its other columns.
+    if first.unwrap_or(subquery).output.len() > 1 {
+        return None;
+    }
     let value = match first {
         Some(partition) => {
             partition.as_part_of(&join.sources().next()?.alias, partition.output.first()?)

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::probe::{Check, can_read, from_list, name_of};
 use crate::base::names::TableName;
 use crate::base::nearest::nearest;
-use crate::base::secrets::{Kind, looks_random, looks_secret};
+use crate::base::secrets::{Kind, is_harmless, looks_secret};
 use crate::base::text::{shortened, sql_literal, sql_name};
 use crate::db::{Answer, Param, Sql};
 use crate::schema::plans::expression::{
@@ -184,7 +184,7 @@ fn verdict(compared: &Compared, answers: Vec<Answer>) -> Option<String> {
     }
     let missing = compared.texts.iter().zip(stored).filter(|(_, is_stored)| !is_stored);
     let missing = Vec::from_iter(missing.map(|(text, _)| text.as_str()));
-    values.retain(|value| value.len() <= LONGEST_VALUE && !looks_random(value));
+    values.retain(|value| value.len() <= LONGEST_VALUE && is_harmless(value));
     // A view or a generated column can show a secret under another name. There a value is shown only if
     // the caller has all but written it.
     if !facts.is_original {

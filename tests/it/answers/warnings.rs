@@ -143,6 +143,16 @@ fn a_text_that_is_not_stored() {
 }
 
 #[test]
+fn a_text_is_looked_for_in_every_partition() {
+    let (_db, client) = serve(
+        "CREATE TABLE t (state text) PARTITION BY LIST (state); CREATE TABLE a PARTITION OF t FOR VALUES IN ('new');
+         CREATE TABLE b PARTITION OF t FOR VALUES IN ('old'); INSERT INTO t VALUES ('new'), ('old')",
+    );
+    assert_eq!(warning(&client.query("SELECT count(*) FROM t WHERE state <> 'new'").ok()), "");
+    assert!(warning(&client.query("SELECT * FROM t WHERE state = 'New'").ok()).contains("'new'"));
+}
+
+#[test]
 fn a_right_query_gets_none() {
     let (_db, client) = serve(SHOP);
     let cases = [
@@ -159,6 +169,8 @@ fn a_right_query_gets_none() {
         "SELECT count(*) FROM employees WHERE id NOT IN (SELECT boss FROM employees WHERE boss IS NOT NULL)",
         "SELECT count(*) FROM customers WHERE id NOT IN (SELECT customer_id FROM orders)",
         "SELECT * FROM customers WHERE country = 'UK' AND id < 0",
+        "SELECT count(*) FROM employees b WHERE NOT EXISTS (SELECT FROM employees WHERE boss = b.id) OR id NOT IN (1, 2)",
+        "SELECT count(*) FROM employees WHERE (id, id) NOT IN (SELECT boss, id + 100 FROM employees)",
     ];
     each(cases, |sql| assert_eq!(warning(&client.query(sql).ok()), "", "{sql}"));
 }
@@ -197,6 +209,7 @@ fn a_warning_shows_nothing_that_the_caller_could_not_read() {
          CREATE VIEW part AS SELECT colour FROM unseen_base WHERE id < 1;
          CREATE VIEW joined AS SELECT ids.id, unseen_null AS n FROM ids JOIN unseen_base USING (id);
          CREATE TABLE users AS SELECT 'unseen' AS password; CREATE VIEW renamed AS SELECT password AS word FROM users;
+         CREATE TABLE hooks AS SELECT jsonb_build_object('password', 'unseen') AS config;
          CREATE TABLE many AS SELECT 'unseen' || generate_series(1, 1001) AS name; ANALYZE",
     );
     let queries = [
@@ -206,6 +219,7 @@ fn a_warning_shows_nothing_that_the_caller_could_not_read() {
         "SELECT * FROM ids WHERE id NOT IN (SELECT n FROM joined)",
         "SELECT * FROM users WHERE password = 'unsee'",
         "SELECT * FROM renamed WHERE word = 'unsee'",
+        "SELECT * FROM hooks WHERE config::text LIKE '%mail%'",
         "SELECT * FROM many WHERE name = 'unsee'",
     ];
     let of_table = |client: &Client, table: &str, column: &str| {

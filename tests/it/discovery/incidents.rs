@@ -70,7 +70,7 @@ fn stale_statistics_are_found_by_health_and_by_explain() {
 
 #[test]
 fn explain_names_waste_and_a_spill_and_its_advice_ends_each() {
-    let (_db, client) = serve(ORDERS);
+    let (db, client) = serve(ORDERS);
     let note =
         |call: &Value| client.call("explain", call).ok()["note"].as_str().unwrap_or("").to_owned();
     let lookup =
@@ -79,6 +79,10 @@ fn explain_names_waste_and_a_spill_and_its_advice_ends_each() {
     assert!(advice.contains("keeps 10 of 50000") && advice.contains("untried"), "{advice}");
     follow(&client, &advice);
     assert_eq!(note(&lookup), "");
+
+    // No index can be built on an expression that depends on the time zone.
+    db.sql("CREATE TABLE events AS SELECT now() - n * interval '1h' AS at FROM generate_series(1, 9000) n; ANALYZE events");
+    assert_eq!(note(&json!({"sql": "SELECT * FROM events WHERE at::date = '2020-01-01'"})), "");
 
     let sql = "SELECT * FROM orders ORDER BY email OFFSET 49999";
     let mut sort = json!({"sql": sql, "analyze": true, "settings": {"work_mem": "64kB"}});

@@ -94,10 +94,12 @@ impl Database {
     }
 
     /// Waits until a call's statement waits for a lock. The first reading of definitions does not count:
-    /// it gives up after a millisecond, and the statement is then still to come.
+    /// it gives up after a millisecond, and the statement is then still to come. `pg_stat_activity` can pair one
+    /// query's text with a later one's wait, so the wait has to have begun between that query and this question.
     #[track_caller]
     pub fn wait_until_blocked(&self) {
-        let is_blocked = "wait_event_type = 'Lock' AND query NOT LIKE '-- Describes objects%'";
+        let is_blocked = "query NOT LIKE '-- Describes objects%' AND EXISTS (SELECT FROM pg_locks l
+            WHERE l.pid = pg_stat_activity.pid AND waitstart BETWEEN query_start AND statement_timestamp() - interval '20ms')";
         wait_until("a statement waits for a lock", || self.backends(is_blocked) > 0);
     }
 

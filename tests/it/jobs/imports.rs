@@ -110,6 +110,32 @@ fn a_bad_file_loads_nothing_and_its_error_names_the_cause() {
 }
 
 #[test]
+fn amounts_and_the_items_of_arrays_and_ranges_are_exact_too_and_show_in_the_diff() {
+    let it = Importer::new(
+        "CREATE DOMAIN price AS numeric(5, 2);
+         CREATE TABLE orders (id int, m money, days date[], stay daterange, stays tsrange[], prices price[])",
+    );
+    let bad = [
+        ("m", "$1.005\n2;0.5", "would round"),
+        ("m", "€5", "currency"),
+        ("days", "{01/02/2024}", "2024-01-31"),
+        ("days", "{2024-01-01 10:30}", "lose its time"),
+        ("stay", "[01/02/2024,2024-04-03)", "2024-01-31"),
+        ("stays", r#"{"[2024-01-01 10:00+02,)"}"#, "time zone"),
+        ("prices", "{1.005}", "rounded"),
+    ];
+    each(bad, |(column, cell, cause)| {
+        let outcome = it.import(format!("id;{column}\n1;{cell}"), json!({"date_order": "dmy"}));
+        assert!(outcome.is_error && outcome.text.contains(cause), "{}", outcome.text);
+    });
+    it.import("id;m;prices\n1;-$12,50;[1.25,2]", json!({})).ok();
+    let plain = it.import("id;stay\n2;[2024-02-01,)", json!({})).ok();
+    assert_eq!(plain["diff"][0]["rows"][0]["after"]["stay"], "[2024-02-01,)");
+    let stored = it.db.sql("SELECT m::numeric, prices FROM orders WHERE id = 1");
+    assert_eq!(stored, "-12.50|{1.25,2.00}");
+}
+
+#[test]
 fn no_name_or_link_leads_out_of_the_folder() {
     let it = Importer::new(ORDERS);
     let (folder, outside) = (it.config.folder.path(), it.config.folder.path().join("outside.csv"));

@@ -2,12 +2,16 @@
 
 use super::access::{Access, Search, SearchKind};
 use super::statistics::{Statistics, Table};
+use crate::base::lexer::tokens;
 use crate::base::names::TableName;
 
 const MOST_KEYS: usize = 4;
 /// An index carries further columns to spare the visit to the table only while it stays much smaller than that.
 const MOST_INCLUDED: usize = 4;
 const MOST_INCLUDED_BYTES: u32 = 48;
+/// The functions and types that make an expression depend on a setting or on the clock, whatever its columns are.
+const UNSTEADY: &str = "age concat current_setting current_date current_timestamp localtimestamp date interval \
+    money now time timestamp to_char to_date unaccent";
 
 #[derive(Clone, PartialEq)]
 pub struct Index {
@@ -44,6 +48,16 @@ impl Index {
         self.table == other.table
             && self.keys.starts_with(&other.keys)
             && self.conditions.iter().all(|it| other.conditions.contains(it))
+    }
+
+    /// Whether Postgres is sure to accept its expressions, which have to be immutable. HypoPG checks that itself.
+    pub(super) fn is_immutable(&self, table: &Table) -> bool {
+        let is_unsteady = |name: String| {
+            table.unsteady_columns.contains(&name)
+                || UNSTEADY.split(' ').any(|it| it.eq_ignore_ascii_case(&name))
+        };
+        let mut expressions = self.keys.iter().filter(|key| key.starts_with('('));
+        !expressions.any(|it| tokens(it).filter_map(|token| token.name()).any(is_unsteady))
     }
 
     /// Itself, without what it includes, and with its first key alone.

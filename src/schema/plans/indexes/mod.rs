@@ -22,7 +22,7 @@ use self::planner::{Planner, Trial};
 use self::query::Query;
 pub use self::selection::Advice;
 use self::selection::Case;
-use self::statistics::Statistics;
+use self::statistics::{Statistics, Table};
 use crate::base::error::Result;
 use crate::db::{Ident, Job, Target};
 
@@ -105,14 +105,11 @@ async fn untried(
         for access in
             outcome.iter().flat_map(|it| Access::all(&it.plan)).filter(|it| it.is_sequential)
         {
-            let is_selective = |rows: f64| access.fewest_rows <= SELECTIVE * rows;
-            if statistics.table(&access.table).is_some_and(|table| is_selective(table.rows)) {
-                wanted.extend(
-                    candidates::of(&access, statistics)
-                        .into_iter()
-                        .next()
-                        .map(|it| (it, case.statement)),
-                );
+            let is_selective = |table: &&Table| access.fewest_rows <= SELECTIVE * table.rows;
+            if let Some(table) = statistics.table(&access.table).filter(is_selective) {
+                let mut candidates = candidates::of(&access, statistics).into_iter();
+                let likeliest = candidates.find(|index| index.is_immutable(table));
+                wanted.extend(likeliest.map(|index| (index, case.statement)));
             }
         }
     }

@@ -6,14 +6,13 @@ use super::candidates::Index;
 use super::query::Text;
 use crate::base::error::Result;
 use crate::db::{Batch, Ident, Sql, Target};
-use crate::schema::plans::node::{EXPLAIN, Node, ONE_PROCESS, enclosed};
+use crate::schema::plans::node::{EXPLAIN, NO_PRUNING, Node, ONE_PROCESS, enclosed};
 
 /// The parameters that are left get nulls, at which the planner must not look.
 const SETTINGS: [&str; 2] = [ONE_PROCESS, "SET LOCAL plan_cache_mode = force_generic_plan"];
 /// Pruning would run on those nulls, and leave no partition. An index that exists would hide the order that
 /// the query asks for, since no sort would name it.
 const FOR_SHAPES: [&str; 2] = [NO_PRUNING, "SET LOCAL enable_indexscan = off"];
-const NO_PRUNING: &str = "SET LOCAL enable_partition_pruning = off";
 
 pub struct Planner<'a> {
     pub target: Target<'a>,

@@ -137,7 +137,7 @@ mod tests {
         let cases = [
             (
                 "UPDATE t a SET n = $1, m = (SELECT 1 FROM v) FROM u WHERE a.id = $2 RETURNING n",
-                Some("SELECT FROM t a , u  WHERE a.id = $1"),
+                Some("SELECT FROM t a , u  WHERE a.id = $1 "),
             ),
             (
                 "/* c */ DELETE FROM t WHERE at < now() - interval $2;",

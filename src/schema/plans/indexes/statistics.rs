@@ -24,6 +24,8 @@ pub struct Table {
     pub written_root: String,
     pub rows: f64,
     pub columns: HashMap<String, Column>,
+    /// The columns on which an expression may depend on a setting, as `at::date` does on the time zone.
+    pub unsteady_columns: Vec<String>,
 }
 
 #[derive(Deserialize)]

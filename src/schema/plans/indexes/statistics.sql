@@ -1,5 +1,6 @@
 -- For each table of the schemas $3 and the names $4 that is worth an index: the table to build it on, which for a
--- partition is its root, its rows, and the statistics of those of its columns that are among $5.
+-- partition is its root, its rows, the statistics of those of its columns that are among $5, and which of those
+-- have a type whose functions and casts may depend on a setting.
 --
 -- Follows src/schema/visible.sql, which takes $1 and $2.
 SELECT json_build_array(wanted.schema, wanted.name), json_build_array(root.nspname, root.relname),
@@ -8,7 +9,9 @@ SELECT json_build_array(wanted.schema, wanted.name), json_build_array(root.nspna
       CASE WHEN n_distinct < 0 THEN -n_distinct * c.reltuples ELSE n_distinct END, avg_width,
       coalesce(most_common_vals::text::text[], '{}'), coalesce(histogram_bounds::text::text[], '{}'))), '{}')
     FROM pg_stats
-    WHERE schemaname = wanted.schema AND tablename = wanted.name AND attname = ANY ($5::name[]) AND NOT inherited)
+    WHERE schemaname = wanted.schema AND tablename = wanted.name AND attname = ANY ($5::name[]) AND NOT inherited),
+  to_json(ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attname = ANY ($5::name[])
+    AND atttypid <> ALL ('{text,varchar,bpchar,int2,int4,int8,numeric,bool,uuid,json,jsonb}'::regtype[])))
 FROM unnest($3::name[], $4::name[]) wanted (schema, name),
   LATERAL (SELECT c.oid, relpages, reltuples FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE nspname = wanted.schema AND relname = wanted.name LIMIT 1) c,

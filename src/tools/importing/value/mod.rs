@@ -1,8 +1,10 @@
 //! Turns a cell into the text that Postgres reads for a column, and refuses what the column would round or cut.
 
+mod item;
 pub mod number;
 pub mod time;
 
+pub use self::item::Item;
 use self::number::Digits;
 use self::time::Clock;
 use super::file::record::{Cell, Form};
@@ -27,12 +29,15 @@ pub enum Kind {
     Float {
         is_single: bool,
     },
-    Money,
+    /// With the first character of its currency's symbol.
+    Money(char),
     Date,
     Timestamp(ClockRoom),
     Time(ClockRoom),
     Json,
-    Array,
+    Array(Item),
+    /// A range or a multirange.
+    Range(Item),
     /// Postgres alone judges its values.
     Other,
 }
@@ -68,6 +73,7 @@ pub enum Bad {
 }
 
 const NO_NUMBER: Bad = Bad::Spelling("is no number");
+const NO_AMOUNT: Bad = Bad::Spelling("is no amount in the database's currency");
 const NO_DATE: Bad =
     Bad::Spelling("is no date with a year of four digits, such as 2024-01-31 or 2024-01-31 13:45");
 const ROUNDED: Bad = Bad::Fit("would be rounded");
@@ -77,7 +83,7 @@ impl Kind {
     /// The convention on which the meaning of this cell could depend.
     pub fn convention(self, cell: Cell) -> Option<Convention> {
         match self {
-            Self::Integer { .. } | Self::Numeric(_) | Self::Float { .. } | Self::Money => {
+            Self::Integer { .. } | Self::Numeric(_) | Self::Float { .. } | Self::Money(_) => {
                 let has_mark = cell.text.bytes().any(|byte| matches!(byte, b'.' | b','));
                 (has_mark && cell.form != Form::Json).then_some(Convention::Decimal)
             }
@@ -113,14 +119,15 @@ impl Kind {
             Self::Bool if is(&TRUE) => out.push('t'),
             Self::Bool if is(&FALSE) => out.push('f'),
             Self::Bool => return Err(Bad::Spelling("is neither true nor false")),
-            Self::Integer { .. } | Self::Numeric(_) | Self::Float { .. } | Self::Money => {
+            Self::Money(symbol) => {
+                let amount = number::without_currency(text, symbol).ok_or(NO_AMOUNT)?;
+                number::read(amount.trim(), is_other, out).ok_or(NO_NUMBER)?;
+            }
+            Self::Integer { .. } | Self::Numeric(_) | Self::Float { .. } => {
                 match number::read(text.trim(), is_other, out) {
                     Some(digits) => self.fit_number(digits, start, out)?,
-                    // An amount with its currency, as an export has it, is for Postgres to read.
-                    None if self == Self::Money
-                        && !text.starts_with(|it: char| it.is_ascii_digit())
-                        || !matches!(self, Self::Integer { .. })
-                            && (is(&INFINITIES) || is(&["nan"])) =>
+                    None if !matches!(self, Self::Integer { .. })
+                        && (is(&INFINITIES) || is(&["nan"])) =>
                     {
                         out.replace_range(start.., text)
                     }
@@ -144,11 +151,19 @@ impl Kind {
             Self::Json if cell.form == Form::JsonString && !value::is_json_as_string(text) => {
                 out.push_str(&serde_json::json!(text).to_string())
             }
-            Self::Array if cell.form == Form::Json => {
+            // Postgres's own text starts with a bracket only where it gives the bounds, as in `[0:1]={a,b}`.
+            Self::Array(item)
+                if cell.form == Form::Json || text.starts_with('[') && text.ends_with(']') =>
+            {
                 let list = Json::parse(text.as_bytes()).ok().and_then(Param::array_literal);
-                out.push_str(&list.ok_or(Bad::Spelling("is no list"))?)
+                out.push_str(&list.ok_or(Bad::Spelling("is no list"))?);
+                item.check_all(&out[start..])?
             }
-            Self::Text(_) | Self::Json | Self::Array | Self::Other => out.push_str(text),
+            Self::Array(item) | Self::Range(item) => {
+                item.check_all(text)?;
+                out.push_str(text)
+            }
+            Self::Text(_) | Self::Json | Self::Other => out.push_str(text),
         }
         Ok(())
     }
@@ -174,7 +189,6 @@ impl Kind {
             (Self::Numeric(Some(room)), Some(digits)) if digits.whole > room.whole => {
                 return Err(TOO_LARGE);
             }
-            (Self::Money, Some(digits)) if digits.scale > 2 => return Err(ROUNDED),
             (Self::Float { is_single }, Some(digits))
                 if !survives_as_float(text, digits, is_single) =>
             {

@@ -49,6 +49,19 @@ pub fn read(text: &str, has_decimal_comma: bool, out: &mut String) -> Option<Opt
     Some((!is_zero).then_some(Digits { whole: before + shift, scale: after - shift }))
 }
 
+/// An amount without the symbol of its currency, which starts with `symbol`. `None` if it names another.
+pub fn without_currency(text: &str, symbol: char) -> Option<String> {
+    let is_of_number =
+        |it: char| it.is_ascii_digit() || ".,+-−()".contains(it) || GROUP_MARKS.contains(&it);
+    let first = text.find(|it| !is_of_number(it));
+    let Some(start) = first else { return Some(text.into()) };
+    let end = text[start..].find(is_of_number).map_or(text.len(), |length| start + length);
+    let has_digit = |part: &str| part.contains(|it: char| it.is_ascii_digit());
+    let (before, after) = (text[..start].trim_end(), text[end..].trim_start());
+    let is_at_an_end = !has_digit(before) || !has_digit(after);
+    (text[start..].starts_with(symbol) && is_at_an_end).then(|| [before, after].concat())
+}
+
 /// Accountants put a negative number in brackets, or its sign behind it.
 fn without_sign(text: &str) -> (bool, &str) {
     let negative = text
