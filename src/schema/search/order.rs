@@ -24,7 +24,7 @@ const REPEATED: f32 = 0.5;
 const PASSED_ON: f32 = 0.36;
 const THINNING: f32 = 0.45;
 /// Below 1, so that a schema which matches half as well keeps more than half its weight.
-const SCHEMA_POWER: f32 = 0.6;
+const SCHEMA_POWER: f32 = 0.8;
 
 pub struct Pick {
     pub item: usize,

@@ -10,7 +10,7 @@ use crate::schema::map::model::{Map, Table};
 use crate::schema::map::view::Samples;
 
 /// The bytes of rows that an answer aims at, and that it may grow to. Its head takes about 400 more.
-const USUAL_BYTES: usize = 5400;
+const USUAL_BYTES: usize = 5360;
 const MOST_BYTES: usize = 11_400;
 /// The part of those that is kept for further matches, which get only their names.
 const BYTES_FOR_NAMES: usize = 250;
