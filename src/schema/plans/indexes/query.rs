@@ -145,7 +145,7 @@ mod tests {
             ),
             (
                 "SELECT count($1) FROM t WHERE a = $3 LIMIT $4 FOR UPDATE",
-                Some(r"SELECT count(1) FROM t WHERE a =  E'o''\\' LIMIT 20"),
+                Some(r"SELECT count(1) FROM t WHERE a =  E'o''\\' LIMIT 20 "),
             ),
             ("INSERT INTO t VALUES ($1)", None),
         ];
