@@ -17,6 +17,7 @@ mod operations;
 mod optional_queries;
 mod own_xids;
 mod pipeline;
+mod plain_read;
 mod pool;
 mod read;
 mod replica;
@@ -48,6 +49,7 @@ pub use definitions::object::{Address, Definitions, Facts, Kind, Method, Object,
 pub use definitions::reading::Wanted;
 pub use maintenance::{CreateIndex, Maintained, Maintenance, NewIndex, generated_names};
 pub use pipeline::SIGNATURE;
+pub use plain_read::PlainRead;
 pub use pool::login::{ContextKey, Login, PasswordCommand};
 pub use pool::{Job, Pool, PoolRegistry, PoolSettings};
 pub use read::{Form, Read};

@@ -9,6 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::batch::{self, Answer, Batch};
 use super::maintenance::{self, Maintained, Maintenance};
 use super::optional_queries;
+use super::plain_read::{self, PlainRead};
 use super::pool::Pool;
 use super::read::{self, Read};
 use super::replica;
@@ -25,6 +26,16 @@ impl<'a> Target<'a> {
     /// Runs a read under the caps.
     pub async fn read(&self, read: impl Into<Read>) -> Result<Returned> {
         read::for_caller(*self, &read.into()).await
+    }
+
+    /// Whether [`Target::read_plain`] can take a statement, provided that its table is plain.
+    pub fn may_read_plain(&self, statement: &Sql) -> bool {
+        plain_read::is_open_to(self, statement)
+    }
+
+    /// Runs a read of a plain table under the caps, with fewer statements.
+    pub async fn read_plain(&self, read: &PlainRead<'_>) -> Result<Returned> {
+        plain_read::run(*self, read).await
     }
 
     /// Runs a read into a sink of the caller's choice, under that sink's budget.

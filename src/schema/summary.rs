@@ -43,8 +43,9 @@ pub struct Summary {
 pub async fn of_columns(
     target: &Target<'_>,
     map_view: &MapView,
-    table: usize,
+    table: Option<usize>,
 ) -> Result<HashMap<String, Summary>> {
+    let Some(table) = table else { return Ok(HashMap::new()) };
     let profiles =
         map_view.whole_sample(target, table).await?.into_iter().flat_map(|sample| sample.columns);
     let summaries = profiles.map(|(position, profile)| {

@@ -18,6 +18,7 @@ use crate::tools::definition::{Definition, Instruction, Subject, TenantGuard, Wo
 use crate::tools::output::{Answer, Output};
 use crate::tools::response::{self, Response};
 use crate::tools::schema::Argument;
+use crate::tools::table::facts;
 use crate::tools::table::facts_cache::FactsCache;
 use crate::tools::table::writing::about_no_match;
 use crate::tools::toolbox::Toolbox;
@@ -344,6 +345,11 @@ impl Tool {
             transactor.audit.note_sql(response::script(&planned.write.statements));
         }
         match (transactor.run(&planned).await, writing) {
+            // The table has changed since the statement was built, so that has not run.
+            (Err(error), _) if planned.write.guard.is_some() && facts::is_stale(&error) => {
+                self.recent.clear();
+                Box::pin(self.act(context, arguments, transactor)).await
+            }
             (Ok(mut outcome), _) => {
                 let has_where = matches!(planned.write.intent, Intent::Table { .. })
                     && arguments.get("where").is_some();

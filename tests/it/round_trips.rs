@@ -13,7 +13,7 @@ fn a_read_takes_one_round_trip_and_a_write_a_few() {
     );
     let any = json!([{"column": "id", "op": ">", "value": 0}]);
     let pattern = json!([{"column": "id", "op": "like", "value": "1%"}]);
-    // A table tool looks its table up, which a read does only the first time.
+    // A table tool looks its table up, but only the first time.
     let cases = [
         ("query_sql", json!({"sql": "TABLE marked"}), [1, 1]),
         ("read_rows", json!({"table": "marked", "where": any}), [2, 1]),
@@ -22,7 +22,7 @@ fn a_read_takes_one_round_trip_and_a_write_a_few() {
         ("aggregate", json!({"table": "marked", "function": "count"}), [2, 1]),
         ("execute_sql", json!({"sql": "INSERT INTO marked VALUES (1)"}), [3, 3]),
         // The second call matches no row, and looks for a misspelt text.
-        ("delete_rows", json!({"table": "marked", "where": any}), [3, 4]),
+        ("delete_rows", json!({"table": "marked", "where": any}), [3, 3]),
     ];
     each(cases, |(tool, arguments, [first, later])| {
         let proxy = Proxy::new(db.read.port);

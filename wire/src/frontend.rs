@@ -11,6 +11,8 @@ const MAX_MESSAGE: usize = (1 << 30) - 2;
 /// Version 3.0. PgBouncer refuses a later one.
 const PROTOCOL: u32 = 3 << 16;
 const CANCEL_CODE: u32 = 1234 << 16 | 5678;
+/// How many texts [`Outbox::prepare_recurring`] remembers, and how many it prepares.
+const MOST_RECURRING: usize = 64;
 /// The whole message: its length, and 1234 and 5679 in place of a version.
 pub(crate) const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 
@@ -24,6 +26,8 @@ pub struct Outbox {
     describes: u64,
     /// The texts that [`Outbox::prepare`] has parsed, each named after its position.
     prepared: Vec<String>,
+    /// Present while texts that recur are prepared. It holds the latest of those that have come once.
+    seen: Option<VecDeque<String>>,
     /// The name of the statement that the next Bind refers to.
     current: String,
 }
@@ -42,10 +46,31 @@ impl Outbox {
     /// It first closes whatever [`Outbox::prepare`] has made. SQL can see and replace a named
     /// statement, so none outlives the first text that is not known to be harmless.
     pub fn parse(&mut self, sql: &str) -> Result<(), Error> {
-        for index in 0..std::mem::take(&mut self.prepared).len() {
+        self.close_prepared();
+        self.parse_as(String::new(), sql)
+    }
+
+    /// Closes the named statements, and ends [`Outbox::prepare_recurring`].
+    pub fn close_prepared(&mut self) {
+        for index in 0..self.prepared.len() {
             self.message(b'C', |body| put_string(body, &format!("S{index}")));
         }
-        self.parse_as(String::new(), sql)
+        self.forget_prepared();
+    }
+
+    /// From now on [`Outbox::parse_trusted`] prepares a text when it meets it for the second time. When it has
+    /// prepared many, this starts afresh. After an error, which can make the server skip a Parse, the caller has
+    /// to close them.
+    pub fn prepare_recurring(&mut self) {
+        if self.prepared.len() >= MOST_RECURRING {
+            self.close_prepared();
+        }
+        self.seen.get_or_insert_default();
+    }
+
+    /// Whether [`Outbox::parse_trusted`] would find the text among the named statements.
+    pub fn is_prepared(&self, sql: &str) -> bool {
+        self.prepared.iter().any(|prepared| prepared == sql)
     }
 
     /// Parses a statement ahead of its use, for [`Outbox::parse_trusted`] to find.
@@ -57,16 +82,30 @@ impl Outbox {
 
     /// Parse, for a text that leaves named statements alone. One that was prepared is used as it is.
     pub fn parse_trusted(&mut self, sql: &str) -> Result<(), Error> {
-        match self.prepared.iter().position(|prepared| prepared == sql) {
-            Some(index) => self.current = index.to_string(),
-            None => self.parse_as(String::new(), sql)?,
+        if let Some(index) = self.prepared.iter().position(|prepared| prepared == sql) {
+            self.current = index.to_string();
+            return Ok(());
         }
-        Ok(())
+        match &mut self.seen {
+            Some(seen) if seen.iter().any(|seen| seen == sql) => return self.prepare(sql),
+            Some(seen) => {
+                seen.truncate(MOST_RECURRING);
+                seen.push_front(sql.into());
+            }
+            None => {}
+        }
+        self.parse_once(sql)
+    }
+
+    /// Parse, for a text that leaves named statements alone and has to be planned anew each time.
+    pub fn parse_once(&mut self, sql: &str) -> Result<(), Error> {
+        self.parse_as(String::new(), sql)
     }
 
     /// Tells it that the server no longer has the prepared statements, as after `DISCARD ALL`.
     pub fn forget_prepared(&mut self) {
         self.prepared.clear();
+        self.seen = None;
     }
 
     fn parse_as(&mut self, name: String, sql: &str) -> Result<(), Error> {
@@ -252,6 +291,15 @@ mod tests {
             C\0\0\0\x07S0\0\
             P\0\0\0\x09\0q\0\0\0\
             P\0\0\0\x09\0p\0\0\0";
+        assert_eq!(outbox.bytes[..], expected[..]);
+    }
+
+    #[test]
+    fn a_text_is_prepared_when_it_recurs() {
+        let mut outbox = Outbox::default();
+        outbox.prepare_recurring();
+        ["p", "q", "p", "p"].iter().for_each(|sql| outbox.parse_trusted(sql).unwrap());
+        let expected = b"P\0\0\0\x09\0p\0\0\0P\0\0\0\x09\0q\0\0\0P\0\0\0\x0a\x30\0p\0\0\0";
         assert_eq!(outbox.bytes[..], expected[..]);
     }
 

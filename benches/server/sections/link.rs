@@ -42,6 +42,7 @@ pub fn run(stage: &Stage) -> Report {
         report.figure(&work, Seconds, time);
         report.limit("Its round trips", Count, (time / DELAY.as_secs_f64()).floor(), most);
     }
+    with_diff(stage, &mut report);
     at_once(stage, &stage.items.database.read.via(proxy.port), &mut report);
 
     let statements = vec![json!({"sql": update}); BATCH];
@@ -50,6 +51,35 @@ pub fn run(stage: &Stage) -> Report {
     assert_eq!(answer.outcome().changes(), [format!("public.{table}_copy +0 ~{BATCH} -0")]);
     report.limit("A batch of 1,000 statements over that link", Seconds, answer.seconds, 2.0);
     report
+}
+
+/// A write with its diff and record, and a description. Both use two connections at once.
+fn with_diff(stage: &Stage, report: &mut Report) {
+    let database = stage
+        .database("CREATE TABLE t (id int PRIMARY KEY, at timestamptz); INSERT INTO t VALUES (1)");
+    let proxy = Proxy::new(database.write.port);
+    // A write's own work must not pass for another round trip.
+    let delay = 3 * DELAY;
+    proxy.delay(delay);
+    let mut server = stage.serve(&database.write.via(proxy.port), "-write -undo memory");
+    let row = json!([{"column": "id", "op": "=", "value": 1}]);
+    let update =
+        |dry_run| json!({"table": "t", "set": {"at": "now"}, "where": row, "dry_run": dry_run});
+    for (work, tool, arguments, most) in [
+        ("`update_rows` with its diff and record", "update_rows", update(false), 4.0),
+        ("its dry run", "update_rows", update(true), 3.0),
+        ("`describe_table`", "describe_table", json!({"table": "t"}), 2.0),
+    ] {
+        let check = |answer: &Answer| drop(answer.outcome().ok());
+        let mut one = Contender::tool(tool, &mut server, tool, arguments, check);
+        one.take_turn(3);
+        let times = (0..7).map(|_| {
+            sleep(3 * delay);
+            one.take_turn(1)
+        });
+        let round_trips = (median(times.collect()) / delay.as_secs_f64()).floor();
+        report.limit(&format!("The round trips of {work}"), Count, round_trips, most);
+    }
 }
 
 /// An agent's parallel calls. The clock stops at the last answer.

@@ -26,10 +26,11 @@ use crate::stage::Stage;
 type Section = fn(&Stage) -> Report;
 
 /// Those that leave the system much to write to disk come late.
-pub const SECTIONS: [(&str, Section); 23] = [
+pub const SECTIONS: [(&str, Section); 24] = [
     ("start", start::run),
     ("one-row", latency::one_row),
     ("many-rows", latency::many_rows),
+    ("one-write", latency::one_write),
     ("link", link::run),
     ("large", large::run),
     ("heavy", heavy::run),

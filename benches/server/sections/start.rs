@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::driver::Server;
-use crate::harness::Config;
+use crate::harness::{Config, Folder};
 use crate::measure::{Contender, median, medians, names, warm};
 use crate::report::Unit::{Bytes, Count, Seconds};
 use crate::report::{Report, fastest};
@@ -40,6 +40,17 @@ pub fn run(stage: &Stage) -> Report {
     report.limit(work, Bytes, resident[stage.peers.len()], 7.5e6);
     report.medians(work, Bytes, &names(&all), &resident);
     report.limit("The binary", Bytes, stage.binary.metadata().unwrap().len() as f64, 10e6);
+    let mut labels = names(&all);
+    labels.push("ours with every tool".into());
+    let (imports, exports) = (Folder::new(), Folder::new());
+    let (imports, exports) = (imports.path().display(), exports.path().display());
+    let every_tool = format!("-ddl -bulk-rows 100000 -imports {imports} -exports {exports}");
+    servers.push(stage.serve(&stage.items.database.write, &every_tool));
+    let size = |server: &mut Server| server.request("tools/list", json!({})).line.len() as f64;
+    let sizes = Vec::from_iter(servers.iter_mut().map(size));
+    report.limit("Bytes of `tools/list`, read-only", Count, sizes[stage.peers.len()], 7000.0);
+    report.limit("With every tool", Count, sizes[stage.peers.len() + 1], 18_000.0);
+    report.medians("Bytes of `tools/list`", Count, &labels, &sizes);
     with_catalog(stage, &mut report);
     report
 }

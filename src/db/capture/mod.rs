@@ -8,6 +8,9 @@
 //! 2. The writer keeps those that it no longer sees, and reads the new versions.
 //! 3. The witness reads those that it still sees. That drops what another session has changed meanwhile.
 //!
+//! No other session can change a row that the writer holds. So where it holds just as many as were counted, as
+//! after most plain writes, the last two steps are taken at once.
+//!
 //! A small table is scanned. In a large one the rows are looked up, which takes one more round trip for
 //! each level of a cascade. If that finds fewer than were counted, the steps are repeated: for the rows that
 //! the changed ones refer to, and at last with a scan. A table for which any step fails is reported as
@@ -23,6 +26,7 @@ pub mod locator;
 pub mod queries;
 pub mod row;
 mod search;
+mod steps;
 pub mod table;
 
 use std::collections::{HashMap, HashSet};
@@ -35,10 +39,13 @@ use self::authors::name_authors;
 use self::changes::{CapturedTable, RowChange, Unseen, mark_handovers, pair_replaced};
 use self::facts::{Facts, INPUTS_OF_POLICIES, WriterState};
 use self::locator::LocatedRows;
-use self::queries::{Answer, Ending, ask};
+use self::queries::{Ending, ask};
 use self::row::Ctid;
 pub use self::search::{KnownRows, SAMPLE_SEARCH};
-use self::search::{NOT_READ, Search, SearchResult};
+use self::search::{NOT_READ, Search};
+use self::steps::{
+    GONE, HELD_ROWS, NEW_ROWS, OLD_ROWS, OTHER_OLD_ROWS, Questions, judge, take_steps,
+};
 use self::table::Table;
 use crate::base::error::{Result, ToolError};
 use crate::db::fault::Fault;
@@ -46,7 +53,7 @@ use crate::db::pipeline::oid_array;
 use crate::db::session::exchange::Exchange;
 use crate::db::session::target::Target;
 use crate::db::session::{ending, opening, reply};
-use crate::db::sql::{Origin, Sql};
+use crate::db::sql::Origin;
 use crate::db::table_stats::TableStats;
 use crate::observe::{Event, emit};
 
@@ -99,7 +106,7 @@ pub async fn capture(
     }
     let mut found_before = 0;
     while !open.is_empty() {
-        search_once(writer, &mut searches, &open, facts, changed.is_patient).await?;
+        search_once(writer, &mut searches, &open, facts, changed).await?;
         open.retain(|&at| searches[at].is_short_of_rows());
         let found: u64 = searches.iter().flat_map(Search::found).sum();
         let leads = Vec::from_iter(open.iter().map(|&at| searches[at].leads_from(&searches)));
@@ -154,12 +161,12 @@ async fn search_once(
     searches: &mut [Search<'_>],
     open: &[usize],
     facts: &mut Facts,
-    is_patient: bool,
+    changed: &Changed<'_>,
 ) -> Result<(), Fault> {
     let watched = Vec::from_iter(open.iter().copied().filter(|&at| searches[at].needs_witness()));
     let mut listed = None;
     while !watched.is_empty() && writer.target.pool.has_room_for_two() {
-        let mut witness = match witness(writer.target, is_patient).await {
+        let mut witness = match witness(writer.target, changed.is_patient).await {
             Ok(witness) => witness,
             Err(fault) => {
                 report(writer.target, fault);
@@ -181,9 +188,28 @@ async fn search_once(
         give_up(searches);
         return take_steps(writer, searches, open, &[NEW_ROWS], Ending::Stay).await;
     };
-    take_steps(writer, searches, open, &[NEW_ROWS, GONE], Ending::Stay).await?;
-    let read = take_steps(&mut witness, searches, &watched, &[OLD_ROWS], Ending::Leave).await;
-    if let Err(fault) = ending::end(witness, read).await {
+    let ended = if changed.is_plain && watched.iter().all(|&at| searches[at].holds_as_counted()) {
+        let own = Questions::of(searches, open, &[NEW_ROWS, GONE])?;
+        let held = Questions::of(searches, &watched, &[HELD_ROWS])?;
+        let may_go_on = watched.iter().any(|&at| searches[at].has_other_candidates());
+        let ending = if may_go_on { Ending::Stay } else { Ending::Leave };
+        let (own, held) =
+            tokio::join!(own.ask(writer, Ending::Stay), held.ask(&mut witness, ending));
+        own?.give_to(searches);
+        let read = async {
+            held?.give_to(searches);
+            take_steps(&mut witness, searches, &watched, &[OTHER_OLD_ROWS], Ending::Stay).await
+        };
+        match read.await {
+            Ok(()) => ending::end_after_answer(witness, ()).await,
+            Err(fault) => Err(ending::fail(witness, fault).await),
+        }
+    } else {
+        take_steps(writer, searches, open, &[NEW_ROWS, GONE], Ending::Stay).await?;
+        let read = take_steps(&mut witness, searches, &watched, &[OLD_ROWS], Ending::Leave).await;
+        ending::end(witness, read).await
+    };
+    if let Err(fault) = ended {
         report(writer.target, fault);
         give_up(searches);
     }
@@ -299,58 +325,6 @@ async fn ask_writer_for_facts(
 fn learn(searches: &mut [Search], facts: &Facts) {
     for search in searches.iter_mut().filter(|it| it.table.is_none()) {
         judge(search, |it| it.learn(facts.tables.get(&it.stats.oid), facts.write.bytes_of_a_page));
-    }
-}
-
-/// One query for each table that needs it.
-struct SearchStep {
-    is_needed: fn(&Search) -> bool,
-    query: fn(&Search, &Table) -> Result<Sql>,
-    take: fn(&mut Search, Answer) -> SearchResult,
-}
-
-const NEW_ROWS: SearchStep = SearchStep {
-    is_needed: |search| search.has_new_rows(),
-    query: |search, table| search.new_rows_query(table),
-    take: |search, answer| search.take_new(answer),
-};
-const GONE: SearchStep = SearchStep {
-    is_needed: |search| search.has_suspects(),
-    query: |search, _| search.gone_query(),
-    take: |search, answer| search.take_gone(answer),
-};
-const OLD_ROWS: SearchStep = SearchStep {
-    is_needed: |search| search.has_candidates(),
-    query: |search, table| search.old_rows_query(table),
-    take: |search, answer| search.take_old(answer),
-};
-
-/// Takes the `steps` for the `open` searches in one round trip.
-async fn take_steps(
-    exchange: &mut Exchange<'_>,
-    searches: &mut [Search<'_>],
-    open: &[usize],
-    steps: &[SearchStep],
-    ending: Ending,
-) -> Result<(), Fault> {
-    let (mut asked, mut queries) = (Vec::new(), Vec::new());
-    for (step, &at) in steps.iter().flat_map(|step| open.iter().map(move |at| (step, at))) {
-        if let Some(table) = searches[at].table.as_ref().filter(|_| (step.is_needed)(&searches[at]))
-        {
-            queries.push((step.query)(&searches[at], table)?);
-            asked.push((step.take, at));
-        }
-    }
-    for ((take, at), answer) in asked.into_iter().zip(ask(exchange, queries, None, ending).await?) {
-        judge(&mut searches[at], |search| take(search, answer.ok_or(NOT_READ)?));
-    }
-    Ok(())
-}
-
-/// Gives a table up for the first reason that there is.
-fn judge(search: &mut Search, step: impl FnOnce(&mut Search) -> SearchResult) {
-    if search.status.is_ok() {
-        search.status = step(search);
     }
 }
 

@@ -60,6 +60,8 @@ pub struct Search<'t> {
     located: Option<&'t LocatedRows>,
     /// Committed versions that the write may have replaced, each with its `xmin`, since a ctid can be reused.
     candidates: Vec<(Ctid, u32)>,
+    /// Those of the candidates whose `xmax` is the writer's own id. No other session can remove them.
+    held: HashSet<Ctid>,
     /// Conditions on columns that lead to more candidates, and have not been tried yet.
     leads: Vec<Vec<(usize, Param)>>,
     /// From each version that is gone to the newest version of its row.
@@ -86,6 +88,7 @@ impl<'t> Search<'t> {
             excluded: HashSet::new(),
             located,
             candidates: Vec::new(),
+            held: HashSet::new(),
             leads: Vec::new(),
             successors: HashMap::new(),
             old: Vec::new(),
@@ -254,8 +257,8 @@ impl<'t> Search<'t> {
 
     /// For the witness. While the table's size is not known, Postgres decides whether to scan it.
     pub fn candidates_query(&mut self) -> Result<Sql> {
-        const MORE: &str = " UNION ALL SELECT ctid, xmin";
-        let mut sql = Sql::new("SELECT ctid, xmin");
+        const MORE: &str = " UNION ALL SELECT ctid, concat(xmin, ' ', xmax)";
+        let mut sql = Sql::new("SELECT ctid, concat(xmin, ' ', xmax)");
         self.append_table(&mut sql)?;
         // After the write has renamed a schema, the name can mean another table to the witness.
         // The query then fails.
@@ -368,7 +371,7 @@ impl<'t> Search<'t> {
         let side = |side: usize| -> Result<Vec<_>> {
             key.columns.iter().map(|pair| Ident::new(pair[side].clone())).collect()
         };
-        let mut sql = Sql::new("SELECT ctid, xmin");
+        let mut sql = Sql::new("SELECT ctid, concat(xmin, ' ', xmax)");
         self.append_table(&mut sql)?.each(["xmax <> 0 AND (", ", "], &side(0)?, Sql::ident);
         sql.each([") IN (SELECT ", ", "], &side(1)?, Sql::ident);
         let sources = Param::array(parent.cascade_sources().skip(first));
@@ -384,9 +387,15 @@ impl<'t> Search<'t> {
             return if self.method == Method::Lookup { Ok(()) } else { Err(NOT_READ) };
         };
         let mut listed = HashSet::<_>::from_iter(self.candidates.iter().copied());
-        let rows = answer.pairs().filter_map(|(ctid, xmin)| Some((ctid, xmin.parse().ok()?)));
-        self.candidates
-            .extend(rows.filter(|row| !self.excluded.contains(&row.0) && listed.insert(*row)));
+        let ids = |ids: &str| {
+            ids.split_once(' ').and_then(|(a, b)| a.parse().ok().zip(b.parse::<u32>().ok()))
+        };
+        for (ctid, (xmin, xmax)) in answer.pairs().filter_map(|(ctid, it)| Some((ctid, ids(it)?))) {
+            if !self.excluded.contains(&ctid) && listed.insert((ctid, xmin)) {
+                self.candidates.push((ctid, xmin));
+                self.held.extend((self.writer == xmax).then_some(ctid));
+            }
+        }
         let is_whole = answer.pairs().count() as u64 <= self.most_candidates();
         is_whole.then_some(()).ok_or("too many of its rows have been locked")
     }
@@ -460,10 +469,29 @@ impl<'t> Search<'t> {
         self.has_old_rows() && !self.candidates.is_empty()
     }
 
+    /// Whether the writer holds exactly as many candidates as it has replaced or deleted rows. They are then
+    /// almost surely those rows.
+    pub fn holds_as_counted(&self) -> bool {
+        self.has_old_rows() && self.held.len() as u64 == self.counted()[0]
+    }
+
+    /// Whether there is a candidate that [`Search::held_rows_query`] does not read.
+    pub fn has_other_candidates(&self) -> bool {
+        self.has_old_rows() && self.candidates.iter().any(|it| !self.held.contains(&it.0))
+    }
+
+    /// For the witness. It need not wait for [`Search::gone_query`].
+    pub fn held_rows_query(&self, table: &Table) -> Result<Sql> {
+        self.rows_query(table, Param::array(&self.held))
+    }
+
     /// For the witness.
     pub fn old_rows_query(&self, table: &Table) -> Result<Sql> {
+        self.rows_query(table, Param::array(self.candidates.iter().map(|it| it.0)))
+    }
+
+    fn rows_query(&self, table: &Table, ctids: Param) -> Result<Sql> {
         let mut sql = select_versions(table)?;
-        let ctids = Param::array(self.candidates.iter().map(|it| it.0));
         self.append_table(&mut sql)?.text("ctid = ANY (").bind(ctids);
         sql.text("::tid[]) LIMIT ").number(self.counted()[0] + 1);
         Ok(sql)

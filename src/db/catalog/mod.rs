@@ -14,7 +14,8 @@ pub const PARTITION_LINEAGE: &str = include_str!("partition_lineage.sql");
 pub const POLICIES: &str = include_str!("policies.sql");
 
 /// A piece may name those that follow it.
-const PIECES: [(&str, &str); 6] = [
+const PIECES: [(&str, &str); 7] = [
+    ("is_plain", include_str!("is_plain.sql")),
     ("keys", KEYS),
     ("lineage", LINEAGE),
     ("partition_lineage", PARTITION_LINEAGE),

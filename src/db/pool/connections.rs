@@ -53,6 +53,8 @@ pub struct PoolSettings {
 pub(in crate::db) enum Reuse {
     /// The backend ran only generated statements.
     Anyone,
+    /// The backend has read only plain tables since its last reset, and keeps its statements for more such reads.
+    PlainReads,
     Caller(PrincipalId),
     /// The backend serves only further transactions of one call.
     Job(u64),
@@ -69,7 +71,8 @@ impl Reuse {
 
     /// Whether work of this kind may run on an idle backend that is reserved for `kept_for`.
     fn may_take_backend(&self, kept_for: &Self) -> bool {
-        kept_for == self || matches!((self, kept_for), (Self::Checks, Self::Anyone))
+        kept_for == self
+            || matches!((self, kept_for), (Self::Checks | Self::PlainReads, Self::Anyone))
     }
 }
 
@@ -289,8 +292,9 @@ impl Pool {
         max_wait: Duration,
     ) -> Option<(Backend, bool)> {
         loop {
+            let own = self.take_idle(|kept_for| kept_for == reuse);
             let (backend, is_fresh) =
-                match self.take_idle(|kept_for| reuse.may_take_backend(kept_for)) {
+                match own.or_else(|| self.take_idle(|kept_for| reuse.may_take_backend(kept_for))) {
                     Some(backend) => (Some(backend), false),
                     None => (ready(self.take_spare()?, max_wait).await, true),
                 };

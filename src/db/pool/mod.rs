@@ -20,6 +20,7 @@ mod timeouts;
 
 pub(super) use backend::removal::CANCEL_DELAY;
 pub use capacity::registry::PoolRegistry;
+pub(super) use connections::Reuse;
 pub use connections::{Job, Pool, PoolSettings};
 pub(super) use lease::{CallPermit, Lease};
 pub(super) use spares::recent_load::WarmupQuery;

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use crate::base::error::ToolError;
 use crate::base::json::{Json, Kind};
 use crate::db::fault::Fault;
-use crate::db::pipeline::{Values, send};
+use crate::db::pipeline::{self, Values};
 use crate::db::rows::types::Input;
 use crate::db::session::exchange::Exchange;
 use crate::db::session::reply;
@@ -51,6 +51,13 @@ pub async fn values<'s>(exchange: &mut Exchange<'_>, sql: &'s Sql) -> Result<Bou
         expected = parameter_types(exchange, sql.as_str()).await?;
     }
     values_for(exchange, sql, &expected).await
+}
+
+/// Queues a statement of our own with its values. Only an error in its reply matters.
+pub async fn send(exchange: &mut Exchange<'_>, sql: &Sql) -> Result<(), Fault> {
+    let values = values(exchange, sql).await?.values;
+    pipeline::send_with(exchange.outbox(), sql.as_str(), &pipeline::borrowed(&values));
+    Ok(())
 }
 
 /// Asks for the types of a statement's parameters, in a round trip. The statement is not run.
@@ -100,7 +107,7 @@ pub async fn values_for<'s>(
     }
     if has_null_item {
         // Where a login has turned `array_nulls` off, a null item would be stored as the text `NULL`.
-        send(exchange.outbox(), "SET LOCAL array_nulls = on");
+        pipeline::send(exchange.outbox(), "SET LOCAL array_nulls = on");
     }
     Ok(bound)
 }

@@ -45,10 +45,15 @@ pub async fn end<T>(mut exchange: Exchange<'_>, outcome: Result<T, Fault>) -> Re
     outcome
 }
 
-/// Like [`end`], for a read that has all its rows. If only the cleanup is left, which has been sent, the
-/// caller gets its answer first. The next call waits for that cleanup before it begins.
+/// Like [`end`], for a transaction whose every answer has been read. If only the cleanup is left, the caller
+/// gets its answer first. The next call waits for that cleanup before it begins.
 pub async fn end_after_answer<T>(mut exchange: Exchange<'_>, value: T) -> Result<T, Fault> {
-    let is_done = exchange.awaits_only_cleanup() && !exchange.connection().left_utf8();
+    let mut is_done = exchange.awaits_only_cleanup();
+    if exchange.outstanding.syncs == 0 && exchange.outstanding.reset == Reset::NotQueued {
+        exchange.queue_cleanup(None);
+        is_done = true;
+    }
+    let is_done = is_done && !exchange.connection().left_utf8();
     let Some(pending) = is_done.then(|| exchange.target.pool.cleanups.begin()).flatten() else {
         return end(exchange, Ok(value)).await;
     };

@@ -8,7 +8,7 @@ use crate::db::fault::Fault;
 use crate::db::pool::login::caller_settings::CallerSettings;
 use crate::db::pool::login::preamble::{queue_first_settings, queue_opening};
 use crate::db::pool::login::stored_settings::Timeouts;
-use crate::db::pool::{CallPermit, Lease};
+use crate::db::pool::{CallPermit, Lease, Reuse};
 use crate::db::session::exchange::Exchange;
 use crate::db::session::reply::{self, One, Reply};
 use crate::db::session::target::Target;
@@ -25,6 +25,12 @@ pub async fn open<'a>(
     origin: Origin,
     begin: &str,
 ) -> Result<Exchange<'a>, Fault> {
+    let reuse = target.pool.reuse(origin, target.caller, target.job);
+    Ok(open_on(target, lease(target, reuse).await?, origin, begin))
+}
+
+/// Waits for the call's turn, and then for a backend.
+pub async fn lease(target: Target<'_>, reuse: Reuse) -> Result<Lease, Fault> {
     let Target { pool, caller, deadline, .. } = target;
     target.status.inspect(|status| status.update(|it| it.is_queued = true));
     let call_permit = deadline.guard(Duration::ZERO, async {
@@ -33,8 +39,7 @@ pub async fn open<'a>(
     });
     let call_permit = call_permit.await.map_err(|fault| target.in_queue(fault))?;
     target.status.inspect(|status| status.update(|it| it.is_queued = false));
-    let lease = call_permit.lease(pool.reuse(origin, caller, target.job), deadline);
-    Ok(open_on(target, target.connecting(lease).await?, origin, begin))
+    target.connecting(call_permit.lease(reuse, deadline)).await
 }
 
 /// Queues `begin` and the opening on a backend that is in no transaction.

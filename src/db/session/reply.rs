@@ -123,6 +123,25 @@ pub fn statement(
     Ok(Reply::to_last(outbox))
 }
 
+/// Like [`statement`], for one of ours that is proven to run nobody's code, and so leaves the named statements
+/// open. It becomes one itself only if `keeps_plan`.
+pub fn harmless_statement(
+    outbox: &mut Outbox,
+    sql: &Sql,
+    values: &Values,
+    keeps_plan: bool,
+) -> Result<Reply<Statement>, Fault> {
+    if keeps_plan {
+        outbox.parse_trusted(sql.as_str())?
+    } else {
+        outbox.parse_once(sql.as_str())?
+    }
+    outbox.bind(&borrowed(values))?;
+    outbox.describe_portal();
+    outbox.execute(0);
+    Ok(Reply::to_last(outbox))
+}
+
 /// Queues a Parse that only proves the text to be one statement.
 pub fn parse(outbox: &mut Outbox, sql: &str) -> Result<Reply<Parse>, Fault> {
     outbox.parse(sql)?;

@@ -72,6 +72,9 @@ impl Attempt<'_> {
             send(exchange.outbox(), LIMIT_LOCK_WAIT);
         }
         self.options.settings.iter().for_each(|setting| send(exchange.outbox(), setting));
+        if let Some(guard) = &self.write.guard {
+            binding::send(exchange, guard).await?;
+        }
         if let Some(query) = &self.write.row_locks {
             let values = binding::values(exchange, query).await?.values;
             let locked =

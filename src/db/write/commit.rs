@@ -243,7 +243,11 @@ impl Settled<'_> {
     /// Rolls back. Returns the rows that the write returned.
     pub async fn end(mut self) -> Returned {
         let target = self.exchange.target;
-        let _ = ending::end(self.exchange, Ok(())).await;
+        // After DDL, whoever is told of the rollback must not meet its locks any more.
+        let _ = match self.footprint.is_plain && !self.footprint.has_changed_structure {
+            true => ending::end_after_answer(self.exchange, ()).await,
+            false => ending::end(self.exchange, Ok(())).await,
+        };
         let doubt = self.sequences.restore(&target).await;
         self.returned
             .report

@@ -29,6 +29,8 @@ impl Intent {
 pub struct Write {
     pub statements: Vec<Sql>,
     pub intent: Intent,
+    /// A statement of ours that comes first, and fails if the others were built from facts that no longer hold.
+    pub guard: Option<Sql>,
     /// A check of ours that runs just before the first statement. If it returns a row, the write is
     /// refused with that row's text.
     pub objection: Option<Sql>,
@@ -49,6 +51,7 @@ impl Write {
         Self {
             statements,
             intent,
+            guard: None,
             objection: None,
             row_locks: None,
             locator: None,

@@ -1,21 +1,20 @@
 //! `describe_table`. A key, index or check shows only if all of its columns do.
 
-use std::collections::HashMap;
-
 use adaptive_pg_wire::SqlState;
 use serde_json::{Map, Value, json};
 
 use crate::base::error::Result;
 use crate::base::text::shortened;
 use crate::config::FreeSql;
-use crate::db::Rows;
+use crate::db::{Rows, Target};
+use crate::schema::DatabaseContext;
 use crate::schema::map::model::{self, Link, unquoted};
 use crate::schema::scope::scope;
 use crate::schema::summary;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
-use crate::tools::discover::lookup::map_view;
+use crate::tools::discover::lookup::{is_system_schema, map_view};
 use crate::tools::output::Output;
 use crate::tools::schema;
 use crate::tools::table::resolved::Table;
@@ -65,25 +64,36 @@ const DESCRIBE: &str = concat!(
 type Described = (String, Value, Value, Value, Value, Value, Value);
 
 async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output> {
-    let table = Table::find(context, arguments).await?;
-    let described = context.target.fetch(scope(&context.target, DESCRIBE, table.params())).await;
+    // Neither of a pair needs the other's answer, so they share a round trip on two connections. A wait for a
+    // lock is reported for the first.
+    let beside = &Context {
+        db: DatabaseContext { target: Target { status: None, ..context.target }, ..context.db },
+        ..*context
+    };
+    let (table, usual_map) = tokio::join!(Table::find(context, arguments), map_view(beside, None));
+    let table = table?;
+    let map_view = match is_system_schema(&table.facts.schema) {
+        true => map_view(context, Some(&table.facts.schema)).await?,
+        false => usual_map?,
+    };
+    let index = map_view.map.index_of(table.facts.oid);
+    let (described, values) = tokio::join!(
+        context.target.fetch(scope(&context.target, DESCRIBE, table.params())),
+        summary::of_columns(&beside.target, &map_view, index)
+    );
     let mut found: Vec<(Map<String, Value>, bool, Vec<Described>)> = match described {
         Err(error) if error.sqlstate == SqlState::LOCK_NOT_AVAILABLE => {
-            return Box::pin(while_locked(context, &table)).await?.ok_or(error);
+            return index.map(|it| while_locked(context, &map_view.map.tables[it])).ok_or(error);
         }
         found => found?,
     };
     let Some((mut about, policies_apply, columns)) = found.pop() else {
         return Err(table.missing(context).await);
     };
-    let map_view = map_view(context, Some(&table.facts.schema)).await?;
-    let (mut values, mut notes) = (HashMap::new(), Vec::new());
-    if let Some(index) = map_view.map.index_of(table.facts.oid) {
-        values = summary::of_columns(&context.target, &map_view, index).await?;
-        let inferred = inferred_keys(&map_view.map, index);
-        if !inferred.is_empty() {
-            about.insert("inferredKeys".into(), inferred.into());
-        }
+    let (mut values, mut notes) = (values?, Vec::new());
+    let inferred = index.map(|it| inferred_keys(&map_view.map, it));
+    if let Some(inferred) = inferred.filter(|it| !it.is_empty()) {
+        about.insert("inferredKeys".into(), inferred.into());
     }
     notes.extend(match about.get("rowSecurity").and_then(Value::as_bool) {
         Some(false) => Some("Row security is off, so the policies are idle: they restrict nobody."),
@@ -131,10 +141,7 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
 }
 
 /// What the map knows, which is read without a lock.
-async fn while_locked(context: &Context<'_>, table: &Table) -> Result<Option<Output>> {
-    let map_view = map_view(context, Some(&table.facts.schema)).await?;
-    let Some(index) = map_view.map.index_of(table.facts.oid) else { return Ok(None) };
-    let known = &map_view.map.tables[index];
+fn while_locked(context: &Context<'_>, known: &model::Table) -> Output {
     let columns = known.columns.iter().enumerate().map(|(position, column)| {
         let comment = Some(&column.comment).filter(|it| !it.is_empty());
         let allowed = column.r#type.enumeration.as_ref().map(|(_, labels)| labels);
@@ -153,7 +160,7 @@ async fn while_locked(context: &Context<'_>, table: &Table) -> Result<Option<Out
         .into(),
     );
     output.table = Some(json!({"kind": known.kind}));
-    Ok(Some(output))
+    output
 }
 
 fn inferred_keys(map: &model::Map, table: usize) -> Vec<Value> {

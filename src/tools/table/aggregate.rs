@@ -70,7 +70,7 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
         }
         Ok(page.end(sql))
     };
-    let (table, mut returned) = Table::read(context, target, arguments, select).await?;
+    let (table, mut returned) = Table::read(context, target, arguments, false, select).await?;
     // These are what no row gives: no group, a count of 0, and any other aggregate's null.
     let has_rows = !matches!(returned.rows.sink.written(), b"[" | b"[[0]" | b"[[null]");
     let compared = filter::compared_texts(&table, arguments, has_rows);

@@ -18,15 +18,17 @@ const NAME_STAMP: &str =
     "pg_catalog.concat(pg_catalog.to_regclass(facts.bare_name)::pg_catalog.oid, ' ',
     pg_catalog.to_regclass(facts.qualified_name)::pg_catalog.oid)";
 
-/// A text that changes when the table loses its primary key or gains a child. `xmin` moves with
-/// each change of a row in the catalogs.
+/// A text that changes when the table loses its primary key, or gains a child, a rule or row security. `xmin` moves
+/// with each change of a row in the catalogs.
 const KEY_STAMP: &str = "pg_catalog.concat(pg_catalog.pg_get_indexdef(facts.index_oid),
+    pg_catalog.row_security_active(facts.table_oid),
     (SELECT xmin FROM pg_catalog.pg_class WHERE oid OPERATOR(pg_catalog.=) facts.table_oid))";
 
 const COLUMN_STAMP: &str = include_str!("column_stamp.sql");
 
 static FACTS: LazyLock<String> =
     LazyLock::new(|| catalog::expand(include_str!("facts.sql")) + "\n");
+static IS_PLAIN: LazyLock<String> = LazyLock::new(|| catalog::expand("(:is_plain)"));
 
 const BYTEA: u32 = 17;
 const BOX: u32 = 603;
@@ -64,11 +66,13 @@ pub struct Facts {
     pub key: Option<Key>,
     name_stamp: Option<String>,
     key_stamp: String,
-    column_stamp: String,
+    pub column_stamp: String,
     /// It is a table, and has no rule.
     pub is_ordinary: bool,
     /// Row security applies to the login.
     pub has_policies: bool,
+    /// A read of it runs nobody's code.
+    pub is_plain: bool,
     /// Present once a tenant's read has found it to be a covered table.
     #[serde(skip)]
     pub coverage_stamp: Option<String>,
@@ -114,7 +118,7 @@ impl Facts {
         sql.text("SELECT table_oid::int8, schema, is_all_readable, columns, key, ");
         sql.text("CASE WHEN has_usage THEN ").text(NAME_STAMP).text(" END, ");
         sql.text(KEY_STAMP).text(", ").text(COLUMN_STAMP);
-        sql.text(", is_ordinary, has_policies FROM facts");
+        sql.text(", is_ordinary, has_policies, is_plain FROM facts");
         Ok(target.fetch(sql).await?.pop())
     }
 
@@ -126,9 +130,33 @@ impl Facts {
     /// A statement that fails if the facts that a read relies on no longer hold. It travels with
     /// the read, and each scan of a catalog costs about as much as a small read does.
     pub fn guard(&self, name: &Name, guard_scope: GuardScope) -> Option<Sql> {
-        if guard_scope == GuardScope::Name && name.schema.is_some() {
-            return None;
-        }
+        let is_needed = guard_scope > GuardScope::Name || name.schema.is_none();
+        is_needed.then(|| self.check(name, guard_scope, |sql| sql))
+    }
+
+    /// The [`PlainRead::sentinel`](crate::db::PlainRead), which also guards the name. Naming the table in a constant makes
+    /// Postgres watch it, and plans nothing on it.
+    pub fn sentinel(&self, name: &Name) -> Sql {
+        self.check(name, GuardScope::Name, |sql| {
+            sql.text(" AND '").number(self.oid.into()).text("'::pg_catalog.regclass IS NOT NULL");
+            sql.text(" AND 'now'::pg_catalog.timestamptz OPERATOR(pg_catalog.<>) pg_catalog.now()")
+        })
+    }
+
+    /// The [`PlainRead::proof`](crate::db::PlainRead).
+    pub fn proof(&self, name: &Name) -> [Sql; 2] {
+        let mut is_plain = Sql::with("SELECT CASE WHEN ", [Param::Text(self.oid.to_string())]);
+        or_fail(is_plain.text(&IS_PLAIN)).text(" FROM CAST($1 AS oid) t").text(SIGNATURE);
+        [self.check(name, GuardScope::Columns, |sql| sql), is_plain]
+    }
+
+    /// A statement that fails unless the stamps are as they were, and the conditions hold that `more` appends.
+    fn check(
+        &self,
+        name: &Name,
+        guard_scope: GuardScope,
+        more: impl Fn(&mut Sql) -> &mut Sql,
+    ) -> Sql {
         const EQUALS: &str = " OPERATOR(pg_catalog.=) ";
         let table = sql_name(name.table.as_str());
         let mut params = vec![
@@ -148,16 +176,20 @@ impl Facts {
         sql.each([" WHEN ", " AND "], stamps, |sql, (now, then)| {
             sql.text(now).text(EQUALS).bind(then.into())
         });
-        sql.text(" THEN '0' ELSE '").text(STALE).text("' END::pg_catalog.int4");
-        sql.text(
+        or_fail(more(&mut sql)).text(
             " FROM (SELECT $1::pg_catalog.text AS bare_name, $2::pg_catalog.text AS qualified_name",
         );
         if guard_scope >= GuardScope::PrimaryKey {
             sql.text(", $3::pg_catalog.oid AS table_oid, $4::pg_catalog.oid AS index_oid");
         }
         sql.text(") facts").text(SIGNATURE);
-        Some(sql)
+        sql
     }
+}
+
+/// Ends a `CASE` so that it fails unless its condition holds.
+fn or_fail(sql: &mut Sql) -> &mut Sql {
+    sql.text(" THEN '0' ELSE '").text(STALE).text("' END::pg_catalog.int4")
 }
 
 /// Whether a [`Facts::guard`] raised the error.

@@ -1,4 +1,4 @@
-//! The facts of the tables that a tool has read lately, which save a read its second round trip.
+//! The facts of the tables that a tool has used lately, which save a call the round trip that looks them up.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -29,6 +29,10 @@ impl FactsCache {
         let (facts, is_used) = state.tables.get_mut(&(login.map(String::from), name.clone()))?;
         *is_used = true;
         Some(facts.clone())
+    }
+
+    pub fn clear(&self) {
+        self.0.lock().unwrap().tables.clear();
     }
 
     pub fn keep(&self, login: [&str; 2], name: &Name, facts: Arc<Facts>) {

@@ -70,7 +70,7 @@ async fn run(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Output>
         order.append(&mut sql, table, &columns)?;
         Ok(page.end(sql))
     };
-    let (table, mut returned) = Table::read(context, &target, arguments, select).await?;
+    let (table, mut returned) = Table::read(context, &target, arguments, true, select).await?;
     if returned.rows.count == 0 && returned.rows.cut.is_none() && page.offset == 0 {
         let compared = filter::compared_texts(&table, arguments, false);
         returned.report.remarks.extend(warnings::about_conditions(context, compared).await);

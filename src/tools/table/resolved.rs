@@ -8,7 +8,7 @@ use super::facts::{self, Column, Facts, GuardScope, Name, Type};
 use crate::base::error::{Category, Result, ToolError};
 use crate::base::nearest::nearest;
 use crate::base::refusal::Refusal;
-use crate::db::{Ident, Param, Read, Returned, Sql, Target};
+use crate::db::{Ident, Param, PlainRead, Read, Returned, Sql, Target};
 use crate::schema::open_tables;
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
@@ -76,24 +76,21 @@ impl Table {
     }
 
     /// Runs the read that `build` makes. It takes one round trip if the table is among the
-    /// recent ones and has not changed, since the check of that travels with it.
+    /// recent ones and has not changed, since the check of that travels with it. A read `is_simple`
+    /// if it calls no function.
     pub async fn read(
         context: &Context<'_>,
         target: &Target<'_>,
         arguments: &Arguments<'_>,
+        is_simple: bool,
         build: impl Fn(&mut Self) -> Result<Sql>,
     ) -> Result<(Self, Returned)> {
-        let (login, name) =
-            ([context.permit.database(), context.permit.login("read")], name_in(arguments)?);
         let (clip, mut failed) = (arguments::amount(arguments, "clip")?, None);
         // A refusal may come from facts that are out of date, so only fresh ones can give it.
-        if let Some(facts) = context.recent.get(login, &name)
-            && let Ok(mut table) = Self::new(context, name, facts)
+        if let Some(mut table) = Self::recall(context, arguments)
             && let Ok(statement) = build(&mut table)
         {
-            let mut before = table.tenant_guard(target);
-            before.extend(table.facts.guard(&table.name, table.guard_scope));
-            match target.read(Read { before, clip, ..statement.into() }).await {
+            match table.read_guarded(target, statement, clip, is_simple).await {
                 Ok(returned) if table.expects_one_row && returned.rows.cut.is_some() => {}
                 Ok(returned) => return Ok((table, returned)),
                 Err(error) if facts::is_stale(&error) => {}
@@ -114,7 +111,7 @@ impl Table {
             let facts = Arc::get_mut(&mut table.facts).expect("fresh facts are not shared yet");
             facts.coverage_stamp = stamp.and_then(|(stamp,)| stamp);
         }
-        context.recent.keep(login, &table.name, table.facts.clone());
+        table.remember(context);
         let rows = match failed {
             // The same statement would fail in the same way.
             Some((facts, error)) if facts == table.facts => Err(error),
@@ -124,6 +121,56 @@ impl Table {
             Ok(rows) => Ok((table, rows)),
             Err(error) => Err(Box::pin(advise(context, error)).await),
         }
+    }
+
+    /// Runs a statement that was built from remembered facts, unless those no longer hold.
+    async fn read_guarded(
+        &self,
+        target: &Target<'_>,
+        statement: Sql,
+        clip: Option<usize>,
+        is_simple: bool,
+    ) -> Result<Returned> {
+        let Self { name, facts, .. } = self;
+        // `LOCK` needs the privilege on the whole table.
+        if !(is_simple
+            && facts.is_plain
+            && facts.is_all_readable
+            && target.may_read_plain(&statement))
+        {
+            let mut before = self.tenant_guard(target);
+            before.extend(facts.guard(name, self.guard_scope));
+            return target.read(Read { before, clip, ..statement.into() }).await;
+        }
+        let mut lock = Sql::new("LOCK ONLY ");
+        lock.each(["", "."], self.names(), Sql::ident).text(" IN ACCESS SHARE MODE");
+        let read = PlainRead {
+            lock,
+            sentinel: facts.sentinel(name),
+            proof: &|| facts.proof(name),
+            statement: &statement,
+            version: &facts.column_stamp,
+            is_lookup: self.expects_one_row,
+            clip,
+        };
+        target.read_plain(&read).await
+    }
+
+    /// The table as a recent call has found it, if the caller may use that. A statement that is built from it needs
+    /// a guard.
+    pub fn recall(context: &Context<'_>, arguments: &Arguments<'_>) -> Option<Self> {
+        let name = name_in(arguments).ok()?;
+        let facts = context.recent.get(login(context), &name)?;
+        Self::new(context, name, facts).ok()
+    }
+
+    pub fn remember(&self, context: &Context<'_>) {
+        context.recent.keep(login(context), &self.name, self.facts.clone());
+    }
+
+    /// A statement that fails if any of its facts no longer holds.
+    pub fn guard(&self) -> Option<Sql> {
+        self.facts.guard(&self.name, GuardScope::Columns)
     }
 
     /// Facts are kept for all callers of a login, so the table may be closed to this one, or have become so.
@@ -218,6 +265,13 @@ pub async fn advise(context: &Context<'_>, error: ToolError) -> ToolError {
         }
         _ => error,
     }
+}
+
+/// The names of the database and of the call's login.
+fn login<'c>(context: &'c Context<'_>) -> [&'c str; 2] {
+    let login =
+        context.database.logins.iter().find(|it| Arc::ptr_eq(&it.pool, context.target.pool));
+    [context.permit.database(), login.map_or("", |it| &it.names[0])]
 }
 
 fn name_in(arguments: &Arguments) -> Result<Name> {

@@ -20,18 +20,27 @@ pub struct TableWrite {
     pub objection: Option<Sql>,
 }
 
-/// Looks the table up, and has `build` make the statement for it.
+/// Has `build` make the statement for the table, which is looked up unless it is among the recent ones.
 pub async fn plan(
     context: &Context<'_>,
     arguments: &Arguments<'_>,
     build: fn(&mut Table, &Arguments) -> Result<TableWrite>,
 ) -> Result<Write> {
+    let write_to = |table: &mut Table| {
+        let TableWrite { statement, objection } = build(table, arguments)?;
+        let has_returning = !table.columns(arguments, "returning")?.is_empty();
+        let (intent, locator) = (Intent::Table { has_returning }, locator(table, arguments)?);
+        Ok(Write { objection, locator, ..Write::new(vec![statement], intent) })
+    };
+    // A refusal may come from facts that are out of date, so only fresh ones can give it.
+    if let Some(mut table) = Table::recall(context, arguments)
+        && let Ok(write) = write_to(&mut table)
+    {
+        return Ok(Write { guard: table.guard(), ..write });
+    }
     let mut table = Box::pin(Table::find(context, arguments)).await?;
-    let TableWrite { statement, objection } = build(&mut table, arguments)?;
-    let has_returning = !table.columns(arguments, "returning")?.is_empty();
-    let intent = Intent::Table { has_returning };
-    let locator = locator(&table, arguments)?;
-    Ok(Write { objection, locator, ..Write::new(vec![statement], intent) })
+    table.remember(context);
+    write_to(&mut table)
 }
 
 /// The warnings for a call whose `where` has matched no row.

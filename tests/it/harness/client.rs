@@ -82,7 +82,13 @@ impl Client {
     /// Calls a tool. `arguments` is a [`Value`], or JSON text where the spelling matters.
     #[track_caller]
     pub fn call(&self, tool: &str, arguments: impl ToString) -> Outcome {
-        self.outcome(self.start(tool, arguments))
+        let started = Instant::now();
+        let outcome = self.outcome(self.start(tool, arguments));
+        // On a very busy machine, a job can outlast the default of `answer_within`.
+        match started.elapsed().as_secs() >= 45 && outcome.text.starts_with(r#"{"job":"#) {
+            true => self.call("job", json!({"id": outcome.ok()["job"]})),
+            false => outcome,
+        }
     }
 
     /// Sends a call and returns its id, for [`Client::outcome`] or [`Client::cancel`].

@@ -110,12 +110,12 @@ impl Proxy {
     }
 
     /// Counts the round trips of the connection that sent `marker`, from that write on.
-    /// Saying goodbye to Postgres is not one.
+    /// A turn that asks nothing, such as a rollback or a goodbye, is not one.
     pub fn round_trips_from(&self, marker: &[u8]) -> usize {
-        const TERMINATE: &[u8] = b"X\0\0\0\x04";
+        const DESCRIBE: &[u8] = b"D\0\0\0\x06";
         let count = |turns: &Vec<Vec<u8>>| {
             let turns = turns.iter().skip_while(|turn| find(turn, marker).is_none());
-            turns.filter(|turn| *turn != TERMINATE).count()
+            turns.filter(|turn| find(turn, DESCRIBE).is_some()).count()
         };
         self.turns().iter().map(count).sum()
     }

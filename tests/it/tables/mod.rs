@@ -6,6 +6,7 @@ mod narrowing;
 mod paging;
 mod reads;
 mod resolution;
+mod short_paths;
 mod types;
 mod writes;
 

@@ -1,10 +1,8 @@
 //! Turns a cell into the text that Postgres reads for a column, and refuses what the column would round or cut.
 
-mod item;
 pub mod number;
 pub mod time;
 
-pub use self::item::Item;
 use self::number::Digits;
 use self::time::Clock;
 use super::file::record::{Cell, Form};
@@ -76,6 +74,7 @@ const NO_NUMBER: Bad = Bad::Spelling("is no number");
 const NO_AMOUNT: Bad = Bad::Spelling("is no amount in the database's currency");
 const NO_DATE: Bad =
     Bad::Spelling("is no date with a year of four digits, such as 2024-01-31 or 2024-01-31 13:45");
+const UNCLEAR_DATE: Bad = Bad::Spelling("holds a date that is not written as 2024-01-31");
 const ROUNDED: Bad = Bad::Fit("would be rounded");
 const TOO_LARGE: Bad = Bad::Fit("is too large");
 
@@ -222,5 +221,53 @@ impl ClockRoom {
             return Err(Bad::Fit("would lose its time zone"));
         }
         if clock.decimals > self.decimals { Err(ROUNDED) } else { Ok(()) }
+    }
+}
+
+/// The items of an array or the ends of a range, where Postgres would round, cut or guess at them. It reads them
+/// itself, so they are only checked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Item {
+    Numeric(Digits),
+    Date,
+    Timestamp(ClockRoom),
+    Time(ClockRoom),
+    Other,
+}
+
+impl Item {
+    pub fn of(kind: Kind) -> Self {
+        match kind {
+            Kind::Numeric(Some(room)) => Self::Numeric(room),
+            Kind::Date => Self::Date,
+            Kind::Timestamp(room) => Self::Timestamp(room),
+            Kind::Time(room) => Self::Time(room),
+            _ => Self::Other,
+        }
+    }
+
+    /// No such item has a bracket, a quote or a comma in it, so those end one at any depth. An item that is badly
+    /// spelt is left for Postgres to refuse.
+    fn check_all(self, container: &str) -> Result<(), Bad> {
+        let kind = match self {
+            Self::Numeric(room) => Kind::Numeric(Some(room)),
+            Self::Date => Kind::Date,
+            Self::Timestamp(room) => Kind::Timestamp(room),
+            Self::Time(room) => Kind::Time(room),
+            Self::Other => return Ok(()),
+        };
+        let mut scratch = String::new();
+        for text in container.split(['{', '}', '[', ']', '(', ')', '"', '\\', ',']) {
+            let cell = Cell { text, form: Form::JsonString };
+            let has_digits = text.contains(|it: char| it.is_ascii_digit());
+            if has_digits && kind.convention(cell) == Some(Convention::DateOrder) {
+                return Err(UNCLEAR_DATE);
+            }
+            scratch.clear();
+            if let Err(bad @ Bad::Fit(_)) = kind.convert(cell, false, &mut scratch) {
+                return Err(bad);
+            }
+        }
+        Ok(())
     }
 }
