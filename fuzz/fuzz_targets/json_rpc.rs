@@ -29,6 +29,7 @@ static ENDPOINT: LazyLock<Arc<Endpoint>> = LazyLock::new(|| {
     std::fs::create_dir(&folder).unwrap();
     let dsn = format!("host='{}' user=app dbname=db", folder.display());
     let settings = FlagSettings {
+        tools: None,
         approve_writes: false,
         undo: adaptive_pg_mcp::config::Undo::On,
         records: RecordPlace { storage: Storage::Memory, keep: Duration::from_secs(60) },

@@ -70,8 +70,8 @@ impl Access {
         let (callers, tokens, headers) = Default::default();
         let mut access = Self { callers, tokens, issuer, headers, quotas, limits, ceiling: None };
         match mode {
-            &Mode::Local { approve_writes } => {
-                access.add("local", Role::Local { approve_writes }, &[])
+            &Mode::Local { approve_writes, ref tools } => {
+                access.add("local", Role::Local { approve_writes, tools: tools.clone() }, &[])
             }
             Mode::Standalone { callers } => {
                 for caller in callers {

@@ -10,7 +10,7 @@ pub struct Grants {
 
 pub(super) enum Role {
     /// Whoever has started a server without files.
-    Local { approve_writes: bool },
+    Local { approve_writes: bool, tools: Option<Vec<String>> },
     /// With the limits of server.yaml.
     Configured(Box<Caller>, Limits),
     /// All the agents behind a gateway, which this server cannot tell apart.
@@ -24,7 +24,9 @@ impl Grants {
 
     pub fn has_tool(&self, name: &str) -> bool {
         match &self.role {
-            Role::Local { .. } => true,
+            Role::Local { tools, .. } => {
+                tools.as_ref().is_none_or(|it| it.iter().any(|tool| tool == name))
+            }
             Role::Configured(caller, _) => caller.tools.iter().any(|tool| tool == name),
             Role::Gateway { only_tool } => only_tool.is_none_or(|tool| tool == name),
         }

@@ -33,7 +33,7 @@ impl Principal {
         let person = credential.person().map(|it| [it.issuer.clone(), it.subject.clone()]);
         let id = PrincipalId::new(&grants.name, person, context);
         let approve_writes = match &grants.role {
-            Role::Local { approve_writes } => *approve_writes,
+            Role::Local { approve_writes, .. } => *approve_writes,
             Role::Configured(caller, _) => caller.approve_writes,
             Role::Gateway { .. } => false,
         };

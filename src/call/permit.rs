@@ -92,19 +92,16 @@ pub async fn open_tables(tool: &Tool, context: &Context<'_>) -> Result<Option<Ve
     }
 }
 
-/// A call may leave out `database` if its caller has only one. A gateway may not, since it decides
-/// on each call by that argument.
+/// The permit for the database that a call names, or else for its caller's only one.
 pub fn of<'a>(request: &Request<'a>) -> Result<Permit<'a>> {
     let (caller, offers) = (request.caller, &request.tool.databases);
     if let Some(name) = request.arguments.optional("database", arguments::text)? {
         return Permit::new(caller, &name, offers);
     }
-    let mut own =
-        request.snapshot.databases.iter().filter(|known| caller.grants.has_database(known.name()));
-    match (own.next(), own.next()) {
-        (Some(only), None) if !request.caller.is_gateway() => {
-            Permit::new(caller, only.name(), offers)
+    match request.snapshot.default_database(caller) {
+        Some(only) => Permit::new(caller, only, offers),
+        None => {
+            Err(ToolError::invalid("database is required. The tool's schema lists the choices."))
         }
-        _ => Err(ToolError::invalid("database is required. The tool's schema lists the choices.")),
     }
 }

@@ -14,6 +14,8 @@ use crate::config::{
 pub struct FlagSettings {
     pub limits: Limits,
     pub may_change: Changes,
+    /// Where present, no other tool is served.
+    pub tools: Option<Vec<String>>,
     pub approve_writes: bool,
     pub undo: Undo,
     pub records: RecordPlace,
@@ -45,7 +47,7 @@ impl FlagSettings {
             context_key_env: None,
         };
         Config {
-            mode: Mode::Local { approve_writes: self.approve_writes },
+            mode: Mode::Local { approve_writes: self.approve_writes, tools: self.tools },
             listen: Listen::Stdio,
             free_sql: match self.may_change {
                 Changes::Nothing => FreeSql::Read,

@@ -11,6 +11,7 @@ use super::call::Request;
 use super::flag_config::FlagSettings;
 use super::setup::{ClientKind, SetupOptions};
 use super::source::{DsnFlag, Source};
+use super::tool_choice;
 use crate::base::changes::Changes;
 use crate::base::duration::parse_duration;
 use crate::base::limits::Limits;
@@ -64,6 +65,7 @@ Without files, one database on stdio:
   -bulk-rows N           With -write, add execute_bulk for up to N rows
   -exports FOLDER        Add export, which writes its files there
   -imports FOLDER        With -write, add import, which reads its files there
+  -tools LIST            Serve only these tools, such as search_schema,query_sql
   -approve               Ask a person before each write is committed
   -undo FOLDER           Keep the records for undo there, not in your state folder
   -undo memory           Keep them only until the process ends
@@ -137,6 +139,9 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command, Strin
     match Vec::from_iter(rest.iter().map(String::as_str))[..] {
         [command, ..] if command != "call" && format.is_some() => Err("-format goes with call.".into()),
         ["setup"] => match (source, setup_options) {
+            (Source::Flags(_, settings), _) if settings.tools.is_some() => {
+                Err("-tools goes with serve, check or call.".into())
+            }
             (Source::Flags(admin, settings), Some(setup_options)) => {
                 let options = SetupOptions { may_change: settings.may_change, ..setup_options };
                 options.validate()?;
@@ -223,6 +228,7 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
         }),
         exports: flags.value("--exports", "a folder", folder)?.map(|it| Exports::new(it.into())),
         imports: flags.value("--imports", "a folder", folder)?.map(PathBuf::from),
+        tools: flags.value("--tools", "names of tools, with commas between", tool_choice::names)?,
         approve_writes: flags.switch("--approve")?,
         allow_superuser: flags.switch("--allow-superuser")?,
         allow_cross_database: flags.switch("--allow-cross-database")?,
@@ -242,7 +248,10 @@ fn source(flags: &mut Flags) -> Result<Option<Source>, String> {
         .find_map(|word| word.to_str()?.strip_prefix("--")?.split('=').next());
     let mut dsns = [text, variable, dsn_file].into_iter().flatten();
     match (file, dsns.next(), dsns.next()) {
-        (None, Some(dsn), None) => Ok(Some(Source::Flags(dsn, options.into()))),
+        (None, Some(dsn), None) => {
+            tool_choice::validate(&options)?;
+            Ok(Some(Source::Flags(dsn, options.into())))
+        }
         (file, None, None) => match option {
             Some(flag) => Err(format!(
                 "-{flag} goes with -dsn, -dsn-env or -dsn-file. With files, server.yaml decides."

@@ -15,6 +15,7 @@ mod source;
 mod start;
 mod table;
 mod token;
+mod tool_choice;
 
 use std::process::ExitCode;
 

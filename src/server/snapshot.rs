@@ -139,6 +139,14 @@ impl Snapshot {
         self.databases.iter().find(|database| database.name() == name)
     }
 
+    /// A call may leave out `database` if its caller has only one. A gateway may not, since it decides
+    /// on each call by that argument.
+    pub(crate) fn default_database(&self, caller: &Principal) -> Option<&str> {
+        let names = self.databases.iter().map(|database| database.name());
+        let mut own = names.filter(|name| caller.grants.has_database(name));
+        own.next().filter(|_| own.next().is_none() && !caller.is_gateway())
+    }
+
     /// Runs a database's checks, unless they have passed.
     pub(crate) async fn verify<'a>(&self, database: &'a Arc<Database>) -> Result<&'a Verified> {
         self.checker.verify(database).await
@@ -274,7 +282,7 @@ fn served_tools(config: &Config, databases: &[Arc<Database>]) -> Vec<Arc<Tool>> 
     let reviewed = config.catalog.tools.iter().map(|tool| {
         let mut verified = databases.iter().filter_map(|database| database.verified.get());
         let types = verified.find_map(|verified| verified.parameter_types.get(&tool.name));
-        Tool::reviewed(tool.clone(), types.map(Vec::as_slice))
+        Tool::reviewed(tool.clone(), config.limits, types.map(Vec::as_slice))
     });
     builtins.chain(reviewed).map(Arc::new).collect()
 }

@@ -64,6 +64,7 @@ pub fn for_any_tool(error: &ToolError, toolbox: &Toolbox) -> Option<String> {
 }
 
 /// For each step that has scanned or rewritten a table while it held others up, a way that would not.
+/// Steps with the same way share its sentences.
 pub fn safer_ways(steps: &[StepReport], toolbox: &Toolbox) -> Vec<String> {
     let slow = steps
         .iter()
@@ -96,9 +97,21 @@ pub fn safer_ways(steps: &[StepReport], toolbox: &Toolbox) -> Vec<String> {
         };
         let verb = if is_rewrite { "rewrote" } else { "scanned" };
         let line = step.line.map(|line| format!(" (line {line})")).unwrap_or_default();
-        Some(format!(
-            "Step {number}{line} {verb} {table} under a lock that blocks others, which takes long on a large table. {way}"
-        ))
+        Some((format!("{number}{line} {verb} {table}"), way))
     };
-    slow.filter_map(way).take(MOST_ADVISED).collect()
+    let mut ways = Vec::<(Vec<String>, String)>::new();
+    for (step, way) in slow.filter_map(way).take(MOST_ADVISED) {
+        match ways.iter_mut().find(|(_, known)| *known == way) {
+            Some((steps, _)) => steps.push(step),
+            None => ways.push((vec![step], way)),
+        }
+    }
+    let sentences = |(at, (steps, way)): (usize, (Vec<String>, String))| {
+        let lock = match at {
+            0 => "a lock that blocks others, which takes long on a large table",
+            _ => "such a lock",
+        };
+        format!("Step {} under {lock}. {way}", steps.join(" and step "))
+    };
+    ways.into_iter().enumerate().map(sentences).collect()
 }

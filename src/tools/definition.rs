@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use crate::base::changes::Changes;
 use crate::base::error::{Result, ToolError};
-use crate::base::limits::Limits;
 use crate::base::refusal::Refusal;
 use crate::change::Transactor;
 use crate::config::FreeSql;
@@ -21,8 +20,9 @@ use crate::tools::toolbox::Toolbox;
 /// No field has a default, so a tool that leaves out a guard does not compile.
 pub struct Definition {
     pub name: &'static str,
-    /// Agents pay for every byte of this and of the arguments, in every conversation.
-    pub description: fn(&Limits) -> String,
+    /// Agents pay for every byte of this and of the arguments, in every conversation. What holds
+    /// for several tools, such as a limit, belongs in the instructions.
+    pub description: &'static str,
     /// Besides `database`, `dry_run` and `expect_rows`, which follow from `work`.
     pub arguments: fn() -> Vec<Argument>,
     pub instruction: Option<Instruction>,
@@ -90,7 +90,6 @@ pub struct Action {
     pub can_roll_back: bool,
     /// Whether it runs under `job_timeout`.
     pub is_job: bool,
-    pub output_schema: fn() -> Value,
     pub run: for<'a> fn(
         &'a Context<'a>,
         &'a Arguments<'a>,

@@ -1,10 +1,11 @@
-//! What a tool answers when it succeeds, and the schema of that.
+//! What a tool answers when it succeeds.
+
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::base::changes::Changes;
 use crate::base::json::Json;
 use crate::base::text::shortened;
 use crate::change::show::diff::{self, TableDiff};
@@ -76,6 +77,9 @@ pub struct Output {
     rows: Vec<u8>,
     #[serde(skip)]
     max_bytes: usize,
+    /// How many items of each list have been cut to make the text fit.
+    #[serde(skip)]
+    left_out: BTreeMap<String, usize>,
 }
 
 #[derive(Serialize)]
@@ -190,6 +194,7 @@ impl Output {
             columns,
             rows: rows.into_json(),
             max_bytes,
+            left_out: BTreeMap::new(),
         }
     }
 
@@ -211,8 +216,7 @@ impl Output {
         if diff.iter().any(|table| table.has_timestamptz) {
             self.time_zone = Some(target.pool.login.time_zone()).filter(|it| !is_utc(it));
         }
-        if diff.iter().any(|it| it.has_geometry) && !self.note.iter().any(|it| it.contains(POSTGIS))
-        {
+        if diff.iter().any(|it| it.has_geometry) {
             self.add_note(POSTGIS.into());
         }
         bound("diff", &mut diff).into_iter().for_each(|note| self.add_note(note));
@@ -245,7 +249,7 @@ impl Output {
             .max_by_key(|(_, list)| json!(list).to_string().len())
         {
             let left_out = list.drain(list.len() / 2..).count();
-            self.add_note(format!("{left_out} more of {key} do not fit."));
+            self.note_left_out(&format!("of {key}"), left_out);
         } else if self.diff.iter().any(|table| table.rows.as_ref().is_some_and(|it| !it.is_empty()))
         {
             let size = diff::json_size(&self.diff);
@@ -254,17 +258,17 @@ impl Output {
             self.effect.as_mut().map(|it| &mut it.steps).filter(|it| it.len() > 1)
         {
             let left_out = steps.drain(steps.len() / 2..).count();
-            self.add_note(format!("{left_out} more steps do not fit."));
+            self.note_left_out("steps", left_out);
         } else if let Some(objects) =
             self.effect.as_mut().map(|it| &mut it.schema_diff).filter(|it| it.len() > 1)
         {
             let left_out = objects.drain(objects.len() / 2..).count();
-            self.add_note(format!("{left_out} more of schemaDiff do not fit."));
+            self.note_left_out("of schemaDiff", left_out);
         } else if let Some(breaks) =
             self.effect.as_mut().and_then(|it| it.breaks.as_mut()).filter(|it| it.len() > 1)
         {
             let left_out = breaks.drain(breaks.len() / 2..).count();
-            self.add_note(format!("{left_out} more of breaks do not fit."));
+            self.note_left_out("of breaks", left_out);
         } else if self.effect.is_some() && self.row_count > 0 {
             let rows = Json::parse(&self.rows).ok().and_then(Json::list).unwrap_or_default();
             let rows = Vec::from_iter(rows[..rows.len() / 2].iter().map(|row| row.text()));
@@ -284,8 +288,24 @@ impl Output {
         true
     }
 
-    pub fn add_note(&mut self, note: String) {
-        self.note = Some(self.note.take().map_or(note.clone(), |first| format!("{first} {note}")));
+    /// A list can be cut several times, and the note then has one sentence with the total.
+    fn note_left_out(&mut self, what: &str, count: usize) {
+        let total = self.left_out.entry(what.into()).or_default();
+        let [old, new] = [*total, *total + count].map(|it| format!("{it} more {what} do not fit."));
+        let is_first = std::mem::replace(total, *total + count) == 0;
+        match &mut self.note {
+            Some(note) if !is_first => *note = note.replacen(&old, &new, 1),
+            _ => self.add_note(new),
+        }
+    }
+
+    /// Adds sentences to the note, unless it has them already.
+    pub fn add_note(&mut self, sentences: String) {
+        match &mut self.note {
+            Some(note) if format!(" {note} ").contains(&format!(" {sentences} ")) => {}
+            Some(note) => *note += &format!(" {sentences}"),
+            None => self.note = Some(sentences),
+        }
     }
 
     /// Where rows were cut, points to `export` if the caller has it.
@@ -320,7 +340,9 @@ fn is_utc(zone: &str) -> bool {
 }
 
 fn said(notices: &[String]) -> Option<String> {
-    (!notices.is_empty()).then(|| format!("Postgres said: {}", notices.join("; ")))
+    let is_first = |(at, notice): &(usize, &String)| !notices[..*at].contains(notice);
+    let distinct = Vec::from_iter(notices.iter().enumerate().filter(is_first).map(|it| &**it.1));
+    (!distinct.is_empty()).then(|| format!("Postgres said: {}", distinct.join("; ")))
 }
 
 /// JSON's null and SQL's NULL both arrive as `null`, so the note says which are JSON's.
@@ -357,79 +379,4 @@ impl Answer {
             }
         }
     }
-}
-
-/// It names only the keys that are always there. Each read tool repeats it in `tools/list`, and a
-/// result explains itself.
-pub fn read_schema() -> Value {
-    json!({"type": "object", "required": ["rowCount", "truncated", "durationMs", "columns", "rows"]})
-}
-
-pub fn export_schema() -> Value {
-    let mut schema = read_schema();
-    schema["required"]
-        .as_array_mut()
-        .into_iter()
-        .for_each(|keys| keys.extend(["path", "bytes"].map(Value::from)));
-    schema
-}
-
-/// `own_keys` are those that only this tool's results have, each with its type.
-pub fn write_schema(changes: Changes, own_keys: &[(&str, &str)]) -> Value {
-    let typed = |kind: &str| json!({"type": kind});
-    let list = |items: Value| json!({"type": "array", "items": items});
-    let object = |members: &[(&str, &str)]| {
-        let mut object = typed("object");
-        members.iter().for_each(|(name, kind)| object["properties"][name] = typed(kind));
-        object
-    };
-    let mut schema = object(&[
-        ("rowCount", "integer"),
-        ("truncated", "boolean"),
-        ("note", "string"),
-        ("durationMs", "integer"),
-    ]);
-    let required =
-        ["rowCount", "truncated", "durationMs", "columns", "rows", "rowsAffected", "changes"];
-    let mut add = |name: &str, property| schema["properties"][name] = property;
-    let table = [("schema", "string"), ("table", "string")];
-    let counts = ["inserted", "updated", "deleted"].map(|count| (count, "integer"));
-    add("dryRun", typed("boolean"));
-    add("rowsAffected", typed("integer"));
-    add("changes", list(object(&[&table[..], &counts].concat())));
-    let mut replaced = object(&[&table[..], &[("effect", "string")]].concat());
-    replaced["properties"]["estimatedRows"] = json!({});
-    add("replaced", list(replaced));
-    add("undo", json!({}));
-    add("differs", list(typed("object")));
-    add("diff", list(typed("object")));
-    add("destroyed", list(typed("object")));
-    if changes == Changes::Structure {
-        add("schemaDiff", list(typed("object")));
-        add("breaks", list(typed("object")));
-        add("steps", list(typed("object")));
-    }
-    own_keys.iter().for_each(|(key, kind)| add(key, typed(kind)));
-    add("rowSecurity", list(typed("string")));
-    add("columns", list(object(&[("name", "string"), ("type", "string")])));
-    add("rows", list(list(json!({}))));
-    schema["required"] = json!(required);
-    schema
-}
-
-/// A job's answer can be a handle, which has none of the keys of its result.
-pub fn or_handle(mut schema: Value) -> Value {
-    schema.as_object_mut().into_iter().for_each(|it| _ = it.shift_remove("required"));
-    schema
-}
-
-pub fn objects_schema() -> Value {
-    let text = json!({"type": "string"});
-    let properties = json!({"value": text, "id": text, "description": text});
-    let object = json!({"type": "object", "properties": properties, "required": ["value"]});
-    json!({
-        "type": "object",
-        "properties": {"objects": {"type": "array", "items": object}, "nextCursor": text, "note": text},
-        "required": ["objects"],
-    })
 }

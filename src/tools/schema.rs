@@ -1,10 +1,9 @@
-//! The parts from which a tool's description and input schema are made.
+//! The parts from which a tool's input schema is made.
 //!
 //! Each property has one `type` and each array has `items`, which is what every client accepts.
+//! An argument has a description only where its name and type leave a doubt.
 
 use serde_json::{Value, json};
-
-use crate::base::limits::Limits;
 
 pub struct Argument {
     pub name: String,
@@ -20,24 +19,8 @@ pub fn optional(name: &str, schema: Value) -> Argument {
     Argument { name: name.into(), is_required: false, schema }
 }
 
-/// The description of a read whose result is cut at the limit on rows.
-pub fn read_description(purpose: &str, limits: &Limits) -> String {
-    let Limits { rows, bytes, timeout, .. } = limits;
-    format!("{purpose} Limits: {rows} rows, {bytes} bytes, {timeout:?}.")
-}
-
-/// The description of a read to which the limit on rows does not apply.
-pub fn listing_description(purpose: &str, limits: &Limits) -> String {
-    format!("{purpose} Limits: {} bytes, {:?}.", limits.bytes, limits.timeout)
-}
-
-pub fn write_description(purpose: &str, limits: &Limits) -> String {
-    let (opening, most) = (read_description(purpose, limits), limits.write_rows);
-    format!("{opening} Undone if over {most} rows change, triggers and cascades included.")
-}
-
 pub fn cursor() -> Argument {
-    optional("cursor", string("The last page's nextCursor."))
+    optional("cursor", text())
 }
 
 pub fn no_undo() -> Argument {
@@ -45,11 +28,11 @@ pub fn no_undo() -> Argument {
 }
 
 pub fn clip() -> Argument {
-    optional("clip", json!({"type": "integer", "description": "Cut values after this many bytes."}))
+    optional("clip", json!({"type": "integer", "description": "Most bytes per value."}))
 }
 
 pub fn count() -> Value {
-    json!({"type": "integer", "minimum": 0})
+    json!({"type": "integer"})
 }
 
 pub fn records(properties: Value, required: &[&str]) -> Value {
@@ -66,12 +49,24 @@ pub fn one_of(choices: &[&str]) -> Value {
     json!({"type": "string", "enum": choices})
 }
 
+pub fn text() -> Value {
+    json!({"type": "string"})
+}
+
+pub fn texts() -> Value {
+    json!({"type": "array", "items": text()})
+}
+
+pub fn flag() -> Value {
+    json!({"type": "boolean"})
+}
+
 pub fn string(description: &str) -> Value {
     json!({"type": "string", "description": description})
 }
 
 pub fn strings(description: &str) -> Value {
-    json!({"type": "array", "items": {"type": "string"}, "description": description})
+    json!({"type": "array", "items": text(), "description": description})
 }
 
 pub fn boolean(description: &str) -> Value {

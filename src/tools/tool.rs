@@ -14,7 +14,7 @@ use crate::config::{CatalogTool, FreeSql, IGNORED_ARGUMENTS};
 use crate::db::Intent;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::{Context, Overview};
-use crate::tools::definition::{Definition, Instruction, Subject, TenantGuard, Work};
+use crate::tools::definition::{Definition, Subject, TenantGuard, Work};
 use crate::tools::output::{Answer, Output};
 use crate::tools::response::{self, Response};
 use crate::tools::schema::Argument;
@@ -22,9 +22,9 @@ use crate::tools::table::facts;
 use crate::tools::table::facts_cache::FactsCache;
 use crate::tools::table::writing::about_no_match;
 use crate::tools::toolbox::Toolbox;
-use crate::tools::{advice, output, reviewed, schema};
+use crate::tools::{advice, reviewed, schema, stated_limits};
 
-const BULK_TOOL: &str = "execute_bulk";
+pub(super) const BULK_TOOL: &str = "execute_bulk";
 const IMPORT_TOOL: &str = "import";
 
 pub struct Tool {
@@ -33,6 +33,7 @@ pub struct Tool {
     /// The databases that it offers.
     pub databases: Vec<String>,
     pub login: String,
+    /// Those of the server. A catalog tool has its own besides.
     limits: Limits,
     /// It is `migrate`, and the built-in `execute_bulk` is served too.
     follows_bulk_rows: bool,
@@ -89,13 +90,13 @@ impl Tool {
     }
 
     /// `types` are those of its parameters, unless none of its databases could be reached.
-    pub fn reviewed(tool: CatalogTool, types: Option<&[String]>) -> Self {
+    pub fn reviewed(tool: CatalogTool, limits: Limits, types: Option<&[String]>) -> Self {
         Self {
             name: tool.name.clone(),
             writes: tool.writes,
             databases: tool.databases.clone(),
             login: tool.login.clone(),
-            limits: tool.limits,
+            limits,
             follows_bulk_rows: false,
             comes_with: None,
             arguments: reviewed::arguments(&tool, types),
@@ -107,11 +108,14 @@ impl Tool {
     /// A caller's own limits replace the server's. Those of a catalog tool were reviewed with its
     /// statement, so they can only be lowered.
     pub fn limits(&self, caller: &Principal) -> Limits {
-        let own = caller.grants.limits();
-        let Some(tool) = self.definition() else {
-            return own.map_or(self.limits, |(own, usual)| self.limits.lowered(own, usual));
+        let tool = match &self.source {
+            Source::Builtin(tool) => tool,
+            Source::Reviewed(tool) => {
+                let own = caller.grants.limits();
+                return own.map_or(tool.limits, |(own, usual)| tool.limits.lowered(own, usual));
+            }
         };
-        let mut limits = own.map_or(self.limits, |(own, _)| own);
+        let mut limits = self.general_limits(caller);
         // Only a gateway knows which of its agents it lets make a bulk change.
         let has_bulk_tool = caller.grants.has_tool(BULK_TOOL) && !caller.is_gateway();
         if self.follows_bulk_rows && has_bulk_tool || tool.name == IMPORT_TOOL {
@@ -121,6 +125,11 @@ impl Tool {
             timeout: if tool.is_job() { limits.job_timeout } else { limits.timeout },
             ..limits
         }
+    }
+
+    /// The limits of a caller on any tool that has none of its own.
+    pub(super) fn general_limits(&self, caller: &Principal) -> Limits {
+        caller.grants.limits().map_or(self.limits, |(own, _)| own)
     }
 
     /// Its name, for people: `execute_sql` is "Execute SQL".
@@ -138,14 +147,13 @@ impl Tool {
     }
 
     pub fn description(&self, caller: &Principal) -> String {
-        let limits = self.limits(caller);
-        match &self.source {
-            Source::Builtin(tool) => (tool.description)(&limits),
-            Source::Reviewed(tool) if tool.writes => {
-                schema::write_description(&tool.description, &limits)
-            }
-            Source::Reviewed(tool) => schema::read_description(&tool.description, &limits),
-        }
+        let tool = match &self.source {
+            Source::Builtin(tool) => return tool.description.into(),
+            Source::Reviewed(tool) => tool,
+        };
+        let general = self.general_limits(caller);
+        let own = stated_limits::of_catalog_tool(&self.limits(caller), &general, tool.writes);
+        Vec::from_iter([tool.description.to_string()].into_iter().chain(own)).join(" ")
     }
 
     /// A text that changes with whatever decides what a call by `caller` does.
@@ -156,7 +164,7 @@ impl Tool {
         json!([
             caller.id.folder_name(&[]),
             self.name,
-            self.input_schema(caller),
+            self.input_schema(caller, true),
             sql,
             login,
             limits
@@ -164,7 +172,7 @@ impl Tool {
         .to_string()
     }
 
-    fn definition(&self) -> Option<&'static Definition> {
+    pub(super) fn definition(&self) -> Option<&'static Definition> {
         match self.source {
             Source::Builtin(definition) => Some(definition),
             Source::Reviewed(_) => None,
@@ -197,10 +205,6 @@ impl Tool {
         self.definition().is_some_and(|tool| tool.needs > FreeSql::Off)
     }
 
-    pub fn instruction(&self) -> Option<Instruction> {
-        self.definition()?.instruction
-    }
-
     /// A tool that a caller cannot use on any database does not exist for it.
     pub fn is_for(&self, caller: &Principal) -> bool {
         if let Some(tools) = &self.comes_with {
@@ -213,33 +217,27 @@ impl Tool {
                 || self.databases.iter().any(|name| caller.grants.has_database(name)))
     }
 
-    pub fn input_schema(&self, caller: &Principal) -> Value {
+    pub(super) fn takes(&self, argument: &str) -> bool {
+        self.arguments.iter().any(|own| own.name == argument)
+    }
+
+    pub fn input_schema(&self, caller: &Principal, requires_database: bool) -> Value {
         let (mut properties, mut required) = (Map::new(), Vec::new());
         if self.takes_database() {
             let names: Vec<_> =
                 self.databases.iter().filter(|name| caller.grants.has_database(name)).collect();
             properties.insert("database".into(), json!({"type": "string", "enum": names}));
-            required.push("database");
+            required.extend(requires_database.then_some("database"));
         }
         for Argument { name, is_required, schema } in &self.arguments {
             properties.insert(name.clone(), schema.clone());
             required.extend(is_required.then_some(name.as_str()));
         }
-        json!({"type": "object", "properties": properties, "required": required})
-    }
-
-    pub fn output_schema(&self, caller: &Principal) -> Value {
-        let schema = match self.definition().map(|tool| &tool.work) {
-            Some(Work::Overview(_)) => output::objects_schema(),
-            Some(Work::AboutJobs(_)) => json!({"type": "object"}),
-            Some(Work::Action(action)) => (action.output_schema)(),
-            _ if !self.writes => output::read_schema(),
-            _ => output::write_schema(
-                self.definition().map_or(Changes::Rows, Definition::changes),
-                &[],
-            ),
-        };
-        if self.answer_within(caller).is_some() { output::or_handle(schema) } else { schema }
+        let mut schema = json!({"type": "object", "properties": properties});
+        if !required.is_empty() {
+            schema["required"] = required.into();
+        }
+        schema
     }
 
     /// Whether `key` is one that clients add by themselves, and no argument of this tool.
@@ -270,7 +268,7 @@ impl Tool {
 
     /// A catalog tool's parameter of this name is a parameter like any other.
     pub fn takes_no_undo(&self) -> bool {
-        self.definition().is_some() && self.arguments.iter().any(|own| own.name == "no_undo")
+        self.is_builtin() && self.takes("no_undo")
     }
 
     /// The table or the SQL that a call is about, for the audit log.

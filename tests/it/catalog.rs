@@ -92,7 +92,7 @@ fn constraints_are_published_and_enforced() {
     let tool = listed(&client, "tool");
     assert_eq!(tool["annotations"]["readOnlyHint"], true);
     assert!(tool["description"].as_str().unwrap().starts_with("Does it."));
-    assert_eq!(tool["inputSchema"]["required"], json!(["database", "hours"]));
+    assert_eq!(tool["inputSchema"]["required"], json!(["hours"]));
     for (name, constraints) in &params {
         let property = &tool["inputSchema"]["properties"][name];
         assert_eq!(property["description"], format!("The {name}."));
@@ -191,6 +191,16 @@ fn each_limit_of_an_entry_replaces_the_servers() {
     each([("plain", 9, 3), ("more", 9, 5), ("narrow", 60, 0)], |(tool, n, rows)| {
         let result = call(tool, n).ok();
         assert_eq!((&result["rowCount"], &result["truncated"]), (&json!(rows), &json!(true)));
+    });
+    let stated = [
+        ("plain", ""),
+        ("more", " Limits: 5 rows."),
+        ("narrow", " Limits: 50 bytes."),
+        ("brief", " Limits: 1s."),
+        ("fill", " Limits: rolled back if over 2 rows change, triggers and cascades included."),
+    ];
+    each(stated, |(tool, limits)| {
+        assert_eq!(listed(&client, tool)["description"], format!("Does it.{limits}"));
     });
     call("brief", 20).error("query_rejected");
     call("fill", 3).error("query_rejected");

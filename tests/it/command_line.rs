@@ -54,6 +54,25 @@ fn a_wrong_command_line_exits_2_and_echoes_no_secret() {
         (&["serve", "-dsn", dsn, "-write-rows", "-1"], "-write-rows"),
         (&["serve", "-rows", dsn, "-dsn", dsn], "-rows"),
         (&["serve", "-write"], "-write"),
+        (&["serve", "-tools", "query_sql"], "-tools goes with -dsn"),
+        (&["setup", "-dsn", dsn, "-tools", "query_sql"], "-tools goes with serve"),
+        (&["serve", "-dsn", dsn, "-tools", ","], "-tools takes"),
+        (&["serve", "-dsn", dsn, "-tools", dsn], "The tools are list_databases"),
+        (
+            &["serve", "-dsn", dsn, "-tools", "health,read_row"],
+            "item 2 is no tool. Did you mean read_rows?",
+        ),
+        (&["serve", "-dsn", dsn, "-tools", "insert_rows"], "insert_rows needs -write."),
+        (&["serve", "-dsn", dsn, "-tools", "list_writes"], "needs -write."),
+        (&["serve", "-dsn", dsn, "-write", "-tools", "migrate"], "needs -ddl."),
+        (&["serve", "-dsn", dsn, "-tools", "execute_bulk"], "needs -write and -bulk-rows N."),
+        (&["serve", "-dsn", dsn, "-write", "-tools", "import"], "needs -imports FOLDER."),
+        (&["call", "-dsn", dsn, "-tools", "export", "export"], "needs -exports FOLDER."),
+        (
+            &["serve", "-dsn", dsn, "-write", "-undo", "off", "-tools", "undo"],
+            "-undo other than off",
+        ),
+        (&["serve", "-dsn", dsn, "-tools", "job"], "a tool that starts one"),
         (&["call", "-dsn", dsn], "call"),
         (&["call", "-dsn", dsn, "query_sql", "{sql"], "JSON"),
         (&["call", "-dsn-env", "DSN", dsn], "-dsn"),
@@ -143,6 +162,28 @@ fn flags_decide_which_tools_are_served() {
         let database = &listed(&client, "query_sql")["inputSchema"]["properties"]["database"];
         assert_eq!(database["enum"], json!([db.name]));
     });
+}
+
+#[test]
+fn tools_serves_only_those_that_it_names() {
+    let db = Database::new("CREATE TABLE t (id int)");
+    let dsn = &db.write.dsn();
+    let cases: [(&str, &[&str]); _] = [
+        ("insert_rows, read_rows", &["read_rows", "insert_rows"]),
+        ("query_sql,query_sql", &["query_sql"]),
+        ("migrate", &["migrate", "job"]),
+    ];
+    each(cases, |(list, served)| {
+        let client = Client::with_dsn(dsn, &["-ddl", "-tools", list]);
+        assert_eq!(Vec::from_iter(client.tools().iter().map(|tool| &tool["name"])), served);
+        assert!(!client.instructions().contains("search_schema"));
+        let other = client.request("tools/call", json!({"name": "execute_sql"}));
+        assert_eq!(other["error"]["code"], -32602);
+    });
+    let call =
+        |list| command(&["call", "-dsn", dsn, "-tools", list, "read_rows", r#"{"table": "t"}"#]);
+    assert_eq!(printed(&call("read_rows"))["rowCount"], 0);
+    assert_eq!(call("query_sql").code, Some(1));
 }
 
 #[test]

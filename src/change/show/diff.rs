@@ -49,8 +49,12 @@ pub fn key(readable: &Readable, table: &CapturedTable, row: &Row) -> Option<Stri
     serde_json::to_string(&key.or(before)?).ok()
 }
 
-/// At most `most_rows` rows of each table.
-pub fn of(readable: &Readable, captured: &[CapturedTable], most_rows: usize) -> Vec<TableDiff> {
+/// `most_rows` says how many rows of a table to show.
+pub fn of(
+    readable: &Readable,
+    captured: &[CapturedTable],
+    most_rows: impl Fn(&CapturedTable) -> usize,
+) -> Vec<TableDiff> {
     let diff = |captured: &CapturedTable| {
         let TableName { schema, table } = readable.name(captured);
         let mut diff = TableDiff { schema, table, ..TableDiff::default() };
@@ -65,7 +69,7 @@ pub fn of(readable: &Readable, captured: &[CapturedTable], most_rows: usize) -> 
             Ok(_) => {
                 let shown = captured.real_changes().filter(|it| readable.has_change(captured, it));
                 let row_diff = |change| row_diff(&captured.table, change, columns, Length::Clipped);
-                let shown = Vec::from_iter(shown.take(most_rows));
+                let shown = Vec::from_iter(shown.take(most_rows(captured)));
                 let versions = shown.iter().flat_map(|it| [it.old_row(), it.new_row()]).flatten();
                 for (column, cell) in
                     versions.flat_map(|row| captured.table.columns.iter().zip(row.cells()))

@@ -7,11 +7,13 @@ use crate::change::approval::{Approved, Proposal};
 use crate::change::show::diff::{self, TableDiff};
 use crate::change::show::readable::Readable;
 use crate::change::undo::rules::differences::Differences;
-use crate::db::{CapturedTable, Effect, Returned, Sql};
+use crate::db::{Author, CapturedTable, Effect, Returned, Sql};
 
 /// The most rows that a diff shows of each table.
 const ROWS_IN_A_DIFF: usize = 20;
 const ROWS_IN_A_DRY_RUN: usize = 100;
+/// The caller knows the rows that it has just inserted. A few show what defaults and triggers made of them.
+const ROWS_OF_AN_INSERT: usize = 3;
 const BYTES_IN_AN_APPROVAL: usize = 20_000;
 
 /// A call's first transaction, with the counts of any later ones.
@@ -57,7 +59,12 @@ impl Outcome {
     }
 
     pub fn diff(&self, is_dry_run: bool) -> Vec<TableDiff> {
-        let most_rows = if is_dry_run { ROWS_IN_A_DRY_RUN } else { ROWS_IN_A_DIFF };
+        let most_rows = |table: &CapturedTable| match is_dry_run {
+            true => ROWS_IN_A_DRY_RUN,
+            // The rows that an undo brings back are not ones that its caller has spelled out.
+            false if self.undid.is_empty() && is_filled_by_statement(table) => ROWS_OF_AN_INSERT,
+            false => ROWS_IN_A_DIFF,
+        };
         diff::of(&self.readable, &self.captured, most_rows)
     }
 
@@ -75,7 +82,7 @@ impl Outcome {
     }
 
     pub fn into_proposal(self, database: &str, remarks: Vec<String>) -> Proposal {
-        let mut diff = self.diff(false);
+        let mut diff = diff::of(&self.readable, &self.captured, |_| ROWS_IN_A_DIFF);
         diff::fit(&mut diff, BYTES_IN_AN_APPROVAL);
         Proposal {
             database: database.into(),
@@ -90,4 +97,8 @@ impl Outcome {
             diff,
         }
     }
+}
+
+fn is_filled_by_statement(table: &CapturedTable) -> bool {
+    table.real_changes().all(|it| it.before.is_none() && it.author == Author::Statement)
 }

@@ -54,6 +54,8 @@ pub enum Mode {
     /// Whoever started the process is the one caller, and needs no token. Only flags give this.
     Local {
         approve_writes: bool,
+        /// Where present, the caller has no other tool.
+        tools: Option<Vec<String>>,
     },
     Standalone {
         callers: Vec<Caller>,

@@ -68,12 +68,7 @@ fn effect_lines(effect: &Effect) -> Vec<String> {
         format!("breaks {}{calls}: {}", it.statement, it.error)
     });
     lines.extend(first_lines(breaks, "statements that break"));
-    let locks = effect
-        .steps
-        .last()
-        .into_iter()
-        .flat_map(|step| &step.locks)
-        .filter(|lock| lock.is_blocking());
+    let locks = effect.steps.last().into_iter().flat_map(|step| &step.held);
     let time: u64 = effect.steps.iter().map(|step| step.duration_ms).sum();
     lines.extend(locks.map(|it| {
         format!("{}.{}: blocks {}, for up to {time} ms", it.schema, it.table, it.blocks)

@@ -28,20 +28,17 @@ pub fn answer(
 
 pub(super) fn tools(snapshot: &Snapshot, caller: &Principal, handshake: Handshake) -> Value {
     let Handshake { revision, shows_views, .. } = handshake;
+    let requires_database = snapshot.default_database(caller).is_none();
     let describe = |tool: &Tool| {
         let mut entry = json!({"name": tool.name, "description": tool.description(caller)});
-        entry["inputSchema"] = tool.input_schema(caller);
+        entry["inputSchema"] = tool.input_schema(caller, requires_database);
         if revision >= Revision::March2025 {
-            entry["annotations"] = json!({
-                "readOnlyHint": !tool.writes,
-                "destructiveHint": tool.writes,
-                "idempotentHint": !tool.writes,
-                "openWorldHint": false,
-            });
+            entry["annotations"] = hints(tool);
         }
         if revision >= Revision::June2025 {
             entry["title"] = tool.title().into();
-            entry["outputSchema"] = tool.output_schema(caller);
+            // This only announces structured results. Each result names its own keys.
+            entry["outputSchema"] = json!({"type": "object"});
             if caller.is_gateway() && tool.takes_database() {
                 entry["_meta"] =
                     json!({"ai.straza/object": {"type": "database", "argument": "database"}});
@@ -56,4 +53,13 @@ pub(super) fn tools(snapshot: &Snapshot, caller: &Principal, handshake: Handshak
         "tools",
         Value::from_iter(snapshot.tools_of(caller).map(Arc::as_ref).map(describe)),
     )])
+}
+
+/// The protocol gives `destructiveHint` and `idempotentHint` a meaning only for a tool that writes, and
+/// takes that for not idempotent unless it is told otherwise.
+fn hints(tool: &Tool) -> Value {
+    match tool.writes {
+        true => json!({"readOnlyHint": false, "destructiveHint": true, "openWorldHint": false}),
+        false => json!({"readOnlyHint": true, "openWorldHint": false}),
+    }
 }

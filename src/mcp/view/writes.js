@@ -51,9 +51,7 @@ function rowsOfDiff(label, rows) {
  */
 function steps(all, statements) {
   const lock = (/** @type {TableLock} */ held) =>
-    held.blocks === "nothing"
-      ? tag("span", { class: "pill", title: held.mode }, `${nameOf(held)}: blocks nothing`)
-      : tag("span", { class: "pill deleted", title: held.mode }, `⚠ ${nameOf(held)}: blocks ${held.blocks}`);
+    tag("span", { class: "pill deleted", title: held.mode }, `⚠ ${nameOf(held)}: blocks ${held.blocks}`);
   const firstOf = (/** @type {number} */ at) => statements[all.slice(0, at).reduce((sum, step) => sum + (step.statements ?? 1), 0)];
   const items = all.map(({ line, statements: count = 1, durationMs, locks, rewrote, scanned, more }, at) =>
     tag(

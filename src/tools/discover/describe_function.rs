@@ -16,17 +16,9 @@ use crate::tools::schema;
 
 pub const TOOL: Definition = Definition {
     name: "describe_function",
-    description: |limits| {
-        schema::listing_description(
-            "Shows each overload of a function or procedure, with its source.",
-            limits,
-        )
-    },
+    description: "Shows the source of a function or procedure.",
     arguments: || {
-        vec![
-            schema::required("name", schema::string("Exact name, without arguments.")),
-            schema::optional("schema", schema::string("Default: all.")),
-        ]
+        vec![schema::required("name", schema::text()), schema::optional("schema", schema::text())]
     },
     instruction: None,
     needs: FreeSql::Read,

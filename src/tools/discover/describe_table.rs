@@ -16,16 +16,13 @@ use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
 use crate::tools::discover::lookup::{is_system_schema, map_view};
 use crate::tools::output::Output;
-use crate::tools::schema;
 use crate::tools::table::resolved::Table;
 use crate::tools::table::shared_arguments;
 
 pub const TOOL: Definition = Definition {
     name: "describe_table",
-    description: |limits| {
-        let purpose = "Shows a table's columns, values, keys, indexes, checks, triggers and policies, or a view's SQL.";
-        schema::listing_description(purpose, limits)
-    },
+    description: "Shows a table's columns, values, keys, indexes, triggers and policies, or a \
+        view's SQL.",
     arguments: || vec![shared_arguments::table(), shared_arguments::schema()],
     instruction: None,
     needs: FreeSql::Off,

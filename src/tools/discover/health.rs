@@ -20,10 +20,7 @@ use crate::tools::schema;
 
 pub const TOOL: Definition = Definition {
     name: "health",
-    description: |limits| {
-        let purpose = "Checks the database for problems, worst first, with advice.";
-        schema::read_description(purpose, limits)
-    },
+    description: "Finds problems, worst first, with advice.",
     arguments: || {
         let names = schema::one_of(&names());
         let checks = json!({"type": "array", "items": names, "description": "Default: all but missing_indexes."});

@@ -10,22 +10,17 @@ use crate::schema::joins::schema::Schema;
 use crate::schema::map::model::Table;
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
-use crate::tools::definition::{Definition, Instruction, SqlAuthor, TenantGuard, Work};
+use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
 use crate::tools::discover::lookup::{map_view, no_table};
 use crate::tools::output::Output;
 use crate::tools::schema;
 
 pub const TOOL: Definition = Definition {
     name: "join_path",
-    description: |limits| {
-        let purpose = "Gives FROM … JOIN clauses that connect tables over declared or inferred \
-            keys, likeliest first. fans_out: rows of the first table can repeat.";
-        schema::read_description(purpose, limits)
-    },
-    arguments: || {
-        vec![schema::required("tables", schema::strings("Two or more, as name or schema.name."))]
-    },
-    instruction: Some(Instruction { rank: 20, line: "join_path writes the joins between tables." }),
+    description: "Gives FROM … JOIN clauses that connect tables. fans_out: rows of the first can \
+        repeat.",
+    arguments: || vec![schema::required("tables", schema::strings("As name or schema.name."))],
+    instruction: None,
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,
     tenant_guard: TenantGuard::ListsOpenTables,

@@ -18,7 +18,7 @@ use crate::tools::schema;
 
 pub const TOOL: Definition = Definition {
     name: "list_databases",
-    description: |_| "Lists the databases, 25 a page. Pass `value` as `database`.".into(),
+    description: "Lists the values for `database`.",
     arguments: || vec![schema::cursor()],
     instruction: None,
     needs: FreeSql::Off,

@@ -13,7 +13,7 @@ use crate::tools::schema;
 
 pub const TOOL: Definition = Definition {
     name: "list_schemas",
-    description: |limits| schema::listing_description("Lists the schemas, 100 a page.", limits),
+    description: "Lists the schemas.",
     arguments: || vec![schema::cursor()],
     instruction: None,
     needs: FreeSql::Off,

@@ -17,13 +17,8 @@ use crate::tools::schema;
 
 pub const TOOL: Definition = Definition {
     name: "list_tables",
-    description: |limits| {
-        let purpose = "Lists tables and views with estimated rows, 100 a page.";
-        schema::listing_description(purpose, limits)
-    },
-    arguments: || {
-        vec![schema::optional("schema", schema::string("Default: all.")), schema::cursor()]
-    },
+    description: "Lists tables and views, with estimated rows.",
+    arguments: || vec![schema::optional("schema", schema::text()), schema::cursor()],
     instruction: None,
     needs: FreeSql::Off,
     sql_author: SqlAuthor::Server,

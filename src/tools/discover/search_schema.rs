@@ -21,18 +21,12 @@ use crate::tools::schema;
 
 pub const TOOL: Definition = Definition {
     name: "search_schema",
-    description: |limits| {
-        let purpose = "Start here. Finds the tables for a question by names, comments and values, and \
-            shows their columns, keys (~> if inferred) and stored spellings: enough to write a query.";
-        schema::read_description(purpose, limits)
-    },
+    description: "Start here. Finds the tables for a question, with their columns, keys (~> if \
+        inferred) and stored values.",
     arguments: || {
         vec![
-            schema::optional(
-                "query",
-                schema::string("Keywords or the whole question. Without: the largest tables."),
-            ),
-            schema::optional("schema", schema::string("Default: all.")),
+            schema::optional("query", schema::string("Keywords or the whole question.")),
+            schema::optional("schema", schema::text()),
             schema::optional("limit", schema::count()),
         ]
     },

@@ -16,12 +16,7 @@ use crate::tools::schema;
 
 pub const TOOL: Definition = Definition {
     name: "list_writes",
-    description: |limits| {
-        schema::listing_description(
-            "Lists your writes with their ids for undo, newest first.",
-            limits,
-        )
-    },
+    description: "Lists your writes with their ids for undo, newest first.",
     arguments: || {
         vec![
             schema::optional("id", schema::string("Lists this write's whole diff.")),

@@ -10,17 +10,12 @@ use crate::tools::arguments;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::definition::{Action, Definition, SqlAuthor, TenantGuard, Work};
-use crate::tools::output;
 use crate::tools::response::Response;
 use crate::tools::schema;
 
 pub const TOOL: Definition = Definition {
     name: "undo",
-    description: |limits| {
-        let purpose =
-            "Puts back what committed writes changed, all or none. It never overwrites later work.";
-        schema::listing_description(purpose, limits)
-    },
+    description: "Takes committed writes back, all or none. It never overwrites later work.",
     arguments: || {
         vec![
             schema::optional("id", schema::string("The write's `undo`.")),
@@ -37,7 +32,6 @@ pub const TOOL: Definition = Definition {
         changes: Changes::Rows,
         can_roll_back: true,
         is_job: true,
-        output_schema: || output::write_schema(Changes::Rows, &[("undid", "array")]),
         run: |context, arguments, transactor| Box::pin(run(context, arguments, transactor)),
     }),
     after_refusal: |_, _| None,

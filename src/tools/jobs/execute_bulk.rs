@@ -12,7 +12,6 @@ use crate::tools::definition::{Action, Definition, SqlAuthor, TenantGuard, Work}
 use crate::tools::jobs::bulk::ACTIONS;
 use crate::tools::jobs::bulk::Bulk;
 use crate::tools::jobs::{bulk_batches, resuming, unfinished};
-use crate::tools::output;
 use crate::tools::response::Response;
 use crate::tools::schema;
 use crate::tools::table::resolved::Table;
@@ -20,13 +19,8 @@ use crate::tools::table::shared_arguments;
 
 pub const TOOL: Definition = Definition {
     name: "execute_bulk",
-    description: |limits| {
-        format!(
-            "Updates or deletes many rows of a table with a key, committing in batches. If the result has nextCursor, it \
-             stopped early: repeat the call with that cursor. Limits: {} rows, {:?}.",
-            limits.bulk_rows, limits.timeout
-        )
-    },
+    description: "Updates or deletes many rows of a table with a key, committing in batches. If \
+        it stops early, repeat it with its nextCursor.",
     arguments: || {
         vec![
             shared_arguments::table(),
@@ -46,9 +40,6 @@ pub const TOOL: Definition = Definition {
         changes: Changes::Rows,
         can_roll_back: true,
         is_job: true,
-        output_schema: || {
-            output::write_schema(Changes::Rows, &[("skipped", "integer"), ("nextCursor", "string")])
-        },
         run: |context, arguments, transactor| Box::pin(run(context, arguments, transactor)),
     }),
     after_refusal: |_, _| None,

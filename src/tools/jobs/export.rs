@@ -9,19 +9,13 @@ use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::definition::{Action, Definition, SqlAuthor, TenantGuard, Work};
 use crate::tools::jobs::exporting::Export;
-use crate::tools::output;
 use crate::tools::response::Response;
 use crate::tools::schema;
 use crate::tools::sql::statement;
 
 pub const TOOL: Definition = Definition {
     name: "export",
-    description: |limits| {
-        format!(
-            "Writes all rows of one read-only statement to a new file, and shows the first five. Limit: {:?}.",
-            limits.timeout
-        )
-    },
+    description: "Writes all rows of one read-only statement to a new file.",
     arguments: || {
         vec![
             statement::sql(),
@@ -39,7 +33,6 @@ pub const TOOL: Definition = Definition {
         changes: Changes::Nothing,
         can_roll_back: false,
         is_job: true,
-        output_schema: output::export_schema,
         run: |context, arguments, transactor| Box::pin(run(context, arguments, transactor)),
     }),
     after_refusal: |_, _| None,

@@ -28,16 +28,13 @@ use crate::tools::importing::mapping::Mapping;
 use crate::tools::importing::statements::{self, ON_CONFLICT};
 use crate::tools::importing::survey::{self, Instructions, QUESTIONS};
 use crate::tools::response::Response;
+use crate::tools::schema;
 use crate::tools::table::resolved::Table;
 use crate::tools::table::shared_arguments;
-use crate::tools::{output, schema};
 
 pub const TOOL: Definition = Definition {
     name: "import",
-    description: |limits| {
-        let most = limits.write_rows;
-        format!("Loads a CSV or JSON Lines file into a table, all or nothing. At most {most} rows.")
-    },
+    description: "Loads a CSV or JSON Lines file into a table, all or nothing.",
     arguments: || {
         let mut columns = schema::open_object();
         columns["description"] = "Header to column, or to null to leave it out.".into();
@@ -69,7 +66,6 @@ pub const TOOL: Definition = Definition {
         changes: Changes::Rows,
         can_roll_back: true,
         is_job: true,
-        output_schema: || output::write_schema(Changes::Structure, &[]),
         run: |context, arguments, transactor| Box::pin(run(context, arguments, transactor)),
     }),
     after_refusal: |_, _| None,

@@ -1,7 +1,5 @@
 //! `job`: waits for a job that has outlasted its call, or cancels it.
 
-use serde_json::json;
-
 use crate::base::error::Result;
 use crate::config::FreeSql;
 use crate::tools::arguments::{self, Arguments};
@@ -12,12 +10,9 @@ use crate::tools::schema;
 
 pub const TOOL: Definition = Definition {
     name: "job",
-    description: |_| "Waits for a job that answered status running, and gives its result.".into(),
+    description: "Waits for a job that answered status running, and gives its result.",
     arguments: || {
-        vec![
-            schema::required("id", json!({"type": "string"})),
-            schema::optional("cancel", json!({"type": "boolean"})),
-        ]
+        vec![schema::required("id", schema::text()), schema::optional("cancel", schema::flag())]
     },
     instruction: None,
     needs: FreeSql::Off,

@@ -12,7 +12,6 @@ use crate::tools::context::Context;
 use crate::tools::definition::{Action, Definition, SqlAuthor, TenantGuard, Work};
 use crate::tools::jobs::indexes;
 use crate::tools::jobs::indexes::ACTIONS;
-use crate::tools::output;
 use crate::tools::output::Output;
 use crate::tools::response::Response;
 use crate::tools::response::script;
@@ -21,23 +20,18 @@ use crate::tools::table::resolved::Table;
 
 pub const TOOL: Definition = Definition {
     name: "maintain",
-    description: |limits| {
-        format!(
-            "Builds, drops or rebuilds an index without blocking, or vacuums or analyzes. Limit: {:?}.",
-            limits.timeout
-        )
-    },
+    description: "Builds, drops or rebuilds an index without blocking, or vacuums or analyzes.",
     arguments: || {
         vec![
             schema::required("action", schema::one_of(&ACTIONS)),
-            schema::optional("table", schema::string("Its name alone.")),
-            schema::optional("index", schema::string("Its name alone.")),
-            schema::optional("schema", schema::string("Default: by search_path.")),
+            schema::optional("table", schema::text()),
+            schema::optional("index", schema::text()),
+            schema::optional("schema", schema::text()),
             schema::optional(
                 "definition",
                 schema::string("What follows the table's name, as in: (lower(email)) WHERE active"),
             ),
-            schema::optional("unique", schema::boolean("For create_index.")),
+            schema::optional("unique", schema::flag()),
         ]
     },
     instruction: None,
@@ -48,7 +42,6 @@ pub const TOOL: Definition = Definition {
         changes: Changes::Structure,
         can_roll_back: false,
         is_job: true,
-        output_schema: || output::write_schema(Changes::Structure, &[]),
         run: |context, arguments, transactor| Box::pin(run(context, arguments, transactor)),
     }),
     after_refusal: |refusal, toolbox| {

@@ -17,15 +17,8 @@ const LARGEST_FILE: u64 = 16 << 20;
 
 pub const TOOL: Definition = Definition {
     name: "migrate",
-    description: |limits| {
-        let purpose = format!(
-            "Runs DDL and changes of rows together, all or nothing, and reports each step's locks. Refused if it \
-             destroys the data of over {} rows or blocks another session for {:?}.",
-            limits.drop_rows(),
-            limits.blocking
-        );
-        schema::write_description(&purpose, limits)
-    },
+    description: "Runs DDL and changes of rows together, all or nothing, and reports each step's \
+        locks.",
     arguments: || {
         let file = schema::optional("file", schema::string("A script in the imports folder."));
         statement::list_or_script().into_iter().chain([file]).collect()

@@ -5,23 +5,15 @@ use crate::base::refusal::Refusal;
 use crate::config::FreeSql;
 use crate::db::{Intent, Write};
 use crate::tools::arguments::Arguments;
-use crate::tools::definition::{Definition, Instruction, SqlAuthor, TenantGuard, Work, Writing};
-use crate::tools::schema;
+use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work, Writing};
 use crate::tools::sql::statement;
 use crate::tools::toolbox::Toolbox;
 
 pub const TOOL: Definition = Definition {
     name: "execute_batch",
-    description: |limits| {
-        let purpose = "Runs several statements as execute_sql does, all or nothing, under one set \
-            of limits. Returns the last one's rows. rowsAffected is the total.";
-        schema::write_description(purpose, limits)
-    },
+    description: "Runs statements that change rows, all or nothing. Returns the last one's rows.",
     arguments: statement::list_or_script,
-    instruction: Some(Instruction {
-        rank: 70,
-        line: "execute_batch applies several writes together or not at all.",
-    }),
+    instruction: None,
     needs: FreeSql::ReadWrite,
     sql_author: SqlAuthor::Caller,
     tenant_guard: TenantGuard::ListsOpenTables,

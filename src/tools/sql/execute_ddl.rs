@@ -6,20 +6,12 @@ use crate::config::FreeSql;
 use crate::db::{Intent, Write};
 use crate::tools::arguments::Arguments;
 use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work, Writing};
-use crate::tools::schema;
 use crate::tools::sql::statement;
 use crate::tools::toolbox::Toolbox;
 
 pub const TOOL: Definition = Definition {
     name: "execute_ddl",
-    description: |limits| {
-        let purpose = format!(
-            "Runs and commits one DDL statement or TRUNCATE. Refused if it destroys the data of \
-             over {} rows.",
-            limits.drop_rows()
-        );
-        schema::write_description(&purpose, limits)
-    },
+    description: "Runs and commits one DDL statement or TRUNCATE.",
     arguments: || vec![statement::sql()],
     instruction: None,
     needs: FreeSql::ReadWrite,

@@ -6,16 +6,12 @@ use crate::config::FreeSql;
 use crate::db::{Intent, Write};
 use crate::tools::arguments::Arguments;
 use crate::tools::definition::{Definition, Instruction, SqlAuthor, TenantGuard, Work, Writing};
-use crate::tools::schema;
 use crate::tools::sql::statement;
 use crate::tools::toolbox::Toolbox;
 
 pub const TOOL: Definition = Definition {
     name: "execute_sql",
-    description: |limits| {
-        let purpose = "Runs and commits one statement that changes rows, not structure.";
-        schema::write_description(purpose, limits)
-    },
+    description: "Runs and commits one statement that changes rows, not structure.",
     arguments: || vec![statement::sql(), statement::params()],
     instruction: Some(Instruction {
         rank: 60,

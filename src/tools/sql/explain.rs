@@ -18,16 +18,13 @@ use crate::tools::{arguments, schema};
 
 pub const TOOL: Definition = Definition {
     name: "explain",
-    description: |limits| {
-        let purpose = "Shows the plan of one SQL statement, read-only.";
-        schema::read_description(purpose, limits)
-    },
+    description: "Shows the plan of one read-only statement, given without EXPLAIN.",
     arguments: || {
-        let indexes = "CREATE INDEX statements to try without building (HypoPG).";
+        let indexes = "CREATE INDEX statements to try (HypoPG).";
         vec![
-            schema::required("sql", schema::string("One statement, without EXPLAIN.")),
+            statement::sql(),
             statement::params(),
-            schema::optional("analyze", schema::boolean("Run it, for real times and rows.")),
+            schema::optional("analyze", schema::boolean("Run it.")),
             schema::optional("indexes", schema::strings(indexes)),
             statement::settings(),
         ]

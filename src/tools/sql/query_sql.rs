@@ -13,18 +13,11 @@ use crate::tools::{schema, warnings};
 
 pub const TOOL: Definition = Definition {
     name: "query_sql",
-    description: |limits| {
-        let purpose =
-            "Runs one SQL statement, read-only. Numbers too long for a double come as strings.";
-        schema::read_description(purpose, limits)
-    },
+    description: "Runs one read-only SQL statement.",
     arguments: || {
         vec![statement::sql(), statement::params(), schema::clip(), statement::settings()]
     },
-    instruction: Some(Instruction {
-        rank: 30,
-        line: "query_sql runs one read-only statement; bind values with params.",
-    }),
+    instruction: Some(Instruction { rank: 30, line: "In query_sql, bind values with params." }),
     needs: FreeSql::Read,
     sql_author: SqlAuthor::Caller,
     tenant_guard: TenantGuard::GuardsItsStatements,

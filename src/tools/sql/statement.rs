@@ -21,16 +21,16 @@ pub const USE_SETTINGS: &str =
     r#"To set something for a statement, pass settings, as in {"work_mem": "64MB"}."#;
 
 pub fn sql() -> Argument {
-    schema::required("sql", schema::string("One statement."))
+    schema::required("sql", schema::text())
 }
 
 pub fn params() -> Argument {
-    schema::optional("params", schema::strings("Values of $1, $2, …"))
+    schema::optional("params", schema::strings("For $1, $2, …"))
 }
 
 pub fn settings() -> Argument {
     let mut object = schema::open_object();
-    object["description"] = "For this call, as SET LOCAL.".into();
+    object["description"] = "As SET LOCAL.".into();
     schema::optional("settings", object)
 }
 
@@ -60,8 +60,7 @@ const MAX_BATCH: usize = 1000;
 
 /// A call has one of these two.
 pub fn list_or_script() -> Vec<Argument> {
-    let text = json!({"type": "string"});
-    let item = json!({"sql": text, "params": {"type": "array", "items": text}});
+    let item = json!({"sql": schema::text(), "params": schema::texts()});
     vec![
         schema::optional("statements", schema::records(item, &["sql"])),
         schema::optional("script", schema::string("A SQL file's text, or give statements.")),

@@ -15,19 +15,15 @@ use crate::tools::{arguments, schema, warnings};
 
 pub const TOOL: Definition = Definition {
     name: "aggregate",
-    description: |limits| {
-        let purpose =
-            "Computes one aggregate of a table, optionally per group. To rank groups, use SQL.";
-        schema::read_description(purpose, limits)
-    },
+    description: "Computes one aggregate, optionally per group. To rank groups, use SQL.",
     arguments: || {
         vec![
             shared_arguments::table(),
             schema::required("function", schema::one_of(&FUNCTIONS)),
-            schema::optional("column", schema::string("Leave out to count rows.")),
+            schema::optional("column", schema::string("Omit to count rows.")),
             shared_arguments::schema(),
             schema::optional("where", shared_arguments::conditions()),
-            schema::optional("group_by", schema::strings("Columns.")),
+            schema::optional("group_by", schema::texts()),
             schema::optional("offset", schema::count()),
         ]
     },

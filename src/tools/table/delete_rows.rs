@@ -13,7 +13,7 @@ use crate::tools::table::{filter, resolved, shared_arguments, writing};
 
 pub const TOOL: Definition = Definition {
     name: "delete_rows",
-    description: |limits| schema::write_description("Deletes the rows that match `where`.", limits),
+    description: "Deletes the rows that match.",
     arguments: || {
         vec![
             shared_arguments::table(),

@@ -16,9 +16,9 @@ use crate::tools::{arguments, schema};
 
 pub const TOOL: Definition = Definition {
     name: "insert_rows",
-    description: |limits| schema::write_description("Inserts rows.", limits),
+    description: "Inserts rows. For their generated keys, name those in `returning`.",
     arguments: || {
-        let description = "Objects from column to value. A missing column takes its default.";
+        let description = "From column to value. A missing column takes its default.";
         let row = schema::open_object();
         let rows = json!({"type": "array", "items": row, "description": description});
         vec![

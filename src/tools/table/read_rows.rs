@@ -20,12 +20,12 @@ use crate::tools::{arguments, schema, warnings};
 
 pub const TOOL: Definition = Definition {
     name: "read_rows",
-    description: |limits| schema::read_description("Reads rows of one table or view.", limits),
+    description: "Reads rows of one table or view.",
     arguments: || {
         vec![
             shared_arguments::table(),
             shared_arguments::schema(),
-            schema::optional("columns", schema::strings("Default: all.")),
+            schema::optional("columns", schema::texts()),
             schema::optional("where", shared_arguments::conditions()),
             schema::optional("order_by", ordering()),
             schema::optional("limit", schema::count()),

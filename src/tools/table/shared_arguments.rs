@@ -7,15 +7,15 @@ use crate::tools::schema::Argument;
 use crate::tools::table::filter::{AS_TEXT, OPERATORS};
 
 pub fn table() -> Argument {
-    schema::required("table", schema::string("Exact name, unquoted, without the schema."))
+    schema::required("table", schema::string("Unqualified."))
 }
 
 pub fn schema() -> Argument {
-    schema::optional("schema", schema::string("Default: by search_path."))
+    schema::optional("schema", schema::text())
 }
 
 pub fn returning() -> Argument {
-    schema::optional("returning", schema::strings("Columns to return."))
+    schema::optional("returning", schema::texts())
 }
 
 /// The schema of `where`.
@@ -24,7 +24,7 @@ pub fn conditions() -> Value {
         "column": {"type": "string"},
         "op": schema::one_of(&OPERATORS),
         "value": {"type": "string"},
-        "values": schema::strings("For in and not in."),
+        "values": schema::texts(),
         AS_TEXT: {"type": "boolean"},
     });
     let mut conditions = schema::records(condition, &["column", "op"]);

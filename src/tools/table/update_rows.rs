@@ -13,7 +13,7 @@ use crate::tools::{arguments, schema};
 
 pub const TOOL: Definition = Definition {
     name: "update_rows",
-    description: |limits| schema::write_description("Updates the rows that match `where`.", limits),
+    description: "Updates the rows that match.",
     arguments: || {
         let mut set = schema::open_object();
         set["description"] = "From column to new value, not an expression.".into();

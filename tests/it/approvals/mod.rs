@@ -189,7 +189,7 @@ fn each_big_job_is_asked_for_and_audited() {
     let cases = [
         (
             "migrate",
-            json!({"statements": [{"sql": "ALTER TABLE big ADD n int"}]}),
+            json!({"statements": [{"sql": "ALTER TABLE big ADD n int"}, {"sql": "SELECT 1"}]}),
             "public.big: blocks reads and writes",
         ),
         (

@@ -128,16 +128,16 @@ fn a_migration_follows_bulk_rows_for_a_caller_that_has_execute_bulk() {
     let db = Database::new(SCHEMA);
     let backfill = list(&["ALTER TABLE old ADD v int", "UPDATE old SET v = id"]);
     let serve = |rows| Client::with_dsn(&db.write.dsn(), &["-ddl", "-bulk-rows", rows]);
-    let description = |client: &Client| {
-        let mut tools = client.tools().into_iter();
-        tools.find(|tool| tool["name"] == "migrate").unwrap()["description"].to_string()
-    };
 
     let without_tool = Config::new(&db).set("limits.bulk_rows", 600).serve();
     let clients = [without_tool, serve("0"), serve("50")];
     each(0..clients.len(), |index| {
         let client = &clients[index];
-        assert!(description(client).contains("over 100 rows change"));
+        let instructions = client.instructions();
+        assert!(instructions.contains("over 100 rows change"));
+        assert!(
+            !instructions.lines().any(|it| it.contains("migrate") && it.contains("may change"))
+        );
         client
             .call("migrate", &backfill)
             .error_with("query_rejected", &["write_rows limit of 100"]);
@@ -151,9 +151,10 @@ fn a_migration_follows_bulk_rows_for_a_caller_that_has_execute_bulk() {
     );
 
     let client = serve("600");
-    let said = description(&client);
+    let said = client.instructions();
     assert!(
-        said.contains("over 600 rows change") && said.contains("data of over 100 rows"),
+        said.contains("migrate, execute_bulk may change 600 rows")
+            && said.contains("data of over 100 rows"),
         "{said}"
     );
     client.call("migrate", &backfill).ok();

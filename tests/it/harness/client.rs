@@ -10,6 +10,7 @@ use std::time::Instant;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::message::LEGACY;
 use super::outcome::Outcome;
 use super::program::{Finished, binary, signal};
 use super::wait::{PATIENCE, wait_for, wait_until};
@@ -60,6 +61,10 @@ impl Client {
     }
 
     /// The tools of `tools/list`.
+    pub fn instructions(&self) -> String {
+        self.initialize(LEGACY, json!({}))["instructions"].as_str().unwrap().into()
+    }
+
     pub fn tools(&self) -> Vec<Value> {
         self.request("tools/list", json!({}))["result"]["tools"].as_array().unwrap().clone()
     }

@@ -80,6 +80,7 @@ fn tools_that_take_a_database_are_marked_and_need_it() {
     let mark = json!({"ai.straza/object": {"type": "database", "argument": "database"}});
     each(tools(&server, TOKEN), |tool| {
         assert_eq!(tool.get("_meta"), (tool["name"] != "list_databases").then_some(&mark));
+        assert_eq!(tool["inputSchema"]["required"][0] == "database", tool.get("_meta").is_some());
     });
     // The gateway could not judge a call that names none.
     let unnamed = server.post(tool_call(1, "count", json!({})));

@@ -1,6 +1,6 @@
 //! A migration is whole or nothing, says what it locks, and gets out of the way.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{migrate, statements};
 use crate::harness::{Config, Database, each, wait_until};
@@ -35,12 +35,77 @@ fn structure_and_rows_change_together_and_each_step_is_measured() {
     let steps = result["steps"].as_array().unwrap();
     let lock = json!({"schema": "public", "table": "orders", "mode": "AccessExclusiveLock", "blocks": "reads and writes"});
     assert_eq!(
-        (steps.len(), &steps[3]["locks"], &steps[2]["scanned"]),
+        (steps.len(), &steps[0]["locks"], &steps[2]["scanned"]),
         (7, &json!([lock]), &json!([]))
     );
+    assert!(steps[1..].iter().all(|step| step["locks"] == json!([])), "{steps:?}");
     assert_eq!([&steps[4]["rewrote"], &steps[3]["scanned"]], [&json!(["public.orders"]); 2]);
     assert_eq!(result["destroyed"][0]["column"], "note");
     assert!(result["note"].to_string().contains("Step 5 rewrote public.orders"));
+}
+
+/// The locks of each step, as in `orders: writes`.
+fn locks(result: &Value) -> Vec<String> {
+    let lock = |it: &Value| format!("{}: {}", it["table"], it["blocks"]).replace('"', "");
+    let of_step = |it: &Value| Vec::from_iter(it["locks"].as_array().unwrap().iter().map(lock));
+    result["steps"].as_array().unwrap().iter().map(|step| of_step(step).join(", ")).collect()
+}
+
+#[test]
+fn a_step_lists_only_the_blocking_locks_that_it_adds() {
+    let db = Database::new(SHOP);
+    let client = Config::new(&db).serve();
+    let cases = [
+        ("SELECT FROM customers", ""),
+        ("CREATE INDEX ON orders (note)", "orders: writes"),
+        ("CREATE INDEX ON orders (spare)", ""),
+        ("ALTER TABLE customers ADD name text", "customers: reads and writes"),
+        ("ALTER TABLE orders ADD extra int", "orders: reads and writes"),
+        ("CREATE INDEX ON orders (extra)", ""),
+    ];
+    let result = migrate(&client, &cases.map(|it| it.0)).ok();
+    assert_eq!(locks(&result), cases.map(|it| it.1));
+
+    let mut long = vec!["SELECT 1"; 60];
+    (long[3], long[30]) = ("LOCK orders IN SHARE MODE", "LOCK customers IN SHARE MODE");
+    long[40] = "ALTER TABLE orders ADD last int";
+    let joined = migrate(&client, &long).ok();
+    assert_eq!(locks(&joined), ["orders: reads and writes, customers: writes"]);
+}
+
+#[test]
+fn a_note_gives_each_reason_and_each_way_once() {
+    let db = Database::new(SHOP);
+    let steps = [
+        "CREATE INDEX ON orders (note)",
+        "ALTER TABLE orders ADD CHECK (total < 9)",
+        "CREATE INDEX ON orders (spare)",
+        "DROP TABLE IF EXISTS absent",
+        "DROP TABLE IF EXISTS absent",
+    ];
+    let note = migrate(&Config::new(&db).serve(), &steps).ok()["note"].to_string();
+    let once = [
+        "Step 1 scanned public.orders and step 3 scanned public.orders",
+        "Step 2 scanned",
+        "on a large table",
+        "To build an index without blocking",
+        "NOT VALID",
+        "does not exist",
+    ];
+    each(once, |words| assert_eq!(note.matches(words).count(), 1, "{note}"));
+}
+
+#[test]
+fn a_list_that_is_cut_several_times_gets_one_sentence_with_the_total() {
+    let db = Database::new("");
+    let text = "é".repeat(20) + &"\"".repeat(450);
+    let views = (0..48).map(|n| format!("CREATE VIEW v{n} AS SELECT '{text}'::text AS a;"));
+    let script = String::from_iter(views) + "SELECT 1";
+    let client = Config::new(&db).set("limits.bytes", 40_000).serve();
+    let result = client.call("migrate", json!({"script": script})).ok();
+    let (note, shown) = (result["note"].to_string(), result["steps"].as_array().unwrap().len());
+    assert!(shown < 49 / 2 && note.contains(&format!("{} more steps", 49 - shown)), "{note}");
+    assert_eq!(note.matches("more steps").count(), 1, "{note}");
 }
 
 #[test]
@@ -123,18 +188,13 @@ fn the_steps_agree_with_what_another_session_can_do_meanwhile() {
             (can("SELECT FROM orders WHERE total = 0"), can("DELETE FROM orders WHERE total = 0"));
         gate.run("SELECT pg_advisory_unlock(1);");
         let step = client.outcome(call).ok()["steps"][0].take();
-        let lock = step["locks"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|lock| lock["table"] == "orders")
-            .unwrap();
-        let blocks =
-            ["nothing", "writes", "reads and writes"][usize::from(!reads) + usize::from(!writes)];
+        let lock = step["locks"].as_array().unwrap().iter().find(|lock| lock["table"] == "orders");
+        let blocks = [None, Some("writes"), Some("reads and writes")]
+            [usize::from(!reads) + usize::from(!writes)];
         let has = |list: &str| step[list].as_array().unwrap().contains(&json!("public.orders"));
         assert_eq!(
-            (&lock["blocks"], has("scanned"), has("rewrote")),
-            (&json!(blocks), scans, rewrites)
+            (lock.map(|it| it["blocks"].as_str().unwrap()), has("scanned"), has("rewrote")),
+            (blocks, scans, rewrites)
         );
     });
 }

@@ -4,7 +4,8 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::harness::{BUILT_IN_TOOLS, Config, Database, LEGACY, each};
+use crate::catalog::listed;
+use crate::harness::{BUILT_IN_TOOLS, Client, Config, Database, Folder, each};
 
 const SNAPSHOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/protocol/tools.json");
 
@@ -36,26 +37,62 @@ fn the_list_is_the_committed_one() {
 }
 
 #[test]
-fn what_a_model_reads_of_the_list_is_small() {
-    let db = Database::new("");
-    let mut tools = Config::new(&db).serve().tools();
-    let size = |tools: &[Value]| {
-        let shown = |tool: &Value| {
-            Value::from_iter(
-                ["name", "description", "inputSchema"].map(|it| (it, tool[it].clone())),
-            )
-        };
-        Value::from_iter(tools.iter().map(shown)).to_string().len()
-    };
-    assert_eq!(tools.len(), BUILT_IN_TOOLS.len() + ["job"].len());
-    assert!(size(&tools) <= 16_000, "all tools take {} bytes", size(&tools));
-    tools.retain(|tool| {
-        tool["annotations"]["readOnlyHint"] == true
-            && !["list_writes", "job"].contains(&tool["name"].as_str().unwrap())
+fn the_list_and_the_instructions_are_small() {
+    let (db, folder) = (Database::new(""), Folder::new());
+    let folder = folder.path().to_str().unwrap();
+    let all = ["-ddl", "-bulk-rows", "100000", "-exports", folder, "-imports", folder];
+    let every_tool = BUILT_IN_TOOLS.len() + ["execute_bulk", "export", "import", "job"].len();
+    each([(&[][..], 12, 7_000), (&all, every_tool, 18_000)], |(flags, count, most)| {
+        let client = Client::with_dsn(&db.write.dsn(), flags);
+        let answer = client.request("tools/list", json!({}));
+        let tools = answer["result"]["tools"].as_array().unwrap();
+        assert!(tools.len() == count && tools[0]["title"].is_string());
+        let size = answer.to_string().len();
+        assert!(size <= most, "the list takes {size} bytes");
+        let instructions = client.instructions();
+        assert!(instructions.len() <= 1_500, "{instructions}");
+        assert!(!format!("{answer}{instructions}").to_lowercase().contains("undone"));
     });
-    assert_eq!(tools.len(), 12);
-    let whole = json!({"jsonrpc": "2.0", "id": 1, "result": {"tools": tools}}).to_string().len();
-    assert!(whole <= 10_000, "the list of the read tools takes {whole} bytes");
+}
+
+#[test]
+fn the_instructions_state_the_limits_that_the_callers_tools_can_meet() {
+    let db = Database::new("");
+    let limits =
+        "-rows=7 -bytes=900 -timeout=8s -write-rows=11 -drop-rows=12 -blocking=3s -job-timeout=50s";
+    let sentences = [
+        "7 rows, 900 bytes, 8s",
+        "over 11 rows change",
+        "undo may take 50s",
+        "data of over 12 rows, or blocks others for 3s",
+        "migrate, execute_bulk may change 600 rows",
+    ];
+    each([("", 1), ("-write", 3), ("-ddl", 4), ("-ddl -bulk-rows=600", 5)], |(flags, count)| {
+        let flags = Vec::from_iter(limits.split(' ').chain(flags.split_whitespace()));
+        let client = Client::with_dsn(&db.write.dsn(), &flags);
+        let instructions = client.instructions();
+        let stated = Vec::from_iter(sentences.into_iter().filter(|it| instructions.contains(it)));
+        assert_eq!(stated, sentences[..count], "{instructions}");
+        assert!(!Value::from(client.tools()).to_string().contains("900"));
+    });
+}
+
+#[test]
+fn database_is_required_only_where_a_call_needs_it() {
+    let db = Database::new("");
+    let two = || Config::new(&db).database("other", &[("read", &db.read)]);
+    let having = |databases: &[&str]| two().caller("databases", databases);
+    let cases =
+        [(Config::new(&db), false), (having(&["db"]), false), (having(&["db", "other"]), true)];
+    for (config, is_required) in cases {
+        let client = config.serve();
+        // Only `db` has a login for `execute_sql`, and yet a caller with two databases has to name it.
+        each(["query_sql", "execute_sql"], |tool| {
+            let required = if is_required { json!(["database", "sql"]) } else { json!(["sql"]) };
+            assert_eq!(listed(&client, tool)["inputSchema"]["required"], required);
+            assert_eq!(client.call(tool, json!({"sql": "SELECT 1"})).is_error, is_required);
+        });
+    }
 }
 
 #[test]
@@ -81,30 +118,36 @@ fn input_schemas_hold_only_what_every_client_accepts() {
     });
 }
 
-/// Stricter than JSON Schema: an object that declares properties has no others.
-fn assert_fits(value: &Value, schema: &Value) {
-    let fits = match schema["type"].as_str() {
-        None => true,
-        Some("string") => value.is_string(),
-        Some("integer") => value.is_i64(),
-        Some("boolean") => value.is_boolean(),
-        Some("array") => value.is_array(),
-        Some(other) => other == "object" && value.is_object(),
+/// The keys that a tool's result always has.
+fn promised_keys(tool: &str, writes: bool) -> Vec<&'static str> {
+    let own: &[&str] = match tool {
+        "list_databases" => return vec!["objects"],
+        "export" => &["path", "bytes"],
+        _ if writes => &["rowsAffected", "changes"],
+        _ => &[],
     };
-    assert!(fits, "{value} does not fit {schema}");
-    for name in schema["required"].as_array().into_iter().flatten() {
-        assert!(value.get(name.as_str().unwrap()).is_some(), "{value} lacks {name}");
+    [&["rowCount", "truncated", "durationMs", "columns", "rows"], own].concat()
+}
+
+/// Every key of a write's result is a documented one, with its documented type.
+fn assert_is_a_write(result: &Value) {
+    for (key, value) in result.as_object().unwrap() {
+        let fits = match key.as_str() {
+            "rowCount" | "durationMs" | "rowsAffected" | "skipped" => value.is_i64(),
+            "truncated" | "dryRun" => value.is_boolean(),
+            "note" | "nextCursor" => value.is_string(),
+            "undo" => value.is_string() || value.is_null(),
+            "rows" | "undid" | "rowSecurity" => value.is_array(),
+            "changes" | "replaced" | "differs" | "diff" | "destroyed" | "schemaDiff" | "breaks"
+            | "steps" | "columns" => value.as_array().unwrap().iter().all(Value::is_object),
+            _ => false,
+        };
+        assert!(fits, "{key} in {result}");
     }
-    if let Some(properties) = schema["properties"].as_object() {
-        for (name, value) in value.as_object().unwrap() {
-            assert_fits(value, properties.get(name).expect(name));
-        }
-    }
-    value.as_array().into_iter().flatten().for_each(|item| assert_fits(item, &schema["items"]));
 }
 
 #[test]
-fn every_tool_s_result_fits_its_output_schema() {
+fn every_tool_s_result_has_its_keys_and_fits_its_hints() {
     let db = Database::new(
         "SET ROLE :write;
          CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3);
@@ -143,14 +186,17 @@ fn every_tool_s_result_fits_its_output_schema() {
     each(client.tools().into_iter().filter(|tool| tool["name"] != "job"), |tool| {
         let name = tool["name"].as_str().unwrap();
         let result = client.call(name, calls.get(name).unwrap_or(&json!({}))).ok();
-        assert_eq!(tool["outputSchema"]["type"], "object");
-        assert_fits(&result, &tool["outputSchema"]);
+        assert_eq!(tool["outputSchema"], json!({"type": "object"}));
         assert_eq!(result.get("nextCursor").is_some(), name == "list_tables");
         let writes = result.get("changes").is_some();
-        let hints = json!({
-            "readOnlyHint": !writes, "destructiveHint": writes,
-            "idempotentHint": !writes, "openWorldHint": false,
-        });
+        for key in promised_keys(name, writes) {
+            assert!(result.get(key).is_some(), "{result} lacks {key}");
+        }
+        let mut hints = json!({"readOnlyHint": !writes, "openWorldHint": false});
+        if writes {
+            assert_is_a_write(&result);
+            hints["destructiveHint"] = true.into();
+        }
         assert_eq!(tool["annotations"], hints);
     });
 }
@@ -170,7 +216,7 @@ fn a_caller_sees_only_its_tools_and_databases() {
     assert_eq!(tools[1]["inputSchema"]["properties"]["database"]["enum"], json!(["open"]));
     let databases = client.call("list_databases", json!({})).ok();
     assert!(databases["objects"].as_array().unwrap().iter().map(|it| &it["value"]).eq(["open"]));
-    let instructions = client.initialize(LEGACY, json!({}))["instructions"].to_string();
+    let instructions = client.instructions();
     assert!(instructions.contains("read_rows") && !instructions.contains("query_sql"));
 
     let of_tool = |name: &str| {

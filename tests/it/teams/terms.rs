@@ -46,8 +46,9 @@ fn a_callers_limits_replace_the_servers_and_only_lower_a_catalog_tools() {
     let counts = [client.query(sql), client.call("few", "{}"), client.call("many", "{}")]
         .map(|it| it.ok()["rowCount"].take());
     assert_eq!(counts, [5, 3, 5]);
-    let listed = client.tools().into_iter().find(|tool| tool["name"] == "query_sql").unwrap();
-    assert!(listed["description"].to_string().contains("5 rows"), "{listed}");
+    assert!(client.instructions().contains("5 rows"));
+    let description = |tool| crate::catalog::listed(&client, tool)["description"].to_string();
+    assert!(description("few").contains("3 rows") && !description("many").contains("Limits"));
 }
 
 #[test]

@@ -44,6 +44,40 @@ fn a_dry_run_shows_each_row_with_its_cascade_also_through_a_pooler() {
 }
 
 #[test]
+fn a_committed_insert_shows_three_of_its_own_rows_and_list_writes_has_all() {
+    let db = Database::new(
+        "CREATE TABLE items (id int PRIMARY KEY, n int); CREATE TABLE log (id int);
+         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+           AS 'BEGIN INSERT INTO log VALUES (NEW.id); RETURN NEW; END';
+         CREATE TRIGGER note AFTER INSERT ON items FOR EACH ROW EXECUTE FUNCTION note()",
+    );
+    let client = Config::new(&db).serve();
+    // How many rows of a table are shown, and how many more are counted.
+    let shown = |result: &Value, table: &str| {
+        let diff =
+            result["diff"].as_array().unwrap().iter().find(|it| it["table"] == table).unwrap();
+        (diff["rows"].as_array().unwrap().len(), diff["more"].as_u64().unwrap_or(0))
+    };
+    let insert = "INSERT INTO items SELECT generate_series(1, 10)";
+    let tried = client.call("execute_sql", json!({"sql": insert, "dry_run": true})).ok();
+    assert_eq!(shown(&tried, "items"), (10, 0));
+    let written = client.execute(insert).ok();
+    assert_eq!([shown(&written, "items"), shown(&written, "log")], [(3, 7), (10, 0)]);
+    let tables = client.call("list_writes", json!({"id": written["undo"]})).column("table");
+    assert_eq!(tables.as_array().unwrap().iter().filter(|it| *it == "items").count(), 10);
+
+    let rows = Vec::from_iter((11..=15).map(|id| json!({"id": id})));
+    let by_tool = client.call("insert_rows", json!({"table": "items", "rows": rows})).ok();
+    assert_eq!(shown(&by_tool, "items"), (3, 2));
+    let upsert =
+        "INSERT INTO items SELECT generate_series(15, 20) ON CONFLICT (id) DO UPDATE SET n = 1";
+    assert_eq!(shown(&client.execute(upsert).ok(), "items"), (6, 0));
+    let deleted = client.execute("DELETE FROM items WHERE id <= 8").ok();
+    let restored = client.call("undo", json!({"id": deleted["undo"]})).ok();
+    assert_eq!([shown(&deleted, "items"), shown(&restored, "items")], [(8, 0); 2]);
+}
+
+#[test]
 fn a_diff_holds_only_what_the_caller_could_read() {
     let db = Database::new(LIBRARY);
     let delete = json!({"table": "members", "where": [{"column": "card", "op": "=", "value": 1}], "dry_run": true});

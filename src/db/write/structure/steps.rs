@@ -1,6 +1,7 @@
 //! Measures what each step of a change of structure locks, scans and rewrites. A step is one statement, or
 //! in a long migration a run of them.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::LazyLock;
 
@@ -58,13 +59,16 @@ pub struct StepReport {
     #[serde(skip_serializing_if = "is_one")]
     pub statements: usize,
     pub duration_ms: u64,
-    /// All the locks that the transaction holds after this step, the strongest first.
+    /// The locks by which this step blocks more than the steps before it did, the strongest first.
     pub locks: Vec<Lock>,
     pub rewrote: Vec<String>,
     pub scanned: Vec<String>,
     /// How many locks were left out of `locks`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub more: Option<usize>,
+    /// The locks by which the transaction blocks others after this step, the strongest first.
+    #[serde(skip)]
+    pub held: Vec<Lock>,
     /// The command tag of its last statement.
     #[serde(skip)]
     pub tag: String,
@@ -112,38 +116,43 @@ pub fn step_ends(statements: &[Sql]) -> Vec<bool> {
 impl StepReport {
     /// Makes one step of this one and the `next`.
     fn absorb(&mut self, next: Self) {
-        let mut more = next.more.unwrap_or(0);
+        let mut more = self.more.unwrap_or(0) + next.more.unwrap_or(0);
         for (names, later) in [(&mut self.rewrote, next.rewrote), (&mut self.scanned, next.scanned)]
         {
             let all = BTreeSet::from_iter(names.drain(..).chain(later));
             more += all.len().saturating_sub(MOST_LISTED);
             names.extend(all.into_iter().take(MOST_LISTED));
         }
+        self.locks.retain(|lock| next.locks.iter().all(|later| later.name() != lock.name()));
+        self.locks.extend(next.locks);
+        self.locks.sort_by_key(|lock| Reverse(MODES.iter().position(|mode| *mode == lock.mode)));
+        more += self.locks.len().saturating_sub(MOST_LISTED);
+        self.locks.truncate(MOST_LISTED);
         self.statements += next.statements;
         self.duration_ms += next.duration_ms;
-        self.more = self.more.max((more > 0).then_some(more));
+        self.more = (more > 0).then_some(more);
         self.held_up = self.held_up.take().or(next.held_up);
-        (self.locks, self.tag) = (next.locks, next.tag);
+        (self.held, self.tag) = (next.held, next.tag);
     }
 
     /// Whether others have to wait for `table` once this step has run.
     pub fn blocks(&self, table: &str) -> bool {
-        let is_on_table = |lock: &Lock| format!("{}.{}", lock.schema, lock.table) == table;
-        self.locks.iter().any(|lock| lock.is_blocking() && is_on_table(lock))
+        self.held.iter().any(|lock| lock.name() == table)
     }
 }
 
 impl Lock {
-    pub fn is_blocking(&self) -> bool {
-        self.blocks != blocks(0)
+    fn name(&self) -> String {
+        format!("{}.{}", self.schema, self.table)
     }
 }
 
-fn blocks(mode: usize) -> &'static str {
+/// What a lock keeps other sessions from doing, if anything.
+fn blocks(mode: usize) -> Option<&'static str> {
     match mode {
-        ..4 => "nothing",
-        4..7 => "writes",
-        _ => "reads and writes",
+        ..4 => None,
+        4..7 => Some("writes"),
+        _ => Some("reads and writes"),
     }
 }
 
@@ -165,6 +174,8 @@ pub struct StatementProfiler {
     files: HashMap<u32, u32>,
     reads: HashMap<u32, u64>,
     changed_rows: HashMap<u32, u64>,
+    /// The strongest mode of each table that an earlier step has blocked.
+    blocked: HashMap<TableName, usize>,
     relations: HashSet<u32>,
     started: f64,
     /// The first line of the step that is running, and the tags of its statements so far.
@@ -299,18 +310,23 @@ impl StatementProfiler {
             }
         }
         self.uncounted += uncounted;
-        let is_blocked =
-            |name: &&&TableName| modes.get(*name).is_some_and(|&mode| blocks(mode) != blocks(0));
-        let held_up = rewrote.iter().chain(&scanned).find(is_blocked).map(ToString::to_string);
-        let more = [modes.len(), rewrote.len(), scanned.len()]
+        modes.retain(|_, mode| blocks(*mode).is_some());
+        let held_up = rewrote.iter().chain(&scanned).find(|name| modes.contains_key(*name));
+        let held_up = held_up.map(ToString::to_string);
+        let mut modes = Vec::from_iter(modes);
+        modes.sort_by_key(|(_, mode)| Reverse(*mode));
+        let mut taken = modes.clone();
+        taken.retain(|&(name, mode)| self.blocked.insert(name.clone(), mode) < Some(mode));
+        let more = [taken.len(), rewrote.len(), scanned.len()]
             .map(|it| it.saturating_sub(MOST_LISTED))
             .iter()
             .sum();
-        let mut modes = Vec::from_iter(modes);
-        modes.sort_by_key(|(_, mode)| std::cmp::Reverse(*mode));
-        let lock = |(name, mode): (&TableName, usize)| {
-            let TableName { schema, table } = name.clone();
-            Lock { schema, table, mode: MODES[mode], blocks: blocks(mode) }
+        let locks = |modes: Vec<(&TableName, usize)>| {
+            let lock = |(name, mode): (&TableName, usize)| {
+                let TableName { schema, table } = name.clone();
+                Some(Lock { schema, table, mode: MODES[mode], blocks: blocks(mode)? })
+            };
+            modes.into_iter().take(MOST_LISTED).filter_map(lock).collect()
         };
         let listed = |names: BTreeSet<&TableName>| {
             names.iter().take(MOST_LISTED).map(ToString::to_string).collect()
@@ -319,7 +335,8 @@ impl StatementProfiler {
             line: self.line,
             statements: tags.len(),
             duration_ms: (seconds * 1000.0).round() as u64,
-            locks: modes.into_iter().take(MOST_LISTED).map(lock).collect(),
+            locks: locks(taken),
+            held: locks(modes),
             rewrote: listed(rewrote),
             scanned: listed(scanned),
             more: (more > 0).then_some(more),
