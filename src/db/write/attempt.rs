@@ -231,13 +231,20 @@ impl Attempt<'_> {
                     let seems_to_compute = seems_to_compute(&self.write.statements);
                     observed = Some(Observed { seems_to_compute, ..it });
                 }
-                Err(foresight) => return Ok(AttemptOutcome::Again(damage.clone(), foresight)),
+                Err(foresight) => {
+                    return Ok(AttemptOutcome::Again(damage.clone(), foresight.with_steps(steps)));
+                }
             }
         }
         let destroyed = match at_risk.zip(self.first_run_damage.as_ref()) {
             Some((at_risk, expected)) => at_risk.compare(exchange, damage, expected).await?,
             None if damage.is_empty() => Vec::new(),
-            None => return Ok(AttemptOutcome::Again(damage.clone(), Foresight::default())),
+            None => {
+                return Ok(AttemptOutcome::Again(
+                    damage.clone(),
+                    Foresight::default().with_steps(steps),
+                ));
+            }
         };
 
         let mut effect = Effect {
@@ -255,7 +262,7 @@ impl Attempt<'_> {
                 .flat_map(|it| diff::affected(&it.before, &it.after, &it.changes))
                 .collect(),
             breaks: None,
-            steps,
+            steps: self.foresight.place_locks(steps),
         };
         let unseen = effect.rows_affected.saturating_sub(stats.total());
         effect.remarks.extend((unseen > 0).then(|| {

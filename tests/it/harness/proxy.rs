@@ -110,12 +110,14 @@ impl Proxy {
     }
 
     /// Counts the round trips of the connection that sent `marker`, from that write on.
-    /// A turn that asks nothing, such as a rollback or a goodbye, is not one.
+    /// Saying goodbye to Postgres is not one, and neither is a cleanup that travels alone.
     pub fn round_trips_from(&self, marker: &[u8]) -> usize {
-        const DESCRIBE: &[u8] = b"D\0\0\0\x06";
+        const TERMINATE: &[u8] = b"X\0\0\0\x04";
+        let is_cleanup =
+            |turn: &[u8]| find(turn, b"DISCARD").is_some() && find(turn, b"D\0\0\0\x06").is_none();
         let count = |turns: &Vec<Vec<u8>>| {
             let turns = turns.iter().skip_while(|turn| find(turn, marker).is_none());
-            turns.filter(|turn| find(turn, DESCRIBE).is_some()).count()
+            turns.filter(|turn| *turn != TERMINATE && !is_cleanup(turn)).count()
         };
         self.turns().iter().map(count).sum()
     }

@@ -35,10 +35,11 @@ fn structure_and_rows_change_together_and_each_step_is_measured() {
     let steps = result["steps"].as_array().unwrap();
     let lock = json!({"schema": "public", "table": "orders", "mode": "AccessExclusiveLock", "blocks": "reads and writes"});
     assert_eq!(
-        (steps.len(), &steps[0]["locks"], &steps[2]["scanned"]),
+        (steps.len(), &steps[2]["locks"], &steps[2]["scanned"]),
         (7, &json!([lock]), &json!([]))
     );
-    assert!(steps[1..].iter().all(|step| step["locks"] == json!([])), "{steps:?}");
+    // It has run twice, since it destroys data.
+    assert_eq!(locks(&result), ["", "", "orders: reads and writes", "", "", "", ""]);
     assert_eq!([&steps[4]["rewrote"], &steps[3]["scanned"]], [&json!(["public.orders"]); 2]);
     assert_eq!(result["destroyed"][0]["column"], "note");
     assert!(result["note"].to_string().contains("Step 5 rewrote public.orders"));

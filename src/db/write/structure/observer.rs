@@ -9,6 +9,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::images::{self, Images};
 use super::losses::Damage;
+use super::steps::StepReport;
 use crate::base::refusal::Refusal;
 use crate::db::definitions::diff::{self, ObjectChange};
 use crate::db::definitions::object::{Address, Definitions, Kind, PG_CLASS, key_of};
@@ -32,6 +33,24 @@ pub struct Foresight {
     addresses: BTreeSet<Address>,
     /// The tables whose old rows no other connection can read, each with whether statements change its rows.
     tables: Vec<(u32, bool)>,
+    steps: Vec<StepReport>,
+}
+
+impl Foresight {
+    pub fn with_steps(self, steps: Vec<StepReport>) -> Self {
+        Self { steps, ..self }
+    }
+
+    /// A second run locks its tables beforehand, so only the first has seen which step takes which lock.
+    pub fn place_locks(&self, mut steps: Vec<StepReport>) -> Vec<StepReport> {
+        // A long report may have been condensed in another way, and then keeps its own locks.
+        if steps.iter().map(|it| it.statements).eq(self.steps.iter().map(|it| it.statements)) {
+            for (step, first) in steps.iter_mut().zip(&self.steps) {
+                (step.locks, step.more) = (first.locks.clone(), first.more);
+            }
+        }
+        steps
+    }
 }
 
 pub struct Observer {
@@ -128,7 +147,7 @@ impl Observer {
         let tables = BTreeSet::from_iter(tables.chain(damage.keys().copied()));
         if !self.is_second_run && (self.has_missed(&touched) || !tables.is_empty()) {
             let tables = tables.into_iter().map(|oid| (oid, written.contains(&oid))).collect();
-            return Ok(Err(Foresight { addresses: touched.old, tables }));
+            return Ok(Err(Foresight { addresses: touched.old, tables, steps: Vec::new() }));
         }
         Ok(Ok(self.observe(exchange, stats, touched, damage.clone()).await?))
     }
