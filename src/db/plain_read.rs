@@ -26,7 +26,7 @@ use crate::db::sql::{Origin, Sql};
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY";
 
 pub struct PlainRead<'r> {
-    /// Locks the table, so that it stays as the sentinel has found it.
+    /// Locks the table, so that it stays as the sentinel has found it. It must not wait.
     pub lock: Sql,
     pub sentinel: Sql,
     /// Makes two queries that fail unless the table is as `statement` supposes, and unless it is plain. The second runs
@@ -56,13 +56,16 @@ pub async fn run(target: Target<'_>, read: &PlainRead<'_>) -> Result<Returned> {
         loop {
             let mut lease = opening::lease(target, Reuse::PlainReads).await?;
             lease.backend.connection.outbox().prepare_recurring();
-            let mut exchange = opening::open_on(target, lease, Origin::Generated, BEGIN);
+            // A new backend has yet to show its time zone.
+            let is_instant = read.is_lookup && !lease.is_fresh;
+            let mut exchange =
+                opening::open_as(target, lease, Origin::Generated, BEGIN, is_instant);
             match target.deadline.guard(GRACE, ask(&mut exchange, read, &mut rows)).await {
                 Ok(report) if !exchange.is_running => {
                     exchange.lease.release();
                     return Ok(report);
                 }
-                Err(fault) if exchange.was_stale(&fault) => {}
+                Err(fault) if exchange.was_stale(&fault) && rows.count == 0 => {}
                 outcome => {
                     exchange.outbox().close_prepared();
                     if outcome.is_ok() {

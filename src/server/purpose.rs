@@ -7,8 +7,9 @@ use crate::observe::{Event, emit};
 pub enum Purpose {
     /// More calls will follow the first, so spare connections are worth opening.
     Serve,
-    /// One call, or only the checks.
-    Once,
+    /// One call follows the checks.
+    Call,
+    Check,
 }
 
 impl Purpose {

@@ -139,6 +139,8 @@ pub(super) struct Waiting {
     /// Backends that started before this time are not kept.
     pub(super) renewed: Instant,
     pub(super) closed: bool,
+    /// See [`Pool::expect_call`].
+    expects_call: bool,
 }
 
 impl Waiting {
@@ -184,6 +186,7 @@ impl Pool {
                 last_call: now,
                 renewed: now,
                 closed: false,
+                expects_call: false,
             }),
             refilled: Notify::new(),
             rescue: permits(1),
@@ -340,6 +343,19 @@ impl Pool {
             backend.close().await;
             pool.open_spares();
         });
+    }
+
+    /// Says that a call will follow the start checks. Once those have logged in, its backend starts beside them.
+    pub fn expect_call(&self) {
+        self.waiting.lock().unwrap().expects_call = true;
+    }
+
+    /// A pooler's backend starts only when it is used.
+    pub(super) fn has_logged_in(self: &Arc<Self>) {
+        let is_expected = std::mem::take(&mut self.waiting.lock().unwrap().expects_call);
+        if is_expected && self.has_room_for_two() && !self.login.server().is_pooler {
+            self.start_spares(1, 1);
+        }
     }
 
     /// Spares would take the room that calls wait for, so a full server gets none.

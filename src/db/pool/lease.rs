@@ -82,7 +82,10 @@ impl CallPermit {
             };
             let (tried, started) = (Instant::now(), pool.start(permit, max_wait).await);
             let error = match started.ok_or_else(|| ToolError::internal("connecting panicked"))? {
-                Ok(backend) => break (backend, true, false),
+                Ok(backend) => {
+                    pool.has_logged_in();
+                    break (backend, true, false);
+                }
                 Err(error) => error,
             };
             let Some(shared_limit) = SharedLimit::after(pool.clone(), &error) else {

@@ -6,7 +6,7 @@ use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
 use crate::db::pool::login::caller_settings::CallerSettings;
-use crate::db::pool::login::preamble::{queue_first_settings, queue_opening};
+use crate::db::pool::login::preamble::{queue_first_settings, queue_opening, queue_silent_opening};
 use crate::db::pool::login::stored_settings::Timeouts;
 use crate::db::pool::{CallPermit, Lease, Reuse};
 use crate::db::session::exchange::Exchange;
@@ -43,11 +43,18 @@ pub async fn lease(target: Target<'_>, reuse: Reuse) -> Result<Lease, Fault> {
 }
 
 /// Queues `begin` and the opening on a backend that is in no transaction.
-pub fn open_on<'a>(
+pub fn open_on<'a>(target: Target<'a>, lease: Lease, origin: Origin, begin: &str) -> Exchange<'a> {
+    open_as(target, lease, origin, begin, false)
+}
+
+/// Like [`open_on`]. The backend of a statement that `is_instant` need not be found while it runs, so Postgres is not
+/// asked for it, and answers in one piece.
+pub fn open_as<'a>(
     target: Target<'a>,
     mut lease: Lease,
     origin: Origin,
     begin: &str,
+    is_instant: bool,
 ) -> Exchange<'a> {
     let Target { pool, caller, deadline, .. } = target;
     // The server's own checks are no call, and a timeout meant for calls must not fail them.
@@ -55,7 +62,8 @@ pub fn open_on<'a>(
     if let Some(timeout) = stored.and_then(|stored| stored.statement) {
         deadline.shorten(lease.since, timeout);
     }
-    let opening = queue_opening(
+    let queue = if is_instant && stored.is_some() { queue_silent_opening } else { queue_opening };
+    let opening = queue(
         lease.backend.connection.outbox(),
         &pool.login,
         begin,
@@ -81,11 +89,10 @@ impl Exchange<'_> {
 
     /// Reads the opening's reply, unless that is done. The reply names the backend to terminate if need be.
     pub async fn opened(&mut self) -> Result<(), Fault> {
-        if self.backend.is_some() {
+        let Some(position) = self.opening.backend.filter(|_| self.backend.is_none()) else {
             return Ok(());
-        }
-        let (pid, start, lock_timeout) =
-            Reply::<One<_>>::at(self.opening.backend).read(self).await?;
+        };
+        let (pid, start, lock_timeout) = Reply::<One<_>>::at(position).read(self).await?;
         self.backend = Some((pid, start));
         self.lease.backend.transaction = self.backend.clone();
         let Target { pool, status, tables, .. } = self.target;

@@ -133,22 +133,35 @@ impl Table {
     ) -> Result<Returned> {
         let Self { name, facts, .. } = self;
         // `LOCK` needs the privilege on the whole table.
-        if !(is_simple
-            && facts.is_plain
-            && facts.is_all_readable
-            && target.may_read_plain(&statement))
+        if is_simple && facts.is_plain && facts.is_all_readable && target.may_read_plain(&statement)
         {
-            let mut before = self.tenant_guard(target);
-            before.extend(facts.guard(name, self.guard_scope));
-            return target.read(Read { before, clip, ..statement.into() }).await;
+            match self.read_plain(target, &statement, clip).await {
+                // Only the long path can tell who holds a lock.
+                Err(error)
+                    if error.sqlstate == SqlState::LOCK_NOT_AVAILABLE
+                        && error.refusal.is_none() => {}
+                outcome => return outcome,
+            }
         }
+        let mut before = self.tenant_guard(target);
+        before.extend(facts.guard(name, self.guard_scope));
+        Box::pin(target.read(Read { before, clip, ..statement.into() })).await
+    }
+
+    async fn read_plain(
+        &self,
+        target: &Target<'_>,
+        statement: &Sql,
+        clip: Option<usize>,
+    ) -> Result<Returned> {
+        let Self { name, facts, .. } = self;
         let mut lock = Sql::new("LOCK ONLY ");
-        lock.each(["", "."], self.names(), Sql::ident).text(" IN ACCESS SHARE MODE");
+        lock.each(["", "."], self.names(), Sql::ident).text(" IN ACCESS SHARE MODE NOWAIT");
         let read = PlainRead {
             lock,
             sentinel: facts.sentinel(name),
             proof: &|| facts.proof(name),
-            statement: &statement,
+            statement,
             version: &facts.column_stamp,
             is_lookup: self.expects_one_row,
             clip,

@@ -74,6 +74,22 @@ fn a_plain_read_follows_each_change_of_its_table() {
 }
 
 #[test]
+fn a_plain_read_waits_for_a_lock_and_survives_the_loss_of_its_backend() {
+    let db = Database::new(TABLE);
+    let client = Config::new(&db).serve();
+    let read = json!({"table": "t", "where": filter("id", "=", 1)});
+    let name = |outcome: Outcome| outcome.ok()["rows"][0][1].clone();
+    assert_eq!([(); 3].map(|()| name(client.call("read_rows", &read))), ["a"; 3]);
+    db.sql("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE usename = :'read'");
+    assert_eq!([(); 3].map(|()| name(client.call("read_rows", &read))), ["a"; 3]);
+    let mut other = db.psql.hold("BEGIN; LOCK t; UPDATE t SET name = 'z';");
+    let call = client.start("read_rows", &read);
+    db.wait_until_blocked();
+    other.run("COMMIT;");
+    assert_eq!(name(client.outcome(call)), "z");
+}
+
+#[test]
 fn a_write_follows_each_change_of_its_table() {
     let call =
         json!({"table": "t", "set": {"name": "z"}, "where": filter("id", "=", 1), "dry_run": true});

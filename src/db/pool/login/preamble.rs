@@ -20,7 +20,8 @@ pub(in crate::db::pool) const BACKEND: &str = "SELECT pg_catalog.pg_backend_pid(
 
 /// The positions in the pipeline of the replies to the opening.
 pub struct OpeningReplies {
-    pub backend: u64,
+    /// Absent after [`queue_silent_opening`].
+    pub backend: Option<u64>,
     /// The reply with the stored timeouts, if Postgres was asked for them.
     pub stored: Option<u64>,
 }
@@ -35,11 +36,7 @@ pub fn queue_opening(
     caller_settings: Option<CallerSettings>,
 ) -> OpeningReplies {
     let server = login.server();
-    send(outbox, begin);
-    if let Some(stored) = stored {
-        stored.queue_lower(outbox, timeout);
-    }
-    queue_settings(outbox, login, caller_settings);
+    queue_silent_opening(outbox, login, begin, timeout, stored, caller_settings);
     ask(outbox, BACKEND, &[]);
     let backend = outbox.describes();
     let stored = stored.is_none().then(|| {
@@ -48,7 +45,23 @@ pub fn queue_opening(
     });
     // Replies wait for a Sync, so the pid would not arrive while the statement hangs.
     outbox.flush();
-    OpeningReplies { backend, stored }
+    OpeningReplies { backend: Some(backend), stored }
+}
+
+/// The part of [`queue_opening`] that asks nothing. It is all that a statement needs which is over at once, where the
+/// stored timeouts are known.
+pub fn queue_silent_opening(
+    outbox: &mut Outbox,
+    login: &Login,
+    begin: &str,
+    timeout: u64,
+    stored: Option<Timeouts>,
+    caller_settings: Option<CallerSettings>,
+) -> OpeningReplies {
+    send(outbox, begin);
+    stored.inspect(|stored| stored.queue_lower(outbox, timeout));
+    queue_settings(outbox, login, caller_settings);
+    OpeningReplies { backend: None, stored: None }
 }
 
 fn queue_settings(outbox: &mut Outbox, login: &Login, caller_settings: Option<CallerSettings>) {
