@@ -62,8 +62,14 @@ impl Server {
         self.call("query_sql", &json!({"sql": sql}))
     }
 
+    /// A job that answers with a handle is followed to its end.
     pub fn call(&mut self, tool: &str, arguments: &Value) -> Answer {
-        self.request("tools/call", json!({"name": tool, "arguments": arguments}))
+        let answer = self.request("tools/call", json!({"name": tool, "arguments": arguments}));
+        if answer.seconds < 45.0 || !answer.line.contains(r#""status":"running""#) {
+            return answer;
+        }
+        let rest = self.call("job", &json!({"id": answer.outcome().ok()["job"]}));
+        Answer { seconds: answer.seconds + rest.seconds, ..rest }
     }
 
     pub fn request(&mut self, method: &str, params: Value) -> Answer {

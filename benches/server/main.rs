@@ -14,6 +14,7 @@ mod report;
 mod sections;
 mod stage;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -34,12 +35,17 @@ fn main() -> ExitCode {
     }
     let stage = Stage::new();
     println!("{}", stage.describe());
+    let mut code = ExitCode::SUCCESS;
     for (name, run) in SECTIONS {
         if names.is_empty() || names.iter().any(|wanted| wanted == name) {
             let started = Instant::now();
-            println!("\n### {name}\n\n{}", run(&stage));
+            // A wrong answer ends its section, and the others still run.
+            match catch_unwind(AssertUnwindSafe(|| run(&stage))) {
+                Ok(report) => println!("\n### {name}\n\n{report}"),
+                Err(_) => code = ExitCode::FAILURE,
+            }
             eprintln!("({name} took {:.0?})", started.elapsed());
         }
     }
-    ExitCode::SUCCESS
+    code
 }

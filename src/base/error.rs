@@ -51,6 +51,8 @@ pub struct Parts {
     pub has_advice: bool,
     /// Postgres's message can hold a value of the statement or of a row, even without its detail.
     pub may_quote_values: bool,
+    /// It comes from the guard of a write that was built from remembered facts, so the write has not run.
+    pub is_of_guard: bool,
     /// It ended a write, of which nothing remains.
     pub is_unapplied: bool,
     /// The write that it ended was an undo.
@@ -90,6 +92,7 @@ impl ToolError {
             copied_row: None,
             has_advice: false,
             may_quote_values: false,
+            is_of_guard: false,
             is_unapplied: false,
             is_of_undo: false,
             refusal: None,

@@ -24,9 +24,11 @@ use crate::db::sql::{Origin, Sql};
 
 /// The proof has to see all that was committed before the sentinel was prepared.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY";
+/// A read that meets a lock fails, and is left to the long path, which can tell who holds that lock.
+const NO_WAITING: &str = "SET LOCAL lock_timeout = 1";
 
 pub struct PlainRead<'r> {
-    /// Locks the table, so that it stays as the sentinel has found it. It must not wait.
+    /// Locks the table, so that it stays as the sentinel has found it.
     pub lock: Sql,
     pub sentinel: Sql,
     /// Makes two queries that fail unless the table is as `statement` supposes, and unless it is plain. The second runs
@@ -93,6 +95,7 @@ async fn ask(
         .map(|sql| sql.followed_by(&format!("/* {} */", read.version)));
     opening::check_identity(exchange).await?;
     exchange.connection().take_notices();
+    send(exchange.outbox(), NO_WAITING);
     binding::send(exchange, &read.lock).await?;
     if exchange.outbox().is_prepared(sentinel.as_str()) {
         binding::send(exchange, &sentinel).await?;

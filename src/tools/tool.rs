@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::access::Principal;
 use crate::base::changes::Changes;
-use crate::base::error::{Result, ToolError};
+use crate::base::error::{Category, Result, ToolError};
 use crate::base::json::Object;
 use crate::base::limits::Limits;
 use crate::change::Transactor;
@@ -18,7 +18,6 @@ use crate::tools::definition::{Definition, Subject, TenantGuard, Work};
 use crate::tools::output::{Answer, Output};
 use crate::tools::response::{self, Response};
 use crate::tools::schema::Argument;
-use crate::tools::table::facts;
 use crate::tools::table::facts_cache::FactsCache;
 use crate::tools::table::writing::about_no_match;
 use crate::tools::toolbox::Toolbox;
@@ -344,7 +343,7 @@ impl Tool {
         }
         match (transactor.run(&planned).await, writing) {
             // The table has changed since the statement was built, so that has not run.
-            (Err(error), _) if planned.write.guard.is_some() && facts::is_stale(&error) => {
+            (Err(error), _) if error.is_of_guard && error.category == Category::QueryFailed => {
                 self.recent.clear();
                 Box::pin(self.act(context, arguments, transactor)).await
             }

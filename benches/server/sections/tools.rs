@@ -99,6 +99,7 @@ fn inputs(tool: &str) -> Vec<Value> {
             })
             .into(),
         "export" => sql(["TABLE shop.part", "TABLE depot.move"]),
+        "import" => write(json!({"file": "1.csv"}), json!({"file": "1000.csv"})),
         _ => panic!("{tool} has no input to be timed on"),
     }
 }
@@ -123,9 +124,21 @@ pub fn run(stage: &Stage) -> Report {
     let (_server, port) = stage.listen(&mut listening);
     let mut http = Client::connect(port);
 
+    // On HTTP the caller has a subfolder, which the error for a missing file names.
+    let missing = json!({"name": "import", "arguments": inputs("import")[0]});
+    let error = http.post("tools/call", missing).line;
+    let subfolder = error.split(|it: char| !it.is_ascii_hexdigit()).find(|it| it.len() == 32);
+    for (config, subfolder) in [(&plain, "."), (&encrypted, "."), (&listening, subfolder.unwrap())]
+    {
+        for rows in [1, 1000] {
+            let keys = String::from_iter((0..rows).map(|n| format!("{}\n", 500_000 + n)));
+            config.folder.write(&format!("imports/{subfolder}/{rows}.csv"), format!("id\n{keys}"));
+        }
+    }
+
     let mut report = Report::default();
     let check = |answer: &Answer| drop(answer.outcome().ok());
-    for tool in BUILT_IN_TOOLS.into_iter().chain(["execute_bulk", "export"]) {
+    for tool in BUILT_IN_TOOLS.into_iter().chain(["execute_bulk", "export", "import"]) {
         for (arguments, size) in inputs(tool).into_iter().zip(["small", "large"]) {
             let mut command = stage.command(&plain, &["call", tool, &arguments.to_string()]);
             let mut all = [

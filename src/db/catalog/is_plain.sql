@@ -2,12 +2,11 @@
 -- between `SELECT` and `FROM CAST('orders'::regclass AS oid) t`.
 --
 -- Planning simplifies the expressions of indexes, constraints and statistics, which can call their functions. pg_depend
--- has no rows for what came with Postgres. A domain's check runs when a value is bound. Somebody's operator can be
+-- has no rows for what came with Postgres. Somebody's type can have a check or a cast. Somebody's operator can be
 -- chosen for a built-in type, and only those in C (13) or internal ones (12) need a superuser.
 EXISTS (SELECT FROM pg_class WHERE oid = t AND relkind = 'r' AND relam < 16384
   AND NOT (relhassubclass OR relispartition OR relhasrules OR relrowsecurity))
-AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = t AND atttypid >= 16384
-  AND (SELECT typtype FROM pg_type WHERE oid = atttypid) <> 'e')
+AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = t AND atttypid >= 16384)
 AND NOT EXISTS (SELECT FROM (
     SELECT tableoid, oid FROM pg_constraint WHERE conrelid = t
     UNION ALL SELECT tableoid, oid FROM pg_statistic_ext WHERE stxrelid = t

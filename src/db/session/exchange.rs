@@ -33,6 +33,8 @@ pub(in crate::db) struct Exchange<'a> {
     is_copying: bool,
     pub(super) outstanding: Outstanding,
     pub(super) opening: OpeningReplies,
+    /// The position of the reply to [`Exchange::queue_guard`], until that has been read.
+    pub(super) guard: Option<u64>,
 }
 
 impl<'a> Exchange<'a> {
@@ -44,6 +46,7 @@ impl<'a> Exchange<'a> {
             is_running: false,
             is_copying: false,
             opening,
+            guard: None,
             outstanding: Outstanding::default(),
         }
     }

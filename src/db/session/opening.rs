@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::base::error::{Result, ToolError};
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
+use crate::db::pipeline::{Values, ask, borrowed};
 use crate::db::pool::login::caller_settings::CallerSettings;
 use crate::db::pool::login::preamble::{queue_first_settings, queue_opening, queue_silent_opening};
 use crate::db::pool::login::stored_settings::Timeouts;
@@ -12,7 +13,7 @@ use crate::db::pool::{CallPermit, Lease, Reuse};
 use crate::db::session::exchange::Exchange;
 use crate::db::session::reply::{self, One, Reply};
 use crate::db::session::target::Target;
-use crate::db::sql::Origin;
+use crate::db::sql::{Origin, Sql};
 use crate::db::status::Backend;
 
 pub(in crate::db) const IDENTITY: &str = "SELECT pg_catalog.concat(s.system_identifier, ':', d.oid)
@@ -87,8 +88,26 @@ impl Exchange<'_> {
         queue_first_settings(self.outbox(), &target.pool.login, timeout, settings);
     }
 
-    /// Reads the opening's reply, unless that is done. The reply names the backend to terminate if need be.
+    /// Queues a statement right behind the opening, whose failure means that nothing after it has run.
+    pub fn queue_guard(&mut self, sql: &Sql, values: &Values) {
+        ask(self.outbox(), sql.as_str(), &borrowed(values));
+        self.guard = Some(self.outbox().describes());
+    }
+
+    /// Reads the replies to the opening and to any guard, unless that is done.
     pub async fn opened(&mut self) -> Result<(), Fault> {
+        self.read_opening().await?;
+        let Some(position) = self.guard.take() else { return Ok(()) };
+        match Reply::<One<(i32,)>>::at(position).read(self).await {
+            Err(fault @ Fault::Server(_)) => {
+                Err(self.target.explain(fault).with(|it| it.is_of_guard = true).into())
+            }
+            outcome => outcome.map(drop),
+        }
+    }
+
+    /// The reply names the backend to terminate if need be.
+    async fn read_opening(&mut self) -> Result<(), Fault> {
         let Some(position) = self.opening.backend.filter(|_| self.backend.is_none()) else {
             return Ok(());
         };

@@ -73,7 +73,8 @@ impl Attempt<'_> {
         }
         self.options.settings.iter().for_each(|setting| send(exchange.outbox(), setting));
         if let Some(guard) = &self.write.guard {
-            binding::send(exchange, guard).await?;
+            let values = binding::values(exchange, guard).await?.values;
+            exchange.queue_guard(guard, &values);
         }
         if let Some(query) = &self.write.row_locks {
             let values = binding::values(exchange, query).await?.values;

@@ -137,9 +137,7 @@ impl Table {
         {
             match self.read_plain(target, &statement, clip).await {
                 // Only the long path can tell who holds a lock.
-                Err(error)
-                    if error.sqlstate == SqlState::LOCK_NOT_AVAILABLE
-                        && error.refusal.is_none() => {}
+                Err(error) if error.sqlstate == SqlState::LOCK_NOT_AVAILABLE => {}
                 outcome => return outcome,
             }
         }
@@ -156,7 +154,7 @@ impl Table {
     ) -> Result<Returned> {
         let Self { name, facts, .. } = self;
         let mut lock = Sql::new("LOCK ONLY ");
-        lock.each(["", "."], self.names(), Sql::ident).text(" IN ACCESS SHARE MODE NOWAIT");
+        lock.each(["", "."], self.names(), Sql::ident).text(" IN ACCESS SHARE MODE");
         let read = PlainRead {
             lock,
             sentinel: facts.sentinel(name),

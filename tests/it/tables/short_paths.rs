@@ -82,6 +82,11 @@ fn a_plain_read_waits_for_a_lock_and_survives_the_loss_of_its_backend() {
     assert_eq!([(); 3].map(|()| name(client.call("read_rows", &read))), ["a"; 3]);
     db.sql("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE usename = :'read'");
     assert_eq!([(); 3].map(|()| name(client.call("read_rows", &read))), ["a"; 3]);
+    let hasty = Config::new(&db).set("limits.timeout", "2s").serve();
+    assert_eq!([(); 3].map(|()| name(hasty.call("read_rows", &read))), ["a"; 3]);
+    let mut other = db.psql.hold("BEGIN; REINDEX INDEX t_pkey;");
+    hasty.call("read_rows", &read).error_with("query_rejected", &["t_pkey", "pid"]);
+    other.run("COMMIT;");
     let mut other = db.psql.hold("BEGIN; LOCK t; UPDATE t SET name = 'z';");
     let call = client.start("read_rows", &read);
     db.wait_until_blocked();
@@ -94,6 +99,21 @@ fn a_write_follows_each_change_of_its_table() {
     let call =
         json!({"table": "t", "set": {"name": "z"}, "where": filter("id", "=", 1), "dry_run": true});
     assert_follows_changes(&[("update_rows", call)]);
+}
+
+#[test]
+fn a_write_is_built_again_after_any_failure_of_its_guard_and_after_no_other() {
+    let db = Database::new(
+        "CREATE SCHEMA AUTHORIZATION :write; CREATE TABLE :write.t (code text); GRANT ALL ON :write.t TO :write;
+         CREATE TABLE t (id serial, code text CHECK (code::int > 0))",
+    );
+    let client = Config::new(&db).set("undo", "off").serve();
+    let insert = |code| client.call("insert_rows", json!({"table": "t", "rows": [{"code": code}]}));
+    insert("1").ok();
+    db.sql("REVOKE USAGE ON SCHEMA :write FROM :write");
+    assert_eq!(insert("1").changes(), ["public.t +1 ~0 -0"]);
+    insert("apm_stale").error("query_failed");
+    assert_eq!(db.sql("SELECT last_value FROM t_id_seq"), "2");
 }
 
 #[test]
