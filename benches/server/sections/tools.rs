@@ -113,7 +113,8 @@ pub fn run(stage: &Stage) -> Report {
         Cluster::new(ClusterOptions { settings: "ssl = on", files, ..Default::default() });
     let database = Database::create(&cluster, "", SCHEMA);
     let config = |sslmode: &str| {
-        let mut config = Config::new(&database).with_jobs().set("limits.write_rows", 1000);
+        let config = Config::new(&database).with_jobs().set("undo.folder", "./undo");
+        let mut config = config.set("limits.write_rows", 1000);
         config.env.insert("PGSSLMODE".into(), sslmode.into());
         config
     };
