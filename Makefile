@@ -1,6 +1,6 @@
 # Each target works alone: scripts/locate installs the programs that it lacks.
 
-PG_VERSIONS = 14 15 16 17 18
+PG_VERSIONS = 14 15 16 17 18 19
 
 # With one target folder, the two workspaces share the dependencies that they have in common.
 lint test-seeds: export CARGO_TARGET_DIR ?= $(CURDIR)/target

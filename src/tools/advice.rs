@@ -89,6 +89,7 @@ pub fn safer_ways(steps: &[StepReport], toolbox: &Toolbox) -> Vec<String> {
                 toolbox.offer_job("To build that index first", "maintain")
             ),
             "CLUSTER" => QUIET_TIME.into(),
+            "REPACK" => toolbox.offer_job("To repack a table without blocking", "maintain"),
             _ if steps[..number - 1].last().is_some_and(|earlier| earlier.blocks(table)) => {
                 "Make it a call of its own, so that no earlier statement's lock is held meanwhile."
                     .into()

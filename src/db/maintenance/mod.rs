@@ -15,7 +15,7 @@ use crate::base::error::Result;
 
 /// `table` is the OID of the table whose indexes the command changes.
 pub enum Maintenance {
-    /// `VACUUM` or `ANALYZE`, which leave nothing behind.
+    /// `VACUUM`, `ANALYZE` or `REPACK`, which leave nothing behind.
     Vacuum(Sql),
     CreateIndex(CreateIndex),
     /// Without `index`, the command rebuilds all of the table's indexes.

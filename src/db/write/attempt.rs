@@ -177,6 +177,7 @@ impl Attempt<'_> {
                 locator,
                 targets: None,
                 is_plain: false,
+                returns_unchanged: false,
             });
         }
         for (index, (sql, checked)) in statements.iter().zip(&checked).enumerate() {

@@ -352,7 +352,8 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
                 let limits = self.exchange.target.limits;
                 self.rows = Rows::new(limits.rows, limits.bytes);
             }
-            let CheckedStatement { extended, locator, .. } = &self.checked[index];
+            let CheckedStatement { extended, locator, returns_unchanged, .. } =
+                &self.checked[index];
             self.rows.hidden_columns = extended.len();
             self.rows.hidden_values = locator.is_some().then(Vec::new);
             if let Some((profiler, started)) = self.profiler.as_mut().zip(started) {
@@ -367,7 +368,8 @@ impl<'e, 'a, 's> Execution<'e, 'a, 's> {
             // Only parsing gives an error a position, and the statement alone has been parsed.
             self.state.has_unfit_clause = !extended.is_empty()
                 && matches!(&tag, Err(Fault::Server(error)) if error.position.is_some());
-            let tag = tag?.unwrap_or_default();
+            // Only the counters know what such a statement has changed, as with a query that calls a function.
+            let tag = tag?.filter(|_| !returns_unchanged).unwrap_or_else(|| "SELECT".into());
             check_tag(&tag)?;
             if let Some((locator, values)) = locator.as_ref().zip(self.rows.hidden_values.take()) {
                 locator.read(&values, &mut self.progress.located);

@@ -13,11 +13,13 @@ use crate::db::{
     CreateIndex, Ident, Intent, Maintenance, NewIndex, Options, Param, Sql, Target, Write,
     generated_names,
 };
+use crate::tools::advice::BY_A_PERSON;
 use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::table::resolved::Table;
 
-pub const ACTIONS: [&str; 5] = ["create_index", "drop_index", "reindex", "vacuum", "analyze"];
+pub const ACTIONS: [&str; 6] =
+    ["create_index", "drop_index", "reindex", "vacuum", "analyze", "repack"];
 
 const INDEX: &str = include_str!("find_index.sql");
 
@@ -27,6 +29,8 @@ const MEMBERS: &str = include_str!("tables_to_index.sql");
 const TAKEN: &str =
     "SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
     WHERE nspname = ANY ($1::name[]) AND (relname = $2::name OR relname ~ '_idx[0-9]*$')";
+
+const HAS_REPACK: &str = "SELECT current_setting('server_version_num')::int >= 190000";
 
 const MAY_VACUUM: &str = include_str!("may_vacuum.sql");
 
@@ -81,6 +85,17 @@ pub async fn plan(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Ma
             let table = table.map(|it| format!(" {}", it.quoted())).unwrap_or_default();
             Ok(Maintenance::Vacuum(command(format!("{words}{table}"))))
         }
+        ("repack", Some(table), None) => {
+            if target.fetch::<(bool,)>(Sql::new(HAS_REPACK)).await? != [(true,)] {
+                return Err(ToolError::invalid(format!(
+                    "repack needs Postgres 19. Before that, only VACUUM FULL or pg_repack gives space back. {BY_A_PERSON}"
+                )));
+            }
+            Ok(Maintenance::Vacuum(command(format!(
+                "REPACK (CONCURRENTLY, ANALYZE) {}",
+                table.quoted()
+            ))))
+        }
         ("reindex", Some(table), None) => {
             reindex(target, table.facts.oid, None, format!("TABLE CONCURRENTLY {}", table.quoted()))
                 .await
@@ -112,7 +127,7 @@ pub async fn plan(context: &Context<'_>, arguments: &Arguments<'_>) -> Result<Ma
                 _ => Ok(drop_index(&index)),
             }
         }
-        ("vacuum" | "analyze", ..) => {
+        ("vacuum" | "analyze" | "repack", ..) => {
             Err(ToolError::invalid(format!("{action} takes a table, and no index.")))
         }
         _ => Err(ToolError::invalid(format!("index is required for {action}."))),

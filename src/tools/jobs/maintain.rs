@@ -20,7 +20,7 @@ use crate::tools::table::resolved::Table;
 
 pub const TOOL: Definition = Definition {
     name: "maintain",
-    description: "Builds, drops or rebuilds an index without blocking, or vacuums or analyzes.",
+    description: "Builds, drops or rebuilds an index without blocking; vacuums, analyzes, repacks.",
     arguments: || {
         vec![
             schema::required("action", schema::one_of(&ACTIONS)),

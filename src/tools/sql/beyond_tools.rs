@@ -76,6 +76,9 @@ fn way_on(words: &[String], needs_no_transaction: bool) -> Option<String> {
         ["VACUUM", ..] if words.contains(&"FULL") => rewrites("VACUUM FULL"),
         ["CLUSTER"] | ["CLUSTER", "VERBOSE"] => rewrites("CLUSTER"),
         ["CLUSTER", ..] if needs_no_transaction => rewrites("CLUSTER"),
+        ["REPACK", ..] if words.contains(&"CONCURRENTLY") && !words.contains(&"USING") => {
+            return None;
+        }
         ["CREATE" | "ALTER" | "DROP", "USER", "MAPPING", ..] => return None,
         ["CREATE" | "ALTER" | "DROP", "ROLE" | "USER" | "GROUP", ..] => ROLES.into(),
         ["GRANT" | "REVOKE", ..] if !words.contains(&"ON") => ROLES.into(),

@@ -25,6 +25,9 @@ pub fn of(sql: &Sql) -> Option<Vec<Value>> {
         let key = ["index", "table"].into_iter().find(|key| rest.skip(key))?;
         rest.skip("CONCURRENTLY");
         Some(vec![rest.call_on("reindex", key)?])
+    } else if rest.skip("REPACK") && !tokens.iter().any(|it| it.is("USING")) {
+        rest.skip_list();
+        Some(vec![rest.call_on("repack", "table")?])
     } else if rest.skip("VACUUM") && !tokens.iter().any(|it| it.is("FULL")) {
         vacuum(rest)
     } else {

@@ -57,6 +57,10 @@ fn a_healthy_database_has_no_finding_and_a_problem_comes_before_any_info() {
         db.sql("SELECT pg_stat_get_tuples_inserted('b'::regclass)") != "0"
     });
     db.sql(&format!("VACUUM ANALYZE; {}", "TABLE a;".repeat(2)));
+    // Before Postgres 15, the statistics follow a moment later.
+    wait_until("the analysis is counted", || {
+        db.sql("SELECT pg_stat_get_analyze_count('b'::regclass)") != "0"
+    });
     let all = || client.call("health", "{}");
     let rows = all().rows();
     each(rows.as_array().unwrap(), |row| assert!(row[0] == "slow_statements" && row[1] == "info"));

@@ -137,7 +137,10 @@ fn bloat_goes_when_its_advice_is_followed() {
     assert_starts(&all, &["info: Table orders takes", "info: Index orders_pkey takes"]);
     follow(&client, &all[1]);
     assert_starts(&findings(&client, "bloat"), &["info: Table orders"]);
-    db.sql(part(&all[0], "person run ", ","));
+    match all[0].contains("REPACK") {
+        true => follow(&client, &all[0]),
+        false => drop(db.sql(part(&all[0], "person run ", ","))),
+    }
     assert_starts(&findings(&client, "bloat"), &[]);
 }
 

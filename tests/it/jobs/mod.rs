@@ -9,6 +9,7 @@ mod index_ownership;
 mod live;
 mod maintenance;
 mod migrations;
+mod postgres_19;
 mod progress;
 mod scripts;
 

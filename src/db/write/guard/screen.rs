@@ -46,6 +46,8 @@ pub struct CheckedStatement<'s> {
     pub targets: Option<Vec<u32>>,
     /// Whether the statement's plan is that of an `INSERT`, `UPDATE`, `DELETE` or `MERGE`.
     pub is_plain: bool,
+    /// It has `ON CONFLICT DO SELECT`, so the rows that it returns, and its tag counts, include unchanged ones.
+    pub returns_unchanged: bool,
 }
 
 /// What the first question about a statement has shown.
@@ -87,9 +89,14 @@ pub async fn screen<'s>(
     for (index, ((sql, bound), kind)) in statements.iter().zip(bound).zip(kinds).enumerate() {
         state.statement = Some(index);
         let (mut extended, mut locator, mut targets) = (Vec::new(), None, None);
-        let is_plain = matches!(&kind, StatementKind::Plannable(plan, _) if modifies_a_table(plan));
+        let has_plan = |fits: fn(&Value) -> bool| matches!(&kind, StatementKind::Plannable(plan, _) if fits(plan));
+        let returns_unchanged = has_plan(|plan| top_node(plan)["Conflict Resolution"] == "SELECT");
+        let is_plain = has_plan(modifies_a_table) && !returns_unchanged;
         match kind {
             StatementKind::Other => check_command(exchange, sql).await?,
+            StatementKind::Plannable(plan, _) if returns_unchanged => {
+                compares_no_list_as_text(sql, bound.as_ref(), &plan)?
+            }
             StatementKind::Plannable(plan, planned) => {
                 targets = planned.targets.filter(|_| is_plain);
                 let fitted;
@@ -105,7 +112,14 @@ pub async fn screen<'s>(
                 }
             }
         }
-        checked.push(CheckedStatement { bound, extended, locator, targets, is_plain });
+        checked.push(CheckedStatement {
+            bound,
+            extended,
+            locator,
+            targets,
+            is_plain,
+            returns_unchanged,
+        });
     }
     Ok(checked)
 }

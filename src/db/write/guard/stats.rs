@@ -53,7 +53,9 @@ pub fn is_ddl(tag: &str) -> Result<bool, Fault> {
             Ok(false)
         }
         "CREATE" | "ALTER" | "DROP" | "TRUNCATE" | "COMMENT" | "GRANT" | "REVOKE" | "REFRESH"
-        | "REINDEX" | "CLUSTER" | "ANALYZE" | "SECURITY" | "REASSIGN" | "IMPORT" => Ok(true),
+        | "REINDEX" | "CLUSTER" | "REPACK" | "ANALYZE" | "SECURITY" | "REASSIGN" | "IMPORT" => {
+            Ok(true)
+        }
         _ => Err(Fault::refused(
             Refusal::SessionCommand,
             format!(

@@ -8,6 +8,10 @@ SELECT CASE WHEN wasted >= 100 * 1024 * 1024 THEN 'warning' ELSE 'info' END,
     c.oid::regclass, pg_size_pretty(bytes), pg_size_pretty(bytes - wasted)),
   CASE WHEN is_index THEN format('Run REINDEX INDEX CONCURRENTLY %s.', c.oid::regclass)
       || E'\n' || json_build_object('action', 'reindex', 'schema', t.nspname, 'index', c.relname)::text
+    WHEN current_setting('server_version_num')::int >= 190000 AND t.relkind = 'r'
+      AND EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate)
+      THEN format('New rows will fill that room. To give it back, run REPACK (CONCURRENTLY) %s.', c.oid::regclass)
+      || E'\n' || json_build_object('action', 'repack', 'schema', t.nspname, 'table', c.relname)::text
     ELSE format('New rows will fill that room. To give it back, have a person run VACUUM FULL %s, which blocks '
       'reads and writes meanwhile, or pg_repack.', c.oid::regclass) END
 FROM visible t,
