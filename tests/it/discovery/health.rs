@@ -322,8 +322,10 @@ fn a_slot_that_is_in_use_can_be_losing_wal_too() {
 #[test]
 fn slow_statements() {
     let (_cluster, db, client) = private(
-        "shared_preload_libraries = pg_stat_statements\nstandard_conforming_strings = off",
-        "CREATE SCHEMA \"Ext\"; CREATE EXTENSION pg_stat_statements SCHEMA \"Ext\"",
+        "shared_preload_libraries = pg_stat_statements",
+        "CREATE SCHEMA \"Ext\"; CREATE EXTENSION pg_stat_statements SCHEMA \"Ext\";
+         SELECT format('ALTER ROLE %I SET standard_conforming_strings = off', :'read')
+         WHERE current_setting('server_version_num')::int < 190000 \\gexec",
     );
     let check = || findings(&client, "slow_statements").concat();
     // However loaded the machine is, it comes to be among the slowest.
