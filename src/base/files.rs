@@ -70,3 +70,14 @@ pub fn probe_folder(path: &Path) -> io::Result<()> {
     Draft::create(file)?.0.publish(&link)?;
     fs::remove_file(link)
 }
+
+/// Whether Windows takes this file name for a device, in whichever folder. It ignores the case and the ending,
+/// so `nul`, `con.csv` and `COM1.tar.gz` are all devices.
+pub fn is_device_name(name: &str) -> bool {
+    let stem = name.split(['.', ':']).next().unwrap_or(name).trim_end().to_ascii_lowercase();
+    let port = stem.strip_prefix("com").or_else(|| stem.strip_prefix("lpt"));
+    matches!(&*stem, "aux" | "con" | "conin$" | "conout$" | "nul" | "prn")
+        || port
+            .and_then(|it| it.parse().ok())
+            .is_some_and(|it| matches!(it, '0'..='9' | '¹' | '²' | '³'))
+}

@@ -40,9 +40,21 @@ pub fn stop_signal() -> impl Future<Output = ()> {
     }
 }
 
-#[cfg(not(unix))]
-pub async fn stop_signal() {
-    let _ = tokio::signal::ctrl_c().await;
+/// Listens from now on for Ctrl-C, for Ctrl-Break, and for the closing of the console.
+#[cfg(windows)]
+pub fn stop_signal() -> impl Future<Output = ()> {
+    use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close};
+    const HANDLED: &str = "these events can be handled";
+    let mut interrupt = ctrl_c().expect(HANDLED);
+    let mut terminate = ctrl_break().expect(HANDLED);
+    let mut close = ctrl_close().expect(HANDLED);
+    async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = close.recv() => {}
+        }
+    }
 }
 
 /// SIGHUP, which no longer ends the process once this has been made.

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::base::files;
 use crate::base::names::PrincipalId;
 use crate::config::Exports;
 use crate::db::Format;
@@ -22,6 +23,7 @@ pub fn is_name(name: &str) -> bool {
         <= LONGEST_NAME
         && name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+        && !files::is_device_name(name)
 }
 
 pub fn format_of(name: &str) -> Option<Format> {

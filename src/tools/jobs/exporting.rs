@@ -35,6 +35,12 @@ impl Export {
                 random::id::<8>()
             )
         });
+        // The file may be downloaded to Windows, so every system refuses these names.
+        if files::is_device_name(&name) {
+            return Err(ToolError::invalid(
+                "name: Windows keeps that name for a device, with any ending. Choose another.",
+            ));
+        }
         if !export_folder::is_name(&name) {
             return Err(ToolError::invalid(
                 "name: expected up to 120 ASCII letters, digits, dots, dashes and underscores, starting with a letter or digit.",

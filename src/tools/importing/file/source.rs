@@ -1,13 +1,14 @@
 //! The file that a call names: where it may lie, and whether it is still the same.
 
 use std::fs::{self, File, Metadata};
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::time::SystemTime;
 
 use encoding_rs::Encoding;
 
 use super::text::{Text, changed, unreadable};
 use crate::base::error::{Result, ToolError};
+use crate::base::files;
 use crate::base::text::quoted;
 use crate::tools::context::Context;
 use crate::tools::jobs::export_folder;
@@ -44,7 +45,13 @@ impl Source {
             });
             is_export || own(imports).canonicalize().is_ok_and(|folder| path.starts_with(folder))
         };
-        let path = own(imports).join(name).canonicalize().ok().filter(is_own);
+        let folders = [Some(imports), exports.map(|it| &*it.folder)];
+        let path = Some(own(imports).join(name))
+            .filter(|_| {
+                !cfg!(windows) || may_resolve_on_windows(name, folders.into_iter().flatten())
+            })
+            .and_then(|path| path.canonicalize().ok())
+            .filter(is_own);
         // To open a pipe would wait for its writer.
         match path.and_then(|it| Some((it.metadata().ok().filter(Metadata::is_file)?, it))) {
             Some((metadata, path)) => Ok(Self { path, stamp: stamp(&metadata), encoding }),
@@ -72,6 +79,15 @@ impl Source {
     }
 }
 
+/// Windows opens a path in order to resolve it. For `COM1` that opens a device, and for `\\host\share` it signs
+/// in to that host. So a path with a root or a drive has to start with one of `folders` as it is written.
+fn may_resolve_on_windows<'f>(name: &str, mut folders: impl Iterator<Item = &'f Path>) -> bool {
+    const SEPARATORS: [char; 2] = ['/', '\\'];
+    let is_relative = !name.starts_with(SEPARATORS) && !name.contains(':');
+    let is_within = |folder| path::absolute(folder).is_ok_and(|it| Path::new(name).starts_with(it));
+    !name.split(SEPARATORS).any(files::is_device_name) && (is_relative || folders.any(is_within))
+}
+
 fn stamp(metadata: &Metadata) -> (u64, Option<SystemTime>) {
     (metadata.len(), metadata.modified().ok())
 }
@@ -89,4 +105,26 @@ fn missing(name: &str, folder: &Path, subfolder: Option<&str>) -> ToolError {
     ));
     let names = Vec::from_iter(names.iter().map(|it| quoted(it)));
     if names.is_empty() { error } else { error.and(&format!("It has: {}.", names.join(", "))) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn windows_resolves_no_device_and_no_other_host() {
+        let folder = std::env::temp_dir().join("imports");
+        let may_resolve = |name: &str| may_resolve_on_windows(name, [&*folder].into_iter());
+        let inside = folder.join("a.csv");
+        for name in ["a.csv", r"may\a.csv", "null.csv", "com10", "a.con", inside.to_str().unwrap()]
+        {
+            assert!(may_resolve(name), "{name}");
+        }
+        for name in ["nul", "con.csv", "COM1", "lpt² .a.csv", r"may\aux", "CONIN$"] {
+            assert!(!may_resolve(name), "{name}");
+        }
+        for name in [r"\\host\share\a.csv", "//host/share/a.csv", r"\\.\pipe\a", "Z:a.csv"] {
+            assert!(!may_resolve(name), "{name}");
+        }
+    }
 }
