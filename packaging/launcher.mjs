@@ -5,10 +5,12 @@ import { createRequire } from "node:module";
 
 const NAME = "adaptive-pg-mcp";
 const holder = `${NAME}-${process.platform}-${process.arch}`;
-const signals = /** @type {const} */ (["SIGHUP", "SIGINT", "SIGTERM"]);
+const isWindows = process.platform === "win32";
+const signals = /** @type {const} */ (["SIGHUP", "SIGINT", isWindows ? "SIGBREAK" : "SIGTERM"]);
 
 // The handlers come first, or an early signal would end this process and leave the server running.
-for (const signal of signals) process.on(signal, () => child.kill(signal));
+// On Windows the console tells the server too, and `kill` would end it before it had cancelled its statements.
+for (const signal of signals) process.on(signal, () => isWindows || child.kill(signal));
 const child = spawn(binary(), process.argv.slice(2), { stdio: "inherit" });
 child.on("error", (error) => fail(error.message));
 child.on("exit", (code, signal) => {
@@ -19,7 +21,7 @@ child.on("exit", (code, signal) => {
 
 function binary() {
   try {
-    return createRequire(import.meta.url).resolve(`${holder}/${NAME}${process.platform === "win32" ? ".exe" : ""}`);
+    return createRequire(import.meta.url).resolve(`${holder}/${NAME}${isWindows ? ".exe" : ""}`);
   } catch {
     return fail(`the package ${holder} is missing. Install it, or install again without --omit=optional.`);
   }

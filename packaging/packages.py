@@ -102,6 +102,10 @@ def write_wheel(folder: Path, version: str, tags: str, program: str, release: Fi
 
 
 def bundle_manifest(version: str, system: str, program: str) -> object:
+    start = ["${__dirname}/" + program, *ARGUMENTS, "-write=${user_config.write}"]
+    if system != "win32":
+        # Claude Desktop unpacks a bundle without its modes, so a script in it could not run either.
+        start = ["/bin/sh", "-c", '[ -x "$0" ] || chmod u+x "$0"; exec "$0" "$@"', *start]
     return {
         "manifest_version": "0.3",
         "name": NAME,
@@ -114,8 +118,8 @@ def bundle_manifest(version: str, system: str, program: str) -> object:
             "type": "binary",
             "entry_point": program,
             "mcp_config": {
-                "command": "${__dirname}/" + program,
-                "args": [*ARGUMENTS, "-write=${user_config.write}"],
+                "command": start[0],
+                "args": start[1:],
                 "env": {VARIABLE: "${user_config.dsn}"},
             },
         },

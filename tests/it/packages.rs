@@ -68,6 +68,30 @@ fn the_npm_tarballs_work_through_npx() {
     passes_signals(&folder, "node_modules/.bin/adaptive-pg-mcp");
 }
 
+/// Node is only told that it runs on Windows, so this tests the launcher's choice and not the console.
+#[test]
+#[ignore = "run by make test-packages"]
+fn on_windows_the_launcher_leaves_ctrl_c_to_the_server() {
+    let folder = Folder::new();
+    folder.write(
+        "windows.cjs",
+        r#"Object.defineProperties(process, { platform: { value: "win32" }, arch: { value: "x64" } });
+           process.on("SIGINT", () => setImmediate(() => console.error("Ctrl-C was handled")));"#,
+    );
+    let client = Client::connect(&mut shell(
+        &folder,
+        r#"holder=node_modules/adaptive-pg-mcp-win32-x64; mkdir -p $holder
+           ln -s "$DIST"/*/adaptive-pg-mcp $holder/adaptive-pg-mcp.exe
+           cp "$PROJECT"/packaging/launcher.mjs .
+           exec node --require ./windows.cjs launcher.mjs serve -dsn 'host=127.0.0.1 port=1 user=a'"#,
+    ));
+    client.signal("INT");
+    wait_until("the launcher has the signal", || client.stderr().contains("Ctrl-C was handled"));
+    // A server that had got the signal could still answer once.
+    (0..3).for_each(|_| assert!(!client.tools().is_empty()));
+    assert_eq!(client.finish().code, Some(0));
+}
+
 #[test]
 #[ignore = "run by make test-packages"]
 fn the_wheel_works_through_uvx() {
@@ -81,16 +105,24 @@ fn the_wheel_works_through_uvx() {
 #[ignore = "run by make test-packages"]
 fn the_bundle_starts_as_its_manifest_says_and_the_registrys_entry_has_its_hash() {
     let folder = Folder::new();
-    succeeds(&folder, r#"mcpb unpack "$DIST"/*.mcpb bundle; mcpb validate bundle/manifest.json"#);
-    let manifest: Value = serde_json::from_str(&folder.read("bundle/manifest.json")).unwrap();
+    // Claude Desktop drops the modes, and on macOS its folder has spaces in its name.
+    succeeds(
+        &folder,
+        r#"mcpb unpack "$DIST"/*.mcpb 'my bundle'; mcpb validate 'my bundle/manifest.json'
+           find 'my bundle' -type f -exec chmod 600 {} +"#,
+    );
+    let manifest: Value = serde_json::from_str(&folder.read("my bundle/manifest.json")).unwrap();
     let (db, config) = (Database::new(""), &manifest["server"]["mcp_config"]);
+    let bundle = folder.path().join("my bundle");
+    let filled = |word: &Value| {
+        let word = word.as_str().unwrap().replace("${__dirname}", bundle.to_str().unwrap());
+        word.replace("${user_config.write}", "false").replace("${user_config.dsn}", &db.read.dsn())
+    };
     let words = [&config["command"]].into_iter().chain(config["args"].as_array().unwrap());
-    let start = Vec::from_iter(words.map(|word| word.as_str().unwrap())).join(" ");
-    let start = start.replace("${__dirname}", "bundle").replace("${user_config.write}", "false");
-    let (variable, _) = config["env"].as_object().unwrap().iter().next().unwrap();
-    let line =
-        format!("{variable}={} node {} {start}", db.read.dsn(), script("query.mjs").display());
-    assert_eq!(succeeds(&folder, &line), "[[42]]\n");
+    let variables = config["env"].as_object().unwrap().iter().map(|(name, it)| (name, filled(it)));
+    let finished =
+        run(Command::new("node").arg(script("query.mjs")).args(words.map(filled)).envs(variables));
+    assert_eq!(finished.stdout, "[[42]]\n", "{finished}");
     succeeds(&folder, r#"grep "$(sha256sum "$DIST"/*.mcpb | cut -c 1-64)" "$DIST"/server.json"#);
 }
 
