@@ -5,7 +5,7 @@ PG_VERSIONS = 14 15 16 17 18 19
 # With one target folder, the two workspaces share the dependencies that they have in common.
 lint test-seeds: export CARGO_TARGET_DIR ?= $(CURDIR)/target
 
-.PHONY: test test-versions test-matrix test-timescaledb test-clients test-seeds demo bench fuzz check lint
+.PHONY: test test-versions test-matrix test-timescaledb test-clients test-seeds demo bench fuzz check lint check-platforms
 
 # The tests, on the installed Postgres or the one in PG_BIN.
 test:
@@ -66,6 +66,10 @@ lint:
 	done
 	shellcheck=$$(scripts/locate shellcheck) && "$$shellcheck" .ci/run scripts/* tests/clients/install tests/clients/run
 
+# Type-checks the server for Windows and macOS.
+check-platforms:
+	scripts/check-platforms
+
 .PHONY: dist test-packages test-dist test-deployment security audit secrets
 
 # This machine's release and its packages, in dist/.
@@ -79,9 +83,9 @@ dist:
 test-packages: dist
 	tests/clients/run packages::
 
-# The static binary in an empty chroot. Needs root.
+# The static binary in an empty chroot, and in the image. Needs root.
 test-dist: dist
-	scripts/test --test it -- --ignored dist::
+	BUILDAH=$$(scripts/locate-buildah) && export BUILDAH && scripts/test --test it -- --ignored dist::
 
 # What can be checked of the workflows and the container examples without an engine.
 test-deployment:

@@ -37,10 +37,10 @@ jobs:
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - run: ${{ matrix.command }}
 
-  # In a container, since the chroot needs root.
+  # In a container, since the chroot needs root. buildah also mounts file systems, which needs the privileges.
   static:
     runs-on: ubuntu-24.04
-    container: { image: "rust:1.95-bookworm", options: --init }
+    container: { image: "rust:1.95-bookworm", options: --init --privileged }
     steps:
       - uses: actions/checkout@v6
         with: { persist-credentials: false }

@@ -1,14 +1,15 @@
 //! What `make dist` leaves in dist/. `make test-dist` builds that and runs these tests. It needs
-//! root, for the chroot and for port 53.
+//! root, for the chroot, for buildah and for port 53.
 
 use std::net::UdpSocket;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
-use std::{fs, thread};
+use std::{env, fs, thread};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Database, Folder, Outcome, run};
+use crate::harness::{Client, Database, Folder, Outcome, project, run};
 
 const DIST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/dist");
 
@@ -61,6 +62,91 @@ fn the_binary_finds_its_database_from_an_empty_root() {
     // A binary that heeded this would try to load shared libraries.
     root.write("etc/nsswitch.conf", "hosts: mdns4_minimal resolve\n");
     resolves();
+}
+
+#[test]
+#[ignore = "run by make test-dist"]
+fn the_image_reads_writes_and_undoes_as_its_own_user() {
+    let db = Database::new("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (7)");
+    let (image, dsn) = (Image::build(), db.write.dsn());
+    let client = Client::connect(image.command().args(["serve", "-write", "-dsn", &dsn]));
+    assert_eq!(user_of(&image.entrypoint, &dsn), (65532, 65532));
+    assert_eq!(client.query("TABLE t").rows(), json!([[7]]));
+
+    let written = client.execute("DELETE FROM t WHERE id = 7");
+    assert!(written.text.contains("no state folder"), "{}", written.text);
+    assert_eq!(db.sql("SELECT count(*) FROM t"), "0");
+    client.call("undo", json!({"id": written.ok()["undo"]})).ok();
+    assert_eq!(db.sql("TABLE t"), "7");
+    let finished = client.finish();
+    assert_eq!(finished.code, Some(0), "{finished}");
+}
+
+/// The Dockerfile's last stage, built without an engine and without pulling anything.
+struct Image {
+    /// It holds buildah's storage too.
+    folder: Folder,
+    entrypoint: String,
+}
+
+impl Image {
+    fn build() -> Self {
+        let (folder, release) = unpack();
+        // These are the two things that the first stage leaves.
+        let built = folder.path().join("built");
+        fs::create_dir(&built).unwrap();
+        fs::rename(release.join("adaptive-pg-mcp"), built.join("adaptive-pg-mcp")).unwrap();
+        fs::rename(release, built.join("release")).unwrap();
+
+        // Like the real base, the stand-in has an account, and neither a shell nor a C library.
+        folder.write("base/passwd", "nonroot:x:65532:65532:nonroot:/home/nonroot:/sbin/nologin\n");
+        folder.write("base/Dockerfile", "FROM scratch\nCOPY passwd /etc/\n");
+        // Local images have no signatures, and buildah does not start without a policy on those.
+        folder.write("policy.json", r#"{"default": [{"type": "insecureAcceptAnything"}]}"#);
+        let dockerfile = fs::read_to_string(project("Dockerfile")).unwrap();
+        let base = dockerfile.lines().rev().find_map(|line| line.strip_prefix("FROM ")).unwrap();
+        folder.write("built/Dockerfile", &dockerfile);
+
+        let succeeds = |arguments: &str| {
+            let finished = run(buildah(&folder).args(arguments.split(' ')));
+            assert_eq!(finished.code, Some(0), "{finished}");
+            finished.stdout
+        };
+        let local = "--pull-never --signature-policy policy.json";
+        succeeds(&format!("build {local} --tag {base} base"));
+        succeeds(&format!("build {local} --build-context build=built --tag server built"));
+        succeeds(&format!("from {local} --name container server"));
+        let about: Value = serde_json::from_str(&succeeds("inspect container")).unwrap();
+        let entrypoint = about["OCIv1"]["config"]["Entrypoint"][0].as_str().unwrap().into();
+        Self { folder, entrypoint }
+    }
+
+    /// `buildah run` takes the user and the environment from the image, but not the entry point.
+    fn command(&self) -> Command {
+        let mut command = buildah(&self.folder);
+        command.args(["run", "container", "--", &self.entrypoint]);
+        command
+    }
+}
+
+fn buildah(folder: &Folder) -> Command {
+    let mut command = Command::new(env::var_os("BUILDAH").expect("make test-dist sets BUILDAH"));
+    command.current_dir(folder.path()).env("TMPDIR", folder.path());
+    command.env("BUILDAH_ISOLATION", "chroot").args(["--storage-driver", "vfs"]);
+    command.arg("--root").arg(folder.path().join("storage"));
+    command.arg("--runroot").arg(folder.path().join("state"));
+    command
+}
+
+/// The user and the group of the process that runs `program` with this argument.
+fn user_of(program: &str, argument: &str) -> (u32, u32) {
+    let mut processes = fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().path());
+    let found = processes.find(|process| {
+        let line = fs::read_to_string(process.join("cmdline")).unwrap_or_default();
+        line.starts_with(program) && line.contains(argument)
+    });
+    let owner = found.expect("the server runs").metadata().unwrap();
+    (owner.uid(), owner.gid())
 }
 
 /// A temporary folder, and the archive's own folder in it.
