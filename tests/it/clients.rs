@@ -8,8 +8,8 @@ use std::{env, fs};
 use serde_json::json;
 
 use crate::harness::{
-    Client, Cluster, ClusterOptions, Config, Database, Folder, HttpServer, TOKEN, Transport,
-    binary, each, project, run, run_with_input,
+    Client, Cluster, ClusterOptions, Config, Database, Folder, HttpServer, TOKEN, TYPES, Transport,
+    binary, each, project, run, run_with_input, tool_call,
 };
 
 /// The suite's other scenarios test prompts, resources, logging, completion or extensions, or call
@@ -89,17 +89,31 @@ fn the_typescript_client_signs_in_at_a_real_issuer_and_promtool_accepts_the_metr
 
 #[test]
 #[ignore = "run by make test-clients"]
-fn the_view_shows_each_kind_of_result_and_every_value_as_text() {
-    let cluster = Cluster::new(ClusterOptions::default());
+fn the_view_shows_each_kind_of_result_truthfully_in_both_browsers() {
+    let settings = "shared_preload_libraries = pg_stat_statements";
+    let cluster = Cluster::new(ClusterOptions { settings, ..ClusterOptions::default() });
     cluster.sql("CREATE DATABASE library");
-    cluster.psql("library").run(&fs::read_to_string(project("examples/library.sql")).unwrap());
-    cluster.sql("ALTER ROLE library_write SUPERUSER");
+    for file in [project("examples/library.sql"), script("view/setup.sql")] {
+        cluster.psql("library").run(&fs::read_to_string(file).unwrap());
+    }
     let dsn = format!("postgres://library_write:demo-write@127.0.0.1:{}/library", cluster.port);
-    let (mut browser, exports) = (Command::new("node"), Folder::new());
-    browser.arg(script("view.mjs")).arg(binary().get_program());
-    let finished = run(browser
-        .args(["serve", "-dsn", &dsn, "-ddl", "-allow-superuser", "-bytes", "1000000", "-exports"])
-        .arg(exports.path()));
+
+    // Only an export over HTTP has a link.
+    let db = Database::create(&cluster, "", "");
+    let config = Config::new(&db).with_jobs();
+    let server = HttpServer::start(&config, Transport::Http1);
+    let export = tool_call(1, "export", json!({"sql": "SELECT generate_series(1, 9) AS n"}));
+    let export = server.post(export).json()["result"].take();
+
+    let folder = Folder::new();
+    let given = json!({
+        "program": binary().get_program().to_str(),
+        "dsn": dsn,
+        "folder": folder.path(),
+        "types": TYPES.as_slice(),
+        "export": export,
+    });
+    let finished = run(Command::new("node").arg(script("view/all.mjs")).arg(given.to_string()));
     assert_eq!(finished.code, Some(0), "{finished}");
 }
 

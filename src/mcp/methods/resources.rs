@@ -19,15 +19,29 @@ const PAGE: &str = concat!(
     "<title>Result</title><style>",
     include_str!("../view/style.css"),
     r#"</style><main></main><script>"use strict";"#,
+    include_str!("../view/shapes.js"),
+    include_str!("../view/elements.js"),
     include_str!("../view/values.js"),
+    include_str!("../view/times.js"),
+    include_str!("../view/order.js"),
     include_str!("../view/table.js"),
-    include_str!("../view/chart.js"),
-    include_str!("../view/writes.js"),
+    include_str!("../view/csv.js"),
+    include_str!("../view/axes.js"),
+    include_str!("../view/series.js"),
+    include_str!("../view/plot.js"),
+    include_str!("../view/readout.js"),
+    include_str!("../view/bars.js"),
+    include_str!("../view/rows.js"),
+    include_str!("../view/words.js"),
+    include_str!("../view/diff.js"),
+    include_str!("../view/structure.js"),
+    include_str!("../view/reports.js"),
+    include_str!("../view/result.js"),
     include_str!("../view/page.js"),
     "</script></html>"
 );
 
-const _: () = assert!(PAGE.len() < 40_000);
+const _: () = assert!(PAGE.len() < 80_000);
 
 pub fn list(revision: Revision) -> Value {
     cacheable(

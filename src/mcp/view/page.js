@@ -1,48 +1,9 @@
-// Talks to the host, and lays out the result that it hands over.
+// Talks to the host, and shows the result that it hands over.
 
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
-/** The call's own, which its steps are about. @type {string[]} */
-let statements = [];
-
-/** @param {Result} result */
-function rowsOrChart(result) {
-  const chosen = axes(result);
-  if (!chosen) return table(result);
-  const stage = tag("div", {});
-  let kind = "Table";
-  const draw = () => {
-    for (const tab of tabs) tab.setAttribute("aria-pressed", String(tab.textContent === kind));
-    for (const picker of pickers) picker.toggleAttribute("hidden", kind === "Table");
-    const chart = () => (kind === "Bars" ? bars(result, chosen) : line(result, chosen, main.clientWidth));
-    stage.replaceChildren(kind === "Table" ? table(result) : chart());
-  };
-  const tabs = ["Table", "Bars", "Line"].map((name) =>
-    button(name, () => {
-      kind = name;
-      draw();
-    }),
-  );
-  const pickers = /** @type {const} */ (["y", "x"]).map((axis) => {
-    const options = result.columns.map((column, value) => (axis === "x" || isNumber(column)) && tag("option", { value }, column.name));
-    const select = /** @type {HTMLSelectElement} */ (tag("select", {}, ...options));
-    select.value = String(chosen[axis]);
-    select.addEventListener("change", () => {
-      chosen[axis] = Number(select.value);
-      draw();
-    });
-    return tag("label", {}, axis === "y" ? "Show " : "by ", select);
-  });
-  onresize = () => kind === "Line" && draw();
-  draw();
-  return tag("div", {}, tag("nav", {}, tag("span", { class: "tabs" }, ...tabs), ...pickers), stage);
-}
-
-/** @param {Result} result */
-function headline({ changes, dryRun, nextCursor, path, rowCount, truncated }) {
-  if (path !== undefined) return `Exported ${counted(rowCount, "row")}`;
-  if (!changes) return counted(rowCount, "row") + (truncated ? ", and more that were cut" : "");
-  return dryRun ? "Dry run: nothing was changed" : nextCursor ? "Stopped early, and partly committed" : "Committed";
-}
+/** The call's arguments, which name what its result is about. @type {Input} */
+let callInput = {};
+let lastRequestId = 0;
 
 /** @param {{content?: {text?: string}[], structuredContent?: Result, isError?: boolean}} answer */
 function show({ content, structuredContent, isError }) {
@@ -55,19 +16,8 @@ function show({ content, structuredContent, isError }) {
     // The text is an error's, or the host has shortened it.
     result = structuredContent;
   }
-  if (isError || !result?.columns) return main.replaceChildren(tag("p", { class: "warning", role: "alert" }, text));
-  const { changes, durationMs, note, path, rows, truncated, undo } = result;
-  const undoing = undo === undefined ? false : undo === null ? "cannot be undone" : `undo id ${undo}`;
-  const facts = [`${durationMs} ms`, undoing, path].filter(Boolean).join(" · ");
-  const page = tag(
-    "div",
-    {},
-    tag("h1", {}, headline(result), tag("span", { class: "quiet" }, facts)),
-    ...write(result, statements),
-    rows.length > 0 && (changes || path ? table(result) : rowsOrChart(result)),
-    note !== undefined && tag("p", { class: truncated ? "warning" : "quiet" }, note),
-  );
-  main.replaceChildren(page);
+  if (!isError && (result?.columns || result?.job)) fill(main, ...resultPage(result, callInput));
+  else fill(main, !!isError && heading("The call failed", []), tag("p", { class: "warning", role: "alert" }, text));
 }
 
 /** @param {{theme?: string, styles?: {variables?: Record<string, string>}}} context */
@@ -82,21 +32,28 @@ function send(message) {
   parent.postMessage({ jsonrpc: "2.0", ...message }, "*");
 }
 
+/**
+ * @param {string} method
+ * @param {object} params
+ */
+function ask(method, params) {
+  send({ id: ++lastRequestId, method, params });
+}
+
 addEventListener("message", ({ source, data }) => {
   if (source !== parent || data?.jsonrpc !== "2.0") return;
   const { id, method, params, result } = data;
-  if (result) {
+  if (result && id === 1) {
     follow(result.hostContext ?? {});
     send({ method: "ui/notifications/initialized" });
     const size = () => ({ height: Math.ceil(document.documentElement.getBoundingClientRect().height) });
     new ResizeObserver(() => send({ method: "ui/notifications/size-changed", params: size() })).observe(document.body);
   } else if (method === "ui/notifications/tool-input") {
-    const list = params.arguments?.statements ?? [params.arguments];
-    statements = Array.isArray(list) ? list.map((item) => item?.sql) : [];
+    callInput = params.arguments ?? {};
   } else if (method === "ui/notifications/tool-result") {
     show(params);
   } else if (method === "ui/notifications/tool-cancelled") {
-    main.replaceChildren(tag("p", { class: "quiet" }, "The call was cancelled."));
+    fill(main, remark("The call was cancelled."));
   } else if (method === "ui/notifications/host-context-changed") {
     follow(params);
   } else if (method && id !== undefined) {
@@ -105,6 +62,5 @@ addEventListener("message", ({ source, data }) => {
   }
 });
 
-main.append(tag("p", { class: "quiet" }, "Running…"));
-const appInfo = { name: "adaptive-pg-mcp", version: "1" };
-send({ id: 1, method: "ui/initialize", params: { appInfo, appCapabilities: {}, protocolVersion: "2026-01-26" } });
+fill(main, remark("Running…"));
+ask("ui/initialize", { appInfo: { name: "adaptive-pg-mcp", version: "1" }, appCapabilities: {}, protocolVersion: "2026-01-26" });

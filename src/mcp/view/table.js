@@ -3,56 +3,63 @@
 /** Laying out more rows than anybody looks at is what would make the page slow. */
 const ROWS_AT_ONCE = 100;
 
-/** @param {Result} result */
-function table({ columns, rows }) {
-  const body = tag("tbody", {});
+/**
+ * The table outlives a look at a chart, and with it the order that the person has chosen.
+ * @param {Result} result
+ */
+function sortableTable(result) {
+  const { columns, rows, timeZone } = result;
+  const [body, caveat] = [tag("tbody", {}), tag("div", { role: "status" })];
   const classes = columns.map((column) => (isNumber(column) ? "number" : ""));
-  let ordered = rows;
+  const readable = columns.map((_, at) => writerOf(result, at));
+  let [ordered, isExact] = [rows, false];
+
   const extend = () => {
-    for (const row of ordered.slice(body.children.length, body.children.length + ROWS_AT_ONCE)) {
-      body.append(tag("tr", {}, ...row.map((value, at) => tag("td", { class: classes[at] }, shown(value)))));
-    }
-  };
-  const headings = columns.map((column, at) => {
-    // Each press goes on from ascending to descending, and then back to the query's order.
-    const sort = () => {
-      const before = headings[at].getAttribute("aria-sort");
-      const order = before === null ? "ascending" : before === "ascending" ? "descending" : null;
-      headings.forEach((heading) => heading.removeAttribute("aria-sort"));
-      if (order) headings[at].setAttribute("aria-sort", order);
-      ordered = order ? sorted(rows, at, column, order === "ascending" ? 1 : -1) : rows;
-      body.replaceChildren();
-      region.scrollTop = 0;
-      extend();
+    const cell = (/** @type {unknown} */ value, /** @type {number} */ at) => {
+      const text = isExact ? textOf(value) : readable[at](value);
+      return tag("td", { class: classes[at] || (text.length > LONGEST_LINE ? "long" : "") }, shown(value, text));
     };
-    return tag("th", { class: classes[at], scope: "col", title: column.type }, button(column.name, sort));
-  });
-  const region = grid("Rows", headings, body);
-  region.addEventListener("scroll", () => {
-    if (region.scrollTop + 3 * region.clientHeight > region.scrollHeight) extend();
+    const next = ordered.slice(body.children.length, body.children.length + ROWS_AT_ONCE);
+    body.append(...next.map((row) => tag("tr", {}, ...row.map(cell))));
+  };
+  const redraw = () => {
+    fill(body);
+    scroller.scrollTop = 0;
+    extend();
+  };
+  // Each press goes on from ascending to descending, and then back to the query's order.
+  const sort = (/** @type {number} */ at) => {
+    const before = headings[at].getAttribute("aria-sort");
+    const direction = before === null ? "ascending" : before === "ascending" ? "descending" : null;
+    headings.forEach((heading) => heading.removeAttribute("aria-sort"));
+    if (direction) headings[at].setAttribute("aria-sort", direction);
+    const order = direction ? sorted(rows, at, columns[at], direction === "ascending" ? 1 : -1) : { rows, isExact: true };
+    ordered = order.rows;
+    fill(
+      caveat,
+      !order.isExact && remark(`Sorted alphabetically. Postgres may order ${columns[at].name} (${columns[at].type}) in another way.`),
+      !!direction && result.truncated && remark("Only the rows that came are sorted."),
+    );
+    redraw();
+  };
+
+  const zones = columns.map((column) => tag("span", { class: "quiet" }, zoneShown(column, timeZone)));
+  const headings = columns.map((column, at) =>
+    tag("th", { class: classes[at], scope: "col", title: column.type }, button(column.name, () => sort(at)), zones[at]),
+  );
+  const scroller = grid("Rows", headings, body);
+  scroller.addEventListener("scroll", () => {
+    if (scroller.scrollTop + 3 * scroller.clientHeight > scroller.scrollHeight) extend();
   });
   extend();
-  return region;
-}
 
-/**
- * Nulls come last either way. Numbers that a double cannot tell apart are compared by their digits.
- * @param {unknown[][]} rows
- * @param {number} at
- * @param {Column} column
- * @param {number} sign
- */
-function sorted(rows, at, column, sign) {
-  const { compare } = new Intl.Collator(undefined, { numeric: true });
-  const keyed = rows.map((row) => {
-    const text = textOf(row[at]);
-    const size = isNumber(column) ? Number(text) : isTime(column) ? timeOf(row[at]) : NaN;
-    return { row, text, size, isLast: row[at] === null || text === "NaN" };
+  const exactness = button("Exact values", () => {
+    isExact = !isExact;
+    exactness.setAttribute("aria-pressed", String(isExact));
+    zones.forEach((zone) => (zone.hidden = isExact));
+    redraw();
   });
-  keyed.sort(
-    (a, b) =>
-      Number(a.isLast) - Number(b.isLast) ||
-      sign * (a.size - b.size || compare(a.text, b.text) * (a.size < 0 && b.size < 0 ? -1 : 1)),
-  );
-  return keyed.map(({ row }) => row);
+  exactness.setAttribute("aria-pressed", "false");
+  const isReworded = readable.some((write, at) => write !== textOf && rows.some((row) => write(row[at]) !== textOf(row[at])));
+  return { element: tag("div", {}, scroller, caveat), exactness: isReworded && exactness, rows: () => ordered };
 }

@@ -1,48 +1,8 @@
-// The shapes of a result, and the only ways in which anything reaches the page.
-
-/**
- * @typedef {{name: string, type: string}} Column
- * @typedef {{schema: string, table: string}} Named
- * @typedef {Record<string, unknown>} Values
- * @typedef {{op: string, key?: Values, before?: Values, after?: Values}} RowDiff
- * @typedef {Named & {rows?: RowDiff[], more?: number, unseen?: string}} TableDiff
- * @typedef {Named & {inserted: number, updated: number, deleted: number}} Change
- * @typedef {Named & {mode: string, blocks: string}} TableLock
- * @typedef {{line?: number, statements?: number, durationMs: number, locks: TableLock[], rewrote: string[],
- *   scanned: string[], more?: number}} Step
- * @typedef {{columns: Column[], rows: unknown[][], truncated: boolean, durationMs: number, note?: string,
- *   dryRun?: boolean, changes?: Change[], diff?: TableDiff[], steps?: Step[], undo?: string | null,
- *   undid?: string[], destroyed?: (Named & {column: string | null, rows: number})[], differs?: Values[],
- *   nextCursor?: string, path?: string, rowCount: number}} Result
- * @typedef {Node | string | false | undefined} Child
- */
+// Reads a result's values, and writes them for a person.
 
 const LONGEST_CELL = 200;
-
-/**
- * Makes an element. A string among its children is always text, and never markup.
- * @param {string} name
- * @param {Record<string, string | number>} attributes
- * @param {Child[]} children
- */
-function tag(name, attributes, ...children) {
-  const element = ["svg", "line", "polyline", "circle", "text", "title"].includes(name)
-    ? document.createElementNS("http://www.w3.org/2000/svg", name)
-    : document.createElement(name);
-  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, String(value));
-  element.append(...children.filter((child) => child !== false && child !== undefined));
-  return element;
-}
-
-/**
- * @param {string} label
- * @param {() => void} action
- */
-function button(label, action) {
-  const element = tag("button", { type: "button" }, label);
-  element.addEventListener("click", action);
-  return element;
-}
+/** Such a number names something. Nobody adds it up, or writes it with commas. */
+const IDENTIFIER = /(^|[_ ])(id|ID|oid|pid|key|no|code|zip|postcode|phone|isbn|port)$|_number$|[a-z]Id$/;
 
 /**
  * Reads a result's text. Where the browser can, a number such as 19.90 keeps Postgres's digits.
@@ -61,39 +21,60 @@ function textOf(value) {
   return typeof value === "string" ? value : value === null ? "NULL" : JSON.stringify(value);
 }
 
-/** @param {unknown} value */
-function numberOf(value) {
-  return Number(textOf(value));
-}
-
 /** @param {Column} column */
 function isNumber(column) {
-  return /^(int[248]|float[48]|numeric)$/.test(column.type);
-}
-
-/** @param {Column} column */
-function isTime(column) {
-  return /^(date|timestamp|timestamptz)$/.test(column.type);
+  return /^(int[248]|float[48]|numeric|money)$/.test(column.type);
 }
 
 /**
- * A time without a zone counts as UTC, so that no hour is skipped or repeated.
+ * A value's size, which is close enough to draw. It is NaN for a null.
  * @param {unknown} value
+ * @param {Column} column
  */
-function timeOf(value) {
-  return Date.parse(textOf(value).replace(/(T[^Z]*)$/, "$1Z"));
+function numberOf(value, column) {
+  const text = textOf(value);
+  if (column.type !== "money" || value === null) return Number(text);
+  // Money is written in the server's locale, and 1.234 is a thousand crowns or just over one dinar.
+  if (/\.\d{3}\D*$/.test(text)) return NaN;
+  return Number(smallestCoins(text)) / 10 ** (/[.,](\d\d?)\D*$/.exec(text)?.[1].length ?? 0);
 }
 
 /**
- * A value, folded if it is long.
+ * Money always has all its decimals, so its digits count the smallest coin.
+ * @param {string} text
+ */
+function smallestCoins(text) {
+  return BigInt(text.replace(/\D/g, "")) * (/[-(−]/.test(text) ? -1n : 1n);
+}
+
+/**
+ * Gives the function that writes a column's values for reading. A number keeps all its digits.
+ * @param {Result} result
+ * @param {number} at
+ * @returns {(value: unknown) => string}
+ */
+function writerOf({ columns, rows, timeZone }, at) {
+  const column = columns[at];
+  if (isTime(column)) {
+    const clock = clockOf(column, timeZone);
+    const grain = Math.max(Grain.DAY, finestGrain(rows.map((row) => clock(row[at]))));
+    return (value) => (Number.isNaN(clock(value)) ? textOf(value) : timeText(clock(value), grain));
+  }
+  if (!isNumber(column) || IDENTIFIER.test(column.name)) return textOf;
+  // A column of whole numbers with up to four digits may hold years, and 1,813 is no year.
+  if (!rows.some((row) => /\d{5}|\./.test(textOf(row[at])))) return textOf;
+  return (value) => textOf(value).replace(/^-?\d+(?=(\.\d+)?$)/, (whole) => BigInt(whole).toLocaleString("en").replace(/^0$/, whole));
+}
+
+/**
+ * A value in a cell, folded if it is long. Where `text` is not the exact value, that shows on hover.
  * @param {unknown} value
  * @returns {Child}
  */
-function shown(value) {
-  const text = textOf(value);
-  if (value === null) return tag("span", { class: "null" }, text);
-  if (text.length <= LONGEST_CELL) return text;
-  return tag("details", {}, tag("summary", {}, `${text.slice(0, LONGEST_CELL / 4)}…`), text);
+function shown(value, text = textOf(value)) {
+  if (value === null || value === "") return tag("span", { class: "null" }, value === null ? "NULL" : "empty");
+  if (text.length > LONGEST_CELL) return tag("details", {}, tag("summary", {}, `${text.slice(0, LONGEST_CELL / 4)}…`), text);
+  return text === textOf(value) ? text : tag("span", { title: textOf(value) }, text);
 }
 
 /**
@@ -104,13 +85,15 @@ function counted(count, noun) {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** @param {Named} named */
+function nameOf({ schema, table }) {
+  return schema ? `${schema}.${table}` : table;
+}
+
 /**
- * A table that scrolls by itself, also by keyboard.
- * @param {string} label
- * @param {Element[]} headings
- * @param {Element} body
+ * @template T
+ * @param {T[]} items
  */
-function grid(label, headings, body) {
-  const table = tag("table", {}, tag("thead", {}, tag("tr", {}, ...headings)), body);
-  return tag("div", { class: "grid", role: "region", tabindex: 0, "aria-label": label }, table);
+function distinct(items) {
+  return [...new Set(items)];
 }

@@ -132,6 +132,8 @@ fn only_a_client_that_shows_views_is_offered_one() {
             "initialize",
             json!({"protocolVersion": LEGACY, "capabilities": capabilities}),
         ));
+        let declared = &welcome.json()["result"]["capabilities"]["extensions"];
+        assert_eq!(declared, &capabilities["extensions"]);
         let list = Post::from(request(2, "tools/list", json!({})))
             .with("mcp-session-id", welcome.header("mcp-session-id").unwrap());
         let tools = server.post(list).json()["result"]["tools"].take();
