@@ -49,7 +49,7 @@ static ENDPOINT: LazyLock<Arc<Endpoint>> = LazyLock::new(|| {
         max_connections: 10,
     };
     let config = settings.into_config(Dsn::parse(&dsn, "the fuzz target").unwrap());
-    Endpoint::new(RUNTIME.block_on(Server::new(config, Purpose::Check)).0)
+    Endpoint::new(RUNTIME.block_on(Server::new(config, Purpose::Once)).0)
 });
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -2,7 +2,7 @@
 
 use super::principal::Principal;
 use crate::base::error::{Result, ToolError};
-use crate::base::names::{PrincipalId, SharedName, TableName};
+use crate::base::names::{PrincipalId, SharedName, TableName, is_system_schema};
 use crate::base::nearest::nearest;
 use crate::base::refusal::Refusal;
 use crate::base::text::quoted;
@@ -79,10 +79,12 @@ impl<'a> Permit<'a> {
     /// The refusal of a table outside the caller's. It repeats only what the call gave, so it
     /// reads alike for a table that exists and one that does not.
     pub fn refuse_table(self, schema: Option<&str>, name: &str) -> ToolError {
-        let tables = self.tables().unwrap_or_default();
+        // A tenant's tables include the system's, which would crowd out its own.
+        let tables = self.tables().unwrap_or_default().iter();
+        let tables = Vec::from_iter(tables.filter(|table| !is_system_schema(&table.schema)));
         let near = nearest(name, tables.iter().map(|table| table.table.as_str()));
         let shown = tables.iter().filter(|table| near.is_empty() || near.contains(&&*table.table));
-        let shown: Vec<_> = shown.take(10).map(TableName::to_string).collect();
+        let shown: Vec<_> = shown.take(10).map(|table| table.to_string()).collect();
         let place =
             schema.map_or("without schema".into(), |it| format!("in schema {}", quoted(it)));
         ToolError::refused(

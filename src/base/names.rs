@@ -115,3 +115,7 @@ impl PrincipalId {
         name.len() == 32 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
     }
 }
+
+pub fn is_system_schema(name: &str) -> bool {
+    name.starts_with("pg_") || name == "information_schema"
+}

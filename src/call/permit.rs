@@ -48,6 +48,9 @@ pub async fn context<'c>(
         status: Some(request.status),
         job: None,
     };
+    if database.verified.get().is_none() && tool.free_sql().is_some() {
+        pool.expect_call();
+    }
     let verified = match database.verified.get() {
         Some(verified) => verified,
         None => match Box::pin(target.in_time(snapshot.verify(database))).await {

@@ -49,7 +49,7 @@ impl Request {
 }
 
 pub fn run(source: Source, request: &Request) -> bool {
-    start(source, Purpose::Call, async |started, stop| {
+    start(source, Purpose::Once, async |started, stop| {
         let Some(client) = started.client() else { return false };
         call(&started.endpoint, client, request, stop).await
     })

@@ -12,7 +12,7 @@ pub fn run(source: Source) -> bool {
     let findings = match source.load() {
         Ok(mut config) => block_on(Threads::One, async {
             config.checks.timing = CheckTiming::AtStart;
-            let started = Started::new(config, Purpose::Check).await;
+            let started = Started::new(config, Purpose::Once).await;
             started.endpoint.shut_down().await;
             started.findings
         }),

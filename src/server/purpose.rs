@@ -7,9 +7,8 @@ use crate::observe::{Event, emit};
 pub enum Purpose {
     /// More calls will follow the first, so spare connections are worth opening.
     Serve,
-    /// One call follows the checks.
-    Call,
-    Check,
+    /// One call, or only the checks.
+    Once,
 }
 
 impl Purpose {

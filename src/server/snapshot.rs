@@ -70,11 +70,6 @@ impl Snapshot {
             .map_or_else(|| config.databases.iter().map(open).collect(), |it| it.databases.clone());
         let checker = Checker::new(Arc::clone(&databases), CheckSettings::of(&config), purpose);
         if config.checks.timing == CheckTiming::AtStart && kept.is_none() {
-            if let (Purpose::Call, [database]) = (purpose, &databases[..])
-                && let [only] = &database.logins[..]
-            {
-                only.pool.expect_call();
-            }
             let (of_databases, of_issuer) =
                 tokio::join!(checker.check_all(), check_issuer(&access));
             findings.extend(of_databases.into_iter().chain(of_issuer));
@@ -191,7 +186,7 @@ fn check_audit_file(config: &Config, purpose: Purpose) -> Option<Finding> {
     let Some(Audit::File(path)) = &config.audit else { return None };
     let error = match purpose {
         Purpose::Serve => audit_file::open(path).err()?,
-        Purpose::Call | Purpose::Check => audit_file::probe(path).err()?,
+        Purpose::Once => audit_file::probe(path).err()?,
     };
     Some(Finding::Refusal(format!("audit: cannot append to {}: {error}.", path.display())))
 }

@@ -31,6 +31,8 @@ fn succeeds(folder: &Folder, line: &str) -> String {
 
 /// `start` answers a query of the official client, and passes on exit codes.
 fn works(folder: &Folder, start: &str) {
+    // The first start also installs it, which on a busy machine takes longer than the client waits.
+    assert_eq!(run(&mut shell(folder, &format!("{start} -unknown"))).code, Some(2));
     let db = Database::new("");
     let line = format!(
         "AGENT_DSN={} node {} {start} serve -dsn-env AGENT_DSN",
@@ -38,7 +40,6 @@ fn works(folder: &Folder, start: &str) {
         script("query.mjs").display()
     );
     assert_eq!(succeeds(folder, &line), "[[42]]\n");
-    assert_eq!(run(&mut shell(folder, &format!("{start} -unknown"))).code, Some(2));
 }
 
 /// The server ends by itself, and so with code 0, although its input stays open.

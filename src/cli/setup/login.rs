@@ -105,7 +105,7 @@ async fn check(dsn: &Secret, settings: &FlagSettings, hidden: &[HiddenColumn]) -
         .into_config(Dsn::parse(dsn.expose(), "setup").map_err(ToolError::internal)?);
     config.checks.timing = CheckTiming::AtStart;
     config.databases[0].logins[0].must_not_read = hidden.into();
-    let (server, findings) = Box::pin(Server::new(config, Purpose::Check)).await;
+    let (server, findings) = Box::pin(Server::new(config, Purpose::Once)).await;
     server.close().await;
     findings.iter().for_each(|finding| note(&finding.to_string()));
     Ok(!findings.iter().any(|finding| finding.is_refusal()))

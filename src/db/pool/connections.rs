@@ -345,7 +345,7 @@ impl Pool {
         });
     }
 
-    /// Says that a call will follow the start checks. Once those have logged in, its backend starts beside them.
+    /// Says that a call which needs a new backend waits for the start checks. Once those have logged in, its backend starts beside them.
     pub fn expect_call(&self) {
         self.waiting.lock().unwrap().expects_call = true;
     }

@@ -4,6 +4,7 @@ use adaptive_pg_wire::SqlState;
 use serde_json::{Map, Value, json};
 
 use crate::base::error::Result;
+use crate::base::names::is_system_schema;
 use crate::base::text::shortened;
 use crate::config::FreeSql;
 use crate::db::{Rows, Target};
@@ -14,7 +15,7 @@ use crate::schema::summary;
 use crate::tools::arguments::Arguments;
 use crate::tools::context::Context;
 use crate::tools::definition::{Definition, SqlAuthor, TenantGuard, Work};
-use crate::tools::discover::lookup::{is_system_schema, map_view};
+use crate::tools::discover::lookup::map_view;
 use crate::tools::output::Output;
 use crate::tools::table::resolved::Table;
 use crate::tools::table::shared_arguments;

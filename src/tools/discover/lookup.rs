@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::base::error::{Result, ToolError};
 use crate::base::names::TableName;
+use crate::base::names::is_system_schema;
 use crate::base::nearest::nearest;
 use crate::base::text::quoted;
 use crate::db::{Ident, Param, Sql};
@@ -20,10 +21,6 @@ const NAMES: &str = include_str!("table_names.sql");
 
 const EXTENSION: &str = "SELECT n.nspname FROM pg_extension e
     JOIN pg_namespace n ON n.oid = e.extnamespace WHERE e.extname = $1";
-
-pub fn is_system_schema(name: &str) -> bool {
-    name.starts_with("pg_") || name == "information_schema"
-}
 
 /// The map of what the caller may use: the system's schema of this name, or else all others.
 pub async fn map_view(context: &Context<'_>, schema: Option<&str>) -> Result<MapView> {

@@ -36,7 +36,7 @@ pub fn write(feed: &Arc<Feed>, creates: bool, on_conflict: &str, label: String) 
             || loaded.iter().any(|it| it.takes_default || it.column.needs_check()));
     if let Some(grant) = destination.temp_grant.as_ref().filter(|_| is_staged) {
         let why = format!(
-            "this import needs a temporary table, which the login may not make. A DBA can run: {grant}"
+            "this import needs a temporary table, which the login may not make. A DBA can run: {grant};"
         );
         return Err(ToolError::refused(Refusal::Privilege, why));
     }
@@ -167,7 +167,7 @@ fn sequences(Feed { destination, survey, .. }: &Feed) -> Result<Vec<(u32, i64)>>
         } else if !may_move {
             let why = format!(
                 "the file's keys pass the sequence {name}, which this login may not move, so later inserts would fail. \
-                 Leave that column out with columns, or have a DBA run: GRANT UPDATE ON SEQUENCE {name} TO {login}"
+                 Leave that column out with columns, or have a DBA run: GRANT UPDATE ON SEQUENCE {name} TO {login};"
             );
             return Err(ToolError::refused(Refusal::Privilege, why));
         }

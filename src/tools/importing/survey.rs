@@ -114,16 +114,16 @@ pub fn survey(
         format!("{} is generated, so the file's values were left out.", quoted(&it.name))
     }));
     let counts = [
-        (file.titles() as u64, "rows above the header were passed over"),
-        (reading.empty_rows(), "empty rows were passed over"),
-        (findings.trimmed, "texts without quotes have lost the spaces around them"),
+        (file.titles() as u64, "Rows passed over above the header"),
+        (reading.empty_rows(), "Empty rows passed over"),
+        (findings.trimmed, "Texts without quotes that have lost the spaces around them"),
         (
             findings.apostrophes,
-            "cells start with the apostrophe that an export puts before a formula, and keep it",
+            "Cells that keep the apostrophe which an export puts before a formula",
         ),
     ];
     remarks.extend(
-        counts.iter().filter(|it| it.0 > 0).map(|(count, what)| format!("{count} {what}.")),
+        counts.iter().filter(|it| it.0 > 0).map(|(count, what)| format!("{what}: {count}.")),
     );
     // A column that is empty throughout gets its default best by being left out.
     fields.retain(|it| it.filled > 0 || !it.takes_default(&destination.columns[it.column], rows));

@@ -6,6 +6,7 @@ use adaptive_pg_wire::SqlState;
 
 use super::facts::{self, Column, Facts, GuardScope, Name, Type};
 use crate::base::error::{Category, Result, ToolError};
+use crate::base::names::is_system_schema;
 use crate::base::nearest::nearest;
 use crate::base::refusal::Refusal;
 use crate::db::{Ident, Param, PlainRead, Read, Returned, Sql, Target};
@@ -14,7 +15,7 @@ use crate::tools::arguments::{self, Arguments};
 use crate::tools::context::Context;
 use crate::tools::definition::Subject;
 use crate::tools::discover::hints;
-use crate::tools::discover::lookup::{MOST_NAMES, is_system_schema, missing_table};
+use crate::tools::discover::lookup::{MOST_NAMES, missing_table};
 
 /// What each statement calls its table.
 pub const ALIAS: &str = "target table";

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::probe::{Check, can_read, from_list, name_of};
-use crate::base::names::TableName;
+use crate::base::names::{TableName, is_system_schema};
 use crate::base::nearest::nearest;
 use crate::base::secrets::{Kind, is_harmless, looks_secret};
 use crate::base::text::{shortened, sql_literal, sql_name};
@@ -12,7 +12,6 @@ use crate::schema::plans::expression::{
     Comparison, can_run_again, columns, items, parts, plain_column, realiased, strings,
 };
 use crate::schema::plans::node::Node;
-use crate::tools::discover::lookup::is_system_schema;
 
 pub const MOST_COMPARED: usize = 6;
 /// Of one list.

@@ -188,8 +188,7 @@ fn an_export_of_every_built_in_type_is_equal_in_another_database() {
         let result = client
             .call("import", json!({"database": "other", "table": "t", "file": exported["path"]}))
             .ok();
-        let has_apostrophe =
-            result["note"].to_string().contains("1 cells start with the apostrophe");
+        let has_apostrophe = result["note"].to_string().contains("before a formula: 1.");
         assert_eq!(has_apostrophe, format != "jsonl", "{result}");
         assert_eq!(
             to.sql(dump),
