@@ -4,7 +4,7 @@
  * A row's place on an axis. Rows with the same `key` share it. On an axis that has an order, the key is a
  * finite number for every row that can be drawn.
  * @typedef {{key: number | string, label: string}} Place
- * @typedef {{name: string, uses: number[], kind: "time" | "number" | "label", isCalendar?: boolean,
+ * @typedef {{name: string, uses: number[], kind: "time" | "number" | "label", grain?: number,
  *   placeOf: (row: unknown[]) => Place}} Axis
  * @typedef {{along: Axis, split: Axis | undefined, measures: number[]}} Choice
  */
@@ -22,8 +22,13 @@ function chartOptions(result) {
   const { columns, rows } = result;
   const dated = datePartAxes(result);
   const isDatePart = (/** @type {number} */ at) => PERIOD.test(columns[at].name) || dated.some((axis) => axis.uses.includes(at));
-  const axes = [...dated, ...columns.flatMap((_, at) => (dated.some((axis) => `${axis.uses}` === `${at}`) ? [] : [axisOf(result, at)]))];
-  const measures = columns.flatMap((column, at) => (isNumber(column) && !IDENTIFIER.test(column.name) && !isDatePart(at) ? [at] : []));
+  const axes = [
+    ...dated,
+    ...columns.flatMap((_, at) => (dated.some((axis) => `${axis.uses}` === `${at}`) ? [] : [axisOf(result, at)])),
+  ];
+  const measures = columns.flatMap((column, at) =>
+    isNumber(column) && !IDENTIFIER.test(column.name) && !isDatePart(at) ? [at] : [],
+  );
 
   const varying = axes.filter((axis) => placeCount(rows, axis) > 1);
   const labels = varying.filter((axis) => axis.kind === "label");
@@ -36,6 +41,10 @@ function chartOptions(result) {
   const others = measures.filter((at) => !along?.uses.includes(at));
   if (!along || others.length === 0) return undefined;
   const split = splitFor(rows, along, axes, others.slice(-1));
+  // Weeks in two years are a line for each year, and not one for each week.
+  if (split?.kind === "number" && PERIOD.test(split.name) && placeCount(rows, split) > placeCount(rows, along)) {
+    return { axes, measures, choice: { along: split, split: along, measures: others.slice(-1) } };
+  }
   return { axes, measures, choice: { along, split, measures: !split && shareScale(result, others) ? others : others.slice(-1) } };
 }
 
@@ -67,7 +76,9 @@ function placeCount(rows, ...axes) {
  * @param {number[]} measures
  */
 function shareScale({ columns, rows }, measures) {
-  const largest = measures.map((at) => rows.reduce((most, row) => Math.max(most, Math.abs(numberOf(row[at], columns[at])) || 0), 0));
+  const largest = measures.map((at) =>
+    rows.reduce((most, row) => Math.max(most, Math.abs(numberOf(row[at], columns[at])) || 0), 0),
+  );
   return Math.max(...largest) <= WIDEST_RATIO * Math.min(...largest);
 }
 
@@ -83,7 +94,7 @@ function axisOf(result, at) {
   if (isTime(column)) {
     const [clock, zone] = [clockOf(column, timeZone), zoneShown(column, timeZone)];
     const axis = timeAxis(column.name, [at], rows, (row) => clock(row[at]));
-    if (axis.isCalendar || !zone) return axis;
+    if (Number(axis.grain) <= Grain.DAY || !zone) return axis;
     // When summer time ends, a clock shows one hour twice.
     return { ...axis, name: `${column.name} (${zone})`, placeOf: (row) => ({ ...axis.placeOf(row), key: instantOf(row[at]) }) };
   }
@@ -117,7 +128,7 @@ function timeAxis(name, uses, rows, readingOf) {
     const key = [months / 12, months / 3, months, reading / MS_PER_DAY][grain] ?? reading;
     return { key, label: timeText(reading, grain) };
   };
-  return { name, uses, kind: "time", isCalendar: grain <= Grain.DAY, placeOf };
+  return { name, uses, kind: "time", grain, placeOf };
 }
 
 /**
@@ -127,13 +138,21 @@ function timeAxis(name, uses, rows, readingOf) {
 function periodOf(text) {
   const forms = [
     /^(?<year>(?:19|20)\d\d)(?:[-/](?<month>\d\d)(?:[-/](?<day>\d\d))?|[- ]?Q(?<quarter>[1-4]))?$/,
-    /^(?:(?<month>\d\d)[-/]|Q(?<quarter>[1-4])[- ]|(?<word>[A-Za-z]{3,9})[- ]+)(?<year>(?:19|20)\d\d)$/,
+    /^(?:(?<month>\d\d|[A-Za-z]{3,9})|Q(?<quarter>[1-4]))[-/ ]+(?<year>(?:19|20)\d\d)$/,
   ];
   const parts = forms.map((form) => form.exec(text)?.groups).find(Boolean);
   if (!parts) return NaN;
-  const named = parts.word && MONTHS.findIndex((name) => parts.word.toLowerCase().startsWith(name.toLowerCase())) + 1;
-  const month = Number(named ?? parts.month ?? 3 * Number(parts.quarter ?? 1) - 2);
+  const month = datePart(parts.month ?? 3 * Number(parts.quarter ?? 1) - 2);
   return month >= 1 && month <= 12 ? Date.UTC(Number(parts.year), month - 1, Number(parts.day ?? 1)) : NaN;
+}
+
+/**
+ * Reads a number, or the name of a month.
+ * @param {unknown} value
+ */
+function datePart(value) {
+  const text = textOf(value).trim().toLowerCase();
+  return MONTHS.findIndex((name) => text.length >= 3 && name.toLowerCase().startsWith(text)) + 1 || Number(text);
 }
 
 /**
@@ -144,7 +163,7 @@ function periodOf(text) {
 function datePartAxes({ columns, rows }) {
   const partAt = (/** @type {RegExp} */ names, /** @type {number} */ least, /** @type {number} */ most) =>
     columns.findIndex(({ name }, at) => {
-      const numbers = rows.filter((row) => row[at] !== null).map((row) => Number(textOf(row[at])));
+      const numbers = rows.filter((row) => row[at] !== null).map((row) => datePart(row[at]));
       return names.test(name) && numbers.length > 0 && numbers.every((it) => Number.isInteger(it) && it >= least && it <= most);
     });
   const named = partAt(/(^|[_ ])(year|yr|y|yyyy|fy|extract|date_part)$/i, 1000, 2999);
@@ -156,7 +175,7 @@ function datePartAxes({ columns, rows }) {
   const quarter = month < 0 ? partAt(/(^|[_ ])(quarter|qtr|q)$/i, 1, 4) : -1;
   const axisFrom = (/** @type {number[]} */ uses) =>
     timeAxis(uses.map((at) => columns[at].name).join(" and "), uses, rows, (row) => {
-      const part = (/** @type {number} */ at) => (uses.includes(at) ? Number(textOf(row[at])) : 1);
+      const part = (/** @type {number} */ at) => (uses.includes(at) ? datePart(row[at]) : 1);
       return Date.UTC(part(year), part(month) - 1 + 3 * (part(quarter) - 1), part(day));
     });
   const parts = [year, quarter, month, day].filter((at) => at >= 0);

@@ -27,24 +27,29 @@ function changedTables(result, input) {
   const { changes = [], diff = [], dryRun, rowsAffected = 0 } = result;
   const hasTriedPart = isSample(result, input);
   // A cascade is mostly larger than its cause, and should not push that out of sight.
-  return [...changes].sort((a, b) => sizeOf(a) - sizeOf(b)).map((change) => {
-    const { rows = [], more, unseen } = diff.find((it) => it.schema === change.schema && it.table === change.table) ?? {};
-    const operations = OPERATIONS.filter((operation) => change[operation] > 0);
-    const isWholeKnown = hasTriedPart && operations.length === 1 && (changes.length === 1 || change.table === input.table);
-    const counts = operations.map((operation) => {
-      const count = (isWholeKnown ? rowsAffected : change[operation]).toLocaleString("en");
-      return pill(operation, `${hasTriedPart && !isWholeKnown ? "at least " : ""}${count} ${dryRun ? "would be " : ""}${operation}`);
+  return [...changes]
+    .sort((a, b) => sizeOf(a) - sizeOf(b))
+    .map((change) => {
+      const { rows = [], more, unseen } = diff.find((it) => it.schema === change.schema && it.table === change.table) ?? {};
+      const operations = OPERATIONS.filter((operation) => change[operation] > 0);
+      const isWholeKnown = hasTriedPart && operations.length === 1 && (changes.length === 1 || change.table === input.table);
+      const counts = operations.map((operation) => {
+        const count = (isWholeKnown ? rowsAffected : change[operation]).toLocaleString("en");
+        return pill(
+          operation,
+          `${hasTriedPart && !isWholeKnown ? "at least " : ""}${count} ${dryRun ? "would be " : ""}${operation}`,
+        );
+      });
+      // The diff of a bulk change is that of one batch, so `more` may not count all the rest.
+      const part = rows.length > 0 ? `The diff has ${rows.length} of these rows.` : "The rows are not shown.";
+      return tag(
+        "section",
+        {},
+        tag("h2", {}, nameOf(change), ...counts),
+        rows.length > 0 && rowsOfDiff(nameOf(change), rows),
+        unseen ? remark(`The rows are not shown, since ${unseen}.`) : (!!more || hasTriedPart) && remark(part),
+      );
     });
-    // The diff of a bulk change is that of one batch, so `more` may not count all the rest.
-    const part = rows.length > 0 ? `The diff has ${rows.length} of these rows.` : "The rows are not shown.";
-    return tag(
-      "section",
-      {},
-      tag("h2", {}, nameOf(change), ...counts),
-      rows.length > 0 && rowsOfDiff(nameOf(change), rows),
-      unseen ? remark(`The rows are not shown, since ${unseen}.`) : (!!more || hasTriedPart) && remark(part),
-    );
-  });
 }
 
 /**
@@ -54,7 +59,11 @@ function changedTables(result, input) {
 function rowsOfDiff(label, rows) {
   const updates = rows.filter((row) => row.op === "update");
   // The changed columns come right after the key, so that they are on the screen.
-  const parts = [...rows.map((row) => row.key), ...updates.map((row) => row.after), ...rows.flatMap((row) => [row.before, row.after])];
+  const parts = [
+    ...rows.map((row) => row.key),
+    ...updates.map((row) => row.after),
+    ...rows.flatMap((row) => [row.before, row.after]),
+  ];
   const names = distinct(parts.flatMap((values) => Object.keys(values ?? {})));
   const lines = rows.map(({ op, key, before, after }) => {
     const cell = (/** @type {string} */ name) => {
@@ -69,7 +78,11 @@ function rowsOfDiff(label, rows) {
     const operation = op === "insert" ? "inserted" : `${op}d`;
     return tag("tr", { class: operation }, tag("th", { scope: "row" }, operation), ...names.map(cell));
   });
-  const element = grid(label, ["", ...names].map((name) => tag("th", { scope: "col" }, name)), tag("tbody", {}, ...lines));
+  const element = grid(
+    label,
+    ["", ...names].map((name) => tag("th", { scope: "col" }, name)),
+    tag("tbody", {}, ...lines),
+  );
   element.classList.toggle("updates", updates.length > 0);
   return element;
 }
@@ -82,9 +95,13 @@ function differences({ differs = [], dryRun }) {
   const sentence = (/** @type {CountedRows} */ it) => {
     const rows = counted(it.rows, "row");
     // A column can differ in no row, but in its place.
-    const what = it.column ? `${it.column} differs${it.rows ? ` in ${rows}` : ""}` : `${rows} ${it.rows === 1 ? "differs" : "differ"}`;
+    const what = it.column
+      ? `${it.column} differs${it.rows ? ` in ${rows}` : ""}`
+      : `${rows} ${it.rows === 1 ? "differs" : "differ"}`;
     return tag("li", {}, `In ${nameOf(it)}, ${what}: ${it.why}.`);
   };
   const title = dryRun ? "Would not be as it was" : "Not as it was";
-  return differs.length > 0 && tag("section", {}, tag("h2", {}, title), tag("ul", { class: "warning" }, ...differs.map(sentence)));
+  return (
+    differs.length > 0 && tag("section", {}, tag("h2", {}, title), tag("ul", { class: "warning" }, ...differs.map(sentence)))
+  );
 }

@@ -4,7 +4,11 @@
 /** @typedef {number | bigint | string | unknown[]} Key */
 
 const MICROS_PER_DAY = 86_400_000_000n;
-const INFINITIES = new Map([["-infinity", [-1]], ["infinity", [1]], ["nan", [2]]]);
+const INFINITIES = new Map([
+  ["-infinity", [-1]],
+  ["infinity", [1]],
+  ["nan", [2]],
+]);
 
 /** @type {[RegExp, (text: string) => Key][]} */
 const KEYS_BY_TYPE = [
@@ -23,7 +27,11 @@ const KEYS_BY_TYPE = [
   [/^(tid|int2vector)$/, wholeNumbers],
   [/^oidvector$/, (text) => [wholeNumbers(text).length, wholeNumbers(text)]],
 ];
-const RANGE_TYPES = new Map([["num", "numeric"], ["ts", "timestamp"], ["tstz", "timestamptz"]]);
+const RANGE_TYPES = new Map([
+  ["num", "numeric"],
+  ["ts", "timestamp"],
+  ["tstz", "timestamptz"],
+]);
 
 /**
  * Sorts by one column, with nulls last either way. Where a result does not tell Postgres's order, as for
@@ -152,7 +160,10 @@ function timestampKey(text) {
 function intervalKey(text) {
   const infinite = INFINITIES.get(text);
   if (infinite) return infinite;
-  const [, years = 0, months = 0, days = 0, time] = matched(/^(?:(\S+) years? ?)?(?:(\S+) mons? ?)?(?:(\S+) days? ?)?(\S+)?$/, text);
+  const [, years = 0, months = 0, days = 0, time] = matched(
+    /^(?:(\S+) years? ?)?(?:(\S+) mons? ?)?(?:(\S+) days? ?)?(\S+)?$/,
+    text,
+  );
   return [0, (BigInt(years) * 360n + BigInt(months) * 30n + BigInt(days)) * MICROS_PER_DAY + microsOf(time ?? "0:0:0")];
 }
 
@@ -164,7 +175,9 @@ function addressKey(text) {
   const [address, mask = 128] = text.split("/");
   const bitsOf = (/** @type {string} */ group) =>
     group.includes(".")
-      ? wholeNumbers(group).map((byte) => byte.toString(2).padStart(8, "0")).join("")
+      ? wholeNumbers(group)
+          .map((byte) => byte.toString(2).padStart(8, "0"))
+          .join("")
       : group && parseInt(group, 16).toString(2).padStart(16, "0");
   const [head, tail] = address.split("::").map((half) => half.split(":").map(bitsOf).join(""));
   const bits = tail === undefined ? head : head + tail.padStart(128 - head.length, "0");
@@ -177,7 +190,10 @@ function addressKey(text) {
  */
 function rangeKey(text, boundKey) {
   const [, opening, lower, upper, closing] = matched(/^(.)(.*),(.*)(.)$/, text.replaceAll('"', ""));
-  return [lower ? [0, boundKey(lower), Number(opening === "(")] : [-1], upper ? [0, boundKey(upper), Number(closing === "]")] : [1]];
+  return [
+    lower ? [0, boundKey(lower), Number(opening === "(")] : [-1],
+    upper ? [0, boundKey(upper), Number(closing === "]")] : [1],
+  ];
 }
 
 /**

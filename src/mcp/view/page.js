@@ -17,7 +17,7 @@ function show({ content, structuredContent, isError }) {
     result = structuredContent;
   }
   if (!isError && (result?.columns || result?.job)) fill(main, ...resultPage(result, callInput));
-  else fill(main, !!isError && heading("The call failed", []), tag("p", { class: "warning", role: "alert" }, text));
+  else fill(main, !!isError && heading("Error", []), tag("p", { class: "warning", role: "alert" }, text));
 }
 
 /** @param {{theme?: string, styles?: {variables?: Record<string, string>}}} context */

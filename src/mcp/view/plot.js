@@ -20,7 +20,8 @@ function plot(chart, kind, width) {
   const notation = marks[1] - marks[0] >= 10_000 ? "compact" : "standard";
   const labels = marks.map((mark) => mark.toLocaleString("en", { notation, maximumSignificantDigits: 12 }));
   const left = 10 + LETTER_WIDTH * Math.max(...labels.map((label) => label.length));
-  const up = (/** @type {number} */ size) => PLOT_BOTTOM - ((size - marks[0]) / (marks[marks.length - 1] - marks[0])) * (PLOT_BOTTOM - PLOT_TOP);
+  const up = (/** @type {number} */ size) =>
+    PLOT_BOTTOM - ((size - marks[0]) / (marks[marks.length - 1] - marks[0])) * (PLOT_BOTTOM - PLOT_TOP);
 
   const keys = places.map((place) => Number(place.key));
   const { step, isRegular } = spacingOf(keys, chart.along);
@@ -33,16 +34,34 @@ function plot(chart, kind, width) {
     const sizes = keys.map((key) => points.get(key)?.size);
     const shift = (index - series.length / 2) * barWidth;
     const bar = (/** @type {number | undefined} */ size, /** @type {number} */ at) =>
-      size !== undefined && !Number.isNaN(size) &&
-      tag("rect", { x: xs[at] + shift, y: Math.min(up(0), up(size)), width: barWidth * 0.92, height: Math.abs(up(size) - up(0)) });
-    const runs = unbrokenRuns(keys, sizes, isRegular ? step : Infinity).map((run) => run.map((at) => [xs[at], up(sizes[at] ?? 0)]));
-    return tag("g", { class: `series ${style}` }, ...(kind === "Bars" ? sizes.map(bar) : strokes(runs, places.length <= MOST_DOTS)));
+      size !== undefined &&
+      !Number.isNaN(size) &&
+      tag("rect", {
+        x: xs[at] + shift,
+        y: Math.min(up(0), up(size)),
+        width: barWidth * 0.92,
+        height: Math.abs(up(size) - up(0)),
+      });
+    const runs = unbrokenRuns(keys, sizes, isRegular ? step : Infinity).map((run) =>
+      run.map((at) => [xs[at], up(sizes[at] ?? 0)]),
+    );
+    return tag(
+      "g",
+      { class: `series ${style}` },
+      ...(kind === "Bars" ? sizes.map(bar) : strokes(runs, places.length <= MOST_DOTS)),
+    );
   });
   const scale = marks.flatMap((mark, at) => [
     tag("line", { class: mark === 0 ? "zero" : "", x1: left, x2: width, y1: up(mark), y2: up(mark) }),
     tag("text", { x: left - 6, y: up(mark) + 4, "text-anchor": "end" }, labels[at]),
   ]);
-  const drawing = tag("svg", { viewBox: `0 0 ${width} ${PLOT_BOTTOM + 24}`, role: "img", "aria-label": title }, ...scale, ...placeLabels(places, xs, width), ...shapes);
+  const drawing = tag(
+    "svg",
+    { viewBox: `0 0 ${width} ${PLOT_BOTTOM + 24}`, role: "img", "aria-label": title },
+    ...scale,
+    ...placeLabels(places, xs, width),
+    ...shapes,
+  );
   return withReadout(drawing, chart, xs, width);
 }
 
@@ -56,7 +75,7 @@ function spacingOf(keys, along) {
   const distances = keys.slice(1).map((key, at) => key - keys[at]);
   const step = distances.length > 0 ? extremes(distances)[0] : 1;
   const usual = distances.filter((distance) => distance < 1.5 * step).length;
-  return { step, isRegular: along.kind === "time" && usual >= distances.length / 2 };
+  return { step, isRegular: along.grain !== undefined && (along.grain < Grain.DAY || usual >= distances.length / 2) };
 }
 
 /**
@@ -86,7 +105,10 @@ function unbrokenRuns(keys, sizes, period) {
  */
 function strokes(runs, hasDots) {
   const dotted = runs.filter((run) => hasDots || run.length === 1).flat();
-  return [tag("path", { d: runs.map((run) => `M${run.join("L")}`).join("") }), ...dotted.map(([cx, cy]) => tag("circle", { cx, cy, r: 2.5 }))];
+  return [
+    tag("path", { d: runs.map((run) => `M${run.join("L")}`).join("") }),
+    ...dotted.map(([cx, cy]) => tag("circle", { cx, cy, r: 2.5 })),
+  ];
 }
 
 /**

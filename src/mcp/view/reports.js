@@ -18,7 +18,8 @@ function reportOf({ columns, rows, path, changes }, input) {
   });
   if (path !== undefined) return undefined;
   // A query's own column may be called "plan" too, but its rows have no costs.
-  if (names === "QUERY PLAN" || (names === "plan" && rows.some(([line]) => /\((cost=|actual )/.test(textOf(line))))) return lines("Plan");
+  if (names === "QUERY PLAN" || (names === "plan" && rows.some(([line]) => /\((cost=|actual )/.test(textOf(line)))))
+    return lines("Plan");
   if (names === "command" && !changes?.length && input.action) return lines(`Ran ${counted(rows.length, "command")}`);
   return names === "check,severity,finding,advice" ? healthReport(rows) : undefined;
 }

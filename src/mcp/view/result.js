@@ -9,7 +9,12 @@ function resultPage(result, input) {
   const { job, progress, undid = [], rows } = result;
   if (job !== undefined) {
     const outlook = remark("The job goes on. Its result shows when the agent asks for it.");
-    return [heading("Still running", [`job ${job}`]), tag("progress", { "aria-label": "Running" }), tag("p", {}, progress), outlook];
+    return [
+      heading("Still running", [`job ${job}`]),
+      tag("progress", { "aria-label": "Running" }),
+      tag("p", {}, progress),
+      outlook,
+    ];
   }
   const report = reportOf(result, input);
   const [alerts, remarks] = notesOf(result);

@@ -54,8 +54,18 @@ function axisPickers(result, { axes, measures, choice }, draw) {
   };
   const setNames = sets.map((set) => set.map((at) => result.columns[at].name).join(", "));
   return [
-    picker("Show", setNames, sets.findIndex((set) => `${set}` === `${choice.measures}`), (at) => (choice.measures = sets[at])),
-    picker("by", axes.map((axis) => axis.name), axes.indexOf(choice.along), (at) => (choice.along = axes[at])),
+    picker(
+      "Show",
+      setNames,
+      sets.findIndex((set) => `${set}` === `${choice.measures}`),
+      (at) => (choice.measures = sets[at]),
+    ),
+    picker(
+      "by",
+      axes.map((axis) => axis.name),
+      axes.indexOf(choice.along),
+      (at) => (choice.along = axes[at]),
+    ),
   ];
 }
 

@@ -23,7 +23,8 @@ function chartOf(result, { along, split, measures }, kind) {
   const rows = result.rows.filter((row) => !hasOrder || Number.isFinite(along.placeOf(row).key));
   if (measures.some((at) => along.uses.includes(at))) return "Choose two different columns.";
   if (kind === "Line" && !hasOrder) return `A line would suggest a trend, but ${along.name} is neither a time nor a quantity.`;
-  if (truncated && (hasOrder || split)) return "The result was cut, so the missing rows would look like gaps or an end. Ask for fewer, larger groups.";
+  if (truncated && (hasOrder || split))
+    return "The result was cut, so the missing rows would look like gaps or an end. Ask for fewer, larger groups.";
   if (placeCount(rows, along, ...(split ? [split] : [])) < rows.length) {
     return `Several rows have the same ${along.name}, and the view cannot know how they add up. Group them in the query.`;
   }
@@ -42,7 +43,8 @@ function chartOf(result, { along, split, measures }, kind) {
     }
   }
   const series = [...byKey.values()];
-  if (series.length > MOST_SERIES[kind]) return `${series.length} series are too many to tell apart as ${kind === "Bars" ? "bars" : "lines"}.`;
+  if (series.length > MOST_SERIES[kind])
+    return `${series.length} series are too many to tell apart as ${kind === "Bars" ? "bars" : "lines"}.`;
   if (sizesOf(series).length === 0) return "These columns have no values to draw.";
 
   const places = [...new Map(rows.map((row) => along.placeOf(row)).map((place) => [place.key, place])).values()];

@@ -11,7 +11,9 @@ const SCHEMA_COLOURS = { create: "inserted", alter: "updated", drop: "deleted" }
  */
 function structure({ destroyed = [], breaks = [], schemaDiff = [], steps = [], script, dryRun }, input) {
   const loss = (/** @type {CountedRows} */ it) =>
-    warning(`${dryRun ? "Would destroy" : "Destroyed"} ${it.column === null ? "" : `${it.column} in `}${counted(it.rows, "row")} of ${nameOf(it)}.`);
+    warning(
+      `${dryRun ? "Would destroy" : "Destroyed"} ${it.column === null ? "" : `${it.column} in `}${counted(it.rows, "row")} of ${nameOf(it)}.`,
+    );
   const list = (/** @type {string} */ heading, /** @type {string} */ name, /** @type {Element[]} */ items) =>
     items.length > 0 && tag("section", {}, tag("h2", {}, heading), tag(name, { class: "entries" }, ...items));
   return [
@@ -19,7 +21,8 @@ function structure({ destroyed = [], breaks = [], schemaDiff = [], steps = [], s
     list("What would break", "ul", breaks.map(brokenStatement)),
     list("Structure", "ul", schemaDiff.map(changedObject)),
     list("Steps", "ol", stepItems(steps, input)),
-    script !== undefined && tag("section", {}, tag("h2", {}, "The undo would run"), region("plan", "SQL", tag("pre", {}, script))),
+    script !== undefined &&
+      tag("section", {}, tag("h2", {}, "The undo would run"), region("plan", "SQL", tag("pre", {}, script))),
   ];
 }
 
@@ -32,7 +35,14 @@ function brokenStatement({ statement, calls, error }) {
 /** @param {SchemaChange} change */
 function changedObject({ op, kind, name, before, after }) {
   const definition = before && after ? beforeAndAfter(before, after) : [before ?? after];
-  return tag("li", {}, pill(SCHEMA_COLOURS[op], op), ` ${kind} `, tag("b", {}, name), !!(before || after) && tag("code", {}, ...definition));
+  return tag(
+    "li",
+    {},
+    pill(SCHEMA_COLOURS[op], op),
+    ` ${kind} `,
+    tag("b", {}, name),
+    !!(before || after) && tag("code", {}, ...definition),
+  );
 }
 
 /**

@@ -37,7 +37,8 @@ function sortableTable(result) {
     ordered = order.rows;
     fill(
       caveat,
-      !order.isExact && remark(`Sorted alphabetically. Postgres may order ${columns[at].name} (${columns[at].type}) in another way.`),
+      !order.isExact &&
+        remark(`Sorted alphabetically. Postgres may order ${columns[at].name} (${columns[at].type}) in another way.`),
       !!direction && result.truncated && remark("Only the rows that came are sorted."),
     );
     redraw();
@@ -45,7 +46,12 @@ function sortableTable(result) {
 
   const zones = columns.map((column) => tag("span", { class: "quiet" }, zoneShown(column, timeZone)));
   const headings = columns.map((column, at) =>
-    tag("th", { class: classes[at], scope: "col", title: column.type }, button(column.name, () => sort(at)), zones[at]),
+    tag(
+      "th",
+      { class: classes[at], scope: "col", title: column.type },
+      button(column.name, () => sort(at)),
+      zones[at],
+    ),
   );
   const scroller = grid("Rows", headings, body);
   scroller.addEventListener("scroll", () => {

@@ -1,7 +1,7 @@
 // Dates and times as the login's clock shows them. Such a reading is kept as the milliseconds of the
 // same reading in UTC, so the browser's own zone never comes into it.
 
-const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+const MONTHS = "January February March April May June July August September October November December".split(" ");
 const MS_PER_DAY = 86_400_000;
 /** The smallest unit that a time needs, from coarse to fine. */
 const Grain = { YEAR: 0, QUARTER: 1, MONTH: 2, DAY: 3, MINUTE: 4, SECOND: 5 };
@@ -90,7 +90,12 @@ function timeText(reading, grain) {
   const [year, month] = [date.getUTCFullYear(), date.getUTCMonth()];
   if (grain === Grain.YEAR) return String(year);
   if (grain === Grain.QUARTER) return `Q${month / 3 + 1} ${year}`;
-  if (grain === Grain.MONTH) return `${MONTHS[month]} ${year}`;
-  const day = `${date.getUTCDate()} ${MONTHS[month]} ${year}`;
-  return grain === Grain.DAY ? day : `${day}, ${date.toISOString().split("T")[1].slice(0, grain === Grain.MINUTE ? 5 : 8)}`;
+  if (grain === Grain.MONTH) return `${MONTHS[month].slice(0, 3)} ${year}`;
+  const day = `${date.getUTCDate()} ${MONTHS[month].slice(0, 3)} ${year}`;
+  return grain === Grain.DAY
+    ? day
+    : `${day}, ${date
+        .toISOString()
+        .split("T")[1]
+        .slice(0, grain === Grain.MINUTE ? 5 : 8)}`;
 }

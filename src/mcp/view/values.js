@@ -63,7 +63,8 @@ function writerOf({ columns, rows, timeZone }, at) {
   if (!isNumber(column) || IDENTIFIER.test(column.name)) return textOf;
   // A column of whole numbers with up to four digits may hold years, and 1,813 is no year.
   if (!rows.some((row) => /\d{5}|\./.test(textOf(row[at])))) return textOf;
-  return (value) => textOf(value).replace(/^-?\d+(?=(\.\d+)?$)/, (whole) => BigInt(whole).toLocaleString("en").replace(/^0$/, whole));
+  return (value) =>
+    textOf(value).replace(/^-?\d+(?=(\.\d+)?$)/, (whole) => BigInt(whole).toLocaleString("en").replace(/^0$/, whole));
 }
 
 /**

@@ -2,7 +2,11 @@
 
 /** A longer text is wrapped, and a change in it is marked word by word. */
 const LONGEST_LINE = 40;
-const SIGNS = new Map([["\n", "↵\n"], ["\r", "␍"], ["\t", "⇥"]]);
+const SIGNS = new Map([
+  ["\n", "↵\n"],
+  ["\r", "␍"],
+  ["\t", "⇥"],
+]);
 
 /**
  * @param {unknown} before
@@ -26,7 +30,9 @@ function beforeAndAfter(before, after) {
  */
 function visible(value) {
   if (value === null || value === "") return [shown(value)];
-  return textOf(value).split(/(^\s+|\s+$)/).map((part, at) => (at % 2 ? signsFor(part) : part));
+  return textOf(value)
+    .split(/(^\s+|\s+$)/)
+    .map((part, at) => (at % 2 ? signsFor(part) : part));
 }
 
 /** @param {string} spaces */
@@ -50,7 +56,7 @@ function markedWords(texts) {
     }
   }
   const kept = [new Set(), new Set()];
-  for (let [a, b] = [0, 0]; a < old.length && b < now.length; ) {
+  for (let [a, b] = [0, 0]; a < old.length && b < now.length;) {
     if (old[a] === now[b]) {
       kept[0].add(a++);
       kept[1].add(b++);

@@ -10,10 +10,10 @@ import "./tables.mjs";
 import "./charts.mjs";
 import "./writes.mjs";
 import "./reports.mjs";
-import { closeBrowsers, faults } from "./browsers.mjs";
+import { closeBrowsers } from "./browsers.mjs";
 import { client } from "./server.mjs";
 
-test("no script of the page has failed", async () => {
-  await Promise.all([closeBrowsers(), client.close()]);
+test("no script of the page has failed or used the network", async () => {
+  const [faults] = await Promise.all([closeBrowsers(), client.close()]);
   assert.deepEqual(faults, []);
 });

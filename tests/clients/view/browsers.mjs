@@ -99,9 +99,6 @@ class View {
   }
 }
 
-/** What the pages have thrown. @type {unknown[]} */
-export const faults = [];
-
 /**
  * @param {"chrome" | "firefox"} name
  * @param {string | undefined} executablePath
@@ -113,10 +110,17 @@ async function start(name, executablePath, args) {
   const defaultViewport = { width: 760, height: 1200, deviceScaleFactor: SCREENSHOTS ? 1.5 : 1 };
   const browser = await puppeteer.launch({ browser: name, executablePath, args, env, defaultViewport, timeout: 120_000 });
   const page = await browser.newPage();
-  page.on("pageerror", (error) => faults.push(error));
   await page.evaluate(host);
   await page.evaluate((html) => Object(window).host.load(html), html);
-  return new View(name, page);
+  const view = new View(name, page);
+  await view.frame.evaluate(() => {
+    const faults = (Object(window).faults = /** @type {string[]} */ ([]));
+    // The notice of a ResizeObserver that has had to wait for the next frame comes without an error.
+    addEventListener("error", ({ error }) => error && faults.push(`${error} ${error.stack}`));
+    // The host's policy would silently block any use of the network.
+    document.addEventListener("securitypolicyviolation", (event) => faults.push(event.blockedURI));
+  });
+  return view;
 }
 
 // Chromium's own sandbox does not start under root.
@@ -134,6 +138,9 @@ export async function inBoth(call, check) {
   });
 }
 
+/** Gives what the view has thrown or tried to fetch. */
 export async function closeBrowsers() {
+  const faults = await Promise.all(views.map((view) => view.frame.evaluate(() => Object(window).faults)));
   await Promise.all(views.map((view) => view.page.browser().close()));
+  return faults.flat();
 }

@@ -67,6 +67,8 @@ for (const [name, sql, title, first, points] of /** @type {const} */ ([
   ["a year is no measure", `SELECT sum(amount) AS revenue, ${YEAR} FROM sales GROUP BY 2`, "revenue by year", "2024", 2],
   ["nor is an hour", "SELECT n * n AS visits, n AS hour FROM generate_series(23, 0, -1) n", "visits by hour", "0", 24],
   ["a year and a month are one axis", `SELECT ${YEAR}, extract(month FROM sold_at) AS month, sum(amount) AS revenue FROM sales GROUP BY 1, 2`, "revenue by year and month", "Jan 2024", 18],
+  ["so are a year and a month's name", `SELECT ${YEAR}, to_char(sold_at, 'Mon') AS month, sum(amount) AS revenue FROM sales GROUP BY 1, 2`, "revenue by year and month", "Jan 2024", 18],
+  ["weeks make a line for each year", "SELECT year, week, week * year AS visits FROM generate_series(2023, 2024) year, generate_series(1, 52) week", "visits by week and year", "1", 52],
   ["a key is no measure", "SELECT date '2026-01-01' + n AS day, round(900 + 300 * sin(n / 5.0) + 9 * n) AS sales, n AS id FROM generate_series(0, 59) n", "sales by day", "1 Jan 2026", 60],
 ])) {
   test(name, async () => {
