@@ -217,7 +217,7 @@ impl Cluster {
 #[derive(Clone)]
 pub struct Psql {
     program: PathBuf,
-    dsn: String,
+    pub dsn: String,
 }
 
 impl Psql {

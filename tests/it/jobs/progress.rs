@@ -46,6 +46,7 @@ fn a_call_that_waits_names_the_lock_until_it_answers() {
         std::iter::from_fn(|| stream.next_message()).last().unwrap()["result"]["isError"],
         false
     );
-    client.outcome(7).ok();
-    assert!(client.finish().stdout.lines().count() < 5);
+    let answer = std::iter::repeat_with(|| client.receive()).find(|it| it["id"] == 7).unwrap();
+    assert_eq!(answer["result"]["isError"], false);
+    assert_eq!(client.finish().stdout, "");
 }

@@ -97,7 +97,7 @@ fn config(db: &Database) -> Config {
 /// The lines of `pg_dump` in any order, since a restored column comes last, and all rows.
 fn state(db: &Database) -> (Vec<String>, String) {
     let mut command = Command::new(pg_bin().join("pg_dump"));
-    let output = command.args(["--schema-only", "-d", &db.write.dsn()]).output().unwrap();
+    let output = command.args(["--schema-only", "-d", &db.psql.dsn]).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     let dump = String::from_utf8(output.stdout).unwrap();
     // Postgres drops these brackets of `BETWEEN` when it parses its own text again.
