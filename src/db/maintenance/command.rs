@@ -97,8 +97,7 @@ impl Command {
         loop {
             let mut exchange = opening::open(target, Origin::Verbatim, BEGIN_READ).await?;
             let outcome = target.deadline.guard(GRACE, self.send(&mut exchange)).await;
-            if outcome.as_ref().is_err_and(|fault| exchange.was_stale(fault) && fault.was_unread())
-            {
+            if outcome.as_ref().is_err_and(|fault| exchange.was_stale(fault)) {
                 continue;
             }
             *pid = exchange.pid();
@@ -106,9 +105,12 @@ impl Command {
         }
     }
 
-    /// The settings, the command and the reset leave together, so that a pooler keeps them on one backend.
+    /// The command waits for its backend's pid, since after a lost connection nothing else could stop it. Then the
+    /// settings, the command and the reset leave together, so that a pooler keeps them on one backend.
     async fn send(&self, exchange: &mut Exchange<'_>) -> Result<Vec<String>, Fault> {
         opening::check_identity(exchange).await?;
+        exchange.sync();
+        exchange.opened().await?;
         let Target { deadline, limits, .. } = exchange.target;
         send(exchange.outbox(), "ROLLBACK");
         send(
@@ -135,7 +137,6 @@ impl Command {
             }
         };
         exchange.sync();
-        exchange.opened().await?;
         exchange.connection().take_notices();
         command.read(exchange, &mut Rows::new(0, 0), Overflow::Drain).await?;
         if let Some(invalid_parts) = invalid_parts {

@@ -111,6 +111,22 @@ fn a_cancel_or_a_lost_connection_leaves_no_invalid_index() {
 }
 
 #[test]
+fn a_build_is_stopped_although_no_answer_to_it_has_arrived() {
+    let db = Database::new(TABLES);
+    let proxy = Proxy::new(db.write.port);
+    let client = Config::with_logins(&db.read, &db.write.via(proxy.port)).serve();
+    let older = db.psql.hold("BEGIN; DELETE FROM p1;");
+    proxy.on(b"CREATE INDEX CONCURRENTLY", Fault::SilenceAfter);
+    let call = client.start("maintain", create("p1", "(n)"));
+    wait_until("it waits", || db.backends("wait_event = 'virtualxid'") == 1);
+    proxy.cut();
+    wait_until("the index is being dropped", || db.backends("query LIKE 'DROP INDEX%'") == 1);
+    drop(older);
+    client.outcome(call).error("connection_failed");
+    wait_until("its index is gone", || db.sql(INDEXES).is_empty());
+}
+
+#[test]
 fn a_login_that_starts_as_the_owner_stops_its_build_after_a_lost_connection() {
     let db = Database::new(TABLES);
     let login = db.login("agent", "IN ROLE :write");
