@@ -1,8 +1,10 @@
 // Sorts values as Postgres's ORDER BY does. Each type's text becomes a key, and lists of keys compare
 // item by item. A function that makes a key throws if the text is not in the form that it knows.
 
-/** @typedef {number | bigint | string | unknown[]} Key */
+/** @typedef {number | bigint | string | {word: string} | unknown[]} Key */
 
+/** A result does not tell a collation, so each `word` in a key is compared by the alphabet. */
+const ALPHABET = new Intl.Collator("en");
 const MICROS_PER_DAY = 86_400_000_000n;
 const INFINITIES = new Map([
   ["-infinity", [-1]],
@@ -20,7 +22,10 @@ const KEYS_BY_TYPE = [
   [/^interval$/, intervalKey],
   [/^(uuid|macaddr8?|bit|varbit)$/, (text) => text],
   [/^bytea$/, (text) => matched(/^\\x(.*)$/, text)[1]],
-  [/^name$/, (text) => [...text].map((letter) => letter.codePointAt(0))],
+  [/^name$/, bytesOf],
+  [/^(text|varchar)$/, (word) => ({ word })],
+  [/^jsonb$/, (text) => (text === "[]" ? [-1] : jsonKey(parse(text)))],
+  [/^tsvector$/, lexemesKey],
   [/^char$/, (text) => (text.length > 1 ? parseInt(text.slice(1), 8) : text.charCodeAt(0) || 0)],
   [/^(inet|cidr)$/, addressKey],
   [/^pg_lsn$/, (text) => text.split("/").map((half) => parseInt(half, 16))],
@@ -34,8 +39,7 @@ const RANGE_TYPES = new Map([
 ]);
 
 /**
- * Sorts by one column, with nulls last either way. Where a result does not tell Postgres's order, as for
- * a collation or an enum, the order is the alphabet's and `isExact` is false.
+ * Sorts by one column, with nulls last either way. `isExact` is false where the alphabet has had a say.
  * @param {unknown[][]} rows
  * @param {number} at
  * @param {Column} column
@@ -43,19 +47,26 @@ const RANGE_TYPES = new Map([
  */
 function sorted(rows, at, column, sign) {
   const filled = rows.filter((row) => row[at] !== null);
-  const texts = filled.map((row) => textOf(row[at]));
-  const keys = exactKeys(texts, column.type);
-  const alphabet = new Intl.Collator("en");
-  const places = texts.map((_, place) => place);
-  places.sort((a, b) => sign * (keys ? compareKeys(keys[a], keys[b]) : alphabet.compare(texts[a], texts[b])));
-  return { rows: [...places.map((place) => filled[place]), ...rows.filter((row) => row[at] === null)], isExact: !!keys };
+  const texts = filled.map((row) => (column.type === "jsonb" ? JSON.stringify(row[at]) : textOf(row[at])));
+  const keys = knownKeys(texts, column.type) ?? texts.map((word) => ({ word }));
+  const places = texts.map((_, place) => place).sort((a, b) => sign * compareKeys(keys[a], keys[b]));
+  const isExact = !keys.some(hasWord);
+  return { rows: [...places.map((place) => filled[place]), ...rows.filter((row) => row[at] === null)], isExact };
+}
+
+/**
+ * @param {any} key
+ * @returns {boolean}
+ */
+function hasWord(key) {
+  return Array.isArray(key) ? key.some(hasWord) : typeof key === "object";
 }
 
 /**
  * @param {string[]} texts
  * @param {string} type
  */
-function exactKeys(texts, type) {
+function knownKeys(texts, type) {
   const keyOf = keyMaker(type);
   try {
     return keyOf && texts.map((text) => keyOf(text));
@@ -86,7 +97,7 @@ function keyMaker(type) {
  * @returns {number}
  */
 function compareKeys(a, b) {
-  if (!Array.isArray(a)) return a < b ? -1 : a > b ? 1 : 0;
+  if (!Array.isArray(a)) return hasWord(a) ? ALPHABET.compare(a.word, b.word) : a < b ? -1 : a > b ? 1 : 0;
   for (let at = 0; at < Math.min(a.length, b.length); at++) {
     const order = compareKeys(a[at], b[at]);
     if (order) return order;
@@ -107,6 +118,42 @@ function matched(form, text) {
 /** @param {string} text */
 function wholeNumbers(text) {
   return (text.match(/-?\d+/g) ?? []).map(Number);
+}
+
+/** @param {string} text */
+function bytesOf(text) {
+  return [...new TextEncoder().encode(text)];
+}
+
+/**
+ * JSON compares by its kind, then by its length, and then item by item. Objects keep their short keys first.
+ * @param {any} value
+ * @returns {Key}
+ */
+function jsonKey(value) {
+  if (value === null) return [0];
+  if (typeof value === "string") return [1, { word: value }];
+  if (typeof value === "boolean") return [3, Number(value)];
+  if (Array.isArray(value)) return [4, value.length, value.map(jsonKey)];
+  if (typeof value === "number" || Object(JSON).isRawJSON?.(value)) return [2, numberKey(textOf(value))];
+  const stored = (/** @type {string} */ name) => [bytesOf(name).length, bytesOf(name)];
+  const names = Object.keys(value).sort((a, b) => compareKeys(stored(a), stored(b)));
+  return [5, names.length, names.map((word) => [{ word }, jsonKey(value[word])])];
+}
+
+/**
+ * A tsvector compares first by the bytes that it takes, in which positions start at an even place.
+ * @param {string} text
+ */
+function lexemesKey(text) {
+  let size = 0;
+  const lexemes = [...text.matchAll(/'((?:[^']|'')*)'(\S*)/g)].map(([, word, list]) => {
+    const [bytes, places] = [bytesOf(word.replace(/(['\\])\1/g, "$1")), list.match(/\d+[A-C]?/g) ?? []];
+    size += 4 + bytes.length;
+    if (list) size += (size % 2) + 2 + 2 * places.length;
+    return [list ? 0 : 1, bytes, -places.length, places.map((it) => [-parseInt(it), -"CBA".indexOf(it.slice(-1))])];
+  });
+  return [size, lexemes.length, lexemes];
 }
 
 /**

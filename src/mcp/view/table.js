@@ -38,7 +38,7 @@ function sortableTable(result) {
     fill(
       caveat,
       !order.isExact &&
-        remark(`Sorted alphabetically. Postgres may order ${columns[at].name} (${columns[at].type}) in another way.`),
+        remark(`Text is sorted alphabetically. Postgres may order ${columns[at].name} (${columns[at].type}) in another way.`),
       !!direction && result.truncated && remark("Only the rows that came are sorted."),
     );
     redraw();

@@ -134,7 +134,7 @@ const views = await Promise.all([start("chrome", CHROMIUM, ["--no-sandbox", "--d
 export async function inBoth(call, check) {
   const outcomes = await Promise.allSettled(views.map((view) => view.show(call).then(() => check(view))));
   outcomes.forEach((outcome, at) => {
-    if (outcome.status === "rejected") throw new Error(`in ${views[at].name}`, { cause: outcome.reason });
+    if (outcome.status === "rejected") throw new Error(`in ${views[at].name}: ${outcome.reason}`, { cause: outcome.reason });
   });
 }
 

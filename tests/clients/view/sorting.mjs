@@ -27,6 +27,11 @@ const MORE_VALUES = {
   "varchar(9)": WORDS,
   '"char"': ["Z", "", "\\303", "\\"],
   name: [...WORDS, "😀", "ｚ"],
+  "text[]": ["{b}", "{a,b}", '{"a b"}', "{B}", "{a}"],
+  "char(4)": ["b", "A", "a b"],
+  jsonb: ["100", "20", "-1.5", "19.90", "19.89", '"100"', '"20"', '"a"', "true", "false", "[]", "[9]", "[10]",
+    "[1, 2]", "[null]", "[[]]", "{}", '{"a": 10}', '{"a": 9}', '{"b": 1}', '{"aa": 1, "c": 1}', '{"b": 1, "d": 1}', '{"10": 1, "a": 2}', '{"10": 2, "a": 1}'],
+  tsvector: ["b", "aa", "é", "a b", "abcdef", "a:1", "a:2", "a:2A", "a:2C", "ab:1", "b:1,2", "abcd:1", "it''s", "a:1 b", "a b:1"],
   bytea: ["\\x0a", "\\x09ff", "\\x00"],
   date: ["-infinity", "infinity", "0100-01-01 BC", "0050-01-01", "12000-01-01", "5874897-12-31", "2024-03-01"],
   time: ["01:02:03", "01:02:03.5", "01:02:03.25", "09:00"],
@@ -64,10 +69,12 @@ const MORE_VALUES = {
   genre: ["novel", "drama", "poetry"],
 };
 const WITHOUT_ORDER = /^(json|jsonpath|xml|point|line|lseg|box|path|polygon|circle|pg_snapshot)$/;
-/** Their order rests on a collation, on the catalogs or on how Postgres stores them. */
-const UNKNOWABLE = /^(text|varchar|char\(|jsonb|tsvector|tsquery|reg|genre)/;
+/** The view takes an English collation for the column's, and says so. In JSON that is only the order of its texts. */
+const COLLATED = /^(text|varchar|char\()/;
+/** Their order rests on numbers that no result has: OIDs, an enum's places, and the checksums in a tsquery. */
+const UNKNOWABLE = /^(tsquery|reg|genre)/;
 
-test("each type sorts as in Postgres, or the view says that it may not", async () => {
+test("each type sorts as in Postgres, and the view says where it cannot be sure", async () => {
   const valuesByType = new Map(given.types);
   for (const [type, values] of Object.entries(MORE_VALUES)) valuesByType.set(type, [...(valuesByType.get(type) ?? []), ...values]);
   const types = [...valuesByType].filter(([type]) => !WITHOUT_ORDER.test(type));
@@ -77,7 +84,7 @@ test("each type sorts as in Postgres, or the view says that it may not", async (
     `(${n}, ${types.map(([type, values]) => `${values[n - 1] === undefined ? "NULL" : `'${values[n - 1]}'`}::${type}`)})`);
   const from = `FROM (VALUES ${rows}) t (n, ${types.map((_, at) => `c${at}`)}) ORDER BY n`;
   const ranks = async (/** @type {string} */ direction) => {
-    const list = types.map((_, at) => `rank() OVER (ORDER BY c${at} ${direction} NULLS LAST)`);
+    const list = types.map(([type], at) => `rank() OVER (ORDER BY c${at} ${COLLATED.test(type) ? 'COLLATE "en-x-icu"' : ""} ${direction} NULLS LAST)`);
     return /** @type {number[][]} */ ((await query(`SELECT ${list} ${from}`)).result.structuredContent.rows);
   };
   const [call, ...expected] = [await query(`SELECT * ${from}`), await ranks("ASC"), await ranks("DESC")];
@@ -94,9 +101,9 @@ test("each type sorts as in Postgres, or the view says that it may not", async (
     );
     types.forEach(([type], at) =>
       sorts[at].forEach(({ order, hasCaveat }, direction) => {
-        assert.equal(hasCaveat, UNKNOWABLE.test(type), type);
+        assert.equal(hasCaveat, UNKNOWABLE.test(type) || COLLATED.test(type) || type === "jsonb", type);
         const found = order.map((n) => expected[direction][n][at]);
-        if (!hasCaveat) assert.deepEqual({ type, ranks: found }, { type, ranks: [...found].sort((a, b) => a - b) });
+        if (!UNKNOWABLE.test(type)) assert.deepEqual({ type, ranks: found }, { type, ranks: [...found].sort((a, b) => a - b) });
       }),
     );
   });
@@ -107,7 +114,7 @@ test("an interval in a style that the view cannot read is not passed off as sort
   result.content[0].text = result.content[0].text.replace("1 year", "P1Y");
   await inBoth({ input, result }, async (view) => {
     await view.press("age");
-    assert.match(await view.text("main"), /Sorted alphabetically/);
+    assert.match(await view.text("main"), /sorted alphabetically/);
   });
 });
 

@@ -47,6 +47,14 @@ test("a bulk dry run gives the whole count", async () => {
   });
 });
 
+test("so does the dry run of a bulk change's undo", async () => {
+  const write = await call("execute_bulk", { table: "events", action: "delete", where: "id > 19400" });
+  await inBoth(await call("undo", { id: idOf(write), dry_run: true }), async (view) => {
+    assert.deepEqual(await view.texts("h2 .pill"), ["600 would be inserted"]);
+  });
+  await call("undo", { id: idOf(write) });
+});
+
 test("an undo that has stopped part of the way says so first", async () => {
   const write = await call("execute_bulk", { table: "events", action: "delete", where: "id <= 600" });
   await call("execute_ddl", { sql: "ALTER TABLE events ADD CHECK (id > 1)" });
