@@ -47,7 +47,6 @@ pub struct JobTerms {
     pub id: String,
     /// The same for an identical call.
     pub call: String,
-    pub database: String,
 }
 
 pub struct Call<'a> {
@@ -116,15 +115,19 @@ impl<'a> Call<'a> {
         call
     }
 
+    /// The database that it works in, if it is a job.
+    pub fn job_database(&self) -> Option<String> {
+        self.tool.is_job().then(|| Some(permit::of(&self.request).ok()?.database().to_owned()))?
+    }
+
     /// `None` if it has to run to its end before it answers.
     pub fn job_terms(&self) -> Option<JobTerms> {
         let Request { id, server, caller, toolbox, arguments, object_id, .. } = &self.request;
-        let answer_within = self.tool.answer_within(caller)?;
-        let database = permit::of(&self.request).ok()?.database().to_owned();
+        let (answer_within, database) = (self.tool.answer_within(caller)?, self.job_database()?);
         let call = json!([self.tool.name, database, object_id, arguments.canonical("database")])
             .to_string();
         (server.outlives_a_call() && toolbox.can_wait_for_jobs() && self.fault.is_none())
-            .then(|| JobTerms { answer_within, id: format!("j_{id}"), call, database })
+            .then(|| JobTerms { answer_within, id: format!("j_{id}"), call })
     }
 
     /// A dry run changes nothing, and faulty arguments fail before anything runs.

@@ -22,16 +22,25 @@ pub async fn due(terms: Option<JobTerms>, status: &Status) -> JobTerms {
     terms
 }
 
-/// Runs the `work` to its end, and keeps its result. A caller that loses its tool or its database cancels it.
+/// Ends when the caller of a job has lost its tool or its `database`. A call that is no job has none, and runs to its end.
+pub async fn revoked(server: &Server, admission: &Admission, database: Option<&str>) {
+    let Some(database) = database else { return std::future::pending().await };
+    loop {
+        sleep(CHECK_CALLER_EVERY).await;
+        if !admission.is_granted_under(&server.snapshot(), database) {
+            return;
+        }
+    }
+}
+
+/// Runs the `work` to its end, and keeps its result. It is cancelled once its caller is `revoked`.
 pub async fn see_through(
     job: &Job,
-    (server, admission, database): (&Server, &Admission, &str),
+    revoked: impl Future<Output = ()>,
     work: impl Future<Output = Result<Vec<Bytes>>>,
 ) {
     let watching = async {
-        while admission.is_granted_under(&server.snapshot(), database) {
-            sleep(CHECK_CALLER_EVERY).await;
-        }
+        revoked.await;
         job.cancel();
         std::future::pending().await
     };

@@ -184,7 +184,11 @@ impl Tool {
 
     /// How long a call by `caller` may take before it answers with a handle, if it ever does.
     pub fn answer_within(&self, caller: &Principal) -> Option<Duration> {
-        self.definition().filter(|it| it.is_job()).and_then(|_| self.limits(caller).answer_within)
+        self.is_job().then(|| self.limits(caller).answer_within)?
+    }
+
+    pub fn is_job(&self) -> bool {
+        self.definition().is_some_and(Definition::is_job)
     }
 
     pub fn reviewed_sql(&self) -> Option<&str> {

@@ -140,6 +140,8 @@ async fn serve(
         cancel,
     };
     let call = Call::new(server, admission, arguments.as_deref(), envelope);
+    let (database, mut is_answer_due) = (call.job_database(), false);
+    let mut revoked = pin!(handover::revoked(server, admission, database.as_deref()));
     let (terms, mut work) = (call.job_terms(), pin!(run(&endpoint, &request, call)));
     let reporting = async {
         match progress_token {
@@ -155,6 +157,11 @@ async fn serve(
             endpoint.running.end(serial);
             work.await
         }
+        () = &mut revoked => {
+            // Unlike after a client's own cancel, the client still waits to hear what has become of its job.
+            is_answer_due = endpoint.running.detach(serial).inspect(|token| token.cancel()).is_some();
+            work.await
+        }
         terms = handover::due(terms, &status) => {
             let Some(token) = endpoint.running.detach(serial) else { return drop(work.await) };
             let job = server.jobs.add([terms.id, terms.call], admission.caller().id.clone(), status.clone(), token);
@@ -168,7 +175,7 @@ async fn serve(
                     Finished::Early(_) => Err(ToolError::internal("a job has asked for approval")),
                 }
             };
-            let seeing = handover::see_through(&job, (server, admission, &terms.database), work);
+            let seeing = handover::see_through(&job, revoked, work);
             return Box::pin(async { _ = tokio::join!(answering, seeing) }).await;
         }
         never = reporting => match never {},
@@ -178,7 +185,7 @@ async fn serve(
         Finished::Tool(Err(error)) => failure(id, revision, &error),
         Finished::Early(reply) => reply,
     };
-    if endpoint.running.end(serial) {
+    if endpoint.running.end(serial) || is_answer_due {
         let _ = outlet.send(Reply { in_flight: vec![in_flight], ..reply }).await;
     }
 }

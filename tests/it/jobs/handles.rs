@@ -76,6 +76,20 @@ fn a_cancel_a_revocation_and_a_stop_each_roll_the_job_back_and_are_logged() {
 }
 
 #[test]
+fn a_revocation_also_stops_a_job_that_has_no_handle() {
+    let db = Database::new("");
+    let _gate = db.psql.hold("SELECT pg_advisory_lock(1)");
+    let mut config = config(&db).set("limits.answer_within", "off");
+    let client = config.serve();
+    let script = format!("SET LOCAL lock_timeout = 0; {SCRIPT}");
+    let call = client.start("migrate", json!({"script": script}));
+    wait_until("it waits", || db.backends("wait_event = 'advisory'") == 1);
+    config.access["callers"][0]["tools"] = json!(["read_rows"]);
+    config.save_access();
+    client.outcome(call).error_with("query_rejected", &["cancelled", "not applied"]);
+}
+
+#[test]
 fn on_http_only_the_setting_gives_handles_and_no_caller_sees_another_s_job() {
     let db = Database::new("");
     let _gate = db.psql.hold("SELECT pg_advisory_lock(1)");
