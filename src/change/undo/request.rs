@@ -76,7 +76,13 @@ impl UndoRequest {
                     State::Undone => is_undone = true,
                     State::Committed(claim) => parts.push(PartToUndo { part, claim: Some(claim) }),
                     State::Forgotten if is_bulk => parts.push(PartToUndo { part, claim: None }),
-                    State::Forgotten | State::Doubtful => {
+                    State::Doubtful => {
+                        return Err(refused(&format!(
+                            "it is not yet known whether {} has committed. Call again once Postgres answers.",
+                            id.id
+                        )));
+                    }
+                    State::Forgotten => {
                         return Err(refused(&format!(
                             "Postgres cannot tell whether {} has committed.",
                             id.id

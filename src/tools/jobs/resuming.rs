@@ -91,6 +91,7 @@ pub async fn open(
                 .await?
                 .ok_or_else(|| records::unknown(journal, &[&name.id]))?;
             unfinished::refuse_if_given_up(journal, &name).await?;
+            unfinished::refuse_if_partly_undone(journal, &name, &parts).await?;
             let is_irreversible = catch_up(transactor, &parts, &mut cursor).await?;
             let keys = parts[parts.len() - 1].keys(journal).await?;
             let next_part =

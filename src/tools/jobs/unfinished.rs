@@ -69,6 +69,32 @@ pub async fn refuse_if_given_up(journal: &Journal<'_>, name: &WriteId) -> Result
     }
 }
 
+/// An undo goes from the last batch to the first, so one that has stopped early has left the first rows changed.
+pub async fn refuse_if_partly_undone(
+    journal: &Journal<'_>,
+    name: &WriteId,
+    parts: &[Part],
+) -> Result<()> {
+    let mut has_undone_part = false;
+    for part in parts {
+        match part.state(journal).await {
+            State::Undone => has_undone_part = true,
+            State::Committed(_) if has_undone_part => {
+                let why = format!(
+                    "this call repeats a job that is only partly undone. Call undo with the id {0} for the rest, and then \
+                     start it again without a cursor. To start over now, which changes those rows again if they still \
+                     match, use the cursor \"{RESTART}{0}\".",
+                    name.id
+                );
+                return Err(ToolError::refused(Refusal::UnfinishedJob, why));
+            }
+            State::Committed(_) => break,
+            State::Absent | State::Doubtful | State::Forgotten => {}
+        }
+    }
+    Ok(())
+}
+
 fn is_job_of(parts: &[Part], change: &str) -> bool {
     parts.last().is_some_and(|first| first.has_job_mark(JobMark::Started(change)))
 }
@@ -80,10 +106,14 @@ async fn refuse_any(
     except: Option<&str>,
 ) -> Result<()> {
     for (name, parts) in writes.iter().rev() {
-        if is_job_of(parts, change)
-            && except != Some(&name.id)
-            && let Some((progress, cursor)) = progress(journal, parts, change).await?
+        if !is_job_of(parts, change)
+            || except == Some(&name.id)
+            || parts[parts.len() - 1].has_job_mark(JobMark::GivenUp)
         {
+            continue;
+        }
+        refuse_if_partly_undone(journal, name, parts).await?;
+        if let Some((progress, cursor)) = progress(journal, parts, change).await? {
             let why = format!(
                 "this call repeats a job that has not finished, and may still be running ({progress}). To go on \
                  with that job, repeat the call with the cursor \"{cursor}\". To give it up and start over, which \
@@ -103,9 +133,6 @@ async fn progress(
     change: &str,
 ) -> Result<Option<(String, String)>> {
     let first = &parts[parts.len() - 1];
-    if first.has_job_mark(JobMark::GivenUp) {
-        return Ok(None);
-    }
     let mut may_have_begun = !first.has_job_mark(JobMark::Returned);
     for part in parts {
         match part.state(journal).await {

@@ -119,3 +119,17 @@ fn a_job_starts_over_as_advised_after_an_undo_and_where_it_had_changed_nothing()
     client.call("execute_bulk", once_more).ok();
     assert_eq!(db.sql(PRICES), "1|400\n3|100");
 }
+
+#[test]
+fn a_job_that_is_partly_undone_is_not_repeated_until_the_rest_is() {
+    let db = Database::new(TABLE);
+    let client = Config::new(&db).with_jobs().serve();
+    let undo = json!({"id": client.call("execute_bulk", raise()).ok()["undo"]});
+    db.sql("ALTER TABLE t ADD CONSTRAINT raised CHECK (id > 1 OR price > 0)");
+    client.call("undo", &undo).ok();
+    client.call("execute_bulk", raise()).error_with("query_rejected", &["only partly undone"]);
+    db.sql("ALTER TABLE t DROP CONSTRAINT raised");
+    client.call("undo", &undo).ok();
+    client.call("execute_bulk", raise()).ok();
+    assert_eq!(db.sql(PRICES), "1|500");
+}
