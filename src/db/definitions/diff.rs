@@ -117,6 +117,13 @@ pub fn shown(changes: &[ObjectChange]) -> Vec<SchemaChange> {
     let gone = HashMap::<_, _>::from_iter(gone.map(|it| ((it.kind, &it.name), it)));
     let fresh = changes.iter().filter(|it| it.before.is_none()).map(ObjectChange::object);
     let fresh = HashSet::<_>::from_iter(fresh.map(|it| (it.kind, &it.name)));
+    // The sequence of a new `serial` column is one of that column's parts.
+    let ownerships = changes.iter().filter(|it| it.before.is_none()).map(ObjectChange::object);
+    let serials = HashSet::<_>::from_iter(
+        ownerships
+            .filter(|it| fresh.contains(&(Kind::Column, &it.definition)))
+            .filter_map(|it| it.key.strip_suffix("/owned by")),
+    );
     let mut entries = Vec::new();
     for change in changes {
         let object = change.object();
@@ -140,7 +147,7 @@ pub fn shown(changes: &[ObjectChange]) -> Vec<SchemaChange> {
             {
                 continue;
             }
-            (None, _) if has_parent_in(&made) => continue,
+            (None, _) if has_parent_in(&made) || serials.contains(object.key.as_str()) => continue,
             (_, None) if has_parent_in(&dropped) && !is_named_part => continue,
             (_, None) if is_same_if_remade && fresh.contains(&id) => continue,
             (None, Some(new)) if is_same_if_remade => (gone.get(&id).copied(), Some(new)),

@@ -169,6 +169,21 @@ impl fmt::Display for Change {
     }
 }
 
+impl Replaced {
+    pub fn new(
+        TableName { schema, table }: TableName,
+        is_gone: bool,
+        estimated_rows: Option<u64>,
+    ) -> Self {
+        Self {
+            schema,
+            table,
+            effect: if is_gone { "dropped" } else { "rewritten" },
+            estimated_rows,
+        }
+    }
+}
+
 impl fmt::Display for Replaced {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Postgres shows both a rewrite and a `TRUNCATE` as a new file, and a person must not take one for

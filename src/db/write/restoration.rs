@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::attempt::LIMIT_LOCK_WAIT;
-use super::effect::{Destroyed, Effect};
+use super::effect::{Destroyed, Effect, Replaced};
 use super::guard::counters::{COUNT, CountReplies};
 use super::guard::extensions::ExtensionsReply;
 use super::guard::stats::WriteStats;
@@ -158,7 +158,8 @@ impl Steps<'_, '_> {
     ) -> Result<Ending, Fault> {
         let (exchange, effect) = (&mut self.settled.exchange, &mut self.settled.effect);
         let stats = measure(exchange, &mut profiler, &counters).await?;
-        let (relations, mut damage) = (files.relations(), files.damage(exchange).await?);
+        let (relations, (replaced, mut damage)) =
+            (files.relations(), files.damage(exchange).await?);
         let written =
             BTreeSet::from_iter(stats.changed().filter(|it| it.kind == "table").map(|it| it.oid));
         // A table that stores another's whole rows loses a field with that one's column, and is not even locked.
@@ -178,6 +179,7 @@ impl Steps<'_, '_> {
         }
         watch.judge(&mut damage)?;
         effect.destroyed.extend(watch.destroyed());
+        effect.replaced.get_or_insert_default().extend(watch.replaced(&replaced));
 
         let observed = watch.observer.observe(exchange, &stats, touched, damage).await?;
         effect.schema_diff.extend(diff::shown(&observed.changes));
@@ -187,7 +189,6 @@ impl Steps<'_, '_> {
             &observed.changes,
         ));
         effect.steps.extend(profiler.into_report());
-        effect.replaced.get_or_insert_default();
         let reached = observed.touched.clone();
         let record =
             recorder::record(exchange, observed, &written, &[], &Effect::default(), &zone).await?;
@@ -308,6 +309,16 @@ impl Watch {
         }
         damage.retain(|_, done| done.storage != Storage::Kept || !done.dropped.is_empty());
         Ok(())
+    }
+
+    /// `tables` have another file, and each comes with whether it is gone.
+    fn replaced(&self, tables: &[(u32, bool)]) -> Vec<Replaced> {
+        let Observer { before, images, .. } = &self.observer;
+        let replaced = |&(oid, is_gone): &(u32, bool)| {
+            let rows = images.get(&oid).filter(|it| it.is_whole).map(|it| it.rows.len() as u64);
+            Some(Replaced::new(before.table(oid)?.plain_name(), is_gone, rows))
+        };
+        tables.iter().filter_map(replaced).collect()
     }
 
     fn destroyed(&self) -> Vec<Destroyed> {

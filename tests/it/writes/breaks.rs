@@ -41,6 +41,9 @@ fn a_dry_run_lists_what_parsed_before_and_would_not_after() {
     assert_eq!(statements(&blind), ["function public.trimmed()"]);
     assert!(blind["note"].to_string().contains("pg_read_all_stats"), "{blind}");
 
+    // The statements of an undo name the column too, and are not the application's.
+    let dropped = client.call("migrate", json!({"script": DROP})).ok();
+    client.call("undo", json!({"id": dropped["undo"]})).ok();
     db.sql("GRANT pg_read_all_stats TO :write");
     let result = dry_run(&client, DROP);
     let expected = [

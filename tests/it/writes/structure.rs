@@ -1,5 +1,6 @@
 //! The diff and the undo of a change of structure, as an owner that is no superuser.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -431,6 +432,46 @@ fn the_schema_diff_has_what_a_cascade_drops_and_tells_a_rename() {
     ] {
         assert!(entries.iter().any(|it| it == expected), "{expected}: {entries:?}");
     }
+}
+
+#[test]
+fn a_partition_comes_back_with_inherited_checks_and_its_own_names_for_indexes() {
+    let db = Database::new(
+        "GRANT CREATE ON DATABASE :db TO :write; SET ROLE :write; CREATE TABLE kinds (kind text PRIMARY KEY); INSERT INTO kinds VALUES ('a');
+         CREATE TABLE p (id int PRIMARY KEY, kind text NOT NULL REFERENCES kinds, n int CHECK (n > 0)) PARTITION BY RANGE (id);
+         CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (0) TO (10); INSERT INTO p VALUES (1, 'a', 1);
+         CREATE INDEX mine ON p1 (n); CREATE INDEX ON p (n); ALTER TABLE p1 RENAME TO old",
+    );
+    let (client, first) = (serve(&db), state(&db));
+    let scripts = [
+        "ALTER TABLE p DETACH PARTITION old",
+        "ALTER TABLE p DETACH PARTITION old; ALTER TABLE old ADD CHECK (n < 9), ALTER n SET NOT NULL",
+        "DROP TABLE old",
+        "DROP TABLE p",
+    ];
+    each(scripts, |script| {
+        undo(&client, &migrate(&client, script)["undo"]).ok();
+        assert_eq!(state(&db), first);
+    });
+}
+
+#[test]
+fn a_new_table_shows_without_its_sequence_and_an_undo_says_what_it_replaces() {
+    let db = Database::new(SHOP);
+    let client = serve(&db);
+    db.sql("SET ROLE :write; CREATE TABLE narrow AS SELECT 1 AS n");
+    let script = "CREATE TABLE fresh (id serial); CREATE SEQUENCE alone; ALTER TABLE narrow ALTER n TYPE bigint";
+    let result = client.call("migrate", json!({"script": script})).ok();
+    let names =
+        Vec::from_iter(result["schemaDiff"].as_array().unwrap().iter().map(|it| &it["name"]));
+    assert_eq!(json!(names), json!(["public.alone", "public.fresh", "public.narrow.n"]));
+    let undone = client.call("undo", json!({"id": result["undo"]})).ok();
+    let replaced = undone["replaced"].as_array().unwrap().iter();
+    let replaced = replaced.map(|it| format!("{} {}", it["table"], it["effect"]).replace('"', ""));
+    assert_eq!(
+        BTreeSet::from_iter(replaced),
+        ["fresh dropped", "narrow rewritten"].map(String::from).into()
+    );
 }
 
 #[test]

@@ -276,7 +276,36 @@ impl<'r> Goals<'r> {
                 None => goal.key = Some(found.key.clone()),
             }
         }
+        self.adopt_indexes(now);
         Ok(())
+    }
+
+    /// A partition that is made again gets its parent's keys and indexes, under names that Postgres chooses. They can be
+    /// neither dropped nor doubled, so each stands for a missing one of the same definition, and is then renamed.
+    fn adopt_indexes(&mut self, now: &Definitions) {
+        let bound =
+            self.goals.iter().filter_map(|it| Some((it.object.key.clone(), it.key.clone()?)));
+        let bound = HashMap::<_, _>::from_iter(bound);
+        let mut taken = HashSet::<_>::from_iter(bound.values().chain(&self.doomed));
+        let nameless = |it: &Object| match it.kind {
+            Kind::Index => it.definition.replacen(&it.own, "", 1),
+            _ => it.definition.clone(),
+        };
+        let is_missing = |it: &&mut Goal| {
+            it.key.is_none()
+                && it.is_recorded
+                && matches!(it.object.kind, Kind::Index | Kind::Constraint)
+        };
+        for Goal { object, key, .. } in self.goals.iter_mut().filter(is_missing) {
+            let Some(table) = object.parent.as_ref().and_then(|it| bound.get(it)) else { continue };
+            let twin = now.parts(table).find(|it| {
+                it.kind == object.kind
+                    && !taken.contains(&it.key)
+                    && nameless(it) == nameless(object)
+            });
+            taken.extend(twin.map(|it| &it.key));
+            *key = twin.map(|it| it.key.clone());
+        }
     }
 
     /// The goals that are not met, each with its object if that is there.
@@ -322,9 +351,16 @@ impl<'r> Goals<'r> {
             it.parent.as_ref().is_some_and(|parent| self.doomed.contains(parent))
                 && !(self.drops_parts && can_block)
         };
-        let mut drops = Vec::from_iter(
-            self.doomed.iter().filter_map(|key| now.get(key)).filter(|it| !goes_with_parent(it)),
-        );
+        // A detached partition has its parent's checks as its own. Attaching it needs them, and takes them back.
+        let detached = HashSet::<_>::from_iter(self.detached_tables());
+        let is_needed_to_attach = |it: &Object| {
+            (it.kind == Kind::NotNull
+                || it.kind == Kind::Constraint && it.definition.starts_with("CHECK"))
+                && it.parent.as_ref().is_some_and(|table| detached.contains(table))
+        };
+        let doomed = self.doomed.iter().filter_map(|key| now.get(key));
+        let mut drops =
+            Vec::from_iter(doomed.filter(|it| !goes_with_parent(it) && !is_needed_to_attach(it)));
         let renames = self.renames(now);
         // What is made while an old type is still there would hold on to it. A table may have to move into a schema.
         let has_old_type = !self.rebuilt_types.is_disjoint(&self.doomed);
@@ -380,6 +416,17 @@ impl<'r> Goals<'r> {
         }
         tasks.retain(|task| !task.is_empty());
         tasks
+    }
+
+    /// The keys of the tables that have yet to get their parent back.
+    fn detached_tables(&self) -> impl Iterator<Item = &String> {
+        let places =
+            self.goals.iter().filter(|it| it.object.kind == Kind::Parent && it.key.is_none());
+        let tables = HashSet::<_>::from_iter(places.filter_map(|it| it.object.parent.as_ref()));
+        self.goals
+            .iter()
+            .filter(move |it| tables.contains(&it.object.key))
+            .filter_map(|it| it.key.as_ref())
     }
 
     /// A sequence that has to stay would go with the column that owns it, as after a table has been swapped for a copy.

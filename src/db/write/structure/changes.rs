@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::fingerprint;
 use super::losses::{Damage, Storage};
 use super::scratch::Scratch;
+use crate::base::names::TableName;
 use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{oid_array, send};
@@ -99,9 +100,13 @@ impl RelationFiles {
         Ok(StructureChanges { old, replaced, damage })
     }
 
-    /// What has become of the old tables' data. This includes the columns that earlier statements have dropped.
-    pub async fn damage(&self, exchange: &mut Exchange<'_>) -> Result<Damage, Fault> {
-        Ok(self.queue_damage(exchange).read(exchange).await?.1)
+    /// The old tables with another file, each with whether it is gone, and what has become of their data. This includes
+    /// the columns that earlier statements have dropped.
+    pub async fn damage(
+        &self,
+        exchange: &mut Exchange<'_>,
+    ) -> Result<(Vec<(u32, bool)>, Damage), Fault> {
+        self.queue_damage(exchange).read(exchange).await
     }
 
     fn queue_damage(&self, exchange: &mut Exchange) -> DamageReplies {
@@ -180,12 +185,8 @@ impl StructureChanges {
         let before: HashMap<_, _> = before.iter().map(|table| (table.oid, table)).collect();
         let replaced = self.replaced.iter().filter_map(|&(oid, is_gone)| {
             let old = before.get(&oid)?;
-            Some(Replaced {
-                schema: old.schema.clone(),
-                table: old.table.clone(),
-                effect: if is_gone { "dropped" } else { "rewritten" },
-                estimated_rows: old.estimated_rows,
-            })
+            let name = TableName { schema: old.schema.clone(), table: old.table.clone() };
+            Some(Replaced::new(name, is_gone, old.estimated_rows))
         });
         replaced.collect()
     }

@@ -8,7 +8,7 @@ SELECT to_json(ARRAY(
   FROM pg_stat_statements, regexp_replace(query, '^\s*prepare\s[^;]*?\sas\s+', '', 'i') statement
   WHERE dbid = (SELECT oid FROM pg_database WHERE datname = current_database()) AND query ~* $1
     AND query !~* '^\s*(alter|comment|create|do|drop|explain|grant|lock|revoke|truncate)\M'
-    AND NOT (pg_has_role(userid, 'MEMBER') AND (query ~ 'adaptive-pg-mcp|\m(apm|ctid|hashtextextended|num_n(on)?nulls)\M'
+    AND NOT (pg_has_role(userid, 'MEMBER') AND (query ~ 'adaptive-pg-mcp|\m(apm|ctid|hashtextextended|num_(non)?nulls)\M'
       OR strpos($2, rtrim(split_part(query, '$', 1))) > 0))
   GROUP BY statement ORDER BY sum(calls) DESC, statement LIMIT 200)),
   EXISTS (SELECT FROM pg_stat_statements WHERE queryid IS NULL
