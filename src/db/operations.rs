@@ -102,7 +102,8 @@ impl<'a> Target<'a> {
 
     /// Whether a capture that got no second connection may get one if its write runs again, alone.
     pub fn may_capture_alone(&self) -> bool {
-        self.pool.login.server().is_pooler && self.pool.has_room_for_two()
+        (self.pool.login.server().is_pooler || self.pool.is_server_full())
+            && self.pool.has_room_for_two()
     }
 
     /// Waits until no other write is running again for its capture.

@@ -30,7 +30,7 @@ pub async fn store_rest(
     while let Some(earlier) = recording.promise()
         && open.settled.has_more_pages()
     {
-        let mut page = open.settled.capture(false).await?;
+        let mut page = open.settled.capture(true).await?;
         *recording =
             match promise(&mut open.settled, &mut page, Some(earlier), journal.db.target.tables)
                 .await?

@@ -102,11 +102,11 @@ impl<'a> Transactor<'a> {
 
     /// Runs the write, captures its rows, and decides whether it can be undone.
     pub async fn check<'w>(&self, planned: &'w PlannedWrite<'w>) -> Result<CheckedWrite<'w>> {
-        let (mut open, mut captured) = self.open(planned).await?.capture(false).await?;
         let lacks_witness =
             |it: &CapturedTable| it.changes.as_ref().is_err_and(|it| it.why == NO_WITNESS);
         let wants_record = Recording::beforehand(&self.policy, planned.earlier.as_ref()).is_none()
             && self.policy.no_undo != NoUndo::Given;
+        let (mut open, mut captured) = self.open(planned).await?.capture(!wants_record).await?;
         if wants_record && planned.target.may_capture_alone() && captured.iter().any(lacks_witness)
         {
             // The write keeps its reservation, so that no other takes its place among those that wait.

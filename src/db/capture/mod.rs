@@ -33,7 +33,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use self::authors::name_authors;
 use self::changes::{CapturedTable, RowChange, Unseen, mark_handovers, pair_replaced};
@@ -57,11 +57,14 @@ use crate::db::sql::Origin;
 use crate::db::table_stats::TableStats;
 use crate::observe::{Event, emit};
 
-/// Behind a pooler, writers can hold all its backends while each waits for a second one. So they give up
-/// soon, and then try again one at a time, with more patience.
-const WAITS_BEHIND_POOLER: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
+/// Writers can hold all the backends that a pooler has or that Postgres allows, while each waits for a second one. So
+/// there they give up soon, and then try again one at a time, with more patience.
+const FIRST_WAIT: Duration = Duration::from_secs(1);
+const WAITS_BEHIND_POOLER: [Duration; 2] = [FIRST_WAIT, Duration::from_secs(5)];
 /// Each of the witness's statements has to see what has been committed by then.
 const BEGIN_WITNESS: &str = "BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY";
+const LOCKED_BY_WRITER: &str =
+    "the write's own change of structure locks it, or its rows are too large or too slow to read";
 pub const NO_WITNESS: &str = "no second connection could be had to read its old rows";
 
 /// What is known of a write, or of one step of an undo, when its capture begins.
@@ -79,7 +82,7 @@ pub struct Changed<'c> {
     pub targets: Option<&'c [u32]>,
     /// By DDL, or by a trigger of a table tool's statement.
     pub has_changed_structure: bool,
-    /// Behind a pooler, it waits longer for a witness.
+    /// It will not run again for its capture, so it waits longer for a witness.
     pub is_patient: bool,
     pub known: Option<&'c dyn KnownRows>,
     /// The known versions that the statements of a step have replaced themselves, each with its table.
@@ -189,18 +192,8 @@ async fn search_once(
         return take_steps(writer, searches, open, &[NEW_ROWS], Ending::Stay).await;
     };
     let ended = if changed.is_plain && watched.iter().all(|&at| searches[at].holds_as_counted()) {
-        let own = Questions::of(searches, open, &[NEW_ROWS, GONE])?;
-        let held = Questions::of(searches, &watched, &[HELD_ROWS])?;
-        let may_go_on = watched.iter().any(|&at| searches[at].has_other_candidates());
-        let ending = if may_go_on { Ending::Stay } else { Ending::Leave };
-        let (own, held) =
-            tokio::join!(own.ask(writer, Ending::Stay), held.ask(&mut witness, ending));
-        own?.give_to(searches);
-        let read = async {
-            held?.give_to(searches);
-            take_steps(&mut witness, searches, &watched, &[OTHER_OLD_ROWS], Ending::Stay).await
-        };
-        match read.await {
+        let read = read_side_by_side(writer, &mut witness, searches, open, &watched).await?;
+        match read {
             Ok(()) => ending::end_after_answer(witness, ()).await,
             Err(fault) => Err(ending::fail(witness, fault).await),
         }
@@ -214,6 +207,28 @@ async fn search_once(
         give_up(searches);
     }
     Ok(())
+}
+
+/// Has the witness read the old rows while the writer reads the new ones, which saves a round trip where the
+/// candidates are known to be right. The outer error is the writer's, and the inner one the witness's.
+async fn read_side_by_side(
+    writer: &mut Exchange<'_>,
+    witness: &mut Exchange<'_>,
+    searches: &mut [Search<'_>],
+    open: &[usize],
+    watched: &[usize],
+) -> Result<Result<(), Fault>, Fault> {
+    let own = Questions::of(searches, open, &[NEW_ROWS, GONE])?;
+    let held = Questions::of(searches, watched, &[HELD_ROWS])?;
+    let may_go_on = watched.iter().any(|&at| searches[at].has_other_candidates());
+    let ending = if may_go_on { Ending::Stay } else { Ending::Leave };
+    let (own, held) = tokio::join!(own.ask(writer, Ending::Stay), held.ask(witness, ending));
+    own?.give_to(searches);
+    let read = async {
+        held?.give_to(searches);
+        take_steps(witness, searches, watched, &[OTHER_OLD_ROWS], Ending::Stay).await
+    };
+    Ok(read.await)
 }
 
 /// The caller is told only that there was no witness, so the log has the cause.
@@ -238,8 +253,17 @@ async fn witness(target: Target<'_>, is_patient: bool) -> Result<Exchange<'_>, F
     let longest = target.deadline.left().mul_f32(0.8);
     let wait =
         if is_pooler { longest.min(WAITS_BEHIND_POOLER[usize::from(is_patient)]) } else { longest };
-    let none_in_time = |_| ToolError::connection(format!("no connection came within {wait:.1?}."));
-    timeout(wait, open).await.map_err(none_in_time)?
+    let given_up = async {
+        sleep(FIRST_WAIT).await;
+        while is_patient || !target.pool.is_server_full() {
+            sleep(FIRST_WAIT).await;
+        }
+    };
+    let none_in_time = || Err(ToolError::connection("no connection came in time.").into());
+    tokio::select! {
+        witness = timeout(wait, open) => witness.unwrap_or_else(|_| none_in_time()),
+        () = given_up => none_in_time(),
+    }
 }
 
 /// The first step. The facts come behind the lists: a table only grows while the writer holds its
@@ -354,6 +378,9 @@ fn captured(
             Ok(()) => {
                 let (changes, hazard) = search.into_changes(&table, changed.is_plain);
                 (Ok(changes), hazard)
+            }
+            Err(NOT_READ) if changed.has_changed_structure => {
+                (Err(Unseen { why: LOCKED_BY_WRITER, counts: *counts }), None)
             }
             Err(why) => (Err(Unseen { why, counts: *counts }), None),
         };

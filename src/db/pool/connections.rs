@@ -116,7 +116,7 @@ pub struct Pool {
     /// One permit per write whose rows are captured. There are fewer than call permits, so that such writes
     /// cannot hold every connection while each waits for a second one.
     pub(in crate::db) capturing: Arc<Semaphore>,
-    /// The one permit of a write that tries again because a pooler had no second backend for its capture.
+    /// The one permit of a write that tries again because there was no second backend for its capture.
     pub(in crate::db) capturing_again: Arc<Semaphore>,
     /// The part of `call_permits` of each principal that has a call running or waiting.
     shares: Mutex<HashMap<PrincipalId, Weak<Semaphore>>>,
@@ -361,7 +361,7 @@ impl Pool {
     /// Spares would take the room that calls wait for, so a full server gets none.
     fn open_spares(self: &Arc<Self>) {
         let PoolSettings { keeps_spares, reuse_connections, .. } = self.settings;
-        let is_wanted = keeps_spares && !reuse_connections && self.wait_queue().is_none();
+        let is_wanted = keeps_spares && !reuse_connections && !self.is_server_full();
         let wanted = if is_wanted { self.recent_load.lock().unwrap().spares() } else { 0 };
         let missing = wanted.saturating_sub(self.waiting.lock().unwrap().spares.len());
         // Making room for a spare that has no slot would close another pool's connection in vain.
@@ -488,6 +488,11 @@ impl Pool {
     /// The queue that the pool's calls have to join while its server is full.
     pub(super) fn wait_queue(&self) -> Option<WaitQueue> {
         self.usage().wait_queue()
+    }
+
+    /// Whether Postgres has lately refused a connection for lack of room.
+    pub(in crate::db) fn is_server_full(&self) -> bool {
+        self.wait_queue().is_some()
     }
 
     /// A spare may still be starting, so it counts for the server that the login has reached last.

@@ -111,7 +111,7 @@ impl Settled<'_> {
     }
 
     /// Looks up the rows that the write has changed. If that fails, the write has to be refused.
-    /// `is_patient` makes it wait longer for a second connection behind a pooler.
+    /// `is_patient` makes it wait longer for a second connection, where those are scarce.
     pub async fn capture(&mut self, is_patient: bool) -> Result<Vec<CapturedTable>> {
         let Self { exchange, footprint, progress, facts, .. } = self;
         if footprint.tables.is_empty() {

@@ -88,6 +88,21 @@ fn calls_wait_for_our_own_connections() {
 }
 
 #[test]
+fn writes_that_take_all_the_logins_connections_still_get_their_undo() {
+    let db = Database::new(
+        "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t SELECT generate_series(1, 3);
+         ALTER ROLE :write CONNECTION LIMIT 2",
+    );
+    let client = Config::new(&db).serve();
+    let gate = db.psql.hold("BEGIN; SELECT FROM t FOR UPDATE;");
+    let update = |id| json!({"table": "t", "set": {"n": 1}, "where": [{"column": "id", "op": "=", "value": id}]});
+    let calls = [1, 2, 3].map(|id| client.start("update_rows", update(id)));
+    wait_until("two of them wait", || db.backends("wait_event_type = 'Lock'") == 2);
+    drop(gate);
+    each(calls, |id| assert!(client.outcome(id).ok()["undo"].is_string()));
+}
+
+#[test]
 fn with_nothing_of_ours_to_wait_for_a_call_fails_at_once() {
     let db = Database::new("");
     let client = Config::new(&db).set("limits.timeout", "10m").serve();
