@@ -91,10 +91,11 @@ impl ClientKind {
     }
 }
 
-/// One word of a POSIX shell.
+/// One word of a POSIX shell, or on Windows of cmd.exe and PowerShell, which have only double quotes in common.
 pub fn for_shell(text: &str) -> String {
     match text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte)) {
         true => text.into(),
+        false if cfg!(windows) => format!("\"{}\"", text.replace('"', "\"\"")),
         false => format!("'{}'", text.replace('\'', r"'\''")),
     }
 }

@@ -87,7 +87,7 @@ fn choose<'r>(roles: &'r [TableOwner], asked: Option<&str>) -> Result<&'r TableO
     };
     chosen.ok_or_else(|| {
         let choice =
-            |it: &&TableOwner| format!("-owner {} ({} tables)", for_shell(&it.name), it.tables);
+            |it: &&TableOwner| format!("-owner {} (tables: {})", for_shell(&it.name), it.tables);
         let choices = match owners.is_empty() {
             true => "-owner and the role that runs your migrations".into(),
             false => Vec::from_iter(owners.iter().map(choice)).join(" or "),

@@ -79,7 +79,7 @@ fn what_the_login_may_not_check_is_info() {
     let cases = [
         ("long_transactions", "info: Not checked for other logins"),
         ("sequences", "info: Not checked: 1 sequences"),
-        ("invalid_indexes", "info: Not checked in full: 1 tables"),
+        ("invalid_indexes", "info: Not checked in full: 1 table that"),
         ("replication_slots", "info: Not checked: 42501"),
         ("slow_statements", "info: Not checked: pg_stat_statements is not installed"),
     ];

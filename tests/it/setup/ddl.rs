@@ -115,7 +115,7 @@ fn the_owner_has_to_be_clear_and_nothing_can_be_hidden() {
     let (db, app) = application("");
     let (admin, other) = (Operator::superuser(&db), db.login("other", "").user);
     db.sql(&format!("CREATE TABLE theirs (); ALTER TABLE theirs OWNER TO {other}"));
-    let choices = format!("-owner {} (1 tables) or -owner {other}", app.user);
+    let choices = format!("-owner {} (tables: 1) or -owner {other}", app.user);
     let cases = [
         (&["-ddl"][..], &*choices),
         (&["-ddl", "-owner", "absent"], "no role absent"),
