@@ -12,7 +12,7 @@
 use crate::base::error::Result;
 use crate::db::deadline::GRACE;
 use crate::db::fault::Fault;
-use crate::db::pipeline::{NO_JIT, PIN_PATH, queue_rollback_to_savepoint, queue_savepoint, send};
+use crate::db::pipeline::{queue_rollback_to_savepoint, send};
 use crate::db::pool::Reuse;
 use crate::db::report::{Report, Returned};
 use crate::db::rows::budget::Cut;
@@ -103,8 +103,7 @@ async fn ask(
         exchange.outbox().prepare(sentinel.as_str())?;
         let [is_unchanged, is_plain] = (read.proof)();
         binding::send(exchange, &is_unchanged).await?;
-        queue_savepoint(exchange.outbox());
-        [PIN_PATH, NO_JIT].iter().for_each(|setting| send(exchange.outbox(), setting));
+        reply::queue_savepoint_with(exchange.outbox(), &reply::PINNED);
         binding::send(exchange, &is_plain).await?;
         queue_rollback_to_savepoint(exchange.outbox());
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::database::{Database, Verified};
+use super::database::{Database, PooledLogin, Verified};
 use crate::access::Permit;
 use crate::base::names::TableName;
 use crate::db::{Pool, Target};
@@ -32,6 +32,12 @@ impl<'a> DatabaseContext<'a> {
     pub fn within(self, tables: Option<&'a [TableName]>) -> Self {
         let Some(list) = tables else { return self };
         Self { permit: self.permit.within(list), target: Target { tables, ..self.target }, ..self }
+    }
+
+    /// The login that the call runs on.
+    pub fn login(&self) -> &'a PooledLogin {
+        let login = self.database.logins.iter().find(|it| Arc::ptr_eq(&it.pool, self.target.pool));
+        login.expect("a call runs on a pool of its own database")
     }
 
     /// The pool that serves this caller where a tool names `login`.

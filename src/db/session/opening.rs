@@ -7,7 +7,9 @@ use crate::base::refusal::Refusal;
 use crate::db::fault::Fault;
 use crate::db::pipeline::{Values, ask, borrowed};
 use crate::db::pool::login::caller_settings::CallerSettings;
-use crate::db::pool::login::preamble::{queue_first_settings, queue_opening, queue_silent_opening};
+use crate::db::pool::login::preamble::{
+    OpeningReplies, ask_for_backend, queue_first_settings, queue_opening,
+};
 use crate::db::pool::login::stored_settings::Timeouts;
 use crate::db::pool::{CallPermit, Lease, Reuse};
 use crate::db::session::exchange::Exchange;
@@ -63,15 +65,12 @@ pub fn open_as<'a>(
     if let Some(timeout) = stored.and_then(|stored| stored.statement) {
         deadline.shorten(lease.since, timeout);
     }
-    let queue = if is_instant && stored.is_some() { queue_silent_opening } else { queue_opening };
-    let opening = queue(
-        lease.backend.connection.outbox(),
-        &pool.login,
-        begin,
-        deadline.statement_timeout(),
-        stored,
-        caller_settings(target, origin),
-    );
+    let (outbox, timeout) = (lease.backend.connection.outbox(), deadline.statement_timeout());
+    queue_opening(outbox, &pool.login, begin, timeout, stored, caller_settings(target, origin));
+    let opening = match is_instant && stored.is_some() {
+        true => OpeningReplies::default(),
+        false => ask_for_backend(outbox, &pool.login, timeout, stored),
+    };
     Exchange::new(target, lease, opening)
 }
 

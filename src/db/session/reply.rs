@@ -98,7 +98,13 @@ pub fn optional_rows_under<T>(
     reply
 }
 
-const PINNED: [&str; 2] = [PIN_PATH, NO_JIT];
+pub const PINNED: [&str; 2] = [PIN_PATH, NO_JIT];
+
+/// The `settings` last until the rollback to that savepoint.
+pub fn queue_savepoint_with(outbox: &mut Outbox, settings: &[&str]) {
+    queue_savepoint(outbox);
+    settings.iter().for_each(|setting| send(outbox, setting));
+}
 
 fn in_savepoint<T>(
     outbox: &mut Outbox,
@@ -106,8 +112,7 @@ fn in_savepoint<T>(
     sql: &str,
     params: &[Option<&str>],
 ) -> Reply<T> {
-    queue_savepoint(outbox);
-    settings.iter().for_each(|setting| send(outbox, setting));
+    queue_savepoint_with(outbox, settings);
     ask(outbox, sql, params);
     Reply::to_last(outbox)
 }

@@ -1,7 +1,6 @@
 //! What the discovery queries share, and what to say when a table does not exist.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use crate::base::error::{Result, ToolError};
 use crate::base::names::TableName;
@@ -25,10 +24,7 @@ const EXTENSION: &str = "SELECT n.nspname FROM pg_extension e
 /// The map of what the caller may use: the system's schema of this name, or else all others.
 pub async fn map_view(context: &Context<'_>, schema: Option<&str>) -> Result<MapView> {
     let system = schema.filter(|name| is_system_schema(name));
-    let login =
-        context.database.logins.iter().find(|it| Arc::ptr_eq(&it.pool, context.target.pool));
-    let maps =
-        &login.ok_or_else(|| ToolError::internal("the call is on no login of its database"))?.maps;
+    let maps = &context.login().maps;
     maps.current(&context.target, system, context.visibility.values && system.is_none()).await
 }
 

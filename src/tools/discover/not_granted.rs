@@ -1,7 +1,5 @@
 //! Tells an agent of tables and columns that its login lacks, and that `setup` grants new ones.
 
-use std::sync::Arc;
-
 use crate::base::SETUP_MARK;
 use crate::base::error::{Result, ToolError};
 use crate::db::{Param, Sql};
@@ -41,8 +39,7 @@ async fn note(context: &Context<'_>) -> Option<String> {
 
 /// `None` unless `setup` has made the login. Any other login is asked only once.
 async fn count(context: &Context<'_>) -> Option<u64> {
-    let login =
-        context.database.logins.iter().find(|it| Arc::ptr_eq(&it.pool, context.target.pool))?;
+    let login = context.login();
     if login.is_made_by_setup.get() == Some(&false) {
         return None;
     }

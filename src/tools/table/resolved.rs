@@ -281,9 +281,7 @@ pub async fn advise(context: &Context<'_>, error: ToolError) -> ToolError {
 
 /// The names of the database and of the call's login.
 fn login<'c>(context: &'c Context<'_>) -> [&'c str; 2] {
-    let login =
-        context.database.logins.iter().find(|it| Arc::ptr_eq(&it.pool, context.target.pool));
-    [context.permit.database(), login.map_or("", |it| &it.names[0])]
+    [context.permit.database(), &context.login().names[0]]
 }
 
 fn name_in(arguments: &Arguments) -> Result<Name> {

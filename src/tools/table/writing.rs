@@ -45,7 +45,7 @@ pub async fn plan(
 
 /// The warnings for a call whose `where` has matched no row.
 pub async fn about_no_match(context: &Context<'_>, arguments: &Arguments<'_>) -> Vec<String> {
-    let Ok(table) = Table::find(context, arguments).await else { return Vec::new() };
+    let Some(table) = Table::recall(context, arguments) else { return Vec::new() };
     warnings::about_conditions(context, filter::compared_texts(&table, arguments, false)).await
 }
 

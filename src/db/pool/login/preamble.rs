@@ -18,15 +18,15 @@ const CHECK_CONNECTION: &str = "SET LOCAL client_connection_check_interval = 250
 /// `READ WRITE`.
 pub(in crate::db::pool) const BACKEND: &str = "SELECT pg_catalog.pg_backend_pid(), pg_catalog.now(), pg_catalog.current_setting('lock_timeout')";
 
-/// The positions in the pipeline of the replies to the opening.
+/// The positions in the pipeline of the replies to [`ask_for_backend`]. Both are absent if it was left out.
+#[derive(Default)]
 pub struct OpeningReplies {
-    /// Absent after [`queue_silent_opening`].
     pub backend: Option<u64>,
     /// The reply with the stored timeouts, if Postgres was asked for them.
     pub stored: Option<u64>,
 }
 
-/// `timeout` is ours, in milliseconds. Without `stored`, Postgres is asked for its timeouts.
+/// `timeout` is ours, in milliseconds. Without `stored`, [`ask_for_backend`] has to follow, and sets it.
 pub fn queue_opening(
     outbox: &mut Outbox,
     login: &Login,
@@ -34,34 +34,29 @@ pub fn queue_opening(
     timeout: u64,
     stored: Option<Timeouts>,
     caller_settings: Option<CallerSettings>,
+) {
+    send(outbox, begin);
+    stored.inspect(|stored| stored.queue_lower(outbox, timeout));
+    queue_settings(outbox, login, caller_settings);
+}
+
+/// Follows [`queue_opening`]. Without `stored`, it also asks Postgres for its timeouts.
+pub fn ask_for_backend(
+    outbox: &mut Outbox,
+    login: &Login,
+    timeout: u64,
+    stored: Option<Timeouts>,
 ) -> OpeningReplies {
-    let server = login.server();
-    queue_silent_opening(outbox, login, begin, timeout, stored, caller_settings);
     ask(outbox, BACKEND, &[]);
     let backend = outbox.describes();
     let stored = stored.is_none().then(|| {
-        ask(outbox, stored_settings::query(timeout, server.shows_stored_settings).as_str(), &[]);
+        let query = stored_settings::query(timeout, login.server().shows_stored_settings);
+        ask(outbox, query.as_str(), &[]);
         outbox.describes()
     });
     // Replies wait for a Sync, so the pid would not arrive while the statement hangs.
     outbox.flush();
     OpeningReplies { backend: Some(backend), stored }
-}
-
-/// The part of [`queue_opening`] that asks nothing. It is all that a statement needs which is over at once, where the
-/// stored timeouts are known.
-pub fn queue_silent_opening(
-    outbox: &mut Outbox,
-    login: &Login,
-    begin: &str,
-    timeout: u64,
-    stored: Option<Timeouts>,
-    caller_settings: Option<CallerSettings>,
-) -> OpeningReplies {
-    send(outbox, begin);
-    stored.inspect(|stored| stored.queue_lower(outbox, timeout));
-    queue_settings(outbox, login, caller_settings);
-    OpeningReplies { backend: None, stored: None }
 }
 
 fn queue_settings(outbox: &mut Outbox, login: &Login, caller_settings: Option<CallerSettings>) {

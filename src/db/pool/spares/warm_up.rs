@@ -7,7 +7,7 @@ use adaptive_pg_wire::{self as wire, Connection, Message};
 
 use crate::db::pipeline::{PIN_PATH, ask, oid_array, plan, prepare_ahead, send};
 use crate::db::pool::login::Login;
-use crate::db::pool::login::preamble::{BACKEND, queue_opening, queue_reset};
+use crate::db::pool::login::preamble::{BACKEND, ask_for_backend, queue_opening, queue_reset};
 use crate::db::pool::login::stored_settings::{self, Timeouts};
 use crate::db::pool::spares::recent_load::WarmupQuery;
 
@@ -44,6 +44,7 @@ pub(in crate::db::pool) async fn warm(
 ) -> Result<bool, wire::Error> {
     let (outbox, server) = (connection.outbox(), login.server());
     queue_opening(outbox, login, BEGIN, TIMEOUT_MS, Some(Timeouts::NONE), None);
+    ask_for_backend(outbox, login, TIMEOUT_MS, Some(Timeouts::NONE));
     // A pooler gives the call another backend, on which none of this would be there.
     let forecast = forecast.filter(|_| !server.is_pooler);
     if let Some(Forecast { timeout_ms, row_security_query, .. }) = &forecast {
