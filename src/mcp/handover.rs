@@ -14,6 +14,8 @@ use crate::tools::jobs::handles::Job;
 /// A caller's entry can also expire by itself, so no reload tells of every revocation.
 const CHECK_CALLER_EVERY: Duration = Duration::from_millis(250);
 
+pub const REVOKED: &str = "You no longer have this tool or this database.";
+
 /// Ends when it is time to answer with a handle. The wait for an approval does not count, since only the call itself can ask.
 pub async fn due(terms: Option<JobTerms>, status: &Status) -> JobTerms {
     let Some(terms) = terms else { return std::future::pending().await };

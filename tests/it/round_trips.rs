@@ -21,8 +21,7 @@ fn a_read_takes_one_round_trip_and_a_write_a_few() {
         ("read_rows", json!({"table": "marked_keys", "where": pattern}), [2, 1]),
         ("aggregate", json!({"table": "marked", "function": "count"}), [2, 1]),
         ("execute_sql", json!({"sql": "INSERT INTO marked VALUES (1)"}), [3, 3]),
-        // The second call matches no row, and looks for a misspelt text.
-        ("delete_rows", json!({"table": "marked", "where": any}), [3, 3]),
+        ("delete_rows", json!({"table": "marked", "where": any}), [3, 2]),
     ];
     each(cases, |(tool, arguments, [first, later])| {
         let proxy = Proxy::new(db.read.port);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::audit_trail::AuditTrail;
 use super::outcome::Outcome;
 use super::pages;
-use super::plan::{Filing, NoUndo, Policy, RunMode, expect_rows};
+use super::plan::{Filing, Policy, RunMode, expect_rows};
 use super::recording::Recording;
 use super::stages::{CheckedWrite, OpenWrite, PlannedWrite};
 use crate::base::calendar;
@@ -104,9 +104,8 @@ impl<'a> Transactor<'a> {
     pub async fn check<'w>(&self, planned: &'w PlannedWrite<'w>) -> Result<CheckedWrite<'w>> {
         let lacks_witness =
             |it: &CapturedTable| it.changes.as_ref().is_err_and(|it| it.why == NO_WITNESS);
-        let wants_record = Recording::beforehand(&self.policy, planned.earlier.as_ref()).is_none()
-            && self.policy.no_undo != NoUndo::Given;
-        let (mut open, mut captured) = self.open(planned).await?.capture(!wants_record).await?;
+        let wants_record = Recording::beforehand(&self.policy, planned.earlier.as_ref()).is_none();
+        let (mut open, mut captured) = self.open(planned).await?.capture(false).await?;
         if wants_record && planned.target.may_capture_alone() && captured.iter().any(lacks_witness)
         {
             // The write keeps its reservation, so that no other takes its place among those that wait.

@@ -117,13 +117,7 @@ pub fn shown(changes: &[ObjectChange]) -> Vec<SchemaChange> {
     let gone = HashMap::<_, _>::from_iter(gone.map(|it| ((it.kind, &it.name), it)));
     let fresh = changes.iter().filter(|it| it.before.is_none()).map(ObjectChange::object);
     let fresh = HashSet::<_>::from_iter(fresh.map(|it| (it.kind, &it.name)));
-    // The sequence of a new `serial` column is one of that column's parts.
-    let ownerships = changes.iter().filter(|it| it.before.is_none()).map(ObjectChange::object);
-    let serials = HashSet::<_>::from_iter(
-        ownerships
-            .filter(|it| fresh.contains(&(Kind::Column, &it.definition)))
-            .filter_map(|it| it.key.strip_suffix("/owned by")),
-    );
+    let serials = serials_of_new_tables(changes, &made);
     let mut entries = Vec::new();
     for change in changes {
         let object = change.object();
@@ -157,6 +151,29 @@ pub fn shown(changes: &[ObjectChange]) -> Vec<SchemaChange> {
     }
     entries.sort_by_key(|(kind, _)| *kind);
     entries.into_iter().map(|(_, entry)| entry).collect()
+}
+
+/// The keys of the sequences that fill a column of a new table and belong to it, and so are among that table's parts.
+fn serials_of_new_tables<'c>(
+    changes: &'c [ObjectChange],
+    made: &HashSet<&str>,
+) -> HashSet<&'c str> {
+    let new = || changes.iter().filter(|it| it.before.is_none()).map(ObjectChange::object);
+    let by_key = HashMap::<_, _>::from_iter(new().map(|it| (it.key.clone(), it)));
+    let owner_of =
+        |sequence: &Object| Some(&by_key.get(&format!("{}/owned by", sequence.key))?.definition);
+    let columns = new().filter(|it| {
+        it.kind == Kind::Column && it.parent.as_deref().is_some_and(|it| made.contains(it))
+    });
+    let defaults = HashMap::<_, _>::from_iter(columns.filter_map(|it| {
+        Some((&it.name, &by_key.get(&format!("{}/default", it.key))?.definition))
+    }));
+    let fills_its_owner = |it: &&Object| {
+        owner_of(it)
+            .and_then(|column| defaults.get(column))
+            .is_some_and(|default| default.contains(&it.name))
+    };
+    new().filter(fills_its_owner).map(|it| it.key.as_str()).collect()
 }
 
 fn entry(before: Option<&Object>, after: Option<&Object>) -> Option<SchemaChange> {

@@ -160,7 +160,10 @@ async fn serve(
         () = &mut revoked => {
             // Unlike after a client's own cancel, the client still waits to hear what has become of its job.
             is_answer_due = endpoint.running.detach(serial).inspect(|token| token.cancel()).is_some();
-            work.await
+            match work.await {
+                Finished::Tool(Err(error)) => Finished::Tool(Err(error.and(handover::REVOKED))),
+                finished => finished,
+            }
         }
         terms = handover::due(terms, &status) => {
             let Some(token) = endpoint.running.detach(serial) else { return drop(work.await) };

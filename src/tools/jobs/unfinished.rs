@@ -81,9 +81,10 @@ pub async fn refuse_if_partly_undone(
             State::Undone => has_undone_part = true,
             State::Committed(_) if has_undone_part => {
                 let why = format!(
-                    "this call repeats a job that is only partly undone. Call undo with the id {0} for the rest, and then \
-                     start it again without a cursor. To start over now, which changes those rows again if they still \
-                     match, use the cursor \"{RESTART}{0}\".",
+                    "this call repeats a job of which an undo has taken back only a part. For the rest, call undo with the \
+                     id {0}. If that first undo has itself been undone, also undo the write that did so. Then start the job \
+                     again without a cursor. To start over now, which changes its rows again if they still match, use the \
+                     cursor \"{RESTART}{0}\".",
                     name.id
                 );
                 return Err(ToolError::refused(Refusal::UnfinishedJob, why));

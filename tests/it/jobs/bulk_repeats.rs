@@ -122,14 +122,18 @@ fn a_job_starts_over_as_advised_after_an_undo_and_where_it_had_changed_nothing()
 
 #[test]
 fn a_job_that_is_partly_undone_is_not_repeated_until_the_rest_is() {
-    let db = Database::new(TABLE);
-    let client = Config::new(&db).with_jobs().serve();
-    let undo = json!({"id": client.call("execute_bulk", raise()).ok()["undo"]});
-    db.sql("ALTER TABLE t ADD CONSTRAINT raised CHECK (id > 1 OR price > 0)");
-    client.call("undo", &undo).ok();
-    client.call("execute_bulk", raise()).error_with("query_rejected", &["only partly undone"]);
-    db.sql("ALTER TABLE t DROP CONSTRAINT raised");
-    client.call("undo", &undo).ok();
-    client.call("execute_bulk", raise()).ok();
-    assert_eq!(db.sql(PRICES), "1|500");
+    each([false, true], |is_redone| {
+        let db = Database::new(TABLE);
+        let client = Config::new(&db).with_jobs().serve();
+        let undo = |result: &Value| client.call("undo", json!({"id": result["undo"]})).ok();
+        let job = client.call("execute_bulk", raise()).ok();
+        db.sql("ALTER TABLE t ADD CONSTRAINT raised CHECK (id > 1 OR price > 0)");
+        let part = undo(&job);
+        db.sql("ALTER TABLE t DROP CONSTRAINT raised");
+        let redone = is_redone.then(|| undo(&part));
+        client.call("execute_bulk", raise()).error_with("query_rejected", &["only a part"]);
+        [&job].into_iter().chain(&redone).for_each(|write| drop(undo(write)));
+        client.call("execute_bulk", raise()).ok();
+        assert_eq!(db.sql(PRICES), "1|500");
+    });
 }

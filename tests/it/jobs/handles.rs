@@ -86,7 +86,7 @@ fn a_revocation_also_stops_a_job_that_has_no_handle() {
     wait_until("it waits", || db.backends("wait_event = 'advisory'") == 1);
     config.access["callers"][0]["tools"] = json!(["read_rows"]);
     config.save_access();
-    client.outcome(call).error_with("query_rejected", &["cancelled", "not applied"]);
+    client.outcome(call).error_with("query_rejected", &["not applied", "no longer have"]);
 }
 
 #[test]

@@ -460,7 +460,7 @@ fn a_new_table_shows_without_its_sequence_and_an_undo_says_what_it_replaces() {
     let db = Database::new(SHOP);
     let client = serve(&db);
     db.sql("SET ROLE :write; CREATE TABLE narrow AS SELECT 1 AS n");
-    let script = "CREATE TABLE fresh (id serial); CREATE SEQUENCE alone; ALTER TABLE narrow ALTER n TYPE bigint";
+    let script = "CREATE TABLE fresh (id serial, n int); CREATE SEQUENCE alone OWNED BY fresh.n; ALTER TABLE narrow ALTER n TYPE bigint";
     let result = client.call("migrate", json!({"script": script})).ok();
     let names =
         Vec::from_iter(result["schemaDiff"].as_array().unwrap().iter().map(|it| &it["name"]));
