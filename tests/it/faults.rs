@@ -256,8 +256,15 @@ fn a_client_that_closes_the_output_ends_the_server_and_its_statements() {
     let mut server = unread_server(&config, &["SELECT pg_sleep(600)"]);
     db.wait_until_sleeping();
     drop(server.stdout.take());
-    send(&mut server, 1, "SELECT 1");
-    let status = wait_for("the server exits", || server.try_wait().unwrap());
+    // The server finds out by a failed write. A process that another test is just starting holds a copy of the pipe for
+    // a moment, so the first answer may still get through.
+    let status = wait_for("the server exits", || {
+        let _ = writeln!(
+            server.stdin.as_ref().unwrap(),
+            r#"{{"jsonrpc":"2.0","id":1,"method":"ping"}}"#
+        );
+        server.try_wait().unwrap()
+    });
     assert!(matches!(status.code(), Some(0 | 1)), "{status}");
     wait_until("no connection remains", || db.backends("true") == 0);
 }
