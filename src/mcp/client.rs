@@ -63,6 +63,7 @@ pub struct Handshake {
     pub shows_views: bool,
 }
 
+pub const VIEW_EXTENSION: &str = "io.modelcontextprotocol/ui";
 pub const VIEW_TYPE: &str = "text/html;profile=mcp-app";
 
 /// The HTTP headers that repeat parts of the message, and where it was sent to.

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 
-use super::client::{Client, Handshake, Headers, VIEW_TYPE};
+use super::client::{Client, Handshake, Headers, VIEW_EXTENSION, VIEW_TYPE};
 use super::jsonrpc::{HEADER_MISMATCH, Request, RpcError, UNSUPPORTED_REVISION};
 use super::revision::Revision;
 use crate::base::json::{Json, Kind, Object};
@@ -93,9 +93,7 @@ fn declares_forms(capabilities: Json) -> bool {
 }
 
 fn declares_views(capabilities: Json) -> bool {
-    let types = || {
-        capabilities.get("extensions")?.get("io.modelcontextprotocol/ui")?.get("mimeTypes")?.list()
-    };
+    let types = || capabilities.get("extensions")?.get(VIEW_EXTENSION)?.get("mimeTypes")?.list();
     types().into_iter().flatten().any(|kind| kind.string().is_some_and(|kind| kind == VIEW_TYPE))
 }
 

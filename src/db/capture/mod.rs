@@ -253,16 +253,16 @@ async fn witness(target: Target<'_>, is_patient: bool) -> Result<Exchange<'_>, F
     let longest = target.deadline.left().mul_f32(0.8);
     let wait =
         if is_pooler { longest.min(WAITS_BEHIND_POOLER[usize::from(is_patient)]) } else { longest };
-    let given_up = async {
+    let must_make_room = async {
         sleep(FIRST_WAIT).await;
         while is_patient || !target.pool.is_server_full() {
             sleep(FIRST_WAIT).await;
         }
     };
-    let none_in_time = || Err(ToolError::connection("no connection came in time.").into());
     tokio::select! {
-        witness = timeout(wait, open) => witness.unwrap_or_else(|_| none_in_time()),
-        () = given_up => none_in_time(),
+        biased;
+        witness = open => witness,
+        _ = timeout(wait, must_make_room) => Err(ToolError::connection("no connection came in time.").into()),
     }
 }
 

@@ -159,7 +159,7 @@ fn serials_of_new_tables<'c>(
     made: &HashSet<&str>,
 ) -> HashSet<&'c str> {
     let new = || changes.iter().filter(|it| it.before.is_none()).map(ObjectChange::object);
-    let by_key = HashMap::<_, _>::from_iter(new().map(|it| (it.key.clone(), it)));
+    let by_key = HashMap::<_, _>::from_iter(new().map(|it| (&it.key, it)));
     let owner_of =
         |sequence: &Object| Some(&by_key.get(&format!("{}/owned by", sequence.key))?.definition);
     let columns = new().filter(|it| {
@@ -173,7 +173,8 @@ fn serials_of_new_tables<'c>(
             .and_then(|column| defaults.get(column))
             .is_some_and(|default| default.contains(&it.name))
     };
-    new().filter(fills_its_owner).map(|it| it.key.as_str()).collect()
+    let sequences = new().filter(|it| it.kind == Kind::Sequence);
+    sequences.filter(fills_its_owner).map(|it| it.key.as_str()).collect()
 }
 
 fn entry(before: Option<&Object>, after: Option<&Object>) -> Option<SchemaChange> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::access::Principal;
-use crate::mcp::client::VIEW_TYPE;
+use crate::mcp::client::{VIEW_EXTENSION, VIEW_TYPE};
 use crate::server::Snapshot;
 use crate::tools::instructions;
 
@@ -14,8 +14,7 @@ pub fn about(snapshot: &Snapshot, caller: &Principal, shows_views: bool) -> Valu
     let mut capabilities = json!({"tools": {"listChanged": !snapshot.files.are_none()}});
     if shows_views {
         capabilities["resources"] = json!({});
-        capabilities["extensions"] =
-            json!({"io.modelcontextprotocol/ui": {"mimeTypes": [VIEW_TYPE]}});
+        capabilities["extensions"] = json!({VIEW_EXTENSION: {"mimeTypes": [VIEW_TYPE]}});
     }
     json!({"capabilities": capabilities, "instructions": instructions(&tools, caller)})
 }

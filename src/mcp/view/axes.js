@@ -163,8 +163,9 @@ function datePart(value) {
 function datePartAxes({ columns, rows }) {
   const partAt = (/** @type {RegExp} */ names, /** @type {number} */ least, /** @type {number} */ most) =>
     columns.findIndex(({ name }, at) => {
+      if (!names.test(name)) return false;
       const numbers = rows.filter((row) => row[at] !== null).map((row) => datePart(row[at]));
-      return names.test(name) && numbers.length > 0 && numbers.every((it) => Number.isInteger(it) && it >= least && it <= most);
+      return numbers.length > 0 && numbers.every((it) => Number.isInteger(it) && it >= least && it <= most);
     });
   const named = partAt(/(^|[_ ])(year|yr|y|yyyy|fy|extract|date_part)$/i, 1000, 2999);
   // Where there are only numbers, one of them has to be the axis, and one that looks like years is the likeliest.

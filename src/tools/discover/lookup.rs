@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 
 use crate::base::error::{Result, ToolError};
-use crate::base::names::TableName;
-use crate::base::names::is_system_schema;
+use crate::base::names::{TableName, is_system_schema};
 use crate::base::nearest::nearest;
 use crate::base::text::quoted;
 use crate::db::{Ident, Param, Sql};

@@ -12,7 +12,7 @@ use crate::base::text::shortened;
 use crate::db::definitions::diff::Affected;
 use crate::db::definitions::reading;
 use crate::db::fault::Fault;
-use crate::db::pipeline::{BEGIN_READ, queue_rollback_to_savepoint, queue_savepoint, send};
+use crate::db::pipeline::{BEGIN_READ, queue_rollback_to_savepoint};
 use crate::db::session::exchange::Exchange;
 use crate::db::session::target::Target;
 use crate::db::session::{ending, opening, reply};
@@ -175,8 +175,7 @@ async fn parse_each(
     for some in statements.chunks(PARSES_AT_ONCE) {
         let mut replies = Vec::new();
         for (_, sql) in some {
-            queue_savepoint(exchange.outbox());
-            send(exchange.outbox(), "SET LOCAL lock_timeout = 1");
+            reply::queue_savepoint_with(exchange.outbox(), &["SET LOCAL lock_timeout = 1"]);
             replies.push(reply::parse(exchange.outbox(), sql)?);
             exchange.sync();
             queue_rollback_to_savepoint(exchange.outbox());
